@@ -1,0 +1,37 @@
+"""Errors whose message is meant for the user: each names the cause and, where there is one, the cure."""
+
+
+class ArenaError(Exception):
+    """Shown without a traceback."""
+
+
+class InputError(ArenaError):
+    """A setting, a file or a repository that the user gave cannot be used."""
+
+
+class SandboxError(ArenaError):
+    """A sandbox would not start, or stopped answering."""
+
+
+class BuildError(ArenaError):
+    """An environment could not be resolved or built."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+class BrokenTask(ArenaError):
+    """On this machine the task does not behave as it did when it was mined."""
+
+
+class ProviderError(ArenaError):
+    """The model's provider failed, or refused the call."""
+
+
+class BudgetExhausted(ArenaError):
+    """The next call's worst case does not fit under the cap."""
+
+
+class TooLarge(ArenaError):
+    """A stated limit on size was passed."""

@@ -1,0 +1,63 @@
+"""Dataclasses to JSON and back. The JSON is ASCII, so that undecodable file names survive."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import functools
+import json
+import os
+import threading
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
+
+T = TypeVar("T")
+
+
+def dumps(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, default=_plain, indent=indent)
+
+
+def load(kind: type[T], value: object) -> T:
+    """Check parsed JSON against `kind`. Raises `ValueError`, whose text gives the place of the fault."""
+    try:
+        return cast(T, _adapter(cast(Any, kind)).validate_python(value))
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the top level"
+        raise ValueError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+def loads(kind: type[T], text: str | bytes) -> T:
+    try:
+        return load(kind, json.loads(text))
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """After a crash, `path` holds either all of `data` or what it held before."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@functools.cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _plain(value: object) -> object:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, Path):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")

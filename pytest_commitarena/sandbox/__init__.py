@@ -1,0 +1,1 @@
+"""Run commands in isolation. A backend starts the resident executor; `client` talks to it."""

@@ -1,0 +1,113 @@
+"""What a sandbox and a backend promise. `tests/sandbox/test_conformance.py` holds every backend to it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from pytest_commitarena.trees import Tree
+
+Limit = Literal["time", "output", "memory", "processes", "disk"]
+
+KEPT_OUTPUT = 1 << 20
+FLOOD = 64 << 20
+"""A command is ended once it has printed this many bytes."""
+NOBODY = 65534
+ROOT, ENV = "/sandbox", "/env"
+
+
+@dataclass(frozen=True)
+class Limits:
+    cpus: float = 2
+    memory: int = 2 << 30
+    processes: int = 512
+
+    @property
+    def disks(self) -> dict[str, int]:
+        """The writable folders and their sizes. They live in memory, so no model can fill the host's disk."""
+        return {ROOT: self.memory // 2, "/tmp": self.memory // 4, "/dev/shm": self.memory // 16}
+
+
+@dataclass(frozen=True)
+class Platform:
+    """What an environment is built on."""
+
+    python: str
+    packages: tuple[str, ...] = ()
+    compiler: bool = False
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    output: bytes
+    """Standard output and error, interleaved. The middle is cut out of long output."""
+    cut: int
+    limit: Limit | None
+    ended: int
+    """Nanoseconds on the sandbox's clock."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    changed: list[tuple[str, int]]
+    """Paths that are new or differ, with their sizes."""
+    deleted: list[str]
+    complete: bool
+
+
+class Sandbox(Protocol):
+    """A running sandbox. Every method returns in bounded time and memory, or raises `SandboxError`."""
+
+    root: str
+    """A writable folder."""
+    env: str
+    """The environment's folder, read-only outside build mode."""
+    python: str
+    """The platform's own interpreter."""
+    variables: dict[str, str]
+    """The variables that every command gets. The caller may add to them."""
+
+    def run(
+        self, command: str, *, timeout: float, cwd: str = "", stdin: bytes = b"", keep: int = KEPT_OUTPUT
+    ) -> Completed:
+        """Run `command` in a fresh bash, and return when that shell exits or hits a limit."""
+
+    def put(self, folder: str, tree: Tree) -> None:
+        """Write `tree` under `folder`, replacing what is in its way."""
+
+    def get(self, folder: str, paths: Collection[str], limit: int) -> Tree:
+        """Those of `paths` that are files or links, up to `limit` bytes in all."""
+
+    def compare(self, folder: str, tree: Tree, skip: Collection[str]) -> Listing:
+        """End all processes, then list how `folder` differs from `tree`, passing over names in `skip`."""
+
+    def last_change(self, folder: str, skip: Collection[str]) -> int:
+        """When anything in `folder` last changed, on the clock of `Completed.ended`."""
+
+
+class Backend(Protocol):
+    name: str
+
+    def identity(self, platform: Platform) -> str:
+        """Differs wherever an environment built for `platform` could differ."""
+
+    def pythons(self) -> Collection[str] | None:
+        """The minor versions at hand, or None if any can be had as easily as another."""
+
+    def has(self, key: str) -> bool:
+        """Whether the environment `key` has been built."""
+
+    def build(
+        self, platform: Platform, key: str | None, variables: Mapping[str, str]
+    ) -> AbstractContextManager[Sandbox]:
+        """Build mode, the only one with a network, and with uv on the path. It never runs a model's code.
+
+        If the block ends without an error, what it left in `Sandbox.env` is kept under `key`.
+        `variables` may hold credentials, and are not kept.
+        """
+
+    def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
+        """A sandbox with the environment `key`, and no network, host files or host variables."""

@@ -1,0 +1,164 @@
+"""The bubblewrap backend: Linux namespaces, with no daemon and no need for root."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from pytest_commitarena import cache
+from pytest_commitarena.errors import SandboxError
+from pytest_commitarena.records import write_atomically
+from pytest_commitarena.sandbox import interpreters
+from pytest_commitarena.sandbox.base import ENV, NOBODY, ROOT, Limits, Sandbox
+from pytest_commitarena.sandbox.client import Launch, connect, executor_command
+from pytest_commitarena.sandbox.local import LocalBackend, ProcessPipes
+
+_NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--as-pid-1")
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+# What programs need from /etc. The rest of it may hold credentials.
+_ETC = (
+    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "debian_version"),
+    *("mime.types", "protocols", "services", "fonts", "terminfo", "locale.alias", "magic", "java-*"),
+    *("ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust", "ca-certificates"),
+)
+_ETC_FOR_NETWORK = ("resolv.conf", "hosts", "nsswitch.conf")
+_OWN_ETC = {
+    "passwd": f"root:x:0:0::/root:/bin/bash\nnobody:x:{NOBODY}:{NOBODY}::{ROOT}/home:/bin/bash\n",
+    "group": f"root:x:0:\nnogroup:x:{NOBODY}:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+}
+# Where a later version of the project may be lying, under a system folder or an interpreter's.
+_MASKED = ("src", "etc", "envs", "pkgs", "lib*/python*/*-packages")
+_CAP_SYS_ADMIN = 1 << 21
+
+
+class Bubblewrap(LocalBackend):
+    name = "bubblewrap"
+
+    def __init__(self) -> None:
+        if not shutil.which("bwrap"):
+            raise SandboxError(
+                "bubblewrap is not installed. On Linux, install it (`sudo apt-get install bubblewrap`)."
+            )
+        if fault := _probe():
+            raise SandboxError(
+                f"bubblewrap cannot make a sandbox here ({fault}). User namespaces are probably turned off: try "
+                "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` on Ubuntu, or `sudo sysctl "
+                "kernel.unprivileged_userns_clone=1 user.max_user_namespaces=15000`. Inside a container, "
+                "bubblewrap needs `--privileged`."
+            )
+
+    def _start(self, python: Path, env: Path | None, limits: Limits) -> AbstractContextManager[Sandbox]:
+        flags = ["--unshare-net", "--hostname", "sandbox", *_user_flags()]
+        for folder, size in limits.disks.items():
+            flags += [
+                *(["--size", str(size)] if _supports("--size") else []),
+                "--perms",
+                "1777",
+                "--tmpfs",
+                folder,
+            ]
+        flags += _system_flags(python)
+        for name in _OWN_ETC:
+            flags += ["--ro-bind", _own_etc(name), f"/etc/{name}"]
+        if env:
+            flags += ["--ro-bind", str(env), ENV]
+        flags += ["--remount-ro", "/dev", "--remount-ro", "/"]
+        # The kernel may count one user's processes across sandboxes, so its limit is only a backstop.
+        launch = Launch(
+            limits, become=NOBODY if _is_real_root() else 0, process_backstop=16 * limits.processes
+        )
+        return connect(_spawn(flags, python), launch)
+
+    @contextmanager
+    def _build(self, python: Path, env: Path | None, variables: Mapping[str, str]) -> Iterator[Sandbox]:
+        # Builds can be large, so they get real folders rather than ones in memory.
+        with tempfile.TemporaryDirectory(dir=cache.folder("scratch"), ignore_cleanup_errors=True) as scratch:
+            flags = ["--cap-drop", "ALL"] if _is_real_root() else ["--unshare-user"]
+            for name, target in (("root", ROOT), ("tmp", "/tmp"), ("env", ENV)):
+                source = env if env and target == ENV else Path(scratch, name)
+                source.mkdir(exist_ok=True)
+                flags += ["--bind", str(source), target]
+            flags += [*_system_flags(python), "--bind", str(cache.folder("uv")), "/uv/cache"]
+            flags += ["--ro-bind", find_uv_bin(), "/uv/bin/uv"]
+            for name in (*_ETC_FOR_NETWORK, "passwd", "group"):
+                flags += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+            variables = {"UV_CACHE_DIR": "/uv/cache", **variables}
+            with connect(_spawn(flags, python), Launch(tools="/uv/bin"), variables) as sandbox:
+                yield sandbox
+
+
+def _spawn(flags: list[str], python: Path) -> ProcessPipes:
+    basics = [*_NAMESPACES, "--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
+    return ProcessPipes([shutil.which("bwrap") or "bwrap", *basics, *flags, *executor_command(str(python))])
+
+
+def _user_flags() -> list[str]:
+    """Commands run as `nobody`. Mapped to the host's root, they would own the host's device files."""
+    if _is_real_root():
+        return ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+    return ["--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY), "--cap-drop", "ALL"]
+
+
+@functools.cache
+def _system_flags(python: Path) -> tuple[str, ...]:
+    flags: list[str] = []
+    prefix = interpreters.prefix(python)
+    shown = [*_SYSTEM, *(path for pattern in _ETC for path in glob.glob(f"/etc/{pattern}"))]
+    if prefix in Path.home().parents or prefix == Path.home():
+        shown += [str(python), *glob.glob(f"{prefix}/lib/*python3*")]
+    elif not prefix.is_relative_to("/usr"):
+        shown.append(str(prefix))
+    for path in shown:
+        if path in _SYSTEM and os.path.islink(path):
+            flags += ["--symlink", os.readlink(path), path]
+        elif os.path.exists(path):
+            flags += ["--dir", os.path.dirname(path), "--ro-bind", path, path]
+    masked = [
+        path for top in {"/usr", "/usr/local", prefix} for rule in _MASKED for path in Path(top).glob(rule)
+    ]
+    masked += [path for path in (Path.cwd(), Path.home(), cache.root()) if len(path.parts) > 3]
+    hidden: list[Path] = []
+    for folder in sorted({path.resolve() for path in masked if path.is_dir()}):
+        visible = any(map(folder.is_relative_to, shown)) and not any(map(folder.is_relative_to, hidden))
+        if visible and not python.is_relative_to(folder):
+            hidden.append(folder)
+            flags += ["--tmpfs", str(folder), "--remount-ro", str(folder)]
+    return tuple(flags)
+
+
+def _own_etc(name: str) -> str:
+    path = cache.folder("tools") / f"{name}-{cache.digest(_OWN_ETC[name])}"
+    if not path.exists():
+        write_atomically(path, _OWN_ETC[name].encode())
+    path.chmod(0o644)
+    return str(path)
+
+
+@functools.cache
+def _is_real_root() -> bool:
+    capabilities = re.search(r"CapEff:\s*(\w+)", Path("/proc/self/status").read_text())
+    return bool(os.geteuid() == 0 and capabilities and int(capabilities[1], 16) & _CAP_SYS_ADMIN)
+
+
+@functools.cache
+def _supports(flag: str) -> bool:
+    return flag in subprocess.run(["bwrap", "--help"], capture_output=True, text=True).stdout
+
+
+@functools.cache
+def _probe() -> str:
+    """Why no sandbox can be made; empty if one can."""
+    flags = [*_NAMESPACES, "--unshare-net", *_user_flags(), "--ro-bind", "/", "/", "--proc", "/proc"]
+    done = subprocess.run(["bwrap", *flags, "true"], capture_output=True, text=True)
+    return (done.stderr.strip() or f"exit status {done.returncode}") if done.returncode else ""

@@ -1,0 +1,137 @@
+"""The Docker backend. Nothing is bind-mounted, so Docker Desktop and remote engines work alike."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import Any
+
+from docker.errors import DockerException, ImageNotFound
+
+from pytest_commitarena import cache
+from pytest_commitarena.errors import BuildError, SandboxError
+from pytest_commitarena.sandbox import toolbox
+from pytest_commitarena.sandbox.base import NOBODY, ROOT, Limits, Platform, Sandbox
+from pytest_commitarena.sandbox.client import Launch, connect, executor_command
+from pytest_commitarena.sandbox.engine import (
+    LABEL,
+    ContainerPipes,
+    engine_errors,
+    open_engine,
+    remove_orphans,
+)
+from pytest_commitarena.text import redact
+
+UV_VOLUME = "commitarena-uv"
+_EXECUTOR = [
+    "sh",
+    "-c",
+    f'read -r python < {toolbox.PYTHON_FILE}; exec "$python" "$@"',
+    *executor_command("sh"),
+]
+
+
+class Docker:
+    name = "docker"
+
+    def __init__(self, base_image: str | None = None) -> None:
+        self._base_image = base_image
+        self._base_ids: dict[str, str] = {}
+        self._pythons: list[str] | None = None
+        self._client = open_engine()
+        with engine_errors():
+            info = self._client.info()
+            if info["OSType"] != "linux":
+                raise SandboxError(
+                    "The Docker engine runs Windows containers. Switch it to Linux containers."
+                )
+            self._cpus = info["NCPU"]
+            remove_orphans(self._client)
+
+    def identity(self, platform: Platform) -> str:
+        return cache.digest(self._base(platform.python), platform.python, platform.packages, toolbox.SCRIPT)
+
+    def pythons(self) -> Collection[str] | None:
+        if self._base_image and self._pythons is None:
+            ask = 'for name in python3 python $(seq -f python3.%g 7 20); do "$name" -V; done 2>/dev/null'
+            pipes = ContainerPipes(self._client, self._base(""), ["sh", "-c", ask], "0", network_mode="none")
+            with closing(pipes):
+                self._pythons = re.findall(r"Python (3\.\d+)", b"".join(iter(pipes.read, b"")).decode())
+        return self._pythons
+
+    def has(self, key: str) -> bool:
+        return self._image_id(_tag("env", key)) is not None
+
+    @contextmanager
+    def build(self, platform: Platform, key: str | None, variables: Mapping[str, str]) -> Iterator[Sandbox]:
+        image = self._toolbox(platform, variables)
+        with engine_errors():
+            self._client.api.create_volume(UV_VOLUME, labels={LABEL: ""})
+        # The host's network is what reaches a company's proxy and index. Memory-backed folders and the
+        # volume are no part of a committed image, so neither project source nor credentials get into it.
+        scratch = {ROOT: "exec", "/tmp": "exec,mode=1777"}
+        pipes = ContainerPipes(
+            self._client,
+            image,
+            _EXECUTOR,
+            "0",
+            network_mode="host",
+            tmpfs=scratch,
+            binds=[f"{UV_VOLUME}:/uv"],
+        )
+        with connect(pipes, Launch(tools=toolbox.TOOLS), {"UV_CACHE_DIR": "/uv", **variables}) as sandbox:
+            yield sandbox
+            if key:
+                with engine_errors():
+                    self._client.api.commit(pipes.id, *_tag("env", key).split(":"))
+
+    def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
+        disks = limits.disks
+        flags: dict[str, Any] = {
+            "network_mode": "none",
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges"],
+            "read_only": True,
+            "shm_size": disks.pop("/dev/shm"),
+            "tmpfs": {folder: f"exec,mode=1777,size={size}" for folder, size in disks.items()},
+            "nano_cpus": int(min(limits.cpus, self._cpus) * 1e9),
+            "mem_limit": limits.memory,
+            "memswap_limit": limits.memory,
+            "pids_limit": limits.processes + 64,
+        }
+        image = _tag("env", key) if key else self._toolbox(platform, {})
+        pipes = ContainerPipes(self._client, image, _EXECUTOR, f"{NOBODY}:{NOBODY}", **flags)
+        return connect(pipes, Launch(limits, own_cgroup=True))
+
+    def _toolbox(self, platform: Platform, variables: Mapping[str, str]) -> str:
+        key = cache.digest(self.identity(platform), platform.compiler)
+        tag = _tag("tools", key)
+        with cache.lock(key), engine_errors():
+            if self._image_id(tag) is None:
+                toolbox.build(self._client, self._base(platform.python), platform, tag, variables)
+        return tag
+
+    def _base(self, python: str) -> str:
+        name = self._base_image or f"python:{python}-slim"
+        if name not in self._base_ids:
+            try:
+                self._base_ids[name] = self._image_id(name) or str(self._client.images.pull(name).id)
+            except (DockerException, OSError) as error:
+                raise BuildError(
+                    f"The image {name} is not on the Docker engine and could not be pulled. Pull it yourself, "
+                    "name another with `base-image`, or use the bubblewrap sandbox.",
+                    redact(str(error)),
+                ) from None
+        return self._base_ids[name]
+
+    def _image_id(self, name: str) -> str | None:
+        with engine_errors():
+            try:
+                return str(self._client.api.inspect_image(name)["Id"])
+            except ImageNotFound:
+                return None
+
+
+def _tag(kind: str, key: str) -> str:
+    return f"commitarena-{kind}:{key}"

@@ -1,0 +1,122 @@
+"""Watch memory, processes and disk, and end the processes that pass a limit.
+
+The kernel enforces these limits where the backend can ask it to. The watchdog covers the other cases,
+and in all of them it is what lets a command's result name the limit that it hit.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+from typing import NamedTuple
+
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_MAX_FILES = 500_000
+_ALMOST_FULL = 1 << 16
+# A container's cgroup counts the times that the kernel refused. Version 2 is listed before version 1.
+_COUNTERS = (
+    ("memory", "/sys/fs/cgroup/memory.events", "oom_kill"),
+    ("memory", "/sys/fs/cgroup/memory/memory.oom_control", "oom_kill"),
+    ("processes", "/sys/fs/cgroup/pids.events", "max"),
+    ("processes", "/sys/fs/cgroup/pids/pids.events", "max"),
+)
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    threads: int
+    started: int
+    memory: int
+
+
+def descendants() -> list[Process]:
+    """The live processes below the executor, which adopts orphans. None where there is no /proc."""
+    children: dict[int, list[Process]] = {}
+    for name in os.listdir("/proc") if os.path.isdir("/proc") else []:
+        if name.isdigit():
+            with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+                stat = file.read().rpartition(b")")[2].split()
+                process = Process(
+                    int(name), int(stat[1]), int(stat[17]), int(stat[19]), int(stat[21]) * _PAGE
+                )
+                children.setdefault(process.parent, []).append(process)
+    found = children.pop(os.getpid(), [])
+    for process in found:
+        found += children.pop(process.pid, [])
+    return found
+
+
+def kill_command(shell: int, alone: bool) -> None:
+    """End a command's process group and, if no other command is running, all that began after it."""
+    processes = descendants() if alone else []
+    birth = next(((p.started, p.pid) for p in processes if p.pid == shell), None)
+    _kill(-shell)
+    for process in processes:
+        if birth and (process.started, process.pid) >= birth:
+            _kill(process.pid)
+
+
+def kill_all() -> None:
+    if os.getpid() == 1:
+        _kill(-1)  # Everything else in this PID namespace, in one step that no fork can outrun.
+        return
+    for process in descendants():
+        _kill(process.pid)
+
+
+def _kill(target: int) -> None:
+    with contextlib.suppress(OSError):
+        os.kill(target, signal.SIGKILL)
+
+
+class Watchdog:
+    def __init__(self, memory: int, processes: int, disks: dict[str, int], own_cgroup: bool) -> None:
+        self._memory, self._processes, self._disks = memory, processes, disks
+        self._counters = [entry for entry in _COUNTERS if own_cgroup and os.path.exists(entry[1])]
+        self._refusals = {path: _number(path, key) for _, path, key in self._counters}
+        self._usage = dict.fromkeys(disks, (0, 0))
+
+    def exceeded(self) -> str | None:
+        """The limit that running processes are over now, if any."""
+        processes = descendants() if self._memory else []
+        if processes and sum(process.threads for process in processes) > self._processes:
+            return "processes"
+        # Resident sizes count shared pages many times, so the dearer, exact sum has the last word.
+        if sum(p.memory for p in processes) > self._memory and sum(map(_share, processes)) > self._memory:
+            return "memory"
+        for path, limit in self._disks.items():
+            (size_before, files_before), (size, files) = self._usage[path], _usage(path)
+            self._usage[path] = size, files
+            if size > max(limit, size_before) or files > max(_MAX_FILES, files_before):
+                return "disk"
+        return None
+
+    def refused(self) -> str | None:
+        """The limit that the kernel has enforced since the last call, if any."""
+        hit = None
+        for limit, path, key in self._counters:
+            before, self._refusals[path] = self._refusals[path], _number(path, key)
+            if self._refusals[path] > before:
+                hit = limit
+        if any(_usage(path)[0] > limit - _ALMOST_FULL for path, limit in self._disks.items()):
+            return "disk"
+        return hit
+
+
+def _usage(path: str) -> tuple[int, int]:
+    info = os.statvfs(path)
+    return (info.f_blocks - info.f_bfree) * info.f_frsize, info.f_files - info.f_ffree
+
+
+def _share(process: Process) -> int:
+    try:
+        return _number(f"/proc/{process.pid}/smaps_rollup", "Pss:") * 1024
+    except OSError:
+        return process.memory
+
+
+def _number(path: str, key: str) -> int:
+    with open(path) as file:
+        return next((int(line.split()[1]) for line in file if line.split()[0] == key), 0)

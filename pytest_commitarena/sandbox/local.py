@@ -1,0 +1,132 @@
+"""What the two backends without a daemon share: a child process, and environments in the cache."""
+
+from __future__ import annotations
+
+import os
+import platform as host
+import shutil
+import signal
+import subprocess
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from pytest_commitarena import cache
+from pytest_commitarena.errors import BuildError, SandboxError
+from pytest_commitarena.sandbox import interpreters
+from pytest_commitarena.sandbox.base import Limits, Platform, Sandbox
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_READY = ".ready"
+_PACKAGE_QUERIES = (("dpkg-query", "--show", "--showformat=${db:Status-Status}"), ("rpm", "--query"))
+
+
+class ProcessPipes:
+    """The child has a session of its own, so it outlives a signal to our group just long enough to tidy up."""
+
+    def __init__(self, command: Sequence[str], path: str = SYSTEM_PATH) -> None:
+        pipe = subprocess.PIPE
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                bufsize=0,
+                env={"PATH": path},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise SandboxError(f"The sandbox would not start: {error}") from None
+        assert self._process.stdin
+        assert self._process.stdout
+        assert self._process.stderr
+        self._input, self._output, self._errors = (
+            self._process.stdin,
+            self._process.stdout,
+            self._process.stderr,
+        )
+        self._writing = threading.Lock()
+
+    def read(self) -> bytes:
+        return self._output.read(1 << 16)
+
+    def write(self, data: bytes) -> None:
+        view = memoryview(data)
+        with self._writing:
+            while view:
+                view = view[self._input.write(view) :]
+
+    def last_words(self) -> bytes:
+        with self._output, self._errors:
+            return self._errors.read(4096)
+
+    def close(self) -> None:
+        stuck = threading.Timer(10, self._kill)
+        stuck.daemon = True
+        stuck.start()
+        with self._writing:
+            self._input.close()
+        self._process.wait()
+        stuck.cancel()
+
+    def _kill(self) -> None:
+        with suppress(OSError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+
+class LocalBackend(ABC):
+    name: str
+
+    def identity(self, platform: Platform) -> str:
+        return cache.digest(
+            self.name, host.machine(), host.libc_ver(), str(interpreters.find(platform.python))
+        )
+
+    def pythons(self) -> Collection[str]:
+        return interpreters.installed().keys()
+
+    def has(self, key: str) -> bool:
+        return (cache.folder("envs") / key / _READY).exists()
+
+    @contextmanager
+    def build(self, platform: Platform, key: str | None, variables: Mapping[str, str]) -> Iterator[Sandbox]:
+        self._require(platform.packages)
+        env = cache.folder("envs") / key if key else None
+        if env:
+            shutil.rmtree(env, ignore_errors=True)
+            env.mkdir()
+            env.chmod(0o755)
+        with self._build(interpreters.find(platform.python), env, variables) as sandbox:
+            yield sandbox
+        if env:
+            (env / _READY).touch()
+
+    def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
+        env = cache.folder("envs") / key if key else None
+        return self._start(interpreters.find(platform.python), env, limits)
+
+    @abstractmethod
+    def _build(
+        self, python: Path, env: Path | None, variables: Mapping[str, str]
+    ) -> AbstractContextManager[Sandbox]: ...
+
+    @abstractmethod
+    def _start(self, python: Path, env: Path | None, limits: Limits) -> AbstractContextManager[Sandbox]: ...
+
+    def _require(self, packages: Sequence[str]) -> None:
+        if missing := " ".join(package for package in packages if not _is_installed(package)):
+            raise BuildError(
+                f"The {self.name} sandbox uses this machine's programs, and it lacks: {missing}. "
+                f"Install them (`sudo apt-get install {missing}`), or use the docker sandbox, which does."
+            )
+
+
+def _is_installed(package: str) -> bool:
+    for query in _PACKAGE_QUERIES:
+        if shutil.which(query[0]):
+            done = subprocess.run([*query, "--", package], capture_output=True)
+            return done.returncode == 0 and done.stdout not in (b"not-installed", b"config-files")
+    return shutil.which(package) is not None

@@ -1,0 +1,57 @@
+"""Make text from repositories, models and providers safe to show and to store."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+# A shorter value, such as a database password "postgres", is also an ordinary word.
+_SHORTEST_SECRET = 12
+
+
+def printable(text: str | bytes) -> str:
+    """Text that cannot steer a terminal or break XML: no escapes, controls or lone surrogates."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace")
+    return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keep the start and the end, and say how much went."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters cut ...]\n{text[-half:]}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Iterable[str], limit: int = 3) -> str:
+    names = list(names)
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def without_credentials(text: str) -> str:
+    """Drop `user:password@` from every URL."""
+    return _URL_CREDENTIALS.sub("", text)
+
+
+def hide(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "[redacted]")
+    return text
+
+
+def redact(text: str, secrets: Iterable[str] = ()) -> str:
+    """Hide `secrets`, credentials in URLs, and the value of every variable that is named like a secret."""
+    from_host = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
+    return hide(without_credentials(text), [*secrets, *from_host])
