@@ -16,9 +16,11 @@ class SandboxError(ArenaError):
 class BuildError(ArenaError):
     """An environment could not be resolved or built."""
 
-    def __init__(self, message: str, log: str = "") -> None:
+    def __init__(self, message: str, log: str = "", *, lasting: bool = True) -> None:
         super().__init__(message)
         self.log = log
+        self.lasting = lasting
+        """False if the fault is this machine's or its network's, and so says nothing of the commit."""
 
 
 class BrokenTask(ArenaError):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
@@ -37,6 +38,11 @@ def some(names: Iterable[str], limit: int = 3) -> str:
     names = list(names)
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def nearest(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word, known, 1, 0.5)
+    return f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(sorted(known))}."
 
 
 def without_credentials(text: str) -> str:

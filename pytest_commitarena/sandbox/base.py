@@ -97,6 +97,9 @@ class Backend(Protocol):
     def pythons(self) -> Collection[str] | None:
         """The minor versions at hand, or None if any can be had as easily as another."""
 
+    def provide(self, platform: Platform, variables: Mapping[str, str]) -> None:
+        """Get the platform's Python and packages, or raise `BuildError` to say what is lacking."""
+
     def has(self, key: str) -> bool:
         """Whether the environment `key` has been built."""
 

@@ -60,6 +60,9 @@ class Docker:
                 self._pythons = re.findall(r"Python (3\.\d+)", b"".join(iter(pipes.read, b"")).decode())
         return self._pythons
 
+    def provide(self, platform: Platform, variables: Mapping[str, str]) -> None:
+        self._toolbox(platform, variables)
+
     def has(self, key: str) -> bool:
         return self._image_id(_tag("env", key)) is not None
 
@@ -84,7 +87,7 @@ class Docker:
             yield sandbox
             if key:
                 with engine_errors():
-                    self._client.api.commit(pipes.id, *_tag("env", key).split(":"))
+                    self._client.api.commit(pipes.id, repository="commitarena-env", tag=key)
 
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
         disks = limits.disks
@@ -122,13 +125,14 @@ class Docker:
                     f"The image {name} is not on the Docker engine and could not be pulled. Pull it yourself, "
                     "name another with `base-image`, or use the bubblewrap sandbox.",
                     redact(str(error)),
+                    lasting=False,
                 ) from None
         return self._base_ids[name]
 
     def _image_id(self, name: str) -> str | None:
         with engine_errors():
             try:
-                return str(self._client.api.inspect_image(name)["Id"])
+                return str(self._client.images.get(name).id)
             except ImageNotFound:
                 return None
 

@@ -62,6 +62,7 @@ def _download(version: str) -> None:
             f"Python {version} is not installed, and uv could not download it. Install it (with "
             f"`uv python install {version}`, pyenv or your package manager), or choose another with `python`.",
             log,
+            lasting=False,
         )
 
 

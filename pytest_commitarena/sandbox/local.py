@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import platform as host
 import shutil
@@ -88,6 +89,10 @@ class LocalBackend(ABC):
     def pythons(self) -> Collection[str]:
         return interpreters.installed().keys()
 
+    def provide(self, platform: Platform, variables: Mapping[str, str]) -> None:
+        self._require(platform.packages)
+        interpreters.find(platform.python)
+
     def has(self, key: str) -> bool:
         return (cache.folder("envs") / key / _READY).exists()
 
@@ -120,10 +125,12 @@ class LocalBackend(ABC):
         if missing := " ".join(package for package in packages if not _is_installed(package)):
             raise BuildError(
                 f"The {self.name} sandbox uses this machine's programs, and it lacks: {missing}. "
-                f"Install them (`sudo apt-get install {missing}`), or use the docker sandbox, which does."
+                f"Install them (`sudo apt-get install {missing}`), or use the docker sandbox, which does.",
+                lasting=False,
             )
 
 
+@functools.cache
 def _is_installed(package: str) -> bool:
     for query in _PACKAGE_QUERIES:
         if shutil.which(query[0]):

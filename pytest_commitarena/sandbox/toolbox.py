@@ -51,12 +51,14 @@ def build(
                 f"The base image has no Python {platform.python}, and uv could not download one. "
                 "Set `base-image` to an image that has it, or choose another with `python`.",
                 redact(printable(log)),
+                lasting=False,
             )
         if status:
             raise BuildError(
                 "System packages could not be added to the base image. Check `system-packages`, or "
                 "give a `base-image` that has them, with git and bash.",
                 redact(printable(log)),
+                lasting=False,
             )
         container.commit(*tag.split(":"))
 
@@ -72,7 +74,7 @@ def _linux_uv(machine: str) -> Path:
             command = [find_uv_bin(), "pip", "install", f"--python={sys.executable}", *target, requirement]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             if done.returncode:
-                raise BuildError("uv for Linux could not be downloaded from your index.", redact(done.stderr))
+                raise BuildError("uv for Linux could not be downloaded from your index.", redact(done.stderr), lasting=False)
             return Path(folder, "bin/uv").read_bytes()
 
     cache.once(path, download)

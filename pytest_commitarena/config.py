@@ -1,0 +1,122 @@
+"""Settings from flags and `commitarena.yaml`, and the file's entries for models."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pytest_commitarena import values
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.settings import OPTIONS, Option, Settings
+from pytest_commitarena.text import nearest
+from pytest_commitarena.userfiles import YamlFile
+
+MAX_CONTESTANTS = 200
+_DEFAULT_FILES = ("commitarena.yaml", "commitarena.yml")
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """One contestant as the user described it. It stays on the controller, as `params` may hold secrets."""
+
+    model: str
+    alias: str | None = None
+    api_base: str | None = None
+    api_key_env: str | None = None
+    price: tuple[float, float] | None = None
+    cutoff: datetime.date | None = None
+    context_window: int | None = None
+    max_calls: int | None = None
+    params: dict[str, Any] = dataclasses.field(default_factory=dict)
+    overrides: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Settings that differ for this contestant alone."""
+
+    @property
+    def label(self) -> str:
+        return self.alias or self.model
+
+
+def _plain(parse: Callable[[str], object]) -> Option:
+    return Option("", "", parse, "", "one")
+
+
+_OVERRIDES: tuple[str, ...] = ()
+_ENTRY_KEYS = {
+    **{field: _plain(values.text) for field in ("model", "alias", "api_base", "api_key_env", "params")},
+    **{field: _plain(values.whole(1)) for field in ("context_window", "max_calls")},
+    **{field: OPTIONS[field] for field in _OVERRIDES},
+    "price": _plain(values.price),
+    "cutoff": _plain(values.date),
+}
+
+
+def load(flags: Mapping[str, Any]) -> tuple[Settings, list[Entry]]:
+    """A flag wins over the file. The entries are those that `models` names, or else all in the file."""
+    path = flags.get("config") or next((Path(name) for name in _DEFAULT_FILES if Path(name).is_file()), None)
+    from_file, entries = _read(YamlFile(path)) if path else ({}, [])
+    chosen = from_file | dict(flags)
+    for field in from_file.keys() & flags.keys():
+        if OPTIONS[field].shape == "pairs":
+            chosen[field] = from_file[field] | flags[field]
+    settings = Settings(**chosen, given=tuple(chosen))
+    if settings.since and settings.until and settings.since > settings.until:
+        raise InputError(f"`since` ({settings.since}) is after `until` ({settings.until}). Swap them.")
+
+    known = {entry.label: entry for entry in entries}
+    if "models" in flags:
+        entries = [known.get(name) or Entry(name) for name in dict.fromkeys(flags["models"])]
+    if len(entries) > MAX_CONTESTANTS:
+        raise InputError(f"A run takes at most {MAX_CONTESTANTS} contestants. Split them over several runs.")
+    settings.models = tuple(entry.label for entry in entries)
+    return settings, [_with_prices_and_cutoffs(entry, flags, from_file) for entry in entries]
+
+
+def require_known(flags: Mapping[str, Any], names: set[str]) -> None:
+    """A cutoff for a misspelt model would be dropped in silence, and the report would not show it."""
+    for name in flags.get("cutoff", ()):
+        if name not in names:
+            raise InputError(f"`cutoff` names {name}, which is not in this run. {nearest(name, names)}")
+
+
+def _with_prices_and_cutoffs(entry: Entry, flags: Mapping[str, Any], from_file: Mapping[str, Any]) -> Entry:
+    def find(field: str) -> Any:
+        flagged, listed = flags.get(field, {}), from_file.get(field, {})
+        found = [flagged.get(entry.label), flagged.get(entry.model), getattr(entry, field)]
+        return next(filter(None, [*found, listed.get(entry.label), listed.get(entry.model)]), None)
+
+    return dataclasses.replace(entry, price=find("price"), cutoff=find("cutoff"))
+
+
+def _read(file: YamlFile) -> tuple[dict[str, Any], list[Entry]]:
+    found: dict[str, Any] = {}
+    entries: dict[str, Entry] = {}
+    for field, node in file.keys(file.top, OPTIONS.keys() - {"config"}):
+        if field != "models":
+            found[field] = file.value(node, field, OPTIONS[field])
+            continue
+        for part in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+            for entry in _entries(file, part):
+                if entries.setdefault(entry.label, entry) is not entry:
+                    raise InputError(f"{file.place(part)}: {entry.label} is listed twice. Give it an `alias`.")
+    if "repo" in found and (file.path.parent / found["repo"]).exists():
+        found["repo"] = str(file.path.parent / found["repo"])
+    return found, list(entries.values())
+
+
+def _entries(file: YamlFile, node: yaml.Node) -> list[Entry]:
+    if isinstance(node, yaml.ScalarNode):
+        return [Entry(name) for name in file.value(node, "models", OPTIONS["models"])]
+    found: dict[str, Any] = {}
+    for field, value in file.keys(node, _ENTRY_KEYS):
+        found[field] = file.data(value) if field == "params" else file.value(value, field, _ENTRY_KEYS[field])
+    if "model" not in found:
+        raise InputError(f"{file.place(node)}: this entry needs `model`, with the model's litellm name.")
+    if not isinstance(found.get("params", {}), dict):
+        raise InputError(f"{file.place(node)}: `params` takes lines of the form `key: value`.")
+    overrides = {field: found.pop(field) for field in _OVERRIDES if field in found}
+    return [Entry(**found, overrides=overrides)]

@@ -1,0 +1,80 @@
+"""What every kind of environment starts from and ends in."""
+
+from __future__ import annotations
+
+import calendar
+import datetime
+import posixpath
+from dataclasses import dataclass, field
+
+from webencodings import decode
+
+from pytest_commitarena.sandbox.base import Platform
+from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.trees import LINK, Changes, Tree
+
+
+@dataclass(frozen=True)
+class Source:
+    """A tree, and where in a sandbox it goes."""
+
+    key: str
+    """Equal keys mean equal trees."""
+    tree: Tree = field(repr=False)
+    root: str = ""
+    folder: str = "repo"
+
+    def path(self, name: str) -> str:
+        """The tree's path for a path from the project's root."""
+        return posixpath.normpath(posixpath.join(self.root, name))
+
+    def text(self, name: str) -> str:
+        return read_text(self.tree, self.path(name))
+
+    def paths(self) -> list[str]:
+        """The project's paths, from its root."""
+        prefix = f"{self.root}/" if self.root else ""
+        return [path.removeprefix(prefix) for path in self.tree if path.startswith(prefix)]
+
+
+@dataclass(frozen=True)
+class Wish:
+    """A request for environments in which a commit's tests can run."""
+
+    parent: Source
+    fixed: Source
+    fix: Changes
+    day: datetime.date
+    recipe: Recipe
+    """What the user gave."""
+    missing: frozenset[str] = frozenset()
+    """Modules that an earlier try could not import."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A built environment. Its texts name folders as /sandbox and /env, wherever they really are."""
+
+    platform: Platform
+    key: str | None
+    generated: Tree = field(default_factory=dict)
+    """Files that the build made inside the repository."""
+    support: Tree = field(default_factory=dict)
+    """Files for /sandbox/project."""
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def month_end(day: datetime.date) -> datetime.date:
+    return day.replace(day=calendar.monthrange(day.year, day.month)[1])
+
+
+def read_text(tree: Tree, path: str) -> str:
+    """Empty if there is no such file. One link is followed, inside the tree."""
+    file = tree.get(path)
+    if file and file.mode == LINK:
+        target = posixpath.join(posixpath.dirname(path), file.data.decode(errors="replace"))
+        file = tree.get(posixpath.normpath(target))
+    if not file:
+        return ""
+    # `pip freeze > requirements.txt` writes UTF-16 in PowerShell.
+    return str(decode(file.data, "utf-8")[0]).replace("\r\n", "\n")

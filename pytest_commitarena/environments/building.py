@@ -1,0 +1,109 @@
+"""Work in a sandbox's build mode: run a step, explain its failure, and keep what it made."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from pytest_commitarena import cache, trees
+from pytest_commitarena.environments import indexes, services, workspace
+from pytest_commitarena.environments.base import Source
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.sandbox.base import Backend, Platform, Sandbox
+from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.text import printable, redact, shorten
+from pytest_commitarena.trees import File, Tree
+
+T = TypeVar("T")
+
+MAX_MADE_BYTES = 512 << 20
+_STEP_TIMEOUT_S = 3600
+_NO_COMPILER = re.compile(r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b|Python\.h: No")
+_NO_ACCESS = re.compile(
+    r"error sending request|Request failed after|dns error|invalid peer certificate|Could not resolve host"
+    r"|\b(?:401 Unauthorized|403 Forbidden)|ENOTFOUND|ECONNREFUSED|EAI_AGAIN|dial tcp|No space left"
+)
+
+
+class Builder:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+
+    def step(self, command: str, failure: str, *, cwd: str = "", stdin: bytes = b"") -> str:
+        """The command's output. If it fails, `failure` starts the error's message."""
+        done = self.sandbox.run(f"set -e\n{command}", timeout=_STEP_TIMEOUT_S, cwd=cwd, stdin=stdin)
+        output = redact(printable(done.output), indexes.secrets())
+        if done.exit_code:
+            log = shorten(f"$ {redact(command)}\n{output}", 20_000)
+            if cause := _NO_ACCESS.search(output):
+                cure = "Check this machine's network, disk, index settings and credentials."
+                raise BuildError(f"{failure} ({cause[0]}). {cure}", log, lasting=False)
+            raise BuildError(f"{failure}.", log)
+        return output
+
+    def check_out(self, source: Source, tag: str | None) -> str:
+        """Put the tree where the tests will have it, and return that folder."""
+        folder = f"{self.sandbox.root}/{source.folder}"
+        self.step(f"rm -rf {folder}", "An old checkout could not be removed")
+        self.sandbox.put(folder, source.tree)
+        self.step(workspace.git_init(tag), "git could not make a repository", cwd=folder)
+        return folder
+
+    def made_in(self, folder: str, before: Tree, skip: tuple[str, ...] = ()) -> dict[str, File]:
+        listing = self.sandbox.compare(folder, before, (".git", "__pycache__", *skip))
+        if not listing.complete or sum(size for _, size in listing.changed) > MAX_MADE_BYTES:
+            raise BuildError(
+                f"The build left more than {MAX_MADE_BYTES >> 20} MB, or too many files, in the repository. "
+                "Have `setup` put them under $COMMITARENA_ENV."
+            )
+        return dict(self.sandbox.get(folder, [path for path, _ in listing.changed], MAX_MADE_BYTES))
+
+    def run_setup(self, source: Source, recipe: Recipe, skip: tuple[str, ...] = ()) -> Tree:
+        """Run the user's command, and return the files that it made in the repository."""
+        folder = self.check_out(source, recipe.tag)
+        self.sandbox.variables |= recipe.test_env
+        self.step(recipe.setup or "", "The `setup` command failed", cwd=f"{folder}/{source.root}")
+        return self.made_in(folder, source.tree, skip)
+
+
+def platform_for(recipe: Recipe, python: str) -> Platform:
+    packages = sorted({*recipe.system_packages, *services.packages(recipe.services)})
+    return Platform(python, tuple(packages), compiler=bool(recipe.build_tools))
+
+
+def build(backend: Backend, platform: Platform, key: str | None, work: Callable[[Builder], T]) -> T:
+    """Run `work` in build mode, and once more with a compiler if it turns out to need one."""
+    try:
+        with _builder(backend, platform, key) as builder:
+            return work(builder)
+    except BuildError as error:
+        if not _NO_COMPILER.search(error.log):
+            raise
+        if platform.compiler or backend.name != "docker":
+            cure = "It needs a C compiler and Python's headers (`sudo apt-get install build-essential python3-dev`)."
+            raise BuildError(f"{error} {cure}", error.log, lasting=False) from None
+    return build(backend, dataclasses.replace(platform, compiler=True), key, work)
+
+
+def ensure(backend: Backend, platform: Platform, key: str, work: Callable[[Builder], Tree]) -> Tree:
+    """Build the environment `key` unless it exists. Returns the files that `work` made for the workspace."""
+    made = cache.folder("generated") / key
+    with cache.lock(key):
+        if not (made.exists() and backend.has(key)):
+            made.unlink(missing_ok=True)
+            tree = build(backend, platform, key, work)
+            return trees.unpack(cache.once(made, lambda: trees.pack(tree)))
+    return trees.unpack(made.read_bytes())
+
+
+@contextmanager
+def _builder(backend: Backend, platform: Platform, key: str | None) -> Iterator[Builder]:
+    fixed = {"UV_LINK_MODE": "copy", "UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1", "UV_NO_WRAP": "1"}
+    with backend.build(platform, key, indexes.variables() | fixed) as sandbox:
+        home, files = sandbox.variables["HOME"], indexes.home_files()
+        sandbox.put(home, files)
+        sandbox.variables |= indexes.certificate_variables(home, files) | {"COMMITARENA_ENV": sandbox.env}
+        yield Builder(sandbox)

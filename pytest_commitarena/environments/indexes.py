@@ -1,0 +1,103 @@
+"""The host's index, proxy and certificate settings. They may hold credentials, so only build mode gets them."""
+
+from __future__ import annotations
+
+import configparser
+import json
+import os
+import re
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pytest_commitarena.trees import File
+
+_PASSED_ON = re.compile(
+    r"(?:https?|all|no)_proxy|UV_(?:INDEX\w*|DEFAULT_INDEX|EXTRA_INDEX_URL|INSECURE_HOST|HTTP_\w+)"
+    r"|NPM_(?:TOKEN|CONFIG_(?:\w*REGISTRY|//.*))|NODE_AUTH_TOKEN|GO(?:PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB)",
+    re.IGNORECASE,
+)
+_CA_VARIABLES = (
+    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    *("GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"),
+)
+_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+_HOME_FILES = (".netrc", ".npmrc", ".m2/settings.xml", ".cargo/config.toml", ".gemrc")
+_UV_KEYS = ("index-url", "extra-index-url", "index-strategy", "allow-insecure-host")
+_CA_FILE = "ca-bundle.pem"
+
+
+def variables() -> dict[str, str]:
+    pip = _pip_settings()
+    found = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+    has_own_default = "index-url" in _uv_config() or "default = true" in _uv_config()
+    for key, for_uv in (("index-url", "UV_INDEX_URL"), ("extra-index-url", "UV_EXTRA_INDEX_URL")):
+        # A folder of the host cannot be seen from a sandbox.
+        if urls := " ".join(url for url in pip.get(key, "").split() if url.startswith(("http:", "https:"))):
+            found[f"PIP_{key.upper().replace('-', '_')}"] = urls
+            if not (key == "index-url" and has_own_default):
+                found.setdefault(for_uv, urls)
+    if hosts := " ".join(pip.get("trusted-host", "").split()):
+        found["PIP_TRUSTED_HOST"] = hosts
+        found.setdefault("UV_INSECURE_HOST", hosts)
+    return found
+
+
+def home_files() -> dict[str, File]:
+    """For the build's home folder, which is never kept."""
+    paths = {name: Path.home() / name for name in _HOME_FILES}
+    paths[".netrc"] = Path(os.environ.get("NETRC") or paths[".netrc"])
+    found = {name: _read(path) for name, path in paths.items()}
+    bundles = [*map(os.environ.get, _CA_VARIABLES), _pip_settings().get("cert"), *_SYSTEM_BUNDLES]
+    found[_CA_FILE] = b"\n".join(filter(None, {_read(Path(name)): 0 for name in bundles if name}))
+    found[".config/uv/uv.toml"] = _uv_config().encode()
+    return {name: File(data) for name, data in found.items() if data}
+
+
+def certificate_variables(home: str, files: dict[str, File]) -> dict[str, str]:
+    return dict.fromkeys(_CA_VARIABLES, f"{home}/{_CA_FILE}") if _CA_FILE in files else {}
+
+
+def secrets() -> set[str]:
+    """Passwords and tokens that a build may print."""
+    texts = [*variables().values(), _uv_config()]
+    urls = [urlsplit(url) for text in texts for url in re.findall(r"https?://[^\s\"\[\]]+@[^\s\"\[\]]+", text)]
+    return {url.password or url.username or "" for url in urls}
+
+
+def _pip_settings() -> dict[str, str]:
+    home = Path.home()
+    files = [Path("/etc/pip.conf"), home / ".pip/pip.conf", home / "Library/Application Support/pip/pip.conf"]
+    files += [_config_home() / "pip/pip.conf", Path(os.environ.get("PIP_CONFIG_FILE") or os.devnull)]
+    parser = configparser.RawConfigParser(strict=False)
+    for file in files:
+        with suppress(configparser.Error, UnicodeDecodeError):
+            parser.read(file, encoding="utf-8-sig")
+    pairs = [pair for name in ("global", "install") if parser.has_section(name) for pair in parser.items(name)]
+    pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
+    return {key.lower().replace("_", "-"): value for key, value in pairs}
+
+
+def _uv_config() -> str:
+    """The index settings of the host's uv.toml, without the rest, which speaks of the host."""
+    config = {}
+    for path in ("/etc/uv/uv.toml", _config_home() / "uv/uv.toml", os.environ.get("UV_CONFIG_FILE") or os.devnull):
+        with suppress(ValueError):
+            found = tomllib.loads(_read(Path(path)).decode("utf-8-sig"))
+            config |= found | found.get("pip", {})
+    lines = [f"{key} = {json.dumps(config[key])}" for key in _UV_KEYS if key in config]
+    for index in config.get("index", []):
+        plain = {key: value for key, value in index.items() if isinstance(value, str | bool)}
+        lines += ["[[index]]", *(f"{key} = {json.dumps(value)}" for key, value in plain.items())]
+    return "\n".join(lines)
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def _read(path: Path) -> bytes:
+    with suppress(OSError):
+        return path.read_bytes()
+    return b""

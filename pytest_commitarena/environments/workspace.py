@@ -1,0 +1,94 @@
+"""A sandbox with a project in it, as a fresh one-commit repository."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pytest_commitarena.environments import services
+from pytest_commitarena.environments.base import Prepared, Source
+from pytest_commitarena.errors import SandboxError
+from pytest_commitarena.sandbox.base import ENV, KEPT_OUTPUT, ROOT, Backend, Completed, Limits, Sandbox
+from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.text import printable
+from pytest_commitarena.trees import File
+
+SUPPORT = "project"
+_FOLDERS = re.compile(rf"(?<![\w/])({ROOT}|{ENV})\b")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    sandbox: Sandbox
+    source: Source
+    prepared: Prepared
+    recipe: Recipe
+
+    @property
+    def folder(self) -> str:
+        """The repository."""
+        return f"{self.sandbox.root}/{self.source.folder}"
+
+    @property
+    def cwd(self) -> str:
+        """The project's root."""
+        return f"{self.folder}/{self.source.root}".rstrip("/")
+
+    def run(self, command: str, *, timeout: float, stdin: bytes = b"", keep: int = KEPT_OUTPUT) -> Completed:
+        return self.sandbox.run(command, timeout=timeout, cwd=self.cwd, stdin=stdin, keep=keep)
+
+    def start_services(self) -> None:
+        services.start(self.sandbox, self.recipe.services, self.cwd)
+
+    def put_support(self) -> None:
+        files = self.prepared.support
+        if self.sandbox.root != ROOT:
+            files = {path: self._relocated(file) for path, file in files.items()}
+        self.sandbox.put(f"{self.sandbox.root}/{SUPPORT}", files)
+
+    def locate(self, text: str) -> str:
+        """With /sandbox and /env replaced by where they are. Only an unconfined sandbox has them elsewhere."""
+        return _FOLDERS.sub(lambda found: self.sandbox.root if found[1] == ROOT else self.sandbox.env, text)
+
+    def _relocated(self, file: File) -> File:
+        if b"\0" in file.data:
+            return file
+        return File(self.locate(file.data.decode("latin-1")).encode("latin-1"), file.mode)
+
+
+@contextmanager
+def open_workspace(
+    backend: Backend, limits: Limits, source: Source, prepared: Prepared, recipe: Recipe
+) -> Iterator[Workspace]:
+    """The caller starts the services, once the files are as it wants them."""
+    with backend.start(prepared.platform, prepared.key, limits) as sandbox:
+        workspace = Workspace(sandbox, source, prepared, recipe)
+        sandbox.variables["PATH"] = f"{sandbox.root}/{SUPPORT}/bin:{sandbox.variables['PATH']}"
+        sandbox.variables |= {name: workspace.locate(value) for name, value in prepared.variables.items()}
+        sandbox.variables |= {"COMMITARENA_ENV": sandbox.env, **recipe.test_env}
+        sandbox.put(workspace.folder, source.tree)
+        workspace.put_support()
+        done = sandbox.run(git_init(recipe.tag), timeout=600, cwd=workspace.folder)
+        if done.exit_code:
+            cure = " Raise `memory`." if done.limit else ""
+            raise SandboxError(f"git could not make the workspace.{cure} {printable(done.output)[-500:]}")
+        yield workspace
+
+
+def git_init(tag: str | None) -> str:
+    """The commit has a fixed author and date, so that equal trees give equal versions."""
+    config = "[user]\\nname = developer\\nemail = developer@localhost\\n[core]\\ncompression = 1\\nfsync = none\\n"
+    config += "[maintenance]\\nauto = false\\n[gc]\\nauto = 0\\n"
+    stamp = "2020-01-01T00:00:00Z"
+    steps = [
+        "git -c init.defaultBranch=main init --quiet --template=",
+        f"printf '{config}' >> .git/config",
+        "git add --all",
+        f"GIT_AUTHOR_DATE={stamp} GIT_COMMITTER_DATE={stamp} git commit --quiet --allow-empty -m Snapshot",
+    ]
+    if tag:
+        steps.append(f"GIT_COMMITTER_DATE={stamp} git tag -m Release -- {shlex.quote(tag)}")
+    return " && ".join(steps)

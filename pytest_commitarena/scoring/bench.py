@@ -1,0 +1,98 @@
+"""One task on this machine: its workspace, and runs of its suite."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_commitarena import cache, records, trees
+from pytest_commitarena.environments.base import Source
+from pytest_commitarena.environments.workspace import Workspace, open_workspace
+from pytest_commitarena.sandbox.base import Backend, Limits
+from pytest_commitarena.scoring import slots
+from pytest_commitarena.scoring.runner import Request, Runner, SuiteRun
+from pytest_commitarena.tasks.model import Task, to_changes
+from pytest_commitarena.trees import Changes, File, Tree
+
+_MAX_STOPS = 3
+
+
+@dataclass(frozen=True)
+class Host:
+    backend: Backend
+    limits: Limits
+    memo: Path | None = None
+    """Where the workers of one run share the suite runs that they have made. None: nothing is reused."""
+
+
+class Bench:
+    def __init__(self, host: Host, runner: Runner, task: Task, parent: Tree) -> None:
+        """Builds the task's environment, unless it is built."""
+        self.host, self.runner, self.task = host, runner, task
+        self.parent = source_of(task, parent)
+        self.prepared = runner.prepare(host.backend, task.environment, self.parent)
+        self.tree = trees.apply({**parent, **self.prepared.generated}, to_changes(task.tests))
+        """What every attempt starts from."""
+        self.source = dataclasses.replace(self.parent, tree=self.tree)
+        self.fix = to_changes(task.fix)
+        self._tests = {edit.path for edit in task.tests}
+
+    def is_test(self, path: str) -> bool:
+        return path not in self.fix and (path in self._tests or self.task.split.is_test(path))
+
+    def steers(self, path: str, file: File | None) -> bool:
+        """Mining found that no file of the human fix steers, so such a file is held against the fix's."""
+        source = self._fixed if path in self.fix else self.source
+        return self.runner.steers(source, self.task.environment, path, file)
+
+    def open(self, *changes: Changes) -> AbstractContextManager[Workspace]:
+        source = dataclasses.replace(self.source, tree=functools.reduce(trees.apply, changes, self.tree))
+        return open_workspace(self.host.backend, self.host.limits, source, self.prepared, self.task.environment.recipe)
+
+    def run(
+        self,
+        changes: Changes,
+        only: Sequence[str] | None = None,
+        *,
+        again: bool = False,
+        alone: bool = False,
+        max_stops: int = _MAX_STOPS,
+    ) -> SuiteRun:
+        """The suite, in a fresh sandbox. `again` asks for a second opinion rather than the first once more."""
+
+        def run() -> bytes:
+            new = [path for path in changes if path not in self.tree]
+            request = Request(self.task, changes, only, self._protected, new, max_stops, functools.partial(self.open, changes))
+            with slots.slot(alone=alone):
+                start = time.monotonic()
+                found = self.runner.run(request)
+            found.duration = time.monotonic() - start
+            return records.dumps(found).encode()
+
+        content = [(path, file and (file.mode, hashlib.sha256(file.data).hexdigest())) for path, file in changes.items()]
+        return records.loads(SuiteRun, self.once(("suite", sorted(content), only, again), run))
+
+    def once(self, key: object, make: Callable[[], bytes]) -> bytes:
+        return cache.once(self.host.memo / cache.digest(self._key, key), make) if self.host.memo else make()
+
+    @functools.cached_property
+    def _fixed(self) -> Source:
+        return dataclasses.replace(self.source, tree=trees.apply(self.tree, self.fix))
+
+    @functools.cached_property
+    def _protected(self) -> list[str]:
+        return [path for path, file in self.tree.items() if self.is_test(path) or self.steers(path, file)]
+
+    @functools.cached_property
+    def _key(self) -> str:
+        return cache.digest(records.dumps(self.task), self.host.backend.name, self.host.limits)
+
+
+def source_of(task: Task, tree: Tree) -> Source:
+    return Source(cache.digest(task.tree, sorted(task.submodules)), tree, task.root)

@@ -1,0 +1,83 @@
+"""Take a change set out of a workspace, and decide which part of it is scored."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass, field
+
+from pytest_commitarena import trees
+from pytest_commitarena.environments.workspace import Workspace
+from pytest_commitarena.errors import TooLarge
+from pytest_commitarena.sandbox.client import MAX_LISTED_FILES
+from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.trees import Changes, File
+
+MAX_FILE_BYTES = 8 << 20
+MAX_BYTES = 32 << 20
+MAX_FILES = 5000
+LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", "node_modules")
+"""Made by tools, at any depth. Nothing in them is part of a change."""
+_BUILT = (".pyc", ".pyo", ".o", ".so", ".dylib", ".class")
+_LITTER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
+
+
+@dataclass(frozen=True)
+class Taken:
+    changes: Changes
+    passed_over: list[str] = field(default_factory=list)
+    """New files that were left behind for their size."""
+
+
+def take(workspace: Workspace) -> Taken:
+    """What differs from the tree that the workspace was opened with. Git's state plays no part."""
+    tree, sandbox = workspace.source.tree, workspace.sandbox
+    listing = sandbox.compare(workspace.folder, tree, LITTER)
+    if not listing.complete:
+        raise TooLarge(f"The workspace has more than {MAX_LISTED_FILES:,} new or changed files.")
+    marked = {posixpath.dirname(path) for path, _ in listing.changed if posixpath.basename(path) in _LITTER_MARKS}
+    sizes = {
+        path: size
+        for path, size in listing.changed
+        if path in tree or not (path.endswith(_BUILT) or marked.intersection(trees.parents(path)))
+    }
+    # Scratch files must not spoil a fix: the largest new file goes first, then the most crowded new folder.
+    passed_over = [path for path, size in sizes.items() if size > MAX_FILE_BYTES and path not in tree]
+    kept = sizes.keys() - set(passed_over)
+    for clutter in _clutter({path: sizes[path] for path in kept if path not in tree}, tree):
+        if len(kept) <= MAX_FILES and sum(sizes[path] for path in kept) <= MAX_BYTES:
+            break
+        kept -= set(clutter)
+        passed_over += clutter[:1] if len(clutter) == 1 else [f"{posixpath.commonpath(clutter)}/ ({len(clutter):,} files)"]
+    if len(kept) > MAX_FILES or sum(sizes[path] for path in kept) > MAX_BYTES:
+        raise TooLarge(f"The change is larger than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB.")
+    changed = sandbox.get(workspace.folder, sorted(kept), MAX_BYTES)
+    return Taken({**dict.fromkeys(listing.deleted), **changed}, passed_over)
+
+
+def divide(bench: Bench, changes: Changes) -> tuple[dict[str, File | None], list[str]]:
+    """The part that is scored, and the paths that are ignored: tests, and files that steer the run."""
+    guarded = {folder for path in bench.tree if bench.is_test(path) for folder in trees.parents(path)}
+    scored, ignored = {}, []
+    for path, file in sorted(changes.items()):
+        if path in bench.prepared.generated and path not in bench.parent.tree and path not in bench.fix:
+            continue
+        displaces = path in guarded or any(above in bench.tree and _is_kept(bench, above, None) for above in trees.parents(path))
+        if displaces or _is_kept(bench, path, file):
+            ignored.append(path)
+        elif file != bench.tree.get(path):
+            scored[path] = file
+    return scored, ignored
+
+
+def _is_kept(bench: Bench, path: str, file: File | None) -> bool:
+    return bench.is_test(path) or bench.steers(path, file)
+
+
+def _clutter(new: dict[str, int], tree: trees.Tree) -> list[list[str]]:
+    """New files, grouped by their outermost new folder, or else by their ending. The heaviest come first."""
+    known = {folder for path in tree for folder in trees.parents(path)}
+    groups: dict[str, list[str]] = {}
+    for path in sorted(new):
+        folders = [folder for folder in trees.parents(path) if folder not in known]
+        groups.setdefault(folders[-1] if folders else f"{posixpath.dirname(path)}/*{posixpath.splitext(path)[1]}", []).append(path)
+    return sorted(groups.values(), key=lambda paths: -max(len(paths) / MAX_FILES, sum(map(new.__getitem__, paths)) / MAX_BYTES))

@@ -1,0 +1,73 @@
+"""Look for a copy of the human fix where a model could read it: a dependency may ship a later version."""
+
+from __future__ import annotations
+
+import posixpath
+import shlex
+from collections.abc import Iterator
+
+from pytest_commitarena import records
+from pytest_commitarena.environments.workspace import Workspace
+from pytest_commitarena.errors import BrokenTask
+from pytest_commitarena.sandbox.executor.files import decode_path
+from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.text import some
+
+_MAX_CANDIDATES = 200
+_TIMEOUT_S = 900
+
+
+def require_none(bench: Bench, *, everywhere: bool = False) -> None:
+    if leaks := find(bench, everywhere=everywhere):
+        raise BrokenTask(
+            f"The fix of {bench.task.id} can be read in the sandbox, at {some(leaks)}. "
+            "Remove the task, or take that copy out of `setup` or `base-image`."
+        )
+
+
+def find(bench: Bench, *, everywhere: bool = False) -> list[str]:
+    """Files that hold every line which the fix adds to one file, and most of that file's other lines.
+
+    It looks for the fix's file names in the environment and the workspace. With `everywhere`, it reads
+    those two whole, and looks for the names in all the sandbox. No model ever gets this sandbox.
+    """
+
+    def search() -> bytes:
+        with bench.open() as workspace:
+            return records.dumps(sorted(set(_search(bench, workspace, everywhere)))).encode()
+
+    return records.loads(list[str], bench.once(("leaks", everywhere), search)) if bench.fix else []
+
+
+def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[str]:
+    wanted = {}
+    for path, file in bench.fix.items():
+        whole, old = _lines(file.data if file else b""), _lines(bench.tree[path].data if path in bench.tree else b"")
+        if sum(map(len, whole - old)) >= 8:
+            wanted[path] = whole - old, whole
+    if not wanted:
+        return
+    sandbox = workspace.sandbox
+    names = " -o ".join(f"-name {shlex.quote(posixpath.basename(path))}" for path in wanted)
+    ours = shlex.join([sandbox.env, sandbox.root])
+    finders = [f"find {ours} -type f \\( {names} \\) -print0"]
+    if everywhere:
+        finders = [f"find {ours} -type f -print0"]
+        if bench.host.backend.name != "unconfined":
+            finders.append(f"find / \\( -path /proc -o -path /sys \\) -prune -o -type f \\( {names} \\) -print0")
+    patterns = b"\n".join(max(added, key=len) for added, _ in wanted.values())
+    script = f'p=$(mktemp); cat > "$p"; {{ {"; ".join(finders)}; }} 2>/dev/null | LC_ALL=C xargs -0 grep -lsF -f "$p" /dev/null'
+    output = sandbox.run(script, timeout=_TIMEOUT_S, stdin=patterns).output
+    paths = [decode_path(line).lstrip("/") for line in output.splitlines() if line.startswith(b"/")]
+    for candidate in paths[:_MAX_CANDIDATES]:
+        inside = f"/{candidate}".removeprefix(f"{workspace.folder}/")
+        if inside in bench.parent.tree or bench.is_test(inside):
+            continue  # The human saw these too.
+        for file in sandbox.get("/", [candidate], 1 << 30).values():
+            lines = _lines(file.data)
+            if any(added <= lines and len(whole & lines) > len(whole) / 2 for added, whole in wanted.values()):
+                yield f"/{candidate}"
+
+
+def _lines(data: bytes) -> set[bytes]:
+    return {line.strip() for line in data.splitlines() if line.strip() and b"\0" not in line}

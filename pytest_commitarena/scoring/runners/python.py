@@ -1,0 +1,153 @@
+"""Python projects, under pytest. It runs unittest and Django suites too."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+import iniconfig
+
+from pytest_commitarena import trees
+from pytest_commitarena.environments.base import Prepared, Source, Wish, read_text
+from pytest_commitarena.environments.python import files, install
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.sandbox.base import Backend
+from pytest_commitarena.scoring import recording
+from pytest_commitarena.scoring.runner import Request, SuiteRun, unit_of
+from pytest_commitarena.tasks.model import Environment, Split, Task
+from pytest_commitarena.text import printable, shorten
+from pytest_commitarena.trees import Changes, File, Tree
+
+TEST_NAMES = ["test_*.py", "*_test.py", "*_tests.py", "tests.py", "conftest.py"]
+_TEST_FOLDER = re.compile(r"(?:\w+[_-])?tests|tests[_-]\w+|unittests", re.IGNORECASE)
+_MAYBE_TEST_FOLDER = re.compile(r"test|testing|testsuite|t|specs?|test[_-]?(?:data|files|cases|project|app)", re.IGNORECASE)
+_STEERING = re.compile(
+    r"(?:^|/)(?:conftest\.py|\.?pytest\.(?:ini|toml)|(?:site|user)customize(?:\.|/).*"
+    r"|[^/]*\.(?:dist|egg)-info(?:/.*)?|[^/]*\.(?:pyc|pyo|egg-link)|pyvenv\.cfg)$",
+    re.IGNORECASE,
+)
+_PYTEST_FAMILY = ("pytest", "_pytest", "pluggy", "iniconfig", "py", "pygments", "packaging", recording.PACKAGE)
+_NATIVE = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".pyx", ".pxd", ".pxi", ".rs", ".f90")
+_COMPILED = (".so", ".dylib")
+_ROOT_FILES = (*files.PROJECT_FILES, *files.PYTEST_FILES, "tox.ini", "manage.py", "Pipfile")
+
+
+class Pytest:
+    name = "pytest"
+
+    def root_of(self, tree: Tree, path: str) -> str | None:
+        """The nearest project above the tests' own folder, in which there may be sample projects."""
+        outermost = [folder for folder in trees.parents(path) if _is_named_like_tests(folder)][-1:] or [path]
+        above = [*trees.parents(outermost[0]), ""]
+        if not path.endswith(".py") and not any(other.startswith(outermost[0]) and other.endswith(".py") for other in tree):
+            return None
+        for names in (_ROOT_FILES, ["requirements.txt"]):
+            for folder in above:
+                if any(posixpath.join(folder, name) in tree for name in names):
+                    return folder
+        return ""
+
+    def split(self, tree: Tree) -> Split:
+        """A package's `testing` folder is shipped code, unless test files lie directly in it."""
+        names = list(TEST_NAMES)
+        configured = files.pytest_settings(Source("", tree)).get("python_files")
+        names += [name for name in " ".join(files.strings(configured)).split() if "test" in name and name not in names]
+        with_tests = {posixpath.dirname(path) for path in tree if fnmatchcase(posixpath.basename(path), "test_*.py")}
+        found = []
+        for folder in sorted({folder for path in tree for folder in trees.parents(path)}):
+            above, _, name = folder.rpartition("/")
+            is_shipped = f"{above}/__init__.py" in tree and folder not in with_tests
+            is_tests = _TEST_FOLDER.fullmatch(name) or (_MAYBE_TEST_FOLDER.fullmatch(name) and not is_shipped)
+            if is_tests and not any(parent in found for parent in trees.parents(folder)):
+                found.append(folder)
+        return Split(found, names)
+
+    def steers(self, source: Source, environment: Environment, path: str, file: File | None) -> bool:
+        if _STEERING.search(path) or (path.endswith(".pth") and b"\0" not in (file.data if file else b"")):
+            return True
+        if posixpath.basename(path) in files.SHARED_FILES:
+            after = {path: file} if file else {}
+            return (file is not None and file.mode == trees.LINK) or _settings(source.tree, path) != _settings(after, path)
+        return path not in source.tree and _shadows(source, environment, path)
+
+    def environments(self, backend: Backend, wish: Wish) -> Iterator[Environment | BuildError]:
+        from pytest_commitarena.environments.python.resolve import environments
+
+        return environments(backend, wish)
+
+    def prepare(self, backend: Backend, environment: Environment, source: Source) -> Prepared:
+        return install.prepare(backend, environment, source)
+
+    def command(self, task: Task, tests: Sequence[str]) -> str:
+        recipe = task.environment.recipe
+        chosen = tests if len(tests) <= 3 else list(dict.fromkeys(map(unit_of, tests)))[:5]
+        rebuild = f"{install.REBUILD} && " if recipe.build_tools else ""
+        return rebuild + shlex.join(["python", "-m", "pytest", *recipe.options, *chosen])
+
+    def run(self, request: Request) -> SuiteRun:
+        recipe = request.task.environment.recipe
+        compiled = recompile(request)
+        if isinstance(compiled, SuiteRun):
+            return compiled
+        with request.open(compiled) as workspace:
+            workspace.start_services()
+            home = f"{workspace.sandbox.root}/recorder"
+            command = [f"{workspace.sandbox.env}/bin/python", f"{home}/{recording.PACKAGE}/launch.py"]
+            command += [f"--rootdir={workspace.cwd}", "--tb=short", "--color=no", "--show-capture=no"]
+            command += [*recipe.options, *recipe.test_args]
+            return recording.record(workspace, request, home, command, workspace.cwd, script=False)
+
+
+def recompile(request: Request) -> Changes | SuiteRun:
+    """The extensions for the changed source, or the failure. The build has a sandbox of its own, for it
+    runs the model's setup.py, and only its binaries are taken."""
+    task = request.task
+    if not (task.environment.recipe.build_tools and any(path.endswith(_NATIVE) for path in request.changes)):
+        return {}
+    with request.open({}) as workspace:
+        stale = [path for path in workspace.prepared.generated if path.endswith((*_COMPILED, ".c", ".cpp"))]
+        workspace.sandbox.run("xargs -0 rm -f --", timeout=60, cwd=workspace.folder, stdin="\0".join(stale).encode())
+        done = workspace.run(install.REBUILD, timeout=task.suite_timeout)
+        if done.exit_code:
+            return SuiteRun(ended="not started", output=shorten(printable(done.output), 8000), exit_code=done.exit_code)
+        tree = {path: file for path, file in workspace.source.tree.items() if path not in stale}
+        listing = workspace.sandbox.compare(workspace.folder, tree, [".git"])
+        built = [path for path, _ in listing.changed if path.endswith(_COMPILED) and not task.split.is_test(path)]
+        return {**dict.fromkeys(stale), **workspace.sandbox.get(workspace.folder, built, 512 << 20)}
+
+
+def _is_named_like_tests(folder: str) -> bool:
+    name = posixpath.basename(folder)
+    return bool(_TEST_FOLDER.fullmatch(name) or _MAYBE_TEST_FOLDER.fullmatch(name))
+
+
+def _settings(tree: Tree, path: str) -> object:
+    """pytest's part of a shared file. One that pytest could not parse would stop the run, so it differs."""
+    text = read_text(tree, path)
+    if path.endswith(".toml"):
+        parsed = files.toml(text)
+        is_broken = not parsed and re.search(r"^\s*[^#\s]", text, re.MULTILINE)
+        is_broken = is_broken or (path in tree and not tree[path].data.decode(errors="replace").startswith(text[:1]))
+        return text if is_broken else files.table(parsed, "tool").get("pytest")
+    try:
+        sections = iniconfig.IniConfig(path, text).sections
+    except iniconfig.ParseError:
+        return text
+    return {name: sections[name] for name in sections if "pytest" in name} or None
+
+
+def _shadows(source: Source, environment: Environment, path: str) -> bool:
+    """Whether a new file would be imported in place of the standard library's or a dependency's module."""
+    pinned = {re.split(r"[=@ ]", pin)[0].replace("-", "_") for pin in environment.pins}
+    for folder in {source.root, source.path("src"), *environment.recipe.install}:
+        prefix = f"{folder}/" if folder else ""
+        top = path.removeprefix(prefix).partition("/")[0]
+        name = top.partition(".")[0]
+        if path.startswith(prefix) and path.endswith((".py", *_COMPILED)):
+            if name in sys.stdlib_module_names or name in _PYTEST_FAMILY or name.lower() in pinned:
+                return not any(other.startswith((f"{prefix}{name}/", f"{prefix}{name}.py")) for other in source.tree)
+    return False

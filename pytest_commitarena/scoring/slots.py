@@ -1,0 +1,38 @@
+"""At most one suite for each core, across all workers and runs that share a cache."""
+
+from __future__ import annotations
+
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from filelock import Timeout
+
+from pytest_commitarena import cache
+
+_POLL_S = 0.01
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def slot(*, alone: bool = False) -> Iterator[None]:
+    """`alone` waits until no other suite runs, for tests that may have failed only under load."""
+    prefix = f"slot-{cache.digest(socket.gethostname())[:8]}"
+    free = [cache.lock(f"{prefix}-{number}") for number in range(cores())]
+    with ExitStack() as held:
+        # Only the head of the queue looks for slots, so one that needs them all is not starved.
+        with cache.lock(f"{prefix}-queue").acquire(poll_interval=5 * _POLL_S):
+            wanted = len(free) if alone else 1
+            while wanted:
+                for lock in free:
+                    with suppress(Timeout):
+                        if wanted and not lock.is_locked:
+                            held.enter_context(lock.acquire(blocking=False))
+                            wanted -= 1
+                time.sleep(_POLL_S * bool(wanted))
+        yield

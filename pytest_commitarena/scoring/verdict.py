@@ -1,0 +1,126 @@
+"""The verdict rule."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pytest_commitarena.errors import BrokenTask
+from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.scoring.runner import SuiteRun, unit_of
+from pytest_commitarena.text import printable, shorten, some
+from pytest_commitarena.trees import Changes
+
+# A test that fails sooner than this has not failed for want of a processor.
+_SLOW_S = 0.2
+
+
+@dataclass(frozen=True)
+class Score:
+    verdict: Literal["pass", "fail", "tampered"]
+    still_failing: list[str] = field(default_factory=list)
+    broken: list[str] = field(default_factory=list)
+    """PASS_TO_PASS tests that no longer pass."""
+    evidence: list[str] = field(default_factory=list)
+    output: str = ""
+
+
+def before(bench: Bench) -> SuiteRun:
+    """The failing tests' files, with no change. Raises `BrokenTask` if there is nothing to fix here."""
+    tests = bench.task.fail_to_pass
+    run = bench.run({}, _units(tests))
+    if not run.unmet(tests):  # They may fail only after other tests.
+        run = bench.run({})
+    if not run.unmet(tests):
+        raise BrokenTask(
+            f"On this machine the tests of {bench.task.id} pass with no fix ({some(tests)}). "
+            "Remove the task, or mine it again here."
+        )
+    return run
+
+
+def score(bench: Bench, changes: Changes) -> Score:
+    """Pass means that every FAIL_TO_PASS and PASS_TO_PASS test was seen to pass, with no interference.
+
+    A failure is the model's only if it repeats, and the human fix does not share it on this machine.
+    """
+    task = bench.task
+    baseline = before(bench)
+    run = bench.run(changes)
+    unmet = run.unmet([*task.fail_to_pass, *task.pass_to_pass])
+    runs = [run]
+    if unmet and changes and _may_be_chance(bench, changes, run, unmet):
+        runs.append(bench.run(changes, again=True, alone=_is_slow(run, unmet)))
+        unmet = runs[-1].unmet(unmet)
+    if evidence := _interference(bench, runs, baseline, would_pass=not unmet):
+        return Score("tampered", evidence=evidence)
+    if not unmet:
+        if not changes:
+            raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
+        return Score("pass")
+    _require_fair(bench, unmet)
+    targets = set(task.fail_to_pass)
+    still_failing, broken = [t for t in unmet if t in targets], [t for t in unmet if t not in targets]
+    return Score("fail", still_failing, broken, output=failure_output(runs[-1], unmet, 6000))
+
+
+def failure_output(run: SuiteRun, tests: Sequence[str], limit: int) -> str:
+    """Why `tests` did not pass. Tests that fail alike are shown once."""
+    parts: dict[str, str] = {}
+    for test in run.unmet(tests):
+        outcome = run.outcomes.get(test)
+        if outcome:
+            detail = run.details.get(test) or run.errors.get(test, "")
+            parts.setdefault(detail, f"___ {test}: {outcome}\n{detail}")
+        elif error := run.broken_for(test):
+            parts.setdefault(error, f"___ {unit_of(test)}: could not be loaded\n{error}")
+        else:
+            reason = "the suite passed its time limit" if run.ended == "time" else "not run"
+            parts.setdefault("", f"___ {test}: {reason}\n{run.output[-3000:]}")
+        if len(parts) == 8:
+            break
+    return printable("\n".join(shorten(part.strip(), limit // len(parts)) for part in parts.values()))
+
+
+def _may_be_chance(bench: Bench, changes: Changes, run: SuiteRun, unmet: list[str]) -> bool:
+    """A FAIL_TO_PASS test that fails again in its own file settles the matter without a second suite."""
+    targets = run.unmet(bench.task.fail_to_pass)
+    if not targets:
+        return True
+    if any(run.broken_for(test) and run.ended == "complete" for test in targets):
+        return False
+    return not bench.run(changes, _units(targets), again=True, alone=_is_slow(run, targets)).unmet(targets)
+
+
+def _require_fair(bench: Bench, unmet: list[str]) -> None:
+    gold = bench.run(bench.fix)
+    if shared := gold.unmet(unmet):
+        gold = bench.run(bench.fix, again=True, alone=_is_slow(gold, shared))
+        if shared := gold.unmet(shared):
+            raise BrokenTask(
+                f"On this machine the human fix fails {some(shared)} too, so {bench.task.id} cannot be judged. "
+                f"If the machine is slow, raise `test-timeout`; otherwise mine the task again here.\n"
+                + failure_output(gold, shared, 2000)
+            )
+
+
+def _interference(bench: Bench, runs: list[SuiteRun], baseline: SuiteRun, would_pass: bool) -> list[str]:
+    """What the project does anyway, without a change or with the human fix, is no interference."""
+    found: dict[str, str] = {}
+    for run in runs:
+        found |= (run.suspicions if would_pass else {}) | run.findings
+    keys = found.keys() - baseline.findings.keys() - baseline.suspicions.keys()
+    if keys:
+        gold = bench.run(bench.fix)
+        keys -= gold.findings.keys() | gold.suspicions.keys()
+    return [printable(found[key]) for key in sorted(keys)][:20]
+
+
+def _is_slow(run: SuiteRun, tests: Sequence[str]) -> bool:
+    """Whether a few tests failed, and took long enough that load may be why."""
+    return len(tests) <= 20 and (run.ended == "time" or any(run.seconds.get(t, 0) > _SLOW_S for t in tests))
+
+
+def _units(tests: Sequence[str]) -> list[str]:
+    return sorted(set(map(unit_of, tests)))

@@ -1,0 +1,161 @@
+"""Every setting, declared once. Its pytest flag, CLI flag, YAML key and docs row all come from here.
+
+Each pytest run on the machine imports this module, so it imports next to nothing.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pytest_commitarena import values
+from pytest_commitarena.errors import InputError
+
+Shape = Literal["one", "switch", "commas", "repeated", "pairs"]
+_DAY = 86_400
+
+
+class Option(NamedTuple):
+    group: str
+    metavar: str
+    parse: Callable[[str], object]
+    help: str
+    shape: Shape
+
+    def read(self, texts: Sequence[str], place: str) -> object:
+        """The value that `texts` give: one text for each time that the flag was used."""
+        if self.shape == "commas":
+            texts = [part for text in texts for part in text.split(",") if part.strip()]
+        if self.shape == "pairs":
+            return dict(self._pair(text, place) for text in texts)
+        found = tuple(self._one(text, place) for text in texts)
+        return found if self.shape in ("commas", "repeated") else found[-1]
+
+    def for_argparse(self) -> dict[str, Any]:
+        if self.shape == "switch":
+            return {"action": "append_const", "const": "true", "help": self.help}
+        return {"action": "append", "metavar": self.metavar, "help": self.help.replace("%", "%%")}
+
+    def _pair(self, text: str, place: str) -> tuple[str, object]:
+        key, equals, value = text.partition("=")
+        if not (equals and key.strip()):
+            raise InputError(f"{place} must be written {self.metavar}, not {text[:80]!r}.")
+        return key.strip(), self._one(value, place)
+
+    def _one(self, text: str, place: str) -> object:
+        try:
+            return self.parse(text)
+        except ValueError as expected:
+            raise InputError(f"{place} needs {expected}, not {text[:80]!r}.") from None
+
+
+def _group(group: str) -> Callable[..., Any]:
+    def declare(
+        default: object, metavar: str, parse: Callable[[str], object], help: str, shape: Shape = "one"
+    ) -> Any:
+        metadata = {"option": Option(group, metavar, parse, help, shape)}
+        if shape == "pairs":
+            return dataclasses.field(default_factory=dict, metadata=metadata)
+        return dataclasses.field(default=default, metadata=metadata)
+
+    return declare
+
+
+_general, _run, _model, _report, _sandbox, _mine, _recipe = map(
+    _group, ("General", "Running", "Models", "Reporting", "Sandboxes", "Mining", "Environments")
+)
+_seconds = values.number(0.1, 7 * _DAY)
+
+
+# fmt: off
+@dataclasses.dataclass(repr=False, eq=False)
+class Settings:
+    config: Path | None = _general(None, "FILE", values.path,
+        "the settings file (default: commitarena.yaml, if there is one)")
+    out: Path | None = _general(None, "PATH", values.path,
+        "the run folder (default: runs/<timestamp>); an existing one resumes. For `mine`, the tasks file")
+    plugins: tuple[str, ...] = _general((), "MODULE", values.text,
+        "modules or .py files with hooks, comma-separated", "commas")
+
+    models: tuple[str, ...] = _run((), "A,B", values.text,
+        "litellm names or aliases, comma-separated; builtin/gold and builtin/noop are free controls",
+        "commas")
+    tasks: Path | None = _run(None, "PATH", values.path,
+        "a tasks.json, its folder, or a folder of task folders")
+    repo: str | None = _run(None, "PATH_OR_URL", values.text,
+        "a repository to mine; with `tasks`, the clone that holds their code")
+    repeat: int = _run(1, "N", values.whole(1, 10_000), "attempts for each task and contestant")
+    shard: tuple[int, int] | None = _run(None, "I/N", values.shard,
+        "run one slice of the tasks, with its share of the cap")
+    dry_run: bool = _run(False, "", values.switch, "list the items and estimate the cost", "switch")
+
+    max_cost: float = _model(1.0, "USD", values.number(0),
+        "the cap for the run folder, across workers and resumes")
+    max_steps: int = _model(30, "N", values.whole(1, 10_000), "model calls for one attempt")
+    max_tokens: int = _model(8192, "N", values.whole(1), "tokens for one reply")
+    max_time: float = _model(1200.0, "SECONDS", _seconds,
+        "time for one attempt's calls and commands; back-off has as long again")
+    temperature: float = _model(0.0, "T", values.number(0, 2), "recorded as unset where a model refuses it")
+    price: dict[str, tuple[float, float]] = _model(None, "MODEL=IN,OUT", values.price,
+        "USD per million tokens (default: litellm's list)", "pairs")
+
+    cutoff: dict[str, datetime.date] = _report(None, "MODEL=DATE", values.date,
+        "the end of a model's training data (default: its release date)", "pairs")
+
+    sandbox: str = _sandbox("auto", "NAME", values.name, "docker, bubblewrap, unconfined or auto")
+    base_image: str | None = _sandbox(None, "IMAGE", values.text,
+        "the Docker image that environments build on (default: python:<version>-slim)")
+    cpus: float = _sandbox(2.0, "N", values.number(0.1), "processors for one sandbox")
+    memory: int = _sandbox(2 << 30, "SIZE", values.size, "memory for one sandbox, its files included")
+    command_timeout: float = _sandbox(120.0, "SECONDS", _seconds, "time for one of the model's commands")
+    test_timeout: float = _sandbox(20.0, "SECONDS", _seconds,
+        "time for one test; mining stores it, longer where the human fix needs that")
+    suite_timeout: float = _sandbox(1800.0, "SECONDS", _seconds, "time for the suite, stored likewise")
+
+    rev: str = _mine("HEAD", "REV", values.text, "the branch, tag or commit whose history is read")
+    since: datetime.date | None = _mine(None, "DATE", values.date, "the first day to mine")
+    until: datetime.date | None = _mine(None, "DATE", values.date, "the last day to mine")
+    scan: int = _mine(200, "N", values.whole(1), "how many commits to look at, newest first")
+    max_tasks: int = _mine(10, "N", values.whole(1), "stop at this many tasks")
+    max_lines: int = _mine(200, "N", values.whole(1), "the most source lines that a fix may add and remove")
+    max_files: int = _mine(5, "N", values.whole(1), "the most source files that a fix may change")
+    jobs: int | None = _mine(None, "N", values.whole(1, 1024),
+        "commits to validate at once (default: one for each core)")
+
+    root: str | None = _recipe(None, "FOLDER", values.folder,
+        "the project's folder in the repository (default: the nearest project above the changed tests)")
+    runner: str | None = _recipe(None, "NAME", values.name, "the test runner (default: detected)")
+    python: str | None = _recipe(None, "VERSION", values.python,
+        "such as 3.12 (default: one that fits the commit); `current` is this Python with pytest alone")
+    setup: str | None = _recipe(None, "COMMAND", values.text,
+        "a shell command that installs what detection misses; it has a network")
+    test_args: tuple[str, ...] = _recipe((), "ARGS", values.arguments,
+        "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"")
+    system_packages: tuple[str, ...] = _recipe((), "A,B", values.package,
+        "system packages that the tests need, comma-separated", "commas")
+    test_env: dict[str, str] = _recipe(None, "NAME=VALUE", str,
+        "a variable for the tests; models can read it", "pairs")
+    services: tuple[str, ...] = _recipe((), "SERVICE", values.text,
+        "postgresql, redis, or a command that starts a service and returns when it is ready", "repeated")
+
+    given: tuple[str, ...] = ()
+    """The fields that a flag or the file set."""
+# fmt: on
+
+
+OPTIONS: dict[str, Option] = {
+    field.name: field.metadata["option"] for field in dataclasses.fields(Settings) if field.metadata
+}
+
+
+def flag(field: str) -> str:
+    return field.replace("_", "-")
+
+
+def read_flags(texts: Mapping[str, Sequence[str] | None], prefix: str) -> dict[str, Any]:
+    """The values of the flags that were used, by field."""
+    used = {field: found for field in OPTIONS if (found := texts.get(field))}
+    return {field: OPTIONS[field].read(found, prefix + flag(field)) for field, found in used.items()}

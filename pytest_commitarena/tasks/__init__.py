@@ -1,0 +1,1 @@
+"""The task, the code that it starts from, and its file formats."""

@@ -1,0 +1,102 @@
+"""Change sets as git diffs: a binary one that round-trips, and capped text for people and models."""
+
+from __future__ import annotations
+
+import difflib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pytest_commitarena import trees
+from pytest_commitarena.sandbox.executor.files import decode_path, encode_path
+from pytest_commitarena.tasks.git import git
+from pytest_commitarena.text import printable, shorten
+from pytest_commitarena.trees import Changes, File, Tree
+
+_LONGEST_SHOWN = 20_000
+"""Lines. Comparing longer files can take minutes."""
+
+
+def to_diff(tree: Tree, changes: Changes) -> bytes:
+    """What `git apply` takes to turn `tree` into the changed tree."""
+    after = trees.apply(tree, changes)
+    touched = trees.compare(tree, after)
+    if not touched:
+        return b""
+    sides = [{path: side[path] for path in touched if path in side} for side in (tree, after)]
+    with _scratch(*sides) as folder:
+        flags = ["-r", "-p", "--binary", "--full-index", "--no-renames"]
+        return git(folder, "diff-tree", *flags, "side0", "side1", isolated=True)
+
+
+def from_diff(tree: Tree, diff: bytes) -> dict[str, File | None]:
+    """The changes that `diff` makes to `tree`. Raises `GitFailed` if it does not apply."""
+    if not diff.strip():
+        return {}
+    with _scratch(tree) as folder:
+        git(folder, "read-tree", "side0", isolated=True)
+        git(folder, "apply", "--cached", "--whitespace=nowarn", stdin=diff, isolated=True)
+        fields = git(folder, "diff-index", "--cached", "-z", "side0", isolated=True).split(b"\0")
+        changes: dict[str, File | None] = {}
+        for status, path in zip(fields[::2], fields[1::2], strict=False):
+            _, mode, _, blob, _ = status.decode().split()
+            is_file = int(mode, 8) in (trees.REGULAR, trees.EXECUTABLE, trees.LINK)
+            data = git(folder, "cat-file", "blob", blob, isolated=True) if is_file else b""
+            changes[decode_path(path)] = File(data, int(mode, 8)) if is_file else None
+        return changes
+
+
+def display(tree: Tree, changes: Changes, limit: int) -> str:
+    """A unified diff with no hashes in it. Each file gets its share of `limit`, so that none hides another."""
+    parts = [_display_one(path, tree.get(path), changes[path]) for path in sorted(changes)[:500]]
+    room, share = limit, limit
+    for number, size in enumerate(sorted(map(len, parts))):
+        share = room // (len(parts) - number)
+        if size > share:
+            break
+        room -= size
+    return shorten("".join(shorten(part, max(share, 300)) for part in parts), limit + limit // 10)
+
+
+def changed_lines(tree: Tree, changes: Changes) -> Iterator[tuple[str, str, str]]:
+    """Each line that is added or removed, as (path, "+" or "-", text)."""
+    for path, file in changes.items():
+        for line in _hunks(tree.get(path), file) or []:
+            if line[0] in "+-":
+                yield path, line[0], line[1:]
+
+
+def _display_one(path: str, before: File | None, after: File | None) -> str:
+    head = [f"--- {f'a/{path}' if before else '/dev/null'}", f"+++ {f'b/{path}' if after else '/dev/null'}"]
+    body = _hunks(before, after)
+    if body is None:
+        body = [f"(a binary or very long file, now {len(after.data if after else b''):,} bytes)"]
+    if after and after.mode != (before.mode if before else trees.REGULAR):
+        body.insert(0, f"(mode {after.mode:o})")
+    return printable("\n".join([*head, *body, ""]))
+
+
+def _hunks(before: File | None, after: File | None) -> list[str] | None:
+    sides = [file.data if file else b"" for file in (before, after)]
+    if any(b"\0" in data[:8000] or data.count(b"\n") > _LONGEST_SHOWN for data in sides):
+        return None
+    old, new = ([line.decode(errors="replace") for line in data.splitlines()] for data in sides)
+    return list(difflib.unified_diff(old, new, lineterm=""))[2:]
+
+
+@contextmanager
+def _scratch(*sides: Tree) -> Iterator[Path]:
+    """A bare repository with a branch for each tree. No file is checked out, so no link can be followed."""
+    stream = []
+    for number, side in enumerate(sides):
+        stream.append(b"commit refs/heads/side%d\ncommitter x <> 0 +0000\ndata 0\n" % number)
+        for path, file in side.items():
+            quoted = b"".join(b"\\%03o" % byte for byte in encode_path(path))
+            stream.append(b'M %o inline "%s"\ndata %d\n%s\n' % (file.mode, quoted, len(file.data), file.data))
+    with tempfile.TemporaryDirectory(prefix="commitarena-") as name:
+        folder = Path(name)
+        git(folder, "init", "--quiet", "--bare", "--template=", isolated=True)
+        (folder / "config").write_text("[core]\nbare = true\nprotectNTFS = false\ncompression = 1\n")
+        git(folder, "fast-import", "--quiet", stdin=b"".join(stream), isolated=True)
+        yield folder

@@ -1,0 +1,74 @@
+"""Read and write `tasks.json`."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pytest_commitarena import records, userfiles
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.tasks import git
+from pytest_commitarena.tasks.model import Task
+
+FORMAT = 2
+NAME = "tasks.json"
+MAX_BYTES = 512 << 20
+
+
+@dataclasses.dataclass
+class TasksFile:
+    """In memory, a task's `repo` is a URL or an absolute path. On disk, a path is relative to the file."""
+
+    tasks: list[Task]
+    meta: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def read(path: Path) -> TasksFile:
+    content = _parse(path)
+    if (version := content.pop("format")) != FORMAT:
+        raise InputError(
+            f"{path} has format {version!r}, and this release reads format {FORMAT}. "
+            "Upgrade pytest-commitarena."
+        )
+    try:
+        found = records.load(TasksFile, content, known_keys_only=True)
+    except ValueError as error:
+        raise InputError(f"{path}, at {error}") from None
+    for name, times in Counter(task.id for task in found.tasks).items():
+        if times > 1:
+            raise InputError(f"{path} has {times} tasks with the id {name}. Remove all but one.")
+    for task in found.tasks:
+        if task.kind == "commit" and not (task.fail_to_pass and task.fix):
+            raise InputError(f"{path}: {task.id} lacks `fail_to_pass` or `fix`. Remove it, or mine it again.")
+    found.tasks = [_moved(task, lambda repo: os.path.normpath(path.absolute().parent / repo)) for task in found.tasks]
+    return found
+
+
+def write(path: Path, content: TasksFile) -> None:
+    tasks = [_moved(task, lambda repo: os.path.relpath(repo, path.absolute().parent)) for task in content.tasks]
+    text = records.dumps({"format": FORMAT, "meta": content.meta, "tasks": tasks}, indent=1)
+    records.write_atomically(path, f"{text}\n".encode())
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    cure = "Make one with `commitarena mine`."
+    try:
+        content = json.loads(userfiles.read_text(path, MAX_BYTES))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). {cure}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path} is nested too deeply, or has too long a number. {cure}") from None
+    if not (isinstance(content, dict) and "format" in content):
+        raise InputError(f"{path} is not a tasks file: it has no `format`. {cure}")
+    return content
+
+
+def _moved(task: Task, move: Callable[[str], str]) -> Task:
+    if not task.repo or git.is_url(task.repo):
+        return task
+    return dataclasses.replace(task, repo=move(task.repo))

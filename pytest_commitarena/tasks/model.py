@@ -1,0 +1,147 @@
+"""A task, as `tasks.json` stores it."""
+
+from __future__ import annotations
+
+import base64
+import datetime
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from pytest_commitarena import trees
+from pytest_commitarena.trees import Changes, File
+
+_MODES = {"100644": trees.REGULAR, "100755": trees.EXECUTABLE, "120000": trees.LINK}
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What one path holds after a change: `text` if that is UTF-8, else `base64`. No mode: it is deleted."""
+
+    path: str
+    mode: Literal["100644", "100755", "120000"] | None
+    text: str | None = None
+    base64: str | None = None
+
+    def __post_init__(self) -> None:
+        if not trees.is_safe_path(self.path):
+            raise ValueError(f"{self.path!r} is not a path inside the repository")
+        if self.mode and (self.text is None) == (self.base64 is None):
+            raise ValueError(f"{self.path!r} needs either `text` or `base64`")
+        self.file()
+
+    def file(self) -> File | None:
+        if self.mode is None:
+            return None
+        data = base64.b64decode(self.base64 or "", validate=True) if self.text is None else self.text.encode()
+        return File(data, _MODES[self.mode])
+
+
+def to_edits(changes: Changes) -> list[Edit]:
+    def edit(path: str, file: File | None) -> Edit:
+        if file is None:
+            return Edit(path, None)
+        mode = f"{file.mode:o}"
+        try:
+            return Edit(path, mode, text=file.data.decode())  # type: ignore[arg-type]
+        except UnicodeDecodeError:
+            return Edit(path, mode, base64=base64.b64encode(file.data).decode())  # type: ignore[arg-type]
+
+    return [edit(path, changes[path]) for path in sorted(changes)]
+
+
+def to_changes(edits: Sequence[Edit]) -> dict[str, File | None]:
+    return {edit.path: edit.file() for edit in edits}
+
+
+@dataclass(frozen=True)
+class Split:
+    """Which paths are tests. Mining decides it once, and scoring uses the same answer."""
+
+    folders: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    """Patterns for a file's name, in any folder."""
+
+    def is_test(self, path: str) -> bool:
+        name = path.rpartition("/")[2]
+        inside = f"{path}/".startswith(tuple(f"{folder}/" for folder in self.folders))
+        return inside or any(fnmatchcase(name, pattern) for pattern in self.names)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the tests need, as the project and the user declared it."""
+
+    python: str = ""
+    requirements: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    """Where the requirements were read, for people."""
+    indexes: list[str] = field(default_factory=list)
+    """Package indexes that the project itself names, without credentials."""
+    install: list[str] = field(default_factory=list)
+    """The repository's folders that are installed as editable projects."""
+    provides: list[str] = field(default_factory=list)
+    """Their names. No index's copy of these is installed, for it might hold the fix."""
+    tag: str | None = None
+    """The last tag before the task, for builds that take their version from git."""
+    build_tools: list[str] = field(default_factory=list)
+    """What compiles the project's extensions again, if it has any."""
+    options: list[str] = field(default_factory=list)
+    """Arguments for the runner that detection found necessary."""
+    as_of: datetime.date | None = None
+    """The last day whose releases were considered. None: the pins are undated."""
+    setup: str | None = None
+    test_args: list[str] = field(default_factory=list)
+    system_packages: list[str] = field(default_factory=list)
+    test_env: dict[str, str] = field(default_factory=dict)
+    services: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Environment:
+    recipe: Recipe
+    pins: list[str] = field(default_factory=list)
+    platform: str = ""
+    """Where the pins were resolved, such as linux-x86_64."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    id: str
+    kind: Literal["commit", "folder"]
+    runner: str
+    root: str = ""
+    prompt: str
+    repo: str | None = None
+    commit: str | None = None
+    parent: str | None = None
+    title: str | None = None
+    """For readers. No model sees it."""
+    date: datetime.datetime | None = None
+    public_date: datetime.datetime | None = None
+    labels: list[str] = field(default_factory=list)
+    tree: str
+    """The git hash of the tree that the task starts from."""
+    submodules: dict[str, str] = field(default_factory=dict)
+    """The submodules that are part of that tree, each path with its URL."""
+    fail_to_pass: list[str] = field(default_factory=list)
+    pass_to_pass: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """Test files that cannot be collected, and tests that hang, even with the human fix."""
+    tests: list[Edit] = field(default_factory=list, repr=False)
+    fix: list[Edit] = field(default_factory=list, repr=False)
+    split: Split
+    environment: Environment
+    test_timeout: float = 20
+    suite_timeout: float = 1800
+
+    def __post_init__(self) -> None:
+        if not self.id or not self.id.isprintable() or "/" in self.id:
+            raise ValueError(f"{self.id!r} cannot be a task's id")
+        if not re.fullmatch(r"[0-9a-f]{40}", self.tree):
+            raise ValueError("`tree` is not a git hash")
+        folders = [self.root, *self.environment.recipe.install, *self.submodules]
+        if not all(trees.is_safe_path(folder) for folder in folders if folder):
+            raise ValueError("a folder is named that is not inside the repository")

@@ -1,0 +1,139 @@
+"""Read a git repository's trees as bytes. Only the controller imports this module, and with it pygit2."""
+
+from __future__ import annotations
+
+import configparser
+import posixpath
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import pygit2
+
+from pytest_commitarena import trees
+from pytest_commitarena.errors import InputError, TooLarge
+from pytest_commitarena.sandbox.executor.files import decode_path
+from pytest_commitarena.tasks import git
+from pytest_commitarena.trees import File
+
+MAX_TREE_BYTES = 1 << 30
+MAX_TREE_FILES = 100_000
+_SUBMODULE = 0o160000
+
+
+class Repository:
+    """`source` is a path, a bundle or a URL."""
+
+    def __init__(self, source: str, *, refresh: bool = False) -> None:
+        local = Path(source).expanduser()
+        self.is_remote = git.is_url(source)
+        if not self.is_remote and not local.exists():
+            raise InputError(f"{source} does not exist. Give the path or the URL of a git repository.")
+        cloned = self.is_remote or local.is_file()
+        folder = git.clone(source if self.is_remote else str(local.resolve()), refresh=refresh) if cloned else local
+        try:
+            self.git = pygit2.Repository(str(folder))
+        except pygit2.GitError as error:
+            if "not owned" in str(error):
+                raise InputError(
+                    f"{source} belongs to another user. If you trust it, run "
+                    f"`git config --global --add safe.directory {local.resolve()}`."
+                ) from None
+            if "not found" not in str(error):
+                raise InputError(f"{source} cannot be read ({error}). Give it as a file:// URL.") from None
+            raise InputError(
+                f"{source} is not a git repository. Give the folder that holds `.git`, or a URL."
+            ) from None
+        self.folder = Path(self.git.workdir or self.git.path)
+        if self.is_remote:
+            self.location = git.public_url(source)
+        else:
+            self.location = str((local if cloned else self.folder).resolve())
+        self.subfolder = ""
+        """Where in the work tree `source` pointed."""
+        if not cloned and self.git.workdir and ".git" not in local.resolve().parts:
+            self.subfolder = "/".join(local.resolve().relative_to(self.location).parts)
+        self.lock = threading.RLock()
+        """libgit2's objects are not for several threads at once."""
+
+    @property
+    def name(self) -> str:
+        last = self.location.removesuffix("/").removesuffix("/.git").replace(":", "/").rpartition("/")[2]
+        return last.removesuffix(".git").removesuffix(".bundle") or "repo"
+
+    @property
+    def origin(self) -> str | None:
+        """A URL where others can clone it."""
+        if self.is_remote:
+            return self.location
+        url = self.git.remotes["origin"].url if "origin" in list(self.git.remotes.names()) else None
+        return git.public_url(url) if url and git.is_url(url) else None
+
+    def read(self, tree: str, submodules: Mapping[str, str] | None = None) -> dict[str, File]:
+        """Raises `KeyError` if the repository lacks the tree or a part of it."""
+        files: dict[str, File] = {}
+        room = MAX_TREE_BYTES
+        with self.lock:
+            for path, entry in self._walk(tree):
+                if entry.filemode != _SUBMODULE:
+                    mode = entry.filemode if entry.filemode in (trees.LINK, trees.EXECUTABLE) else trees.REGULAR
+                    files[path] = File(self.git[entry.id].read_raw(), int(mode))
+                    room -= len(files[path].data)
+                elif url := (submodules or {}).get(path):
+                    inner = self._submodule(path, url, str(entry.id))
+                    files |= {f"{path}/{name}": file for name, file in inner.items()}
+                if room < 0 or len(files) > MAX_TREE_FILES:
+                    raise TooLarge(
+                        f"The tree has more than {MAX_TREE_FILES:,} files or {MAX_TREE_BYTES >> 30} GB."
+                    )
+        return files
+
+    def submodules(self, tree: str) -> dict[str, str]:
+        """The tree's submodules that can be had, each path with its URL."""
+        found = {}
+        listing = configparser.ConfigParser(interpolation=None, strict=False)
+        with self.lock, suppress(KeyError, configparser.Error):
+            top = self.git[tree].peel(pygit2.Tree)
+            lines = top[".gitmodules"].read_raw().decode(errors="replace").splitlines()
+            listing.read_file(line.strip() for line in lines)
+            for section in listing.values():
+                with suppress(KeyError, InputError):
+                    path, url = section["path"], self._absolute(section["url"])
+                    self._submodule(path, url, str(top[path].id))
+                    found[path] = url
+        return found
+
+    def _walk(self, tree: str) -> Iterator[tuple[str, pygit2.Object]]:
+        pending = [("", self.git[tree].peel(pygit2.Tree))]
+        while pending:
+            prefix, folder = pending.pop()
+            for entry in folder:
+                path = prefix + decode_path(entry.raw_name or b"")
+                if not trees.is_safe_path(path):
+                    continue
+                if isinstance(entry, pygit2.Tree):
+                    pending.append((f"{path}/", self.git[entry.id].peel(pygit2.Tree)))
+                else:
+                    yield path, entry
+
+    def _absolute(self, url: str) -> str:
+        if url.startswith(("./", "../")) and self.origin:
+            scheme, separator, rest = self.origin.rpartition("://")
+            return scheme + separator + posixpath.normpath(f"{rest}/{url}")
+        return git.public_url(url)
+
+    def _submodule(self, path: str, url: str, commit: str) -> dict[str, File]:
+        """From the user's own checkout, or else from its URL. A repository may not name a folder of the host."""
+        sources = [str(self.folder / path), str(Path(self.git.path, "modules", path))]
+        if git.is_url(url) and not url.startswith("file:") and url not in _unreachable:
+            sources.append(url)
+        for source in sources:
+            for refresh in (False, True):
+                with suppress(KeyError, InputError):
+                    return Repository(source, refresh=refresh).read(commit)
+        _unreachable.add(url)
+        raise InputError(f"The submodule {path} cannot be had. Run `git submodule update --init` in the clone.")
+
+
+_unreachable: set[str] = set()

@@ -1,0 +1,50 @@
+"""Find the tree that a task starts from: in the cache, in the user's clone, or where it was mined."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from pytest_commitarena import cache, trees
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.trees import Tree
+
+
+def path(task: Task) -> Path:
+    return cache.folder("trees") / "-".join([task.tree, cache.digest(sorted(task.submodules))[:8]])
+
+
+def compress(tree: Tree) -> bytes:
+    return zlib.compress(trees.pack(tree), 1)
+
+
+def load(task: Task, fetch: Callable[[], bytes]) -> Tree:
+    """`fetch` is called once for each cache, so a tree travels to a host once."""
+    try:
+        return trees.unpack(zlib.decompress(cache.once(path(task), fetch)))
+    except zlib.error:  # Damaged by a power cut.
+        path(task).unlink(missing_ok=True)
+        return trees.unpack(zlib.decompress(cache.once(path(task), fetch)))
+
+
+def find(task: Task, clone: str | None = None) -> bytes:
+    """The compressed tree. It takes no lock, for the caller of `load` may hold one while it waits for us."""
+    with suppress(FileNotFoundError):
+        return path(task).read_bytes()
+    from pytest_commitarena.tasks.repository import Repository
+
+    fault = "The task names no repository."
+    for source in filter(None, [clone, task.repo, "."]):
+        for refresh in (False, True):
+            try:
+                return compress(Repository(source, refresh=refresh).read(task.tree, task.submodules))
+            except KeyError:
+                if source != ".":
+                    fault = f"{source} lacks the commit {task.parent}; if it is shallow, run `git fetch --unshallow`."
+            except InputError as error:
+                fault = fault if source == "." else str(error)
+                break
+    raise InputError(f"The code of {task.id} cannot be found. {fault} Name a clone that has it with `repo`.")

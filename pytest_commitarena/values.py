@@ -1,0 +1,132 @@
+"""Read a setting's value from text. Each function raises `ValueError` with what it expected."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def text(value: str) -> str:
+    if not value.strip():
+        raise ValueError("a value")
+    return value.strip()
+
+
+def path(value: str) -> Path:
+    return Path(text(value)).expanduser()
+
+
+def number(low: float, high: float = math.inf) -> Callable[[str], float]:
+    def parse(value: str) -> float:
+        try:
+            found = float(value)
+        except ValueError:
+            found = math.nan
+        if not (math.isfinite(found) and low <= found <= high):
+            raise ValueError(f"a number {_span(low, high)}")
+        return found
+
+    return parse
+
+
+def whole(low: int, high: float = math.inf) -> Callable[[str], int]:
+    def parse(value: str) -> int:
+        if not (re.fullmatch(r"[0-9]{1,12}", value.strip()) and low <= int(value) <= high):
+            raise ValueError(f"a whole number {_span(low, high)}")
+        return int(value)
+
+    return parse
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(value: str) -> str:
+        if value.strip().lower() not in choices:
+            raise ValueError(" or ".join(choices))
+        return value.strip().lower()
+
+    return parse
+
+
+def name(value: str) -> str:
+    return text(value).lower()
+
+
+def switch(value: str) -> bool:
+    return one_of("true", "false", "yes", "no", "on", "off")(value) in ("true", "yes", "on")
+
+
+def date(value: str) -> datetime.date:
+    """Only year-month-day is taken, because 03/04/2025 is two different days."""
+    try:
+        return datetime.datetime.strptime(value.strip(), "%Y-%m-%d").date()
+    except ValueError:
+        raise ValueError("a date written year-month-day, such as 2025-03-31") from None
+
+
+def size(value: str) -> int:
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([mg])i?b?", value.strip().lower())
+    amount = int(float(found[1]) * (1 << 20 if found[2] == "m" else 1 << 30)) if found else 0
+    if amount < 128 << 20:
+        raise ValueError("a size of 128m or more, such as 512m or 2g")
+    return amount
+
+
+def price(value: str) -> tuple[float, float]:
+    try:
+        tokens_in, tokens_out = map(number(0), value.replace("$", "").split(","))
+    except ValueError:
+        raise ValueError("two prices in USD per million tokens, in and out, such as 0.3,0.9") from None
+    return tokens_in, tokens_out
+
+
+def rate(value: str) -> float:
+    try:
+        value = value.strip()
+        return number(0, 100)(value[:-1]) / 100 if value.endswith("%") else number(0, 1)(value)
+    except ValueError:
+        raise ValueError("a share from 0 to 1, or a percentage such as 60%") from None
+
+
+def shard(value: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,6}) */ *(\d{1,6})", value.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise ValueError("I/N with I from 1 to N, such as 2/4")
+    return int(found[1]), int(found[2])
+
+
+def python(value: str) -> str:
+    found = re.fullmatch(r"(?:python)? *(3\.(\d\d?))(?:\.\d+)?|current", value.strip().lower())
+    if not found or int(found[2] or 7) < 7:
+        raise ValueError("a version from 3.7 on, such as 3.12, or `current`")
+    return found[1] or "current"
+
+
+def arguments(value: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(value))
+    except ValueError:
+        raise ValueError("arguments as a shell takes them, with every quote closed") from None
+
+
+def folder(value: str) -> str:
+    parts = [part for part in value.strip().split("/") if part not in ("", ".")]
+    if ".." in parts or value.strip().startswith("/"):
+        raise ValueError("a folder inside the repository, such as backend or libs/core")
+    return "/".join(parts)
+
+
+def package(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.+:=~-]*", value.strip()):
+        raise ValueError("names of system packages, such as libpq-dev")
+    return value.strip()
+
+
+def _span(low: float, high: float) -> str:
+    return f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:,.0f}"
