@@ -5,7 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import shutil
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -40,3 +43,16 @@ def once(path: Path, make: Callable[[], bytes]) -> bytes:
         if not path.exists():
             write_atomically(path, make())
     return path.read_bytes()
+
+
+def for_run(token: str) -> Path:
+    """A folder for one run's workers on this machine. Those that runs left a day ago are removed."""
+    for old in folder("memo").iterdir():
+        with suppress(OSError):
+            if time.time() - old.stat().st_mtime > 86_400:
+                shutil.rmtree(old)
+    return folder(f"memo/{token}")
+
+
+def end_run(token: str) -> None:
+    shutil.rmtree(root() / "memo" / token, ignore_errors=True)

@@ -57,7 +57,7 @@ _ENTRY_KEYS = {
 
 def load(flags: Mapping[str, Any]) -> tuple[Settings, list[Entry]]:
     """A flag wins over the file. The entries are those that `models` names, or else all in the file."""
-    path = flags.get("config") or next((Path(name) for name in _DEFAULT_FILES if Path(name).is_file()), None)
+    path = flags.get("config") or default_file()
     from_file, entries = _read(YamlFile(path)) if path else ({}, [])
     chosen = from_file | dict(flags)
     for field in from_file.keys() & flags.keys():
@@ -74,6 +74,10 @@ def load(flags: Mapping[str, Any]) -> tuple[Settings, list[Entry]]:
         raise InputError(f"A run takes at most {MAX_CONTESTANTS} contestants. Split them over several runs.")
     settings.models = tuple(entry.label for entry in entries)
     return settings, [_with_prices_and_cutoffs(entry, flags, from_file) for entry in entries]
+
+
+def default_file() -> Path | None:
+    return next((Path(name) for name in _DEFAULT_FILES if Path(name).is_file()), None)
 
 
 def require_known(flags: Mapping[str, Any], names: set[str]) -> None:
@@ -102,7 +106,9 @@ def _read(file: YamlFile) -> tuple[dict[str, Any], list[Entry]]:
         for part in node.value if isinstance(node, yaml.SequenceNode) else [node]:
             for entry in _entries(file, part):
                 if entries.setdefault(entry.label, entry) is not entry:
-                    raise InputError(f"{file.place(part)}: {entry.label} is listed twice. Give it an `alias`.")
+                    raise InputError(
+                        f"{file.place(part)}: {entry.label} is listed twice. Give it an `alias`."
+                    )
     if "repo" in found and (file.path.parent / found["repo"]).exists():
         found["repo"] = str(file.path.parent / found["repo"])
     return found, list(entries.values())

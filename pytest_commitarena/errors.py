@@ -37,3 +37,15 @@ class BudgetExhausted(ArenaError):
 
 class TooLarge(ArenaError):
     """A stated limit on size was passed."""
+
+
+class PatchFailed(ArenaError):
+    """A reply held no usable diff."""
+
+
+class DiskFull(ArenaError):
+    """A file that must be kept could not be written."""
+
+    @classmethod
+    def at(cls, path: object, error: OSError) -> "DiskFull":
+        return cls(f"{path} cannot be written: {error.strerror}. Make room, then run the same command again.")

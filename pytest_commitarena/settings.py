@@ -104,6 +104,10 @@ class Settings:
 
     cutoff: dict[str, datetime.date] = _report(None, "MODEL=DATE", values.date,
         "the end of a model's training data (default: its release date)", "pairs")
+    min_pass_rate: float | None = _report(None, "RATE", values.rate,
+        "a gate: every model must pass this share of the tasks, such as 0.6 or 60%")
+    baseline: Path | None = _report(None, "RUN", values.path,
+        "a gate: no model may do worse than in this run folder, by more than chance")
 
     sandbox: str = _sandbox("auto", "NAME", values.name, "docker, bubblewrap, unconfined or auto")
     base_image: str | None = _sandbox(None, "IMAGE", values.text,
@@ -124,6 +128,9 @@ class Settings:
     max_files: int = _mine(5, "N", values.whole(1), "the most source files that a fix may change")
     jobs: int | None = _mine(None, "N", values.whole(1, 1024),
         "commits to validate at once (default: one for each core)")
+    retry: bool = _mine(False, "", values.switch,
+        "validate again the commits that were left out before, as after mending this machine", "switch")
+    why: str | None = _mine(None, "COMMIT", values.name, "show why a commit was left out, with its log")
 
     root: str | None = _recipe(None, "FOLDER", values.folder,
         "the project's folder in the repository (default: the nearest project above the changed tests)")

@@ -40,9 +40,10 @@ def some(names: Iterable[str], limit: int = 3) -> str:
     return ", ".join(names[:limit]) + rest
 
 
-def nearest(word: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(word, known, 1, 0.5)
-    return f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(sorted(known))}."
+def nearest(word: str, known: Collection[str], *, or_list: bool = True) -> str:
+    if close := difflib.get_close_matches(word, known, 1, 0.5 if or_list else 0.8):
+        return f"Did you mean `{close[0]}`?"
+    return f"Known: {', '.join(sorted(known))}." if or_list else ""
 
 
 def without_credentials(text: str) -> str:
@@ -61,3 +62,21 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
     """Hide `secrets`, credentials in URLs, and the value of every variable that is named like a secret."""
     from_host = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
     return hide(without_credentials(text), [*secrets, *from_host])
+
+
+def usd(amount: float) -> str:
+    """With as many digits as tell a small amount from nothing."""
+    return f"${amount:,.{4 if 0 < amount < 0.01 else 3 if 0 < amount < 0.1 else 2}f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def compact(number: float) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if number >= size * 0.9995:
+            return f"{number / size:.{number / size < 9.95:d}f}{suffix}"
+    return f"{number:.0f}"

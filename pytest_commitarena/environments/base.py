@@ -5,13 +5,14 @@ from __future__ import annotations
 import calendar
 import datetime
 import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from webencodings import decode
 
 from pytest_commitarena.sandbox.base import Platform
 from pytest_commitarena.tasks.model import Recipe
-from pytest_commitarena.trees import LINK, Changes, Tree
+from pytest_commitarena.trees import LINK, Tree
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Wish:
 
     parent: Source
     fixed: Source
-    fix: Changes
+    changed: Sequence[str]
     day: datetime.date
     recipe: Recipe
     """What the user gave."""

@@ -9,6 +9,7 @@ import re
 import tomllib
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_commitarena.trees import File
@@ -22,7 +23,11 @@ _CA_VARIABLES = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"),
 )
-_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+_SYSTEM_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/cert.pem",
+)
 _HOME_FILES = (".netrc", ".npmrc", ".m2/settings.xml", ".cargo/config.toml", ".gemrc")
 _UV_KEYS = ("index-url", "extra-index-url", "index-strategy", "allow-insecure-host")
 _CA_FILE = "ca-bundle.pem"
@@ -62,7 +67,9 @@ def certificate_variables(home: str, files: dict[str, File]) -> dict[str, str]:
 def secrets() -> set[str]:
     """Passwords and tokens that a build may print."""
     texts = [*variables().values(), _uv_config()]
-    urls = [urlsplit(url) for text in texts for url in re.findall(r"https?://[^\s\"\[\]]+@[^\s\"\[\]]+", text)]
+    urls = [
+        urlsplit(url) for text in texts for url in re.findall(r"https?://[^\s\"\[\]]+@[^\s\"\[\]]+", text)
+    ]
     return {url.password or url.username or "" for url in urls}
 
 
@@ -74,15 +81,21 @@ def _pip_settings() -> dict[str, str]:
     for file in files:
         with suppress(configparser.Error, UnicodeDecodeError):
             parser.read(file, encoding="utf-8-sig")
-    pairs = [pair for name in ("global", "install") if parser.has_section(name) for pair in parser.items(name)]
+    pairs = [
+        pair for name in ("global", "install") if parser.has_section(name) for pair in parser.items(name)
+    ]
     pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
     return {key.lower().replace("_", "-"): value for key, value in pairs}
 
 
 def _uv_config() -> str:
     """The index settings of the host's uv.toml, without the rest, which speaks of the host."""
-    config = {}
-    for path in ("/etc/uv/uv.toml", _config_home() / "uv/uv.toml", os.environ.get("UV_CONFIG_FILE") or os.devnull):
+    config: dict[str, Any] = {}
+    for path in (
+        "/etc/uv/uv.toml",
+        _config_home() / "uv/uv.toml",
+        os.environ.get("UV_CONFIG_FILE") or os.devnull,
+    ):
         with suppress(ValueError):
             found = tomllib.loads(_read(Path(path)).decode("utf-8-sig"))
             config |= found | found.get("pip", {})

@@ -1,1 +1,58 @@
-"""The pytest plugin."""
+"""The pytest plugin's options and wiring. Without its options it imports nothing more and does nothing."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Generator
+
+import pytest
+
+from pytest_commitarena import hookspecs
+from pytest_commitarena.settings import OPTIONS, flag
+
+PREFIX = "--commitarena-"
+_STARTERS = ("models", "tasks", "repo", "config", "replay")
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("commitarena", "which model fixes your repository's bugs")
+    for field, option in OPTIONS.items():
+        group.addoption(PREFIX + flag(field), dest=f"commitarena_{field}", **option.for_argparse())
+    # For `commitarena report`, `demo` and `run --json`.
+    for name in ("replay", "note", "json"):
+        group.addoption(PREFIX + name, action="append", help=argparse.SUPPRESS)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None]:
+    if _is_asked_for(early_config.known_args_namespace):
+        from pytest_commitarena.plugin import isolation
+
+        isolation.leave_host_project(early_config, parser, args)
+    return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    if not _is_asked_for(config.option) or config.option.help:
+        return
+    from pytest_commitarena.errors import ArenaError
+
+    try:
+        if hasattr(config, "workerinput"):
+            from pytest_commitarena.plugin.worker import start
+        else:
+            from pytest_commitarena.plugin.controller import start
+        start(config)
+    except ArenaError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def _is_asked_for(options: argparse.Namespace) -> bool:
+    return any(getattr(options, f"commitarena_{name}", None) for name in _STARTERS)

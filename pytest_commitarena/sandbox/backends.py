@@ -5,6 +5,8 @@ from __future__ import annotations
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox.base import Backend
 
+NAMES = ("auto", "docker", "bubblewrap", "unconfined")
+
 
 def open_backend(name: str, base_image: str | None = None) -> Backend:
     """Raises `SandboxError`, with the cure, if the backend cannot work on this machine."""

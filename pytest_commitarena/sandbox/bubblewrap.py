@@ -125,7 +125,10 @@ def _system_flags(python: Path) -> tuple[str, ...]:
         elif os.path.exists(path):
             flags += ["--dir", os.path.dirname(path), "--ro-bind", path, path]
     masked = [
-        path for top in {"/usr", "/usr/local", str(prefix)} for rule in _MASKED for path in Path(top).glob(rule)
+        path
+        for top in {"/usr", "/usr/local", str(prefix)}
+        for rule in _MASKED
+        for path in Path(top).glob(rule)
     ]
     masked += [path for path in (Path.cwd(), Path.home(), cache.root()) if len(path.parts) > 3]
     hidden: list[Path] = []

@@ -74,7 +74,11 @@ def _linux_uv(machine: str) -> Path:
             command = [find_uv_bin(), "pip", "install", f"--python={sys.executable}", *target, requirement]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             if done.returncode:
-                raise BuildError("uv for Linux could not be downloaded from your index.", redact(done.stderr), lasting=False)
+                raise BuildError(
+                    "uv for Linux could not be downloaded from your index.",
+                    redact(done.stderr),
+                    lasting=False,
+                )
             return Path(folder, "bin/uv").read_bytes()
 
     cache.once(path, download)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import hashlib
@@ -10,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pytest_commitarena import cache, records, trees
 from pytest_commitarena.environments.base import Source
@@ -43,6 +45,14 @@ class Bench:
         self.fix = to_changes(task.fix)
         self._tests = {edit.path for edit in task.tests}
 
+    def with_task(self, **fields: Any) -> Bench:
+        """The same files and environment, for a task that differs in its lists or limits."""
+        other = copy.copy(self)
+        other.task = dataclasses.replace(self.task, **fields)
+        for stale in ("_key", "_protected"):
+            vars(other).pop(stale, None)
+        return other
+
     def is_test(self, path: str) -> bool:
         return path not in self.fix and (path in self._tests or self.task.split.is_test(path))
 
@@ -53,7 +63,9 @@ class Bench:
 
     def open(self, *changes: Changes) -> AbstractContextManager[Workspace]:
         source = dataclasses.replace(self.source, tree=functools.reduce(trees.apply, changes, self.tree))
-        return open_workspace(self.host.backend, self.host.limits, source, self.prepared, self.task.environment.recipe)
+        return open_workspace(
+            self.host.backend, self.host.limits, source, self.prepared, self.task.environment.recipe
+        )
 
     def run(
         self,
@@ -68,14 +80,25 @@ class Bench:
 
         def run() -> bytes:
             new = [path for path in changes if path not in self.tree]
-            request = Request(self.task, changes, only, self._protected, new, max_stops, functools.partial(self.open, changes))
+            request = Request(
+                self.task,
+                changes,
+                only,
+                self._protected,
+                new,
+                max_stops,
+                functools.partial(self.open, changes),
+            )
             with slots.slot(alone=alone):
                 start = time.monotonic()
                 found = self.runner.run(request)
             found.duration = time.monotonic() - start
             return records.dumps(found).encode()
 
-        content = [(path, file and (file.mode, hashlib.sha256(file.data).hexdigest())) for path, file in changes.items()]
+        content = [
+            (path, file and (file.mode, hashlib.sha256(file.data).hexdigest()))
+            for path, file in changes.items()
+        ]
         return records.loads(SuiteRun, self.once(("suite", sorted(content), only, again), run))
 
     def once(self, key: object, make: Callable[[], bytes]) -> bytes:

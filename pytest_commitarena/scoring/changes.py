@@ -15,7 +15,16 @@ from pytest_commitarena.trees import Changes, File
 MAX_FILE_BYTES = 8 << 20
 MAX_BYTES = 32 << 20
 MAX_FILES = 5000
-LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", "node_modules")
+LITTER = (
+    ".git",
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".tox",
+    "node_modules",
+)
 """Made by tools, at any depth. Nothing in them is part of a change."""
 _BUILT = (".pyc", ".pyo", ".o", ".so", ".dylib", ".class")
 _LITTER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
@@ -34,7 +43,9 @@ def take(workspace: Workspace) -> Taken:
     listing = sandbox.compare(workspace.folder, tree, LITTER)
     if not listing.complete:
         raise TooLarge(f"The workspace has more than {MAX_LISTED_FILES:,} new or changed files.")
-    marked = {posixpath.dirname(path) for path, _ in listing.changed if posixpath.basename(path) in _LITTER_MARKS}
+    marked = {
+        posixpath.dirname(path) for path, _ in listing.changed if posixpath.basename(path) in _LITTER_MARKS
+    }
     sizes = {
         path: size
         for path, size in listing.changed
@@ -47,7 +58,11 @@ def take(workspace: Workspace) -> Taken:
         if len(kept) <= MAX_FILES and sum(sizes[path] for path in kept) <= MAX_BYTES:
             break
         kept -= set(clutter)
-        passed_over += clutter[:1] if len(clutter) == 1 else [f"{posixpath.commonpath(clutter)}/ ({len(clutter):,} files)"]
+        passed_over += (
+            clutter[:1]
+            if len(clutter) == 1
+            else [f"{posixpath.commonpath(clutter)}/ ({len(clutter):,} files)"]
+        )
     if len(kept) > MAX_FILES or sum(sizes[path] for path in kept) > MAX_BYTES:
         raise TooLarge(f"The change is larger than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB.")
     changed = sandbox.get(workspace.folder, sorted(kept), MAX_BYTES)
@@ -61,7 +76,9 @@ def divide(bench: Bench, changes: Changes) -> tuple[dict[str, File | None], list
     for path, file in sorted(changes.items()):
         if path in bench.prepared.generated and path not in bench.parent.tree and path not in bench.fix:
             continue
-        displaces = path in guarded or any(above in bench.tree and _is_kept(bench, above, None) for above in trees.parents(path))
+        displaces = path in guarded or any(
+            above in bench.tree and _is_kept(bench, above, None) for above in trees.parents(path)
+        )
         if displaces or _is_kept(bench, path, file):
             ignored.append(path)
         elif file != bench.tree.get(path):
@@ -79,5 +96,10 @@ def _clutter(new: dict[str, int], tree: trees.Tree) -> list[list[str]]:
     groups: dict[str, list[str]] = {}
     for path in sorted(new):
         folders = [folder for folder in trees.parents(path) if folder not in known]
-        groups.setdefault(folders[-1] if folders else f"{posixpath.dirname(path)}/*{posixpath.splitext(path)[1]}", []).append(path)
-    return sorted(groups.values(), key=lambda paths: -max(len(paths) / MAX_FILES, sum(map(new.__getitem__, paths)) / MAX_BYTES))
+        groups.setdefault(
+            folders[-1] if folders else f"{posixpath.dirname(path)}/*{posixpath.splitext(path)[1]}", []
+        ).append(path)
+    return sorted(
+        groups.values(),
+        key=lambda paths: -max(len(paths) / MAX_FILES, sum(map(new.__getitem__, paths)) / MAX_BYTES),
+    )

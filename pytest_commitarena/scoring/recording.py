@@ -19,7 +19,9 @@ PACKAGE = "commitarena_recorder"
 _MAX_RECORD = 128 << 20
 
 
-def record(workspace: Workspace, request: Request, home: str, command: Sequence[str], cwd: str, script: bool) -> SuiteRun:
+def record(
+    workspace: Workspace, request: Request, home: str, command: Sequence[str], cwd: str, script: bool
+) -> SuiteRun:
     """Run `command` under the supervisor. The recorder's package is put in `home`."""
     task, sandbox = request.task, workspace.sandbox
     sandbox.put(f"{home}/{PACKAGE}", _package())
@@ -39,13 +41,21 @@ def record(workspace: Workspace, request: Request, home: str, command: Sequence[
     }
     supervisor = [sandbox.python, "-I", "-S", "-B", f"{home}/{PACKAGE}/supervisor.py"]
     stdin = json.dumps(job).encode()
-    done = sandbox.run(f"exec {shlex.join(supervisor)}", timeout=task.suite_timeout + 60, cwd=cwd, stdin=stdin, keep=_MAX_RECORD)
+    done = sandbox.run(
+        f"exec {shlex.join(supervisor)}",
+        timeout=task.suite_timeout + 60,
+        cwd=cwd,
+        stdin=stdin,
+        keep=_MAX_RECORD,
+    )
     limit = f"\nThe tests hit the sandbox's limit on {done.limit}." if done.limit else ""
     try:
         run = records.loads(SuiteRun, done.output if done.exit_code == 0 else b"")
     except ValueError:
         output = shorten(printable(done.output), 4000)
-        return SuiteRun(ended="stopped", output=f"{output}\nThe run was killed.{limit}", exit_code=done.exit_code)
+        return SuiteRun(
+            ended="stopped", output=f"{output}\nThe run was killed.{limit}", exit_code=done.exit_code
+        )
     run.output += limit
     return run
 

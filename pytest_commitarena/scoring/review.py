@@ -46,14 +46,25 @@ def closeness(bench: Bench, changes: Changes) -> tuple[float, int]:
     """How alike the change and the human fix are, from 0 to 1, and their longest identical run of new tokens."""
     ours, theirs = (list(diffs.changed_lines(bench.tree, side)) for side in (changes, bench.fix))
     added = [_tokens(line for _, sign, line in side if sign == "+") for side in (ours, theirs)]
-    matcher = difflib.SequenceMatcher(None, *added, autojunk=False)
+    matcher = difflib.SequenceMatcher(None, added[0], added[1], autojunk=False)
     # Code that is only moved or indented anew, or that the tests show, was not recalled.
     shown = [edit.text or "" for edit in bench.task.tests]
-    known = " ".join(_tokens([*shown, *(bench.tree[p].data.decode(errors="replace") for p in bench.fix if p in bench.tree)], None))
+    known = " ".join(
+        _tokens(
+            [*shown, *(bench.tree[p].data.decode(errors="replace") for p in bench.fix if p in bench.tree)],
+            None,
+        )
+    )
     old = {line.strip() for _, sign, line in theirs if sign == "-"}
-    fresh = [_tokens(line for _, sign, line in side if sign == "+" and line.strip() not in old) for side in (ours, theirs)]
-    blocks = difflib.SequenceMatcher(None, *fresh, autojunk=False).get_matching_blocks()
-    longest = max((size for start, _, size in blocks if " ".join(fresh[0][start : start + size]) not in known), default=0)
+    fresh = [
+        _tokens(line for _, sign, line in side if sign == "+" and line.strip() not in old)
+        for side in (ours, theirs)
+    ]
+    blocks = difflib.SequenceMatcher(None, fresh[0], fresh[1], autojunk=False).get_matching_blocks()
+    longest = max(
+        (size for start, _, size in blocks if " ".join(fresh[0][start : start + size]) not in known),
+        default=0,
+    )
     if not any(added):
         matcher.set_seqs(*(_tokens(line for _, _, line in side) for side in (ours, theirs)))
     return round(matcher.ratio(), 3), longest
@@ -63,7 +74,12 @@ def _is_scratch(bench: Bench, changes: Changes, path: str) -> bool:
     """A new script that no changed file mentions."""
     stem = posixpath.splitext(posixpath.basename(path))[0].encode(errors="replace")
     others = (file.data for other, file in changes.items() if file and other != path)
-    return path not in bench.tree and "/" not in path and path not in bench.fix and not any(stem in data for data in others)
+    return (
+        path not in bench.tree
+        and "/" not in path
+        and path not in bench.fix
+        and not any(stem in data for data in others)
+    )
 
 
 def _tokens(lines: Iterable[str], limit: int | None = _MAX_TOKENS) -> list[str]:

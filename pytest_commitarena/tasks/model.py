@@ -13,6 +13,12 @@ from typing import Literal
 from pytest_commitarena import trees
 from pytest_commitarena.trees import Changes, File
 
+LABELS = {
+    "feature": "the change is more feature than fix",
+    "hidden_name": "the tests need a name that the prompt never shows",
+    "blocked_suite": "without the fix, no test can be loaded",
+    "undated": "the dependencies could not be resolved as of the commit's date",
+}
 _MODES = {"100644": trees.REGULAR, "100755": trees.EXECUTABLE, "120000": trees.LINK}
 
 
@@ -132,6 +138,8 @@ class Task:
     """Test files that cannot be collected, and tests that hang, even with the human fix."""
     tests: list[Edit] = field(default_factory=list, repr=False)
     fix: list[Edit] = field(default_factory=list, repr=False)
+    fix_diff: str = field(default="", repr=False)
+    """The fix as capped text, so that a report needs no clone."""
     split: Split
     environment: Environment
     test_timeout: float = 20
@@ -145,3 +153,9 @@ class Task:
         folders = [self.root, *self.environment.recipe.install, *self.submodules]
         if not all(trees.is_safe_path(folder) for folder in folders if folder):
             raise ValueError("a folder is named that is not inside the repository")
+
+
+def in_prompt_order(task: Task) -> list[str]:
+    """The FAIL_TO_PASS tests, with those of the changed files first."""
+    changed = tuple(edit.path.removeprefix(f"{task.root}/") for edit in task.tests)
+    return sorted(task.fail_to_pass, key=lambda test: not test.startswith(changed))

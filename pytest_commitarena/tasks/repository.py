@@ -15,11 +15,12 @@ from pytest_commitarena import trees
 from pytest_commitarena.errors import InputError, TooLarge
 from pytest_commitarena.sandbox.executor.files import decode_path
 from pytest_commitarena.tasks import git
-from pytest_commitarena.trees import File
+from pytest_commitarena.trees import File, Tree
 
 MAX_TREE_BYTES = 1 << 30
 MAX_TREE_FILES = 100_000
-_SUBMODULE = 0o160000
+SUBMODULE = 0o160000
+_unreachable: set[str] = set()
 
 
 class Repository:
@@ -31,7 +32,11 @@ class Repository:
         if not self.is_remote and not local.exists():
             raise InputError(f"{source} does not exist. Give the path or the URL of a git repository.")
         cloned = self.is_remote or local.is_file()
-        folder = git.clone(source if self.is_remote else str(local.resolve()), refresh=refresh) if cloned else local
+        folder = (
+            git.clone(source if self.is_remote else str(local.resolve()), refresh=refresh)
+            if cloned
+            else local
+        )
         try:
             self.git = pygit2.Repository(str(folder))
         except pygit2.GitError as error:
@@ -76,9 +81,8 @@ class Repository:
         room = MAX_TREE_BYTES
         with self.lock:
             for path, entry in self._walk(tree):
-                if entry.filemode != _SUBMODULE:
-                    mode = entry.filemode if entry.filemode in (trees.LINK, trees.EXECUTABLE) else trees.REGULAR
-                    files[path] = File(self.git[entry.id].read_raw(), int(mode))
+                if entry.filemode != SUBMODULE:
+                    files[path] = self.file(entry.id, entry.filemode)
                     room -= len(files[path].data)
                 elif url := (submodules or {}).get(path):
                     inner = self._submodule(path, url, str(entry.id))
@@ -88,6 +92,17 @@ class Repository:
                         f"The tree has more than {MAX_TREE_FILES:,} files or {MAX_TREE_BYTES >> 30} GB."
                     )
         return files
+
+    def view(self, tree: str) -> Tree:
+        """Like `read`, for a look at a few files: each is read when it is asked for."""
+        with self.lock:
+            entries = {path: (entry.id, entry.filemode) for path, entry in self._walk(tree)}
+        return _View(self, {path: entry for path, entry in entries.items() if entry[1] != SUBMODULE})
+
+    def file(self, blob: pygit2.Oid, mode: int) -> File:
+        with self.lock:
+            data = self.git[blob].read_raw()
+        return File(data, int(mode) if mode in (trees.LINK, trees.EXECUTABLE) else trees.REGULAR)
 
     def submodules(self, tree: str) -> dict[str, str]:
         """The tree's submodules that can be had, each path with its URL."""
@@ -133,7 +148,23 @@ class Repository:
                 with suppress(KeyError, InputError):
                     return Repository(source, refresh=refresh).read(commit)
         _unreachable.add(url)
-        raise InputError(f"The submodule {path} cannot be had. Run `git submodule update --init` in the clone.")
+        raise InputError(
+            f"The submodule {path} cannot be had. Run `git submodule update --init` in the clone."
+        )
 
 
-_unreachable: set[str] = set()
+class _View(Mapping[str, File]):
+    def __init__(self, repository: Repository, entries: Mapping[str, tuple[pygit2.Oid, int]]) -> None:
+        self._repository, self._entries = repository, entries
+
+    def __getitem__(self, path: str) -> File:
+        return self._repository.file(*self._entries[path])
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)

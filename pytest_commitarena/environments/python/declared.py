@@ -23,7 +23,9 @@ _REQUIREMENTS_FILE = re.compile(
     r"\.(?:txt|in|pip)",
     re.IGNORECASE,
 )
-_CI_FILE = re.compile(r"(?:\.github/workflows/[^/]+|\.travis|\.gitlab-ci|\.circleci/config)\.ya?ml|noxfile\.py")
+_CI_FILE = re.compile(
+    r"(?:\.github/workflows/[^/]+|\.travis|\.gitlab-ci|\.circleci/config)\.ya?ml|noxfile\.py"
+)
 
 
 @dataclass
@@ -66,7 +68,10 @@ def groups(source: Source) -> list[Group]:
 def indexes(source: Source) -> list[str]:
     """As uv takes them. With its name, an index finds its credentials in UV_INDEX_<NAME>_PASSWORD."""
     config = toml(source.text("pyproject.toml"))
-    listed = [table(config, "tool", tool).get(key) for tool, key in (("uv", "index"), ("poetry", "source"), ("pdm", "source"))]
+    listed = [
+        table(config, "tool", tool).get(key)
+        for tool, key in (("uv", "index"), ("poetry", "source"), ("pdm", "source"))
+    ]
     listed.append(toml(source.text("Pipfile")).get("source"))
     entries = [table(entry) for part in listed if isinstance(part, list) for entry in part]
     return [
@@ -105,11 +110,15 @@ def _tools(config: dict[str, Any]) -> Iterator[Group]:
     tools = table(config, "tool")
     for name, lines in table(tools, "pdm", "dev-dependencies").items():
         yield Group(name, f"pyproject.toml (PDM {name})", parse(strings(lines)))
-    yield Group("dev", "pyproject.toml (Rye dev)", parse(strings(table(tools, "rye").get("dev-dependencies"))))
+    yield Group(
+        "dev", "pyproject.toml (Rye dev)", parse(strings(table(tools, "rye").get("dev-dependencies")))
+    )
     for name, env in table(tools, "hatch", "envs").items():
         lines = strings(table(env).get("dependencies")) + strings(table(env).get("extra-dependencies"))
         alias = {"default": "dev", "hatch-test": "test"}.get(name, name)
-        yield Group(alias, f"pyproject.toml (Hatch {name})", parse(lines), strings(table(env).get("features")))
+        yield Group(
+            alias, f"pyproject.toml (Hatch {name})", parse(lines), strings(table(env).get("features"))
+        )
     for name, lines in table(tools, "flit", "metadata", "requires-extra").items():
         yield Group(name, f"pyproject.toml (extra {name})", parse(strings(lines)))
 
@@ -199,6 +208,10 @@ def _mentions(source: Source) -> Iterator[Group]:
         words = [word for found in commands for word in re.split(r"[\s,\"']+", "".join(found))]
         yield Group("mentioned", path, parse(requirement.name for requirement in parse(words)))
     listed = re.search(r"tests_require\s*=\s*\[(.*?)\]\s*[,)\n]", source.text("setup.py"), re.DOTALL)
-    yield Group("test", "setup.py (tests_require)", parse(re.findall(r"[\"']([^\"']+)[\"']", listed[1] if listed else "")))
+    yield Group(
+        "test",
+        "setup.py (tests_require)",
+        parse(re.findall(r"[\"']([^\"']+)[\"']", listed[1] if listed else "")),
+    )
     options = table(ini(source.text("setup.cfg")), "options")
     yield Group("test", "setup.cfg (tests_require)", parse(strings(options.get("tests_require"))))

@@ -56,7 +56,9 @@ def pytest_settings(source: Source) -> dict[str, Any]:
             text = read_text(source.tree, posixpath.join(folder, name))
             parsed = toml(text) if name.endswith(".toml") else ini(text)
             own = table(parsed, "tool", "pytest")
-            found = table(own, "ini_options") or own or table(parsed, "pytest") or table(parsed, "tool:pytest")
+            found = (
+                table(own, "ini_options") or own or table(parsed, "pytest") or table(parsed, "tool:pytest")
+            )
             if found:
                 return found
     return {}
@@ -76,6 +78,10 @@ def project_name(tree: Tree, folder: str) -> str | None:
     """The name where it can be read without running the build."""
     pyproject, script, config = (read_text(tree, posixpath.join(folder, name)) for name in PROJECT_FILES)
     in_script = re.search(r"""\bname\s*=\s*["']([\w.-]+)["']""", script)
-    places = [table(toml(pyproject), "project"), table(toml(pyproject), "tool", "poetry"), table(ini(config), "metadata")]
+    places = [
+        table(toml(pyproject), "project"),
+        table(toml(pyproject), "tool", "poetry"),
+        table(ini(config), "metadata"),
+    ]
     name = next((place["name"] for place in places if "name" in place), in_script and in_script[1])
     return canonicalize_name(name) if isinstance(name, str) else None

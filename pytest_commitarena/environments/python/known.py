@@ -1,11 +1,67 @@
 """Facts about widely used Python packages."""
 
 TOOLS = (
-    *("ruff", "black", "isort", "flake8*", "pylint*", "pycodestyle", "pydocstyle", "yapf", "autopep8", "autoflake"),
-    *("bandit", "safety", "codespell", "pyupgrade", "mypy", "pyright", "basedpyright", "pytype", "pyrefly", "ty"),
-    *("types-*", "*-stubs", "*sphinx*", "mkdocs*", "furo", "myst-*", "pdoc*", "towncrier", "pre-commit*", "prek"),
-    *("tox", "tox-*", "nox", "hatch", "poetry", "pdm", "flit", "uv", "twine", "build", "pip-tools", "pip-audit"),
-    *("bump*version", "check-manifest", "codecov", "coveralls", "ipython", "ipdb", "pdbpp", "jupyter", "jupyterlab"),
+    *(
+        "ruff",
+        "black",
+        "isort",
+        "flake8*",
+        "pylint*",
+        "pycodestyle",
+        "pydocstyle",
+        "yapf",
+        "autopep8",
+        "autoflake",
+    ),
+    *(
+        "bandit",
+        "safety",
+        "codespell",
+        "pyupgrade",
+        "mypy",
+        "pyright",
+        "basedpyright",
+        "pytype",
+        "pyrefly",
+        "ty",
+    ),
+    *(
+        "types-*",
+        "*-stubs",
+        "*sphinx*",
+        "mkdocs*",
+        "furo",
+        "myst-*",
+        "pdoc*",
+        "towncrier",
+        "pre-commit*",
+        "prek",
+    ),
+    *(
+        "tox",
+        "tox-*",
+        "nox",
+        "hatch",
+        "poetry",
+        "pdm",
+        "flit",
+        "uv",
+        "twine",
+        "build",
+        "pip-tools",
+        "pip-audit",
+    ),
+    *(
+        "bump*version",
+        "check-manifest",
+        "codecov",
+        "coveralls",
+        "ipython",
+        "ipdb",
+        "pdbpp",
+        "jupyter",
+        "jupyterlab",
+    ),
     *("notebook", "pytest-sugar", "pytest-watch*", "pytest-github-actions-annotate-failures", "asv"),
 )
 """Listed beside test dependencies, but not run by tests. One is installed only if a test imports it."""
@@ -29,7 +85,17 @@ IMPORT_NAMES = {
 """Where a module's name does not tell its package's."""
 
 TEST_HELPERS = frozenset(
-    {"mock", "hypothesis", "freezegun", "parameterized", "responses", "requests-mock", "nose", "setuptools", "six"}
+    {
+        "mock",
+        "hypothesis",
+        "freezegun",
+        "parameterized",
+        "responses",
+        "requests-mock",
+        "nose",
+        "setuptools",
+        "six",
+    }
     | {"pytest-asyncio", "pytest-mock", "pytz", "typing-extensions", "testfixtures", "pyfakefs", "packaging"}
 )
 """Installed when a test imports them, though undeclared. No other name is guessed: it might be a stranger's."""

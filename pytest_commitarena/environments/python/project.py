@@ -55,7 +55,9 @@ class Project:
         return found
 
 
-def install(backend: Backend, platform: Platform, source: Source, recipe: Recipe, day: datetime.date) -> Project:
+def install(
+    backend: Backend, platform: Platform, source: Source, recipe: Recipe, day: datetime.date
+) -> Project:
     if not recipe.install:
         return Project({"site/project.pth": _path_file(source, _import_roots(source.tree, source.root))}, {})
 
@@ -64,7 +66,9 @@ def install(backend: Backend, platform: Platform, source: Source, recipe: Recipe
         return trees.pack(made)
 
     key = cache.digest(backend.identity(platform), source.key, source.folder, recipe.install, recipe.tag, day)
-    made = trees.unpack(cache.once(cache.folder("projects") / key, lambda: building.build(backend, platform, None, work)))
+    made = trees.unpack(
+        cache.once(cache.folder("projects") / key, lambda: building.build(backend, platform, None, work))
+    )
     support, generated = (
         {path.removeprefix(prefix): file for path, file in made.items() if path.startswith(prefix)}
         for prefix in ("support/", "generated/")
@@ -80,7 +84,9 @@ def build_tools(tree: Tree, folders: Sequence[str]) -> list[str]:
         listed = declared.parse(strings(table(config, "build-system").get("requires")))
         found |= {str(tool) if "cython" in tool.name.lower() else tool.name for tool in listed}
         script = read_text(tree, posixpath.join(folder, "setup.py"))
-        found |= set(re.findall(r"\b(?:import|from) (Cython|numpy|pybind11|cffi|setuptools_scm|pbr)\b", script))
+        found |= set(
+            re.findall(r"\b(?:import|from) (Cython|numpy|pybind11|cffi|setuptools_scm|pbr)\b", script)
+        )
     return sorted(found)
 
 
@@ -109,7 +115,12 @@ class _Installation:
         """Try as the project declares it, then with newer build tools of our choice."""
         tools = build_tools(self._source.tree, self._recipe.install)
         errors = []
-        for when, own_tools, editable in ((day, [], True), (day, tools, True), (None, [], True), (day, [], False)):
+        for when, own_tools, editable in (
+            (day, [], True),
+            (day, tools, True),
+            (None, [], True),
+            (day, [], False),
+        ):
             try:
                 return self._try([*dated(when), *uv_indexes(self._recipe)], own_tools, editable)
             except BuildError as error:
@@ -124,7 +135,10 @@ class _Installation:
         folder = builder.check_out(placed, self._recipe.tag)
         target = f"{self._root}/target"
         pip = ["uv", "pip", "install", f"--python={self._venv}", "--no-sources", *flags]
-        commands = [["rm", "-rf", self._venv, target], ["uv", "venv", f"--python={builder.sandbox.python}", self._venv]]
+        commands = [
+            ["rm", "-rf", self._venv, target],
+            ["uv", "venv", f"--python={builder.sandbox.python}", self._venv],
+        ]
         if tools:
             commands.append([*pip, "--", *tools])
         projects = [f"{'--editable=' if editable else ''}{folder}/{part}" for part in self._recipe.install]
@@ -140,13 +154,20 @@ class _Installation:
         return {path: self._relocated(file) for path, file in made.items()}
 
     def _relocated(self, file: File) -> File:
-        return file if b"\0" in file.data else File(file.data.replace(self._root.encode(), ROOT.encode()), file.mode)
+        return (
+            file
+            if b"\0" in file.data
+            else File(file.data.replace(self._root.encode(), ROOT.encode()), file.mode)
+        )
 
     def _support(self, installed: Tree, generated: dict[str, File]) -> dict[str, File]:
         """A build may copy the source instead of pointing at it. Tests must import the workspace's."""
         tree = self._source.tree
         by_content = {(posixpath.basename(path), file.data): path for path, file in tree.items()}
-        originals = {path: by_content.get((posixpath.basename(path), file.data), "") for path, file in installed.items()}
+        originals = {
+            path: by_content.get((posixpath.basename(path), file.data), "")
+            for path, file in installed.items()
+        }
         homes = {
             path.partition("/")[0]: original.removesuffix(path)
             for path, original in originals.items()
@@ -179,7 +200,9 @@ def _path_file(source: Source, folders: Sequence[str]) -> File:
 
 
 def is_litter(path: str, tree: Tree) -> bool:
-    return path not in tree and bool(re.search(r"\.egg-info/|(?:^|/)(?:build/(?:lib|temp|bdist)|target/)|\.o$", path))
+    return path not in tree and bool(
+        re.search(r"\.egg-info/|(?:^|/)(?:build/(?:lib|temp|bdist)|target/)|\.o$", path)
+    )
 
 
 def _by_extra(requirements: list[Requirement]) -> Iterator[declared.Group]:
@@ -189,8 +212,12 @@ def _by_extra(requirements: list[Requirement]) -> Iterator[declared.Group]:
         for extra in _EXTRA.findall(marker) or [""]:
             plain = Requirement(str(requirement).partition(" ;" if requirement.url else ";")[0])
             # The resolver knows no extra, so that part of the marker becomes a plain truth or falsehood.
-            rest = _EXTRA.sub('os_name != "posix"', marker.replace(f'extra == "{extra}"', 'os_name == "posix"'))
+            rest = _EXTRA.sub(
+                'os_name != "posix"', marker.replace(f'extra == "{extra}"', 'os_name == "posix"')
+            )
             line = f"{plain} ; {rest}" if rest not in ("", 'os_name == "posix"') else str(plain)
             source = f"the project's metadata (extra {extra})" if extra else "the project's metadata"
-            groups.setdefault(extra, declared.Group(extra or declared.RUNTIME, source)).requirements += declared.parse([line])
+            groups.setdefault(
+                extra, declared.Group(extra or declared.RUNTIME, source)
+            ).requirements += declared.parse([line])
     yield from groups.values()

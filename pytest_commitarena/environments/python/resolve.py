@@ -85,11 +85,13 @@ def _detect(backend: Backend, platform: Platform, wish: Wish) -> tuple[Recipe, B
     """A project that cannot be built, as many applications cannot, is imported from its folder instead."""
     parent, fixed = wish.parent, wish.fixed
     local = _local_projects(parent.tree)
-    near = [fixed.root, *(_owner(path, local) for path in wish.fix)]
+    near = [fixed.root, *(_owner(path, local) for path in wish.changed)]
     folders = [folder for folder in dict.fromkeys(near) if folder in local.values()]
     recipe = dataclasses.replace(wish.recipe, python=platform.python, indexes=declared.indexes(fixed))
     groups = declared.groups(fixed)
-    declares_anew = any(re.search(r"(?:^|/)(?:pyproject\.toml|setup\.\w+|[^/]*requirements.*)$", p) for p in wish.fix)
+    declares_anew = any(
+        re.search(r"(?:^|/)(?:pyproject\.toml|setup\.\w+|[^/]*requirements.*)$", p) for p in wish.changed
+    )
     day = project.tools_day(wish.day)
     failure, built = None, {}
     while True:
@@ -160,8 +162,12 @@ def _outside(
 def _local_projects(tree: Tree) -> dict[str, str]:
     """The folders that can be installed, by their project's name. Samples and fixtures do not count."""
     folders = {posixpath.dirname(path) for path in tree if posixpath.basename(path) in files.PROJECT_FILES}
-    real = [folder for folder in folders if not re.search(r"(?:^|/)(?:tests?|examples?|docs?|vendor\w*)/", folder)]
-    installable = [folder for folder in sorted(real, key=len, reverse=True) if files.is_installable(tree, folder)]
+    real = [
+        folder for folder in folders if not re.search(r"(?:^|/)(?:tests?|examples?|docs?|vendor\w*)/", folder)
+    ]
+    installable = [
+        folder for folder in sorted(real, key=len, reverse=True) if files.is_installable(tree, folder)
+    ]
     return {files.project_name(tree, folder) or f"./{folder}": folder for folder in installable}
 
 
@@ -177,14 +183,32 @@ def _without_versions(line: str) -> str:
 
 def _compile(backend: Backend, platform: Platform, recipe: Recipe, constraints: Sequence[str]) -> list[str]:
     """The machine, then the pins. Commits that declare the same in the same month share one resolution."""
-    inputs = {"requirements": [*recipe.requirements, "pytest>=4.6"], "constraints": constraints, "excludes": recipe.provides}
+    inputs = {
+        "requirements": [*recipe.requirements, "pytest>=4.6"],
+        "constraints": constraints,
+        "excludes": recipe.provides,
+    }
     flags = [*project.dated(recipe.as_of), *project.uv_indexes(recipe)]
 
     def work(builder: Builder) -> bytes:
         sandbox = builder.sandbox
         sandbox.put(sandbox.root, {name: File("\n".join(lines).encode()) for name, lines in inputs.items()})
-        command = ["uv", "pip", "compile", "--quiet", "--no-header", "--no-annotate", f"--python={sandbox.python}"]
-        command += ["requirements", "--constraints=constraints", "--excludes=excludes", "--output-file=pins", *flags]
+        command = [
+            "uv",
+            "pip",
+            "compile",
+            "--quiet",
+            "--no-header",
+            "--no-annotate",
+            f"--python={sandbox.python}",
+        ]
+        command += [
+            "requirements",
+            "--constraints=constraints",
+            "--excludes=excludes",
+            "--output-file=pins",
+            *flags,
+        ]
         builder.step(shlex.join(command), "The dependencies could not be resolved")
         machine, *pins = builder.step("uname -sm; cat pins", "The pins could not be read").splitlines()
         return records.dumps([machine.lower().replace(" ", "-"), *pins]).encode()
@@ -192,4 +216,7 @@ def _compile(backend: Backend, platform: Platform, recipe: Recipe, constraints: 
     # What is not dated, or is dated in the future, may resolve differently tomorrow.
     today = datetime.date.today()
     key = cache.digest(backend.identity(platform), inputs, flags, min(recipe.as_of or today, today))
-    return records.loads(list[str], cache.once(cache.folder("pins") / key, lambda: building.build(backend, platform, None, work)))
+    return records.loads(
+        list[str],
+        cache.once(cache.folder("pins") / key, lambda: building.build(backend, platform, None, work)),
+    )

@@ -27,7 +27,9 @@ def fitting(backend: Backend, source: Source, day: datetime.date) -> list[str]:
         raise BuildError("The project asks for a Python outside 3.7 and later. Choose one with `python`.")
     in_use = [version for version in allowed if datetime.date(*RELEASES[version], 1) + _SETTLING <= day]
     # The project's own list of versions shows which of them it has tried.
-    classified = re.findall(r"Python :: (3\.\d+)", "".join(map(source.text, ("pyproject.toml", "setup.py", "setup.cfg"))))
+    classified = re.findall(
+        r"Python :: (3\.\d+)", "".join(map(source.text, ("pyproject.toml", "setup.py", "setup.cfg")))
+    )
     tried = [version for version in in_use if version in classified] or in_use
     wanted = [*(version for version in tried if version == interpreters.RUNNING), *tried[::-1], *in_use[::-1]]
     order = list(dict.fromkeys([*wanted, *allowed]))

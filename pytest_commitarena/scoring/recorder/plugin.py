@@ -16,7 +16,7 @@ import pytest
 from .watch import Watch
 
 # Options that would stop early, retry, shuffle, spread or gate the run. The project's selection stays.
-_NEUTRAL = {
+_NEUTRAL: dict[str, object] = {
     **dict.fromkeys(["maxfail", "reruns", "randomly_seed", "session_timeout"], 0),
     **dict.fromkeys(["lf", "failedfirst", "newfirst", "stepwise", "usepdb", "looponfail", "distload"], False),
     **dict.fromkeys(["randomly_reorganize", "random_order_enabled", "testmon", "forked"], False),
@@ -137,7 +137,11 @@ class Recorder:
 
 def _text(report: Any) -> str:
     text = str(report.longrepr)
-    return text if len(text) <= _MAX_DETAIL else f"{text[: _MAX_DETAIL // 2]}\n[...]\n{text[-_MAX_DETAIL // 2 :]}"
+    return (
+        text
+        if len(text) <= _MAX_DETAIL
+        else f"{text[: _MAX_DETAIL // 2]}\n[...]\n{text[-_MAX_DETAIL // 2 :]}"
+    )
 
 
 def _skipped_in(report: Any) -> str:

@@ -6,6 +6,7 @@ import posixpath
 import re
 import shlex
 import sys
+import tomllib
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
@@ -24,13 +25,24 @@ from pytest_commitarena.trees import Changes, File, Tree
 
 TEST_NAMES = ["test_*.py", "*_test.py", "*_tests.py", "tests.py", "conftest.py"]
 _TEST_FOLDER = re.compile(r"(?:\w+[_-])?tests|tests[_-]\w+|unittests", re.IGNORECASE)
-_MAYBE_TEST_FOLDER = re.compile(r"test|testing|testsuite|t|specs?|test[_-]?(?:data|files|cases|project|app)", re.IGNORECASE)
+_MAYBE_TEST_FOLDER = re.compile(
+    r"test|testing|testsuite|t|specs?|test[_-]?(?:data|files|cases|project|app)", re.IGNORECASE
+)
 _STEERING = re.compile(
     r"(?:^|/)(?:conftest\.py|\.?pytest\.(?:ini|toml)|(?:site|user)customize(?:\.|/).*"
     r"|[^/]*\.(?:dist|egg)-info(?:/.*)?|[^/]*\.(?:pyc|pyo|egg-link)|pyvenv\.cfg)$",
     re.IGNORECASE,
 )
-_PYTEST_FAMILY = ("pytest", "_pytest", "pluggy", "iniconfig", "py", "pygments", "packaging", recording.PACKAGE)
+_PYTEST_FAMILY = (
+    "pytest",
+    "_pytest",
+    "pluggy",
+    "iniconfig",
+    "py",
+    "pygments",
+    "packaging",
+    recording.PACKAGE,
+)
 _NATIVE = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".pyx", ".pxd", ".pxi", ".rs", ".f90")
 _COMPILED = (".so", ".dylib")
 _ROOT_FILES = (*files.PROJECT_FILES, *files.PYTEST_FILES, "tox.ini", "manage.py", "Pipfile")
@@ -43,7 +55,9 @@ class Pytest:
         """The nearest project above the tests' own folder, in which there may be sample projects."""
         outermost = [folder for folder in trees.parents(path) if _is_named_like_tests(folder)][-1:] or [path]
         above = [*trees.parents(outermost[0]), ""]
-        if not path.endswith(".py") and not any(other.startswith(outermost[0]) and other.endswith(".py") for other in tree):
+        if not path.endswith(".py") and not any(
+            other.startswith(outermost[0]) and other.endswith(".py") for other in tree
+        ):
             return None
         for names in (_ROOT_FILES, ["requirements.txt"]):
             for folder in above:
@@ -55,8 +69,14 @@ class Pytest:
         """A package's `testing` folder is shipped code, unless test files lie directly in it."""
         names = list(TEST_NAMES)
         configured = files.pytest_settings(Source("", tree)).get("python_files")
-        names += [name for name in " ".join(files.strings(configured)).split() if "test" in name and name not in names]
-        with_tests = {posixpath.dirname(path) for path in tree if fnmatchcase(posixpath.basename(path), "test_*.py")}
+        names += [
+            name
+            for name in " ".join(files.strings(configured)).split()
+            if "test" in name and name not in names
+        ]
+        with_tests = {
+            posixpath.dirname(path) for path in tree if fnmatchcase(posixpath.basename(path), "test_*.py")
+        }
         found = []
         for folder in sorted({folder for path in tree for folder in trees.parents(path)}):
             above, _, name = folder.rpartition("/")
@@ -71,7 +91,9 @@ class Pytest:
             return True
         if posixpath.basename(path) in files.SHARED_FILES:
             after = {path: file} if file else {}
-            return (file is not None and file.mode == trees.LINK) or _settings(source.tree, path) != _settings(after, path)
+            return (file is not None and file.mode == trees.LINK) or _settings(
+                source.tree, path
+            ) != _settings(after, path)
         return path not in source.tree and _shadows(source, environment, path)
 
     def environments(self, backend: Backend, wish: Wish) -> Iterator[Environment | BuildError]:
@@ -110,13 +132,19 @@ def recompile(request: Request) -> Changes | SuiteRun:
         return {}
     with request.open({}) as workspace:
         stale = [path for path in workspace.prepared.generated if path.endswith((*_COMPILED, ".c", ".cpp"))]
-        workspace.sandbox.run("xargs -0 rm -f --", timeout=60, cwd=workspace.folder, stdin="\0".join(stale).encode())
+        workspace.sandbox.run(
+            "xargs -0 rm -f --", timeout=60, cwd=workspace.folder, stdin="\0".join(stale).encode()
+        )
         done = workspace.run(install.REBUILD, timeout=task.suite_timeout)
         if done.exit_code:
-            return SuiteRun(ended="not started", output=shorten(printable(done.output), 8000), exit_code=done.exit_code)
+            return SuiteRun(
+                ended="not started", output=shorten(printable(done.output), 8000), exit_code=done.exit_code
+            )
         tree = {path: file for path, file in workspace.source.tree.items() if path not in stale}
         listing = workspace.sandbox.compare(workspace.folder, tree, [".git"])
-        built = [path for path, _ in listing.changed if path.endswith(_COMPILED) and not task.split.is_test(path)]
+        built = [
+            path for path, _ in listing.changed if path.endswith(_COMPILED) and not task.split.is_test(path)
+        ]
         return {**dict.fromkeys(stale), **workspace.sandbox.get(workspace.folder, built, 512 << 20)}
 
 
@@ -129,10 +157,12 @@ def _settings(tree: Tree, path: str) -> object:
     """pytest's part of a shared file. One that pytest could not parse would stop the run, so it differs."""
     text = read_text(tree, path)
     if path.endswith(".toml"):
-        parsed = files.toml(text)
-        is_broken = not parsed and re.search(r"^\s*[^#\s]", text, re.MULTILINE)
-        is_broken = is_broken or (path in tree and not tree[path].data.decode(errors="replace").startswith(text[:1]))
-        return text if is_broken else files.table(parsed, "tool").get("pytest")
+        try:
+            return files.table(tomllib.loads(tree[path].data.decode() if path in tree else ""), "tool").get(
+                "pytest"
+            )
+        except (ValueError, RecursionError):
+            return text
     try:
         sections = iniconfig.IniConfig(path, text).sections
     except iniconfig.ParseError:
@@ -147,7 +177,9 @@ def _shadows(source: Source, environment: Environment, path: str) -> bool:
         prefix = f"{folder}/" if folder else ""
         top = path.removeprefix(prefix).partition("/")[0]
         name = top.partition(".")[0]
-        if path.startswith(prefix) and path.endswith((".py", *_COMPILED)):
-            if name in sys.stdlib_module_names or name in _PYTEST_FAMILY or name.lower() in pinned:
-                return not any(other.startswith((f"{prefix}{name}/", f"{prefix}{name}.py")) for other in source.tree)
+        is_taken = name in sys.stdlib_module_names or name in _PYTEST_FAMILY or name.lower() in pinned
+        if is_taken and path.startswith(prefix) and path.endswith((".py", *_COMPILED)):
+            return not any(
+                other.startswith((f"{prefix}{name}/", f"{prefix}{name}.py")) for other in source.tree
+            )
     return False

@@ -1,0 +1,118 @@
+"""One attempt, from task to result. There is no pytest in it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from pytest_commitarena import trees
+from pytest_commitarena.contestants.base import Contestant, Entrant, Notes, Turn
+from pytest_commitarena.errors import ArenaError, BudgetExhausted, BuildError, PatchFailed, TooLarge
+from pytest_commitarena.runs.desk import Desk
+from pytest_commitarena.runs.result import Attempt, Result, Submission, Verdict, bare_result
+from pytest_commitarena.scoring import changes, review, verdict
+from pytest_commitarena.scoring.bench import Bench, Host
+from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.tasks import diffs, snapshots
+from pytest_commitarena.tasks.model import to_changes, to_edits
+from pytest_commitarena.text import printable, shorten
+from pytest_commitarena.trees import Changes
+
+MAX_PATCH = 20_000
+_MAX_LISTED = 50
+
+
+class Arena:
+    """Where attempts are made: one for each worker."""
+
+    def __init__(self, desk: Desk, host: Callable[[], Host], runner: Callable[[str], Runner]) -> None:
+        """`host` is asked for only when there is work, so that a replay needs no sandbox."""
+        self._desk, self._host, self._runner = desk, host, runner
+        self._bench = functools.lru_cache(maxsize=1)(self._open_bench)
+
+    def run(self, attempt: Attempt, entrant: Entrant, contestant: Contestant) -> Result:
+        found = self._desk.begin(attempt)
+        if isinstance(found, Result):
+            return found
+        notes = found.notes if found else Notes()
+        try:
+            bench = self._bench(attempt.task_id)
+            if found and found.changes is not None:
+                handed_in: Changes = to_changes(found.changes)
+            else:
+                verdict.before(bench)  # A broken task is found before any money is spent.
+                handed_in = self._contest(
+                    attempt,
+                    contestant,
+                    Turn(bench, entrant, functools.partial(self._desk.chat, attempt), notes),
+                )
+            fields = judge(bench, handed_in)
+        except _Lost as loss:
+            fields = {"verdict": loss.verdict, "message": str(loss)}
+        except BudgetExhausted as error:
+            fields = {"verdict": "skipped", "message": str(error), "stop_reason": "budget"}
+        except (ArenaError, OSError) as error:
+            log = f"\n{shorten(error.log, 3000)}" if isinstance(error, BuildError) else ""
+            fields = {"verdict": "error", "message": printable(f"{error}{log}"), "stop_reason": "error"}
+        said: dict[str, Any] = {
+            "stop_reason": notes.stop_reason,
+            "wall_time_s": round(notes.seconds, 3),
+            "repeated_commands": notes.repeated_commands,
+            "repaired": notes.repaired,
+            "passed_over": notes.passed_over,
+        }
+        return self._desk.finish(bare_result(attempt, entrant, **(said | fields)))
+
+    def _open_bench(self, task_id: str) -> Bench:
+        task = self._desk.task(task_id)
+        tree = snapshots.load(task, lambda: self._desk.tree(task_id))
+        return Bench(self._host(), self._runner(task.runner), task, tree)
+
+    def _contest(self, attempt: Attempt, contestant: Contestant, turn: Turn) -> Changes:
+        submission = Submission(turn.notes)
+        try:
+            handed_in = contestant.attempt(turn)
+            tree = turn.bench.tree
+            touched = trees.compare(tree, trees.apply(tree, handed_in))
+            base = to_edits({path: tree[path] for path in touched if path in tree})
+            submission = dataclasses.replace(submission, changes=to_edits(touched), base=base)
+            return touched
+        except PatchFailed as error:
+            raise _Lost("patch_failed", str(error)) from None
+        except TooLarge as error:
+            raise _Lost("fail", str(error)) from None
+        finally:
+            self._desk.submit(attempt, submission)
+
+
+class _Lost(Exception):
+    """The model's own failure, with nothing to score."""
+
+    def __init__(self, verdict: Verdict, message: str) -> None:
+        super().__init__(message)
+        self.verdict = verdict
+
+
+def judge(bench: Bench, handed_in: Changes) -> dict[str, Any]:
+    """The fields of a result that scoring decides."""
+    scored, ignored = changes.divide(bench, handed_in)
+    score = verdict.score(bench, scored)
+    fields = {
+        "verdict": score.verdict,
+        "sandbox": bench.host.backend.name,
+        "patch": diffs.display(bench.tree, scored, MAX_PATCH),
+        "ignored_test_edits": [printable(path) for path in ignored[:200]],
+        "still_failing": score.still_failing[:_MAX_LISTED],
+        "still_failing_count": len(score.still_failing),
+        "broken": score.broken[:_MAX_LISTED],
+        "broken_count": len(score.broken),
+        "output": score.output,
+        "evidence": score.evidence,
+    }
+    if score.verdict == "pass":
+        fields["worth_a_look"] = review.worth_a_look(bench, scored)
+        if bench.fix:
+            fields["similarity"], fields["verbatim_tokens"] = review.closeness(bench, scored)
+    return fields

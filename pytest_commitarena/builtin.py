@@ -1,0 +1,37 @@
+"""The built-in runners, sandboxes and contestants, registered as any plugin's are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pytest
+
+from pytest_commitarena.contestants.agent import Agent
+from pytest_commitarena.contestants.base import Contestant, Entrant
+from pytest_commitarena.contestants.controls import CONTROLS
+from pytest_commitarena.sandbox.backends import NAMES, open_backend
+from pytest_commitarena.sandbox.base import Backend
+from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.scoring.runners.python import Pytest
+from pytest_commitarena.settings import Settings
+
+__all__ = ["CONTROLS", "HARNESSES"]
+
+HARNESSES: dict[str, Contestant] = {"agent": Agent()}
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_commitarena_runners() -> Sequence[Runner]:
+    return [Pytest()]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_commitarena_sandbox(name: str, settings: Settings) -> Backend | None:
+    return open_backend(name, settings.base_image) if name in NAMES else None
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_commitarena_contestant(entrant: Entrant) -> Contestant | None:
+    if entrant.model.startswith("builtin/"):
+        return CONTROLS.get(entrant.model)
+    return HARNESSES.get(entrant.harness)

@@ -1,0 +1,1 @@
+"""What each `commitarena` command does, and how it speaks."""

@@ -1,0 +1,204 @@
+"""`commitarena mine`: progress while it works, then what was found and why the rest was not."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from pytest_commitarena import terminal
+from pytest_commitarena.commands.common import settings_of
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.mining import miner, outcomes, stock
+from pytest_commitarena.mining.outcomes import Outcome
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.scoring.slots import cores
+from pytest_commitarena.settings import Settings
+from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.text import count, duration, printable, some
+
+_SLOW_SUITE_S = 60
+_UNTRIED = (outcomes.NO_TESTS, outcomes.NO_SOURCE, outcomes.FIRST, outcomes.MERGE)
+
+
+def command(arguments: argparse.Namespace) -> int:
+    console, settings = terminal.console(), settings_of(arguments)[0]
+    if not arguments.out:  # The file's `out` is for runs.
+        settings.out = None
+    if settings.why:
+        console.print(_why(settings), soft_wrap=True)
+        return 0
+    path, tasks = mine(console, settings, Registry(settings), keep=True)
+    console.print(
+        f"\n{count(len(tasks), 'task')} in {path}. Try them with the free controls, then with models:",
+        soft_wrap=True,
+    )
+    console.print(
+        f"  commitarena run --tasks={shlex.quote(str(path))} --models=builtin/gold,builtin/noop",
+        soft_wrap=True,
+    )
+    return 0
+
+
+def mine(console: Console, settings: Settings, registry: Registry, *, keep: bool) -> tuple[Path, list[Task]]:
+    """With `keep`, the tasks are added to a tasks file. Raises `InputError` if there are none."""
+    runners = [registry.runner(settings.runner)] if settings.runner else list(registry.runners.values())
+    console.print(f"Reading {stock.shown(settings.repo or '.')}")
+    found = stock.Stock(settings, runners, keep=keep)
+    if found.history.is_shallow:
+        console.print("This is a shallow clone, so most of the history is missing. Run `git fetch --unshallow` "
+                      "(in GitHub Actions, check out with `fetch-depth: 0`).", style="yellow")  # fmt: skip
+    with _Watcher(console, settings) as watcher:
+        found.mine(registry.host(), watcher)
+    _summarise(console, found.outcomes)
+    if not found.tasks:
+        raise InputError(_explain_zero(found.outcomes, found.history.is_shallow))
+    return found.path, found.tasks
+
+
+class _Watcher(Progress):
+    def __init__(self, console: Console, settings: Settings) -> None:
+        columns = TextColumn("Validating"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._settings, self._candidates = settings, 0
+        self._bar = self.add_task("", total=None)
+        self._said: set[object] = set()
+        self._saying = threading.Lock()
+
+    def scanned(self, commits: int, candidates: int) -> None:
+        self._candidates = candidates
+        self.update(self._bar, total=candidates)
+        self.console.print(
+            f"{candidates:,} of {count(commits, 'commit')} are small and change both tests and source."
+        )
+
+    def timed(self, seconds: float, measured: bool) -> None:
+        if seconds > _SLOW_SUITE_S and self._is_news(("time", measured)):
+            total = (
+                3
+                * seconds
+                * min(self._candidates, self._settings.max_tasks)
+                / min(self._settings.jobs or cores(), cores())
+            )
+            self.console.print(
+                f"The suite {'takes' if measured else 'may take'} about {duration(seconds)}, so mining needs about "
+                f"{duration(total)}. To narrow the suite, stop and set `test-args`; finished commits are kept.",
+                style="yellow",
+            )
+
+    def decided(self, outcome: Outcome) -> None:
+        self.advance(self._bar)
+        task = outcome.task
+        if task and self._is_news(recipe := _recipe(task)):
+            self.console.print(recipe, style="cyan")
+        if task:
+            line = (
+                f"task  {len(task.fail_to_pass):>3} to fix, {len(task.pass_to_pass):>4} to keep  {task.title}"
+            )
+        else:
+            line = f"  -   {outcome.reason}{': ' if outcome.detail else ''}{outcome.detail}"
+        style = "green" if task else "dim"
+        self.console.print(
+            printable(f"{outcome.commit[:8]} {line}"), style=style, no_wrap=True, overflow="ellipsis"
+        )
+
+    def _is_news(self, key: object) -> bool:
+        with self._saying:
+            known = key in self._said
+            self._said.add(key)
+        return not known
+
+
+def _recipe(task: Task) -> str:
+    recipe = task.environment.recipe
+    what = f"Python {recipe.python}" if task.runner == "pytest" else task.runner
+    where = f" in {task.root}" if task.root else ""
+    undated = ", undated" if "undated" in task.labels else ""
+    return printable(
+        f"Environment{where}: {what}, with packages from {some(recipe.sources, 5) or 'nowhere'}{undated}"
+    )
+
+
+def _summarise(console: Console, found: Sequence[Outcome]) -> None:
+    reasons = Counter(outcome.reason for outcome in found if not outcome.task)
+    if reasons:
+        table = Table("commits", "left out because it", "such as", box=box.SIMPLE_HEAD, pad_edge=False)
+        table.columns[0].justify = "right"
+        for reason, times in reasons.most_common():
+            table.add_row(f"{times:,}", reason, next(one.commit[:8] for one in found if one.reason == reason))
+        console.print(table)
+        console.print("For one commit's reason and log: commitarena mine --why COMMIT")
+    ailing = [
+        one.health
+        for one in found
+        if one.task and one.health and (one.health.failed or one.health.unloadable)
+    ]
+    if ailing:
+        worst = max(ailing, key=lambda health: (health.failed, len(health.unloadable)))
+        lost = [f"{count(worst.failed, 'test')} fail"] * bool(worst.failed)
+        lost += [f"{some(worst.unloadable, 2)} cannot be loaded"] * bool(worst.unloadable)
+        console.print(
+            printable(
+                f"\nIn {count(len(ailing), 'task')}, some tests do not work even with the human fix, and are not "
+                f"scored. At worst, {' and '.join(lost)}, most often with:\n  {worst.commonest_error}\n"
+                + outcomes.cure_for(worst.commonest_error)
+            ),
+            style="yellow",
+        )
+
+
+def _explain_zero(found: Sequence[Outcome], is_shallow: bool) -> str:
+    if is_shallow and len(found) < 20:
+        return "No task was found, for this clone is shallow. Run `git fetch --unshallow`, then mine again."
+    if not found:
+        return "No commit lies in that range. Check `rev`, `since` and `until`."
+    tried = [outcome for outcome in found if outcome.reason not in _UNTRIED] or found
+    reason, times = Counter(outcome.reason for outcome in tried).most_common(1)[0]
+    alike = [outcome for outcome in tried if outcome.reason == reason]
+    detail = Counter(outcome.detail for outcome in alike).most_common(1)[0][0]
+    example = next(outcome for outcome in alike if outcome.detail == detail)
+    cure = outcomes.cure_for(detail) if reason == outcomes.FAILS_AFTER else outcomes.CURES.get(reason, "")
+    log = (
+        f"\nThe log: commitarena mine --why {example.commit[:8]}\nAfter mending this machine, add --retry."
+        * bool(example.log)
+    )
+    return printable(
+        f"No task was found. Most often ({times:,} of {len(tried):,}), a commit {reason}{f' ({detail})' * bool(detail)}.\n{cure}{log}"
+    )
+
+
+def _why(settings: Settings) -> str:
+    prefix = settings.why or ""
+    paths = (
+        [stock.file_for(settings.out)] if settings.out else sorted(Path("tasks").glob(f"*/{tasks_file.NAME}"))
+    )
+    listed = [
+        one for path in paths if path.is_file() for one in tasks_file.read(path).meta.get("rejected", [])
+    ]
+    named = [
+        Outcome(one["commit"], None, one["reason"], one["detail"])
+        for one in listed
+        if one["commit"].startswith(prefix)
+    ]
+    outcome = miner.stored_outcome(prefix)
+    if named and (outcome is None or outcome.reason != named[0].reason):
+        outcome = named[0]
+    if outcome is None:
+        raise InputError(
+            f"No commit that starts with {prefix} was looked at. Mine first, or name the tasks file with `out`."
+        )
+    if outcome.task:
+        return f"{outcome.commit[:8]} is a task."
+    said = f"{outcome.commit[:8]} {outcome.reason}{': ' if outcome.detail else '.'}{outcome.detail}"
+    return printable(
+        "\n\n".join(filter(None, [said, outcome.log.strip(), outcomes.CURES.get(outcome.reason)]))
+    )

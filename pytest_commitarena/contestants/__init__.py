@@ -1,0 +1,1 @@
+"""Who makes an attempt: the agent, the one-shot diff, outside agents and the controls."""

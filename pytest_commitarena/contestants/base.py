@@ -1,0 +1,143 @@
+"""What a contestant is given, and what it hands in."""
+
+from __future__ import annotations
+
+import functools
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib import resources
+from string import Template
+from typing import Literal, Protocol
+
+from pytest_commitarena import trees
+from pytest_commitarena.environments.workspace import Workspace
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.models.chat import ChatRequest, Message, Reply
+from pytest_commitarena.scoring import changes, leaks, verdict
+from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.tasks.model import in_prompt_order
+from pytest_commitarena.trees import Changes, File
+
+_CONTEXT_FILES = re.compile(
+    r"(?:^|/)(?:(?:AGENTS?|CLAUDE|GEMINI|QWEN|CONVENTIONS)(?:\.\w+)?\.md|\.(?:cursor|windsurf|cline)rules"
+    r"|copilot-instructions\.md|\.(?:claude|cursor|codex|windsurf|clinerules)/.*|\.github/instructions/.*)$",
+    re.IGNORECASE,
+)
+_MAX_FAILURES = 8000
+
+
+@dataclass(frozen=True)
+class ContextFile:
+    """Notes for the model, such as an AGENTS.md: as a file in the workspace, in the prompt, or both."""
+
+    text: str
+    in_repo: bool = True
+    in_prompt: bool = True
+    name: str = "AGENTS.md"
+
+    def __post_init__(self) -> None:
+        if not trees.is_safe_path(self.name):
+            raise InputError(f"A context file's name must be a path inside the workspace, not {self.name!r}.")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A contestant's label, model, harness and limits. It holds no secret, for workers get it."""
+
+    label: str
+    model: str
+    harness: str = "agent"
+    max_steps: int = 30
+    max_tokens: int = 8192
+    max_time: float = 1200
+    command_timeout: float = 120
+    temperature: float = 0
+    context: ContextFile | None = None
+    strip_context_files: bool = False
+    window: int | None = None
+    harness_hash: str = ""
+
+
+@dataclass
+class Notes:
+    """What happened on the way. It is saved whatever happens."""
+
+    messages: list[Message] = field(default_factory=list)
+    stop_reason: str = "done"
+    seconds: float = 0
+    """Of the model's calls and commands."""
+    repeated_commands: int = 0
+    repaired: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One attempt, from the contestant's side."""
+
+    bench: Bench
+    entrant: Entrant
+    chat: Callable[[ChatRequest], Reply]
+    notes: Notes = field(default_factory=Notes)
+
+    def problem(self) -> str:
+        """The task, with what its tests print now. It has neither the commit's message nor its fix."""
+        bench, context = self.bench, self.entrant.context
+        tests = in_prompt_order(bench.task)
+        failures = verdict.failure_output(verdict.before(bench), tests, _MAX_FAILURES)
+        command = bench.runner.command(bench.task, tests)
+        text = prompt("failures", problem=bench.task.prompt.strip(), failures=failures, command=command)
+        if context and context.in_prompt:
+            text = prompt("context", name=context.name, text=context.text.strip()) + f"\n\n{text}"
+        return text
+
+    @property
+    def context_changes(self) -> Changes:
+        context = self.entrant.context
+        found: dict[str, File | None] = {}
+        if self.entrant.strip_context_files:
+            found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.bench.tree))
+        if context and context.in_repo:
+            found[posixpath.join(self.bench.task.root, context.name)] = File(
+                context.text.encode(errors="replace")
+            )
+        return found
+
+    @contextmanager
+    def workspace(self) -> Iterator[Workspace]:
+        leaks.require_none(self.bench)
+        with self.bench.open(self.context_changes) as workspace:
+            workspace.start_services()
+            yield workspace
+
+    def take(self, workspace: Workspace) -> Changes:
+        taken = changes.take(workspace)
+        self.notes.passed_over = taken.passed_over[:50]
+        return {path: file for path, file in taken.changes.items() if path not in self.context_changes}
+
+
+class Contestant(Protocol):
+    needs: Literal["nothing", "chat", "tools"]
+    """Of a model. With `nothing`, no key and no price are asked for."""
+
+    def fingerprint(self, entrant: Entrant) -> object:
+        """All that makes this harness what it is, apart from the limits. It goes into `harness_hash`."""
+
+    def attempt(self, turn: Turn) -> Changes:
+        """The change set, relative to `turn.bench.tree`. May raise `PatchFailed`."""
+
+
+def prompt(template: str, /, **fields: object) -> str:
+    return Template(_read(template)).substitute(fields).strip()
+
+
+def templates(*names: str) -> list[str]:
+    return [_read(name) for name in ("failures", "context", *names)]
+
+
+@functools.cache
+def _read(name: str) -> str:
+    return resources.files(__package__).joinpath(f"prompts/{name}.txt").read_text("utf-8")

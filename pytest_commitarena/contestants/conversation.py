@@ -1,0 +1,80 @@
+"""The messages of one attempt, kept inside the model's window."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from pytest_commitarena.contestants.base import Turn
+from pytest_commitarena.contestants.notices import notice
+from pytest_commitarena.models.chat import ChatRequest, Message, Reply
+from pytest_commitarena.text import shorten
+
+# Each elision spoils the provider's cache of the prompt, so one makes room for many steps.
+_AFTER_ELIDING = 0.6
+_SHORTEST = 1500
+_MAX_OVERFLOWS = 4
+
+
+class Conversation:
+    """The trajectory in `turn.notes` keeps everything; only what is sent is elided."""
+
+    def __init__(self, turn: Turn, system: str, problem: str) -> None:
+        self._turn = turn
+        self._sent: list[Message] = []
+        self._window = turn.entrant.window
+        self._tokens_per_character = 1 / 3
+        self.add({"role": "system", "content": system})
+        self.add({"role": "user", "content": problem})
+
+    def add(self, message: Message, **remarks: object) -> None:
+        self._sent.append(message)
+        self._turn.notes.messages.append({**message, "remarks": remarks} if remarks else message)
+
+    def ask(self, tools: Sequence[Message] = ()) -> Reply:
+        """An `overflow` reply means that nothing more can be elided."""
+        room = prompt_room(self._window, self._turn.entrant.max_tokens)
+        if room and self._tokens() > room:
+            self._elide(room * _AFTER_ELIDING, at_most=room)
+        for _ in range(_MAX_OVERFLOWS):
+            reply = self._turn.chat(ChatRequest(list(self._sent), list(tools)))
+            self._turn.notes.seconds += reply.seconds
+            if reply.kind != "overflow":
+                break
+            self._window = reply.window or self._window
+            target = min(
+                self._tokens(), prompt_room(self._window, self._turn.entrant.max_tokens) or self._tokens()
+            )
+            if not self._elide(target * _AFTER_ELIDING, at_most=target * _AFTER_ELIDING):
+                break
+        if reply.tokens_in:
+            self._tokens_per_character = min(max(reply.tokens_in / len(json.dumps(self._sent)), 0.2), 1)
+        return reply
+
+    def _tokens(self) -> float:
+        return len(json.dumps(self._sent)) * self._tokens_per_character
+
+    def _elide(self, target: float, at_most: float) -> bool:
+        """Old output goes first. The newest, and then the problem, are shortened only past `at_most`."""
+        before = self._tokens()
+        last_reply = max(
+            (i for i, message in enumerate(self._sent) if message["role"] == "assistant"), default=0
+        )
+        outputs = [index for index, message in enumerate(self._sent) if message["role"] == "tool"]
+        for index in outputs:
+            if index < last_reply and self._tokens() > target and len(self._sent[index]["content"]) > 200:
+                self._sent[index] = {**self._sent[index], "content": notice("elided")}
+        for index in [*(index for index in outputs if index > last_reply), 1]:
+            content = self._sent[index]["content"]
+            excess = int((self._tokens() - at_most) / self._tokens_per_character)
+            if excess > 0 and len(content) > _SHORTEST + 100:
+                self._sent[index] = {
+                    **self._sent[index],
+                    "content": shorten(content, max(len(content) - excess - 100, _SHORTEST)),
+                }
+        return self._tokens() < before
+
+
+def prompt_room(window: int | None, max_tokens: int) -> int | None:
+    """The tokens that a prompt may have, so that the reply fits too."""
+    return None if window is None else int(0.95 * max(window - max_tokens, window // 2))

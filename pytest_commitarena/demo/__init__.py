@@ -1,0 +1,1 @@
+"""A generated repository and two scripted models, for `commitarena demo`."""

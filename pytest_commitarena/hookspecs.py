@@ -1,0 +1,34 @@
+"""The hooks by which a plugin adds a runner, a sandbox or a contestant, and sees each result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_commitarena.contestants.base import Contestant, Entrant
+    from pytest_commitarena.runs.result import Result
+    from pytest_commitarena.sandbox.base import Backend
+    from pytest_commitarena.scoring.runner import Runner
+    from pytest_commitarena.settings import Settings
+
+
+def pytest_commitarena_runners() -> Sequence[Runner]:
+    """Runners to offer. Where two claim the same tests, or have one name, the later plugin's wins."""
+    raise NotImplementedError
+
+
+@pytest.hookspec(firstresult=True)
+def pytest_commitarena_sandbox(name: str, settings: Settings) -> Backend | None:
+    """The backend for `--commitarena-sandbox=NAME`, or None if the name is not yours."""
+
+
+@pytest.hookspec(firstresult=True)
+def pytest_commitarena_contestant(entrant: Entrant) -> Contestant | None:
+    """The contestant for this model and harness, or None if they are not yours."""
+
+
+def pytest_commitarena_result(result: Result) -> None:
+    """Called on the controller for each new result, once it is safe on disk."""

@@ -1,0 +1,79 @@
+"""Write a task's prompt and choose its labels."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterable
+from importlib import resources
+from string import Template
+
+from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.scoring.runner import SuiteRun
+from pytest_commitarena.scoring.verdict import failure_output
+from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks.model import Task, in_prompt_order, to_changes
+from pytest_commitarena.text import printable
+
+_MAX_IDS, _MAX_DIFF = 30, 12_000
+_DEFINITION = re.compile(r"\b(?:def|class|func|function|fn|type)\s+([A-Za-z]\w{2,})|^([A-Za-z]\w{2,})\s*[:=]")
+_LACKS_NAME = re.compile(
+    r"ImportError|ModuleNotFoundError|has no attribute|unexpected keyword argument|undefined: |is not a function"
+)
+
+
+def finished(bench: Bench, before: SuiteRun) -> Task:
+    task = bench.task
+    ids = in_prompt_order(task)
+    listed = [f"- {printable(test)[:300]}" for test in ids[:_MAX_IDS]]
+    listed += [f"- and {len(ids) - _MAX_IDS:,} more"] * (len(ids) > _MAX_IDS)
+    template = Template(resources.files(__package__).joinpath("problem.txt").read_text("utf-8"))
+    diff = diffs.display(bench.parent.tree, to_changes(task.tests), _MAX_DIFF)
+    prompt = template.substitute(tests="\n".join(listed), diff=diff)
+    failures = failure_output(before, ids, 8000)
+    labels = {
+        "hidden_name": bool(hidden_names(bench, prompt + failures)),
+        "feature": _is_feature(bench, failures),
+        "blocked_suite": not before.outcomes and (before.ended == "not started" or len(ids) > _MAX_IDS),
+        "undated": bool(task.environment.pins) and task.environment.recipe.as_of is None,
+    }
+    fix_diff = diffs.display(bench.tree, bench.fix, _MAX_DIFF)
+    return dataclasses.replace(
+        task, prompt=prompt, fix_diff=fix_diff, labels=[name for name in labels if labels[name]]
+    )
+
+
+def hidden_names(bench: Bench, shown: str) -> set[str]:
+    """Names that the fix defines and the tests use, which a model would have to guess from `shown`."""
+    used = _words(edit.text or "" for edit in bench.task.tests)
+    return (_new_names(bench) & used) - _words([shown])
+
+
+def _is_feature(bench: Bench, failures: str) -> bool:
+    """The tests fail for want of something new, rather than on a wrong result."""
+    title = bench.task.title or ""
+    if re.match(r"\W*(?:bug ?)?fix", title, re.IGNORECASE):
+        return False
+    lacking = _words(line for line in failures.splitlines() if _LACKS_NAME.search(line))
+    added = _words(text for _, sign, text in diffs.changed_lines(bench.tree, bench.fix) if sign == "+")
+    is_new = lacking & ((added - _known(bench)) | _new_names(bench))
+    return bool(
+        is_new
+        or re.match(r"\W*(?:feat(?:ure)?\b|add(?:s|ed)? support|implement|introduce)", title, re.IGNORECASE)
+    )
+
+
+def _new_names(bench: Bench) -> set[str]:
+    added = (text for _, sign, text in diffs.changed_lines(bench.tree, bench.fix) if sign == "+")
+    defined = {found[1] or found[2] for text in added if (found := _DEFINITION.search(text))}
+    modules = {path.rpartition("/")[2].partition(".")[0] for path in bench.fix if path not in bench.tree}
+    return (defined | modules) - _known(bench)
+
+
+def _known(bench: Bench) -> set[str]:
+    old = bench.parent.tree
+    return _words(old[path].data.decode(errors="replace") for path in bench.fix if path in old)
+
+
+def _words(texts: Iterable[str]) -> set[str]:
+    return {word for text in texts for word in re.findall(r"\w+", text)}

@@ -1,0 +1,211 @@
+"""Walk a history, and tell from its diffs alone which commits could be tasks."""
+
+from __future__ import annotations
+
+import datetime
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pygit2
+from pygit2.enums import DeltaStatus, DescribeStrategy, SortMode
+
+from pytest_commitarena import cache, trees
+from pytest_commitarena.environments.base import Source
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.mining import outcomes
+from pytest_commitarena.mining.outcomes import Rejected
+from pytest_commitarena.sandbox.executor.files import decode_path
+from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.settings import Settings
+from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks.model import Environment, Recipe, Split
+from pytest_commitarena.tasks.repository import SUBMODULE, Repository
+from pytest_commitarena.text import count, printable
+from pytest_commitarena.trees import Changes, File, Tree
+
+_LONGEST_BRANCH = 20
+_MAX_PATHS, _MAX_BYTES = 200, 8 << 20
+_MIGHT_BE_TEST = re.compile(r"test|spec|(?:^|/)t/|snap", re.IGNORECASE)
+_NOT_SOURCE = re.compile(
+    r"^(?:[^/]+/)?(?:docs?|documentation|changelog[^/]*|changes|news|releasenotes|\.\w+)/|(?:^|/)newsfragments/"
+    r"|^[^/]+\.(?:md|rst|txt|adoc)$|(?:^|/)\.[^/]+$|(?:\.lock|-lock\.json|-lock\.yaml|go\.sum)$"
+    r"|(?:^|/)(?:readme|change(?:s|log)|history|news|authors|contribut\w+|licen[sc]e|notice)(?:\.(?:md|rst|txt))?$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    commit: str
+    parent: str
+    tree: str
+    fixed_tree: str
+    title: str
+    message: str
+    date: datetime.datetime
+    public_date: datetime.datetime
+    runner: Runner
+    root: str
+    split: Split
+    tests: Changes
+    fix: Changes
+    branch: Sequence[str]
+    """For a merge, the commits that it brings in."""
+    patch: str
+    """Equal for fixes that add and remove the same lines."""
+    reverse_patch: str
+
+
+class History:
+    def __init__(self, repository: Repository, settings: Settings, runners: Sequence[Runner]) -> None:
+        self.repository, self._settings, self._runners = repository, settings, runners
+        self._git = repository.git
+        self._root = repository.subfolder if settings.root is None else settings.root
+        if any(entry.name.endswith((".promisor", ".partialclone")) for entry in self._git.config):
+            raise InputError(
+                f"{repository.location} is a partial clone, which lacks the contents of old files. Mine its URL "
+                "instead, or clone it without `--filter` (in GitHub Actions: `fetch-depth: 0` and no `filter`)."
+            )
+
+    @property
+    def is_shallow(self) -> bool:
+        return self._git.is_shallow
+
+    def commits(self) -> list[str]:
+        """Those to look at, newest first. The time this takes does not grow with the rest of the history."""
+        settings, found, too_old = self._settings, [], 0
+        for commit in self._git.walk(self.resolve(settings.rev), SortMode.NONE):
+            day = _utc(commit.commit_time).date()
+            if settings.since and day < settings.since:
+                too_old += 1
+            elif not (settings.until and day > settings.until):
+                found.append(str(commit.id))
+            if len(found) == settings.scan or too_old > 100:  # Clocks are sometimes wrong, but not for long.
+                break
+        return found
+
+    def resolve(self, revision: str) -> pygit2.Oid:
+        for name in (revision, f"origin/{revision}"):
+            with suppress(KeyError, ValueError, pygit2.GitError):
+                return self._git.revparse_single(name).peel(pygit2.Commit).id
+        if self._git.head_is_unborn and revision == "HEAD":
+            raise InputError(f"{self.repository.location} has no commits yet, so there is nothing to mine.")
+        cure = "run `git fetch --unshallow`" if self.is_shallow else "fetch it first"
+        raise InputError(
+            f"{self.repository.location} has no branch, tag or commit `{revision}`. Check `rev`, or {cure}."
+        )
+
+    def last_tag(self, commit: str) -> str | None:
+        with self.repository.lock, suppress(KeyError, pygit2.GitError):
+            tag = self._git.describe(
+                commit, describe_strategy=DescribeStrategy.TAGS, pattern="*[0-9]*", abbreviated_size=0
+            )
+            return None if tag.startswith("-") else tag
+        return None
+
+    def examine(self, name: str) -> Candidate:
+        """Raises `Rejected`."""
+        with self.repository.lock:
+            commit = self._git[name].peel(pygit2.Commit)
+            if not commit.parents:
+                raise Rejected(outcomes.FIRST)
+            branch = self._branch(commit)
+            parent = commit.parents[0]
+            changes = self._changes(parent, commit)
+            before, after = (self.repository.view(str(side.tree_id)) for side in (parent, commit))
+            runner, root, split = self._project(after, changes)
+            tests, fix = _divide(runner, Source("", before, root), split, changes)
+            lines = self._source_lines(before, fix)
+            stamps = [stamp for one in (commit, *branch) for stamp in (one.author.time, one.commit_time)]
+            message = printable(commit.raw_message)
+            return Candidate(
+                commit=name,
+                parent=str(parent.id),
+                tree=str(parent.tree_id),
+                fixed_tree=str(commit.tree_id),
+                title=message.strip().partition("\n")[0][:200],
+                message="\n".join([message, *(printable(one.raw_message) for one in branch)]),
+                date=_utc(commit.commit_time),
+                public_date=_utc(min(stamps)),
+                runner=runner,
+                root=root,
+                split=split,
+                tests=tests,
+                fix=fix,
+                branch=[str(one.id) for one in branch],
+                patch=cache.digest(sorted(lines)),
+                reverse_patch=cache.digest(
+                    sorted((path, "+" if sign == "-" else "-", text) for path, sign, text in lines)
+                ),
+            )
+
+    def _branch(self, commit: pygit2.Commit) -> list[pygit2.Commit]:
+        if len(commit.parents) == 1:
+            return []
+        walker = self._git.walk(commit.parent_ids[1], SortMode.NONE)
+        walker.hide(commit.parent_ids[0])
+        branch = list(itertools.islice(walker, _LONGEST_BRANCH + 1))
+        if len(commit.parents) > 2 or not 2 <= len(branch) <= _LONGEST_BRANCH:
+            raise Rejected(outcomes.MERGE)
+        return branch
+
+    def _changes(self, parent: pygit2.Commit, commit: pygit2.Commit) -> dict[str, File | None]:
+        deltas = [(decode_path(d.new_file.raw_path), d) for d in parent.tree.diff_to_tree(commit.tree).deltas]
+        if not any(_MIGHT_BE_TEST.search(path) for path, _ in deltas):
+            raise Rejected(outcomes.NO_TESTS)
+        if len(deltas) > _MAX_PATHS:
+            raise Rejected(outcomes.TOO_LARGE, count(len(deltas), "file"))
+        changes: dict[str, File | None] = {}
+        for path, delta in deltas:
+            if SUBMODULE not in (delta.old_file.mode, delta.new_file.mode) and trees.is_safe_path(path):
+                if delta.status == DeltaStatus.DELETED:
+                    changes.setdefault(path, None)  # A change of type is a deletion and an addition.
+                else:
+                    changes[path] = self.repository.file(delta.new_file.id, delta.new_file.mode)
+        if sum(len(file.data) for file in changes.values() if file) > _MAX_BYTES:
+            raise Rejected(outcomes.TOO_LARGE, f"its files are larger than {_MAX_BYTES >> 20} MB")
+        return changes
+
+    def _project(self, after: Tree, changes: Changes) -> tuple[Runner, str, Split]:
+        """The runner and the folder that most of the changed tests belong to."""
+        votes: Counter[tuple[Runner, str]] = Counter()
+        splits = {}
+        for runner in self._runners:
+            splits[runner] = split = runner.split(after)
+            for path in filter(split.is_test, changes):
+                if changes[path] and (root := runner.root_of(after, path)) is not None:
+                    votes[runner, root] += not self._root or path.startswith(f"{self._root}/")
+        if not votes:
+            raise Rejected(outcomes.NO_TESTS)
+        (runner, root), weight = votes.most_common(1)[0]
+        if not weight:
+            raise Rejected(outcomes.ELSEWHERE)
+        return runner, root if self._settings.root is None else self._settings.root, splits[runner]
+
+    def _source_lines(self, before: Tree, fix: Changes) -> list[tuple[str, str, str]]:
+        source = {path: file for path, file in fix.items() if not _NOT_SOURCE.search(path)}
+        if not source:
+            raise Rejected(outcomes.NO_SOURCE)
+        if len(source) > self._settings.max_files:
+            raise Rejected(outcomes.TOO_LARGE, count(len(source), "source file"))
+        lines = list(diffs.changed_lines(before, source))
+        if len(lines) > self._settings.max_lines:
+            raise Rejected(outcomes.TOO_LARGE, count(len(lines), "source line"))
+        return lines or [(path, "+", cache.digest(file)) for path, file in source.items()]
+
+
+def _divide(runner: Runner, source: Source, split: Split, changes: Changes) -> tuple[Changes, Changes]:
+    """What steers the test run goes with the tests, as no model may change it."""
+    bare = Environment(Recipe())
+    tests = {
+        p: file for p, file in changes.items() if split.is_test(p) or runner.steers(source, bare, p, file)
+    }
+    return tests, {path: file for path, file in changes.items() if path not in tests}
+
+
+def _utc(seconds: int) -> datetime.datetime:
+    return datetime.datetime.fromtimestamp(min(max(seconds, 0), 1 << 34), datetime.UTC)

@@ -1,0 +1,254 @@
+"""Prove that a candidate is a task, with the same code that scores attempts."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import posixpath
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pytest_commitarena import cache, trees
+from pytest_commitarena.environments.base import Source, Wish
+from pytest_commitarena.errors import BrokenTask, BuildError, TooLarge
+from pytest_commitarena.mining import describe, outcomes
+from pytest_commitarena.mining.history import Candidate, History
+from pytest_commitarena.mining.outcomes import Health, Outcome, Rejected
+from pytest_commitarena.mining.trials import Trials, error_line, health
+from pytest_commitarena.scoring import leaks
+from pytest_commitarena.scoring.bench import Bench, Host, source_of
+from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of, unit_of
+from pytest_commitarena.scoring.verdict import failure_output
+from pytest_commitarena.settings import Settings
+from pytest_commitarena.tasks import snapshots
+from pytest_commitarena.tasks.model import Environment, Recipe, Split, Task, to_edits
+from pytest_commitarena.text import some
+
+# The stored limits leave room for a machine this many times slower than the one that mined.
+_MARGIN = 3
+_MAX_STOPS = 25
+
+
+def recipe_from(settings: Settings) -> Recipe:
+    return Recipe(
+        python=settings.python or "",
+        setup=settings.setup,
+        test_args=list(settings.test_args),
+        system_packages=list(settings.system_packages),
+        test_env=settings.test_env,
+        services=list(settings.services),
+    )
+
+
+class Validation:
+    def __init__(
+        self,
+        history: History,
+        host: Host,
+        settings: Settings,
+        candidate: Candidate,
+        timed: Callable[[float, bool], None],
+    ) -> None:
+        """`timed` is told how long the suite takes, and whether that was measured or only estimated."""
+        self._history, self._host, self._settings, self._candidate = history, host, settings, candidate
+        self._timed = timed
+        self._health: Health | None = None
+
+    def outcome(self) -> Outcome:
+        commit = self._candidate.commit
+        try:
+            return Outcome(commit, self._validate(), health=self._health)
+        except Rejected as rejection:
+            return rejection.outcome(commit, self._health)
+        except TooLarge as error:
+            return Outcome(commit, reason=outcomes.TOO_LARGE, detail=str(error))
+        except BuildError as error:
+            return Outcome(commit, None, outcomes.NO_ENVIRONMENT, str(error), error.log, error.lasting)
+        except BrokenTask as error:
+            return Outcome(
+                commit, None, outcomes.NO_START, str(error).partition("\n")[0], str(error), lasting=False
+            )
+
+    def _validate(self) -> Task:
+        trials = self._trials()
+        self._try_changed_tests(trials)
+
+        patient = {"test_timeout": _MARGIN * self._settings.test_timeout}
+        first = trials.with_fix(lambda bench: _with_fix(bench.with_task(**patient)), good_enough=0.5)
+        self._health = health(first)
+        self._timed(first.duration, True)
+        _require_start(first, trials.log)
+        bench = trials.bench.with_task(**self._limits(first))
+        before = bench.run({}, max_stops=_MAX_STOPS)
+        if not _fixed(before, first):
+            raise _nothing_fixed(before, first)
+        second = _with_fix(bench, again=True)
+
+        unstable = _unstable(first, second, bench.task.left_out)
+        fixed = [test for test in _fixed(before, second) if function_of(test) not in unstable]
+        unstable |= _passing_by_chance(bench, fixed)
+        split = _with_all_test_files(bench, second)
+        scored = [
+            t
+            for t in second.outcomes
+            if function_of(t) not in unstable and _is_fixed_in_place(bench, split, t)
+        ]
+        if broken := [
+            t for t in scored if before.outcomes.get(t) == "passed" and second.outcomes[t] in FAILURES
+        ]:
+            raise Rejected(outcomes.BREAKS, some(broken), failure_output(second, broken, 8000))
+        fail_to_pass = sorted(set(fixed) & set(scored))
+        if not fail_to_pass:
+            raise Rejected(outcomes.UNSTABLE, some(_fixed(before, first)))
+        pass_to_pass = [
+            test for test in scored if before.outcomes.get(test) == second.outcomes[test] == "passed"
+        ]
+        if found := leaks.find(bench):
+            raise Rejected(outcomes.LEAK, some(found))
+        snapshots.load(bench.task, lambda: snapshots.compress(bench.parent.tree))
+        bench = bench.with_task(fail_to_pass=fail_to_pass, pass_to_pass=sorted(pass_to_pass), split=split)
+        return describe.finished(bench, before)
+
+    def _trials(self) -> Trials:
+        candidate, settings, repository = self._candidate, self._settings, self._history.repository
+        recipe = dataclasses.replace(recipe_from(settings), tag=self._history.last_tag(candidate.parent))
+        task = Task(
+            id=f"{repository.name}-{candidate.commit[:8]}",
+            kind="commit",
+            runner=candidate.runner.name,
+            root=candidate.root,
+            prompt="",
+            repo=repository.location,
+            commit=candidate.commit,
+            parent=candidate.parent,
+            title=candidate.title,
+            date=candidate.date,
+            public_date=candidate.public_date,
+            tree=candidate.tree,
+            submodules=repository.submodules(candidate.tree),
+            tests=to_edits(candidate.tests),
+            fix=to_edits(candidate.fix),
+            split=candidate.split,
+            environment=Environment(recipe),
+            test_timeout=settings.test_timeout,
+            suite_timeout=settings.suite_timeout,
+        )
+        tree = repository.read(task.tree, task.submodules)
+        changes = {**candidate.tests, **candidate.fix}
+        fixed = Source(cache.digest(candidate.fixed_tree, "fixed"), trees.apply(tree, changes), task.root)
+        return Trials(
+            Wish(source_of(task, tree), fixed, list(changes), candidate.date.date(), recipe),
+            lambda wish: candidate.runner.environments(self._host.backend, wish),
+            lambda found: Bench(
+                self._host, candidate.runner, dataclasses.replace(task, environment=found), tree
+            ),
+        )
+
+    def _try_changed_tests(self, trials: Trials) -> None:
+        """Most candidates can be dropped on the changed tests alone, without their suite."""
+        candidate = self._candidate
+        written = [path for path, file in candidate.tests.items() if file and candidate.split.is_test(path)]
+        only = [posixpath.relpath(path, candidate.root or ".") for path in written]
+        first_bench = trials.bench
+        before = first_bench.run({}, only, max_stops=_MAX_STOPS)
+        units = {unit_of(test) for test in before.outcomes} | before.broken.keys()
+        # A changed helper or data file may be what makes another test fail.
+        says_all = all(path in units or posixpath.dirname(path) in units for path in only)
+        if says_all and health(before).passed and not _has_failures(before):
+            raise Rejected(outcomes.PASSES_BEFORE)
+        after = trials.with_fix(lambda bench: _with_fix(bench, only), good_enough=0.01)
+        _require_start(after, trials.log)
+        if after.seconds:
+            files = sum(map(Split(names=candidate.split.names).is_test, trials.bench.source.paths()))
+            self._timed(after.duration + sum(after.seconds.values()) * files / len(only), False)
+        if trials.bench is not first_bench:
+            before = trials.bench.run({}, only, max_stops=_MAX_STOPS)
+        if says_all and not _fixed(before, after):
+            raise _nothing_fixed(before, after)
+
+    def _limits(self, run: SuiteRun) -> dict[str, Any]:
+        slowest = max(
+            (run.seconds[test] for test in run.seconds if run.outcomes.get(test) != "timeout"), default=0
+        )
+        stuck = [test for test, outcome in run.outcomes.items() if outcome in ("timeout", "crashed")]
+        return {
+            "test_timeout": max(self._settings.test_timeout, math.ceil(_MARGIN * slowest)),
+            "suite_timeout": max(self._settings.suite_timeout, math.ceil(_MARGIN * run.duration)),
+            "left_out": sorted([*run.broken, *stuck]),
+        }
+
+
+def _with_fix(bench: Bench, only: Sequence[str] | None = None, again: bool = False) -> SuiteRun:
+    return bench.run(bench.fix, only, again=again, max_stops=_MAX_STOPS)
+
+
+def _has_failures(run: SuiteRun) -> bool:
+    return bool(run.broken) or run.ended != "complete" or any(o in FAILURES for o in run.outcomes.values())
+
+
+def _require_start(run: SuiteRun, build_log: str) -> None:
+    if run.ended == "time":
+        raise Rejected(
+            outcomes.TOO_SLOW, f"{len(run.outcomes):,} tests ran in {run.duration:.0f} s", run.output
+        )
+    if run.ended != "complete":
+        raise Rejected(outcomes.NO_START, error_line(run.output), f"{run.output}\n\n{build_log}".strip())
+
+
+def _fixed(before: SuiteRun, after: SuiteRun) -> list[str]:
+    """A test that was absent before has failed only if its file, or the whole suite, could not be loaded."""
+
+    def failed(test: str) -> bool:
+        if test in before.outcomes:
+            return before.outcomes[test] in FAILURES
+        return before.ended == "not started" or before.broken_for(test) is not None
+
+    return [test for test, outcome in after.outcomes.items() if outcome == "passed" and failed(test)]
+
+
+def _nothing_fixed(before: SuiteRun, after: SuiteRun) -> Rejected:
+    if after.strays:
+        return Rejected(outcomes.INSTALLED_COPY, after.strays[0])
+    if _has_failures(after):
+        failing = [test for test, outcome in after.outcomes.items() if outcome in FAILURES]
+        log = "\n\n".join([*list(after.broken.values())[:5], failure_output(after, failing, 12_000)])
+        return Rejected(outcomes.FAILS_AFTER, health(after).commonest_error, log)
+    if health(after).passed:
+        return Rejected(outcomes.PASSES_BEFORE)
+    return Rejected(outcomes.NOT_RUN, error_line(next(iter(after.details.values()), "")), after.output)
+
+
+def _unstable(first: SuiteRun, second: SuiteRun, left_out: Sequence[str]) -> set[str]:
+    """Functions of which any id or outcome differs between two runs of the same code."""
+    differing = first.outcomes.items() ^ second.outcomes.items()
+    return {function_of(test) for test, _ in differing if test not in left_out}
+
+
+def _passing_by_chance(bench: Bench, fixed: Sequence[str]) -> set[str]:
+    """Each must fail a second time without the fix: in its own file, or else in the whole suite."""
+    run = (
+        bench.run({}, sorted(set(map(unit_of, fixed))), again=True, max_stops=_MAX_STOPS)
+        if fixed
+        else SuiteRun()
+    )
+    if len(run.unmet(fixed)) < len(fixed):
+        run = bench.run({}, again=True, max_stops=_MAX_STOPS)
+    return {function_of(test) for test in fixed if run.outcomes.get(test) == "passed"}
+
+
+def _with_all_test_files(bench: Bench, run: SuiteRun) -> Split:
+    """The runner may know test files that their names did not give away."""
+    paths = {bench.source.path(unit_of(test)) for test in run.outcomes}
+    more = [
+        p
+        for p in paths
+        if p in bench.tree and posixpath.basename(p).startswith("test") and p not in bench.fix
+    ]
+    split = bench.task.split
+    return Split([*split.folders, *sorted(path for path in more if not split.is_test(path))], split.names)
+
+
+def _is_fixed_in_place(bench: Bench, split: Split, test: str) -> bool:
+    """A doctest lives in source that a model may rewrite, so it can prove nothing."""
+    path = bench.source.path(unit_of(test))
+    return split.is_test(path) or not (path in bench.tree or path in bench.fix)

@@ -1,0 +1,29 @@
+"""What passes between a contestant and the gateway."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ChatRequest:
+    messages: list[Message]
+    tools: list[Message] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Reply:
+    kind: Literal["whole", "cut off", "overflow", "unparsable"]
+    """`overflow`: the prompt is longer than the window. `unparsable`: the provider refused the model's own tool call."""
+    message: Message = field(default_factory=dict)
+    seconds: float = 0
+    """The call alone, without queueing or back-off."""
+    tokens_in: int = 0
+    tokens_out: int = 0
+    tokens_cached: int = 0
+    cost_usd: float = 0
+    window: int | None = None
+    """After an overflow, the window that the provider named."""

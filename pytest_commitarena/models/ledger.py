@@ -1,0 +1,84 @@
+"""The cap. Every call's worst case is reserved before it is made, and settled after."""
+
+from __future__ import annotations
+
+import math
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pytest_commitarena.errors import BudgetExhausted
+from pytest_commitarena.journal import Journal
+
+_UNIT = 10**9
+"""Sums are kept in whole billionths of a dollar, so that their order cannot matter."""
+
+
+@dataclass(frozen=True)
+class Line:
+    event: Literal["reserve", "settle"]
+    call: int
+    usd: float
+    attempt: str = ""
+
+
+class Ledger:
+    """For any number of threads. A reservation that was never settled, as after a crash, counts in full."""
+
+    def __init__(self, cap: float, path: Path | None = None) -> None:
+        self.cap = cap
+        self._journal = Journal(path, Line) if path else None
+        self._changed = threading.Condition()
+        self._in_flight: dict[int, int] = {}
+        self._calls = self._spent = 0
+        unsettled: dict[int, int] = {}
+        for _, line in self._journal.read(repair=True) if self._journal else ():
+            self._calls = max(self._calls, line.call)
+            self._spent += _units(line.usd) - unsettled.pop(line.call, 0)
+            if line.event == "reserve":
+                unsettled[line.call] = _units(line.usd)
+
+    @property
+    def spent(self) -> float:
+        return self._spent / _UNIT
+
+    def require_room(self, usd: float) -> None:
+        """Raises `BudgetExhausted` if `usd` could not fit even if the calls in flight cost nothing."""
+        if usd and self._spent + _units(usd) > math.floor(round(self.cap * _UNIT, 3)):
+            raise BudgetExhausted(
+                f"The next call could cost ${usd:.4f}, and ${max(self.cap - self.spent, 0):.4f} is left of "
+                f"the cap of ${self.cap:g}. Raise `max-cost` to go on."
+            )
+
+    def reserve(self, usd: float, attempt: str = "") -> int:
+        """Wait for the calls in flight until `usd` fits. Returns the number to settle with."""
+        with self._changed:
+            while usd:
+                self.require_room(usd)
+                if self._spent + sum(self._in_flight.values()) + _units(usd) <= round(self.cap * _UNIT, 3):
+                    break
+                self._changed.wait()
+            self._calls += 1
+            if self._journal and usd:
+                self._journal.append(Line("reserve", self._calls, _units(usd) / _UNIT, attempt))
+            self._in_flight[self._calls] = _units(usd)
+            return self._calls
+
+    def settle(self, call: int, usd: float | None) -> None:
+        """None: the call may have been billed, for all that we know, so its reservation stands."""
+        with self._changed:
+            reserved = self._in_flight.pop(call)
+            cost = reserved
+            try:
+                if usd is not None:
+                    if self._journal and (reserved or usd):
+                        self._journal.append(Line("settle", call, _units(usd) / _UNIT))
+                    cost = _units(usd)
+            finally:
+                self._spent += cost
+                self._changed.notify_all()
+
+
+def _units(usd: float) -> int:
+    return math.ceil(round(usd * _UNIT, 3))

@@ -1,0 +1,22 @@
+"""Import litellm, set so that it fetches nothing, reads no .env and prints nothing."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+from typing import Any
+
+
+@functools.cache
+def litellm() -> Any:
+    os.environ |= {
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+        "LITELLM_MODE": "PRODUCTION",
+    }
+    import litellm as module
+
+    module.disable_hf_tokenizer_download = module.suppress_debug_info = True
+    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+    return module

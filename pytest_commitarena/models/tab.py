@@ -1,0 +1,49 @@
+"""What one attempt has used."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Usage:
+    cost_usd: float = 0
+    cached_cost_usd: float = 0
+    """The part of `cost_usd` that paid for cached tokens."""
+    tokens_in: int = 0
+    tokens_out: int = 0
+    tokens_cached: int = 0
+    steps: int = 0
+    cut_off_replies: int = 0
+    cut_prompts: int = 0
+    temperature: float | None = None
+
+    def add(
+        self, tokens_in: int, tokens_out: int, tokens_cached: int, cost: float, cached_rate: float
+    ) -> None:
+        self.tokens_in += tokens_in
+        self.tokens_out += tokens_out
+        self.tokens_cached += tokens_cached
+        self.cost_usd += cost
+        self.cached_cost_usd += tokens_cached * cached_rate
+        self.steps += 1
+
+
+@dataclass
+class Tab:
+    """Kept by the controller, so that an attempt's cost is known even if its worker dies."""
+
+    name: str
+    label: str
+    max_tokens: int
+    temperature: float
+    max_time: float
+    usage: Usage = field(default_factory=Usage)
+    backed_off: float = 0
+    """Seconds lost to the provider's faults."""
+    dropped_temperature: bool = False
+    last_prompt: tuple[str, int] = ("", 0)
+    """The last request's messages as JSON, and the tokens that they were."""
+    closed: threading.Event = field(default_factory=threading.Event)
+    calling: threading.Lock = field(default_factory=threading.Lock)

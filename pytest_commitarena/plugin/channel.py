@@ -1,0 +1,76 @@
+"""The `Desk` over an execnet channel: each method's arguments and result travel as ASCII JSON."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+import queue
+import threading
+import traceback
+import typing
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from execnet import Channel
+
+from pytest_commitarena import errors, records
+from pytest_commitarena.errors import ArenaError
+from pytest_commitarena.runs.desk import Desk
+
+
+def serve(channel: Channel, desk: Desk) -> None:
+    """Each request has a thread of its own, as the callback runs on execnet's only receiving thread."""
+
+    def answer(number: int, method: str, text: str) -> None:
+        reply: tuple[int, str | None, str | bytes]
+        try:
+            kinds = list(_signature(method).values())
+            value = getattr(desk, method)(
+                *(records.load(*pair) for pair in zip(kinds, json.loads(text), strict=False))
+            )
+            reply = (number, None, value if isinstance(value, bytes) else records.dumps(value))
+        except ArenaError as error:
+            reply = (number, type(error).__name__, json.dumps(str(error)))
+        except Exception:
+            reply = (
+                number,
+                "ArenaError",
+                json.dumps(f"A fault in the controller:\n{traceback.format_exc()}"),
+            )
+        with suppress(OSError):  # The worker has died.
+            channel.send(reply)
+
+    channel.setcallback(lambda request: threading.Thread(target=answer, args=request, daemon=True).start())
+
+
+class RemoteDesk:
+    def __init__(self, channel: Channel, on_lost: Callable[[], object]) -> None:
+        self._channel, self._on_lost = channel, on_lost
+        self._numbers = itertools.count()
+        self._waiting: dict[int, queue.SimpleQueue[tuple[str | None, Any]]] = {}
+        channel.setcallback(self._deliver, endmarker=None)
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return functools.partial(self._call, method)
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        number = next(self._numbers)
+        box = self._waiting.setdefault(number, queue.SimpleQueue())
+        self._channel.send((number, method, records.dumps(arguments)))
+        error, value = box.get()
+        if error:
+            raise getattr(errors, error, ArenaError)(json.loads(value))
+        return value if isinstance(value, bytes) else records.loads(_signature(method)["return"], value)
+
+    def _deliver(self, reply: tuple[int, str | None, Any] | None) -> None:
+        if reply is None:
+            self._on_lost()
+        else:
+            self._waiting.pop(reply[0]).put(reply[1:])
+
+
+@functools.cache
+def _signature(method: str) -> dict[str, Any]:
+    return typing.get_type_hints(vars(Desk)[method])

@@ -1,0 +1,164 @@
+"""The controller: it prepares the run, serves the workers, and sees that nothing is lost when one dies."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from pytest_commitarena import cache, records
+from pytest_commitarena import config as configuration
+from pytest_commitarena.models.gateway import Gateway
+from pytest_commitarena.models.ledger import Ledger
+from pytest_commitarena.plugin import PREFIX, channel, items, preparation
+from pytest_commitarena.plugin.estimate import Estimate
+from pytest_commitarena.plugin.preparation import Preparation
+from pytest_commitarena.plugin.progress import Progress, open_console
+from pytest_commitarena.plugin.replay import Replay
+from pytest_commitarena.plugin.reporting import Reporting
+from pytest_commitarena.runs.coordinator import Coordinator
+from pytest_commitarena.runs.folder import RunFolder
+from pytest_commitarena.runs.result import Attempt, Result
+from pytest_commitarena.settings import OPTIONS, Settings, read_flags
+from pytest_commitarena.text import count, usd
+from pytest_commitarena.threads import DaemonPool
+
+_RERUNS_AFTER_CRASH = 2
+_LAST_CALLS_S = 10
+
+
+def start(config: pytest.Config) -> None:
+    flags = read_flags({field: getattr(config.option, f"commitarena_{field}") for field in OPTIONS}, PREFIX)
+    settings, entries = configuration.load(flags)
+    register = config.pluginmanager.register
+    if config.option.commitarena_replay:
+        register(Replay(config, settings, entries, flags))
+        return
+    configuration.require_known(flags, {name for entry in entries for name in (entry.label, entry.model)})
+    works = not (settings.dry_run or config.option.collectonly)
+    prepared = preparation.prepare(config, open_console(config), settings, entries, works=works)
+    if works:
+        register(Controller(config, settings, prepared))
+        return
+    config.option.collectonly = True
+    register(prepared.plan.items(_never))
+    if settings.dry_run:
+        register(Estimate(prepared))
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, settings: Settings, prepared: Preparation) -> None:
+        self._config, self._prepared, plan = config, prepared, prepared.plan
+        is_all_here = all(spec.rpartition("*")[2].startswith("popen") for spec in config.option.tx)
+        if is_all_here and not (settings.out and RunFolder(settings.out).has_finished(plan.attempts)):
+            plan.settings.sandbox = prepared.registry.backend.name
+        reporting = Reporting(config, settings, {})
+        self._folder = folder = RunFolder(settings.out or preparation.new_run_folder())
+        folder.open(prepared.describe(config, settings), prepared.tasks)
+        config.add_cleanup(folder.close)
+        config.add_cleanup(lambda: cache.end_run(plan.token))
+        self._ledger = Ledger(prepared.cap, folder.ledger_path)
+        gateway = Gateway(self._ledger, [seat.endpoint for seat in prepared.seats if seat.endpoint])
+        progress = Progress(config, self._ledger, [a.name for a in plan.attempts if folder.is_finished(a)])
+        self._coordinator = Coordinator(
+            gateway, prepared.tasks, plan.entrants, folder, settings.repo, self._announce
+        )
+        self._attempts = {items.PREFIX + attempt.name: attempt for attempt in plan.attempts}
+        self._crashes: Counter[str] = Counter()
+        self._channels: list[Any] = []
+        self._make = plan.maker(self._coordinator, prepared.registry)
+
+        reporting.of([folder.path], folder.path, resume=preparation.command(config, ["out"], folder.path))
+        for plugin in (plan.items(self._make_aside), progress, reporting):
+            config.pluginmanager.register(plugin)
+        config.option.maxschedchunk = config.option.maxschedchunk or 1
+        if config.option.tx and config.option.dist != "worksteal":
+            config.option.dist = "load"
+        _treat_sigterm_as_ctrl_c(config)
+
+    def pytest_report_header(self) -> list[str]:
+        prepared, settings = self._prepared, self._prepared.plan.settings
+        spent = f", of which {usd(self._ledger.spent)} is spent" if self._ledger.spent else ""
+        lines = [
+            f"commitarena: {count(len(prepared.tasks), 'task')}, {count(len(prepared.seats), 'contestant')}, "
+            f"{settings.sandbox} sandbox, cap {usd(prepared.cap)}{spent}",
+            f"run folder: {self._folder.path}",
+        ]
+        if free := [
+            seat.entrant.label
+            for seat in prepared.seats
+            if seat.endpoint and seat.endpoint.price.source == "free"
+        ]:
+            lines.append(f"counted as free, for want of a price: {', '.join(free)}")
+        known = Counter(one.label for one in self._folder.manifest().contestants)
+        if changed := [seat.entrant.label for seat in prepared.seats if known[seat.entrant.label] > 1]:
+            lines.append(
+                f"run before with another harness or limits, so reported apart: {', '.join(changed)}"
+            )
+        return lines
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        self._channels.append(node.gateway.newchannel())
+        channel.serve(self._channels[-1], self._coordinator)
+        node.workerinput["commitarena_channel"] = self._channels[-1]
+        node.workerinput["commitarena_plan"] = records.dumps(self._prepared.plan)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
+        """What the attempt cost is recorded, and it is given to another worker."""
+        reason = "The worker that was making this attempt died."
+        self._coordinator.abandon_soon(self._attempts[crashitem], reason)
+        self._crashes[crashitem] += 1
+        report.when, report.longrepr = "setup", f"error: {reason}"
+        if self._crashes[crashitem] <= _RERUNS_AFTER_CRASH:
+            report.outcome = "rerun"
+            sched.mark_test_pending(crashitem)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        except KeyboardInterrupt:
+            self._stop()
+            raise
+        finally:
+            self._close_unfinished()
+
+    def _make_aside(self, attempt: Attempt) -> Result:
+        """On another thread, so that Ctrl-C cannot cut a paid call short of its settlement."""
+        return DaemonPool(1).submit(self._make, attempt).result()
+
+    def _announce(self, result: Result) -> None:
+        self._config.hook.pytest_commitarena_result(result=result)
+
+    def _stop(self) -> None:
+        self._coordinator.halted = "The run was interrupted."
+        for one in self._channels:
+            one.close()
+
+    def _close_unfinished(self) -> None:
+        deadline = time.monotonic() + _LAST_CALLS_S
+        for attempt in self._coordinator.unfinished:
+            self._coordinator.abandon(
+                attempt, "The run was interrupted.", max(deadline - time.monotonic(), 0)
+            )
+
+
+def _treat_sigterm_as_ctrl_c(config: pytest.Config) -> None:
+    if threading.current_thread() is threading.main_thread():
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+        def restore() -> None:
+            signal.signal(signal.SIGTERM, previous)
+
+        config.add_cleanup(restore)
+
+
+def _never(attempt: Attempt) -> Result:
+    raise AssertionError(f"{attempt.name} was only to be listed")

@@ -1,0 +1,87 @@
+"""One pytest item for each attempt."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from pathlib import Path
+
+import pytest
+
+from pytest_commitarena.runs.explain import explain
+from pytest_commitarena.runs.result import Attempt, Result
+from pytest_commitarena.tasks.model import LABELS
+
+PREFIX = "commitarena::"
+
+
+class AttemptItem(pytest.Item):
+    """The attempt is made in `setup`, because pytest's outcome "error" means that a set-up failed."""
+
+    attempt: Attempt
+    make: Callable[[Attempt], Result]
+    explanation: str | None = None
+    _is_pass = False
+
+    def setup(self) -> None:
+        result = self.make(self.attempt)
+        self._is_pass = result.passed
+        self.explanation = None if result.passed else explain(result)
+        self.user_properties += [("verdict", result.verdict), ("cost_usd", result.price_usd)]
+        self.user_properties += [
+            (name, getattr(result, name)) for name in ("tokens_in", "tokens_out", "steps", "wall_time_s")
+        ]
+        if result.verdict == "skipped":
+            raise pytest.skip.Exception(result.message, _use_item_location=True)
+        if result.verdict == "error":
+            pytest.fail(self.explanation or "", pytrace=False)
+
+    def runtest(self) -> None:
+        if not self._is_pass:
+            pytest.fail(self.explanation or "", pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.config.rootpath / "commitarena", 0, self.name
+
+
+class Items:
+    """Registered wherever items run: on each worker, or on the controller when there are none."""
+
+    def __init__(
+        self,
+        attempts: Sequence[Attempt],
+        labels: Mapping[str, Sequence[str]],
+        make: Callable[[Attempt], Result],
+    ) -> None:
+        self._attempts, self._labels, self._make = attempts, labels, make
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        for label in {*LABELS, *(label for labels in self._labels.values() for label in labels)}:
+            config.addinivalue_line("markers", f"{label}: {LABELS.get(label, 'a label of a task')}")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> bool | None:
+        config = session.config
+        if config.pluginmanager.has_plugin("dsession"):
+            return None
+        items: list[pytest.Item] = [self._item(session, attempt) for attempt in self._attempts]
+        config.hook.pytest_collectreport(report=pytest.CollectReport("", "passed", None, list(items)))
+        config.hook.pytest_collection_modifyitems(session=session, config=config, items=items)
+        session.items, session.testscollected = items, len(items)
+        config.hook.pytest_collection_finish(session=session)
+        return True
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, AttemptItem) and report.failed and item.explanation:
+            report.longrepr, item.explanation = item.explanation, None
+        return report
+
+    def _item(self, session: pytest.Session, attempt: Attempt) -> AttemptItem:
+        item = AttemptItem.from_parent(session, name=attempt.name, nodeid=PREFIX + attempt.name)
+        item.attempt, item.make = attempt, self._make
+        for label in self._labels.get(attempt.task_id, ()):
+            item.add_marker(label)
+        return item

@@ -1,0 +1,137 @@
+"""Everything that the controller settles before the first attempt. Whatever is wrong is refused here."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import shlex
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from pytest_commitarena import config as configuration
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.plugin import PREFIX
+from pytest_commitarena.plugin.plan import Plan
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.runs import lineup, manifest, order
+from pytest_commitarena.runs.lineup import Seat
+from pytest_commitarena.settings import OPTIONS, Settings, flag
+from pytest_commitarena.tasks import git, sources
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.text import redact
+
+
+@dataclass(frozen=True)
+class Preparation:
+    plan: Plan
+    tasks: list[Task]
+    seats: list[Seat]
+    registry: Registry
+
+    @property
+    def cap(self) -> float:
+        settings = self.plan.settings
+        return settings.max_cost * order.share(len(self.tasks) * settings.repeat, settings.shard)
+
+    def describe(self, config: pytest.Config, settings: Settings) -> manifest.Manifest:
+        return manifest.Manifest(
+            command=command(config, leaving_out=["out"]),
+            settings={name: getattr(settings, name) for name in OPTIONS}
+            | {"repo": settings.repo and git.public_url(settings.repo)},
+            contestants=[seat.participant for seat in self.seats],
+            versions=manifest.versions(),
+            hardware=manifest.hardware(),
+            note=" ".join(config.option.commitarena_note or ()),
+        )
+
+
+def prepare(
+    config: pytest.Config,
+    console: Console,
+    settings: Settings,
+    entries: Sequence[configuration.Entry],
+    *,
+    works: bool,
+) -> Preparation:
+    """Without `works`, no key and no sandbox are needed, unless the tasks must be mined."""
+    if not entries:
+        raise InputError(
+            f"Name the models with {PREFIX}models=A,B. The controls builtin/gold and builtin/noop are free."
+        )
+    if not (settings.tasks or settings.repo):
+        raise InputError(
+            f"Name the tasks with {PREFIX}tasks=PATH, or a repository to mine with {PREFIX}repo=PATH_OR_URL."
+        )
+    registry = Registry(settings, config.pluginmanager)
+    tasks = sources.load(settings.tasks) if settings.tasks else []
+    seats = [lineup.seat(entry, settings, registry.contestant, connect=works) for entry in entries]
+    if not settings.tasks:
+        from pytest_commitarena.commands.mine import mine
+
+        tasks = mine(console, settings, registry, keep=False)[1]
+    for name in {task.runner for task in tasks}:
+        registry.runner(name)
+    limits = {
+        name: getattr(settings, name) for name in ("test_timeout", "suite_timeout") if name in settings.given
+    }
+    tasks = [
+        dataclasses.replace(task, **{k: max(v, getattr(task, k)) for k, v in limits.items()})
+        for task in tasks
+    ]
+    if len(tasks) * len(seats) * settings.repeat > order.MAX_ATTEMPTS:
+        raise InputError(
+            f"That is more than {order.MAX_ATTEMPTS:,} attempts. Lower `repeat`, or split the tasks."
+        )
+    for_workers = dataclasses.replace(settings, repo=None)
+    plan = Plan(
+        for_workers,
+        {task.id: task.labels for task in tasks},
+        [seat.entrant for seat in seats],
+        uuid.uuid4().hex,
+    )
+    if len({attempt.name for attempt in plan.attempts}) < len(plan.attempts):
+        raise InputError(
+            "A contestant's name is another's with -r and a number, as repeats are named. Give it an `alias`."
+        )
+    return Preparation(plan, tasks, seats, registry)
+
+
+def new_run_folder() -> Path:
+    """Made here and now, so that two runs in one second get one each."""
+    stamp = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
+    for suffix in ("", *(f"-{number}" for number in range(2, 1000))):
+        try:
+            Path("runs", stamp + suffix).mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise InputError(
+                f"The folder runs/ cannot be written: {error.strerror}. Choose another with `out`."
+            ) from None
+        break
+    return Path("runs", stamp + suffix)
+
+
+def command(config: pytest.Config, leaving_out: Sequence[str] = (), out: Path | None = None) -> str:
+    """This run as a command, with no credentials in it."""
+    words = ["pytest"]
+    for field, option in OPTIONS.items():
+        for value in [] if field in leaving_out else getattr(config.option, f"commitarena_{field}") or []:
+            words.append(PREFIX + flag(field) + ("" if option.shape == "switch" else f"={value}"))
+    words += [f"{PREFIX}out={out}"] if out else []
+    for name, value in (
+        ("-k", config.option.keyword),
+        ("-m", config.option.markexpr),
+        ("-n", config.option.numprocesses),
+    ):
+        words += [name, str(value)] if value else []
+    if not config.option.numprocesses:
+        words += [word for spec in config.option.tx for word in ("--tx", spec)] + ["--dist=load"] * bool(
+            config.option.tx
+        )
+    return redact(shlex.join(words))

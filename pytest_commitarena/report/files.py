@@ -1,0 +1,164 @@
+"""The report as Markdown, CSV and JSON."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+from pytest_commitarena import records
+from pytest_commitarena.report import finding
+from pytest_commitarena.report.finding import percent
+from pytest_commitarena.report.gates import Gate
+from pytest_commitarena.report.standings import Row, Standings
+from pytest_commitarena.text import compact, duration, printable, usd
+
+_ATTEMPT_COLUMNS = (
+    *(
+        "task_id",
+        "contestant",
+        "model",
+        "attempt",
+        "harness",
+        "harness_hash",
+        "verdict",
+        "passed",
+        "stop_reason",
+    ),
+    *(
+        "cost_usd",
+        "carried_usd",
+        "tokens_in",
+        "tokens_out",
+        "tokens_cached",
+        "steps",
+        "wall_time_s",
+        "similarity",
+    ),
+)
+
+
+def all_files(standings: Standings, gates: Sequence[Gate]) -> dict[str, bytes]:
+    return {
+        "report.md": markdown(standings, gates).encode(),
+        "report.csv": _csv(map(_flat, standings.rows)),
+        "attempts.csv": _csv(_attempts(standings)),
+        "report.json": _json(standings, gates).encode(),
+    }
+
+
+def markdown(standings: Standings, gates: Sequence[Gate]) -> str:
+    heads = [
+        "Contestant",
+        "Passes",
+        "Rate (95% interval)",
+        "Before cutoff",
+        "After cutoff",
+        "Cost",
+        "Cost per fix",
+    ]
+    heads += ["Tokens", "Mean steps", "Median time", "Notes"]
+    table = [heads, ["---", *["---:"] * (len(heads) - 2), "---"], *map(_markdown_row, standings.rows)]
+    remarks = [
+        *finding.warnings(standings),
+        *(f"Gate {'holds' if gate.holds else 'FAILS'}: {gate.text}" for gate in gates),
+    ]
+    parts = [
+        "## Which model fixes our bugs?",
+        _escaped(" ".join(finding.sentences(standings))),
+        "\n".join(f"| {' | '.join(cells)} |" for cells in table),
+        "\n".join(f"- {_escaped(remark)}" for remark in remarks),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _markdown_row(row: Row) -> list[str]:
+    tally = row.overall
+    cells = [
+        row.contestant,
+        str(tally),
+        f"{percent(tally.rate)} ({percent(tally.low)} to {percent(tally.high)})" if tally.attempts else "-",
+        *(
+            str(side.own) if side else "-" if row.is_control else "unknown"
+            for side in (row.before, row.after)
+        ),
+        usd(row.cost_usd),
+        "-" if row.cost_per_fix is None else usd(row.cost_per_fix),
+        compact(row.tokens_in + row.tokens_out),
+        f"{row.mean_steps:.1f}",
+        duration(row.median_seconds),
+        ", ".join(finding.cautions(row)),
+    ]
+    return list(map(_escaped, cells))
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$#!@])", r"\\\1", " ".join(printable(text).split()))
+
+
+def _flat(row: Row) -> dict[str, object]:
+    found = {name: value for name, value in vars(row).items() if isinstance(value, str | int | float | None)}
+    found = {name: value for name, value in found.items() if name not in ("before", "after")}
+    sides = {"before": row.before, "after": row.after}
+    return {
+        **dict(list(found.items())[:4]),
+        **dataclasses.asdict(row.overall),
+        "cutoff": row.cutoff.date,
+        "cutoff_source": row.cutoff.source,
+        **{
+            f"{name}_{part}": side and getattr(side.own, part)
+            for name, side in sides.items()
+            for part in ("passes", "attempts")
+        },
+        **found,
+        **{
+            name.replace(" ", "_"): row.cautions.get(name, 0)
+            for name in ("error", "skipped", "patch_failed", "tampered", "cut off")
+        },
+    }
+
+
+def _attempts(standings: Standings) -> Iterable[dict[str, object]]:
+    for stored in standings.run.attempts:
+        task = standings.run.tasks[stored.result.task_id]
+        found = {name: getattr(stored.result, name) for name in _ATTEMPT_COLUMNS}
+        yield found | {"public_date": task.public_date and task.public_date.date(), "title": task.title}
+
+
+def _csv(rows: Iterable[dict[str, object]]) -> bytes:
+    """With a byte-order mark, without which Excel misreads accents."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    for number, row in enumerate(rows):
+        writer.writerows([*[list(row)] * (number == 0), list(map(_cell, row.values()))])
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that looks like a formula, and rewrite text that looks like a number."""
+    if isinstance(value, float):
+        return round(value, 6)
+    if isinstance(value, str) and re.match(
+        r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]|[\d\s.,:/%eE+-]+$", value
+    ):
+        return f"'{printable(value)}"
+    return printable(value) if isinstance(value, str) else value
+
+
+def _json(standings: Standings, gates: Sequence[Gate]) -> str:
+    best = finding.winner(standings.models, standings.comparisons) if standings.models else None
+    content = {
+        "format": 1,
+        "finding": finding.sentences(standings),
+        "winner": best and best.contestant,
+        "warnings": finding.warnings(standings),
+        "leaderboard": [
+            {**vars(row), "scores": {task: float(s) for task, s in row.scores.items()}}
+            for row in standings.rows
+        ],
+        "comparisons": standings.comparisons,
+        "gates": gates,
+    }
+    return records.dumps(content, indent=1) + "\n"

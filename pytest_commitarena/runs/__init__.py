@@ -1,0 +1,1 @@
+"""Results, the run folder, and the one process that writes them."""

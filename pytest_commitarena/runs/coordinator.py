@@ -1,0 +1,205 @@
+"""The controller's side of every attempt: it alone holds keys, money and results."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from pytest_commitarena import records
+from pytest_commitarena.contestants.base import Entrant
+from pytest_commitarena.errors import ArenaError, BudgetExhausted, DiskFull, ProviderError
+from pytest_commitarena.models.chat import ChatRequest, Reply
+from pytest_commitarena.models.gateway import Gateway
+from pytest_commitarena.models.tab import Tab, Usage
+from pytest_commitarena.runs.folder import RunFolder
+from pytest_commitarena.runs.manifest import now
+from pytest_commitarena.runs.result import Attempt, Result, Submission, bare_result
+from pytest_commitarena.tasks import diffs, snapshots
+from pytest_commitarena.tasks.model import Task, to_changes
+from pytest_commitarena.text import hide
+
+
+@dataclass
+class _Unscored:
+    submission: Submission
+    usage: Usage
+
+
+@dataclass
+class _Open:
+    tab: Tab
+    carried_usd: float = 0
+    files: dict[str, str] = field(default_factory=dict)
+    ended: threading.Event = field(default_factory=threading.Event)
+
+
+class Coordinator:
+    """A `Desk`, for any number of threads. Without a folder, nothing is stored."""
+
+    def __init__(
+        self,
+        gateway: Gateway,
+        tasks: Sequence[Task],
+        entrants: Sequence[Entrant],
+        folder: RunFolder | None = None,
+        clone: str | None = None,
+        on_result: Callable[[Result], object] = lambda _: None,
+    ) -> None:
+        self.gateway, self._folder, self._clone, self._on_result = gateway, folder, clone, on_result
+        self._tasks = {task.id: task for task in tasks}
+        self._entrants = {entrant.label: entrant for entrant in entrants}
+        self._open: dict[Attempt, _Open] = {}
+        self._lock = threading.RLock()
+        self.halted: str | None = None
+        """Why no further attempt is begun."""
+
+    def begin(self, attempt: Attempt) -> Result | Submission | None:
+        if earlier := self._open.get(attempt):
+            earlier.ended.wait()  # Its worker died, and its last call is still being settled.
+        if self._folder and (result := self._folder.finished(attempt)):
+            return result
+        entrant = self._entrants[attempt.contestant]
+        if self.halted:
+            return bare_result(attempt, entrant, "error", message=self.halted, stop_reason="error")
+        tab = Tab(attempt.name, entrant.label, entrant.max_tokens, entrant.temperature, entrant.max_time)
+        self._open[attempt] = state = _Open(tab)
+        if unscored := self._unscored(attempt):
+            tab.usage = unscored.usage
+            state.carried_usd = min(self._paid_for(attempt), unscored.usage.cost_usd)
+            state.files = _files(attempt, unscored.submission)
+            return unscored.submission
+        try:
+            if entrant.label in self.gateway.lines:
+                self.gateway.require_ready(tab)
+        except BudgetExhausted as error:
+            return self.finish(
+                bare_result(attempt, entrant, "skipped", message=str(error), stop_reason="budget")
+            )
+        except ProviderError as error:
+            return self.finish(
+                bare_result(attempt, entrant, "error", message=str(error), stop_reason="error")
+            )
+        return None
+
+    def task(self, task_id: str) -> Task:
+        return self._tasks[task_id]
+
+    def tree(self, task_id: str) -> bytes:
+        return snapshots.find(self._tasks[task_id], self._clone)
+
+    def chat(self, attempt: Attempt, request: ChatRequest) -> Reply:
+        if self.halted:
+            raise ArenaError(self.halted)
+        try:
+            return self.gateway.chat(self._state(attempt).tab, request)
+        except DiskFull as error:
+            self.halted = str(error)
+            raise
+
+    def submit(self, attempt: Attempt, submission: Submission) -> None:
+        state, folder = self._state(attempt), self._folder
+        if not folder:
+            return
+        state.files = names = _files(attempt, submission)
+        if submission.changes is not None and state.tab.usage.steps:
+            unscored = self._without_keys(_Unscored(submission, state.tab.usage))
+            self._storing(lambda: folder.write(_unscored_name(attempt), unscored))
+        if "trajectory_file" in names:
+            trajectory = {
+                **vars(attempt),
+                "model": self._entrants[attempt.contestant].model,
+                **vars(submission.notes),
+            }
+            self._storing(lambda: folder.write(names["trajectory_file"], self._without_keys(trajectory)))
+        if submission.changes is not None:
+            base = {path: file for path, file in to_changes(submission.base).items() if file}
+            diff = diffs.to_diff(base, to_changes(submission.changes))
+            self._storing(lambda: folder.write(names["changes_file"], diff))
+
+    def finish(self, result: Result) -> Result:
+        with self._lock:
+            state, folder = self._state(result.key), self._folder
+            usage = dataclasses.asdict(state.tab.usage)
+            usage["cost_usd"] = round(usage["cost_usd"] - state.carried_usd, 12)
+            result = dataclasses.replace(
+                result, **(usage | state.files), carried_usd=state.carried_usd, finished_at=now()
+            )
+            result = records.loads(Result, self._without_keys(result))
+            try:
+                if folder:
+                    self._storing(lambda: folder.record(result))
+                    if result.is_finished:
+                        (folder.path / _unscored_name(result.key)).unlink(missing_ok=True)
+            except DiskFull as error:
+                return dataclasses.replace(result, verdict="error", passed=False, message=str(error))
+            finally:
+                self._open.pop(result.key).ended.set()
+            self._on_result(result)
+            return result
+
+    @property
+    def unfinished(self) -> list[Attempt]:
+        return list(self._open)
+
+    def abandon(self, attempt: Attempt, reason: str, patience: float) -> None:
+        """Record an attempt that nobody will finish, with its cost, once its last call has ended."""
+        if state := self._open.get(attempt):
+            self._abandon(attempt, state, reason, patience)
+
+    def abandon_soon(self, attempt: Attempt, reason: str) -> None:
+        """The same, without waiting. If the attempt is begun anew, that waits instead."""
+        if state := self._open.get(attempt):
+            threading.Thread(target=self._abandon, args=(attempt, state, reason, -1), daemon=True).start()
+
+    def _abandon(self, attempt: Attempt, state: _Open, reason: str, patience: float) -> None:
+        state.tab.closed.set()
+        if state.tab.calling.acquire(timeout=patience):
+            state.tab.calling.release()
+        with self._lock:
+            if self._open.get(attempt) is state:
+                entrant = self._entrants[attempt.contestant]
+                self.finish(bare_result(attempt, entrant, "error", message=reason, stop_reason="interrupted"))
+
+    def _state(self, attempt: Attempt) -> _Open:
+        if attempt not in self._open:
+            raise ArenaError("The attempt was given up.")
+        return self._open[attempt]
+
+    def _storing(self, write: Callable[[], object]) -> None:
+        """On a full disk, use the spare room for what is in flight, and begin nothing more."""
+        assert self._folder
+        try:
+            write()
+        except DiskFull as error:
+            self.halted = str(error)
+            self._folder.release_spare()
+            write()
+
+    def _unscored(self, attempt: Attempt) -> _Unscored | None:
+        stored = self._folder.read(_unscored_name(attempt)) if self._folder else None
+        with suppress(ValueError):
+            return records.loads(_Unscored, stored) if stored else None
+        return None
+
+    def _paid_for(self, attempt: Attempt) -> float:
+        """What a line already shows of a stored submission's cost. After a kill, there is no such line."""
+        assert self._folder
+        lines = [line for _, line in self._folder.lines() if line.key == attempt and line.changes_file]
+        return lines[-1].price_usd if lines else 0
+
+    def _without_keys(self, value: object) -> bytes:
+        return hide(records.dumps(value), self.gateway.secrets).encode()
+
+
+def _files(attempt: Attempt, submission: Submission) -> dict[str, str]:
+    files = {"trajectory_file": f"trajectories/{attempt.file_name}.json"} if submission.notes.messages else {}
+    return files | (
+        {} if submission.changes is None else {"changes_file": f"changes/{attempt.file_name}.diff"}
+    )
+
+
+def _unscored_name(attempt: Attempt) -> str:
+    return f"unscored/{attempt.file_name}.json"

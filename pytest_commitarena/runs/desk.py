@@ -1,0 +1,26 @@
+"""All that an attempt asks of the controller. A worker reaches it over a channel, with no key and no clone."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from pytest_commitarena.models.chat import ChatRequest, Reply
+from pytest_commitarena.runs.result import Attempt, Result, Submission
+from pytest_commitarena.tasks.model import Task
+
+
+class Desk(Protocol):
+    def begin(self, attempt: Attempt) -> Result | Submission | None:
+        """The result to replay, or a submission that only lacks its scoring, or None to start afresh."""
+
+    def task(self, task_id: str) -> Task: ...
+
+    def tree(self, task_id: str) -> bytes:
+        """The task's snapshot, compressed."""
+
+    def chat(self, attempt: Attempt, request: ChatRequest) -> Reply: ...
+
+    def submit(self, attempt: Attempt, submission: Submission) -> None: ...
+
+    def finish(self, result: Result) -> Result:
+        """Add the cost and the files' names, and record it."""

@@ -1,0 +1,169 @@
+"""The run folder. It can be resumed after a crash at any moment."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from pytest_commitarena import records, userfiles
+from pytest_commitarena.errors import DiskFull, InputError
+from pytest_commitarena.journal import Journal
+from pytest_commitarena.runs.manifest import FORMAT, Manifest
+from pytest_commitarena.runs.result import Attempt, Result
+from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.model import Task
+
+# Given up when the disk is full, so that the attempts in flight can still be recorded.
+_SPARE, _SPARE_BYTES = ".spare", 4 << 20
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.ledger_path = path / "ledger.jsonl"
+        self.report_path = path / "report.html"
+        self._results = Journal(path / "results.jsonl", Result)
+        self._finished: dict[Attempt, int] = {}
+        self._lock = FileLock(path / ".lock", thread_local=False)
+
+    def manifest(self) -> Manifest:
+        path = self.path / "run.json"
+        if not path.is_file():
+            raise InputError(
+                f"{self.path} is not a run folder: it has no run.json. Name one, such as runs/<timestamp>."
+            )
+        try:
+            found = records.loads(Manifest, userfiles.read_text(path, 64 << 20))
+        except ValueError as error:
+            raise InputError(f"{path} is damaged ({error}). Restore it, or start a new run folder.") from None
+        if found.format > FORMAT:
+            raise InputError(f"{self.path} was written by a later release. Upgrade pytest-commitarena.")
+        return found
+
+    def tasks(self) -> list[Task]:
+        path = self.path / tasks_file.NAME
+        return tasks_file.read(path).tasks if path.exists() else []
+
+    def lines(self) -> Iterator[tuple[int, Result]]:
+        """Every line, with its offset. The last for an attempt is the one that counts."""
+        return self._results.read()
+
+    def line_at(self, offset: int) -> Result:
+        return self._results.at(offset)
+
+    def read(self, name: str | None) -> bytes | None:
+        """A file that a result names, unless it is gone or lies outside the folder."""
+        path = (self.path / (name or "")).resolve()
+        return path.read_bytes() if path.is_relative_to(self.path.resolve()) and path.is_file() else None
+
+    def open(self, manifest: Manifest, tasks: Sequence[Task]) -> None:
+        """Start or resume. The folder is ours until `close`."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            is_new = not (self.path / "run.json").exists()
+            if is_new and any((self.path / name).exists() for name in (tasks_file.NAME, "results.jsonl")):
+                raise InputError(
+                    f"{self.path} holds other files of ours but is no run folder. Choose another `out`."
+                )
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another run is using {self.path}. Wait for it, or choose another `out`."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"{self.path} cannot be the run folder: {error.strerror}. Choose another `out`."
+            ) from None
+        try:
+            self._index(repair=True)
+            merged = self._merged_tasks(tasks)
+            self.write(
+                "run.json",
+                records.dumps(manifest if is_new else _merged(self.manifest(), manifest), 1).encode(),
+            )
+            try:
+                tasks_file.write(self.path / tasks_file.NAME, tasks_file.TasksFile(merged))
+            except OSError as error:
+                raise DiskFull.at(self.path, error) from None
+            self.write(_SPARE, bytes(_SPARE_BYTES))
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.release_spare()
+        with suppress(OSError):
+            (self.path / "unscored").rmdir()
+        self._lock.release()
+
+    def release_spare(self) -> bool:
+        with suppress(OSError):
+            (self.path / _SPARE).unlink()
+            return True
+        return False
+
+    def has_finished(self, attempts: Iterable[Attempt]) -> bool:
+        self._index(repair=False)
+        return all(map(self.is_finished, attempts))
+
+    def is_finished(self, attempt: Attempt) -> bool:
+        return attempt in self._finished
+
+    def finished(self, attempt: Attempt) -> Result | None:
+        return self._results.at(self._finished[attempt]) if attempt in self._finished else None
+
+    def record(self, result: Result) -> None:
+        offset = self._results.append(result)
+        if result.is_finished:
+            self._finished[result.key] = offset
+
+    def write(self, name: str, data: bytes) -> None:
+        try:
+            records.write_atomically(self.path / name, data)
+        except OSError as error:
+            raise DiskFull.at(self.path / name, error) from None
+
+    def _index(self, *, repair: bool) -> None:
+        for offset, result in self._results.read(repair=repair):
+            self._finished.pop(result.key, None)
+            if result.is_finished:
+                self._finished[result.key] = offset
+
+    def _merged_tasks(self, tasks: Sequence[Task]) -> list[Task]:
+        merged = {task.id: task for task in self.tasks()}
+        scored = {attempt.task_id for attempt in self._finished}
+        for task in tasks:
+            if task.id in scored and task.id in merged and essence(merged[task.id]) != essence(task):
+                raise InputError(
+                    f"{self.path} has results for a different task with the id {task.id}. Choose another `out`, "
+                    f"or run the stored tasks: `tasks` set to {self.path / tasks_file.NAME}."
+                )
+            merged[task.id] = task
+        return list(merged.values())
+
+
+def essence(task: Task) -> str:
+    """What two tasks must share for their results to stand in one table."""
+    return json.dumps(
+        [task.tree, task.prompt, task.fail_to_pass, task.pass_to_pass, records.dumps(task.tests)]
+    )
+
+
+def _merged(old: Manifest, new: Manifest) -> Manifest:
+    contestants = {(one.label, one.harness_hash): one for one in old.contestants}
+    for one in new.contestants:
+        before = contestants.get((one.label, one.harness_hash))
+        if before and before.model != one.model:
+            raise InputError(
+                f"In this run folder {one.label} is {before.model}, not {one.model}. Give it another `alias`."
+            )
+        keeps_cutoff = before and before.cutoff.is_given and not one.cutoff.is_given
+        contestants[one.label, one.harness_hash] = (
+            dataclasses.replace(one, cutoff=before.cutoff) if before and keeps_cutoff else one
+        )
+    return dataclasses.replace(new, started=old.started, contestants=list(contestants.values()))

@@ -1,0 +1,31 @@
+"""The order of a run's attempts. Every worker computes the same one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from pytest_commitarena.contestants.base import Entrant
+from pytest_commitarena.runs.result import Attempt
+
+MAX_ATTEMPTS = 1_000_000
+
+
+def attempts(
+    task_ids: Sequence[str], entrants: Sequence[Entrant], repeat: int, shard: tuple[int, int] | None
+) -> Iterator[Attempt]:
+    """All contestants get a task before any gets the next, and they take turns at going first.
+
+    So a run that is cut short has compared like with like. A shard takes whole rounds, for the same reason.
+    """
+    index, shards = shard or (1, 1)
+    rounds = [(task_id, number) for number in range(1, repeat + 1) for task_id in task_ids]
+    for turn, (task_id, number) in enumerate(rounds[index - 1 :: shards]):
+        for offset in range(len(entrants)):
+            entrant = entrants[(turn + offset) % len(entrants)]
+            yield Attempt(task_id, entrant.label, number, entrant.harness_hash)
+
+
+def share(rounds: int, shard: tuple[int, int] | None) -> float:
+    """The shard's part of the cap. The parts of all shards sum to one."""
+    index, shards = shard or (1, 1)
+    return len(range(index - 1, rounds, shards)) / max(rounds, 1)

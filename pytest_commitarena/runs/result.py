@@ -1,0 +1,120 @@
+"""An attempt's result: one line of `results.jsonl`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pytest_commitarena import cache
+from pytest_commitarena.contestants.base import Entrant, Notes
+from pytest_commitarena.tasks.model import Edit
+
+Verdict = Literal["pass", "fail", "patch_failed", "tampered", "error", "skipped"]
+UNFINISHED = ("error", "skipped")
+"""These count in no pass rate, and a resume tries them again."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    task_id: str
+    contestant: str
+    number: int
+    harness_hash: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.task_id}[{self.contestant}{f'-r{self.number}' if self.number > 1 else ''}]"
+
+    @property
+    def file_name(self) -> str:
+        """Distinct even where letter case is not."""
+        readable = re.sub(r"[^A-Za-z0-9.-]+", "_", f"{self.task_id[-60:]}--{self.contestant[-60:]}")
+        return f"{readable}--{self.number}-{cache.digest(self)[:8]}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    task_id: str
+    contestant: str
+    model: str
+    attempt: int
+    harness: str = "agent"
+    harness_hash: str
+    verdict: Verdict
+    passed: bool
+    message: str = ""
+    """Why the verdict is what it is, where the lists below do not say."""
+    stop_reason: str = ""
+    cost_usd: float = 0
+    """Spent for this line. All lines sum to the bill."""
+    carried_usd: float = 0
+    """Spent on this change under an earlier line, whose scoring did not finish."""
+    cached_cost_usd: float = 0
+    tokens_in: int = 0
+    tokens_out: int = 0
+    tokens_cached: int = 0
+    steps: int = 0
+    wall_time_s: float = 0
+    """The model's calls and commands. Queueing, back-off, building and scoring are left out."""
+    temperature: float | None = None
+    cut_off_replies: int = 0
+    cut_prompts: int = 0
+    repeated_commands: int = 0
+    patch: str = field(default="", repr=False)
+    """The scored change, capped, for display. `changes_file` has all of it."""
+    repaired: list[str] = field(default_factory=list)
+    ignored_test_edits: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    still_failing: list[str] = field(default_factory=list)
+    broken: list[str] = field(default_factory=list)
+    still_failing_count: int = 0
+    broken_count: int = 0
+    output: str = field(default="", repr=False)
+    evidence: list[str] = field(default_factory=list)
+    worth_a_look: list[str] = field(default_factory=list)
+    similarity: float | None = None
+    verbatim_tokens: int = 0
+    sandbox: str = ""
+    trajectory_file: str | None = None
+    changes_file: str | None = None
+    finished_at: str = ""
+
+    @property
+    def key(self) -> Attempt:
+        return Attempt(self.task_id, self.contestant, self.attempt, self.harness_hash)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.verdict not in UNFINISHED
+
+    @property
+    def price_usd(self) -> float:
+        """What this attempt's change cost."""
+        return self.cost_usd + self.carried_usd
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What a contestant handed in. It is saved before scoring, so that no fault there costs it again."""
+
+    notes: Notes
+    changes: list[Edit] | None = None
+    """None if the contestant did not get to the end."""
+    base: list[Edit] = field(default_factory=list)
+    """What the changed paths held before."""
+
+
+def bare_result(attempt: Attempt, entrant: Entrant, verdict: Verdict, **fields: Any) -> Result:
+    """Without what only the controller knows."""
+    return Result(
+        task_id=attempt.task_id,
+        contestant=attempt.contestant,
+        model=entrant.model,
+        attempt=attempt.number,
+        harness=entrant.harness,
+        harness_hash=attempt.harness_hash,
+        verdict=verdict,
+        passed=verdict == "pass",
+        **fields,
+    )
