@@ -2,29 +2,69 @@
 
 from __future__ import annotations
 
+import atexit
+import fcntl
+import functools
 import hashlib
 import json
 import os
 import shutil
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from pytest_commitarena.errors import InputError
 from pytest_commitarena.records import write_atomically
 
 
 def root() -> Path:
-    return Path(os.environ.get("COMMITARENA_CACHE") or user_cache_path("commitarena")).expanduser().absolute()
+    """A folder that is wholly ours, even if `COMMITARENA_CACHE` names one with other things in it."""
+    chosen = Path(os.environ.get("COMMITARENA_CACHE") or user_cache_path("commitarena"))
+    return chosen.expanduser().absolute() / "commitarena-1"
 
 
 def folder(name: str) -> Path:
     path = root() / name
+    _hold(root())
     path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+@contextmanager
+def exclusively() -> Iterator[None]:
+    """For removing things, while no other process uses the cache."""
+    with _in_use(root()) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                "Another commitarena process is using the cache. Try again when it has ended."
+            ) from None
+        yield
+
+
+@functools.cache
+def _hold(path: Path) -> IO[bytes]:
+    """Until this process ends."""
+    file = _in_use(path)
+    atexit.register(file.close)
+    fcntl.flock(file, fcntl.LOCK_SH)
+    return file
+
+
+def _in_use(path: Path) -> IO[bytes]:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        return (path / "in-use").open("a+b")
+    except OSError as error:
+        raise InputError(
+            f"The cache {path} cannot be written: {error.strerror}. Set COMMITARENA_CACHE."
+        ) from None
 
 
 def digest(*parts: object) -> str:

@@ -32,6 +32,15 @@ _COMMANDS = {
         "mine, run and report on a generated repository, with scripted models",
         ("out", "sandbox", "base_image"),
     ),
+    "verify": _Command(
+        "prove tasks again on this machine, or score a run's changes again",
+        ("config", "plugins", "tasks", "repo", "Sandboxes"),
+    ),
+    "doctor": _Command(
+        "check the sandboxes, keys and prices, at no cost",
+        ("config", "plugins", "models", "price", "Sandboxes"),
+    ),
+    "clean": _Command("show the cache's size and empty it", ("sandbox",)),
 }
 
 
@@ -86,6 +95,11 @@ def _parser() -> argparse.ArgumentParser:
     own["mine"].usage = "commitarena mine [REPO] [options]"
     own["report"].add_argument("runs", nargs="+", metavar="RUN", help="run folders; several are merged")
     own["report"].usage = "commitarena report RUN... [options]"
+    own["verify"].add_argument(
+        "path", nargs="?", metavar="PATH", help="tasks, or a run folder (default: tasks)"
+    )
+    own["verify"].usage = "commitarena verify [PATH] [options]"
+    own["clean"].add_argument("--dry-run", action="append_const", const="true", help="only show the size")
     for name in ("report", "demo"):
         own[name].add_argument("--open", action="store_true", help="open the page in a browser")
     return parser

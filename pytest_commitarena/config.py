@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,25 @@ def load(flags: Mapping[str, Any]) -> tuple[Settings, list[Entry]]:
         raise InputError(f"A run takes at most {MAX_CONTESTANTS} contestants. Split them over several runs.")
     settings.models = tuple(entry.label for entry in entries)
     return settings, [_with_prices_and_cutoffs(entry, flags, from_file) for entry in entries]
+
+
+def from_keywords(keywords: Mapping[str, object]) -> Settings:
+    """For the Python API. Each value is checked as its flag's would be, and no file is read."""
+    chosen: dict[str, Any] = {}
+    for field, value in keywords.items():
+        if field not in OPTIONS:
+            raise InputError(f"There is no setting `{field}`. {nearest(field, OPTIONS)}")
+        if value is not None:
+            chosen[field] = OPTIONS[field].read(_as_texts(field, value), f"`{field}`")
+    return Settings(**chosen, given=tuple(chosen))
+
+
+def _as_texts(field: str, value: object) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{key}={','.join(_as_texts(field, inner))}" for key, inner in value.items()]
+    if isinstance(value, list | tuple):
+        return [shlex.join(map(str, value))] if field == "test_args" else list(map(str, value))
+    return [str(value)]
 
 
 def default_file() -> Path | None:

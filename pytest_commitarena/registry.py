@@ -54,6 +54,9 @@ class Registry:
                 found.setdefault(runner.name, runner)
         return found
 
+    def runners_for_mining(self) -> list[Runner]:
+        return [self.runner(self._settings.runner)] if self._settings.runner else list(self.runners.values())
+
     def runner(self, name: str) -> Runner:
         if name not in self.runners:
             raise InputError(

@@ -51,9 +51,8 @@ def command(arguments: argparse.Namespace) -> int:
 
 def mine(console: Console, settings: Settings, registry: Registry, *, keep: bool) -> tuple[Path, list[Task]]:
     """With `keep`, the tasks are added to a tasks file. Raises `InputError` if there are none."""
-    runners = [registry.runner(settings.runner)] if settings.runner else list(registry.runners.values())
     console.print(f"Reading {stock.shown(settings.repo or '.')}")
-    found = stock.Stock(settings, runners, keep=keep)
+    found = stock.Stock(settings, registry.runners_for_mining(), keep=keep)
     if found.history.is_shallow:
         console.print("This is a shallow clone, so most of the history is missing. Run `git fetch --unshallow` "
                       "(in GitHub Actions, check out with `fetch-depth: 0`).", style="yellow")  # fmt: skip
@@ -65,7 +64,7 @@ def mine(console: Console, settings: Settings, registry: Registry, *, keep: bool
     return found.path, found.tasks
 
 
-class _Watcher(Progress):
+class _Watcher(Progress, miner.Watcher):
     def __init__(self, console: Console, settings: Settings) -> None:
         columns = TextColumn("Validating"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal)

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from importlib import metadata
-from typing import Protocol
 
 from pytest_commitarena import cache, records
 from pytest_commitarena.mining import outcomes
@@ -23,14 +22,17 @@ from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.threads import DaemonPool
 
 
-class Watcher(Protocol):
-    """Told of progress, from any thread."""
+class Watcher:
+    """Told of progress, from any thread. This one says nothing."""
 
-    def scanned(self, commits: int, candidates: int) -> None: ...
+    def scanned(self, commits: int, candidates: int) -> None:
+        pass
 
-    def timed(self, seconds: float, measured: bool) -> None: ...
+    def timed(self, seconds: float, measured: bool) -> None:
+        pass
 
-    def decided(self, outcome: Outcome) -> None: ...
+    def decided(self, outcome: Outcome) -> None:
+        pass
 
 
 class Miner:

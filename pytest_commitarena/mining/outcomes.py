@@ -25,6 +25,7 @@ INSTALLED_COPY = "has tests that import an installed copy"
 BREAKS = "breaks other tests"
 UNSTABLE = "has only unstable failing tests"
 TOO_SLOW = "has a suite that is too slow"
+OUR_FAULT = "met a fault in commitarena"
 LEAK = "has a fix that the sandbox shows"
 
 CURES = {
@@ -42,6 +43,7 @@ CURES = {
     "`test-env` or `setup`.",
     INSTALLED_COPY: "Remove that copy in `setup`.",
     BREAKS: "If those tests are unreliable, leave them out with `test-args`.",
+    OUR_FAULT: "Please report it, with the log.",
     TOO_SLOW: "Narrow the suite with `test-args`, or raise `suite-timeout`.",
 }
 _CURES_BY_ERROR = {

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import math
 import posixpath
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from pytest_commitarena import cache, trees
 from pytest_commitarena.environments.base import Source, Wish
-from pytest_commitarena.errors import BrokenTask, BuildError, TooLarge
+from pytest_commitarena.errors import BrokenTask, BuildError, SandboxError, TooLarge
 from pytest_commitarena.mining import describe, outcomes
 from pytest_commitarena.mining.history import Candidate, History
 from pytest_commitarena.mining.outcomes import Health, Outcome, Rejected
@@ -67,6 +68,13 @@ class Validation:
         except BrokenTask as error:
             return Outcome(
                 commit, None, outcomes.NO_START, str(error).partition("\n")[0], str(error), lasting=False
+            )
+
+        except (SandboxError, OSError):
+            raise
+        except Exception as error:  # One odd commit must not cost the user all the others.
+            return Outcome(
+                commit, None, outcomes.OUR_FAULT, repr(error), traceback.format_exc(), lasting=False
             )
 
     def _validate(self) -> Task:

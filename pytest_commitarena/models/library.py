@@ -5,7 +5,12 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import warnings
 from typing import Any
+
+
+NOISY = r"(pydantic|litellm)(\.|$)"
+"""Modules whose warnings are about their own code."""
 
 
 @functools.cache
@@ -15,6 +20,7 @@ def litellm() -> Any:
         "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
         "LITELLM_MODE": "PRODUCTION",
     }
+    warnings.filterwarnings("ignore", module=NOISY)
     import litellm as module
 
     module.disable_hf_tokenizer_download = module.suppress_debug_info = True

@@ -15,6 +15,7 @@ from pytest_commitarena import cache, records
 from pytest_commitarena import config as configuration
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
+from pytest_commitarena.models.library import NOISY
 from pytest_commitarena.plugin import PREFIX, channel, items, preparation
 from pytest_commitarena.plugin.estimate import Estimate
 from pytest_commitarena.plugin.preparation import Preparation
@@ -35,6 +36,7 @@ _LAST_CALLS_S = 10
 def start(config: pytest.Config) -> None:
     flags = read_flags({field: getattr(config.option, f"commitarena_{field}") for field in OPTIONS}, PREFIX)
     settings, entries = configuration.load(flags)
+    config.addinivalue_line("filterwarnings", f"ignore:::{NOISY}")
     register = config.pluginmanager.register
     if config.option.commitarena_replay:
         register(Replay(config, settings, entries, flags))

@@ -22,7 +22,7 @@ from pytest_commitarena.runs import lineup, manifest, order
 from pytest_commitarena.runs.lineup import Seat
 from pytest_commitarena.settings import OPTIONS, Settings, flag
 from pytest_commitarena.tasks import git, sources
-from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.model import Task, with_limits
 from pytest_commitarena.text import redact
 
 
@@ -76,13 +76,7 @@ def prepare(
         tasks = mine(console, settings, registry, keep=False)[1]
     for name in {task.runner for task in tasks}:
         registry.runner(name)
-    limits = {
-        name: getattr(settings, name) for name in ("test_timeout", "suite_timeout") if name in settings.given
-    }
-    tasks = [
-        dataclasses.replace(task, **{k: max(v, getattr(task, k)) for k, v in limits.items()})
-        for task in tasks
-    ]
+    tasks = [with_limits(task, settings) for task in tasks]
     if len(tasks) * len(seats) * settings.repeat > order.MAX_ATTEMPTS:
         raise InputError(
             f"That is more than {order.MAX_ATTEMPTS:,} attempts. Lower `repeat`, or split the tasks."

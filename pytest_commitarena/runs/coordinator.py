@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from pytest_commitarena import records
 from pytest_commitarena.contestants.base import Entrant
@@ -122,11 +123,9 @@ class Coordinator:
     def finish(self, result: Result) -> Result:
         with self._lock:
             state, folder = self._state(result.key), self._folder
-            usage = dataclasses.asdict(state.tab.usage)
+            usage: dict[str, Any] = dataclasses.asdict(state.tab.usage) | state.files
             usage["cost_usd"] = round(usage["cost_usd"] - state.carried_usd, 12)
-            result = dataclasses.replace(
-                result, **(usage | state.files), carried_usd=state.carried_usd, finished_at=now()
-            )
+            result = dataclasses.replace(result, **usage, carried_usd=state.carried_usd, finished_at=now())
             result = records.loads(Result, self._without_keys(result))
             try:
                 if folder:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pytest_commitarena import cache
 from pytest_commitarena.config import Entry
-from pytest_commitarena.contestants.base import Contestant, Entrant
+from pytest_commitarena.contestants.base import Contestant, ContextFile, Entrant
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import cutoffs, endpoints
 from pytest_commitarena.models.endpoints import Endpoint
@@ -26,13 +26,20 @@ class Seat:
     participant: Participant
 
 
-def seat(entry: Entry, settings: Settings, find: Callable[[Entrant], Contestant], *, connect: bool) -> Seat:
+def seat(
+    entry: Entry,
+    settings: Settings,
+    find: Callable[[Entrant], Contestant],
+    *,
+    connect: bool,
+    context: ContextFile | None = None,
+) -> Seat:
     """With `connect`, the key must be there too."""
     if not entry.label.isprintable():
         raise InputError(f"{entry.label!r} cannot be a contestant's name. Give it a plain `alias`.")
     own = dataclasses.replace(settings, **entry.overrides)
     limits = {name: getattr(own, name) for name in _LIMITS}
-    entrant = Entrant(entry.label, entry.model, **limits)
+    entrant = Entrant(entry.label, entry.model, context=context, **limits)
     contestant = find(entrant)
     endpoint, parts = None, [contestant.fingerprint(entrant)]
     if contestant.needs == "nothing":

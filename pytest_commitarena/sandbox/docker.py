@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
@@ -135,6 +135,10 @@ class Docker:
                 return str(self._client.images.get(name).id)
             except ImageNotFound:
                 return None
+
+
+def own_tags(tags: Iterable[str]) -> list[str]:
+    return [tag for tag in tags if re.fullmatch(r"commitarena-(?:env|tools):[0-9a-f]{24}", tag)]
 
 
 def _tag(kind: str, key: str) -> str:

@@ -6,11 +6,12 @@ import base64
 import datetime
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from pytest_commitarena import trees
+from pytest_commitarena.settings import Settings
 from pytest_commitarena.trees import Changes, File
 
 LABELS = {
@@ -159,3 +160,9 @@ def in_prompt_order(task: Task) -> list[str]:
     """The FAIL_TO_PASS tests, with those of the changed files first."""
     changed = tuple(edit.path.removeprefix(f"{task.root}/") for edit in task.tests)
     return sorted(task.fail_to_pass, key=lambda test: not test.startswith(changed))
+
+
+def with_limits(task: Task, settings: Settings) -> Task:
+    """Limits that the user set for this run can lengthen the stored ones, which the human fix needs."""
+    names = [name for name in ("test_timeout", "suite_timeout") if name in settings.given]
+    return replace(task, **{name: max(getattr(settings, name), getattr(task, name)) for name in names})

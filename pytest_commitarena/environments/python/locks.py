@@ -27,7 +27,8 @@ def constraints(source: Source) -> tuple[str | None, list[str]]:
             versions = defaultdict(set)
             for package, version in _entries(name, place.text(name)):
                 with suppress(InvalidVersion):
-                    versions[canonicalize_name(package)].add(Version(version))
+                    parsed = Version(version)
+                    versions[canonicalize_name(package)].add(parsed)
             if versions:
                 return place.path(name), [_constraint(*pair) for pair in sorted(versions.items())]
     return None, []

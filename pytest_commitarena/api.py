@@ -1,0 +1,131 @@
+"""The Python API. Its names are exported by the package itself."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import threading
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pytest_commitarena import cache, config
+from pytest_commitarena.attempt import Arena
+from pytest_commitarena.contestants.base import ContextFile
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.models.endpoints import Endpoint
+from pytest_commitarena.models.gateway import Gateway
+from pytest_commitarena.models.ledger import Ledger
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.runs import lineup
+from pytest_commitarena.runs.coordinator import Coordinator
+from pytest_commitarena.runs.result import Attempt, Result
+from pytest_commitarena.runs.stored import StoredRun
+from pytest_commitarena.tasks import sources
+from pytest_commitarena.tasks.model import Task
+
+PathLike = str | os.PathLike[str]
+
+
+class Budget:
+    """One cap in USD for all the calls of `run_task` that are given it, from any threads.
+
+    The other limits are for each attempt.
+    """
+
+    def __init__(
+        self, max_cost: float = 1.0, *, max_steps: int = 30, max_tokens: int = 8192, max_time: float = 1200
+    ) -> None:
+        limits = {
+            "max_cost": max_cost,
+            "max_steps": max_steps,
+            "max_tokens": max_tokens,
+            "max_time": max_time,
+        }
+        self._limits = limits
+        self._ledger = Ledger(config.from_keywords(limits).max_cost)
+        self._gateways: dict[str, Gateway] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def max_cost(self) -> float:
+        return self._ledger.cap
+
+    @property
+    def spent(self) -> float:
+        return self._ledger.spent
+
+    def __repr__(self) -> str:
+        return f"<Budget: ${self.spent:.4f} of ${self.max_cost:g} spent>"
+
+    def _gateway(self, endpoint: Endpoint | None) -> Gateway:
+        """Threads that call one model share its queue. One that was refused gets another chance."""
+        key = cache.digest(endpoint and dataclasses.asdict(endpoint))
+        with self._lock:
+            known = self._gateways.get(key)
+            if known is None or any(line.refusal for line in known.lines.values()):
+                self._gateways[key] = Gateway(self._ledger, [endpoint] if endpoint else [])
+            return self._gateways[key]
+
+
+def load_tasks(path: PathLike) -> list[Task]:
+    """From a tasks.json, its folder, or a folder of task folders."""
+    return sources.load(Path(path).expanduser())
+
+
+def run_task(
+    task: Task,
+    model: str,
+    *,
+    budget: Budget | None = None,
+    context: ContextFile | None = None,
+    price: tuple[float, float] | None = None,
+    api_base: str | None = None,
+    api_key_env: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    **settings: object,
+) -> Result:
+    """Make one attempt, and store nothing. `settings` are those of the docs, such as `sandbox="docker"`.
+
+    Raises `ArenaError` for what is refused before any work. A fault after that is a result, with the
+    verdict `error`.
+    """
+    budget = budget or Budget()
+    if taken := budget._limits.keys() & settings.keys():
+        raise InputError(f"`{min(taken)}` belongs to the budget: pass budget=Budget({min(taken)}=...).")
+    chosen = config.from_keywords({**settings, **budget._limits, "price": price and {model: price}})
+    entry = config.Entry(
+        model, None, api_base, api_key_env, chosen.price.get(model), params=dict(params or {})
+    )
+    registry = Registry(chosen)
+    seat = lineup.seat(entry, chosen, registry.contestant, connect=True, context=context)
+    desk = Coordinator(budget._gateway(seat.endpoint), [task], [seat.entrant], clone=chosen.repo)
+    token = uuid.uuid4().hex
+    try:
+        host = registry.host(cache.for_run(token))
+        attempt = Attempt(task.id, model, 1, seat.entrant.harness_hash)
+        return Arena(desk, lambda: host, registry.runner).run(
+            attempt, seat.entrant, registry.contestant(seat.entrant)
+        )
+    finally:
+        cache.end_run(token)
+
+
+def mine(repo: PathLike, *, out: PathLike | None = None, **settings: object) -> list[Task]:
+    """The tasks in a repository's history, newest first. With `out`, they are added to that tasks file."""
+    from pytest_commitarena.mining.miner import Watcher
+    from pytest_commitarena.mining.stock import Stock
+
+    chosen = config.from_keywords({**settings, "repo": repo, "out": out})
+    registry = Registry(chosen)
+    stock = Stock(chosen, registry.runners_for_mining(), keep=out is not None)
+    stock.mine(registry.host(), Watcher())
+    return stock.tasks
+
+
+def load_run(*folders: PathLike) -> list[Result]:
+    """The result that counts for each attempt in one run folder, or in several taken as one run."""
+    return [
+        stored.whole() for stored in StoredRun([Path(folder).expanduser() for folder in folders]).attempts
+    ]

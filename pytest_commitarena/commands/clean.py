@@ -1,0 +1,61 @@
+"""`commitarena clean`: show what the cache holds, and remove it. Tasks files and run folders stay."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+from rich.console import Console
+from rich.filesize import decimal
+
+from pytest_commitarena import cache, terminal
+from pytest_commitarena.commands.common import settings_of
+from pytest_commitarena.errors import SandboxError
+from pytest_commitarena.text import count
+
+
+def command(arguments: argparse.Namespace) -> int:
+    console, settings = terminal.console(), settings_of(arguments)[0]
+    removes = not arguments.dry_run
+    with cache.exclusively() if removes else nullcontext():
+        parts = {path: _size(path) for path in sorted(cache.root().glob("*/"))}
+        console.print(f"{cache.root()}: {decimal(sum(parts.values()))}", soft_wrap=True)
+        for path, size in parts.items():
+            if size:
+                console.print(f"  {decimal(size):>10}  {path.name}")
+            if removes:
+                shutil.rmtree(path)
+        if settings.sandbox in ("auto", "docker"):
+            with suppress(SandboxError):
+                _docker(console, removes)
+    console.print("Removed. It is rebuilt as it is needed." if removes else "Nothing was removed.")
+    return 0
+
+
+def _size(folder: Path) -> int:
+    return sum(
+        os.lstat(os.path.join(top, name)).st_size for top, _, names in os.walk(folder) for name in names
+    )
+
+
+def _docker(console: Console, removes: bool) -> None:
+    """An image that a container is using stays."""
+    from docker.errors import DockerException
+
+    from pytest_commitarena.sandbox import docker, engine
+
+    client = engine.open_engine()
+    with engine.engine_errors():
+        images = [image for image in client.api.df()["Images"] if docker.own_tags(image["RepoTags"] or [])]
+        size = sum(image["Size"] - max(image["SharedSize"], 0) for image in images)
+        console.print(f"Docker: {count(len(images), 'image')}, {decimal(size)} beyond what they share")
+        if removes:
+            engine.remove_orphans(client)
+            for tag in sorted(tag for image in images for tag in docker.own_tags(image["RepoTags"])):
+                with suppress(DockerException):
+                    client.api.remove_image(tag)
+            with suppress(DockerException):
+                client.api.remove_volume(docker.UV_VOLUME)

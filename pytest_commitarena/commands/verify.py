@@ -1,0 +1,105 @@
+"""`commitarena verify`: prove tasks again on this machine, or score a run's stored changes again."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rich.console import Console
+
+from pytest_commitarena import terminal
+from pytest_commitarena.attempt import judge
+from pytest_commitarena.commands.common import settings_of
+from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.runs.stored import Stored, StoredRun
+from pytest_commitarena.scoring import leaks, slots
+from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.settings import Settings
+from pytest_commitarena.tasks import diffs, snapshots, sources
+from pytest_commitarena.tasks.git import GitFailed
+from pytest_commitarena.tasks.model import Task, with_limits
+from pytest_commitarena.text import count, printable
+from pytest_commitarena.threads import DaemonPool
+
+Check = Callable[[], str]
+"""Says what was proven, or raises `ArenaError`."""
+
+
+def command(arguments: argparse.Namespace) -> int:
+    console, settings = terminal.console(), settings_of(arguments)[0]
+    path = Path(arguments.path or settings.tasks or "tasks")
+    benches = _Benches(settings)
+    if (path / "run.json").exists():
+        run = StoredRun([path])
+        checks = dict(_rescorings(run, benches))
+        faults = _run_all(console, checks)
+        console.print(
+            f"{count(len(checks), 'stored change')} scored again: {faults or 'no'} verdict{'s differ' if faults > 1 else ' differs'}."
+        )
+    else:
+        checks = {task.id: functools.partial(_prove, benches, task) for task in sources.load(path)}
+        faults = _run_all(console, checks)
+        console.print(
+            f"{len(checks) - faults} of {count(len(checks), 'task')} verified on {benches.host.backend.name}."
+        )
+    return int(bool(faults))
+
+
+class _Benches:
+    """Their host has no memo, so no outcome is ever reused."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._registry = settings, Registry(settings)
+        self.host = self._registry.host()
+
+    def open(self, task: Task) -> Bench:
+        tree = snapshots.load(task, lambda: snapshots.find(task, self._settings.repo))
+        return Bench(self.host, self._registry.runner(task.runner), with_limits(task, self._settings), tree)
+
+
+def _prove(benches: _Benches, task: Task) -> str:
+    bench = benches.open(task)
+    if judge(bench, {})["verdict"] != "fail":
+        raise BrokenTask("With no change it does not simply fail.")
+    if not bench.fix:
+        return "noop fails; there is no known fix to try"
+    if (gold := judge(bench, bench.fix)["verdict"]) != "pass":
+        raise BrokenTask(f"The human fix gets the verdict {gold}.")
+    leaks.require_none(bench, everywhere=True)
+    return "gold passes, noop fails, the fix is hidden"
+
+
+def _rescorings(run: StoredRun, benches: _Benches) -> Iterator[tuple[str, Check]]:
+    def rescore(stored: Stored) -> str:
+        result = stored.result
+        diff = stored.folder.read(result.changes_file)
+        if diff is None:
+            raise InputError(f"{result.changes_file} is missing from the run folder.")
+        bench = benches.open(run.tasks[result.task_id])
+        try:
+            verdict = judge(bench, diffs.from_diff(bench.tree, diff))["verdict"]
+        except GitFailed as error:
+            raise InputError(f"{result.changes_file} does not apply: {error}") from None
+        if verdict != result.verdict:
+            raise BrokenTask(f"The run says {result.verdict}; it is now {verdict}.")
+        return f"{verdict} again"
+
+    for stored in run.attempts:
+        if stored.result.is_finished and stored.result.changes_file:
+            yield stored.result.key.name, functools.partial(rescore, stored)
+
+
+def _run_all(console: Console, checks: dict[str, Check]) -> int:
+    """Returns how many failed."""
+    faults = 0
+    with DaemonPool(slots.cores() + 1) as pool:
+        for name, future in [(name, pool.submit(check)) for name, check in checks.items()]:
+            try:
+                console.print(printable(f"ok    {name}: {future.result()}"), soft_wrap=True)
+            except ArenaError as error:
+                faults += 1
+                console.print(printable(f"FAIL  {name}: {error}"), style="red", soft_wrap=True)
+    return faults

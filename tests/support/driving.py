@@ -1,0 +1,100 @@
+"""Run the installed programs as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.server import KEY
+
+BIN = Path(sys.executable).parent
+
+
+@dataclass
+class Done:
+    status: int
+    output: str
+
+    @property
+    def text(self):
+        """With lines rejoined, wherever the terminal wrapped them."""
+        return " ".join(self.output.split())
+
+
+def start(program, *arguments, cwd, env=(), **more):
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    return subprocess.Popen(
+        [BIN / program, *map(str, arguments)],
+        cwd=cwd,
+        env=clean | {"COLUMNS": "80"} | dict(env),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        **{"stderr": subprocess.STDOUT} | more,
+    )
+
+
+def finish(process, timeout=600):
+    try:
+        output = process.communicate(timeout=timeout)[0]
+    finally:
+        process.kill()
+    assert "INTERNALERROR" not in output, output
+    assert (
+        "pytest_commitarena/" not in output.replace("KeyboardInterrupt", "") or "KeyboardInterrupt" in output
+    ), output
+    return Done(process.returncode, output)
+
+
+def commitarena(*arguments, cwd, env=()):
+    return finish(start("commitarena", *arguments, cwd=cwd, env=env))
+
+
+def wait_for(condition, timeout=120):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def sandbox_options(backend, base_image=None):
+    return {"sandbox": backend.name} | ({"base_image": base_image} if base_image else {})
+
+
+def flags(options, prefix="--"):
+    return [f"{prefix}{name.replace('_', '-')}={value}" for name, value in options.items()]
+
+
+@dataclass
+class Runs:
+    """pytest runs of one tasks file against the scripted server, all into one run folder."""
+
+    cwd: Path
+    tasks: Path
+    server: object
+    options: dict
+
+    @property
+    def out(self):
+        return self.cwd / "run"
+
+    def start(self, models, *more, **options):
+        names = [name if "/" in name else f"openai/{name}" for name in models]
+        chosen = {"tasks": self.tasks, "models": ",".join(names), "out": "run", **self.options, **options}
+        chosen = {name: value for name, value in chosen.items() if value is not None}
+        env = {"OPENAI_BASE_URL": self.server.url, "OPENAI_API_KEY": KEY}
+        return start("pytest", *flags(chosen, "--commitarena-"), *more, cwd=self.cwd, env=env)
+
+    def __call__(self, models, *more, **options):
+        return finish(self.start(models, *more, **options))
+
+    def lines(self, name="results.jsonl"):
+        path = self.out / name
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+    def verdicts(self):
+        return {line["contestant"].removeprefix("openai/"): line["verdict"] for line in self.lines()}
