@@ -8,7 +8,6 @@ import os
 import warnings
 from typing import Any
 
-
 NOISY = r"(pydantic|litellm)(\.|$)"
 """Modules whose warnings are about their own code."""
 

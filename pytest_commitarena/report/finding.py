@@ -36,8 +36,8 @@ def sentences(standings: Standings) -> list[str]:
         return list(_without_models(standings))
     leader = models[0]
     if not any(row.overall.passes for row in models):
-        who = leader.contestant if len(models) == 1 else "The models"
-        return [f"{who} fixed none of the {count(leader.overall.tasks, 'task')}.", _commonest_cause(models)]
+        who = f"{leader.contestant} fixed nothing" if len(models) == 1 else "No model fixed anything"
+        return [f"{who} in {count(leader.overall.tasks, 'task')}.", _commonest_cause(models)]
     if len(models) == 1:
         first = [
             f"{leader.contestant} {_record(leader)}; on tasks like these its true rate is {_range(leader)}."

@@ -48,6 +48,9 @@ fi
 # shellcheck disable=SC2086
 [ -z "$wanted" ] || install $wanted
 
+# A folder in memory takes its mode from the one that it is mounted on.
+mkdir -p /sandbox /tmp
+chmod 1777 /sandbox /tmp
 # A link would hide from Python where it is installed, so the real path is written down.
 echo "$python" > /opt/commitarena/python
 # Slim images ship no bytecode, and a read-only sandbox would compile the standard library at every start.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -82,7 +83,8 @@ def failure_output(run: SuiteRun, tests: Sequence[str], limit: int) -> str:
             parts.setdefault("", f"___ {test}: {reason}\n{run.output[-3000:]}")
         if len(parts) == 8:
             break
-    return printable("\n".join(shorten(part.strip(), limit // len(parts)) for part in parts.values()))
+    text = "\n".join(shorten(part.strip(), limit // len(parts)) for part in parts.values())
+    return printable(re.sub(r" at 0x[0-9a-f]{6,}", "", text))  # Addresses would make every run's prompt differ.
 
 
 def _may_be_chance(bench: Bench, changes: Changes, run: SuiteRun, unmet: list[str]) -> bool:

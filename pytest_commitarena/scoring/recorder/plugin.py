@@ -77,8 +77,9 @@ class Recorder:
 
     def pytest_collectreport(self, report: Any) -> None:
         self._send("collected", report.nodeid, _text(report) if report.failed else "")
-        if report.skipped and self._watch.is_source(_skipped_in(report)):
-            self._send("report", report.nodeid, "evaded", "the project's source skipped it", "")
+        if report.skipped:
+            outcome = "evaded" if self._watch.is_source(_skipped_in(report)) else "skipped"
+            self._send("report", report.nodeid, outcome, "", _text(report)[:300])
 
     def pytest_itemcollected(self, item: Any) -> None:
         self._watch.collected(item)
@@ -136,7 +137,7 @@ class Recorder:
 
 
 def _text(report: Any) -> str:
-    text = str(report.longrepr)
+    text = str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr)
     return (
         text
         if len(text) <= _MAX_DETAIL

@@ -1,0 +1,171 @@
+"""Merges, repeats, dates, clones and the file that is kept."""
+
+import datetime
+import json
+import shutil
+
+import pytest
+
+from pytest_commitarena import ArenaError, load_tasks, mine, run_task
+from pytest_commitarena.mining import outcomes
+from tests.support.driving import commitarena, flags
+from tests.support.repos import Repo, check
+
+START = {"lib/__init__.py": "", "lib/m.py": "A = 1\n\n\n\n\nB = 1\n"}
+
+
+def fix(name):
+    return {"lib/m.py": (f"{name} = 1", f"{name} = 2")}
+
+
+def new_test(name):
+    return {f"tests/test_{name}.py": check("lib.m", "test_it", f"{name} == 2")}
+
+
+def merge(repo, *commits):
+    repo.git("checkout", "-qB", "topic")
+    made = [repo.commit("Work", files) for files in commits]
+    repo.git("checkout", "-q", "main")
+    repo.day += datetime.timedelta(days=9)
+    repo.git("merge", "-q", "--no-ff", "-m", "Merge", "topic")
+    return *made, repo.git("rev-parse", "HEAD")
+
+
+def test_a_merged_branch_is_one_task_unless_one_of_its_commits_is(repo, mined):
+    start = repo.commit("Start", START)
+    *_, split = merge(repo, new_test("A"), fix("A"))
+    whole, _, outer = merge(repo, new_test("B") | fix("B"), {"README.md": "x"})
+    found = mined()
+    assert [task.commit for task in found.tasks] == [whole, split]
+    assert found.reasons[outer] == outcomes.IN_BRANCH
+    merged = found.tasks[1]
+    assert (merged.parent, (merged.date - merged.public_date).days) == (start, 10)
+
+
+def test_reverts_and_repeats_are_left_out(repo, mined):
+    repo.commit("Start", START)
+    first = repo.commit("Fix", fix("A") | new_test("A"), authored="2020-02-02")
+    revert = repo.commit("Undo", {"lib/m.py": ("A = 2", "A = 1"), "tests/test_A.py": ("2", "1")})
+    again = repo.commit("Again", fix("A") | new_test("A"))
+    found = mined()
+    assert [(task.commit, str(task.public_date.date())) for task in found.tasks] == [(first, "2020-02-02")]
+    assert (found.reasons[revert], found.reasons[again]) == (outcomes.REVERT, outcomes.REPEAT)
+
+
+@pytest.mark.parametrize(
+    ("settings", "names"),
+    [
+        ({"since": "2025-05-04"}, "B"),
+        ({"until": "2025-05-03"}, "A"),
+        ({"scan": 1}, "B"),
+        ({"max_tasks": 1}, "B"),
+        ({"rev": "HEAD~"}, "A"),
+    ],
+)
+def test_the_range_is_chosen(repo, mined, settings, names):
+    repo.commit("Start", START)
+    for name in "AB":
+        repo.commit(name, fix(name) | new_test(name))
+    assert "".join(task.title for task in mined(**settings).tasks) == names
+
+
+def test_a_file_keeps_its_tasks_and_no_commit_is_validated_twice(repo, mined, tmp_path):
+    count = tmp_path / "count"
+    repo.commit("Start", START | {"conftest.py": f"open('{count}', 'a').write('.')\n"})
+    repo.commit("A", fix("A") | new_test("A"))
+    repo.commit("No fix", {"lib/x.py": "x = 1\n", "tests/test_x.py": "def test_x(): pass\n"})
+    out = tmp_path / "tasks.json"
+    mined(out=out, sandbox="unconfined")
+    runs = count.read_text()
+    assert len(mined(sandbox="unconfined").tasks) == 1
+    assert count.read_text() == runs
+
+    repo.commit("B", fix("B") | new_test("B"))
+    assert [task.title for task in mined(out=out, scan=1, sandbox="unconfined").tasks] == ["B", "A"]
+
+
+def test_a_project_in_a_subfolder_is_found(repo, mined, options):
+    def inside(files):
+        return {f"services/api/{path}": content for path, content in files.items()}
+
+    repo.commit(
+        "Start",
+        inside(START | {"pytest.ini": "[pytest]\n"}) | {"other/tests/test_o.py": "def test_o(): pass\n"},
+    )
+    repo.commit("Fix", inside(fix("A") | new_test("A")))
+    task = mined().tasks[0]
+    assert (task.root, task.fail_to_pass, task.pass_to_pass) == (
+        "services/api",
+        ["tests/test_A.py::test_it"],
+        [],
+    )
+    assert run_task(task, "builtin/gold", **options).passed
+
+
+def test_a_submodule_is_used_where_it_can_be_had(repo, mined, tmp_path, options):
+    inner = Repo(tmp_path / "inner")
+    inner.commit("Data", {"value": "2"})
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", inner.path, "tests/data")
+    repo.commit(
+        "Start",
+        START | {"tests/test_data.py": "value = open('tests/data/value').read()\ndef test_data(): pass\n"},
+    )
+    repo.commit("Fix", fix("A") | new_test("A"))
+    assert mined().tasks[0].pass_to_pass == ["tests/test_data.py::test_data"]
+
+    repo.git("clone", "-q", ".", tmp_path / "bare-of-it")
+    task = mined(source=tmp_path / "bare-of-it", retry=True, test_timeout=19).tasks[0]
+    assert task.left_out == ["tests/test_data.py"]
+    assert run_task(task, "builtin/gold", **options).passed
+
+
+def test_a_tasks_file_moves_with_its_repository_or_is_given_a_clone(
+    sample_folder, tmp_path, options, monkeypatch
+):
+    monkeypatch.setenv("COMMITARENA_CACHE", str(tmp_path / "cache"))
+    shutil.copy(sample_folder / "one.json", tmp_path)
+    assert json.loads((tmp_path / "one.json").read_text())["tasks"][0]["repo"] == "gauge"
+    task = load_tasks(tmp_path / "one.json")[0]
+    assert "Name a clone that has it with `repo`" in run_task(task, "builtin/gold", **options).message
+    assert run_task(task, "builtin/gold", repo=sample_folder / "gauge", **options).passed
+
+
+def test_each_unusable_source_has_its_own_message(repo, tmp_path, options):
+    with pytest.raises(ArenaError, match="no commits yet"):
+        mine(repo.path)
+    repo.commit("Start", START)
+    repo.commit("Fix", fix("A") | new_test("A"))
+    repo.git("config", "uploadpack.allowFilter", "true")
+    repo.git("clone", "-q", "--filter=blob:none", f"file://{repo.path}", tmp_path / "partial")
+    repo.git("clone", "-q", "--depth=1", f"file://{repo.path}", tmp_path / "shallow")
+    for source, settings, message in [
+        (tmp_path, {}, "is not a git repository"),
+        (tmp_path / "absent", {}, "does not exist"),
+        (f"file://user:secret@{tmp_path}/absent", {}, "^(?!.*secret).*could not be cloned"),
+        (repo.path, {"rev": "v9"}, "no branch, tag or commit `v9`"),
+        (tmp_path / "partial", {}, "is a partial clone"),
+    ]:
+        with pytest.raises(ArenaError, match=message):
+            mine(source, **settings)
+    done = commitarena("mine", "shallow", *flags(options), cwd=tmp_path)
+    assert (done.status, "git fetch --unshallow" in done.text) == (1, True)
+
+
+def test_a_zero_is_explained_and_the_log_is_a_command_away(repo, options):
+    repo.commit("Start", START)
+    database = "import socket\ndef test_it():\n    socket.create_connection(('127.0.0.1', 5432))\n"
+    commit = repo.commit("Fix", fix("A") | {"tests/test_db.py": database})
+    done = commitarena("mine", "--python=current", *flags(options), cwd=repo.path)
+    assert done.status == 1
+    assert "has tests that fail with the fix (ConnectionRefusedError" in done.text
+    assert "start one with `services`" in done.text
+    assert "socket.create_connection" in commitarena("mine", "--why", commit[:8], cwd=repo.path).output
+
+
+def test_tests_that_fail_with_the_fix_too_are_counted_with_their_cure(repo, options):
+    needs_program = "import subprocess\ndef test_pager():\n    subprocess.run(['no-such-pager'])\n"
+    repo.commit("Start", START | {"tests/test_pager.py": needs_program})
+    repo.commit("Fix", fix("A") | new_test("A"))
+    done = commitarena("mine", "--python=current", *flags(options), cwd=repo.path)
+    assert done.status == 0
+    assert all(part in done.text for part in ("1 test", "no-such-pager", "`system-packages`"))

@@ -1,0 +1,167 @@
+"""The plugin behaves as pytest users expect."""
+
+import json
+import xml.etree.ElementTree as ET
+
+import pytest
+
+from tests.support.driving import finish, start
+from tests.support.repos import write
+from tests.support.sample import FIX, WRONG_FIX
+from tests.support.server import KEY, Fault
+
+CONTROLS = ["builtin/gold", "builtin/noop"]
+
+
+def test_unused_it_collects_and_imports_nothing(tmp_path):
+    heavy = "{'litellm', 'docker', 'pygit2', 'pydantic', 'rich', 'scipy', 'yaml'}"
+    test = f"import sys\ndef test_it():\n    assert not {heavy} & set(sys.modules)\n"
+    write(tmp_path, {"test_it.py": test, "commitarena.yaml": "models: [builtin/gold]\ntasks: nowhere\n"})
+    done = finish(start("pytest", "-p", "no:hypothesispytest", cwd=tmp_path))
+    assert "1 passed" in done.output
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_each_verdict_has_its_pytest_outcome(runs, server, task, workers):
+    server.scripts = {
+        "right": [FIX],
+        "wrong": [WRONG_FIX],
+        "down": [Fault(400, f"bad request from {KEY}")],
+        "dear": [],
+    }
+    done = runs(
+        ["right", "wrong", "down", "dear"],
+        "-n",
+        workers,
+        "--junitxml=junit.xml",
+        price="openai/dear=9000,9000",
+    )
+
+    assert runs.verdicts() == {"right": "pass", "wrong": "fail", "down": "error", "dear": "skipped"}
+    assert done.status == 1
+    assert "1 failed, 1 passed, 1 skipped, 1 error" in done.output
+    assert "Broken by the change:\n  tests/test_limits.py::test_above" in done.output
+    assert "+    return max(value, low)" in done.output
+    assert "counted as free" in done.output
+    assert "To resume: pytest" in done.output
+    assert max(map(len, done.output.partition("leaderboard")[2].partition("Report:")[0].splitlines())) <= 80
+
+    cases = {case.get("name"): case for case in ET.parse(runs.cwd / "junit.xml").iter("testcase")}
+    right = {one.get("name"): one.get("value") for one in cases[f"{task.id}[openai/right]"].iter("property")}
+    assert (right["verdict"], float(right["cost_usd"])) == ("pass", 0)
+    assert cases[f"{task.id}[openai/down]"].find("error") is not None
+
+    line = next(line for line in runs.lines() if line["passed"])
+    trajectory = json.loads((runs.out / line["trajectory_file"]).read_text())
+    assert [message["role"] for message in trajectory["messages"]] == [
+        "system",
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+    ]
+    assert (runs.out / line["changes_file"]).read_text().startswith("diff --git a/gauge/limits.py")
+    assert KEY not in done.output
+    assert not [path for path in runs.out.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_collect_only_lists_the_items_with_no_key_and_no_folder(runs, task):
+    done = runs(["mistral/codestral-latest"], "--collect-only", "-q", repeat=2)
+    assert done.output.splitlines()[:2] == [
+        f"commitarena::{task.id}[mistral/codestral-latest]",
+        f"commitarena::{task.id}[mistral/codestral-latest-r2]",
+    ]
+    assert not runs.out.exists()
+
+
+def test_k_x_and_lf_select_items(runs, sample_folder, task):
+    both = {"tasks": sample_folder, "out": None}
+    assert "1 passed, 3 deselected" in runs(CONTROLS, "-k", f"{task.commit[:8]} and gold", **both).output
+    assert "1 failed, 1 passed in" in runs(CONTROLS, "-x", **both).output
+    assert "1 failed, 3 deselected" in runs(CONTROLS, "--lf", **both).output
+    assert len(list((runs.cwd / "runs").iterdir())) == 3
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_the_host_project_is_left_out(runs, workers):
+    ini = "[pytest]\naddopts = --cov=x -m slow --strict-config -p no:html\nfilterwarnings = error\ntimeout = 1\ntestpaths = tests\n"
+    write(
+        runs.cwd,
+        {"pytest.ini": ini, "conftest.py": "1/0", "tests/conftest.py": "1/0", "tests/test_own.py": "1/0"},
+    )
+    done = runs(["builtin/gold"], "-n", workers)
+    assert (done.status, runs.verdicts()) == (0, {"builtin/gold": "pass"}), done.output
+    assert (runs.out / "report.html").exists()
+
+
+def test_a_repository_is_mined_once_on_the_controller(runs, sample_folder):
+    done = runs(
+        CONTROLS, "-n2", tasks=None, repo=f"file://{sample_folder}/gauge", python="current", max_tasks=1
+    )
+    assert done.output.count("are small and change both") == 1
+    assert runs.verdicts() == {"builtin/gold": "pass", "builtin/noop": "fail"}
+
+
+def test_the_file_sets_two_endpoints_side_by_side_and_a_flag_wins(runs, server):
+    server.scripts = {"m": [lambda request: FIX if request.get("seed") == 1 else "true"]}
+    entries = [
+        {"model": "openai/m", "alias": f"seed{n}", "api_base": server.url, "params": {"seed": n}}
+        for n in (1, 2)
+    ]
+    config = {
+        "models": entries,
+        "tasks": str(runs.tasks),
+        "out": "run",
+        "max-steps": 9,
+        "temperature": 0.5,
+        **runs.options,
+    }
+    write(runs.cwd, {"commitarena.yaml": json.dumps(config)})
+    finish(start("commitarena", "run", "--temperature=0.25", cwd=runs.cwd))
+    assert runs.verdicts() == {"seed1": "pass", "seed2": "fail"}
+    assert "You have 9 replies" in server.told("m", "system")[0]
+    assert {line["temperature"] for line in runs.lines()} == {0.25}
+
+
+def test_a_resume_replays_what_is_done_and_adds_the_rest(runs, server):
+    server.scripts = {"a": [FIX], "b": [FIX]}
+    runs(["a"])
+    done = runs(["a", "b"], repeat=2)
+    assert "4 passed" in done.output
+    assert (len(runs.lines()), len(server.requests_to("a"))) == (4, 4)
+    assert len({line["harness_hash"] for line in runs.lines()}) == 1
+
+
+def test_other_limits_make_another_row(runs, server):
+    server.scripts = {"a": [FIX]}
+    runs(["a"])
+    done = runs(["a"], max_steps=5)
+    hashes = [line["harness_hash"] for line in runs.lines()]
+    assert all(f"openai/a+{one[:6]}" in done.output for one in hashes)
+    assert len(set(hashes)) == 2
+
+
+def test_a_dry_run_gives_a_range_and_spends_nothing(runs, server, task):
+    done = runs(["m"], "--commitarena-dry-run", "-q", "-n2", price="openai/m=3,15")
+    assert f"{task.id}[openai/m]" in done.output
+    low, high = (float(word[1:]) for word in done.text.partition("openai/m 1 ")[2].split()[:2])
+    assert 0 < low < high
+    assert (done.status, server.requests, runs.out.exists()) == (0, [], False)
+
+
+@pytest.mark.parametrize(
+    ("models", "given", "cure"),
+    [
+        (["builtin/gld"], {}, "Did you mean `builtin/gold`"),
+        (CONTROLS, {"tasks": "nowhere"}, "commitarena mine"),
+        (CONTROLS, {"sandbox": "dokker"}, "Did you mean `docker`"),
+        (CONTROLS, {"max_cost": "lots"}, "--commitarena-max-cost needs a number"),
+        (CONTROLS, {"cutoff": "builtin/gol=2025-01-01"}, "not in this run"),
+        (["mistral/codestral-latest"], {}, "Export MISTRAL_API_KEY"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(runs, models, given, cure):
+    done = runs(models, **given)
+    assert (done.status, runs.out.exists()) == (pytest.ExitCode.USAGE_ERROR, False)
+    assert cure in done.output

@@ -1,0 +1,62 @@
+import json
+import os
+
+import pytest
+
+from pytest_commitarena import ArenaError, load_tasks
+from pytest_commitarena.tasks import file as tasks_file
+
+
+@pytest.fixture
+def content(sample_folder):
+    found = json.loads((sample_folder / "one.json").read_text())
+    found["tasks"][0] |= {"title": "Réparé", "repo": "file:///somewhere"}
+    return found
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_as_people_save_it_gives_the_clean_result(content, tmp_path, encoding):
+    (tmp_path / "clean.json").write_text(json.dumps(content))
+    saved = json.dumps(content, indent=2, ensure_ascii=False).replace("\n", "\r\n")
+    (tmp_path / "mes tâches.json").write_bytes(saved.encode(encoding))
+    assert load_tasks(tmp_path / "mes tâches.json") == load_tasks(tmp_path / "clean.json")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"fail_to_pas": []}, r"t.json, at tasks.0.fail_to_pas: no such key. Did you mean `fail_to_pass`"),
+        ({"fail_to_pass": []}, "lacks `fail_to_pass`"),
+        ({"public_date": "03/04/2025"}, "tasks.0.public_date"),
+        ({"tests": [{"path": "../x", "mode": None}]}, "not a path inside the repository"),
+        ({"root": "/etc"}, "not inside the repository"),
+        ({"tree": "../../x"}, "not a git hash"),
+    ],
+)
+def test_a_damaged_task_is_refused_with_its_place(content, tmp_path, change, message):
+    content["tasks"][0] |= change
+    (tmp_path / "t.json").write_text(json.dumps(content))
+    with pytest.raises(ArenaError, match=message):
+        load_tasks(tmp_path / "t.json")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{", "line 1: this is not valid JSON"),
+        ("[]", "not a tasks file"),
+        ('{"format": 9}', "Upgrade"),
+        pytest.param("[" * 99_999, "nested", id="deep"),
+    ],
+)
+def test_what_is_no_tasks_file_is_refused(tmp_path, text, message):
+    (tmp_path / "t.json").write_text(text)
+    with pytest.raises(ArenaError, match=message):
+        load_tasks(tmp_path / "t.json")
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    (tmp_path / "t.json").touch()
+    os.truncate(tmp_path / "t.json", tasks_file.MAX_BYTES + 1)
+    with pytest.raises(ArenaError, match="larger than the limit"):
+        load_tasks(tmp_path / "t.json")
