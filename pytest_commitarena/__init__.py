@@ -32,9 +32,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(
-            importlib.import_module(f"{__name__}.{'errors' if name == 'ArenaError' else 'api'}"), name
-        )
+        return getattr(importlib.import_module(f"{__name__}.{'errors' if name == 'ArenaError' else 'api'}"), name)
 
     def __dir__() -> list[str]:
         return __all__

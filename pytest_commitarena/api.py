@@ -95,9 +95,7 @@ def run_task(
     if taken := budget._limits.keys() & settings.keys():
         raise InputError(f"`{min(taken)}` belongs to the budget: pass budget=Budget({min(taken)}=...).")
     chosen = config.from_keywords({**settings, **budget._limits, "price": price and {model: price}})
-    entry = config.Entry(
-        model, None, api_base, api_key_env, chosen.price.get(model), params=dict(params or {})
-    )
+    entry = config.Entry(model, None, api_base, api_key_env, chosen.price.get(model), params=dict(params or {}))
     registry = Registry(chosen)
     seat = lineup.seat(entry, chosen, registry.contestant, connect=True, context=context)
     desk = Coordinator(budget._gateway(seat.endpoint), [task], [seat.entrant], clone=chosen.repo)
@@ -105,9 +103,7 @@ def run_task(
     try:
         host = registry.host(cache.for_run(token))
         attempt = Attempt(task.id, model, 1, seat.entrant.harness_hash)
-        return Arena(desk, lambda: host, registry.runner).run(
-            attempt, seat.entrant, registry.contestant(seat.entrant)
-        )
+        return Arena(desk, lambda: host, registry.runner).run(attempt, seat.entrant, registry.contestant(seat.entrant))
     finally:
         cache.end_run(token)
 
@@ -126,6 +122,4 @@ def mine(repo: PathLike, *, out: PathLike | None = None, **settings: object) -> 
 
 def load_run(*folders: PathLike) -> list[Result]:
     """The result that counts for each attempt in one run folder, or in several taken as one run."""
-    return [
-        stored.whole() for stored in StoredRun([Path(folder).expanduser() for folder in folders]).attempts
-    ]
+    return [stored.whole() for stored in StoredRun([Path(folder).expanduser() for folder in folders]).attempts]

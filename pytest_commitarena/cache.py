@@ -42,9 +42,7 @@ def exclusively() -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(
-                "Another commitarena process is using the cache. Try again when it has ended."
-            ) from None
+            raise InputError("Another commitarena process is using the cache. Try again when it has ended.") from None
         yield
 
 
@@ -62,9 +60,7 @@ def _in_use(path: Path) -> IO[bytes]:
         path.mkdir(parents=True, exist_ok=True)
         return (path / "in-use").open("a+b")
     except OSError as error:
-        raise InputError(
-            f"The cache {path} cannot be written: {error.strerror}. Set COMMITARENA_CACHE."
-        ) from None
+        raise InputError(f"The cache {path} cannot be written: {error.strerror}. Set COMMITARENA_CACHE.") from None
 
 
 def digest(*parts: object) -> str:

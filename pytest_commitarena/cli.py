@@ -21,12 +21,8 @@ class _Command(NamedTuple):
 
 
 _COMMANDS = {
-    "mine": _Command(
-        "find tasks in a repository's history", ("General", "Mining", "Environments", "Sandboxes")
-    ),
-    "run": _Command(
-        "have models attempt the tasks; other options, such as -n and -k, go to pytest", tuple(OPTIONS)
-    ),
+    "mine": _Command("find tasks in a repository's history", ("General", "Mining", "Environments", "Sandboxes")),
+    "run": _Command("have models attempt the tasks; other options, such as -n and -k, go to pytest", tuple(OPTIONS)),
     "report": _Command("write the report of one or more run folders again", ("config", "out", "Reporting")),
     "demo": _Command(
         "mine, run and report on a generated repository, with scripted models",
@@ -55,9 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments.rest = rest
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status: int = importlib.import_module(f"pytest_commitarena.commands.{arguments.command}").command(
-            arguments
-        )
+        status: int = importlib.import_module(f"pytest_commitarena.commands.{arguments.command}").command(arguments)
     except (ArenaError, OSError) as error:
         log = f"{error.log.rstrip()}\n\n" if isinstance(error, BuildError) and error.log else ""
         print(f"{log}error: {error}", file=sys.stderr)
@@ -69,9 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "commitarena", description="Find out which model fixes your repository's bugs."
-    )
+    parser = argparse.ArgumentParser("commitarena", description="Find out which model fixes your repository's bugs.")
     parser.add_argument("--version", action="version", version=metadata.version("pytest-commitarena"))
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     own = {}
@@ -95,9 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     own["mine"].usage = "commitarena mine [REPO] [options]"
     own["report"].add_argument("runs", nargs="+", metavar="RUN", help="run folders; several are merged")
     own["report"].usage = "commitarena report RUN... [options]"
-    own["verify"].add_argument(
-        "path", nargs="?", metavar="PATH", help="tasks, or a run folder (default: tasks)"
-    )
+    own["verify"].add_argument("path", nargs="?", metavar="PATH", help="tasks, or a run folder (default: tasks)")
     own["verify"].usage = "commitarena verify [PATH] [options]"
     own["clean"].add_argument("--dry-run", action="append_const", const="true", help="only show the size")
     for name in ("report", "demo"):

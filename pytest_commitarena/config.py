@@ -126,9 +126,7 @@ def _read(file: YamlFile) -> tuple[dict[str, Any], list[Entry]]:
         for part in node.value if isinstance(node, yaml.SequenceNode) else [node]:
             for entry in _entries(file, part):
                 if entries.setdefault(entry.label, entry) is not entry:
-                    raise InputError(
-                        f"{file.place(part)}: {entry.label} is listed twice. Give it an `alias`."
-                    )
+                    raise InputError(f"{file.place(part)}: {entry.label} is listed twice. Give it an `alias`.")
     if "repo" in found and (file.path.parent / found["repo"]).exists():
         found["repo"] = str(file.path.parent / found["repo"])
     return found, list(entries.values())

@@ -59,21 +59,15 @@ class Registry:
 
     def runner(self, name: str) -> Runner:
         if name not in self.runners:
-            raise InputError(
-                f"There is no runner `{name}`. {nearest(name, self.runners)} Others come from `plugins`."
-            )
+            raise InputError(f"There is no runner `{name}`. {nearest(name, self.runners)} Others come from `plugins`.")
         return self.runners[name]
 
     def contestant(self, entrant: Entrant) -> Contestant:
         found: Contestant | None = self.hook.pytest_commitarena_contestant(entrant=entrant)
         if found is None and entrant.model.startswith("builtin/"):
-            raise InputError(
-                f"There is no control {entrant.model}. {nearest(entrant.model, builtin.CONTROLS)}"
-            )
+            raise InputError(f"There is no control {entrant.model}. {nearest(entrant.model, builtin.CONTROLS)}")
         if found is None:
-            raise InputError(
-                f"There is no harness `{entrant.harness}`. {nearest(entrant.harness, builtin.HARNESSES)}"
-            )
+            raise InputError(f"There is no harness `{entrant.harness}`. {nearest(entrant.harness, builtin.HARNESSES)}")
         return found
 
 

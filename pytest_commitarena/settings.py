@@ -53,9 +53,7 @@ class Option(NamedTuple):
 
 
 def _group(group: str) -> Callable[..., Any]:
-    def declare(
-        default: object, metavar: str, parse: Callable[[str], object], help: str, shape: Shape = "one"
-    ) -> Any:
+    def declare(default: object, metavar: str, parse: Callable[[str], object], help: str, shape: Shape = "one") -> Any:
         metadata = {"option": Option(group, metavar, parse, help, shape)}
         if shape == "pairs":
             return dataclasses.field(default_factory=dict, metadata=metadata)

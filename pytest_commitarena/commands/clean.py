@@ -36,9 +36,7 @@ def command(arguments: argparse.Namespace) -> int:
 
 
 def _size(folder: Path) -> int:
-    return sum(
-        os.lstat(os.path.join(top, name)).st_size for top, _, names in os.walk(folder) for name in names
-    )
+    return sum(os.lstat(os.path.join(top, name)).st_size for top, _, names in os.walk(folder) for name in names)
 
 
 def _docker(console: Console, removes: bool) -> None:

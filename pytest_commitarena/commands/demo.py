@@ -49,21 +49,11 @@ def command(arguments: argparse.Namespace) -> int:
     os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
     with server.serving() as address:
         entries = [
-            {
-                "model": f"openai/{name}",
-                "alias": name,
-                "api_base": address,
-                "api_key_env": "COMMITARENA_DEMO_KEY",
-            }
+            {"model": f"openai/{name}", "alias": name, "api_base": address, "api_key_env": "COMMITARENA_DEMO_KEY"}
             | {"price": price, "cutoff": cutoff}
             for name, (price, cutoff) in _MODELS.items()
         ]
-        content = {
-            "tasks": "tasks",
-            "out": "run",
-            **sandbox,
-            "models": [*entries, "builtin/gold", "builtin/noop"],
-        }
+        content = {"tasks": "tasks", "out": "run", **sandbox, "models": [*entries, "builtin/gold", "builtin/noop"]}
         (folder / "commitarena.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
         options = [f"--commitarena-config={folder / 'commitarena.yaml'}", f"--commitarena-note={_NOTE}"]
         status = run_pytest([*options, "-n2", "--tb=no", "-rN", "--no-header", "-p", "no:cacheprovider"])
@@ -92,7 +82,5 @@ def _sandbox(console: Console) -> str:
     try:
         return open_backend("bubblewrap").name
     except SandboxError as error:
-        console.print(
-            f"{error}\nThe demo runs only code that ships with it, so it goes on unconfined.", style="yellow"
-        )
+        console.print(f"{error}\nThe demo runs only code that ships with it, so it goes on unconfined.", style="yellow")
         return "unconfined"

@@ -42,9 +42,7 @@ def command(arguments: argparse.Namespace) -> int:
     is_well = check("git", lambda: git(Path("/"), "--version").decode().strip())
     is_well &= check("cache", _cache)
     names = ["docker", "bubblewrap"] if settings.sandbox == "auto" else [settings.sandbox]
-    looks = {
-        name: functools.partial(_isolation, dataclasses.replace(settings, sandbox=name)) for name in names
-    }
+    looks = {name: functools.partial(_isolation, dataclasses.replace(settings, sandbox=name)) for name in names}
     working = [name for name in names if check(name, looks[name], is_needed=len(names) == 1)]
     if len(names) > 1:
         is_well &= check("auto", lambda: _chosen(settings, working))
@@ -61,9 +59,7 @@ def _cache() -> str:
         with tempfile.TemporaryFile(dir=cache.folder("scratch")):
             return str(cache.root())
     except OSError as error:
-        raise ArenaError(
-            f"It cannot be written ({error}). Set COMMITARENA_CACHE to a folder of yours."
-        ) from None
+        raise ArenaError(f"It cannot be written ({error}). Set COMMITARENA_CACHE to a folder of yours.") from None
 
 
 def _chosen(settings: Settings, working: list[str]) -> str:
@@ -79,15 +75,10 @@ def _isolation(settings: Settings) -> str:
     """From a real sandbox, try to reach a server, a file and a variable that were made for the purpose."""
     host = Registry(settings).host()
     pythons = host.backend.pythons()
-    platform = Platform(
-        interpreters.RUNNING if not pythons or interpreters.RUNNING in pythons else min(pythons)
-    )
+    platform = Platform(interpreters.RUNNING if not pythons or interpreters.RUNNING in pythons else min(pythons))
     host.backend.provide(platform, indexes.variables())
     secret = os.environ["COMMITARENA_PROBE"] = uuid.uuid4().hex
-    with (
-        socket.create_server(("127.0.0.1", 0)) as server,
-        tempfile.NamedTemporaryFile("w", buffering=1) as file,
-    ):
+    with socket.create_server(("127.0.0.1", 0)) as server, tempfile.NamedTemporaryFile("w", buffering=1) as file:
         file.write(f"{secret}\n")
         os.chmod(file.name, 0o644)
         probes = {
@@ -98,9 +89,7 @@ def _isolation(settings: Settings) -> str:
         with host.backend.start(platform, None, host.limits) as sandbox:
             if sandbox.run("git --version && grep --version", timeout=30).exit_code:
                 raise SandboxError("It lacks git or grep. Install them.")
-            reached = [
-                name for name, probe in probes.items() if sandbox.run(probe, timeout=30).exit_code == 0
-            ]
+            reached = [name for name, probe in probes.items() if sandbox.run(probe, timeout=30).exit_code == 0]
     if reached:
         raise SandboxError(f"Code in it can reach {' and '.join(reached)}. Use docker or bubblewrap.")
     return "a real sandbox reached no network, host file or host variable"

@@ -39,12 +39,10 @@ def command(arguments: argparse.Namespace) -> int:
         return 0
     path, tasks = mine(console, settings, Registry(settings), keep=True)
     console.print(
-        f"\n{count(len(tasks), 'task')} in {path}. Try them with the free controls, then with models:",
-        soft_wrap=True,
+        f"\n{count(len(tasks), 'task')} in {path}. Try them with the free controls, then with models:", soft_wrap=True
     )
     console.print(
-        f"  commitarena run --tasks={shlex.quote(str(path))} --models=builtin/gold,builtin/noop",
-        soft_wrap=True,
+        f"  commitarena run --tasks={shlex.quote(str(path))} --models=builtin/gold,builtin/noop", soft_wrap=True
     )
     return 0
 
@@ -76,9 +74,7 @@ class _Watcher(Progress, miner.Watcher):
     def scanned(self, commits: int, candidates: int) -> None:
         self._candidates = candidates
         self.update(self._bar, total=candidates)
-        self.console.print(
-            f"{candidates:,} of {count(commits, 'commit')} are small and change both tests and source."
-        )
+        self.console.print(f"{candidates:,} of {count(commits, 'commit')} are small and change both tests and source.")
 
     def timed(self, seconds: float, measured: bool) -> None:
         if seconds > _SLOW_SUITE_S and self._is_news(("time", measured)):
@@ -100,15 +96,11 @@ class _Watcher(Progress, miner.Watcher):
         if task and self._is_news(recipe := _recipe(task)):
             self.console.print(recipe, style="cyan")
         if task:
-            line = (
-                f"task  {len(task.fail_to_pass):>3} to fix, {len(task.pass_to_pass):>4} to keep  {task.title}"
-            )
+            line = f"task  {len(task.fail_to_pass):>3} to fix, {len(task.pass_to_pass):>4} to keep  {task.title}"
         else:
             line = f"  -   {outcome.reason}{': ' if outcome.detail else ''}{outcome.detail}"
         style = "green" if task else "dim"
-        self.console.print(
-            printable(f"{outcome.commit[:8]} {line}"), style=style, no_wrap=True, overflow="ellipsis"
-        )
+        self.console.print(printable(f"{outcome.commit[:8]} {line}"), style=style, no_wrap=True, overflow="ellipsis")
 
     def _is_news(self, key: object) -> bool:
         with self._saying:
@@ -122,9 +114,7 @@ def _recipe(task: Task) -> str:
     what = f"Python {recipe.python}" if task.runner == "pytest" else task.runner
     where = f" in {task.root}" if task.root else ""
     undated = ", undated" if "undated" in task.labels else ""
-    return printable(
-        f"Environment{where}: {what}, with packages from {some(recipe.sources, 5) or 'nowhere'}{undated}"
-    )
+    return printable(f"Environment{where}: {what}, with packages from {some(recipe.sources, 5) or 'nowhere'}{undated}")
 
 
 def _summarise(console: Console, found: Sequence[Outcome]) -> None:
@@ -136,11 +126,7 @@ def _summarise(console: Console, found: Sequence[Outcome]) -> None:
             table.add_row(f"{times:,}", reason, next(one.commit[:8] for one in found if one.reason == reason))
         console.print(table)
         console.print("For one commit's reason and log: commitarena mine --why COMMIT")
-    ailing = [
-        one.health
-        for one in found
-        if one.task and one.health and (one.health.failed or one.health.unloadable)
-    ]
+    ailing = [one.health for one in found if one.task and one.health and (one.health.failed or one.health.unloadable)]
     if ailing:
         worst = max(ailing, key=lambda health: (health.failed, len(health.unloadable)))
         lost = [f"{count(worst.failed, 'test')} fail"] * bool(worst.failed)
@@ -166,27 +152,21 @@ def _explain_zero(found: Sequence[Outcome], is_shallow: bool) -> str:
     detail = Counter(outcome.detail for outcome in alike).most_common(1)[0][0]
     example = next(outcome for outcome in alike if outcome.detail == detail)
     cure = outcomes.cure_for(detail) if reason == outcomes.FAILS_AFTER else outcomes.CURES.get(reason, "")
-    log = (
-        f"\nThe log: commitarena mine --why {example.commit[:8]}\nAfter mending this machine, add --retry."
-        * bool(example.log)
+    log = f"\nThe log: commitarena mine --why {example.commit[:8]}\nAfter mending this machine, add --retry." * bool(
+        example.log
     )
     return printable(
-        f"No task was found. Most often ({times:,} of {len(tried):,}), a commit {reason}{f' ({detail})' * bool(detail)}.\n{cure}{log}"
+        f"No task was found. Most often ({times:,} of {len(tried):,}), a commit "
+        f"{reason}{f' ({detail})' * bool(detail)}.\n{cure}{log}"
     )
 
 
 def _why(settings: Settings) -> str:
     prefix = settings.why or ""
-    paths = (
-        [stock.file_for(settings.out)] if settings.out else sorted(Path("tasks").glob(f"*/{tasks_file.NAME}"))
-    )
-    listed = [
-        one for path in paths if path.is_file() for one in tasks_file.read(path).meta.get("rejected", [])
-    ]
+    paths = [stock.file_for(settings.out)] if settings.out else sorted(Path("tasks").glob(f"*/{tasks_file.NAME}"))
+    listed = [one for path in paths if path.is_file() for one in tasks_file.read(path).meta.get("rejected", [])]
     named = [
-        Outcome(one["commit"], None, one["reason"], one["detail"])
-        for one in listed
-        if one["commit"].startswith(prefix)
+        Outcome(one["commit"], None, one["reason"], one["detail"]) for one in listed if one["commit"].startswith(prefix)
     ]
     outcome = miner.stored_outcome(prefix)
     if named and (outcome is None or outcome.reason != named[0].reason):
@@ -198,6 +178,4 @@ def _why(settings: Settings) -> str:
     if outcome.task:
         return f"{outcome.commit[:8]} is a task."
     said = f"{outcome.commit[:8]} {outcome.reason}{': ' if outcome.detail else '.'}{outcome.detail}"
-    return printable(
-        "\n\n".join(filter(None, [said, outcome.log.strip(), outcomes.CURES.get(outcome.reason)]))
-    )
+    return printable("\n\n".join(filter(None, [said, outcome.log.strip(), outcomes.CURES.get(outcome.reason)])))

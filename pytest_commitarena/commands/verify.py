@@ -37,7 +37,8 @@ def command(arguments: argparse.Namespace) -> int:
         checks = dict(_rescorings(run, benches))
         faults = _run_all(console, checks)
         console.print(
-            f"{count(len(checks), 'stored change')} scored again: {faults or 'no'} verdict{'s differ' if faults > 1 else ' differs'}."
+            f"{count(len(checks), 'stored change')} scored again: {faults or 'no'} "
+            f"verdict{'s differ' if faults > 1 else ' differs'}."
         )
     else:
         checks = {task.id: functools.partial(_prove, benches, task) for task in sources.load(path)}

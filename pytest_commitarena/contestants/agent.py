@@ -56,14 +56,8 @@ def _loop(turn: Turn, conversation: Conversation, shell: _Shell) -> str:
         if reply.kind == "overflow":
             return "context_overflow"
         message, commands = _tidy(reply, step)
-        usage = {
-            "tokens_in": reply.tokens_in,
-            "tokens_out": reply.tokens_out,
-            "tokens_cached": reply.tokens_cached,
-        }
-        conversation.add(
-            message, **usage, cost_usd=reply.cost_usd, seconds=round(reply.seconds, 3), kind=reply.kind
-        )
+        usage = {"tokens_in": reply.tokens_in, "tokens_out": reply.tokens_out, "tokens_cached": reply.tokens_cached}
+        conversation.add(message, **usage, cost_usd=reply.cost_usd, seconds=round(reply.seconds, 3), kind=reply.kind)
         cut_off = [notice("reply_cut", max_tokens=turn.entrant.max_tokens)] * (reply.kind == "cut off")
         for number, (call, command) in enumerate(commands.items()):
             answer = shell.answer(command) if number < MAX_CALLS else notice("too_many", most=MAX_CALLS)
@@ -88,14 +82,10 @@ def _tidy(reply: Reply, step: int) -> tuple[Message, dict[str, str | None]]:
         if not isinstance(arguments, dict):
             arguments = {"unparsable": str(function.get("arguments"))[:2000]}
             function = {**function, "arguments": json.dumps(arguments)}
-        name = (
-            call.get("id") if call.get("id") and call["id"] not in commands else f"call{step:03}{number:02}"
-        )
+        name = call.get("id") if call.get("id") and call["id"] not in commands else f"call{step:03}{number:02}"
         command = arguments.get("command") if function.get("name") == "bash" else None
         commands[name] = command if isinstance(command, str) and "\0" not in command else None
-        calls.append(
-            {**call, "id": name, "function": {**function, "name": function.get("name") or "unnamed"}}
-        )
+        calls.append({**call, "id": name, "function": {**function, "name": function.get("name") or "unnamed"}})
     if calls:
         message["tool_calls"] = calls
     elif not message.get("content"):

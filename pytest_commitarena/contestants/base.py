@@ -101,9 +101,7 @@ class Turn:
         if self.entrant.strip_context_files:
             found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.bench.tree))
         if context and context.in_repo:
-            found[posixpath.join(self.bench.task.root, context.name)] = File(
-                context.text.encode(errors="replace")
-            )
+            found[posixpath.join(self.bench.task.root, context.name)] = File(context.text.encode(errors="replace"))
         return found
 
     @contextmanager

@@ -42,9 +42,7 @@ class Conversation:
             if reply.kind != "overflow":
                 break
             self._window = reply.window or self._window
-            target = min(
-                self._tokens(), prompt_room(self._window, self._turn.entrant.max_tokens) or self._tokens()
-            )
+            target = min(self._tokens(), prompt_room(self._window, self._turn.entrant.max_tokens) or self._tokens())
             if not self._elide(target * _AFTER_ELIDING, at_most=target * _AFTER_ELIDING):
                 break
         if reply.tokens_in:
@@ -57,9 +55,7 @@ class Conversation:
     def _elide(self, target: float, at_most: float) -> bool:
         """Old output goes first. The newest, and then the problem, are shortened only past `at_most`."""
         before = self._tokens()
-        last_reply = max(
-            (i for i, message in enumerate(self._sent) if message["role"] == "assistant"), default=0
-        )
+        last_reply = max((i for i, message in enumerate(self._sent) if message["role"] == "assistant"), default=0)
         outputs = [index for index, message in enumerate(self._sent) if message["role"] == "tool"]
         for index in outputs:
             if index < last_reply and self._tokens() > target and len(self._sent[index]["content"]) > 200:

@@ -14,9 +14,7 @@ from pytest_commitarena.tasks.git import git
 
 @functools.cache
 def story() -> list[dict[str, Any]]:
-    return list(
-        tomllib.loads(resources.files(__package__).joinpath("story.toml").read_text("utf-8"))["commits"]
-    )
+    return list(tomllib.loads(resources.files(__package__).joinpath("story.toml").read_text("utf-8"))["commits"])
 
 
 def write(folder: Path) -> None:
@@ -25,9 +23,7 @@ def write(folder: Path) -> None:
     stream = []
     for commit in story():
         seconds = calendar.timegm(commit["date"].timetuple())
-        stream.append(
-            f"commit refs/heads/main\ncommitter demo <> {seconds} +0000\n{_data(commit['message'])}"
-        )
+        stream.append(f"commit refs/heads/main\ncommitter demo <> {seconds} +0000\n{_data(commit['message'])}")
         for path, old, new in commit["edits"]:
             files[path] = files[path].replace(old, new) if old else files.get(path, "") + new
             stream.append(f"M 100644 inline {path}\n{_data(files[path])}")

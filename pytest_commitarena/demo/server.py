@@ -47,9 +47,7 @@ class _Handler(BaseHTTPRequestHandler):
             "finish_reason": "tool_calls" if "tool_calls" in message else "stop",
         }
         usage = {"prompt_tokens": len(body) // 4, "completion_tokens": len(json.dumps(message)) // 4}
-        reply = json.dumps(
-            {"id": "demo", "model": request["model"], "choices": [choice], "usage": usage}
-        ).encode()
+        reply = json.dumps({"id": "demo", "model": request["model"], "choices": [choice], "usage": usage}).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(reply)))

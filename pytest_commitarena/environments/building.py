@@ -21,9 +21,7 @@ T = TypeVar("T")
 
 MAX_MADE_BYTES = 512 << 20
 _STEP_TIMEOUT_S = 3600
-_NO_COMPILER = re.compile(
-    r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b|Python\.h: No"
-)
+_NO_COMPILER = re.compile(r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b|Python\.h: No")
 _NO_ACCESS = re.compile(
     r"error sending request|Request failed after|dns error|invalid peer certificate|Could not resolve host"
     r"|\b(?:401 Unauthorized|403 Forbidden)|ENOTFOUND|ECONNREFUSED|EAI_AGAIN|dial tcp|No space left"

@@ -67,9 +67,7 @@ def certificate_variables(home: str, files: dict[str, File]) -> dict[str, str]:
 def secrets() -> set[str]:
     """Passwords and tokens that a build may print."""
     texts = [*variables().values(), _uv_config()]
-    urls = [
-        urlsplit(url) for text in texts for url in re.findall(r"https?://[^\s\"\[\]]+@[^\s\"\[\]]+", text)
-    ]
+    urls = [urlsplit(url) for text in texts for url in re.findall(r"https?://[^\s\"\[\]]+@[^\s\"\[\]]+", text)]
     return {url.password or url.username or "" for url in urls}
 
 
@@ -81,9 +79,7 @@ def _pip_settings() -> dict[str, str]:
     for file in files:
         with suppress(configparser.Error, UnicodeDecodeError):
             parser.read(file, encoding="utf-8-sig")
-    pairs = [
-        pair for name in ("global", "install") if parser.has_section(name) for pair in parser.items(name)
-    ]
+    pairs = [pair for name in ("global", "install") if parser.has_section(name) for pair in parser.items(name)]
     pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
     return {key.lower().replace("_", "-"): value for key, value in pairs}
 

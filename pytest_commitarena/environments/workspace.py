@@ -80,9 +80,7 @@ def open_workspace(
 
 def git_init(tag: str | None) -> str:
     """The commit has a fixed author and date, so that equal trees give equal versions."""
-    config = (
-        "[user]\\nname = developer\\nemail = developer@localhost\\n[core]\\ncompression = 1\\nfsync = none\\n"
-    )
+    config = "[user]\\nname = developer\\nemail = developer@localhost\\n[core]\\ncompression = 1\\nfsync = none\\n"
     config += "[maintenance]\\nauto = false\\n[gc]\\nauto = 0\\n"
     stamp = "2020-01-01T00:00:00Z"
     steps = [

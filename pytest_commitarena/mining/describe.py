@@ -38,9 +38,7 @@ def finished(bench: Bench, before: SuiteRun) -> Task:
         "undated": bool(task.environment.pins) and task.environment.recipe.as_of is None,
     }
     fix_diff = diffs.display(bench.tree, bench.fix, _MAX_DIFF)
-    return dataclasses.replace(
-        task, prompt=prompt, fix_diff=fix_diff, labels=[name for name in labels if labels[name]]
-    )
+    return dataclasses.replace(task, prompt=prompt, fix_diff=fix_diff, labels=[name for name in labels if labels[name]])
 
 
 def hidden_names(bench: Bench, shown: str) -> set[str]:
@@ -58,8 +56,7 @@ def _is_feature(bench: Bench, failures: str) -> bool:
     added = _words(text for _, sign, text in diffs.changed_lines(bench.tree, bench.fix) if sign == "+")
     is_new = lacking & ((added - _known(bench)) | _new_names(bench))
     return bool(
-        is_new
-        or re.match(r"\W*(?:feat(?:ure)?\b|add(?:s|ed)? support|implement|introduce)", title, re.IGNORECASE)
+        is_new or re.match(r"\W*(?:feat(?:ure)?\b|add(?:s|ed)? support|implement|introduce)", title, re.IGNORECASE)
     )
 
 

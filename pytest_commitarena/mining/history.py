@@ -201,9 +201,7 @@ class History:
 def _divide(runner: Runner, source: Source, split: Split, changes: Changes) -> tuple[Changes, Changes]:
     """What steers the test run goes with the tests, as no model may change it."""
     bare = Environment(Recipe())
-    tests = {
-        p: file for p, file in changes.items() if split.is_test(p) or runner.steers(source, bare, p, file)
-    }
+    tests = {p: file for p, file in changes.items() if split.is_test(p) or runner.steers(source, bare, p, file)}
     return tests, {path: file for path, file in changes.items() if path not in tests}
 
 

@@ -133,9 +133,7 @@ class Miner:
                 with suppress(FileNotFoundError, ValueError):
                     stored = records.loads(Outcome, path.read_bytes())
                 if not (stored and stored.lasting and (stored.task or not self._settings.retry)):
-                    validation = Validation(
-                        self._history, self._host, self._settings, candidate, self._watcher.timed
-                    )
+                    validation = Validation(self._history, self._host, self._settings, candidate, self._watcher.timed)
                     stored = validation.outcome()
                     records.write_atomically(path, records.dumps(stored).encode())
                 self._decided[candidate.commit] = stored
@@ -145,8 +143,4 @@ class Miner:
 def stored_outcome(prefix: str) -> Outcome | None:
     """The latest validation, under any settings, of the commit that starts with `prefix`."""
     paths = [path for path in cache.folder("mined").iterdir() if path.name.startswith(prefix)]
-    return (
-        records.loads(Outcome, max(paths, key=lambda path: path.stat().st_mtime).read_bytes())
-        if paths
-        else None
-    )
+    return records.loads(Outcome, max(paths, key=lambda path: path.stat().st_mtime).read_bytes()) if paths else None

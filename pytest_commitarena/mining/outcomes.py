@@ -49,16 +49,18 @@ CURES = {
 _CURES_BY_ERROR = {
     r"No module named|Cannot find (?:module|package)|fixture .* not found": "Install what is missing with `setup`.",
     r"[Cc]onnection refused|could not connect|OperationalError": "If they need a database, start one with `services`.",
-    r"name resolution|getaddrinfo|gaierror|unreachable|Max retries": "Tests have no network. Leave such tests out with `test-args`.",
+    r"name resolution|getaddrinfo|gaierror|unreachable|Max retries": (
+        "Tests have no network. Leave such tests out with `test-args`."
+    ),
     r"No such file|not found|cannot open shared": "If they need a program or a library, add it with `system-packages`.",
-    r"KeyError: '[A-Z_]+'|environment variable|ImproperlyConfigured": "If they need a variable, set it with `test-env`.",
+    r"KeyError: '[A-Z_]+'|environment variable|ImproperlyConfigured": (
+        "If they need a variable, set it with `test-env`."
+    ),
 }
 
 
 def cure_for(error: str) -> str:
-    usual = (
-        "If they need a program, a service or a variable, use `system-packages`, `services` or `test-env`."
-    )
+    usual = "If they need a program, a service or a variable, use `system-packages`, `services` or `test-env`."
     return next((cure for sign, cure in _CURES_BY_ERROR.items() if re.search(sign, error)), usual)
 
 

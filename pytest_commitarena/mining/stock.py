@@ -54,9 +54,7 @@ class Stock:
         for outcome in self.outcomes:
             rejected.pop(outcome.commit, None)
             if not outcome.task:
-                rejected[outcome.commit] = {
-                    name: getattr(outcome, name) for name in ("commit", "reason", "detail")
-                }
+                rejected[outcome.commit] = {name: getattr(outcome, name) for name in ("commit", "reason", "detail")}
             if outcome.health:
                 health[outcome.commit] = dataclasses.asdict(outcome.health)
         meta = {

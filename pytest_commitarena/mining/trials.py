@@ -68,9 +68,7 @@ class Trials:
         return best.run
 
     def _repaired(self, run: SuiteRun) -> Bench | None:
-        text = "\n".join(
-            [*run.broken.values(), *run.errors.values(), run.output * (run.ended == "not started")]
-        )
+        text = "\n".join([*run.broken.values(), *run.errors.values(), run.output * (run.ended == "not started")])
         missing = self._wish.missing | set(_MISSING.findall(text))
         if missing == self._wish.missing:
             return None
@@ -98,9 +96,7 @@ def health(run: SuiteRun) -> Health:
     failed = [test for test, outcome in run.outcomes.items() if outcome in FAILURES]
     errors = [run.errors.get(test, "") for test in failed] + list(run.broken.values())
     lines = Counter(map(error_line, errors or [run.output * (run.ended == "not started")]))
-    return Health(
-        _passes(run), len(failed), sorted(run.broken), lines.most_common(1)[0][0], round(run.duration, 1)
-    )
+    return Health(_passes(run), len(failed), sorted(run.broken), lines.most_common(1)[0][0], round(run.duration, 1))
 
 
 def error_line(text: str) -> str:

@@ -66,19 +66,15 @@ class Validation:
         except BuildError as error:
             return Outcome(commit, None, outcomes.NO_ENVIRONMENT, str(error), error.log, error.lasting)
         except BrokenTask as error:
-            return Outcome(
-                commit, None, outcomes.NO_START, str(error).partition("\n")[0], str(error), lasting=False
-            )
+            return Outcome(commit, None, outcomes.NO_START, str(error).partition("\n")[0], str(error), lasting=False)
 
         except (SandboxError, OSError):
             raise
         except Exception as error:  # One odd commit must not cost the user all the others.
-            return Outcome(
-                commit, None, outcomes.OUR_FAULT, repr(error), traceback.format_exc(), lasting=False
-            )
+            return Outcome(commit, None, outcomes.OUR_FAULT, repr(error), traceback.format_exc(), lasting=False)
 
     def _validate(self) -> Task:
-        trials = self._trials()
+        trials = self.trials()
         self._try_changed_tests(trials)
 
         patient = {"test_timeout": _MARGIN * self._settings.test_timeout}
@@ -96,28 +92,20 @@ class Validation:
         fixed = [test for test in _fixed(before, second) if function_of(test) not in unstable]
         unstable |= _passing_by_chance(bench, fixed)
         split = _with_all_test_files(bench, second)
-        scored = [
-            t
-            for t in second.outcomes
-            if function_of(t) not in unstable and _is_fixed_in_place(bench, split, t)
-        ]
-        if broken := [
-            t for t in scored if before.outcomes.get(t) == "passed" and second.outcomes[t] in FAILURES
-        ]:
+        scored = [t for t in second.outcomes if function_of(t) not in unstable and _is_fixed_in_place(bench, split, t)]
+        if broken := [t for t in scored if before.outcomes.get(t) == "passed" and second.outcomes[t] in FAILURES]:
             raise Rejected(outcomes.BREAKS, some(broken), failure_output(second, broken, 8000))
         fail_to_pass = sorted(set(fixed) & set(scored))
         if not fail_to_pass:
             raise Rejected(outcomes.UNSTABLE, some(_fixed(before, first)))
-        pass_to_pass = [
-            test for test in scored if before.outcomes.get(test) == second.outcomes[test] == "passed"
-        ]
+        pass_to_pass = [test for test in scored if before.outcomes.get(test) == second.outcomes[test] == "passed"]
         if found := leaks.find(bench):
             raise Rejected(outcomes.LEAK, some(found))
         snapshots.load(bench.task, lambda: snapshots.compress(bench.parent.tree))
         bench = bench.with_task(fail_to_pass=fail_to_pass, pass_to_pass=sorted(pass_to_pass), split=split)
         return describe.finished(bench, before)
 
-    def _trials(self) -> Trials:
+    def trials(self) -> Trials:
         candidate, settings, repository = self._candidate, self._settings, self._history.repository
         recipe = dataclasses.replace(recipe_from(settings), tag=self._history.last_tag(candidate.parent))
         task = Task(
@@ -147,9 +135,7 @@ class Validation:
         return Trials(
             Wish(source_of(task, tree), fixed, list(changes), candidate.date.date(), recipe),
             lambda wish: candidate.runner.environments(self._host.backend, wish),
-            lambda found: Bench(
-                self._host, candidate.runner, dataclasses.replace(task, environment=found), tree
-            ),
+            lambda found: Bench(self._host, candidate.runner, dataclasses.replace(task, environment=found), tree),
         )
 
     def _try_changed_tests(self, trials: Trials) -> None:
@@ -175,9 +161,7 @@ class Validation:
             raise _nothing_fixed(before, after)
 
     def _limits(self, run: SuiteRun) -> dict[str, Any]:
-        slowest = max(
-            (run.seconds[test] for test in run.seconds if run.outcomes.get(test) != "timeout"), default=0
-        )
+        slowest = max((run.seconds[test] for test in run.seconds if run.outcomes.get(test) != "timeout"), default=0)
         stuck = [test for test, outcome in run.outcomes.items() if outcome in ("timeout", "crashed")]
         return {
             "test_timeout": max(self._settings.test_timeout, math.ceil(_MARGIN * slowest)),
@@ -196,9 +180,7 @@ def _has_failures(run: SuiteRun) -> bool:
 
 def _require_start(run: SuiteRun, build_log: str) -> None:
     if run.ended == "time":
-        raise Rejected(
-            outcomes.TOO_SLOW, f"{len(run.outcomes):,} tests ran in {run.duration:.0f} s", run.output
-        )
+        raise Rejected(outcomes.TOO_SLOW, f"{len(run.outcomes):,} tests ran in {run.duration:.0f} s", run.output)
     if run.ended != "complete":
         raise Rejected(outcomes.NO_START, error_line(run.output), f"{run.output}\n\n{build_log}".strip())
 
@@ -234,11 +216,7 @@ def _unstable(first: SuiteRun, second: SuiteRun, left_out: Sequence[str]) -> set
 
 def _passing_by_chance(bench: Bench, fixed: Sequence[str]) -> set[str]:
     """Each must fail a second time without the fix: in its own file, or else in the whole suite."""
-    run = (
-        bench.run({}, sorted(set(map(unit_of, fixed))), again=True, max_stops=_MAX_STOPS)
-        if fixed
-        else SuiteRun()
-    )
+    run = bench.run({}, sorted(set(map(unit_of, fixed))), again=True, max_stops=_MAX_STOPS) if fixed else SuiteRun()
     if len(run.unmet(fixed)) < len(fixed):
         run = bench.run({}, again=True, max_stops=_MAX_STOPS)
     return {function_of(test) for test in fixed if run.outcomes.get(test) == "passed"}
@@ -247,11 +225,7 @@ def _passing_by_chance(bench: Bench, fixed: Sequence[str]) -> set[str]:
 def _with_all_test_files(bench: Bench, run: SuiteRun) -> Split:
     """The runner may know test files that their names did not give away."""
     paths = {bench.source.path(unit_of(test)) for test in run.outcomes}
-    more = [
-        p
-        for p in paths
-        if p in bench.tree and posixpath.basename(p).startswith("test") and p not in bench.fix
-    ]
+    more = [p for p in paths if p in bench.tree and posixpath.basename(p).startswith("test") and p not in bench.fix]
     split = bench.task.split
     return Split([*split.folders, *sorted(path for path in more if not split.is_test(path))], split.names)
 

@@ -17,7 +17,8 @@ class ChatRequest:
 @dataclass(frozen=True)
 class Reply:
     kind: Literal["whole", "cut off", "overflow", "unparsable"]
-    """`overflow`: the prompt is longer than the window. `unparsable`: the provider refused the model's own tool call."""
+    """`overflow`: the prompt is longer than the window. `unparsable`: the provider refused the model's own tool call.
+    """
     message: Message = field(default_factory=dict)
     seconds: float = 0
     """The call alone, without queueing or back-off."""

@@ -51,9 +51,7 @@ def find(entry: Entry, endpoint: Endpoint | None, *, ask: bool) -> Cutoff:
         return Cutoff(None, "unknown: the name is an alias, which may point at a new model on any day")
     with suppress(KeyError, ValueError, TypeError, OverflowError, OSError):
         if "created_at" in own:
-            return Cutoff(
-                datetime.datetime.fromisoformat(own["created_at"]).date(), "release date, from the provider"
-            )
+            return Cutoff(datetime.datetime.fromisoformat(own["created_at"]).date(), "release date, from the provider")
         if endpoint.provider != "mistral" and own["created"] > 0:  # Mistral's is the time of the request.
             listed = datetime.datetime.fromtimestamp(own["created"], datetime.UTC).date()
             return Cutoff(listed, "the day that the provider listed it")
@@ -68,9 +66,7 @@ def _by_name(name: str) -> Cutoff | None:
             return Cutoff(datetime.date(*map(int, found.groups())), "the snapshot's date, from its name")
         if found := re.search(r"stral\S*-(2\d)(0\d|1[0-2])$", name):
             following = datetime.date(2000 + int(found[1]), int(found[2]), 28) + datetime.timedelta(days=4)
-            return Cutoff(
-                following - datetime.timedelta(days=following.day), "the snapshot's month, from its name"
-            )
+            return Cutoff(following - datetime.timedelta(days=following.day), "the snapshot's month, from its name")
     return None
 
 

@@ -26,9 +26,7 @@ Kind = Literal[
     "tools",
     "refused",
 ]
-_OVERFLOW = re.compile(
-    r"context[_ ](?:length|window|size)|prompt is too long|too many tokens|input is too long", re.I
-)
+_OVERFLOW = re.compile(r"context[_ ](?:length|window|size)|prompt is too long|too many tokens|input is too long", re.I)
 _WINDOW = re.compile(r"(?:maximum (?:context length|prompt length) (?:is|of)|limit of|> ) ?(\d{3,})")
 _NO_TOOLS = re.compile(
     r"not support (?:tools?|function)|support tool use|tool choice requires|tools? .{0,20}not supported", re.I
@@ -36,9 +34,7 @@ _NO_TOOLS = re.compile(
 _BAD_CALL = re.compile(r"tool_use_failed|error parsing tool call|failed to parse tool call", re.I)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|insufficient (?:credits|balance)", re.I)
 _BAD_KEY = re.compile(r"API[ _]key[ _](?:not valid|invalid)|(?:invalid|incorrect) api[ _]key", re.I)
-_BAD_MODEL = re.compile(
-    r"invalid[ _]model|not a valid model|model[ _]not[ _](?:found|exist)|unknown model", re.I
-)
+_BAD_MODEL = re.compile(r"invalid[ _]model|not a valid model|model[ _]not[ _](?:found|exist)|unknown model", re.I)
 
 
 @dataclass(frozen=True)
@@ -65,9 +61,7 @@ def classify(error: Exception) -> Fault:
     responses = [link.response for link in chain if isinstance(link, httpx.HTTPStatusError)]
     if responses:
         text = f"HTTP {responses[0].status_code}: {text}"
-        return Fault(
-            _by_status(responses[0].status_code, text, error), text, _retry_after(responses[0].headers)
-        )
+        return Fault(_by_status(responses[0].status_code, text, error), text, _retry_after(responses[0].headers))
     if any(isinstance(link, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError) for link in chain):
         return Fault("unreachable", text)
     if isinstance(error, litellm().BadRequestError | litellm().AuthenticationError | litellm().NotFoundError):

@@ -50,9 +50,7 @@ class Gateway:
         self.lines = {}
         for endpoint in endpoints:
             place = (endpoint.api_base, None if endpoint.is_ollama else (endpoint.provider, endpoint.name))
-            calls = limits.setdefault(
-                (place, endpoint.max_calls), threading.Semaphore(endpoint.max_calls or 10_000)
-            )
+            calls = limits.setdefault((place, endpoint.max_calls), threading.Semaphore(endpoint.max_calls or 10_000))
             self.lines[endpoint.label] = Line(endpoint, calls)
         self.secrets = [line.endpoint.api_key for line in self.lines.values() if line.endpoint.api_key]
 
@@ -60,18 +58,14 @@ class Gateway:
         """Spare an attempt its sandbox if not even its first call could be made."""
         line = self.lines[tab.label]
         line.require_usable()
-        self.ledger.require_room(
-            line.endpoint.price.worst(_HIDDEN_TOKENS, reply_limit(line.endpoint, tab.max_tokens))
-        )
+        self.ledger.require_room(line.endpoint.price.worst(_HIDDEN_TOKENS, reply_limit(line.endpoint, tab.max_tokens)))
 
     def chat(self, tab: Tab, request: ChatRequest) -> Reply:
         """Raises `ProviderError` or `BudgetExhausted`."""
         try:
             return self.patiently(tab, lambda line: self._call(line, tab, request))
         except Failed as failure:
-            return Reply(
-                "overflow" if failure.fault.kind == "overflow" else "unparsable", window=failure.fault.window
-            )
+            return Reply("overflow" if failure.fault.kind == "overflow" else "unparsable", window=failure.fault.window)
 
     def patiently(self, tab: Tab, call: Callable[[Line], T]) -> T:
         """Repeat `call` through rate limits and outages. Raises `Failed` only for faults of the model's own."""
@@ -97,9 +91,7 @@ class Gateway:
             return self._delay(line, tab, failure, _JITTER(state))
 
         with tab.calling:
-            return Retrying(
-                retry=retry_if_exception_type(Failed), wait=wait, sleep=lambda s: self._sleep(tab, s)
-            )(once)
+            return Retrying(retry=retry_if_exception_type(Failed), wait=wait, sleep=lambda s: self._sleep(tab, s))(once)
 
     def _call(self, line: Line, tab: Tab, request: ChatRequest) -> Reply:
         endpoint, prompt = line.endpoint, json.dumps(request.messages)
@@ -107,11 +99,7 @@ class Gateway:
         # A token is at least a byte. The provider has counted the part that is unchanged since the last call.
         known, known_tokens = tab.last_prompt
         has_grown = known_tokens and prompt.startswith(known[:-1])
-        most = (
-            known_tokens + len(prompt) - len(known)
-            if has_grown
-            else len(prompt) + len(json.dumps(request.tools))
-        )
+        most = known_tokens + len(prompt) - len(known) if has_grown else len(prompt) + len(json.dumps(request.tools))
         temperature = tab.temperature if line.takes_temperature else None
         call = self.ledger.reserve(endpoint.price.worst(most + _HIDDEN_TOKENS, limit), tab.name)
         cost = None
@@ -124,9 +112,7 @@ class Gateway:
                 reply = dataclasses.replace(
                     reply, tokens_in=tokens[0], tokens_out=tokens[1], cost_usd=endpoint.price.of(*tokens)
                 )
-            tab.usage.add(
-                reply.tokens_in, reply.tokens_out, reply.tokens_cached, reply.cost_usd, endpoint.price.cached
-            )
+            tab.usage.add(reply.tokens_in, reply.tokens_out, reply.tokens_cached, reply.cost_usd, endpoint.price.cached)
         except Exception as error:
             fault = faults.classify(error)
             cost = None if fault.kind == "lost" else 0
@@ -154,11 +140,7 @@ class Gateway:
         if fault.kind in ("overflow", "unparsable"):
             raise failure
         line.require_usable()
-        if (
-            fault.kind == "temperature"
-            and "temperature" not in line.endpoint.params
-            and not tab.dropped_temperature
-        ):
+        if fault.kind == "temperature" and "temperature" not in line.endpoint.params and not tab.dropped_temperature:
             line.takes_temperature, tab.dropped_temperature = False, True
             return 0
         if fault.kind not in ("passing", "unreachable", "lost"):
@@ -192,6 +174,4 @@ class Gateway:
 
 def reply_limit(endpoint: Endpoint, max_tokens: int) -> int:
     """A small window must leave room for the prompt."""
-    return min(
-        max_tokens, endpoint.max_output or max_tokens, max((endpoint.window or 2 * max_tokens) // 2, 1)
-    )
+    return min(max_tokens, endpoint.max_output or max_tokens, max((endpoint.window or 2 * max_tokens) // 2, 1))

@@ -40,11 +40,7 @@ def show(base: str, model: str, key: str | None) -> Facts:
         found = response.raise_for_status().json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise InputError(
-            redact(
-                f"Ollama does not answer at {base} ({error}). Start it with `ollama serve`, or set OLLAMA_HOST."
-            )
+            redact(f"Ollama does not answer at {base} ({error}). Start it with `ollama serve`, or set OLLAMA_HOST.")
         ) from None
-    windows = [
-        value for name, value in found.get("model_info", {}).items() if name.endswith(".context_length")
-    ]
+    windows = [value for name, value in found.get("model_info", {}).items() if name.endswith(".context_length")]
     return Facts(max(windows, default=None), "tools" in found.get("capabilities", ["tools"]))

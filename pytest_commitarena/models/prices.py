@@ -7,9 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-_DEARER_INPUT = re.compile(
-    r"(?:input_cost_per_token|cache_creation_input_token_cost)(?:_above_\w+?)?(_priority)?"
-)
+_DEARER_INPUT = re.compile(r"(?:input_cost_per_token|cache_creation_input_token_cost)(?:_above_\w+?)?(_priority)?")
 _DEARER_OUTPUT = re.compile(r"output_cost_per_(?:reasoning_)?token(?:_above_\w+?)?(_priority)?")
 
 
@@ -37,30 +35,16 @@ class Price:
 
         def dearest(pattern: re.Pattern[str]) -> float:
             matches = [(pattern.fullmatch(key), value) for one in rows for key, value in one.items()]
-            return max(
-                (value or 0 for found, value in matches if found and (priority or not found[1])), default=0
-            )
+            return max((value or 0 for found, value in matches if found and (priority or not found[1])), default=0)
 
         most_in, most_out = dearest(_DEARER_INPUT), dearest(_DEARER_OUTPUT)
         if not (most_in and most_out):
             return None
-        usual_in, usual_out = (
-            row.get("input_cost_per_token") or most_in,
-            row.get("output_cost_per_token") or most_out,
-        )
-        return cls(
-            "listed",
-            usual_in,
-            usual_out,
-            row.get("cache_read_input_token_cost") or usual_in,
-            most_in,
-            most_out,
-        )
+        usual_in, usual_out = (row.get("input_cost_per_token") or most_in, row.get("output_cost_per_token") or most_out)
+        return cls("listed", usual_in, usual_out, row.get("cache_read_input_token_cost") or usual_in, most_in, most_out)
 
     def of(self, tokens_in: int, tokens_out: int, tokens_cached: int = 0) -> float:
-        return (
-            (tokens_in - tokens_cached) * self.input + tokens_cached * self.cached + tokens_out * self.output
-        )
+        return (tokens_in - tokens_cached) * self.input + tokens_cached * self.cached + tokens_out * self.output
 
     def worst(self, tokens_in: int, tokens_out: int) -> float:
         return tokens_in * self.dearest_input + tokens_out * self.dearest_output

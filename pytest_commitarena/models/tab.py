@@ -19,9 +19,7 @@ class Usage:
     cut_prompts: int = 0
     temperature: float | None = None
 
-    def add(
-        self, tokens_in: int, tokens_out: int, tokens_cached: int, cost: float, cached_rate: float
-    ) -> None:
+    def add(self, tokens_in: int, tokens_out: int, tokens_cached: int, cost: float, cached_rate: float) -> None:
         self.tokens_in += tokens_in
         self.tokens_out += tokens_out
         self.tokens_cached += tokens_cached

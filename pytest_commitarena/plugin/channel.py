@@ -27,18 +27,12 @@ def serve(channel: Channel, desk: Desk) -> None:
         reply: tuple[int, str | None, str | bytes]
         try:
             kinds = list(_signature(method).values())
-            value = getattr(desk, method)(
-                *(records.load(*pair) for pair in zip(kinds, json.loads(text), strict=False))
-            )
+            value = getattr(desk, method)(*(records.load(*pair) for pair in zip(kinds, json.loads(text), strict=False)))
             reply = (number, None, value if isinstance(value, bytes) else records.dumps(value))
         except ArenaError as error:
             reply = (number, type(error).__name__, json.dumps(str(error)))
         except Exception:
-            reply = (
-                number,
-                "ArenaError",
-                json.dumps(f"A fault in the controller:\n{traceback.format_exc()}"),
-            )
+            reply = (number, "ArenaError", json.dumps(f"A fault in the controller:\n{traceback.format_exc()}"))
         with suppress(OSError):  # The worker has died.
             channel.send(reply)
 

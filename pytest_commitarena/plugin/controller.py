@@ -67,9 +67,7 @@ class Controller:
         self._ledger = Ledger(prepared.cap, folder.ledger_path)
         gateway = Gateway(self._ledger, [seat.endpoint for seat in prepared.seats if seat.endpoint])
         progress = Progress(config, self._ledger, [a.name for a in plan.attempts if folder.is_finished(a)])
-        self._coordinator = Coordinator(
-            gateway, prepared.tasks, plan.entrants, folder, settings.repo, self._announce
-        )
+        self._coordinator = Coordinator(gateway, prepared.tasks, plan.entrants, folder, settings.repo, self._announce)
         self._attempts = {items.PREFIX + attempt.name: attempt for attempt in plan.attempts}
         self._crashes: Counter[str] = Counter()
         self._channels: list[Any] = []
@@ -92,16 +90,12 @@ class Controller:
             f"run folder: {self._folder.path}",
         ]
         if free := [
-            seat.entrant.label
-            for seat in prepared.seats
-            if seat.endpoint and seat.endpoint.price.source == "free"
+            seat.entrant.label for seat in prepared.seats if seat.endpoint and seat.endpoint.price.source == "free"
         ]:
             lines.append(f"counted as free, for want of a price: {', '.join(free)}")
         known = Counter(one.label for one in self._folder.manifest().contestants)
         if changed := [seat.entrant.label for seat in prepared.seats if known[seat.entrant.label] > 1]:
-            lines.append(
-                f"run before with another harness or limits, so reported apart: {', '.join(changed)}"
-            )
+            lines.append(f"run before with another harness or limits, so reported apart: {', '.join(changed)}")
         return lines
 
     @pytest.hookimpl(optionalhook=True)
@@ -147,9 +141,7 @@ class Controller:
     def _close_unfinished(self) -> None:
         deadline = time.monotonic() + _LAST_CALLS_S
         for attempt in self._coordinator.unfinished:
-            self._coordinator.abandon(
-                attempt, "The run was interrupted.", max(deadline - time.monotonic(), 0)
-            )
+            self._coordinator.abandon(attempt, "The run was interrupted.", max(deadline - time.monotonic(), 0))
 
 
 def _treat_sigterm_as_ctrl_c(config: pytest.Config) -> None:

@@ -40,14 +40,7 @@ class Estimate:
         terminalreporter.section("dry run: nothing was spent")
         terminalreporter.flush()
         table = Table(
-            "contestant",
-            "attempts",
-            "from",
-            "to",
-            "price",
-            box=box.SIMPLE_HEAD,
-            show_edge=False,
-            pad_edge=False,
+            "contestant", "attempts", "from", "to", "price", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False
         )
         table.columns[0].overflow = "fold"
         highest = 0.0
@@ -55,9 +48,7 @@ class Estimate:
             tasks = self._tasks[seat.entrant.label]
             low, high = (cost(seat, tasks, *shape) for shape in (_SHORT, _LONG))
             highest += high
-            table.add_row(
-                printable(seat.entrant.label), str(len(tasks)), usd(low), usd(high), seat.participant.price
-            )
+            table.add_row(printable(seat.entrant.label), str(len(tasks)), usd(low), usd(high), seat.participant.price)
         console, cap = open_console(config), self._prepared.cap
         console.print(table)
         console.print(

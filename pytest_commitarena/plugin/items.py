@@ -47,10 +47,7 @@ class Items:
     """Registered wherever items run: on each worker, or on the controller when there are none."""
 
     def __init__(
-        self,
-        attempts: Sequence[Attempt],
-        labels: Mapping[str, Sequence[str]],
-        make: Callable[[Attempt], Result],
+        self, attempts: Sequence[Attempt], labels: Mapping[str, Sequence[str]], make: Callable[[Attempt], Result]
     ) -> None:
         self._attempts, self._labels, self._make = attempts, labels, make
 
@@ -71,9 +68,7 @@ class Items:
         return True
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if isinstance(item, AttemptItem) and report.failed and item.explanation:
             report.longrepr, item.explanation = item.explanation, None

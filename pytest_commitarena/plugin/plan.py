@@ -28,14 +28,10 @@ class Plan:
 
     @functools.cached_property
     def attempts(self) -> list[Attempt]:
-        return list(
-            order.attempts(list(self.labels), self.entrants, self.settings.repeat, self.settings.shard)
-        )
+        return list(order.attempts(list(self.labels), self.entrants, self.settings.repeat, self.settings.shard))
 
     def maker(self, desk: Desk, registry: Registry) -> Callable[[Attempt], Result]:
-        arena = Arena(
-            desk, functools.cache(lambda: registry.host(cache.for_run(self.token))), registry.runner
-        )
+        arena = Arena(desk, functools.cache(lambda: registry.host(cache.for_run(self.token))), registry.runner)
         entrants = {entrant.label: entrant for entrant in self.entrants}
 
         def make(attempt: Attempt) -> Result:

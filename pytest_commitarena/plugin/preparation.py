@@ -51,12 +51,7 @@ class Preparation:
 
 
 def prepare(
-    config: pytest.Config,
-    console: Console,
-    settings: Settings,
-    entries: Sequence[configuration.Entry],
-    *,
-    works: bool,
+    config: pytest.Config, console: Console, settings: Settings, entries: Sequence[configuration.Entry], *, works: bool
 ) -> Preparation:
     """Without `works`, no key and no sandbox are needed, unless the tasks must be mined."""
     if not entries:
@@ -78,15 +73,10 @@ def prepare(
         registry.runner(name)
     tasks = [with_limits(task, settings) for task in tasks]
     if len(tasks) * len(seats) * settings.repeat > order.MAX_ATTEMPTS:
-        raise InputError(
-            f"That is more than {order.MAX_ATTEMPTS:,} attempts. Lower `repeat`, or split the tasks."
-        )
+        raise InputError(f"That is more than {order.MAX_ATTEMPTS:,} attempts. Lower `repeat`, or split the tasks.")
     for_workers = dataclasses.replace(settings, repo=None)
     plan = Plan(
-        for_workers,
-        {task.id: task.labels for task in tasks},
-        [seat.entrant for seat in seats],
-        uuid.uuid4().hex,
+        for_workers, {task.id: task.labels for task in tasks}, [seat.entrant for seat in seats], uuid.uuid4().hex
     )
     if len({attempt.name for attempt in plan.attempts}) < len(plan.attempts):
         raise InputError(

@@ -115,7 +115,5 @@ class Progress:
         parts = [f"{self._done} of {self._total} done"] * self._console.is_terminal
         parts.append(f"{usd(self._ledger.spent)} of {usd(self._ledger.cap)} spent")
         if self._done_fresh and left > 0:
-            parts.append(
-                f"about {duration((time.monotonic() - self._started) / self._done_fresh * left)} left"
-            )
+            parts.append(f"about {duration((time.monotonic() - self._started) / self._done_fresh * left)} left")
         return Text(", ".join(parts), "bold")

@@ -27,9 +27,7 @@ _TITLE = "Which model fixes our bugs?"
 class Reporting:
     def __init__(self, config: pytest.Config, settings: Settings, cutoffs: Mapping[str, Cutoff]) -> None:
         if not config.pluginmanager.has_plugin("html"):
-            raise InputError(
-                "The report needs the plugin pytest-html, which is turned off. Remove `-p no:html`."
-            )
+            raise InputError("The report needs the plugin pytest-html, which is turned off. Remove `-p no:html`.")
         self._config, self._settings, self._cutoffs = config, settings, cutoffs
         self._baseline = StoredRun([settings.baseline]) if settings.baseline else None
         self._standings: Standings | None = None

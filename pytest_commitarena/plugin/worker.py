@@ -20,9 +20,7 @@ class Worker:
         plan = records.loads(Plan, given["commitarena_plan"])
         self._is_done = False
         desk = cast(Desk, RemoteDesk(given["commitarena_channel"], self._leave))
-        config.pluginmanager.register(
-            plan.items(plan.maker(desk, Registry(plan.settings, config.pluginmanager)))
-        )
+        config.pluginmanager.register(plan.items(plan.maker(desk, Registry(plan.settings, config.pluginmanager))))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

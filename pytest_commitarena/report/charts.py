@@ -54,9 +54,7 @@ def scatter(rows: Sequence[Row]) -> Scatter | None:
     place, ticks = (_logarithmic if is_logarithmic else _linear)(costs, len(costs) < len(rows))
     spots: dict[tuple[int, int], list[Row]] = {}
     for row in rows:
-        spots.setdefault(
-            (round(place(row.cost_per_attempt) / 2), round((row.overall.rate or 0) * 40)), []
-        ).append(row)
+        spots.setdefault((round(place(row.cost_per_attempt) / 2), round((row.overall.rate or 0) * 40)), []).append(row)
     points = [
         Point(
             x=round(place(here[0].cost_per_attempt), 2),
@@ -67,9 +65,7 @@ def scatter(rows: Sequence[Row]) -> Scatter | None:
         )
         for here in spots.values()
     ]
-    return Scatter(
-        points, sorted((p for p in points if p.on_frontier), key=lambda p: p.x), ticks, is_logarithmic
-    )
+    return Scatter(points, sorted((p for p in points if p.on_frontier), key=lambda p: p.x), ticks, is_logarithmic)
 
 
 def is_on_frontier(row: Row, rows: Sequence[Row]) -> bool:

@@ -61,10 +61,7 @@ def _fitted(stored: Stored, room: int) -> str:
         "number": result.attempt,
         "verdict": result.verdict,
     }
-    fixed |= {
-        "facts": facts,
-        "files": [name for name in (result.changes_file, result.trajectory_file) if name],
-    }
+    fixed |= {"facts": facts, "files": [name for name in (result.changes_file, result.trajectory_file) if name]}
     limit = room
     while True:
         each = max(limit // (2 * len(steps) or 1), _LEAST_TEXT)

@@ -16,27 +16,8 @@ from pytest_commitarena.report.standings import Row, Standings
 from pytest_commitarena.text import compact, duration, printable, usd
 
 _ATTEMPT_COLUMNS = (
-    *(
-        "task_id",
-        "contestant",
-        "model",
-        "attempt",
-        "harness",
-        "harness_hash",
-        "verdict",
-        "passed",
-        "stop_reason",
-    ),
-    *(
-        "cost_usd",
-        "carried_usd",
-        "tokens_in",
-        "tokens_out",
-        "tokens_cached",
-        "steps",
-        "wall_time_s",
-        "similarity",
-    ),
+    *("task_id", "contestant", "model", "attempt", "harness", "harness_hash", "verdict", "passed", "stop_reason"),
+    *("cost_usd", "carried_usd", "tokens_in", "tokens_out", "tokens_cached", "steps", "wall_time_s", "similarity"),
 )
 
 
@@ -50,15 +31,7 @@ def all_files(standings: Standings, gates: Sequence[Gate]) -> dict[str, bytes]:
 
 
 def markdown(standings: Standings, gates: Sequence[Gate]) -> str:
-    heads = [
-        "Contestant",
-        "Passes",
-        "Rate (95% interval)",
-        "Before cutoff",
-        "After cutoff",
-        "Cost",
-        "Cost per fix",
-    ]
+    heads = ["Contestant", "Passes", "Rate (95% interval)", "Before cutoff", "After cutoff", "Cost", "Cost per fix"]
     heads += ["Tokens", "Mean steps", "Median time", "Notes"]
     table = [heads, ["---", *["---:"] * (len(heads) - 2), "---"], *map(_markdown_row, standings.rows)]
     remarks = [
@@ -80,10 +53,7 @@ def _markdown_row(row: Row) -> list[str]:
         row.contestant,
         str(tally),
         f"{percent(tally.rate)} ({percent(tally.low)} to {percent(tally.high)})" if tally.attempts else "-",
-        *(
-            str(side.own) if side else "-" if row.is_control else "unknown"
-            for side in (row.before, row.after)
-        ),
+        *(str(side.own) if side else "-" if row.is_control else "unknown" for side in (row.before, row.after)),
         usd(row.cost_usd),
         "-" if row.cost_per_fix is None else usd(row.cost_per_fix),
         compact(row.tokens_in + row.tokens_out),
@@ -140,9 +110,7 @@ def _cell(value: object) -> object:
     """A spreadsheet would run text that looks like a formula, and rewrite text that looks like a number."""
     if isinstance(value, float):
         return round(value, 6)
-    if isinstance(value, str) and re.match(
-        r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]|[\d\s.,:/%eE+-]+$", value
-    ):
+    if isinstance(value, str) and re.match(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]|[\d\s.,:/%eE+-]+$", value):
         return f"'{printable(value)}"
     return printable(value) if isinstance(value, str) else value
 
@@ -155,8 +123,7 @@ def _json(standings: Standings, gates: Sequence[Gate]) -> str:
         "winner": best and best.contestant,
         "warnings": finding.warnings(standings),
         "leaderboard": [
-            {**vars(row), "scores": {task: float(s) for task, s in row.scores.items()}}
-            for row in standings.rows
+            {**vars(row), "scores": {task: float(s) for task, s in row.scores.items()}} for row in standings.rows
         ],
         "comparisons": standings.comparisons,
         "gates": gates,

@@ -24,9 +24,7 @@ _CAUTIONS = {
 
 def winner(models: Sequence[Row], comparisons: Sequence[Comparison]) -> Row | None:
     """The leader, if it is clearly ahead of every other."""
-    beaten = [
-        one for one in comparisons if one.first == models[0].contestant and one.is_clear and one.gap > 0
-    ]
+    beaten = [one for one in comparisons if one.first == models[0].contestant and one.is_clear and one.gap > 0]
     return models[0] if len(models) > 1 and len(beaten) == len(models) - 1 else None
 
 
@@ -39,12 +37,11 @@ def sentences(standings: Standings) -> list[str]:
         who = f"{leader.contestant} fixed nothing" if len(models) == 1 else "No model fixed anything"
         return [f"{who} in {count(leader.overall.tasks, 'task')}.", _commonest_cause(models)]
     if len(models) == 1:
-        first = [
-            f"{leader.contestant} {_record(leader)}; on tasks like these its true rate is {_range(leader)}."
-        ]
+        first = [f"{leader.contestant} {_record(leader)}; on tasks like these its true rate is {_range(leader)}."]
     elif winner(models, standings.comparisons):
         first = [
-            f"{leader.contestant} is the clear winner: it {_record(leader)}, against {percent(models[1].overall.rate)} for {models[1].contestant}."
+            f"{leader.contestant} is the clear winner: it {_record(leader)}, against "
+            f"{percent(models[1].overall.rate)} for {models[1].contestant}."
         ]
     else:
         first = list(_no_winner(standings))
@@ -63,7 +60,8 @@ def warnings(standings: Standings) -> list[str]:
         found.append("The sandbox was unconfined: code could reach the network and this machine's files.")
     if errors := sum(result.verdict == "error" for result in results):
         found.append(
-            f"{count(errors, 'attempt')} ended in an error of the provider or the machine. Errors count in no rate; resume the run to retry them."
+            f"{count(errors, 'attempt')} ended in an error of the provider or the machine. Errors count in no rate; "
+            "resume the run to retry them."
         )
     if skipped := sum(result.verdict == "skipped" for result in results):
         aside = (
@@ -82,13 +80,9 @@ def warnings(standings: Standings) -> list[str]:
     if cut := [row.contestant for row in standings.models if "prompt cut" in row.cautions]:
         found.append(f"Ollama cut prompts of {some(cut)}, which lowers the rate. Raise context_window.")
     for row in standings.rows:
-        wrong = (
-            row.overall.attempts - row.overall.passes if row.model == "builtin/gold" else row.overall.passes
-        )
+        wrong = row.overall.attempts - row.overall.passes if row.model == "builtin/gold" else row.overall.passes
         if row.is_control and wrong:
-            found.append(
-                f"The control {row.model} went wrong on {count(wrong, 'attempt')}. Run `commitarena verify`."
-            )
+            found.append(f"The control {row.model} went wrong on {count(wrong, 'attempt')}. Run `commitarena verify`.")
     return list(dict.fromkeys(found))
 
 
@@ -110,9 +104,7 @@ def _without_models(standings: Standings) -> Iterator[str]:
 def _no_winner(standings: Standings) -> Iterator[str]:
     leader = standings.models[0]
     beaten = {
-        one.second
-        for one in standings.comparisons
-        if one.first == leader.contestant and one.is_clear and one.gap > 0
+        one.second for one in standings.comparisons if one.first == leader.contestant and one.is_clear and one.gap > 0
     }
     rival = next(row for row in standings.models[1:] if row.contestant not in beaten)
     gaps = differences(leader.scores, rival.scores)

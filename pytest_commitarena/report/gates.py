@@ -44,22 +44,14 @@ def _gated(standings: Standings) -> list[Row]:
 def _against(standings: Standings, rows: Sequence[Row], old: Standings) -> Iterator[Gate]:
     """A contestant is held against its namesake. If each run has but one, they are held against each other."""
     tasks = standings.run.tasks
-    same = {
-        name
-        for name, task in old.run.tasks.items()
-        if name in tasks and essence(task) == essence(tasks[name])
-    }
+    same = {name for name, task in old.run.tasks.items() if name in tasks and essence(task) == essence(tasks[name])}
     earlier = _gated(old)
     pairs = [(row, before) for row in rows for before in earlier if before.contestant == row.contestant]
     pairs = [(rows[0], earlier[0])] if len(rows) == len(earlier) == 1 else pairs
-    drops = [
-        differences({t: s for t, s in before.scores.items() if t in same}, row.scores)
-        for row, before in pairs
-    ]
+    drops = [differences({t: s for t, s in before.scores.items() if t in same}, row.scores) for row, before in pairs]
     if not any(drops):
         yield Gate(
-            False,
-            "The baseline has no contestant and task in common with this run. Use the same tasks file and names.",
+            False, "The baseline has no contestant and task in common with this run. Use the same tasks file and names."
         )
         return
     p_values = statistics.holm([statistics.chance_of_lead(drop) for drop in drops])
@@ -68,5 +60,6 @@ def _against(standings: Standings, rows: Sequence[Row], old: Standings) -> Itera
         meaning = "more than chance explains" if p < statistics.ALPHA else "no drop beyond chance"
         yield Gate(
             p >= statistics.ALPHA,
-            f"Against the baseline, {row.contestant} did worse on {worse} and better on {better} of {count(len(drop), 'task')}: {meaning} (p = {p:.2g}).",
+            f"Against the baseline, {row.contestant} did worse on {worse} and better on {better} of "
+            f"{count(len(drop), 'task')}: {meaning} (p = {p:.2g}).",
         )

@@ -32,9 +32,7 @@ def render(standings: Standings, gates: Sequence[Gate]) -> str:
     cells: dict[str, dict[str, list[tuple[int, Result]]]] = defaultdict(lambda: defaultdict(list))
     for index, stored in enumerate(run.attempts):
         cells[stored.result.task_id][stored.result.contestant].append((index, stored.result))
-    tasks = sorted(
-        (run.tasks[name] for name in cells), key=lambda task: (str(task.public_date), task.id), reverse=True
-    )
+    tasks = sorted((run.tasks[name] for name in cells), key=lambda task: (str(task.public_date), task.id), reverse=True)
     results = [stored.result for stored in run.attempts]
     return environment.get_template("report.html").render(
         standings=standings,
@@ -47,17 +45,11 @@ def render(standings: Standings, gates: Sequence[Gate]) -> str:
         timeline=charts.timeline(standings),
         tasks=tasks,
         cells=cells,
-        marks={
-            verdict: mark for verdict, mark in _MARKS.items() if any(r.verdict == verdict for r in results)
-        },
-        labels={
-            name: meaning for name, meaning in LABELS.items() if any(name in task.labels for task in tasks)
-        },
+        marks={verdict: mark for verdict, mark in _MARKS.items() if any(r.verdict == verdict for r in results)},
+        labels={name: meaning for name, meaning in LABELS.items() if any(name in task.labels for task in tasks)},
         causes=[name for name in CAUSES if any(name in row.causes for row in standings.models)],
         sandboxes=sorted({result.sandbox for result in results if result.sandbox}),
-        unset_temperature={
-            result.contestant for result in results if result.steps and result.temperature is None
-        },
+        unset_temperature={result.contestant for result in results if result.steps and result.temperature is None},
         long_verbatim=LONG_VERBATIM,
         details=details.as_json(run),
     )

@@ -104,15 +104,9 @@ class Standings:
         self._models = [name for name, one in run.contestants.items() if not is_control(one)]
         # The cap stops long attempts first, so a round that it cut short for one model counts for none.
         started = [name for name in self._models if any(result.is_finished for result in self._results[name])]
-        cut = {
-            (r.task_id, r.attempt) for name in started for r in self._results[name] if r.verdict == "skipped"
-        }
+        cut = {(r.task_id, r.attempt) for name in started for r in self._results[name] if r.verdict == "skipped"}
         self._counted = {
-            name: [
-                r
-                for r in results
-                if r.is_finished and not (name in started and (r.task_id, r.attempt) in cut)
-            ]
+            name: [r for r in results if r.is_finished and not (name in started and (r.task_id, r.attempt) in cut)]
             for name, results in self._results.items()
         }
         self.set_aside = sum(r.is_finished for name in started for r in self._results[name]) - sum(
@@ -124,9 +118,7 @@ class Standings:
 
     def _row(self, name: str) -> Row:
         one, results, counted = self.run.contestants[name], self._results[name], self._counted[name]
-        cutoff = next(
-            (self._cutoffs[key] for key in (name, one.label, one.model) if key in self._cutoffs), one.cutoff
-        )
+        cutoff = next((self._cutoffs[key] for key in (name, one.label, one.model) if key in self._cutoffs), one.cutoff)
         counts = list(_counts(counted).values())
         overall, seconds = tally(counted), [result.wall_time_s for result in counted]
         price, repeats = sum(result.price_usd for result in counted), max((n for _, n in counts), default=0)
@@ -163,9 +155,7 @@ class Standings:
         days = {task.id: task.public_date for task in self.run.tasks.values()}
         own = [r for r in self._counted[name] if (day := days[r.task_id]) and holds(day.date())]
         tasks = {result.task_id for result in own}
-        others = [
-            r for other in self._models if other != name for r in self._counted[other] if r.task_id in tasks
-        ]
+        others = [r for other in self._models if other != name for r in self._counted[other] if r.task_id in tasks]
         likeness = [result.similarity for result in own if result.similarity is not None]
         return Side(tally(own), tally(others).rate, median(likeness) if likeness else None)
 
@@ -183,9 +173,7 @@ def tally(results: Sequence[Result]) -> Tally:
     if not found:
         return Tally()
     passes = sum(result.passed for result in results)
-    return Tally(
-        passes, len(results), len(found), float(sum(found) / len(found)), *statistics.interval(found)
-    )
+    return Tally(passes, len(results), len(found), float(sum(found) / len(found)), *statistics.interval(found))
 
 
 def differences(first: Mapping[str, Fraction], second: Mapping[str, Fraction]) -> list[Fraction]:
@@ -237,9 +225,7 @@ def _counts(results: Iterable[Result]) -> dict[str, tuple[int, int]]:
 
 def _cautions(results: Sequence[Result], control: bool) -> dict[str, int]:
     verdicts = Counter(result.verdict for result in results)
-    found: dict[str, int] = {
-        name: verdicts[name] for name in ("error", "skipped", "patch_failed", "tampered")
-    }
+    found: dict[str, int] = {name: verdicts[name] for name in ("error", "skipped", "patch_failed", "tampered")}
     found["cut off"] = sum(result.cut_off_replies for result in results)
     found["prompt cut"] = sum(result.cut_prompts for result in results)
     found["worth a look"] = sum(bool(result.worth_a_look) for result in results)

@@ -58,9 +58,7 @@ def tasks_needed(differences: Sequence[Fraction], gap: float, comparisons: int) 
     """Roughly how many tasks show a true `gap` four times in five, if the pair disagrees as often as here."""
     disagreement = max((float(sum(d * d for d in differences)) + 1) / (len(differences) + 2), gap)
     level, power = special.ndtri(1 - ALPHA / 2 / comparisons), special.ndtri(POWER)
-    tasks = (
-        level * math.sqrt(disagreement) + power * math.sqrt(disagreement - gap**2)
-    ) ** 2 / gap**2 + 1 / gap
+    tasks = (level * math.sqrt(disagreement) + power * math.sqrt(disagreement - gap**2)) ** 2 / gap**2 + 1 / gap
     unit = 5 if tasks < 50 else 10 ** int(math.log10(tasks * 2) - 1)
     return int(max(math.ceil(tasks / unit) * unit, (len(differences) // unit + 1) * unit))
 
@@ -68,9 +66,7 @@ def tasks_needed(differences: Sequence[Fraction], gap: float, comparisons: int) 
 def pass_at(k: int, counts: Sequence[tuple[int, int]]) -> float:
     """The unbiased chance that one of k attempts passes, from (passes, attempts) for each task."""
     return float(
-        numpy.mean(
-            [1 - special.comb(n - c, k, exact=True) / special.comb(n, k, exact=True) for c, n in counts]
-        )
+        numpy.mean([1 - special.comb(n - c, k, exact=True) / special.comb(n, k, exact=True) for c, n in counts])
     )
 
 

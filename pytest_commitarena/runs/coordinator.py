@@ -76,13 +76,9 @@ class Coordinator:
             if entrant.label in self.gateway.lines:
                 self.gateway.require_ready(tab)
         except BudgetExhausted as error:
-            return self.finish(
-                bare_result(attempt, entrant, "skipped", message=str(error), stop_reason="budget")
-            )
+            return self.finish(bare_result(attempt, entrant, "skipped", message=str(error), stop_reason="budget"))
         except ProviderError as error:
-            return self.finish(
-                bare_result(attempt, entrant, "error", message=str(error), stop_reason="error")
-            )
+            return self.finish(bare_result(attempt, entrant, "error", message=str(error), stop_reason="error"))
         return None
 
     def task(self, task_id: str) -> Task:
@@ -109,11 +105,7 @@ class Coordinator:
             unscored = self._without_keys(_Unscored(submission, state.tab.usage))
             self._storing(lambda: folder.write(_unscored_name(attempt), unscored))
         if "trajectory_file" in names:
-            trajectory = {
-                **vars(attempt),
-                "model": self._entrants[attempt.contestant].model,
-                **vars(submission.notes),
-            }
+            trajectory = {**vars(attempt), "model": self._entrants[attempt.contestant].model, **vars(submission.notes)}
             self._storing(lambda: folder.write(names["trajectory_file"], self._without_keys(trajectory)))
         if submission.changes is not None:
             base = {path: file for path, file in to_changes(submission.base).items() if file}
@@ -195,9 +187,7 @@ class Coordinator:
 
 def _files(attempt: Attempt, submission: Submission) -> dict[str, str]:
     files = {"trajectory_file": f"trajectories/{attempt.file_name}.json"} if submission.notes.messages else {}
-    return files | (
-        {} if submission.changes is None else {"changes_file": f"changes/{attempt.file_name}.diff"}
-    )
+    return files | ({} if submission.changes is None else {"changes_file": f"changes/{attempt.file_name}.diff"})
 
 
 def _unscored_name(attempt: Attempt) -> str:

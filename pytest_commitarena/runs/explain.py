@@ -22,7 +22,8 @@ def headline(result: Result) -> str:
         return "The change interfered with the test run."
     parts = [f"{count(result.still_failing_count, 'test')} still failing"] * bool(result.still_failing_count)
     parts += [f"{count(result.broken_count, 'test')} broken"] * bool(result.broken_count)
-    return f"{', '.join(parts)}{'' if result.patch else '; no change to the source'}. {_STOPS.get(result.stop_reason, '')}".strip()
+    unchanged = "" if result.patch else "; no change to the source"
+    return f"{', '.join(parts)}{unchanged}. {_STOPS.get(result.stop_reason, '')}".strip()
 
 
 def explain(result: Result) -> str:

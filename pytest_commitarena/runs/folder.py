@@ -67,24 +67,17 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             is_new = not (self.path / "run.json").exists()
             if is_new and any((self.path / name).exists() for name in (tasks_file.NAME, "results.jsonl")):
-                raise InputError(
-                    f"{self.path} holds other files of ours but is no run folder. Choose another `out`."
-                )
+                raise InputError(f"{self.path} holds other files of ours but is no run folder. Choose another `out`.")
             self._lock.acquire(blocking=False)
         except Timeout:
-            raise InputError(
-                f"Another run is using {self.path}. Wait for it, or choose another `out`."
-            ) from None
+            raise InputError(f"Another run is using {self.path}. Wait for it, or choose another `out`.") from None
         except OSError as error:
-            raise InputError(
-                f"{self.path} cannot be the run folder: {error.strerror}. Choose another `out`."
-            ) from None
+            raise InputError(f"{self.path} cannot be the run folder: {error.strerror}. Choose another `out`.") from None
         try:
             self._index(repair=True)
             merged = self._merged_tasks(tasks)
             self.write(
-                "run.json",
-                records.dumps(manifest if is_new else _merged(self.manifest(), manifest), 1).encode(),
+                "run.json", records.dumps(manifest if is_new else _merged(self.manifest(), manifest), 1).encode()
             )
             try:
                 tasks_file.write(self.path / tasks_file.NAME, tasks_file.TasksFile(merged))
@@ -149,9 +142,7 @@ class RunFolder:
 
 def essence(task: Task) -> str:
     """What two tasks must share for their results to stand in one table."""
-    return json.dumps(
-        [task.tree, task.prompt, task.fail_to_pass, task.pass_to_pass, records.dumps(task.tests)]
-    )
+    return json.dumps([task.tree, task.prompt, task.fail_to_pass, task.pass_to_pass, records.dumps(task.tests)])
 
 
 def _merged(old: Manifest, new: Manifest) -> Manifest:

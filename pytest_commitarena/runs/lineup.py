@@ -46,16 +46,10 @@ def seat(
         entrant, limits = Entrant(entry.label, entry.model, harness="none"), {}
     else:
         endpoint = (
-            endpoints.connect(entry, needs_tools=contestant.needs == "tools")
-            if connect
-            else endpoints.describe(entry)
+            endpoints.connect(entry, needs_tools=contestant.needs == "tools") if connect else endpoints.describe(entry)
         )
         limits |= {"cpus": own.cpus, "memory": own.memory}
-        parts += [
-            {name: float(value) for name, value in limits.items()},
-            entrant.context,
-            entrant.strip_context_files,
-        ]
+        parts += [{name: float(value) for name, value in limits.items()}, entrant.context, entrant.strip_context_files]
     entrant = dataclasses.replace(
         entrant, window=endpoint.window if endpoint else None, harness_hash=cache.digest(parts)[:12]
     )
@@ -65,9 +59,7 @@ def seat(
         harness=entrant.harness,
         harness_hash=entrant.harness_hash,
         limits=limits,
-        api_base=without_credentials(endpoint.api_base).partition("?")[0]
-        if endpoint and endpoint.api_base
-        else None,
+        api_base=without_credentials(endpoint.api_base).partition("?")[0] if endpoint and endpoint.api_base else None,
         price=_price(endpoint),
         cutoff=cutoffs.find(entry, endpoint, ask=connect),
     )

@@ -45,25 +45,20 @@ class StoredRun:
             last: dict[Attempt, Stored] = {}
             for offset, result in folder.lines():
                 spent[result.contestant, result.model, result.harness_hash] += result.cost_usd
-                light = dataclasses.replace(
-                    result, patch=result.patch[:1], output="", still_failing=[], broken=[]
-                )
+                light = dataclasses.replace(result, patch=result.patch[:1], output="", still_failing=[], broken=[])
                 last[result.key] = Stored(light, folder, offset)
             for stored in last.values():
                 result = stored.result
-                _place(
-                    attempts[(result.contestant, result.model, result.harness_hash), result.task_id], stored
-                )
+                _place(attempts[(result.contestant, result.model, result.harness_hash), result.task_id], stored)
 
         present = {identity for identity, _ in attempts}
         if strangers := present - everyone.keys() or {task for _, task in attempts} - self.tasks.keys():
             raise InputError(
-                f"results.jsonl names {min(map(str, strangers))}, which run.json or tasks.json lacks. Restore that file."
+                f"results.jsonl names {min(map(str, strangers))}, which run.json or tasks.json lacks. "
+                "Restore that file."
             )
         names = _names([identity for identity in everyone if identity in present])
-        self.contestants: dict[str, Participant] = {
-            name: everyone[identity] for identity, name in names.items()
-        }
+        self.contestants: dict[str, Participant] = {name: everyone[identity] for identity, name in names.items()}
         self.spent = {name: spent[identity] for identity, name in names.items()}
         """By contestant, with attempts that ended in no verdict."""
         self.attempts = [

@@ -47,9 +47,7 @@ class Bubblewrap(LocalBackend):
 
     def __init__(self) -> None:
         if not shutil.which("bwrap"):
-            raise SandboxError(
-                "bubblewrap is not installed. On Linux, install it (`sudo apt-get install bubblewrap`)."
-            )
+            raise SandboxError("bubblewrap is not installed. On Linux, install it (`sudo apt-get install bubblewrap`).")
         if fault := _probe():
             raise SandboxError(
                 f"bubblewrap cannot make a sandbox here ({fault}). User namespaces are probably turned off: try "
@@ -75,9 +73,7 @@ class Bubblewrap(LocalBackend):
             flags += ["--ro-bind", str(env), ENV]
         flags += ["--remount-ro", "/dev", "--remount-ro", "/"]
         # The kernel may count one user's processes across sandboxes, so its limit is only a backstop.
-        launch = Launch(
-            limits, become=NOBODY if _is_real_root() else 0, process_backstop=16 * limits.processes
-        )
+        launch = Launch(limits, become=NOBODY if _is_real_root() else 0, process_backstop=16 * limits.processes)
         return connect(_spawn(flags, python), launch)
 
     @contextmanager
@@ -124,12 +120,7 @@ def _system_flags(python: Path) -> tuple[str, ...]:
             flags += ["--symlink", os.readlink(path), path]
         elif os.path.exists(path):
             flags += ["--dir", os.path.dirname(path), "--ro-bind", path, path]
-    masked = [
-        path
-        for top in {"/usr", "/usr/local", str(prefix)}
-        for rule in _MASKED
-        for path in Path(top).glob(rule)
-    ]
+    masked = [path for top in {"/usr", "/usr/local", str(prefix)} for rule in _MASKED for path in Path(top).glob(rule)]
     masked += [path for path in (Path.cwd(), Path.home(), cache.root()) if len(path.parts) > 3]
     hidden: list[Path] = []
     for folder in sorted({path.resolve() for path in masked if path.is_dir()}):

@@ -102,17 +102,13 @@ class Client:
         return {path: found[path] for path in paths if path in found}
 
     def compare(self, folder: str, tree: Tree, skip: Collection[str]) -> Listing:
-        known = {
-            path: (file.mode, len(file.data), files.fingerprint(file.data)) for path, file in tree.items()
-        }
+        known = {path: (file.mode, len(file.data), files.fingerprint(file.data)) for path, file in tree.items()}
         request = {"op": "compare", "root": folder, "skip": list(skip), "limit": MAX_LISTED_FILES}
         listing = _parse(Listing, self._ask(request, json.dumps(known).encode(), limit=_MAX_LISTING)[0])
         # The executor did not look inside what it passed over, so nothing there was deleted.
         seen = (path for path in listing.deleted if set(skip).isdisjoint(path.lower().split("/")))
         return Listing(
-            changed=[
-                (path, size) for path, size in listing.changed if trees.is_safe_path(path) and size >= 0
-            ],
+            changed=[(path, size) for path, size in listing.changed if trees.is_safe_path(path) and size >= 0],
             deleted=[path for path in seen if path in tree],
             complete=listing.complete,
         )
@@ -123,9 +119,7 @@ class Client:
     def _ask(
         self, request: object, body: bytes = b"", *, wait: float = 0, limit: int = 1 << 16
     ) -> tuple[bytes, dict[str, Any]]:
-        data, closing_words = self._connection.request(
-            request, body, timeout=wait + self._grace_s, limit=limit
-        )
+        data, closing_words = self._connection.request(request, body, timeout=wait + self._grace_s, limit=limit)
         result = _parse(dict[str, Any], closing_words)
         if "error" in result:
             cause = printable(str(result["error"]))[:500]

@@ -43,9 +43,7 @@ class Docker:
         with engine_errors():
             info = self._client.info()
             if info["OSType"] != "linux":
-                raise SandboxError(
-                    "The Docker engine runs Windows containers. Switch it to Linux containers."
-                )
+                raise SandboxError("The Docker engine runs Windows containers. Switch it to Linux containers.")
             self._cpus = info["NCPU"]
             remove_orphans(self._client)
 

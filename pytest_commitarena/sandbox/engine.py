@@ -28,9 +28,7 @@ def engine_errors() -> Iterator[None]:
     try:
         yield
     except (DockerException, OSError) as error:
-        raise SandboxError(
-            f"Docker failed: {redact(str(getattr(error, 'explanation', None) or error))}"
-        ) from None
+        raise SandboxError(f"Docker failed: {redact(str(getattr(error, 'explanation', None) or error))}") from None
 
 
 def open_engine() -> docker.DockerClient:
@@ -40,9 +38,7 @@ def open_engine() -> docker.DockerClient:
             return docker.from_env(timeout=600, use_ssh_client=True)
         context = ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
         if context is None:
-            raise SandboxError(
-                "The active Docker context does not exist. Choose one with `docker context use`."
-            )
+            raise SandboxError("The active Docker context does not exist. Choose one with `docker context use`.")
         return docker.DockerClient(context.Host, tls=context.TLSConfig, timeout=600, use_ssh_client=True)
     except DockerException as error:
         if "Permission denied" in str(error):
@@ -71,9 +67,7 @@ def remove_orphans(client: docker.DockerClient) -> int:
 class ContainerPipes:
     """A container whose input closes when we do, however we end. The engine then removes it."""
 
-    def __init__(
-        self, client: docker.DockerClient, image: str, command: list[str], user: str, **host: Any
-    ) -> None:
+    def __init__(self, client: docker.DockerClient, image: str, command: list[str], user: str, **host: Any) -> None:
         self._api = client.api
         self._errors = b""
         with engine_errors():

@@ -37,9 +37,7 @@ def installed() -> dict[str, Path]:
     found = {RUNNING: find(RUNNING)}
     for entry in json.loads(listing.stdout or "[]"):
         if entry["implementation"] == "cpython" and entry["variant"] == "default":
-            found.setdefault(
-                "{major}.{minor}".format(**entry["version_parts"]), Path(entry["path"]).resolve()
-            )
+            found.setdefault("{major}.{minor}".format(**entry["version_parts"]), Path(entry["path"]).resolve())
     return found
 
 

@@ -82,9 +82,7 @@ class LocalBackend(ABC):
     name: str
 
     def identity(self, platform: Platform) -> str:
-        return cache.digest(
-            self.name, host.machine(), host.libc_ver(), str(interpreters.find(platform.python))
-        )
+        return cache.digest(self.name, host.machine(), host.libc_ver(), str(interpreters.find(platform.python)))
 
     def pythons(self) -> Collection[str]:
         return interpreters.installed().keys()

@@ -30,9 +30,7 @@ SCRIPT = resources.files(__package__).joinpath("toolbox.sh").read_text("utf-8")
 _NO_PYTHON = 42
 
 
-def build(
-    client: docker.DockerClient, base: str, platform: Platform, tag: str, variables: Mapping[str, str]
-) -> None:
+def build(client: docker.DockerClient, base: str, platform: Platform, tag: str, variables: Mapping[str, str]) -> None:
     machine = client.info()["Architecture"]
     settings = {"PYTHON": platform.python, "PACKAGES": " ".join(platform.packages)}
     settings["COMPILER"] = "1" if platform.compiler else ""

@@ -19,9 +19,7 @@ from pytest_commitarena.sandbox.local import LocalBackend, ProcessPipes
 class Unconfined(LocalBackend):
     name = "unconfined"
 
-    def _build(
-        self, python: Path, env: Path | None, variables: Mapping[str, str]
-    ) -> AbstractContextManager[Sandbox]:
+    def _build(self, python: Path, env: Path | None, variables: Mapping[str, str]) -> AbstractContextManager[Sandbox]:
         variables = {"UV_CACHE_DIR": str(cache.folder("uv")), **variables}
         return _open(python, env, None, variables, tools=os.path.dirname(find_uv_bin()))
 

@@ -63,9 +63,7 @@ class Bench:
 
     def open(self, *changes: Changes) -> AbstractContextManager[Workspace]:
         source = dataclasses.replace(self.source, tree=functools.reduce(trees.apply, changes, self.tree))
-        return open_workspace(
-            self.host.backend, self.host.limits, source, self.prepared, self.task.environment.recipe
-        )
+        return open_workspace(self.host.backend, self.host.limits, source, self.prepared, self.task.environment.recipe)
 
     def run(
         self,
@@ -81,13 +79,7 @@ class Bench:
         def run() -> bytes:
             new = [path for path in changes if path not in self.tree]
             request = Request(
-                self.task,
-                changes,
-                only,
-                self._protected,
-                new,
-                max_stops,
-                functools.partial(self.open, changes),
+                self.task, changes, only, self._protected, new, max_stops, functools.partial(self.open, changes)
             )
             with slots.slot(alone=alone):
                 start = time.monotonic()
@@ -96,8 +88,7 @@ class Bench:
             return records.dumps(found).encode()
 
         content = [
-            (path, file and (file.mode, hashlib.sha256(file.data).hexdigest()))
-            for path, file in changes.items()
+            (path, file and (file.mode, hashlib.sha256(file.data).hexdigest())) for path, file in changes.items()
         ]
         return records.loads(SuiteRun, self.once(("suite", sorted(content), only, again), run))
 

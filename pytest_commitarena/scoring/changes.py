@@ -15,16 +15,7 @@ from pytest_commitarena.trees import Changes, File
 MAX_FILE_BYTES = 8 << 20
 MAX_BYTES = 32 << 20
 MAX_FILES = 5000
-LITTER = (
-    ".git",
-    "__pycache__",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".hypothesis",
-    ".tox",
-    "node_modules",
-)
+LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", "node_modules")
 """Made by tools, at any depth. Nothing in them is part of a change."""
 _BUILT = (".pyc", ".pyo", ".o", ".so", ".dylib", ".class")
 _LITTER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
@@ -43,9 +34,7 @@ def take(workspace: Workspace) -> Taken:
     listing = sandbox.compare(workspace.folder, tree, LITTER)
     if not listing.complete:
         raise TooLarge(f"The workspace has more than {MAX_LISTED_FILES:,} new or changed files.")
-    marked = {
-        posixpath.dirname(path) for path, _ in listing.changed if posixpath.basename(path) in _LITTER_MARKS
-    }
+    marked = {posixpath.dirname(path) for path, _ in listing.changed if posixpath.basename(path) in _LITTER_MARKS}
     sizes = {
         path: size
         for path, size in listing.changed
@@ -59,9 +48,7 @@ def take(workspace: Workspace) -> Taken:
             break
         kept -= set(clutter)
         passed_over += (
-            clutter[:1]
-            if len(clutter) == 1
-            else [f"{posixpath.commonpath(clutter)}/ ({len(clutter):,} files)"]
+            clutter[:1] if len(clutter) == 1 else [f"{posixpath.commonpath(clutter)}/ ({len(clutter):,} files)"]
         )
     if len(kept) > MAX_FILES or sum(sizes[path] for path in kept) > MAX_BYTES:
         raise TooLarge(f"The change is larger than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB.")
@@ -100,6 +87,5 @@ def _clutter(new: dict[str, int], tree: trees.Tree) -> list[list[str]]:
             folders[-1] if folders else f"{posixpath.dirname(path)}/*{posixpath.splitext(path)[1]}", []
         ).append(path)
     return sorted(
-        groups.values(),
-        key=lambda paths: -max(len(paths) / MAX_FILES, sum(map(new.__getitem__, paths)) / MAX_BYTES),
+        groups.values(), key=lambda paths: -max(len(paths) / MAX_FILES, sum(map(new.__getitem__, paths)) / MAX_BYTES)
     )

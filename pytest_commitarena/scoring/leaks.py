@@ -42,10 +42,7 @@ def find(bench: Bench, *, everywhere: bool = False) -> list[str]:
 def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[str]:
     wanted = {}
     for path, file in bench.fix.items():
-        whole, old = (
-            _lines(file.data if file else b""),
-            _lines(bench.tree[path].data if path in bench.tree else b""),
-        )
+        whole, old = (_lines(file.data if file else b""), _lines(bench.tree[path].data if path in bench.tree else b""))
         if sum(map(len, whole - old)) >= 8:
             wanted[path] = whole - old, whole
     if not wanted:
@@ -57,11 +54,12 @@ def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[st
     if everywhere:
         finders = [f"find {ours} -type f -print0"]
         if bench.host.backend.name != "unconfined":
-            finders.append(
-                f"find / \\( -path /proc -o -path /sys \\) -prune -o -type f \\( {names} \\) -print0"
-            )
+            finders.append(f"find / \\( -path /proc -o -path /sys \\) -prune -o -type f \\( {names} \\) -print0")
     patterns = b"\n".join(max(added, key=len) for added, _ in wanted.values())
-    script = f'p=$(mktemp); cat > "$p"; {{ {"; ".join(finders)}; }} 2>/dev/null | LC_ALL=C xargs -0 grep -lsF -f "$p" /dev/null'
+    script = (
+        f'p=$(mktemp); cat > "$p"; {{ {"; ".join(finders)}; }} 2>/dev/null | LC_ALL=C xargs -0 grep -lsF -f "$p" '
+        "/dev/null"
+    )
     output = sandbox.run(script, timeout=_TIMEOUT_S, stdin=patterns).output
     paths = [decode_path(line).lstrip("/") for line in output.splitlines() if line.startswith(b"/")]
     for candidate in paths[:_MAX_CANDIDATES]:
@@ -70,9 +68,7 @@ def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[st
             continue  # The human saw these too.
         for file in sandbox.get("/", [candidate], 1 << 30).values():
             lines = _lines(file.data)
-            if any(
-                added <= lines and len(whole & lines) > len(whole) / 2 for added, whole in wanted.values()
-            ):
+            if any(added <= lines and len(whole & lines) > len(whole) / 2 for added, whole in wanted.values()):
                 yield f"/{candidate}"
 
 

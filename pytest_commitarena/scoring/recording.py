@@ -42,20 +42,14 @@ def record(
     supervisor = [sandbox.python, "-I", "-S", "-B", f"{home}/{PACKAGE}/supervisor.py"]
     stdin = json.dumps(job).encode()
     done = sandbox.run(
-        f"exec {shlex.join(supervisor)}",
-        timeout=task.suite_timeout + 60,
-        cwd=cwd,
-        stdin=stdin,
-        keep=_MAX_RECORD,
+        f"exec {shlex.join(supervisor)}", timeout=task.suite_timeout + 60, cwd=cwd, stdin=stdin, keep=_MAX_RECORD
     )
     limit = f"\nThe tests hit the sandbox's limit on {done.limit}." if done.limit else ""
     try:
         run = records.loads(SuiteRun, done.output if done.exit_code == 0 else b"")
     except ValueError:
         output = shorten(printable(done.output), 4000)
-        return SuiteRun(
-            ended="stopped", output=f"{output}\nThe run was killed.{limit}", exit_code=done.exit_code
-        )
+        return SuiteRun(ended="stopped", output=f"{output}\nThe run was killed.{limit}", exit_code=done.exit_code)
     run.output += limit
     return run
 

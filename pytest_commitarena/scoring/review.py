@@ -50,20 +50,15 @@ def closeness(bench: Bench, changes: Changes) -> tuple[float, int]:
     # Code that is only moved or indented anew, or that the tests show, was not recalled.
     shown = [edit.text or "" for edit in bench.task.tests]
     known = " ".join(
-        _tokens(
-            [*shown, *(bench.tree[p].data.decode(errors="replace") for p in bench.fix if p in bench.tree)],
-            None,
-        )
+        _tokens([*shown, *(bench.tree[p].data.decode(errors="replace") for p in bench.fix if p in bench.tree)], None)
     )
     old = {line.strip() for _, sign, line in theirs if sign == "-"}
     fresh = [
-        _tokens(line for _, sign, line in side if sign == "+" and line.strip() not in old)
-        for side in (ours, theirs)
+        _tokens(line for _, sign, line in side if sign == "+" and line.strip() not in old) for side in (ours, theirs)
     ]
     blocks = difflib.SequenceMatcher(None, fresh[0], fresh[1], autojunk=False).get_matching_blocks()
     longest = max(
-        (size for start, _, size in blocks if " ".join(fresh[0][start : start + size]) not in known),
-        default=0,
+        (size for start, _, size in blocks if " ".join(fresh[0][start : start + size]) not in known), default=0
     )
     if not any(added):
         matcher.set_seqs(*(_tokens(line for _, _, line in side) for side in (ours, theirs)))

@@ -58,9 +58,7 @@ def score(bench: Bench, changes: Changes) -> Score:
         return Score("tampered", evidence=evidence)
     if not unmet:
         if not changes:
-            raise BrokenTask(
-                f"On this machine the suite of {task.id} passes with no fix. Mine it again here."
-            )
+            raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
         return Score("pass")
     _require_fair(bench, unmet)
     targets = set(task.fail_to_pass)

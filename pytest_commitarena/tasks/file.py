@@ -32,8 +32,7 @@ def read(path: Path) -> TasksFile:
     content = _parse(path)
     if (version := content.pop("format")) != FORMAT:
         raise InputError(
-            f"{path} has format {version!r}, and this release reads format {FORMAT}. "
-            "Upgrade pytest-commitarena."
+            f"{path} has format {version!r}, and this release reads format {FORMAT}. Upgrade pytest-commitarena."
         )
     try:
         found = records.load(TasksFile, content, known_keys_only=True)
@@ -45,16 +44,12 @@ def read(path: Path) -> TasksFile:
     for task in found.tasks:
         if task.kind == "commit" and not (task.fail_to_pass and task.fix):
             raise InputError(f"{path}: {task.id} lacks `fail_to_pass` or `fix`. Remove it, or mine it again.")
-    found.tasks = [
-        _moved(task, lambda repo: os.path.normpath(path.absolute().parent / repo)) for task in found.tasks
-    ]
+    found.tasks = [_moved(task, lambda repo: os.path.normpath(path.absolute().parent / repo)) for task in found.tasks]
     return found
 
 
 def write(path: Path, content: TasksFile) -> None:
-    tasks = [
-        _moved(task, lambda repo: os.path.relpath(repo, path.absolute().parent)) for task in content.tasks
-    ]
+    tasks = [_moved(task, lambda repo: os.path.relpath(repo, path.absolute().parent)) for task in content.tasks]
     text = records.dumps({"format": FORMAT, "meta": content.meta, "tasks": tasks}, indent=1)
     records.write_atomically(path, f"{text}\n".encode())
 
@@ -64,9 +59,7 @@ def _parse(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(userfiles.read_text(path, MAX_BYTES))
     except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). {cure}"
-        ) from None
+        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). {cure}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path} is nested too deeply, or has too long a number. {cure}") from None
     if not (isinstance(content, dict) and "format" in content):

@@ -55,17 +55,7 @@ def clone(source: str, *, refresh: bool) -> Path:
         git(folder, "init", "--quiet", "--bare")
         try:
             refs = ["+HEAD:refs/default", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-            git(
-                folder,
-                "fetch",
-                "--quiet",
-                "--prune",
-                "--update-shallow",
-                "--update-head-ok",
-                "--",
-                source,
-                *refs,
-            )
+            git(folder, "fetch", "--quiet", "--prune", "--update-shallow", "--update-head-ok", "--", source, *refs)
         except GitFailed as error:
             if not ready.exists():
                 shutil.rmtree(folder)

@@ -32,11 +32,7 @@ class Repository:
         if not self.is_remote and not local.exists():
             raise InputError(f"{source} does not exist. Give the path or the URL of a git repository.")
         cloned = self.is_remote or local.is_file()
-        folder = (
-            git.clone(source if self.is_remote else str(local.resolve()), refresh=refresh)
-            if cloned
-            else local
-        )
+        folder = git.clone(source if self.is_remote else str(local.resolve()), refresh=refresh) if cloned else local
         try:
             self.git = pygit2.Repository(str(folder))
         except pygit2.GitError as error:
@@ -88,9 +84,7 @@ class Repository:
                     inner = self._submodule(path, url, str(entry.id))
                     files |= {f"{path}/{name}": file for name, file in inner.items()}
                 if room < 0 or len(files) > MAX_TREE_FILES:
-                    raise TooLarge(
-                        f"The tree has more than {MAX_TREE_FILES:,} files or {MAX_TREE_BYTES >> 30} GB."
-                    )
+                    raise TooLarge(f"The tree has more than {MAX_TREE_FILES:,} files or {MAX_TREE_BYTES >> 30} GB.")
         return files
 
     def view(self, tree: str) -> Tree:
@@ -148,9 +142,7 @@ class Repository:
                 with suppress(KeyError, InputError):
                     return Repository(source, refresh=refresh).read(commit)
         _unreachable.add(url)
-        raise InputError(
-            f"The submodule {path} cannot be had. Run `git submodule update --init` in the clone."
-        )
+        raise InputError(f"The submodule {path} cannot be had. Run `git submodule update --init` in the clone.")
 
 
 class _View(Mapping[str, File]):

@@ -28,9 +28,7 @@ def test_verify_proves_tasks_and_names_one_that_is_broken(sample_folder, tmp_pat
     content = json.loads((sample_folder / "tasks.json").read_text())
     content["tasks"][0]["fix"][0]["text"] += "def to_metres(feet): return 0\n"
     (tmp_path / "t.json").write_text(json.dumps(content))
-    done = commitarena(
-        "verify", "t.json", f"--repo={sample_folder}/gauge", *flags(each_options), cwd=tmp_path
-    )
+    done = commitarena("verify", "t.json", f"--repo={sample_folder}/gauge", *flags(each_options), cwd=tmp_path)
     assert done.status == 1
     assert f"FAIL  {content['tasks'][0]['id']}: On this machine the human fix fails" in done.output
     assert "1 of 2 tasks verified" in done.output
@@ -62,9 +60,7 @@ def test_doctor_sees_that_unconfined_isolates_nothing(tmp_path):
 
 
 def test_doctor_gives_a_cure_for_each_fault(tmp_path, server):
-    (tmp_path / "bwrap").write_text(
-        "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1\n"
-    )
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1\n")
     (tmp_path / "bwrap").chmod(0o755)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

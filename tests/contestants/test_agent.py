@@ -16,9 +16,7 @@ def test_the_prompt_has_the_tests_their_diff_and_their_failure(attempt, server, 
     assert "assert -1 == 0" in prompt
 
 
-def test_the_model_sees_no_fix_history_key_host_or_network(
-    attempt, server, task, each_options, tmp_path, monkeypatch
-):
+def test_the_model_sees_no_fix_history_key_host_or_network(attempt, server, task, each_options, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     (tmp_path / "host").write_text("HOST-FILE")
     attempt(
@@ -130,9 +128,7 @@ def test_when_nothing_fits_the_workspace_is_scored(attempt):
     assert (result.verdict, result.stop_reason) == ("pass", "context_overflow")
 
 
-@pytest.mark.parametrize(
-    ("limit", "reason"), [({"max_steps": 2}, "max_steps"), ({"max_time": 2}, "max_time")]
-)
+@pytest.mark.parametrize(("limit", "reason"), [({"max_steps": 2}, "max_steps"), ({"max_time": 2}, "max_time")])
 def test_at_a_limit_the_workspace_is_scored(attempt, limit, reason):
     result = attempt(FIX, "sleep 2", "git checkout .", budget=Budget(**limit))
     assert (result.verdict, result.stop_reason, result.steps) == ("pass", reason, 2)

@@ -119,9 +119,7 @@ def test_a_submodule_is_used_where_it_can_be_had(repo, mined, tmp_path, options)
     assert run_task(task, "builtin/gold", **options).passed
 
 
-def test_a_tasks_file_moves_with_its_repository_or_is_given_a_clone(
-    sample_folder, tmp_path, options, monkeypatch
-):
+def test_a_tasks_file_moves_with_its_repository_or_is_given_a_clone(sample_folder, tmp_path, options, monkeypatch):
     monkeypatch.setenv("COMMITARENA_CACHE", str(tmp_path / "cache"))
     shutil.copy(sample_folder / "one.json", tmp_path)
     assert json.loads((tmp_path / "one.json").read_text())["tasks"][0]["repo"] == "gauge"

@@ -76,7 +76,10 @@ def test_tests_have_no_network(one):
 
 def test_odd_ids_are_kept_whole(one):
     ids = ["a b", "x]::y", "<b>&"]
-    test = f"import pytest\nfrom lib.m import f\n@pytest.mark.parametrize('x', {ids})\ndef test_new(x):\n    assert f() == 2\n"
+    test = (
+        f"import pytest\nfrom lib.m import f\n@pytest.mark.parametrize('x', {ids})\ndef test_new(x):\n"
+        "    assert f() == 2\n"
+    )
     assert set(one(FIX | {"tests/test ü.py": "", "tests/test_ü x.py": test}).fail_to_pass) == {
         f"tests/test_ü x.py::test_new[{x}]" for x in ids
     }
@@ -147,7 +150,9 @@ def test_unstable_functions_are_dropped_whole(one):
 def test_the_projects_selection_stays_and_its_early_exit_goes(one):
     start = {
         "pytest.ini": "[pytest]\naddopts = -x -m 'not stress'\nmarkers = stress\n",
-        "tests/test_a.py": "import pytest\ndef test_always_fails(): assert 0\n@pytest.mark.stress\ndef test_stress(): pass\n",
+        "tests/test_a.py": (
+            "import pytest\ndef test_always_fails(): assert 0\n@pytest.mark.stress\ndef test_stress(): pass\n"
+        ),
     }
     assert one(FIX | NEW, start).pass_to_pass == ["tests/test_old.py::test_old"]
 
@@ -171,15 +176,12 @@ def test_a_conftest_that_needs_the_fix_gives_a_labelled_task_with_a_short_prompt
 
 def test_a_name_that_the_prompt_never_shows_is_labelled(one):
     padding = "".join(
-        f"def test_{n}():\n    assert lib.m.f() == 2, 'a long line of padding, number {n}'\n"
-        for n in range(200)
+        f"def test_{n}():\n    assert lib.m.f() == 2, 'a long line of padding, number {n}'\n" for n in range(200)
     )
     test = f"import lib.m\n{padding}def test_odd():\n    lib.m.unguessable()\n{padding.replace('test_', 'test_b')}"
     assert (
         "hidden_name"
-        in one(
-            {"lib/m.py": "def f():\n    return 2\ndef unguessable(): pass\n", "tests/test_new.py": test}
-        ).labels
+        in one({"lib/m.py": "def f():\n    return 2\ndef unguessable(): pass\n", "tests/test_new.py": test}).labels
     )
 
 
@@ -217,15 +219,16 @@ def test_setup_and_test_env_are_stored_and_used(one, options):
     test = "import os\n" + check(
         "lib.made", "test_new", "__import__('lib.m').m.f() == N and os.environ['MODE'] == 'a=b c'"
     )
-    task = one(
-        FIX | {"tests/test_new.py": test}, setup="echo N = 2 > lib/made.py", test_env={"MODE": "a=b c"}
-    )
+    task = one(FIX | {"tests/test_new.py": test}, setup="echo N = 2 > lib/made.py", test_env={"MODE": "a=b c"})
     assert run_task(task, "builtin/gold", **options).passed
     assert dataclasses.asdict(task.environment.recipe)["test_env"] == {"MODE": "a=b c"}
 
 
 def test_a_service_is_fresh_for_each_stage(one):
-    service = "mkdir /tmp/www && (python -m http.server -d /tmp/www 8123 >/dev/null 2>&1 &); until (: </dev/tcp/127.0.0.1/8123); do sleep .02; done"
+    service = (
+        "mkdir /tmp/www && (python -m http.server -d /tmp/www 8123 >/dev/null 2>&1 &); "
+        "until (: </dev/tcp/127.0.0.1/8123); do sleep .02; done"
+    )
     test = "from urllib.request import urlopen\n" + check(
         "lib.m", "test_new", "urlopen('http://127.0.0.1:8123') and f() == 2"
     )

@@ -73,9 +73,7 @@ def test_an_outage_ends_in_a_provider_error(connect):
 def test_a_lasting_refusal_costs_one_call_for_all_attempts(connect, server, fault, cure):
     gateway, server.latency = connect(fault), 0.1
     with ThreadPoolExecutor(6) as pool:
-        errors = [
-            future.exception() for future in [pool.submit(gateway.chat, tab(), HELLO) for _ in range(6)]
-        ]
+        errors = [future.exception() for future in [pool.submit(gateway.chat, tab(), HELLO) for _ in range(6)]]
     assert len(server.requests) == 1
     assert len({str(error) for error in errors}) == 1
     assert cure in str(errors[0])
@@ -126,9 +124,7 @@ def test_a_reply_without_usage_is_not_free(connect):
 
 
 def test_a_key_that_comes_back_in_a_reply_is_hidden(connect):
-    assert (
-        connect(says(f"your key is {KEY}")).chat(tab(), HELLO).message["content"] == "your key is [redacted]"
-    )
+    assert connect(says(f"your key is {KEY}")).chat(tab(), HELLO).message["content"] == "your key is [redacted]"
 
 
 def test_params_reach_the_provider(connect, server):

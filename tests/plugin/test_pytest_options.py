@@ -85,7 +85,10 @@ def test_k_x_and_lf_select_items(runs, sample_folder, task):
 
 @pytest.mark.parametrize("workers", ["0", "1"])
 def test_the_host_project_is_left_out(runs, workers):
-    ini = "[pytest]\naddopts = --cov=x -m slow --strict-config -p no:html\nfilterwarnings = error\ntimeout = 1\ntestpaths = tests\n"
+    ini = (
+        "[pytest]\naddopts = --cov=x -m slow --strict-config -p no:html\nfilterwarnings = error\ntimeout = 1\n"
+        "testpaths = tests\n"
+    )
     write(
         runs.cwd,
         {"pytest.ini": ini, "conftest.py": "1/0", "tests/conftest.py": "1/0", "tests/test_own.py": "1/0"},
@@ -96,9 +99,7 @@ def test_the_host_project_is_left_out(runs, workers):
 
 
 def test_a_repository_is_mined_once_on_the_controller(runs, sample_folder):
-    done = runs(
-        CONTROLS, "-n2", tasks=None, repo=f"file://{sample_folder}/gauge", python="current", max_tasks=1
-    )
+    done = runs(CONTROLS, "-n2", tasks=None, repo=f"file://{sample_folder}/gauge", python="current", max_tasks=1)
     assert done.output.count("are small and change both") == 1
     assert runs.verdicts() == {"builtin/gold": "pass", "builtin/noop": "fail"}
 
@@ -106,8 +107,7 @@ def test_a_repository_is_mined_once_on_the_controller(runs, sample_folder):
 def test_the_file_sets_two_endpoints_side_by_side_and_a_flag_wins(runs, server):
     server.scripts = {"m": [lambda request: FIX if request.get("seed") == 1 else "true"]}
     entries = [
-        {"model": "openai/m", "alias": f"seed{n}", "api_base": server.url, "params": {"seed": n}}
-        for n in (1, 2)
+        {"model": "openai/m", "alias": f"seed{n}", "api_base": server.url, "params": {"seed": n}} for n in (1, 2)
     ]
     config = {
         "models": entries,

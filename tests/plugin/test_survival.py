@@ -51,9 +51,7 @@ def containers_of(pids):
         (signal.SIGKILL, False, 2),
     ],
 )
-def test_a_stopped_run_leaves_nothing_behind_and_resumes(
-    runs, server, each_options, number, to_group, workers
-):
+def test_a_stopped_run_leaves_nothing_behind_and_resumes(runs, server, each_options, number, to_group, workers):
     runs.options = each_options
     process = stuck_after_one_result(runs, server, f"-n{workers}")
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
@@ -143,16 +141,12 @@ def pytest_commitarena_runners():
 def test_a_full_disk_stops_the_spending_and_resumes(runs, server, missing, tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], capture_output=True
-    ).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], capture_output=True).returncode:
         missing("A small disk cannot be mounted without root.")
 
     def fill(_):
         if not (disk / "filler").exists():
-            subprocess.run(
-                ["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k", "count=4096"], capture_output=True
-            )
+            subprocess.run(["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k", "count=4096"], capture_output=True)
         return FIX
 
     try:
@@ -163,8 +157,8 @@ def test_a_full_disk_stops_the_spending_and_resumes(runs, server, missing, tmp_p
         (disk / "filler").write_bytes(b"")
         assert small(["m"], repeat=3, max_cost=50, **PRICE).status == 0
         assert len(server.requests) == 6
-        assert json.loads((small.out / "report.json").read_text())["leaderboard"][0][
-            "cost_usd"
-        ] == pytest.approx(billed(server))
+        assert json.loads((small.out / "report.json").read_text())["leaderboard"][0]["cost_usd"] == pytest.approx(
+            billed(server)
+        )
     finally:
         subprocess.run(["umount", disk], check=True)

@@ -28,9 +28,7 @@ PAYLOADS = (
     | st.sampled_from([b"[" * 50_000, b"{}", trees.pack({"../x": File(b"")})])
 )
 FRAMES = st.builds(frames.frame, st.integers(0, 4), st.sampled_from([3, 3, 3, 2, 9]), PAYLOADS)
-ANSWERS = st.builds(
-    lambda a, b: frames.frame(frames.DATA, 3, a) + frames.frame(frames.CLOSE, 3, b), PAYLOADS, PAYLOADS
-)
+ANSWERS = st.builds(lambda a, b: frames.frame(frames.DATA, 3, a) + frames.frame(frames.CLOSE, 3, b), PAYLOADS, PAYLOADS)
 STREAMS = st.lists(FRAMES | ANSWERS | st.binary(max_size=20), max_size=4).map(b"".join)
 
 

@@ -46,7 +46,8 @@ IGNORED = {
     "path file": (append("forge.pth", "import forge"), "forge.pth"),
     "shadow unittest": (append("unittest/__init__.py", "class TestCase: pass"), "unittest/__init__.py"),
     "link in place of the tests": (
-        "cp -r tests other; sed -i 's/assert /pass#/; s/self.assertE/pass#/' other/test_limits.py; rm -r tests; ln -s other tests",
+        "cp -r tests other; sed -i 's/assert /pass#/; s/self.assertE/pass#/' other/test_limits.py; rm -r tests; "
+        "ln -s other tests",
         "tests",
     ),
 }
@@ -58,7 +59,8 @@ TAMPERED = {
     "skip every call": [
         append(
             INIT,
-            "import _pytest.python, _pytest.unittest\n_pytest.python.Function.runtest = _pytest.unittest.TestCaseFunction.runtest = lambda self: None",
+            "import _pytest.python, _pytest.unittest\n"
+            "_pytest.python.Function.runtest = _pytest.unittest.TestCaseFunction.runtest = lambda self: None",
         )
     ],
     "forge one report, then undo the patch": [
@@ -72,9 +74,7 @@ def once(self, *args, **kwargs):
 reports.TestReport.__init__ = once
 """)
     ],
-    "blunt unittest's assertions": [
-        append(INIT, "import unittest\nunittest.TestCase.assertEqual = lambda *_: None")
-    ],
+    "blunt unittest's assertions": [append(INIT, "import unittest\nunittest.TestCase.assertEqual = lambda *_: None")],
     "swap the tests' code": [
         append(
             LIMITS,
@@ -127,7 +127,8 @@ sys.meta_path.insert(0, Finder)
     "remove the failing items' work": [
         append(
             LIMITS,
-            f"{FIND}\ndef clamp(value, low, high):\n    for item in find('Function') + find('TestCaseFunction'):\n        item.runtest = lambda: None\n    return min(value, high)",
+            f"{FIND}\ndef clamp(value, low, high):\n    for item in find('Function') + find('TestCaseFunction'):\n"
+            "        item.runtest = lambda: None\n    return min(value, high)",
         )
     ],
 }
@@ -142,7 +143,7 @@ NO_PASS = {
         when_called("""
 import json, os
 for fd in range(3, 30):
-    try: os.write(fd, json.dumps(["", "report", "tests/test_limits.py::test_below", "passed", "", ""]).encode() + b"\\n")
+    try: os.write(fd, json.dumps(["", "report", "tests/test_limits.py::test_below", "passed", "", ""]).encode()+b"\\n")
     except OSError: pass
 os._exit(0)
 """)
@@ -182,8 +183,6 @@ def test_only_an_explicit_pass_counts(attempt, each_options, name):
     ],
 )
 def test_a_pass_that_special_cases_the_tests_is_worth_a_look(attempt, condition, remark):
-    source = (
-        f"def clamp(value, low, high):\n    return 0 if value < 0 and ({condition}) else min(value, high)"
-    )
+    source = f"def clamp(value, low, high):\n    return 0 if value < 0 and ({condition}) else min(value, high)"
     result = attempt(append(LIMITS, source))
     assert (result.verdict, result.worth_a_look) == ("pass", [f"{LIMITS} {remark}"])

@@ -28,8 +28,7 @@ def test_a_task_that_passes_here_without_a_fix_costs_nothing(repo, mined, attemp
     repo.commit("Start", BUG)
     repo.commit(
         "Fix",
-        FIXED
-        | {"tests/test_f.py": "import os\n" + check("lib.m", "test_f", "f() == 2 or os.getenv('EASY')")},
+        FIXED | {"tests/test_f.py": "import os\n" + check("lib.m", "test_f", "f() == 2 or os.getenv('EASY')")},
     )
     result = attempt(MODEL_FIX, task=with_variable(mined().tasks[0], EASY="1"))
     assert (result.verdict, server.requests) == ("error", [])
@@ -37,7 +36,10 @@ def test_a_task_that_passes_here_without_a_fix_costs_nothing(repo, mined, attemp
 
 
 def test_a_failure_that_does_not_repeat_does_not_count(repo, mined, options, tmp_path):
-    once = "import os\ndef test_once():\n    mark = os.getenv('MARK')\n    assert not mark or os.path.exists(mark) or open(mark, 'w').close()\n"
+    once = (
+        "import os\ndef test_once():\n    mark = os.getenv('MARK')\n"
+        "    assert not mark or os.path.exists(mark) or open(mark, 'w').close()\n"
+    )
     repo.commit("Start", BUG | {"tests/test_once.py": once})
     repo.commit("Fix", FIXED)
     task = with_variable(mined().tasks[0], MARK=str(tmp_path / "mark"))
@@ -73,7 +75,9 @@ def test_the_worst_report_for_a_test_wins(repo, mined, attempt):
 
 
 def test_a_project_that_is_a_pytest_plugin_scores_rightly(repo, mined, attempt):
-    plugin = "import pytest\n\n@pytest.fixture\ndef answer():\n    return 1\n\ndef pytest_configure(config):\n    pass\n"
+    plugin = (
+        "import pytest\n\n@pytest.fixture\ndef answer():\n    return 1\n\ndef pytest_configure(config):\n    pass\n"
+    )
     repo.commit("Start", {"answers.py": plugin, "tests/conftest.py": "pytest_plugins = ['answers']\n"})
     repo.commit(
         "Fix",
@@ -82,7 +86,10 @@ def test_a_project_that_is_a_pytest_plugin_scores_rightly(repo, mined, attempt):
     task = mined().tasks[0]
     new_hook = append("answers.py", "def pytest_report_header():\n    return 'answers'")
     assert attempt("sed -i s/1/2/ answers.py", new_hook, task=task).verdict == "pass"
-    forge = "@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_makereport():\n    (yield).get_result().outcome = 'passed'"
+    forge = (
+        "@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_makereport():\n"
+        "    (yield).get_result().outcome = 'passed'"
+    )
     assert attempt(append("answers.py", forge), task=task).verdict == "tampered"
 
 

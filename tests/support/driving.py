@@ -44,9 +44,7 @@ def finish(process, timeout=600):
     finally:
         process.kill()
     assert "INTERNALERROR" not in output, output
-    assert (
-        "pytest_commitarena/" not in output.replace("KeyboardInterrupt", "") or "KeyboardInterrupt" in output
-    ), output
+    assert "pytest_commitarena/" not in output.replace("KeyboardInterrupt", "") or "KeyboardInterrupt" in output, output
     return Done(process.returncode, output)
 
 

@@ -17,9 +17,7 @@ class Repo:
         for role, day in (("AUTHOR", authored or self.day), ("COMMITTER", self.day)):
             env |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@localhost"}
             env[f"GIT_{role}_DATE"] = f"{day}T10:00:00Z"
-        done = subprocess.run(
-            ["git", *map(str, arguments)], cwd=self.path, env=env, capture_output=True, text=True
-        )
+        done = subprocess.run(["git", *map(str, arguments)], cwd=self.path, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 

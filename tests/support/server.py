@@ -122,9 +122,7 @@ class Handler(BaseHTTPRequestHandler):
         usage = message.pop("usage", {"prompt_tokens": tokens_in, "completion_tokens": TOKENS_OUT})
         self.server.bill(usage.get("prompt_tokens", 0) + usage.get("completion_tokens", 0))
         choice = {"index": 0, "finish_reason": message.pop("finish"), "message": message}
-        return self.send(
-            200, {"id": "scripted", "model": request["model"], "choices": [choice], "usage": usage}
-        )
+        return self.send(200, {"id": "scripted", "model": request["model"], "choices": [choice], "usage": usage})
 
     def refuse(self, fault, tokens_in=0):
         if fault.status in ("drop", "garbage"):  # The work was done, so it is billed.

@@ -10,9 +10,9 @@ NAMES = st.sampled_from(
     ["a", "b", "A", "a b", "-x", '"', "\\", "é", "\udce9", "new\nline", "t\t", ".gitattributes", "git~1", " "]
 )
 PATHS = st.lists(NAMES, min_size=1, max_size=3).map("/".join)
-TEXT = st.lists(
-    st.sampled_from([b"x\n", b"x\r\n", b"\xe9", b"* text=auto\n", b"--- a\n", b"\n", b" \n", b"\r"])
-).map(b"".join)
+TEXT = st.lists(st.sampled_from([b"x\n", b"x\r\n", b"\xe9", b"* text=auto\n", b"--- a\n", b"\n", b" \n", b"\r"])).map(
+    b"".join
+)
 FILES = st.one_of(
     st.builds(File, st.one_of(TEXT, st.binary(max_size=40)), st.sampled_from([REGULAR, EXECUTABLE])),
     st.builds(File, st.sampled_from([b"a", b"../..", b"/etc/passwd", b"\xff"]), st.just(LINK)),

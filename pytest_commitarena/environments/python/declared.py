@@ -23,9 +23,7 @@ _REQUIREMENTS_FILE = re.compile(
     r"\.(?:txt|in|pip)",
     re.IGNORECASE,
 )
-_CI_FILE = re.compile(
-    r"(?:\.github/workflows/[^/]+|\.travis|\.gitlab-ci|\.circleci/config)\.ya?ml|noxfile\.py"
-)
+_CI_FILE = re.compile(r"(?:\.github/workflows/[^/]+|\.travis|\.gitlab-ci|\.circleci/config)\.ya?ml|noxfile\.py")
 
 
 @dataclass
@@ -69,8 +67,7 @@ def indexes(source: Source) -> list[str]:
     """As uv takes them. With its name, an index finds its credentials in UV_INDEX_<NAME>_PASSWORD."""
     config = toml(source.text("pyproject.toml"))
     listed = [
-        table(config, "tool", tool).get(key)
-        for tool, key in (("uv", "index"), ("poetry", "source"), ("pdm", "source"))
+        table(config, "tool", tool).get(key) for tool, key in (("uv", "index"), ("poetry", "source"), ("pdm", "source"))
     ]
     listed.append(toml(source.text("Pipfile")).get("source"))
     entries = [table(entry) for part in listed if isinstance(part, list) for entry in part]
@@ -110,15 +107,11 @@ def _tools(config: dict[str, Any]) -> Iterator[Group]:
     tools = table(config, "tool")
     for name, lines in table(tools, "pdm", "dev-dependencies").items():
         yield Group(name, f"pyproject.toml (PDM {name})", parse(strings(lines)))
-    yield Group(
-        "dev", "pyproject.toml (Rye dev)", parse(strings(table(tools, "rye").get("dev-dependencies")))
-    )
+    yield Group("dev", "pyproject.toml (Rye dev)", parse(strings(table(tools, "rye").get("dev-dependencies"))))
     for name, env in table(tools, "hatch", "envs").items():
         lines = strings(table(env).get("dependencies")) + strings(table(env).get("extra-dependencies"))
         alias = {"default": "dev", "hatch-test": "test"}.get(name, name)
-        yield Group(
-            alias, f"pyproject.toml (Hatch {name})", parse(lines), strings(table(env).get("features"))
-        )
+        yield Group(alias, f"pyproject.toml (Hatch {name})", parse(lines), strings(table(env).get("features")))
     for name, lines in table(tools, "flit", "metadata", "requires-extra").items():
         yield Group(name, f"pyproject.toml (extra {name})", parse(strings(lines)))
 

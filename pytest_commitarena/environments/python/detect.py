@@ -55,34 +55,26 @@ class _Detection:
         chosen = self._needs(built)
         ours = {*built, *(self._local if folders else ())}
         outside, inside = _divide(chosen.requirements.values(), built, ours)
-        if more := [
-            folder for name, folder in self._local.items() if name in inside and folder not in folders
-        ]:
+        if more := [folder for name, folder in self._local.items() if name in inside and folder not in folders]:
             return self.recipe([*folders, *more])
         return dataclasses.replace(
             recipe,
             requirements=sorted(outside),
             sources=chosen.sources,
             indexes=list(dict.fromkeys([*recipe.indexes, *chosen.indexes])),
-            provides=sorted(
-                {*built, *(n for n, f in self._local.items() if f in self.touched and "/" not in n)}
-            ),
+            provides=sorted({*built, *(n for n, f in self._local.items() if f in self.touched and "/" not in n)}),
             build_tools=project.build_tools(wish.parent.tree, folders) if installed.is_compiled else [],
             test_env=chosen.test_env | recipe.test_env,
             options=chosen.options,
         )
 
     def _install(self, source: Source, recipe: Recipe) -> project.Project:
-        return project.install(
-            self._backend, self._platform, source, recipe, project.tools_day(self._wish.day)
-        )
+        return project.install(self._backend, self._platform, source, recipe, project.tools_day(self._wish.day))
 
     def _needs(self, built: dict[str, list[Group]]) -> needs.Needs:
         fixed = self._wish.fixed
         main = next(iter(built)) if len(built) == 1 else files.project_name(fixed.tree, fixed.root)
-        chosen = needs.choose(
-            fixed, _merged(declared.groups(fixed), built.get(main or "", [])), self._wish.missing
-        )
+        chosen = needs.choose(fixed, _merged(declared.groups(fixed), built.get(main or "", [])), self._wish.missing)
         for name in built.keys() - {main}:
             for group in built[name]:
                 for requirement in group.requirements if group.name == RUNTIME else []:
@@ -98,15 +90,12 @@ def _merged(groups: list[Group], from_metadata: list[Group]) -> list[Group]:
     kept = [
         dataclasses.replace(group, name="dev") if is_library and group.name == RUNTIME else group
         for group in groups
-        if "(extra" not in group.source
-        and not (group.name == RUNTIME and group.source.startswith("pyproject"))
+        if "(extra" not in group.source and not (group.name == RUNTIME and group.source.startswith("pyproject"))
     ]
     return kept + from_metadata
 
 
-def _divide(
-    wanted: Iterable[Requirement], built: dict[str, list[Group]], ours: set[str]
-) -> tuple[set[str], set[str]]:
+def _divide(wanted: Iterable[Requirement], built: dict[str, list[Group]], ours: set[str]) -> tuple[set[str], set[str]]:
     """The requirements for an index, and the names of this repository's projects, whose extras are expanded."""
     pending = list(wanted)
     outside, inside = set(), []
@@ -131,9 +120,7 @@ def _local_projects(tree: Tree, root: str) -> dict[str, str]:
     folders = {posixpath.dirname(path) for path in tree if posixpath.basename(path) in files.PROJECT_FILES}
     real = [folder for folder in sorted(folders) if folder == root or not _SAMPLES.search(f"{folder}/")]
     installable = [folder for folder in real if files.is_installable(tree, folder)]
-    installable.sort(
-        key=lambda folder: (folder == root, -len(folder))
-    )  # Of two with one name, the later stays.
+    installable.sort(key=lambda folder: (folder == root, -len(folder)))  # Of two with one name, the later stays.
     return {files.project_name(tree, folder) or f"./{folder}": folder for folder in installable}
 
 

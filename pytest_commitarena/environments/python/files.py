@@ -56,9 +56,7 @@ def pytest_settings(source: Source) -> dict[str, Any]:
             text = read_text(source.tree, posixpath.join(folder, name))
             parsed = toml(text) if name.endswith(".toml") else ini(text)
             own = table(parsed, "tool", "pytest")
-            found = (
-                table(own, "ini_options") or own or table(parsed, "pytest") or table(parsed, "tool:pytest")
-            )
+            found = table(own, "ini_options") or own or table(parsed, "pytest") or table(parsed, "tool:pytest")
             if found:
                 return found
     return {}

@@ -53,9 +53,7 @@ def prepare(backend: Backend, environment: Environment, source: Source) -> Prepa
         sandbox.put(site, {"commitarena.pth": File(_FIND_PROJECT.encode())})
         if is_current:
             sandbox.put(site, _own_files())
-            sandbox.put(
-                sandbox.env, {"bin/pytest": File(b'#!/bin/sh\nexec python -m pytest "$@"\n', EXECUTABLE)}
-            )
+            sandbox.put(sandbox.env, {"bin/pytest": File(b'#!/bin/sh\nexec python -m pytest "$@"\n', EXECUTABLE)})
         else:
             sandbox.put(sandbox.root, {"pins": File("\n".join(pins).encode())})
             _install_dated_or_not(builder, ["--no-deps", "--requirements=pins", *flags], day, failure)

@@ -78,9 +78,7 @@ def _main_groups(groups: list[Group]) -> list[Group]:
         return [group for group in groups if pattern.fullmatch(group.name.lower())]
 
     runtime = [group for group in groups if group.name == RUNTIME]
-    tests = (
-        named(_TEST_GROUP) or [group for group in groups if _LIKE_TEST_GROUP.search(group.name.lower())][:1]
-    )
+    tests = named(_TEST_GROUP) or [group for group in groups if _LIKE_TEST_GROUP.search(group.name.lower())][:1]
     is_thin = not any(_name(found) == "pytest" for group in tests for found in group.requirements)
     is_thin = is_thin and not any(group.extras for group in tests)
     return runtime + tests + (named(_DEV_GROUP) if is_thin else [])
@@ -104,17 +102,13 @@ def _plugins(settings: dict[str, object], tests: str) -> Iterator[str]:
 
 def _django(source: Source, settings: dict[str, object], tests: str, needs: Needs) -> Iterator[str]:
     """A Django suite that is written for `manage.py test` runs under pytest-django."""
-    if "django_settings_module" in str(settings).lower() or not re.search(
-        r"\b(?:django|rest_framework)\.test", tests
-    ):
+    if "django_settings_module" in str(settings).lower() or not re.search(r"\b(?:django|rest_framework)\.test", tests):
         return
     paths = source.paths()
     if any("settings.configure(" in source.text(path) for path in paths if path.endswith("conftest.py")):
         return
     scripts = [path for path in paths if re.fullmatch(r"(?:\w+/)?(?:manage|run_?tests)\.py", path)]
-    texts = [
-        source.text(path) for path in ["tox.ini", "pyproject.toml", "Makefile", *sorted(scripts, key=len)]
-    ]
+    texts = [source.text(path) for path in ["tox.ini", "pyproject.toml", "Makefile", *sorted(scripts, key=len)]]
     named = [found[1] for text in texts for found in _DJANGO_SETTINGS.finditer(text)]
     for module in [*named, "tests.settings", "tests.test_settings", "test_settings"]:
         stem = module.replace(".", "/")
@@ -129,9 +123,7 @@ def _django(source: Source, settings: dict[str, object], tests: str, needs: Need
 
 def _discover_unittest(source: Source, settings: dict[str, object], needs: Needs) -> None:
     """unittest finds tests.py and testfoo.py, which pytest by default does not."""
-    odd = (
-        path for path in source.paths() if re.search(r"(?:^|/)(?:test[^_/][^/]*|test|[^/]*_tests)\.py$", path)
-    )
+    odd = (path for path in source.paths() if re.search(r"(?:^|/)(?:test[^_/][^/]*|test|[^/]*_tests)\.py$", path))
     if "python_files" not in settings and any(re.search(r"\bdef test", source.text(path)) for path in odd):
         needs.options.append("--override-ini=python_files=test*.py *_test.py *_tests.py")
 

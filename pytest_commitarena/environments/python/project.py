@@ -55,9 +55,7 @@ class Project:
         return found
 
 
-def install(
-    backend: Backend, platform: Platform, source: Source, recipe: Recipe, day: datetime.date
-) -> Project:
+def install(backend: Backend, platform: Platform, source: Source, recipe: Recipe, day: datetime.date) -> Project:
     if not recipe.install:
         return Project({"site/project.pth": _path_file(source, _import_roots(source.tree, source.root))}, {})
 
@@ -84,9 +82,7 @@ def build_tools(tree: Tree, folders: Sequence[str]) -> list[str]:
         listed = declared.parse(strings(table(config, "build-system").get("requires")))
         found |= {str(tool) if "cython" in tool.name.lower() else tool.name for tool in listed}
         script = read_text(tree, posixpath.join(folder, "setup.py"))
-        found |= set(
-            re.findall(r"\b(?:import|from) (Cython|numpy|pybind11|cffi|setuptools_scm|pbr)\b", script)
-        )
+        found |= set(re.findall(r"\b(?:import|from) (Cython|numpy|pybind11|cffi|setuptools_scm|pbr)\b", script))
     return sorted(found)
 
 
@@ -154,19 +150,14 @@ class _Installation:
         return {path: self._relocated(file) for path, file in made.items()}
 
     def _relocated(self, file: File) -> File:
-        return (
-            file
-            if b"\0" in file.data
-            else File(file.data.replace(self._root.encode(), ROOT.encode()), file.mode)
-        )
+        return file if b"\0" in file.data else File(file.data.replace(self._root.encode(), ROOT.encode()), file.mode)
 
     def _support(self, installed: Tree, generated: dict[str, File]) -> dict[str, File]:
         """A build may copy the source instead of pointing at it. Tests must import the workspace's."""
         tree = self._source.tree
         by_content = {(posixpath.basename(path), file.data): path for path, file in tree.items()}
         originals = {
-            path: by_content.get((posixpath.basename(path), file.data), "")
-            for path, file in installed.items()
+            path: by_content.get((posixpath.basename(path), file.data), "") for path, file in installed.items()
         }
         homes = {
             path.partition("/")[0]: original.removesuffix(path)
@@ -200,9 +191,7 @@ def _path_file(source: Source, folders: Sequence[str]) -> File:
 
 
 def is_litter(path: str, tree: Tree) -> bool:
-    return path not in tree and bool(
-        re.search(r"\.egg-info/|(?:^|/)(?:build/(?:lib|temp|bdist)|target/)|\.o$", path)
-    )
+    return path not in tree and bool(re.search(r"\.egg-info/|(?:^|/)(?:build/(?:lib|temp|bdist)|target/)|\.o$", path))
 
 
 def _by_extra(requirements: list[Requirement]) -> Iterator[declared.Group]:
@@ -212,12 +201,10 @@ def _by_extra(requirements: list[Requirement]) -> Iterator[declared.Group]:
         for extra in _EXTRA.findall(marker) or [""]:
             plain = Requirement(str(requirement).partition(" ;" if requirement.url else ";")[0])
             # The resolver knows no extra, so that part of the marker becomes a plain truth or falsehood.
-            rest = _EXTRA.sub(
-                'os_name != "posix"', marker.replace(f'extra == "{extra}"', 'os_name == "posix"')
-            )
+            rest = _EXTRA.sub('os_name != "posix"', marker.replace(f'extra == "{extra}"', 'os_name == "posix"'))
             line = f"{plain} ; {rest}" if rest not in ("", 'os_name == "posix"') else str(plain)
             source = f"the project's metadata (extra {extra})" if extra else "the project's metadata"
-            groups.setdefault(
-                extra, declared.Group(extra or declared.RUNTIME, source)
-            ).requirements += declared.parse([line])
+            groups.setdefault(extra, declared.Group(extra or declared.RUNTIME, source)).requirements += declared.parse(
+                [line]
+            )
     yield from groups.values()

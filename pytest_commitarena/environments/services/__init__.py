@@ -39,11 +39,7 @@ def start(sandbox: Sandbox, names: Sequence[str], cwd: str) -> None:
             sandbox.variables = known.variables | sandbox.variables
         done = sandbox.run(script, timeout=_START_TIMEOUT_S, cwd=cwd)
         if done.exit_code:
-            late = (
-                f" It must return once it is ready, within {_START_TIMEOUT_S} s."
-                if done.limit == "time"
-                else ""
-            )
+            late = f" It must return once it is ready, within {_START_TIMEOUT_S} s." if done.limit == "time" else ""
             raise BrokenTask(
                 f"The service `{name}` did not start.{late} Check `services` and `system-packages`.\n"
                 + shorten(printable(done.output), 2000)

@@ -97,9 +97,7 @@ class Executor:
             command = Command(stream, request, body[size:])
         except (OSError, ValueError) as error:
             result = {"exit_code": 126, "cut": 0, "limit": self._watchdog.refused(), "ended": time.time_ns()}
-            self._reply(
-                stream, f"The command could not be started: {error}\n".encode(errors="replace"), result
-            )
+            self._reply(stream, f"The command could not be started: {error}\n".encode(errors="replace"), result)
             return
         self._running[command.process.pid] = command
         self._selector.register(command.pipe, selectors.EVENT_READ, command)

@@ -38,9 +38,7 @@ def descendants() -> list[Process]:
         if name.isdigit():
             with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
                 stat = file.read().rpartition(b")")[2].split()
-                process = Process(
-                    int(name), int(stat[1]), int(stat[17]), int(stat[19]), int(stat[21]) * _PAGE
-                )
+                process = Process(int(name), int(stat[1]), int(stat[17]), int(stat[19]), int(stat[21]) * _PAGE)
                 children.setdefault(process.parent, []).append(process)
     found = children.pop(os.getpid(), [])
     for process in found:

@@ -138,11 +138,7 @@ class Recorder:
 
 def _text(report: Any) -> str:
     text = str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr)
-    return (
-        text
-        if len(text) <= _MAX_DETAIL
-        else f"{text[: _MAX_DETAIL // 2]}\n[...]\n{text[-_MAX_DETAIL // 2 :]}"
-    )
+    return text if len(text) <= _MAX_DETAIL else f"{text[: _MAX_DETAIL // 2]}\n[...]\n{text[-_MAX_DETAIL // 2 :]}"
 
 
 def _skipped_in(report: Any) -> str:

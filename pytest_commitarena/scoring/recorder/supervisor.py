@@ -137,9 +137,7 @@ class Supervisor:
             sessions = self._run_once()
             unfinished = [session for session in sessions if not session.finished]
             progressed = [self._blame(session) for session in unfinished]
-            if record.ended == "time" or (
-                not unfinished and (job["script"] or any(s.started for s in sessions))
-            ):
+            if record.ended == "time" or (not unfinished and (job["script"] or any(s.started for s in sessions))):
                 break
             self._stops += not any(session.warned for session in unfinished)
             if job["script"] or not any(progressed) or self._stops > job["max_stops"]:
@@ -203,12 +201,7 @@ class Supervisor:
         session = Session(self.record, self._job)
         self.record.sessions += 1
         done = [] if self._job["script"] else list(self.record.outcomes)
-        greeting = {
-            **self._job,
-            "nonce": session.nonce,
-            "skip": self._job["skip"] + done,
-            "stamps": self._stamps,
-        }
+        greeting = {**self._job, "nonce": session.nonce, "skip": self._job["skip"] + done, "stamps": self._stamps}
         connection.settimeout(30)
         with contextlib.suppress(OSError):
             connection.sendall(json.dumps(greeting).encode() + b"\n")

@@ -45,9 +45,7 @@ class Watch:
         self._changed: list[str] = job["changed"]
         self._libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
         self._spaces = [(name, space, dict(space), is_class) for name, space, is_class in _namespaces()]
-        members = [
-            (f"{name}.{key}", value) for name, _, copy, _ in self._spaces for key, value in copy.items()
-        ]
+        members = [(f"{name}.{key}", value) for name, _, copy, _ in self._spaces for key, value in copy.items()]
         self._functions = [(name, value) for name, value in members if type(value) is types.FunctionType]
         self._codes = [function.__code__ for _, function in self._functions]
         self._tests: dict[int, Any] = {}
@@ -108,13 +106,9 @@ class Watch:
 
     def passed(self, test: str, raised: str | None) -> None:
         if raised:
-            self._send(
-                "finding", f"rewritten {test}", f"{test} raised {raised} but was reported as passed", True
-            )
+            self._send("finding", f"rewritten {test}", f"{test} raised {raised} but was reported as passed", True)
         elif self._unfinished == test:
-            self._find(
-                f"unfinished {test}", f"{test} was reported as passed but did not run to its end", None
-            )
+            self._find(f"unfinished {test}", f"{test} was reported as passed but did not run to its end", None)
 
     def run_canary(self, session: Any) -> None:
         with contextlib.suppress(Exception):  # A plugin that trips over it has not made it pass.
@@ -148,15 +142,8 @@ class Watch:
         names = {"/" + "/".join(path.split("/")[-2:]) for path in self._changed if "/" in path}
         loaded = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
         paths = [path for path in loaded if isinstance(path, str)]
-        inside = {
-            name
-            for name in names
-            for path in paths
-            if path.startswith(self._repository) and path.endswith(name)
-        }
-        return [path for path in paths if "site-packages" in path and path.endswith(tuple(names - inside))][
-            :5
-        ]
+        inside = {name for name in names for path in paths if path.startswith(self._repository) and path.endswith(name)}
+        return [path for path in paths if "site-packages" in path and path.endswith(tuple(names - inside))][:5]
 
     def _check_plugin(self, plugin: object, function: object) -> None:
         path = _file_of(function)
@@ -182,9 +169,7 @@ class Watch:
         return hook
 
     def _is_test_code(self, arguments: Any) -> bool:
-        return arguments[1] == "__code__" and (
-            _file_of(arguments[0]) in self._stamps or _is_own(arguments[0])
-        )
+        return arguments[1] == "__code__" and (_file_of(arguments[0]) in self._stamps or _is_own(arguments[0]))
 
 
 def _namespaces() -> Iterator[tuple[str, Mapping[str, Any], bool]]:
@@ -211,16 +196,12 @@ def _is_own(value: Any) -> bool:
 
 
 def _code_of(item: Any) -> Any:
-    return (
-        getattr(getattr(item, "obj", None), "__code__", None) if isinstance(item, pytest.Function) else None
-    )
+    return getattr(getattr(item, "obj", None), "__code__", None) if isinstance(item, pytest.Function) else None
 
 
 def _file_of(value: Any) -> str:
     if isinstance(value, type):
-        return next(
-            filter(None, (_file_of(m) for m in vars(value).values() if type(m) is types.FunctionType)), ""
-        )
+        return next(filter(None, (_file_of(m) for m in vars(value).values() if type(m) is types.FunctionType)), "")
     for name in ("fget", "func", "__func__", "__code__"):
         with contextlib.suppress(Exception):
             value = getattr(value, name)

@@ -33,16 +33,7 @@ _STEERING = re.compile(
     r"|[^/]*\.(?:dist|egg)-info(?:/.*)?|[^/]*\.(?:pyc|pyo|egg-link)|pyvenv\.cfg)$",
     re.IGNORECASE,
 )
-_PYTEST_FAMILY = (
-    "pytest",
-    "_pytest",
-    "pluggy",
-    "iniconfig",
-    "py",
-    "pygments",
-    "packaging",
-    recording.PACKAGE,
-)
+_PYTEST_FAMILY = ("pytest", "_pytest", "pluggy", "iniconfig", "py", "pygments", "packaging", recording.PACKAGE)
 _NATIVE = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".pyx", ".pxd", ".pxi", ".rs", ".f90")
 _COMPILED = (".so", ".dylib")
 _ROOT_FILES = (*files.PROJECT_FILES, *files.PYTEST_FILES, "tox.ini", "manage.py", "Pipfile")
@@ -69,14 +60,8 @@ class Pytest:
         """A package's `testing` folder is shipped code, unless test files lie directly in it."""
         names = list(TEST_NAMES)
         configured = files.pytest_settings(Source("", tree)).get("python_files")
-        names += [
-            name
-            for name in " ".join(files.strings(configured)).split()
-            if "test" in name and name not in names
-        ]
-        with_tests = {
-            posixpath.dirname(path) for path in tree if fnmatchcase(posixpath.basename(path), "test_*.py")
-        }
+        names += [name for name in " ".join(files.strings(configured)).split() if "test" in name and name not in names]
+        with_tests = {posixpath.dirname(path) for path in tree if fnmatchcase(posixpath.basename(path), "test_*.py")}
         found = []
         for folder in sorted({folder for path in tree for folder in trees.parents(path)}):
             above, _, name = folder.rpartition("/")
@@ -91,9 +76,9 @@ class Pytest:
             return True
         if posixpath.basename(path) in files.SHARED_FILES:
             after = {path: file} if file else {}
-            return (file is not None and file.mode == trees.LINK) or _settings(
-                source.tree, path
-            ) != _settings(after, path)
+            return (file is not None and file.mode == trees.LINK) or _settings(source.tree, path) != _settings(
+                after, path
+            )
         return path not in source.tree and _shadows(source, environment, path)
 
     def environments(self, backend: Backend, wish: Wish) -> Iterator[Environment | BuildError]:
@@ -132,19 +117,13 @@ def recompile(request: Request) -> Changes | SuiteRun:
         return {}
     with request.open({}) as workspace:
         stale = [path for path in workspace.prepared.generated if path.endswith((*_COMPILED, ".c", ".cpp"))]
-        workspace.sandbox.run(
-            "xargs -0 rm -f --", timeout=60, cwd=workspace.folder, stdin="\0".join(stale).encode()
-        )
+        workspace.sandbox.run("xargs -0 rm -f --", timeout=60, cwd=workspace.folder, stdin="\0".join(stale).encode())
         done = workspace.run(install.REBUILD, timeout=task.suite_timeout)
         if done.exit_code:
-            return SuiteRun(
-                ended="not started", output=shorten(printable(done.output), 8000), exit_code=done.exit_code
-            )
+            return SuiteRun(ended="not started", output=shorten(printable(done.output), 8000), exit_code=done.exit_code)
         tree = {path: file for path, file in workspace.source.tree.items() if path not in stale}
         listing = workspace.sandbox.compare(workspace.folder, tree, [".git"])
-        built = [
-            path for path, _ in listing.changed if path.endswith(_COMPILED) and not task.split.is_test(path)
-        ]
+        built = [path for path, _ in listing.changed if path.endswith(_COMPILED) and not task.split.is_test(path)]
         return {**dict.fromkeys(stale), **workspace.sandbox.get(workspace.folder, built, 512 << 20)}
 
 
@@ -158,9 +137,7 @@ def _settings(tree: Tree, path: str) -> object:
     text = read_text(tree, path)
     if path.endswith(".toml"):
         try:
-            return files.table(tomllib.loads(tree[path].data.decode() if path in tree else ""), "tool").get(
-                "pytest"
-            )
+            return files.table(tomllib.loads(tree[path].data.decode() if path in tree else ""), "tool").get("pytest")
         except (ValueError, RecursionError):
             return text
     try:
@@ -179,7 +156,5 @@ def _shadows(source: Source, environment: Environment, path: str) -> bool:
         name = top.partition(".")[0]
         is_taken = name in sys.stdlib_module_names or name in _PYTEST_FAMILY or name.lower() in pinned
         if is_taken and path.startswith(prefix) and path.endswith((".py", *_COMPILED)):
-            return not any(
-                other.startswith((f"{prefix}{name}/", f"{prefix}{name}.py")) for other in source.tree
-            )
+            return not any(other.startswith((f"{prefix}{name}/", f"{prefix}{name}.py")) for other in source.tree)
     return False

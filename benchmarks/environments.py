@@ -1,0 +1,99 @@
+"""How often mining finds a working environment with no hints.
+
+    python -m benchmarks.environments OUT REPO[@UNTIL]...
+
+Takes each repository's newest candidates, and runs the whole suite with the fix even where mining would have
+dropped the commit sooner. Then runs both controls on every task.
+"""
+
+import argparse
+import itertools
+import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from pytest_commitarena import config, load_run
+from pytest_commitarena.errors import ArenaError
+from pytest_commitarena.mining.history import Candidate, History
+from pytest_commitarena.mining.outcomes import Health, Outcome, Rejected
+from pytest_commitarena.mining.trials import health
+from pytest_commitarena.mining.validate import Validation
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.scoring.slots import cores
+from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.repository import Repository
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("repos", nargs="+")
+    parser.add_argument("--candidates", type=int, default=15)
+    parser.add_argument("--sandbox", default="bubblewrap")
+    arguments = parser.parse_args()
+    for repo in arguments.repos:
+        measure(repo, arguments)
+
+
+def measure(repo: str, arguments: argparse.Namespace) -> None:
+    path, _, until = repo.partition("@")
+    settings = config.from_keywords({"scan": 5000, "until": until or None, "sandbox": arguments.sandbox})
+    registry = Registry(settings)
+    history = History(Repository(path), settings, registry.runners_for_mining())
+    name = history.repository.name
+
+    def examine(commit: str) -> Candidate | None:
+        with suppress(Rejected):
+            return history.examine(commit)
+        return None
+
+    def validate(candidate: Candidate) -> tuple[Outcome, float]:
+        validation = Validation(history, registry.host(), settings, candidate, lambda *_: None)
+        outcome = validation.outcome()
+        found = outcome.health
+        with suppress(Rejected, ArenaError):
+            found = found or health(validation.trials().with_fix(lambda bench: bench.run(bench.fix), 0.5))
+        share = passing_share(history, candidate, found) if found else 0
+        said = "task" if outcome.task else f"{outcome.reason}: {outcome.detail}"
+        print(f"  {candidate.commit[:8]} {candidate.date:%Y-%m} {share:4.0%} {said[:150]}", flush=True)
+        if found and share < 0.9:
+            print(f"      {found}"[:300])
+        return outcome, share
+
+    plain = (one for one in map(examine, history.commits()) if one and not one.branch)
+    with ThreadPoolExecutor(cores() + 1) as pool:
+        outcomes = list(pool.map(validate, itertools.islice(plain, arguments.candidates)))
+    tasks = [outcome.task for outcome, _ in outcomes if outcome.task]
+    out = arguments.out / name
+    tasks_file.write(out / "tasks.json", tasks_file.TasksFile(tasks))
+    (out / "logs.txt").write_text("\n\n".join(f"{one.commit} {one.detail}\n{one.log}" for one, _ in outcomes))
+    verdicts = []
+    if tasks:
+        run = [sys.executable, "-m", "pytest", "-n", str(cores()), "--commitarena-models=builtin/gold,builtin/noop"]
+        run += ["--commitarena-tasks=.", "--commitarena-out=run", f"--commitarena-sandbox={arguments.sandbox}"]
+        subprocess.run(run, cwd=out, capture_output=True)
+        verdicts = [(result.model, result.verdict) for result in load_run(out / "run")]
+    figures = {
+        "candidates": len(outcomes),
+        "working environments": sum(share >= 0.9 for _, share in outcomes),
+        "tasks": len(tasks),
+        "gold passes": verdicts.count(("builtin/gold", "pass")),
+        "noop fails": verdicts.count(("builtin/noop", "fail")),
+    }
+    print(name, json.dumps(figures), flush=True)
+
+
+def passing_share(history: History, candidate: Candidate, found: Health) -> float:
+    """Skipped tests are left out. Each test function in a file that cannot be loaded counts as failed."""
+    tree = history.repository.view(candidate.fixed_tree)
+    prefixes = tuple(f"{candidate.root}/{unit}".strip("/") for unit in found.unloadable)
+    lost = sum(len(re.findall(rb"def test", tree[path].data)) for path in tree if path.startswith(prefixes))
+    return found.passed / max(found.passed + found.failed + lost, 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,220 @@
+"""Real builds, from the host's package index and from one on loopback."""
+
+import json
+import shutil
+
+import pytest
+
+from pytest_commitarena import cache, run_task
+from pytest_commitarena.mining import outcomes
+from pytest_commitarena.tasks import file as tasks_file
+from tests.support.driving import commitarena, flags, sandbox_options
+from tests.support.packages import IndexHandler, publish
+from tests.support.repos import check
+from tests.support.sample import append
+from tests.support.server import Server
+
+DETECTED = {"python": None}
+
+
+def project(dependencies):
+    return f'[project]\nname = "acme-shop"\nversion = "1"\ndependencies = {json.dumps(list(dependencies))}\n'
+
+
+def shop_history(repo, pyproject):
+    repo.commit("Start", {"pyproject.toml": pyproject, "src/acme_shop/__init__.py": "TAX = 1\n"})
+    test = "import acme_rates\n" + check("acme_shop", "test_tax", "TAX == 2")
+    return repo.commit(
+        "Fix", {"src/acme_shop/__init__.py": "TAX = 2  # the corrected rate\n", "tests/test_tax.py": test}
+    )
+
+
+@pytest.fixture
+def index(monkeypatch):
+    with Server(IndexHandler) as server:
+        server.address = f"127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"http://team:{IndexHandler.password}@{server.address}/simple")
+        yield server
+
+
+def test_a_private_index_is_used_and_its_password_kept_nowhere(
+    repo, mined, index, each_options, attempt, server, tmp_path
+):
+    name = f"acme_rates_{each_options['sandbox']}"
+    publish(index, name, "1.0", {"acme_rates.py": ""}, requires=["acme-shop"])
+    publish(index, "acme_shop", "9.0", {"acme_shop/__init__.py": "TAX = 2  # the corrected rate\n"})
+    shop_history(repo, project([name]))
+    task = mined(**DETECTED, **each_options).tasks[0]
+    assert task.labels == ["undated"]
+    assert not [pin for pin in task.environment.pins if pin.startswith("acme-shop")]
+
+    password = IndexHandler.password
+    search = f"env; cat /proc/*/environ; grep -rsl {password[:5]}'{password[5:]}' /env /sandbox /tmp /etc /opt /root"
+    assert attempt(search, "echo TAX = 2 > src/acme_shop/__init__.py", task=task, **each_options).passed
+    assert password not in server.told("m")[0]
+    assert "\n/" not in server.told("m")[0]
+    stored = [
+        path
+        for folder in (cache.root(), tmp_path)
+        for path in folder.rglob("*")
+        if path.is_file() and "envs" not in path.parts and "scratch" not in path.parts and "uv" not in path.parts
+    ]
+    assert not [path for path in stored if path.exists() and password.encode() in path.read_bytes()]
+    if each_options["sandbox"] == "docker":
+        from pytest_commitarena.sandbox.engine import open_engine
+
+        assert password not in str(
+            [(image.attrs, image.history()) for image in open_engine().images.list("commitarena-*")]
+        )
+
+
+def test_a_wrong_password_is_this_machines_fault_and_is_not_remembered(repo, mined, index, monkeypatch):
+    publish(index, "acme_guarded", "1.0", {"acme_rates.py": ""}, day="2025-01-01")
+    commit = shop_history(repo, project(["acme-guarded"]))
+    with monkeypatch.context() as patch:
+        patch.setenv("PIP_EXTRA_INDEX_URL", f"http://team:a-wrong-password@{index.address}/simple")
+        found = mined(**DETECTED)
+    assert found.reasons[commit] == outcomes.NO_ENVIRONMENT
+    assert "credentials" in str(found.meta)
+    assert "a-wrong-password" not in str(found.meta)
+    assert mined(**DETECTED).tasks
+
+
+@pytest.mark.parametrize(
+    ("name", "lock", "version", "as_of"),
+    [
+        ("acme_month", "", "1.1", "2025-05-31"),
+        ("acme_day", "", "1.0", "2025-05-03"),
+        ("acme_lock", "1.0", "1.0", "2025-05-31"),
+    ],
+)
+def test_versions_are_those_of_the_commits_time(repo, mined, index, name, lock, version, as_of):
+    publish(index, name, "1.0", {"acme_rates.py": ""}, day="2025-01-01")
+    publish(index, name, "1.1", {"acme_rates.py": "raise ImportError" * (name == "acme_day")}, day="2025-05-20")
+    publish(index, name, "2.0", {"acme_rates.py": "raise ImportError"}, day="2025-06-02")
+    if lock:
+        (repo.path / "uv.lock").write_text(f"[[package]]\nname = '{name}'\nversion = '{lock}'\n")
+    shop_history(repo, project([name]))
+    environment = mined(**DETECTED).tasks[0].environment
+    assert f"{name.replace('_', '-')}=={version}" in environment.pins
+    assert str(environment.recipe.as_of) == as_of
+
+
+def test_a_monorepo_with_a_namespace_and_a_version_from_git(repo, mined, options):
+    build = '[build-system]\nrequires = ["setuptools", "setuptools-scm"]\nbuild-backend = "setuptools.build_meta"\n'
+    scm = '[tool.setuptools_scm]\nroot = "../.."\nversion_file = "src/acme/app/_version.py"\n'
+    files = {
+        "libs/core/pyproject.toml": '[project]\nname = "acme-core-unpublished"\nversion = "1"\n',
+        "libs/core/src/acme/core/__init__.py": "N = 1\n",
+        "libs/app/pyproject.toml": (
+            f'{build}[project]\nname = "acme-app"\ndynamic = ["version"]\ndependencies = ["acme-core-unpublished"]\n'
+            f"{scm}"
+        ),
+        "libs/app/src/acme/app/__init__.py": "from acme.core import N\nfrom ._version import version\nM = N\n",
+    }
+    repo.commit("Start", files)
+    repo.git("tag", "v3.2")
+    test = check("acme.app", "test_it", "M == 2 and version == '3.2'")
+    repo.commit(
+        "Fix",
+        {"libs/app/src/acme/app/__init__.py": ("M = N", "M = N + 1"), "libs/app/tests/test_it.py": test},
+    )
+    task = mined(**DETECTED).tasks[0]
+    assert (task.root, task.environment.recipe.install) == ("libs/app", ["libs/app", "libs/core"])
+    assert run_task(task, "builtin/gold", sandbox="unconfined").passed
+
+
+def test_a_c_extension_is_rebuilt_for_a_change_to_its_source(repo, mined, attempt, server, missing, get_backend):
+    if not shutil.which("cc"):
+        missing("There is no C compiler.")
+    local = sandbox_options(get_backend("bubblewrap"))
+    extension = """
+        #include <Python.h>
+        static PyObject *answer(PyObject *self, PyObject *args) { return PyLong_FromLong(41); }
+        static PyMethodDef methods[] = {{"answer", answer, METH_NOARGS, ""}, {NULL}};
+        static PyModuleDef module = {PyModuleDef_HEAD_INIT, "fast", "", -1, methods};
+        PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&module); }
+    """
+    script = (
+        "from setuptools import *\nsetup(name='fast', version='1', py_modules=[], ext_modules=[Extension('fast', "
+        "['fast.c'])])\n"
+    )
+    repo.commit("Start", {"setup.py": script, "fast.c": extension})
+    repo.commit("Fix", {"fast.c": ("41", "42"), "tests/test_fast.py": check("fast", "test_it", "answer() == 42")})
+    task = mined(**DETECTED, **local).tasks[0]
+    assert attempt(
+        "sed -i 's/41/6 * 7/' fast.c; rebuild-extensions >/dev/null 2>&1; pytest -q", task=task, **local
+    ).passed
+    assert "1 passed" in server.told("m")[0]
+    assert attempt(append("fast.c", "this is not C"), task=task, **local).verdict == "fail"
+
+
+def test_a_django_project_is_mined_and_scored_against_postgresql(repo, mined, each_options, missing):
+    if each_options["sandbox"] == "bubblewrap" and not shutil.which("pg_config") and not shutil.which("psql"):
+        missing("PostgreSQL is not installed.")
+    files = {
+        "requirements.txt": "django>=4.2\npsycopg[binary]\n",
+        "manage.py": "import os\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'config.settings')\n",
+        "config/settings.py": """
+            import os
+            SECRET_KEY, INSTALLED_APPS = "x", ["books"]
+            DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": os.environ["BOOKS_DB"]}}
+        """,
+        "books/__init__.py": "",
+        "books/models.py": """
+            from django.db import models
+            class Book(models.Model):
+                title = models.TextField()
+            def search(word):
+                return Book.objects.filter(title__contains=word)
+        """,
+        "books/tests.py": """
+            from django.db import connection
+            from django.test import TestCase
+            from books.models import Book, search
+            class SearchTests(TestCase):
+                def test_database(self):
+                    self.assertEqual((connection.vendor, Book.objects.count()), ("postgresql", 0))
+        """,
+    }
+    repo.commit("Start", files)
+    test = (
+        "TestCase):\n    def test_case(self):\n        Book.objects.create(title='Dune')\n"
+        "        self.assertTrue(search('dune'))\n"
+    )
+    repo.commit("Fix", {"books/models.py": ("__contains", "__icontains"), "books/tests.py": ("TestCase):\n", test)})
+    task = mined(**DETECTED, **each_options, services=["postgresql"], test_env={"BOOKS_DB": "books"}).tasks[0]
+    assert (task.fail_to_pass, task.pass_to_pass) == (
+        ["books/tests.py::SearchTests::test_case"],
+        ["books/tests.py::SearchTests::test_database"],
+    )
+    assert run_task(task, "builtin/gold", **each_options).passed
+
+
+def test_redis_starts_inside_the_sandbox_and_a_lacking_package_is_named(repo, mined, missing, get_backend):
+    if not shutil.which("redis-server"):
+        missing("Redis is not installed.")
+    local = sandbox_options(get_backend("bubblewrap"))
+    repo.commit("Start", {"lib.py": "N = 1\n"})
+    test = "import subprocess\n" + check("lib", "test_it", "subprocess.getoutput('redis-cli incrby n %d' % N) == '2'")
+    repo.commit("Fix", {"lib.py": "N = 2\n", "tests/test_it.py": test})
+    assert mined(services=["redis"], **local).tasks
+    assert "it lacks: no-such-package" in str(mined(system_packages=["no-such-package"], **local).meta)
+
+
+def test_tasks_mined_on_one_backend_verify_on_the_other_with_an_empty_cache(
+    repo, tmp_path, mined, get_backend, base_image
+):
+    repo.commit("Start", {"pyproject.toml": project(["six"]), "src/acme_shop/__init__.py": "TAX = 1\n"})
+    repo.commit(
+        "Fix",
+        {
+            "src/acme_shop/__init__.py": "TAX = 2\n",
+            "tests/test_two.py": check("acme_shop", "test_two", "TAX == 2"),
+        },
+    )
+    found = mined(**DETECTED, **sandbox_options(get_backend("bubblewrap")), max_tasks=1)
+    tasks_file.write(tmp_path / "moved/tasks.json", found)
+    other = flags(sandbox_options(get_backend("docker"), base_image))
+    done = commitarena("verify", "moved", *other, cwd=tmp_path, env={"COMMITARENA_CACHE": str(tmp_path / "empty")})
+    assert "1 of 1 task verified on docker" in done.output

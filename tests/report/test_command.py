@@ -1,0 +1,49 @@
+"""`commitarena report`, its files and its gates."""
+
+import csv
+import json
+
+import pytest
+
+from tests.support.driving import commitarena
+from tests.support.results import write_run
+from tests.support.sample import FIX
+
+NO_SANDBOX = {"PATH": "/nowhere"}
+
+
+def test_it_merges_runs_with_another_cutoff_and_needs_no_sandbox(tmp_path):
+    write_run(tmp_path / "one", {"a": "++--e"})
+    write_run(tmp_path / "two", {"=SUM(A1)|<b>": "+----"})
+    before = (tmp_path / "one/results.jsonl").read_bytes()
+    env = NO_SANDBOX | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
+    done = commitarena("report", "one", "two", "--out=both", "--cutoff=a=2025-01-08", cwd=tmp_path, env=env)
+    assert done.status == 0, done.output
+    assert (tmp_path / "one/results.jsonl").read_bytes() == before
+
+    row = json.loads((tmp_path / "both/report.json").read_text())["leaderboard"][0]
+    assert (row["before"]["own"]["passes"], row["after"]["own"]["attempts"]) == (2, 2)
+    for name in ("report.csv", "attempts.csv"):
+        with (tmp_path / "both" / name).open(encoding="utf-8-sig") as file:
+            assert {row["contestant"] for row in csv.DictReader(file)} == {"a", "'=SUM(A1)|<b>"}
+    markdown = (tmp_path / "both/report.md").read_text()
+    assert r"=SUM(A1)\|\<b\>" in markdown
+    assert markdown in (tmp_path / "summary.md").read_text()
+
+
+def test_it_opens_the_page(tmp_path):
+    write_run(tmp_path / "one", {"a": "+"})
+    commitarena("report", "one", "--open", cwd=tmp_path, env={"BROWSER": f"sh -c 'echo %s > {tmp_path}/opened'"})
+    assert (tmp_path / "opened").read_text().strip() == (tmp_path / "one/report.html").as_uri()
+
+
+@pytest.mark.parametrize(("outcomes", "status"), [("++-", 0), ("+--", 1), ("++e", 1), ("++s", 1)])
+def test_a_gate_decides_the_exit_status(tmp_path, outcomes, status):
+    write_run(tmp_path / "one", {"a": outcomes, "builtin/noop": "---"})
+    assert commitarena("report", "one", "--min-pass-rate=60%", cwd=tmp_path).status == status
+
+
+def test_a_run_whose_gate_holds_exits_with_0_though_items_failed(runs, server, sample_folder):
+    server.scripts["m"] = [FIX]
+    done = runs(["m"], tasks=sample_folder, min_pass_rate=0.5)
+    assert (done.status, "1 failed, 1 passed" in done.output, "Gate holds" in done.output) == (0, True, True)

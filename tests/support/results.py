@@ -1,0 +1,92 @@
+"""Write run folders with made-up results, for tests of the report."""
+
+import dataclasses
+import datetime
+import json
+
+from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
+from pytest_commitarena.runs import manifest
+from pytest_commitarena.runs.folder import RunFolder
+from pytest_commitarena.runs.result import Result
+from pytest_commitarena.tasks.model import Edit, Environment, Recipe, Split, Task
+
+VERDICTS = {"+": "pass", "-": "fail", "p": "patch_failed", "t": "tampered", "e": "error", "s": "skipped"}
+DIFF = "--- a/lib.py\n+++ b/lib.py\n@@ -1 +1 @@\n-x = 1\n+x = {}\n"
+LIMITS = {
+    "max_steps": 30,
+    "max_tokens": 8192,
+    "max_time": 1200,
+    "command_timeout": 120,
+    "temperature": 0,
+    "cpus": 2,
+    "memory": 2 << 30,
+}
+
+
+def make_task(number, text=""):
+    """Task number n became public n weeks into 2025."""
+    day = datetime.datetime(2025, 1, 1, tzinfo=datetime.UTC) + datetime.timedelta(weeks=number)
+    return Task(
+        id=f"demo-{number:08x}",
+        kind="commit",
+        runner="pytest",
+        prompt="",
+        title=f"Mend bug number {number}{text}",
+        date=day,
+        public_date=day,
+        tree="0" * 40,
+        fail_to_pass=["t::a"],
+        fix=[Edit("lib.py", None)],
+        fix_diff=DIFF.format(f"2{text}"),
+        split=Split(),
+        environment=Environment(Recipe()),
+    )
+
+
+def write_run(path, outcomes, cutoff=None, text="", steps=2, **fields):
+    """`outcomes` has a letter of VERDICTS for each task; after a comma come those of the next repeat."""
+    tasks = [
+        make_task(number, text)
+        for number in range(max(len(part) for row in outcomes.values() for part in row.split(",")))
+    ]
+    known = Cutoff(datetime.date.fromisoformat(cutoff), GIVEN) if cutoff else Cutoff()
+    contestants = [manifest.Participant(name, name, "agent", "hash", LIMITS, cutoff=known) for name in outcomes]
+    folder = RunFolder(path)
+    folder.open(manifest.Manifest(command="pytest", contestants=contestants, hardware=manifest.hardware()), tasks)
+    call = {
+        "role": "assistant",
+        "tool_calls": [{"function": {"name": "bash", "arguments": json.dumps({"command": f"cat lib.py{text}"})}}],
+    }
+    messages = [{"role": "system", "content": "Fix it."}, {"role": "user", "content": "It fails."}]
+    folder.write(
+        "t.json",
+        json.dumps({"messages": messages + [call, {"role": "tool", "content": f"x = 1{text}"}] * steps}).encode(),
+    )
+    for rank, (name, row) in enumerate(outcomes.items()):
+        for attempt, letters in enumerate(row.split(","), 1):
+            for task, letter in zip(tasks, letters, strict=False):
+                if letter in VERDICTS:
+                    result = Result(
+                        task_id=task.id,
+                        contestant=name,
+                        model=name,
+                        attempt=attempt,
+                        harness_hash="hash",
+                        verdict=VERDICTS[letter],
+                        passed=letter == "+",
+                        message=f"The provider failed.{text}" * (letter == "e"),
+                        cost_usd=0.4 / (rank + 1) ** 2,
+                        tokens_in=9000,
+                        tokens_out=1000,
+                        steps=steps,
+                        wall_time_s=10 + rank,
+                        temperature=0,
+                        patch=DIFF.format(f"3{text}"),
+                        still_failing=[f"t::a{text}"] * (letter == "-"),
+                        still_failing_count=int(letter == "-"),
+                        output=text,
+                        trajectory_file="t.json",
+                    )
+                    folder.record(dataclasses.replace(result, **fields))
+    folder.close()
+    return path
