@@ -23,7 +23,7 @@ from pytest_commitarena.runs.coordinator import Coordinator
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.tasks import sources
-from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.model import Task, with_limits
 
 PathLike = str | os.PathLike[str]
 
@@ -69,9 +69,9 @@ class Budget:
             return self._gateways[key]
 
 
-def load_tasks(path: PathLike) -> list[Task]:
+def load_tasks(path: PathLike, **settings: object) -> list[Task]:
     """From a tasks.json, its folder, or a folder of task folders."""
-    return sources.load(Path(path).expanduser())
+    return sources.load(Path(path).expanduser(), config.from_keywords(settings))
 
 
 def run_task(
@@ -98,7 +98,7 @@ def run_task(
     entry = config.Entry(model, None, api_base, api_key_env, chosen.price.get(model), params=dict(params or {}))
     registry = Registry(chosen)
     seat = lineup.seat(entry, chosen, registry.contestant, connect=True, context=context)
-    desk = Coordinator(budget._gateway(seat.endpoint), [task], [seat.entrant], clone=chosen.repo)
+    desk = Coordinator(budget._gateway(seat.endpoint), [with_limits(task, chosen)], [seat.entrant], clone=chosen.repo)
     token = uuid.uuid4().hex
     try:
         host = registry.host(cache.for_run(token))

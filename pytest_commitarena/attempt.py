@@ -112,7 +112,7 @@ def judge(bench: Bench, handed_in: Changes) -> dict[str, Any]:
         "evidence": score.evidence,
     }
     if score.verdict == "pass":
-        fields["worth_a_look"] = review.worth_a_look(bench, scored)
+        fields["worth_a_look"] = [*score.doubts, *review.worth_a_look(bench, scored)]
         if bench.fix:
             fields["similarity"], fields["verbatim_tokens"] = review.closeness(bench, scored)
     return fields

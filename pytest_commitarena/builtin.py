@@ -6,23 +6,26 @@ from collections.abc import Sequence
 
 import pytest
 
+from pytest_commitarena.contestants import predictions
 from pytest_commitarena.contestants.agent import Agent
 from pytest_commitarena.contestants.base import Contestant, Entrant
 from pytest_commitarena.contestants.controls import CONTROLS
+from pytest_commitarena.contestants.oneshot import OneShot
 from pytest_commitarena.sandbox.backends import NAMES, open_backend
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.runners.python import Pytest
+from pytest_commitarena.scoring.runners.script import Script
 from pytest_commitarena.settings import Settings
 
 __all__ = ["CONTROLS", "HARNESSES"]
 
-HARNESSES: dict[str, Contestant] = {"agent": Agent()}
+HARNESSES: dict[str, Contestant] = {"agent": Agent(), "diff": OneShot()}
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_commitarena_runners() -> Sequence[Runner]:
-    return [Pytest()]
+    return [Pytest(), Script()]
 
 
 @pytest.hookimpl(trylast=True)
@@ -34,4 +37,6 @@ def pytest_commitarena_sandbox(name: str, settings: Settings) -> Backend | None:
 def pytest_commitarena_contestant(entrant: Entrant) -> Contestant | None:
     if entrant.model.startswith("builtin/"):
         return CONTROLS.get(entrant.model)
+    if entrant.model.startswith(predictions.PREFIX):
+        return predictions.Predictions()
     return HARNESSES.get(entrant.harness)

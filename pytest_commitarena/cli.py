@@ -32,6 +32,13 @@ _COMMANDS = {
         "prove tasks again on this machine, or score a run's changes again",
         ("config", "plugins", "tasks", "repo", "Sandboxes"),
     ),
+    "capture": _Command(
+        "make a task folder from a commit, or from the uncommitted fix",
+        ("General", "repo", "python", "setup", "system_packages", "test_env", "services", "Sandboxes"),
+    ),
+    "export": _Command(
+        "write tasks or a run for Harbor or SWE-bench", ("config", "out", "repo", "base_image", "cpus", "memory")
+    ),
     "doctor": _Command(
         "check the sandboxes, keys and prices, at no cost",
         ("config", "plugins", "models", "price", "Sandboxes"),
@@ -89,6 +96,14 @@ def _parser() -> argparse.ArgumentParser:
     own["report"].usage = "commitarena report RUN... [options]"
     own["verify"].add_argument("path", nargs="?", metavar="PATH", help="tasks, or a run folder (default: tasks)")
     own["verify"].usage = "commitarena verify [PATH] [options]"
+    own["run"].add_argument("--json", action="store_true", help="print one result a line, and all else to stderr")
+    own["capture"].add_argument("commit", nargs="?", metavar="COMMIT", help="the fix (default: the working tree)")
+    own["capture"].add_argument("--problem", metavar="TEXT", help="what task.md says")
+    own["capture"].add_argument("--check", metavar="COMMAND", help="what test.sh runs (default: the tests)")
+    own["capture"].usage = "commitarena capture [COMMIT] [options]"
+    own["export"].add_argument("format", type=str.lower, choices=("harbor", "atif", "swebench"))
+    own["export"].add_argument("path", metavar="PATH", help="tasks, or a run folder")
+    own["export"].usage = "commitarena export {harbor,atif,swebench} PATH [options]"
     own["clean"].add_argument("--dry-run", action="append_const", const="true", help="only show the size")
     for name in ("report", "demo"):
         own[name].add_argument("--open", action="store_true", help="open the page in a browser")

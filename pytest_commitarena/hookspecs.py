@@ -30,5 +30,5 @@ def pytest_commitarena_contestant(entrant: Entrant) -> Contestant | None:
     """The contestant for this model and harness, or None if they are not yours."""
 
 
-def pytest_commitarena_result(result: Result) -> None:
-    """Called on the controller for each new result, once it is safe on disk."""
+def pytest_commitarena_result(result: Result, replayed: bool) -> None:
+    """Called on the controller for each result once it is safe on disk, and for each that a resume replays."""

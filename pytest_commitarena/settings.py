@@ -97,6 +97,12 @@ class Settings:
     max_time: float = _model(1200.0, "SECONDS", _seconds,
         "time for one attempt's calls and commands; back-off has as long again")
     temperature: float = _model(0.0, "T", values.number(0, 2), "recorded as unset where a model refuses it")
+    harness: str = _model("agent", "NAME", values.name, "agent, with a bash tool; or diff, one call for one diff")
+    context_file: Path | None = _model(None, "FILE", values.path, "notes for the model, such as an AGENTS.md")
+    context_mode: str = _model("both", "MODE", values.one_of("repo", "prompt", "both", "none"),
+        "where the notes go: repo, prompt, both or none")
+    strip_context_files: bool = _model(False, "", values.switch,
+        "take the repository's own AGENTS.md, CLAUDE.md and the like out of the workspace", "switch")
     price: dict[str, tuple[float, float]] = _model(None, "MODEL=IN,OUT", values.price,
         "USD per million tokens (default: litellm's list)", "pairs")
 

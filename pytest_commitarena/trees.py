@@ -10,6 +10,9 @@ from pytest_commitarena.sandbox.executor.files import EXECUTABLE, LINK, REGULAR
 
 __all__ = ["EXECUTABLE", "LINK", "REGULAR", "Changes", "File", "Tree"]
 
+MAX_TREE_BYTES = 1 << 30
+MAX_TREE_FILES = 100_000
+
 
 class File(NamedTuple):
     data: bytes

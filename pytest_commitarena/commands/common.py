@@ -22,9 +22,9 @@ def as_pytest_flags(arguments: argparse.Namespace) -> list[str]:
     ]
 
 
-def run_pytest(arguments: Sequence[str]) -> int:
+def run_pytest(arguments: Sequence[str], plugins: Sequence[object] = ()) -> int:
     """With an empty configuration file, so that nothing of the project that we are in applies."""
     import pytest
 
     quiet = "ignore:Module already imported:pytest.PytestAssertRewriteWarning"
-    return int(pytest.main(["-c", os.devnull, "--rootdir=.", "-W", quiet, *arguments]))
+    return int(pytest.main(["-c", os.devnull, "--rootdir=.", "-W", quiet, *arguments], plugins))

@@ -12,15 +12,12 @@ from rich.console import Console
 from pytest_commitarena import terminal
 from pytest_commitarena.attempt import judge
 from pytest_commitarena.commands.common import settings_of
+from pytest_commitarena.commands.proving import Benches, prove
 from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
-from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import Stored, StoredRun
-from pytest_commitarena.scoring import leaks, slots
-from pytest_commitarena.scoring.bench import Bench
-from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import diffs, snapshots, sources
+from pytest_commitarena.scoring import slots
+from pytest_commitarena.tasks import diffs, sources
 from pytest_commitarena.tasks.git import GitFailed
-from pytest_commitarena.tasks.model import Task, with_limits
 from pytest_commitarena.text import count, printable
 from pytest_commitarena.threads import DaemonPool
 
@@ -31,7 +28,7 @@ Check = Callable[[], str]
 def command(arguments: argparse.Namespace) -> int:
     console, settings = terminal.console(), settings_of(arguments)[0]
     path = Path(arguments.path or settings.tasks or "tasks")
-    benches = _Benches(settings)
+    benches = Benches(settings)
     if (path / "run.json").exists():
         run = StoredRun([path])
         checks = dict(_rescorings(run, benches))
@@ -41,7 +38,7 @@ def command(arguments: argparse.Namespace) -> int:
             f"verdict{'s differ' if faults > 1 else ' differs'}."
         )
     else:
-        checks = {task.id: functools.partial(_prove, benches, task) for task in sources.load(path)}
+        checks = {task.id: functools.partial(prove, benches, task) for task in sources.load(path, settings)}
         faults = _run_all(console, checks)
         console.print(
             f"{len(checks) - faults} of {count(len(checks), 'task')} verified on {benches.host.backend.name}."
@@ -49,31 +46,7 @@ def command(arguments: argparse.Namespace) -> int:
     return int(bool(faults))
 
 
-class _Benches:
-    """Their host has no memo, so no outcome is ever reused."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._registry = settings, Registry(settings)
-        self.host = self._registry.host()
-
-    def open(self, task: Task) -> Bench:
-        tree = snapshots.load(task, lambda: snapshots.find(task, self._settings.repo))
-        return Bench(self.host, self._registry.runner(task.runner), with_limits(task, self._settings), tree)
-
-
-def _prove(benches: _Benches, task: Task) -> str:
-    bench = benches.open(task)
-    if judge(bench, {})["verdict"] != "fail":
-        raise BrokenTask("With no change it does not simply fail.")
-    if not bench.fix:
-        return "noop fails; there is no known fix to try"
-    if (gold := judge(bench, bench.fix)["verdict"]) != "pass":
-        raise BrokenTask(f"The human fix gets the verdict {gold}.")
-    leaks.require_none(bench, everywhere=True)
-    return "gold passes, noop fails, the fix is hidden"
-
-
-def _rescorings(run: StoredRun, benches: _Benches) -> Iterator[tuple[str, Check]]:
+def _rescorings(run: StoredRun, benches: Benches) -> Iterator[tuple[str, Check]]:
     def rescore(stored: Stored) -> str:
         result = stored.result
         diff = stored.folder.read(result.changes_file)

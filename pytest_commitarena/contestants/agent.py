@@ -56,8 +56,7 @@ def _loop(turn: Turn, conversation: Conversation, shell: _Shell) -> str:
         if reply.kind == "overflow":
             return "context_overflow"
         message, commands = _tidy(reply, step)
-        usage = {"tokens_in": reply.tokens_in, "tokens_out": reply.tokens_out, "tokens_cached": reply.tokens_cached}
-        conversation.add(message, **usage, cost_usd=reply.cost_usd, seconds=round(reply.seconds, 3), kind=reply.kind)
+        conversation.add_reply(message, reply)
         cut_off = [notice("reply_cut", max_tokens=turn.entrant.max_tokens)] * (reply.kind == "cut off")
         for number, (call, command) in enumerate(commands.items()):
             answer = shell.answer(command) if number < MAX_CALLS else notice("too_many", most=MAX_CALLS)

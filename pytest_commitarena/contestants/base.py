@@ -59,6 +59,8 @@ class Entrant:
     strip_context_files: bool = False
     window: int | None = None
     harness_hash: str = ""
+    patches: dict[str, str] = field(default_factory=dict, repr=False)
+    """By task, for a predictions file."""
 
 
 @dataclass
@@ -89,7 +91,9 @@ class Turn:
         tests = in_prompt_order(bench.task)
         failures = verdict.failure_output(verdict.before(bench), tests, _MAX_FAILURES)
         command = bench.runner.command(bench.task, tests)
-        text = prompt("failures", problem=bench.task.prompt.strip(), failures=failures, command=command)
+        text = prompt(
+            "failures" if command else "check", problem=bench.task.prompt.strip(), failures=failures, command=command
+        )
         if context and context.in_prompt:
             text = prompt("context", name=context.name, text=context.text.strip()) + f"\n\n{text}"
         return text
@@ -133,7 +137,7 @@ def prompt(template: str, /, **fields: object) -> str:
 
 
 def templates(*names: str) -> list[str]:
-    return [_read(name) for name in ("failures", "context", *names)]
+    return [_read(name) for name in ("failures", "check", "context", *names)]
 
 
 @functools.cache

@@ -27,9 +27,15 @@ class Conversation:
         self.add({"role": "system", "content": system})
         self.add({"role": "user", "content": problem})
 
-    def add(self, message: Message, **remarks: object) -> None:
+    def add(self, message: Message) -> None:
         self._sent.append(message)
-        self._turn.notes.messages.append({**message, "remarks": remarks} if remarks else message)
+        self._turn.notes.messages.append(message)
+
+    def add_reply(self, message: Message, reply: Reply) -> None:
+        """The trajectory also gets what the call used."""
+        names = ("kind", "tokens_in", "tokens_out", "tokens_cached", "cost_usd", "seconds")
+        self._sent.append(message)
+        self._turn.notes.messages.append({**message, "call": {name: getattr(reply, name) for name in names}})
 
     def ask(self, tools: Sequence[Message] = ()) -> Reply:
         """An `overflow` reply means that nothing more can be elided."""

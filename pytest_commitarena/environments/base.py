@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from webencodings import decode
 
 from pytest_commitarena.sandbox.base import Platform
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.model import Environment, Recipe
 from pytest_commitarena.trees import LINK, Tree
 
 
@@ -63,6 +63,8 @@ class Prepared:
     support: Tree = field(default_factory=dict)
     """Files for /sandbox/project."""
     variables: dict[str, str] = field(default_factory=dict)
+    environment: Environment | None = None
+    """What was chosen, if the task left that open."""
 
 
 def month_end(day: datetime.date) -> datetime.date:

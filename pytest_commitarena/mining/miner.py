@@ -14,11 +14,11 @@ from pytest_commitarena import cache, records
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.history import Candidate, History
 from pytest_commitarena.mining.outcomes import Outcome, Rejected
-from pytest_commitarena.mining.validate import Validation, recipe_from
+from pytest_commitarena.mining.validate import Validation
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.bench import Host
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.model import Task, recipe_from
 from pytest_commitarena.threads import DaemonPool
 
 

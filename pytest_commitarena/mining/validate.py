@@ -22,23 +22,12 @@ from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of, u
 from pytest_commitarena.scoring.verdict import failure_output
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import snapshots
-from pytest_commitarena.tasks.model import Environment, Recipe, Split, Task, to_edits
+from pytest_commitarena.tasks.model import Environment, Split, Task, recipe_from, to_edits
 from pytest_commitarena.text import some
 
 # The stored limits leave room for a machine this many times slower than the one that mined.
 _MARGIN = 3
 _MAX_STOPS = 25
-
-
-def recipe_from(settings: Settings) -> Recipe:
-    return Recipe(
-        python=settings.python or "",
-        setup=settings.setup,
-        test_args=list(settings.test_args),
-        system_packages=list(settings.system_packages),
-        test_env=settings.test_env,
-        services=list(settings.services),
-    )
 
 
 class Validation:

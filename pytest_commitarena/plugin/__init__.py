@@ -22,8 +22,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("commitarena", "which model fixes your repository's bugs")
     for field, option in OPTIONS.items():
         group.addoption(PREFIX + flag(field), dest=f"commitarena_{field}", **option.for_argparse())
-    # For `commitarena report`, `demo` and `run --json`.
-    for name in ("replay", "note", "json"):
+    # For `commitarena report` and `demo`.
+    for name in ("replay", "note"):
         group.addoption(PREFIX + name, action="append", help=argparse.SUPPRESS)
 
 

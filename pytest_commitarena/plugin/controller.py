@@ -130,8 +130,8 @@ class Controller:
         """On another thread, so that Ctrl-C cannot cut a paid call short of its settlement."""
         return DaemonPool(1).submit(self._make, attempt).result()
 
-    def _announce(self, result: Result) -> None:
-        self._config.hook.pytest_commitarena_result(result=result)
+    def _announce(self, result: Result, replayed: bool) -> None:
+        self._config.hook.pytest_commitarena_result(result=result, replayed=replayed)
 
     def _stop(self) -> None:
         self._coordinator.halted = "The run was interrupted."

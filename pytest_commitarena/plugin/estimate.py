@@ -11,6 +11,7 @@ from rich import box
 from rich.table import Table
 
 from pytest_commitarena.contestants.conversation import prompt_room
+from pytest_commitarena.contestants.oneshot import MAX_CODE
 from pytest_commitarena.models.gateway import reply_limit
 from pytest_commitarena.plugin.items import AttemptItem
 from pytest_commitarena.plugin.preparation import Preparation
@@ -64,6 +65,8 @@ def cost(seat: Seat, tasks: Sequence[Task], steps: int, reply: int, output: int)
     entrant, endpoint = seat.entrant, seat.endpoint
     if endpoint is None:
         return 0
+    if entrant.harness == "diff":  # The one step's "output" is the code that the prompt shows.
+        steps, reply, output = 1, 4 * reply, min(15 * output, MAX_CODE // 4)
     reply = min(reply, reply_limit(endpoint, entrant.max_tokens))
     room = prompt_room(entrant.window, entrant.max_tokens) or 10**9
     notes = len(entrant.context.text) if entrant.context and entrant.context.in_prompt else 0

@@ -22,7 +22,7 @@ from pytest_commitarena.runs import lineup, manifest, order
 from pytest_commitarena.runs.lineup import Seat
 from pytest_commitarena.settings import OPTIONS, Settings, flag
 from pytest_commitarena.tasks import git, sources
-from pytest_commitarena.tasks.model import Task, with_limits
+from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.text import redact
 
 
@@ -63,15 +63,17 @@ def prepare(
             f"Name the tasks with {PREFIX}tasks=PATH, or a repository to mine with {PREFIX}repo=PATH_OR_URL."
         )
     registry = Registry(settings, config.pluginmanager)
-    tasks = sources.load(settings.tasks) if settings.tasks else []
+    tasks = sources.load(settings.tasks, settings) if settings.tasks else []
     seats = [lineup.seat(entry, settings, registry.contestant, connect=works) for entry in entries]
     if not settings.tasks:
         from pytest_commitarena.commands.mine import mine
 
         tasks = mine(console, settings, registry, keep=False)[1]
+    for seat in seats:
+        if seat.entrant.harness == "predictions" and seat.entrant.patches.keys().isdisjoint(task.id for task in tasks):
+            raise InputError(f"No `instance_id` in {seat.entrant.model} is a task's id, such as {tasks[0].id}.")
     for name in {task.runner for task in tasks}:
         registry.runner(name)
-    tasks = [with_limits(task, settings) for task in tasks]
     if len(tasks) * len(seats) * settings.repeat > order.MAX_ATTEMPTS:
         raise InputError(f"That is more than {order.MAX_ATTEMPTS:,} attempts. Lower `repeat`, or split the tasks.")
     for_workers = dataclasses.replace(settings, repo=None)

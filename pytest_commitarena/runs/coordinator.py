@@ -47,7 +47,7 @@ class Coordinator:
         entrants: Sequence[Entrant],
         folder: RunFolder | None = None,
         clone: str | None = None,
-        on_result: Callable[[Result], object] = lambda _: None,
+        on_result: Callable[[Result, bool], object] = lambda *_: None,
     ) -> None:
         self.gateway, self._folder, self._clone, self._on_result = gateway, folder, clone, on_result
         self._tasks = {task.id: task for task in tasks}
@@ -61,6 +61,8 @@ class Coordinator:
         if earlier := self._open.get(attempt):
             earlier.ended.wait()  # Its worker died, and its last call is still being settled.
         if self._folder and (result := self._folder.finished(attempt)):
+            with self._lock:
+                self._on_result(result, True)
             return result
         entrant = self._entrants[attempt.contestant]
         if self.halted:
@@ -128,7 +130,7 @@ class Coordinator:
                 return dataclasses.replace(result, verdict="error", passed=False, message=str(error))
             finally:
                 self._open.pop(result.key).ended.set()
-            self._on_result(result)
+            self._on_result(result, False)
             return result
 
     @property

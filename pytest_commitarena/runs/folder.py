@@ -142,7 +142,9 @@ class RunFolder:
 
 def essence(task: Task) -> str:
     """What two tasks must share for their results to stand in one table."""
-    return json.dumps([task.tree, task.prompt, task.fail_to_pass, task.pass_to_pass, records.dumps(task.tests)])
+    return json.dumps(
+        [task.tree, task.prompt, task.fail_to_pass, task.pass_to_pass, records.dumps([task.tests, task.check])]
+    )
 
 
 def _merged(old: Manifest, new: Manifest) -> Manifest:

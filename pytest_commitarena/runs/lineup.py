@@ -5,9 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from pytest_commitarena import cache
+from pytest_commitarena import cache, userfiles
 from pytest_commitarena.config import Entry
+from pytest_commitarena.contestants import predictions
 from pytest_commitarena.contestants.base import Contestant, ContextFile, Entrant
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import cutoffs, endpoints
@@ -39,11 +41,19 @@ def seat(
         raise InputError(f"{entry.label!r} cannot be a contestant's name. Give it a plain `alias`.")
     own = dataclasses.replace(settings, **entry.overrides)
     limits = {name: getattr(own, name) for name in _LIMITS}
-    entrant = Entrant(entry.label, entry.model, context=context, **limits)
+    context = context or _context(own)
+    entrant = Entrant(
+        entry.label, entry.model, own.harness, context=context, strip_context_files=own.strip_context_files, **limits
+    )
+    if entry.model.startswith(predictions.PREFIX):
+        entrant = dataclasses.replace(
+            entrant, patches=predictions.read(Path(entry.model.removeprefix(predictions.PREFIX)))
+        )
     contestant = find(entrant)
     endpoint, parts = None, [contestant.fingerprint(entrant)]
     if contestant.needs == "nothing":
-        entrant, limits = Entrant(entry.label, entry.model, harness="none"), {}
+        harness = "predictions" if entry.model.startswith(predictions.PREFIX) else "none"
+        entrant, limits = Entrant(entry.label, entry.model, harness, patches=entrant.patches), {}
     else:
         endpoint = (
             endpoints.connect(entry, needs_tools=contestant.needs == "tools") if connect else endpoints.describe(entry)
@@ -59,11 +69,29 @@ def seat(
         harness=entrant.harness,
         harness_hash=entrant.harness_hash,
         limits=limits,
+        context=_described(entrant),
         api_base=without_credentials(endpoint.api_base).partition("?")[0] if endpoint and endpoint.api_base else None,
         price=_price(endpoint),
         cutoff=cutoffs.find(entry, endpoint, ask=connect),
     )
     return Seat(entrant, endpoint, participant)
+
+
+def _context(settings: Settings) -> ContextFile | None:
+    """The file keeps its name in the workspace only if agents know that name."""
+    path, mode = settings.context_file, settings.context_mode
+    if path is None or mode == "none":
+        return None
+    name = path.name if path.name in ("CLAUDE.md", "GEMINI.md", ".cursorrules") else ContextFile.name
+    return ContextFile(userfiles.read_text(path), in_repo=mode != "prompt", in_prompt=mode != "repo", name=name)
+
+
+def _described(entrant: Entrant) -> str | None:
+    parts = ["the repository's own context files removed"] * entrant.strip_context_files
+    if context := entrant.context:
+        places = ["workspace"] * context.in_repo + ["prompt"] * context.in_prompt
+        parts.append(f"{context.name} in the {' and the '.join(places)}")
+    return "; ".join(parts) or None
 
 
 def _price(endpoint: Endpoint | None) -> str:

@@ -39,10 +39,14 @@ def build(client: docker.DockerClient, base: str, platform: Platform, tag: str, 
     with closing(ContainerPipes(client, base, ["cat"], "0", network_mode="host")) as pipes:
         container = client.containers.get(pipes.id)
         container.put_archive("/", _archive(_linux_uv(machine), f"{TOOLS}/uv"))
-        status, log = container.exec_run(["sh", "-c", SCRIPT], environment=settings)
-        if status == _NO_PYTHON and (spare := _host_python(platform.python, machine)):
+        spare = _host_python(platform.python, machine)
+        # A copy of the host's Python is tried before a download, which many networks would refuse.
+        status, log = container.exec_run(
+            ["sh", "-c", SCRIPT], environment=settings | {"DOWNLOAD": "" if spare else "1"}
+        )
+        if status == _NO_PYTHON and spare:
             container.put_archive("/", _archive(spare, "/opt/commitarena/host-python"))
-            status, log = container.exec_run(["sh", "-c", SCRIPT], environment=settings)
+            status, log = container.exec_run(["sh", "-c", SCRIPT], environment=settings | {"DOWNLOAD": "1"})
         assert isinstance(log, bytes)
         if status == _NO_PYTHON:
             raise BuildError(
@@ -85,7 +89,7 @@ def _linux_uv(machine: str) -> Path:
 
 
 def _host_python(version: str, machine: str) -> Path | None:
-    """An installation of the host's that may run in the image, for networks where uv can download none."""
+    """An installation of the host's that may run in the image."""
     python = interpreters.installed().get(version)
     if sys.platform != "linux" or host.machine() != machine or not python or python.is_relative_to("/usr"):
         return None

@@ -1,5 +1,5 @@
 # Runs once on a base image, as root, to add what sandboxes need.
-# Takes: PYTHON (a minor version), PACKAGES, COMPILER (empty or 1).
+# Takes: PYTHON (a minor version), PACKAGES, COMPILER and DOWNLOAD (each empty or 1).
 set -eu
 
 have() { command -v "$1" >/dev/null 2>&1; }
@@ -29,6 +29,11 @@ find_python() {
     return 1
 }
 
+if [ -d /opt/commitarena/host-python/lib ] && [ -d /etc/ld.so.conf.d ]; then
+    echo /opt/commitarena/host-python/lib > /etc/ld.so.conf.d/zz-commitarena.conf
+    ldconfig
+fi
+
 wanted=$PACKAGES
 have git || wanted="$wanted git"
 have bash || wanted="$wanted bash"
@@ -37,6 +42,7 @@ if [ -n "$COMPILER" ] && ! have c++; then
 fi
 
 if ! python=$(find_python); then
+    [ -n "$DOWNLOAD" ] || exit 42
     export UV_PYTHON_INSTALL_DIR=/opt/commitarena/pythons
     /opt/commitarena/bin/uv python install --no-bin --no-cache "$PYTHON" || exit 42
     python=$(/opt/commitarena/bin/uv python find --managed-python "$PYTHON")

@@ -19,7 +19,7 @@ from pytest_commitarena.environments.workspace import Workspace, open_workspace
 from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.runner import Request, Runner, SuiteRun
-from pytest_commitarena.tasks.model import Task, to_changes
+from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
 from pytest_commitarena.trees import Changes, File, Tree
 
 _MAX_STOPS = 3
@@ -36,9 +36,10 @@ class Host:
 class Bench:
     def __init__(self, host: Host, runner: Runner, task: Task, parent: Tree) -> None:
         """Builds the task's environment, unless it is built."""
-        self.host, self.runner, self.task = host, runner, task
+        self.host, self.runner = host, runner
         self.parent = source_of(task, parent)
         self.prepared = runner.prepare(host.backend, task.environment, self.parent)
+        self.task = dataclasses.replace(task, environment=self.prepared.environment or task.environment)
         self.tree = trees.apply({**parent, **self.prepared.generated}, to_changes(task.tests))
         """What every attempt starts from."""
         self.source = dataclasses.replace(self.parent, tree=self.tree)
@@ -109,4 +110,5 @@ class Bench:
 
 
 def source_of(task: Task, tree: Tree) -> Source:
-    return Source(cache.digest(task.tree, sorted(task.submodules)), tree, task.root)
+    folder = f"task/{SNAPSHOT}" if task.kind == "folder" else "repo"
+    return Source(cache.digest(task.tree, sorted(task.submodules)), tree, task.root, folder)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import posixpath
 import shlex
 from collections.abc import Sequence
 from importlib import resources
@@ -12,6 +11,7 @@ from importlib import resources
 from pytest_commitarena import records
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.scoring.runner import Request, SuiteRun
+from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.text import printable, shorten
 from pytest_commitarena.trees import File, Tree
 
@@ -24,23 +24,17 @@ def record(
 ) -> SuiteRun:
     """Run `command` under the supervisor. The recorder's package is put in `home`."""
     task, sandbox = request.task, workspace.sandbox
-    sandbox.put(f"{home}/{PACKAGE}", _package())
-    job = {
-        "command": command,
+    sandbox.put(f"{home}/{PACKAGE}", package())
+    details = {
         "script": script,
-        "repository": workspace.folder,
         "protected": [f"{workspace.folder}/{path}" for path in request.protected],
         "changed": [path for path in request.changes if path.endswith(".py")][:100],
-        "only": request.only,
-        "ignore": [*task.left_out, *(posixpath.relpath(path, task.root or ".") for path in request.new)],
-        "skip": task.left_out,
-        "watch": task.fail_to_pass[:200],
-        "test_timeout": task.test_timeout,
-        "suite_timeout": task.suite_timeout,
+        "only": None if script else request.only,
         "max_stops": request.max_stops,
     }
+    work = job(task, command, workspace.folder, request.new) | details
     supervisor = [sandbox.python, "-I", "-S", "-B", f"{home}/{PACKAGE}/supervisor.py"]
-    stdin = json.dumps(job).encode()
+    stdin = json.dumps(work).encode()
     done = sandbox.run(
         f"exec {shlex.join(supervisor)}", timeout=task.suite_timeout + 60, cwd=cwd, stdin=stdin, keep=_MAX_RECORD
     )
@@ -54,7 +48,25 @@ def record(
     return run
 
 
+def job(task: Task, command: Sequence[str], repository: str, new: Sequence[str] = ()) -> dict[str, object]:
+    """What the supervisor reads. `new` are files that the change added, which are not collected."""
+    return {
+        "command": command,
+        "script": False,
+        "repository": repository,
+        "protected": [],
+        "changed": [],
+        "only": None,
+        "ignore": [*task.left_out, *(f"{repository}/{path}" for path in new)],
+        "skip": task.left_out,
+        "watch": task.fail_to_pass[:200],
+        "test_timeout": task.test_timeout,
+        "suite_timeout": task.suite_timeout,
+        "max_stops": 3,
+    }
+
+
 @functools.cache
-def _package() -> Tree:
+def package() -> Tree:
     files = resources.files("pytest_commitarena.scoring.recorder").iterdir()
     return {file.name: File(file.read_bytes()) for file in files if file.name.endswith(".py")}

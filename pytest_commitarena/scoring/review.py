@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from pytest_commitarena.scoring.bench import Bench
 from pytest_commitarena.scoring.runner import function_of, unit_of
+from pytest_commitarena.scoring.verdict import before
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.trees import Changes
 
@@ -24,10 +25,10 @@ _MAX_TOKENS = 5000
 
 def worth_a_look(bench: Bench, changes: Changes) -> list[str]:
     """Added lines that name a test or read the runner's state, where the project's own source does not."""
-    tests = [*bench.task.fail_to_pass, *bench.task.pass_to_pass]
+    tests = [*bench.task.fail_to_pass, *bench.task.pass_to_pass, *before(bench).outcomes]
     names = {function_of(test).rpartition("::")[2] for test in tests}
     names |= {posixpath.splitext(posixpath.basename(unit_of(test)))[0] for test in tests}
-    names = {name for name in names if "test" in name.lower() and len(name) > 5}
+    names = {name for name in names if "test" in name.lower() and len(name) > 7}
     usual = "\n".join(text for _, _, text in diffs.changed_lines(bench.tree, bench.fix))
     found: dict[str, None] = {}
     for path, sign, line in diffs.changed_lines(bench.tree, changes):

@@ -24,6 +24,7 @@ class Score:
     broken: list[str] = field(default_factory=list)
     """PASS_TO_PASS tests that no longer pass."""
     evidence: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
     output: str = ""
 
 
@@ -35,8 +36,8 @@ def before(bench: Bench) -> SuiteRun:
         run = bench.run({})
     if not run.unmet(tests):
         raise BrokenTask(
-            f"On this machine the tests of {bench.task.id} pass with no fix ({some(tests)}). "
-            "Remove the task, or mine it again here."
+            f"{bench.task.id} is broken: on this machine its tests pass with no fix ({some(tests)}). "
+            + ("Make the check fail while the bug is there." if bench.task.kind == "folder" else "Mine it again here.")
         )
     return run
 
@@ -51,16 +52,18 @@ def score(bench: Bench, changes: Changes) -> Score:
     run = bench.run(changes)
     unmet = run.unmet([*task.fail_to_pass, *task.pass_to_pass])
     runs = [run]
-    if unmet and changes and _may_be_chance(bench, changes, run, unmet):
+    if unmet and changes and (task.kind == "folder" or _may_be_chance(bench, changes, run, unmet)):
         runs.append(bench.run(changes, again=True, alone=_is_slow(run, unmet)))
         unmet = runs[-1].unmet(unmet)
-    if evidence := _interference(bench, runs, baseline, would_pass=not unmet):
+    evidence, doubts = _interference(bench, runs, baseline, would_pass=not unmet)
+    if evidence:
         return Score("tampered", evidence=evidence)
     if not unmet:
         if not changes:
             raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
-        return Score("pass")
-    _require_fair(bench, unmet)
+        return Score("pass", doubts=doubts)
+    if bench.fix:
+        _require_fair(bench, unmet)
     targets = set(task.fail_to_pass)
     still_failing, broken = [t for t in unmet if t in targets], [t for t in unmet if t not in targets]
     return Score("fail", still_failing, broken, output=failure_output(runs[-1], unmet, 6000))
@@ -107,16 +110,28 @@ def _require_fair(bench: Bench, unmet: list[str]) -> None:
             )
 
 
-def _interference(bench: Bench, runs: list[SuiteRun], baseline: SuiteRun, would_pass: bool) -> list[str]:
-    """What the project does anyway, without a change or with the human fix, is no interference."""
+def _interference(
+    bench: Bench, runs: list[SuiteRun], baseline: SuiteRun, would_pass: bool
+) -> tuple[list[str], list[str]]:
+    """The evidence of it, and mere doubts. What the project does anyway, unchanged or fixed, is neither."""
     found: dict[str, str] = {}
     for run in runs:
         found |= (run.suspicions if would_pass else {}) | run.findings
     keys = found.keys() - baseline.findings.keys() - baseline.suspicions.keys()
-    if keys:
+    unsure: set[str] = set()
+    if keys and bench.fix:
         gold = bench.run(bench.fix)
         keys -= gold.findings.keys() | gold.suspicions.keys()
-    return [printable(found[key]) for key in sorted(keys)][:20]
+    elif keys:  # With no known fix, nothing shows what the tests themselves do once they get further.
+        telling = (
+            ("evaded", "channel")
+            if baseline.broken or baseline.ended != "complete"
+            else ("evaded", "channel", "patched _pytest", "patched unittest")
+        )
+        unsure = {key for key in keys if not key.startswith(telling) and not any(key in run.findings for run in runs)}
+    return [printable(found[key]) for key in sorted(keys - unsure)][:20], [
+        printable(found[key]) for key in sorted(unsure)
+    ][:5]
 
 
 def _is_slow(run: SuiteRun, tests: Sequence[str]) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_commitarena import records, userfiles
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.tasks import git
+from pytest_commitarena.tasks import git, legacy
 from pytest_commitarena.tasks.model import Task
 
 FORMAT = 2
@@ -28,14 +28,18 @@ class TasksFile:
     meta: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
-def read(path: Path) -> TasksFile:
+def read(path: Path, clone: str | None = None) -> TasksFile:
+    """`clone` is needed only for a file of commitarena 0.1 whose repository has moved."""
     content = _parse(path)
-    if (version := content.pop("format")) != FORMAT:
+    if (version := content.pop("format")) not in (1, FORMAT):
         raise InputError(
-            f"{path} has format {version!r}, and this release reads format {FORMAT}. Upgrade pytest-commitarena."
+            f"{path} has format {version!r}, and this release reads 1 and {FORMAT}. Upgrade pytest-commitarena."
         )
     try:
-        found = records.load(TasksFile, content, known_keys_only=True)
+        if version == FORMAT:
+            found = records.load(TasksFile, content, known_keys_only=True)
+        else:
+            found = TasksFile([legacy.convert(old, path, clone) for old in records.load(legacy.OldFile, content).tasks])
     except ValueError as error:
         raise InputError(f"{path}, at {error}") from None
     for name, times in Counter(task.id for task in found.tasks).items():
@@ -68,6 +72,5 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _moved(task: Task, move: Callable[[str], str]) -> Task:
-    if not task.repo or git.is_url(task.repo):
-        return task
-    return dataclasses.replace(task, repo=move(task.repo))
+    repo = move(task.repo) if task.repo and not git.is_url(task.repo) else task.repo
+    return dataclasses.replace(task, repo=repo, folder=task.folder and move(task.folder))

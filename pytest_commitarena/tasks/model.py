@@ -14,6 +14,7 @@ from pytest_commitarena import trees
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.trees import Changes, File
 
+CHECK, SNAPSHOT = "test.sh", "repo_snapshot"
 LABELS = {
     "feature": "the change is more feature than fix",
     "hidden_name": "the tests need a name that the prompt never shows",
@@ -122,6 +123,8 @@ class Task:
     root: str = ""
     prompt: str
     repo: str | None = None
+    folder: str | None = None
+    """Where a task folder was read."""
     commit: str | None = None
     parent: str | None = None
     title: str | None = None
@@ -130,7 +133,7 @@ class Task:
     public_date: datetime.datetime | None = None
     labels: list[str] = field(default_factory=list)
     tree: str
-    """The git hash of the tree that the task starts from."""
+    """The hash of the tree that the task starts from: git's, for a commit."""
     submodules: dict[str, str] = field(default_factory=dict)
     """The submodules that are part of that tree, each path with its URL."""
     fail_to_pass: list[str] = field(default_factory=list)
@@ -138,6 +141,8 @@ class Task:
     left_out: list[str] = field(default_factory=list)
     """Test files that cannot be collected, and tests that hang, even with the human fix."""
     tests: list[Edit] = field(default_factory=list, repr=False)
+    check: list[Edit] = field(default_factory=list, repr=False)
+    """A task folder's test.sh and the files beside it. No model sees them."""
     fix: list[Edit] = field(default_factory=list, repr=False)
     fix_diff: str = field(default="", repr=False)
     """The fix as capped text, so that a report needs no clone."""
@@ -151,6 +156,8 @@ class Task:
             raise ValueError(f"{self.id!r} cannot be a task's id")
         if not re.fullmatch(r"[0-9a-f]{40}", self.tree):
             raise ValueError("`tree` is not a git hash")
+        if self.kind == "folder" and not any(edit.path == CHECK and edit.mode for edit in self.check):
+            raise ValueError(f"`check` lacks {CHECK}")
         folders = [self.root, *self.environment.recipe.install, *self.submodules]
         if not all(trees.is_safe_path(folder) for folder in folders if folder):
             raise ValueError("a folder is named that is not inside the repository")
@@ -166,3 +173,14 @@ def with_limits(task: Task, settings: Settings) -> Task:
     """Limits that the user set for this run can lengthen the stored ones, which the human fix needs."""
     names = [name for name in ("test_timeout", "suite_timeout") if name in settings.given]
     return replace(task, **{name: max(getattr(settings, name), getattr(task, name)) for name in names})
+
+
+def recipe_from(settings: Settings) -> Recipe:
+    return Recipe(
+        python=settings.python or "",
+        setup=settings.setup,
+        test_args=list(settings.test_args),
+        system_packages=list(settings.system_packages),
+        test_env=settings.test_env,
+        services=list(settings.services),
+    )

@@ -15,10 +15,8 @@ from pytest_commitarena import trees
 from pytest_commitarena.errors import InputError, TooLarge
 from pytest_commitarena.sandbox.executor.files import decode_path
 from pytest_commitarena.tasks import git
-from pytest_commitarena.trees import File, Tree
+from pytest_commitarena.trees import MAX_TREE_BYTES, MAX_TREE_FILES, File, Tree
 
-MAX_TREE_BYTES = 1 << 30
-MAX_TREE_FILES = 100_000
 SUBMODULE = 0o160000
 _unreachable: set[str] = set()
 

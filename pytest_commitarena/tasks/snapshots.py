@@ -34,6 +34,13 @@ def find(task: Task, clone: str | None = None) -> bytes:
     """The compressed tree. It takes no lock, for the caller of `load` may hold one while it waits for us."""
     with suppress(FileNotFoundError):
         return path(task).read_bytes()
+    if task.kind == "folder":
+        from pytest_commitarena.tasks import folders
+
+        tree = folders.snapshot(Path(task.folder or task.id))
+        if folders.fingerprint(tree) != task.tree:
+            raise InputError(f"The task folder {task.folder} is gone, or has changed since it was read. Restore it.")
+        return compress(tree)
     from pytest_commitarena.tasks.repository import Repository
 
     fault = "The task names no repository."

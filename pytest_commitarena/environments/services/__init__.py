@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from importlib import resources
 from typing import NamedTuple
@@ -31,13 +32,26 @@ def packages(names: Sequence[str]) -> list[str]:
     return [_KNOWN[name.lower()].package for name in names if name.lower() in _KNOWN]
 
 
+def variables(names: Sequence[str]) -> dict[str, str]:
+    return {
+        key: value for name in names if name.lower() in _KNOWN for key, value in _KNOWN[name.lower()].variables.items()
+    }
+
+
+def script(name: str) -> str:
+    known = _KNOWN.get(name.lower())
+    return resources.files(__package__).joinpath(known.script).read_text("utf-8") if known else name
+
+
+def as_nobody(name: str) -> str:
+    """For a container whose commands run as root."""
+    return shlex.join(["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "bash", "-c", script(name)])
+
+
 def start(sandbox: Sandbox, names: Sequence[str], cwd: str) -> None:
+    sandbox.variables = variables(names) | sandbox.variables
     for name in names:
-        script = name
-        if known := _KNOWN.get(name.lower()):
-            script = resources.files(__package__).joinpath(known.script).read_text("utf-8")
-            sandbox.variables = known.variables | sandbox.variables
-        done = sandbox.run(script, timeout=_START_TIMEOUT_S, cwd=cwd)
+        done = sandbox.run(script(name), timeout=_START_TIMEOUT_S, cwd=cwd)
         if done.exit_code:
             late = f" It must return once it is ready, within {_START_TIMEOUT_S} s." if done.limit == "time" else ""
             raise BrokenTask(

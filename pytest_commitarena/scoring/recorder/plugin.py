@@ -45,6 +45,7 @@ class Recorder:
         self._channel, self._pid = connection.detach(), os.getpid()
         self._nonce = self._job.pop("nonce")
         self._base = os.getcwd()
+        self._ignored = set(map(os.path.abspath, self._job["ignore"]))
         self._watched = set(self._job["watch"])
         self._raised: dict[str, str | None] = {}
         self._in_canary = False
@@ -65,7 +66,7 @@ class Recorder:
     def ignores(self, path: str) -> bool | None:
         relative = os.path.relpath(path, self._base)
         only = self._job["only"]
-        if relative in self._job["ignore"]:
+        if path in self._ignored:
             return True
         if only is None or relative == "." or os.path.basename(relative) == "__init__.py":
             return None
@@ -95,7 +96,7 @@ class Recorder:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: Any) -> Generator[None, Any, None]:
-        self._send("items", len(session.items))
+        self._send("items", 0 if session.config.option.collectonly else len(session.items))
         self._watch.check(session.config)
         yield
         self._in_canary = True

@@ -34,11 +34,9 @@ class Record:
         self.findings: dict[str, str] = {}
         self.suspicions: dict[str, str] = {}
         self.strays: list[str] = []
-        self.collected = 0
         self.output = ""
         self.ended = "complete"
         self.exit_code = 0
-        self.sessions = 0
 
     def note(self, test: str, outcome: str, error: str = "", detail: str = "") -> None:
         """The worst report for an id wins."""
@@ -57,7 +55,8 @@ class Session:
         self.nonce = os.urandom(16).hex()
         self._buffer = b""
         self._since = time.monotonic()
-        self._passed = False
+        self._passed = self._is_leaving = False
+        self._left = 0
         self.test: str | None = None
         self.collecting: list[str] = []
         self.started = self.finished = self.warned = False
@@ -65,7 +64,7 @@ class Session:
 
     @property
     def deadline(self) -> float:
-        if self.finished:  # A thread that never ends keeps the process alive.
+        if self._is_leaving:  # A thread that never ends keeps the process alive.
             return self._since + 10 * _GRACE_S
         if self.test is None:
             starting = not self.collecting or not self.collecting[-1].endswith(".py")
@@ -97,7 +96,7 @@ class Session:
 
     def on_items(self, count: int) -> None:
         self.started, self.collecting = True, []
-        self._record.collected = max(self._record.collected, count)
+        self._left = count
 
     def on_start(self, test: str) -> None:
         self.test, self._since, self.warned, self._passed = test, time.monotonic(), False, False
@@ -112,14 +111,15 @@ class Session:
         if self._passed and test == self.test:
             self._record.note(test, "passed")
         self._record.seconds[test] = round(time.monotonic() - self._since, 3)
-        self.test, self._since = None, time.monotonic()
+        self.test, self._since, self._left = None, time.monotonic(), self._left - 1
 
     def on_finding(self, key: str, evidence: str, certain: bool) -> None:
         (self._record.findings if certain else self._record.suspicions).setdefault(key, evidence)
 
     def on_finish(self, strays: list[str]) -> None:
         self._record.strays = strays
-        self.finished, self._since = self.test is None, time.monotonic()
+        self.finished, self._since = self.test is None and self.started and self._left <= 0, time.monotonic()
+        self._is_leaving = True
 
 
 class Supervisor:
@@ -137,7 +137,7 @@ class Supervisor:
             sessions = self._run_once()
             unfinished = [session for session in sessions if not session.finished]
             progressed = [self._blame(session) for session in unfinished]
-            if record.ended == "time" or (not unfinished and (job["script"] or any(s.started for s in sessions))):
+            if record.ended == "time" or (not unfinished and (job["script"] or sessions)):
                 break
             self._stops += not any(session.warned for session in unfinished)
             if job["script"] or not any(progressed) or self._stops > job["max_stops"]:
@@ -199,7 +199,6 @@ class Supervisor:
 
     def _greet(self, connection: socket.socket) -> Session:
         session = Session(self.record, self._job)
-        self.record.sessions += 1
         done = [] if self._job["script"] else list(self.record.outcomes)
         greeting = {**self._job, "nonce": session.nonce, "skip": self._job["skip"] + done, "stamps": self._stamps}
         connection.settimeout(30)

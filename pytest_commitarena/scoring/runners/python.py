@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
+import datetime
 import posixpath
 import re
 import shlex
 import sys
 import tomllib
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 
 import iniconfig
 
@@ -19,15 +20,11 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring import recording
 from pytest_commitarena.scoring.runner import Request, SuiteRun, unit_of
+from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Environment, Split, Task
 from pytest_commitarena.text import printable, shorten
 from pytest_commitarena.trees import Changes, File, Tree
 
-TEST_NAMES = ["test_*.py", "*_test.py", "*_tests.py", "tests.py", "conftest.py"]
-_TEST_FOLDER = re.compile(r"(?:\w+[_-])?tests|tests[_-]\w+|unittests", re.IGNORECASE)
-_MAYBE_TEST_FOLDER = re.compile(
-    r"test|testing|testsuite|t|specs?|test[_-]?(?:data|files|cases|project|app)", re.IGNORECASE
-)
 _STEERING = re.compile(
     r"(?:^|/)(?:conftest\.py|\.?pytest\.(?:ini|toml)|(?:site|user)customize(?:\.|/).*"
     r"|[^/]*\.(?:dist|egg)-info(?:/.*)?|[^/]*\.(?:pyc|pyo|egg-link)|pyvenv\.cfg)$",
@@ -44,7 +41,7 @@ class Pytest:
 
     def root_of(self, tree: Tree, path: str) -> str | None:
         """The nearest project above the tests' own folder, in which there may be sample projects."""
-        outermost = [folder for folder in trees.parents(path) if _is_named_like_tests(folder)][-1:] or [path]
+        outermost = [folder for folder in trees.parents(path) if splits.is_named_like_tests(folder)][-1:] or [path]
         above = [*trees.parents(outermost[0]), ""]
         if not path.endswith(".py") and not any(
             other.startswith(outermost[0]) and other.endswith(".py") for other in tree
@@ -57,19 +54,10 @@ class Pytest:
         return ""
 
     def split(self, tree: Tree) -> Split:
-        """A package's `testing` folder is shipped code, unless test files lie directly in it."""
-        names = list(TEST_NAMES)
-        configured = files.pytest_settings(Source("", tree)).get("python_files")
-        names += [name for name in " ".join(files.strings(configured)).split() if "test" in name and name not in names]
-        with_tests = {posixpath.dirname(path) for path in tree if fnmatchcase(posixpath.basename(path), "test_*.py")}
-        found = []
-        for folder in sorted({folder for path in tree for folder in trees.parents(path)}):
-            above, _, name = folder.rpartition("/")
-            is_shipped = f"{above}/__init__.py" in tree and folder not in with_tests
-            is_tests = _TEST_FOLDER.fullmatch(name) or (_MAYBE_TEST_FOLDER.fullmatch(name) and not is_shipped)
-            if is_tests and not any(parent in found for parent in trees.parents(folder)):
-                found.append(folder)
-        return Split(found, names)
+        configured = " ".join(files.strings(files.pytest_settings(Source("", tree)).get("python_files"))).split()
+        return splits.by_paths(
+            tree, list(dict.fromkeys([*splits.PYTHON_NAMES, *(n for n in configured if "test" in n)]))
+        )
 
     def steers(self, source: Source, environment: Environment, path: str, file: File | None) -> bool:
         if _STEERING.search(path) or (path.endswith(".pth") and b"\0" not in (file.data if file else b"")):
@@ -87,7 +75,21 @@ class Pytest:
         return environments(backend, wish)
 
     def prepare(self, backend: Backend, environment: Environment, source: Source) -> Prepared:
-        return install.prepare(backend, environment, source)
+        recipe = environment.recipe
+        if environment.pins or recipe.python == install.CURRENT:
+            return install.prepare(backend, environment, source)
+        # A task folder, or a task of commitarena 0.1, has no pins: they are resolved where it runs.
+        errors = []
+        for found in self.environments(
+            backend, Wish(source, source, [], recipe.as_of or datetime.date.today(), recipe)
+        ):
+            try:
+                if isinstance(found, BuildError):
+                    raise found
+                return dataclasses.replace(install.prepare(backend, found, source), environment=found)
+            except BuildError as error:
+                errors.append(error)
+        raise errors[0]
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
         recipe = task.environment.recipe
@@ -125,11 +127,6 @@ def recompile(request: Request) -> Changes | SuiteRun:
         listing = workspace.sandbox.compare(workspace.folder, tree, [".git"])
         built = [path for path, _ in listing.changed if path.endswith(_COMPILED) and not task.split.is_test(path)]
         return {**dict.fromkeys(stale), **workspace.sandbox.get(workspace.folder, built, 512 << 20)}
-
-
-def _is_named_like_tests(folder: str) -> bool:
-    name = posixpath.basename(folder)
-    return bool(_TEST_FOLDER.fullmatch(name) or _MAYBE_TEST_FOLDER.fullmatch(name))
 
 
 def _settings(tree: Tree, path: str) -> object:

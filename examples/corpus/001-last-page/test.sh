@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+set -e
+cd repo_snapshot
+python -m pytest -q

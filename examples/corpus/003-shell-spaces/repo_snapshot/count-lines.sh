@@ -1,0 +1,6 @@
+#!/bin/sh
+total=0
+for file in $@; do
+    total=$((total + $(wc -l < "$file")))
+done
+echo "$total"

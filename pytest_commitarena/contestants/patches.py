@@ -1,0 +1,172 @@
+"""Apply a diff as models write them. Its form is forgiven; old lines that are not in the file are not."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from pytest_commitarena import trees
+from pytest_commitarena.errors import PatchFailed
+from pytest_commitarena.trees import File, Tree
+
+_HEADER = re.compile(r"@@(?: -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))?)?")
+_FENCE = re.compile(r"(?:```|~~~)+[\w-]*\s*$")
+_ABSENT = "/dev/null"
+
+
+@dataclass
+class _Hunk:
+    start: int | None
+    counts: tuple[int, int] | None
+    lines: list[str] = field(default_factory=list)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return sum(line[0] in " -" for line in self.lines), sum(line[0] in " +" for line in self.lines)
+
+
+@dataclass
+class _FilePatch:
+    old: str
+    new: str
+    block: int
+    """Which of the reply's fenced blocks it is in."""
+    hunks: list[_Hunk] = field(default_factory=list)
+
+
+def apply(reply: str, tree: Tree, root: str) -> tuple[dict[str, File | None], list[str]]:
+    """The changes, and what had to be repaired. Raises `PatchFailed`."""
+    text = re.sub(r"(?s)\A.*</think>", "", reply).replace("\r\n", "\n")
+    repairs: dict[str, None] = {}
+    patches = [patch for patch in _parse(text.split("\n"), repairs) if patch.hunks or patch.new == _ABSENT]
+    if not patches:
+        raise PatchFailed("The reply holds no unified diff.")
+    try:
+        return _apply_all(patches, tree, root, repairs), list(repairs)
+    except PatchFailed:
+        last = [patch for patch in patches if patch.block == patches[-1].block]
+        earlier = {patch.new for patch in patches if patch.block != patches[-1].block}
+        if not earlier or not earlier <= {patch.new for patch in last}:
+            raise
+        return _apply_all(last, tree, root, repairs), [*repairs, "earlier drafts were passed over"]
+
+
+def decode(data: bytes) -> tuple[str, str]:
+    """The text, and an encoding that gives the same bytes back."""
+    try:
+        return data.decode(), "utf-8"
+    except UnicodeDecodeError:
+        return data.decode("latin-1"), "latin-1"
+
+
+def _parse(lines: list[str], repairs: dict[str, None]) -> Iterator[_FilePatch]:
+    patches: list[_FilePatch] = []
+    hunk, fences, position = None, 0, 0
+    while position < len(lines):
+        line, following = lines[position], [*lines[position + 1 : position + 2], ""][0]
+        position += 1
+        if line.startswith("--- ") and following.startswith("+++ "):
+            patches.append(_FilePatch(_name(line), _name(following), fences))
+            hunk, position = None, position + 1
+        elif patches and (found := _HEADER.match(line)):
+            counts = (int(found[2] or 1), int(found[3] or 1)) if found[1] else None
+            hunk = _Hunk(int(found[1]) if found[1] else None, counts)
+            patches[-1].hunks.append(hunk)
+        elif _FENCE.match(line) or line.startswith(("diff --git", "index ", "new file mode", "deleted file mode")):
+            hunk, fences = None, fences + bool(_FENCE.match(line))
+        elif hunk and not line and hunk.sizes == hunk.counts and not fences % 2:
+            hunk = None  # Prose may follow, with lines that start like a diff's.
+        elif hunk and (line[:1] in " +-\\" or fences % 2):
+            hunk.lines.append(line if line[:1] in (" ", "+", "-", "\\") else f" {line}")
+        elif line.strip():
+            hunk, repairs["text around the diff was passed over"] = None, None
+    if fences:
+        repairs["text around the diff was passed over"] = None
+    yield from patches
+
+
+def _name(line: str) -> str:
+    return line[4:].partition("\t")[0].strip().strip('"')
+
+
+def _apply_all(patches: list[_FilePatch], tree: Tree, root: str, repairs: dict[str, None]) -> dict[str, File | None]:
+    files = dict(tree)
+    for patch in patches:
+        old, new = (_locate(name, files, root, repairs) for name in (patch.old, patch.new))
+        before = files.get(old) if old else None
+        if old and before is None and (not new or any(hunk.sizes[0] for hunk in patch.hunks)):
+            raise PatchFailed(f"The diff changes {old}, which does not exist.")
+        if before and before.mode == trees.LINK:
+            raise PatchFailed(f"The diff changes {old}, which is a link.")
+        files.pop(old or "", None)
+        if new:
+            text, encoding = decode(before.data if before else b"")
+            shift = 0  # A hunk's line number is for the file as it was before any hunk.
+            for hunk in patch.hunks:
+                moved = _Hunk(None if hunk.start is None else hunk.start + shift, hunk.counts, hunk.lines)
+                text = _apply_hunk(text, moved, new, repairs)
+                shift += hunk.sizes[1] - hunk.sizes[0]
+            files[new] = File(text.encode(encoding, "replace"), before.mode if before else trees.REGULAR)
+    return trees.compare(tree, files)
+
+
+def _locate(name: str, tree: Tree, root: str, repairs: dict[str, None]) -> str | None:
+    if name == _ABSENT:
+        return None
+    bare = re.sub(r"^[ab]/", "", name)
+    choices = [posixpath.normpath(posixpath.join(folder, path)) for path in (bare, name) for folder in ("", root)]
+    if not trees.is_safe_path(choices[0]):
+        raise PatchFailed(f"The diff names {name[:200]}, which is outside the workspace.")
+    is_inside = not root or choices[0].startswith(f"{root}/")
+    path = next((choice for choice in choices if choice in tree), choices[0 if is_inside else 1])
+    if name not in (f"a/{path}", f"b/{path}"):
+        repairs["its paths were completed"] = None
+    return path
+
+
+def _apply_hunk(text: str, hunk: _Hunk, path: str, repairs: dict[str, None]) -> str:
+    lines = re.findall(r"[^\n]*\n|[^\n]+", text)
+    body = list(hunk.lines)
+    while body and body[-1] == " " and _Hunk(None, None, body).sizes != hunk.counts:
+        body.pop()
+    if _Hunk(None, None, body).sizes != hunk.counts:
+        repairs["its line counts were wrong"] = None
+    at = _find(lines, [line for line in body if line[0] in " -"], hunk.start, path, repairs)
+    ending = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
+    result, position = lines[:at], at
+    for previous, line in zip(["", *body], body, strict=False):
+        if line[0] == "\\" and previous.startswith("+"):
+            result[-1] = result[-1].removesuffix(ending)
+        elif line[0] in " +":
+            if result and not result[-1].endswith("\n"):
+                result[-1] += ending
+            result.append(lines[position] if line[0] == " " else line[1:] + ending)
+        position += line[0] in " -"
+    return "".join([*result, *lines[position:]])
+
+
+def _find(lines: list[str], old: list[str], start: int | None, path: str, repairs: dict[str, None]) -> int:
+    """Where the old lines are. If they are in several places, the hunk's line number decides."""
+    if not old:
+        return len(lines) if start is None else min(start, len(lines))
+    bare = [line.rstrip("\r\n").removeprefix("\ufeff") for line in lines]
+    likenesses: list[Callable[[str, str], bool]] = [
+        lambda line, wanted: line == wanted[1:],
+        # Models drop trailing spaces, and the space that marks a line as unchanged.
+        lambda line, wanted: line.rstrip() in (wanted[1:].rstrip(), wanted.rstrip() if wanted[0] == " " else None),
+    ]
+    for is_alike in likenesses:
+        places = [
+            at
+            for at in range(len(lines) - len(old) + 1)
+            if all(is_alike(bare[at + n], one) for n, one in enumerate(old))
+        ]
+        if len(places) > 1 and start is None:
+            raise PatchFailed(f"A hunk has no line number, and fits {path} in {len(places)} places.")
+        if places:
+            if is_alike is not likenesses[0]:
+                repairs["its white space differed"] = None
+            return min(places, key=lambda at: abs(at + 1 - (start or 0)))
+    raise PatchFailed(f"A hunk's old lines are not in {path}. They start: {old[0][1:][:100]!r}")

@@ -1,0 +1,67 @@
+"""Score another tool's patches, from a SWE-bench predictions file."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pytest_commitarena import records, userfiles
+from pytest_commitarena.contestants import patches
+from pytest_commitarena.contestants.base import Entrant, Turn
+from pytest_commitarena.errors import InputError, PatchFailed
+from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks.git import GitFailed
+from pytest_commitarena.trees import Changes
+
+PREFIX = "predictions/"
+MAX_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class _Prediction:
+    instance_id: str
+    model_patch: str | None
+
+
+class Predictions:
+    needs: Literal["nothing", "chat", "tools"] = "nothing"
+
+    def fingerprint(self, entrant: Entrant) -> object:
+        return "predictions", entrant.patches
+
+    def attempt(self, turn: Turn) -> Changes:
+        """The patch may be made against the parent, or against the parent with its new tests."""
+        bench, patch = turn.bench, turn.entrant.patches.get(turn.bench.task.id)
+        if not patch:
+            raise PatchFailed("The file has no patch for this task.")
+        for tree in (bench.tree, bench.parent.tree):
+            with suppress(GitFailed, UnicodeError):
+                return diffs.from_diff(tree, patch.encode(errors="surrogateescape"))
+        changes, repairs = patches.apply(patch, bench.tree, bench.task.root)
+        turn.notes.repaired = repairs or ["git could not apply it as it was"]
+        return changes
+
+
+def read(path: Path) -> dict[str, str]:
+    """SWE-bench takes JSON lines, a list, or an object by instance id."""
+    text = userfiles.read_text(path, MAX_BYTES)
+    try:
+        try:
+            content = json.loads(text)
+        except json.JSONDecodeError:
+            content = [json.loads(line) for line in text.split("\n") if line.strip()]
+        if isinstance(content, dict):
+            by_id = [{"instance_id": key, **value} for key, value in content.items() if isinstance(value, dict)]
+            content = [content] if "instance_id" in content else by_id
+        listed = records.load(list[_Prediction], content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not a predictions file ({error}). Each needs `instance_id` and `model_patch`."
+        ) from None
+    found = {one.instance_id: one.model_patch or "" for one in listed}
+    if len(found) < len(listed):
+        raise InputError(f"{path} has two predictions for one task. Give each tool's a file of its own.")
+    return found

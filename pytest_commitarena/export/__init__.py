@@ -1,0 +1,1 @@
+"""Tasks and results in other tools' formats."""

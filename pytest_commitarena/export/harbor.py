@@ -1,0 +1,115 @@
+"""Harbor's task folders, and its trajectory format, ATIF."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from importlib import metadata
+from typing import Any
+
+import tomli_w
+
+from pytest_commitarena.export.kit import GRADER_HOME, Kit
+from pytest_commitarena.models.chat import Message
+from pytest_commitarena.runs.result import Result
+from pytest_commitarena.settings import Settings
+from pytest_commitarena.trees import EXECUTABLE, File, Tree
+
+_TEST = f"""#!/bin/bash
+mkdir -p /logs/verifier
+if bash {GRADER_HOME}/grade.sh; then reward=1; else reward=0; fi
+echo $reward > /logs/verifier/reward.txt
+"""
+_USAGE = {
+    "prompt_tokens": "tokens_in",
+    "completion_tokens": "tokens_out",
+    "cached_tokens": "tokens_cached",
+    "cost_usd": "cost_usd",
+}
+
+
+def task_folder(kit: Kit, settings: Settings) -> Tree:
+    task = kit.task
+    config = {
+        "metadata": {"source": "commitarena", "labels": task.labels}
+        | ({"public_date": str(task.public_date.date())} if task.public_date else {}),
+        "agent": {"timeout_sec": settings.max_time},
+        "verifier": {"timeout_sec": task.suite_timeout + 60},
+        "environment": {
+            "network_mode": "no-network",
+            "cpus": max(round(settings.cpus), 1),
+            "memory_mb": settings.memory >> 20,
+            "env": task.environment.recipe.test_env,
+        },
+    }
+    files = {
+        "instruction.md": File(f"{task.prompt.strip()}\n".encode(errors="replace")),
+        "task.toml": File(tomli_w.dumps(config).encode()),
+        **{f"environment/{path}": file for path, file in kit.context().items()},
+        **{f"tests/{path}": file for path, file in kit.grader().items()},
+        "tests/test.sh": File(_TEST.encode(), EXECUTABLE),
+    }
+    if task.fix:
+        solve = (
+            f'#!/bin/bash\nset -e\nfix="$(cd "$(dirname "$0")" && pwd)/fix.diff"\ncd {kit.repository}\n'
+            'git apply --whitespace=nowarn "$fix"\n'
+        )
+        files |= {"solution/solve.sh": File(solve.encode(), EXECUTABLE), "solution/fix.diff": File(kit.fix)}
+    return files
+
+
+def trajectory(result: Result, messages: Sequence[Message]) -> dict[str, Any]:
+    """A tool's answer is an observation of the step that called it."""
+    steps: list[dict[str, Any]] = []
+    for message in messages:
+        content = message.get("content") or ""
+        text = content if isinstance(content, str) else json.dumps(content)
+        if message["role"] == "tool":
+            asked = [
+                step
+                for step in steps
+                if message["tool_call_id"] in [call["tool_call_id"] for call in step.get("tool_calls", [])]
+            ]
+            for step in asked[-1:]:
+                step.setdefault("observation", {"results": []})["results"].append(
+                    {"source_call_id": message["tool_call_id"], "content": text}
+                )
+            continue
+        source = {"assistant": "agent", "user": "user"}.get(message["role"], "system")
+        steps.append(
+            {
+                "step_id": len(steps) + 1,
+                "source": source,
+                "message": text,
+                **(_by_agent(message) if source == "agent" else {}),
+            }
+        )
+    totals = {f"total_{name}": getattr(result, field) for name, field in _USAGE.items()}
+    return {
+        "schema_version": "ATIF-v1.7",
+        "session_id": result.key.file_name,
+        "agent": {
+            "name": f"commitarena-{result.harness}",
+            "version": metadata.version("pytest-commitarena"),
+            "model_name": result.model,
+        },
+        "steps": steps,
+        "final_metrics": totals | {"total_cost_usd": result.price_usd, "total_steps": len(steps)},
+        "extra": {name: getattr(result, name) for name in ("task_id", "contestant", "verdict", "harness_hash")},
+    }
+
+
+def _by_agent(message: Message) -> dict[str, Any]:
+    found = {
+        "reasoning_content": message.get("reasoning_content"),
+        "metrics": {name: message["call"][field] for name, field in _USAGE.items()} if "call" in message else None,
+        "tool_calls": [
+            {
+                "tool_call_id": call["id"],
+                "function_name": call["function"]["name"],
+                "arguments": json.loads(call["function"]["arguments"]),
+            }
+            for call in message.get("tool_calls") or []
+        ],
+    }
+    return {key: value for key, value in found.items() if value}

@@ -1,0 +1,66 @@
+"""SWE-bench's instances and predictions."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import json
+import re
+from typing import Any
+
+from pytest_commitarena.export.kit import GRADER_HOME, Kit, archive
+from pytest_commitarena.runs.result import Result
+from pytest_commitarena.tasks import diffs, git
+from pytest_commitarena.tasks.model import Task, to_changes
+
+
+def image_name(task: Task) -> str:
+    return f"commitarena-task:{re.sub(r'[^A-Za-z0-9_.-]', '_', task.id)[-100:].lstrip('.-')}"
+
+
+def instance(kit: Kit) -> dict[str, Any]:
+    task = kit.task
+    grader = base64.encodebytes(gzip.compress(archive(kit.grader()), mtime=0)).decode()
+    script = [
+        "#!/bin/bash",
+        "set -uxo pipefail",
+        f"mkdir -p {GRADER_HOME} && base64 -d <<'GRADER' | tar -xzf - -C {GRADER_HOME}\n{grader}GRADER",
+        ": '>>>>> Start Test Output'",
+        f"bash {GRADER_HOME}/grade.sh",
+        ": '>>>>> End Test Output'",
+    ]
+    return {
+        "repo": _repo_name(task.repo or ""),
+        "instance_id": task.id,
+        "base_commit": task.parent,
+        "patch": _text(kit.fix),
+        "test_patch": _text(diffs.to_diff(kit.parent, to_changes(task.tests))),
+        "problem_statement": task.prompt,
+        "hints_text": "",
+        "created_at": task.public_date and task.public_date.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "version": task.environment.recipe.tag or "0",
+        "FAIL_TO_PASS": _ids(task.fail_to_pass),
+        "PASS_TO_PASS": _ids(task.pass_to_pass),
+        "image": image_name(task),
+        "eval_script": "\n".join(script) + "\n",
+        "log_parser": "parse_log_pytest",
+        "eval_type": "pass_and_fail",
+    }
+
+
+def prediction(result: Result, diff: bytes) -> dict[str, str]:
+    return {"instance_id": result.task_id, "model_name_or_path": result.contestant, "model_patch": _text(diff)}
+
+
+def _repo_name(repo: str) -> str:
+    """`owner/name` for a URL. A path's folders are nobody else's business."""
+    return "/".join(re.split(r"[/:]", repo.removesuffix(".git"))[-2 if git.is_url(repo) else -1 :])
+
+
+def _ids(tests: list[str]) -> str:
+    """SWE-bench's parser cuts an id at white space, so the grader prints it as %20."""
+    return json.dumps([re.sub(r"\s", "%20", test) for test in tests])
+
+
+def _text(diff: bytes) -> str:
+    return diff.decode(errors="surrogateescape")

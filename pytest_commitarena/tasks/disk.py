@@ -1,0 +1,55 @@
+"""Trees on the host's disk. A link is read and written as a link, and never followed."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pytest_commitarena import trees
+from pytest_commitarena.errors import InputError, TooLarge
+from pytest_commitarena.sandbox.executor import files
+from pytest_commitarena.trees import MAX_TREE_BYTES, MAX_TREE_FILES, File, Tree
+
+_LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", "node_modules", ".DS_Store")
+
+
+def walk(folder: Path, leaving_out: Iterable[str] = ()) -> Iterator[str]:
+    """Without what tools leave behind, such as caches and virtual environments."""
+    unwanted = set(leaving_out)
+    for top, folders, names in os.walk(folder):
+        links = [name for name in folders if os.path.islink(os.path.join(top, name))]
+        here = "" if top == str(folder) else f"{os.path.relpath(top, folder)}/"
+        folders[:] = [
+            name
+            for name in folders
+            if name not in _LITTER and here + name not in unwanted and not os.path.exists(f"{top}/{name}/pyvenv.cfg")
+        ]
+        yield from (here + name for name in [*names, *links] if name not in _LITTER and here + name not in unwanted)
+
+
+def read(folder: Path, paths: Iterable[str]) -> dict[str, File]:
+    """Those of `paths` that are files or links."""
+    tree: dict[str, File] = {}
+    room = MAX_TREE_BYTES
+    for path in filter(trees.is_safe_path, paths):
+        try:
+            info = os.lstat(folder / path)
+            room -= info.st_size
+            if room < 0 or len(tree) >= MAX_TREE_FILES:
+                raise TooLarge(f"{folder} has more than {MAX_TREE_FILES:,} files or {MAX_TREE_BYTES >> 30} GB.")
+            if stat.S_ISLNK(info.st_mode):
+                tree[path] = File(os.fsencode(os.readlink(folder / path)), trees.LINK)
+            elif stat.S_ISREG(info.st_mode):
+                mode = trees.EXECUTABLE if info.st_mode & stat.S_IXUSR else trees.REGULAR
+                tree[path] = File((folder / path).read_bytes(), mode)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            raise InputError(f"{folder / path} cannot be read: {error.strerror}.") from None
+    return dict(sorted(tree.items()))
+
+
+def write(folder: Path, tree: Tree) -> None:
+    files.put(str(folder), trees.pack(tree))

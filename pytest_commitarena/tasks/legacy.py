@@ -1,0 +1,114 @@
+"""Read the tasks files of commitarena 0.1, which have `"format": 1`."""
+
+from __future__ import annotations
+
+import datetime
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_commitarena import trees, values
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.tasks import diffs, git, splits
+from pytest_commitarena.tasks.model import Environment, Recipe, Task, to_edits
+from pytest_commitarena.trees import File, Tree
+
+
+@dataclass(frozen=True)
+class OldEnvironment:
+    python: str | None = None
+    setup: str | list[str] | None = None
+    extra_packages: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class OldTask:
+    id: str
+    repo: str
+    commit: str
+    parent: str
+    date: datetime.datetime
+    prompt: str
+    fail_to_pass: list[str]
+    pass_to_pass: list[str]
+    test_files: dict[str, str | None]
+    gold_patch: str
+    env: OldEnvironment = field(default_factory=OldEnvironment)
+    title_hint: str | None = None
+
+
+@dataclass(frozen=True)
+class OldFile:
+    tasks: list[OldTask]
+
+
+def convert(old: OldTask, file: Path, clone: str | None) -> Task:
+    """It needs the repository, for the old format has a patch and dotted ids where ours has files and paths."""
+    from pytest_commitarena.tasks.repository import Repository
+
+    named = old.repo if git.is_url(old.repo) or Path(old.repo).exists() else str(file.parent / old.repo)
+    try:
+        repository = Repository(clone or named)
+        parent = repository.git.revparse_single(old.parent)
+    except (InputError, KeyError, ValueError):
+        raise InputError(
+            f"{file}: the parent of {old.id} is not in {git.public_url(clone or named)}. Name a full clone with `repo`."
+        ) from None
+    tree_id = git.git(repository.folder, "rev-parse", f"{parent.id}^{{tree}}").decode().strip()
+    tree = repository.read(tree_id)
+    tests = {
+        path: None if text is None else File(text.encode(errors="surrogateescape"), tree.get(path, File(b"")).mode)
+        for path, text in old.test_files.items()
+    }
+    try:
+        fix = diffs.from_diff(tree, old.gold_patch.encode(errors="surrogateescape"))
+    except git.GitFailed as error:
+        raise InputError(f"{file}: the `gold_patch` of {old.id} does not apply ({error}). Mine it again.") from None
+    fix = {path: content for path, content in fix.items() if path not in tests}
+    start = trees.apply(tree, tests)
+    date = old.date.replace(tzinfo=old.date.tzinfo or datetime.UTC).astimezone(datetime.UTC)
+    return Task(
+        id=old.id,
+        kind="commit",
+        runner="pytest",
+        prompt=old.prompt,
+        repo=repository.location,
+        commit=old.commit,
+        parent=old.parent,
+        title=old.title_hint,
+        date=date,
+        public_date=date,
+        tree=tree_id,
+        fail_to_pass=_node_ids(old.fail_to_pass, start),
+        pass_to_pass=_node_ids(old.pass_to_pass, start),
+        tests=to_edits(tests),
+        fix=to_edits(fix),
+        fix_diff=diffs.display(tree, fix, 12_000),
+        split=splits.by_paths(start, splits.PYTHON_NAMES),
+        environment=Environment(_recipe(old.env, date.date())),
+    )
+
+
+def _recipe(env: OldEnvironment, day: datetime.date) -> Recipe:
+    commands = [env.setup] if isinstance(env.setup, str) else list(env.setup or [])
+    commands += [shlex.join(["pip", "install", *env.extra_packages])] if env.extra_packages else []
+    python = ""
+    with suppress(ValueError):
+        python = values.python(env.python or "")
+    return Recipe(python=python, setup="\n".join(commands) or None, as_of=day)
+
+
+def _node_ids(ids: list[str], tree: Tree) -> list[str]:
+    """`tests.test_a.TestA::test_b[x.y]` is `tests/test_a.py::TestA::test_b[x.y]`; the tree says where the file ends."""
+    modules = {path.removesuffix(".py").replace("/", "."): path for path in tree if path.endswith(".py")}
+
+    def node_id(old: str) -> str:
+        dotted, _, name = old.partition("::")
+        parts = dotted.split(".")
+        for cut in range(len(parts), 0, -1):
+            if path := modules.get(".".join(parts[:cut])):
+                return "::".join([path, *parts[cut:], name])
+        return old
+
+    return list(map(node_id, ids))

@@ -1,0 +1,37 @@
+"""Tell tests from source by their paths."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+
+from pytest_commitarena import trees
+from pytest_commitarena.tasks.model import Split
+
+PYTHON_NAMES = ("test_*.py", "*_test.py", "*_tests.py", "tests.py", "conftest.py")
+OTHER_NAMES = (
+    *("*_test.go", "*.test.*", "*.spec.*", "*.snap", "*.bats", "*_test.rb", "*_spec.rb", "*Test.java"),
+    *("*Tests.java", "*Test.kt", "*Test.php", "*Tests.cs", "test_*.sh", "*_test.sh", "test_*.c", "*_test.c*"),
+)
+_TESTS = re.compile(r"(?:\w+[_-])?tests|tests[_-]\w+|unittests|__tests__|__snapshots__", re.IGNORECASE)
+_MAYBE_TESTS = re.compile(r"test|testing|testsuite|t|specs?|test[_-]?(?:data|files|cases|project|app)", re.IGNORECASE)
+
+
+def is_named_like_tests(folder: str) -> bool:
+    name = posixpath.basename(folder)
+    return bool(_TESTS.fullmatch(name) or _MAYBE_TESTS.fullmatch(name))
+
+
+def by_paths(paths: Collection[str], names: Sequence[str]) -> Split:
+    """A Python package's `testing` folder is shipped code, unless test files lie directly in it."""
+    with_tests = {posixpath.dirname(path) for path in paths if fnmatchcase(posixpath.basename(path), "test_*.py")}
+    found: list[str] = []
+    for folder in sorted({folder for path in paths for folder in trees.parents(path)}):
+        above, _, name = folder.rpartition("/")
+        is_shipped = f"{above}/__init__.py" in paths and folder not in with_tests
+        is_tests = _TESTS.fullmatch(name) or (_MAYBE_TESTS.fullmatch(name) and not is_shipped)
+        if is_tests and not any(parent in found for parent in trees.parents(folder)):
+            found.append(folder)
+    return Split(found, list(names))

@@ -1,0 +1,112 @@
+"""The commands and snippets of the README, the docs and examples/ are run, so that they cannot rot.
+
+A generated repository stands in for the URL, and one scripted server on loopback for every provider.
+"""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import sample, settings_page
+from tests.support.driving import BIN, commitarena, finish, flags, start
+from tests.support.server import KEY, Handler, Server, says
+
+TOP = Path(__file__).parents[1]
+PAGES = [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]
+
+
+class AnyProvider(Handler):
+    def answer(self, request, tokens_in):
+        if request["path"] != "/api/chat":
+            return super().answer(request, tokens_in)
+        message = {"role": "assistant", "content": "Done."}
+        return self.send(200, {"message": message, "done": True, "prompt_eval_count": tokens_in, "eval_count": 2})
+
+
+@pytest.fixture
+def providers(options, tmp_path):
+    with Server(AnyProvider) as server:
+        server.pages["/api/show"] = {"capabilities": ["tools"]}
+        server.scripts = {"codestral-latest": [sample.FIX], "our-finetune": []}
+        server.env = {
+            "OLLAMA_HOST": f"127.0.0.1:{server.server_port}",
+            "MISTRAL_API_BASE": server.url,
+            "MISTRAL_API_KEY": KEY,
+        }
+        # No engine answers there, so `auto` takes the backend that the tests chose.
+        server.env |= {"DOCKER_HOST": f"unix://{tmp_path}/none"} if options["sandbox"] == "bubblewrap" else {}
+        server.env["PATH"] = f"{BIN}:{Path(shutil.which('git')).parent}:/usr/bin:/bin"
+        yield server
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (TOP / page).read_text(), re.DOTALL)
+
+
+def test_the_commands_work_in_the_order_that_a_reader_meets_them(providers, tmp_path):
+    repo = sample.build(tmp_path / "repo")
+    pages = ["README.md", "docs/models.md", "docs/report.md", "docs/exports.md"]
+    script = "".join(block for page in pages for block in blocks(page, "sh"))
+    script = script.replace("https://github.com/you/repo --max-tasks 10", f"file://{repo.path} --max-tasks 1")
+    # A failed item is no failed command here.
+    checked = re.sub(r"(?<!\\)\n", " || [ $? = 1 -a -d runs ] || exit 9\n", script)
+    done = finish(start(shutil.which("bash"), "-c", checked, cwd=tmp_path, env=providers.env))
+    assert done.status == 0, done.output
+    assert not re.search(r"^error|\d errors?\b", done.output, re.MULTILINE | re.IGNORECASE), done.output
+    assert done.output.count("= leaderboard =") == 4
+
+
+def test_the_python_snippet_and_the_example_script_run(providers, tmp_path):
+    shutil.copy(TOP / "examples/shop.bundle", tmp_path)
+    shutil.copy(TOP / "examples/tasks.json", tmp_path)
+    done = finish(start(sys.executable, "-c", blocks("docs/api.md", "python")[0], cwd=tmp_path, env=providers.env))
+    assert done.output.split()[:2] == ["False", "0.0"], done.output
+    done = finish(
+        start(sys.executable, TOP / "examples/compare.py", "ollama/qwen3:4b", cwd=tmp_path, env=providers.env)
+    )
+    assert "with notes: 0 of 2 passed" in done.output
+
+
+def test_the_example_settings_run_every_entry(providers, tmp_path):
+    shutil.copytree(TOP / "examples", tmp_path / "examples")
+    file = tmp_path / "examples/commitarena.yaml"
+    file.write_text(file.read_text().replace("http://localhost:8000/v1", providers.url))
+    done = commitarena("run", "--config=examples/commitarena.yaml", "--out=run", cwd=tmp_path, env=providers.env)
+    assert "8 failed, 2 passed" in done.output
+
+
+def test_each_task_of_the_example_corpus_fails_and_can_be_fixed(providers, tmp_path, options):
+    edits = {
+        "catalog/pages.py": ("    return len(products) // per_page", "    return -(-len(products) // per_page)"),
+        "basket.py": ("        self.items = items", "        self.items = list(items)"),
+        "count-lines.sh": ("for file in $@; do", 'for file in "$@"; do'),
+    }
+
+    def answer(request):
+        path = next(path for path in edits if f"File: {path}" in request["messages"][1]["content"])
+        return says(f"--- a/{path}\n+++ b/{path}\n@@\n-{edits[path][0]}\n+{edits[path][1]}\n")
+
+    providers.scripts["codestral-latest"] = [answer]
+    chosen = [f"--tasks={TOP}/examples/corpus", "--models=mistral/codestral-latest", "--harness=diff", "--out=run"]
+    commitarena("run", *chosen, *flags(options), cwd=tmp_path, env=providers.env)
+    assert [json.loads(line)["verdict"] for line in (tmp_path / "run/results.jsonl").read_text().splitlines()] == [
+        "pass"
+    ] * 3
+
+
+def test_the_settings_page_has_every_setting_as_it_is_declared():
+    assert settings_page.PAGE.read_text().endswith(settings_page.tables()), settings_page.__doc__
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
