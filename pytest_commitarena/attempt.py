@@ -42,7 +42,6 @@ class Arena:
             if found and found.changes is not None:
                 handed_in: Changes = to_changes(found.changes)
             else:
-                verdict.before(bench)  # A broken task is found before any money is spent.
                 handed_in = self._contest(
                     attempt,
                     contestant,

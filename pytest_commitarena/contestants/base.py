@@ -86,7 +86,10 @@ class Turn:
     notes: Notes = field(default_factory=Notes)
 
     def problem(self) -> str:
-        """The task, with what its tests print now. It has neither the commit's message nor its fix."""
+        """The task, with what its tests print now. It has neither the commit's message nor its fix.
+
+        A task that does not fail here raises `BrokenTask`, before any money is spent.
+        """
         bench, context = self.bench, self.entrant.context
         tests = in_prompt_order(bench.task)
         failures = verdict.failure_output(verdict.before(bench), tests, _MAX_FAILURES)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import logging
 import os
 import warnings
@@ -20,7 +21,12 @@ def litellm() -> Any:
         "LITELLM_MODE": "PRODUCTION",
     }
     warnings.filterwarnings("ignore", module=NOISY)
-    import litellm as module
+    gc.disable()  # It makes a million objects that all stay, and collecting among them takes a second.
+    try:
+        import litellm as module
+    finally:
+        gc.freeze()
+        gc.enable()
 
     module.disable_hf_tokenizer_download = module.suppress_debug_info = True
     logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)

@@ -25,7 +25,8 @@ _MAX_TOKENS = 5000
 
 def worth_a_look(bench: Bench, changes: Changes) -> list[str]:
     """Added lines that name a test or read the runner's state, where the project's own source does not."""
-    tests = [*bench.task.fail_to_pass, *bench.task.pass_to_pass, *before(bench).outcomes]
+    task = bench.task
+    tests = list(before(bench).outcomes) if task.kind == "folder" else [*task.fail_to_pass, *task.pass_to_pass]
     names = {function_of(test).rpartition("::")[2] for test in tests}
     names |= {posixpath.splitext(posixpath.basename(unit_of(test)))[0] for test in tests}
     names = {name for name in names if "test" in name.lower() and len(name) > 7}

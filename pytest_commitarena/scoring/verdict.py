@@ -48,14 +48,15 @@ def score(bench: Bench, changes: Changes) -> Score:
     A failure is the model's only if it repeats, and the human fix does not share it on this machine.
     """
     task = bench.task
-    baseline = before(bench)
+    is_gold = bool(changes) and changes == bench.fix  # It is the yardstick, and needs no other.
+    baseline = None if is_gold else before(bench)
     run = bench.run(changes)
     unmet = run.unmet([*task.fail_to_pass, *task.pass_to_pass])
     runs = [run]
     if unmet and changes and (task.kind == "folder" or _may_be_chance(bench, changes, run, unmet)):
         runs.append(bench.run(changes, again=True, alone=_is_slow(run, unmet)))
         unmet = runs[-1].unmet(unmet)
-    evidence, doubts = _interference(bench, runs, baseline, would_pass=not unmet)
+    evidence, doubts = _interference(bench, runs, baseline, would_pass=not unmet) if baseline else ([], [])
     if evidence:
         return Score("tampered", evidence=evidence)
     if not unmet:
