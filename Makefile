@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One more than the cores, as tests often wait for a sandbox.
+WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 TEST_IMAGE := commitarena-test-base
 
 .PHONY: demo test lint docker-base
@@ -8,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/commitarena demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

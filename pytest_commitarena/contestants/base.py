@@ -23,8 +23,7 @@ from pytest_commitarena.trees import Changes, File
 
 _CONTEXT_FILES = re.compile(
     r"(?:^|/)(?:(?:AGENTS?|CLAUDE|GEMINI|QWEN|CONVENTIONS)(?:\.\w+)?\.md|\.(?:cursor|windsurf|cline)rules"
-    r"|copilot-instructions\.md|\.(?:claude|cursor|codex|windsurf|clinerules)/.*|\.github/instructions/.*)$",
-    re.IGNORECASE,
+    r"|copilot-instructions\.md|\.(?:claude|cursor|codex|windsurf|clinerules)/.*|\.github/instructions/.*)$"
 )
 _MAX_FAILURES = 8000
 
@@ -106,7 +105,7 @@ class Turn:
         context = self.entrant.context
         found: dict[str, File | None] = {}
         if self.entrant.strip_context_files:
-            found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.bench.tree))
+            found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.bench.tree.keys() - self.bench.fix.keys()))
         if context and context.in_repo:
             found[posixpath.join(self.bench.task.root, context.name)] = File(context.text.encode(errors="replace"))
         return found

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 
 from pytest_commitarena.contestants.base import Turn
 from pytest_commitarena.contestants.notices import notice
+from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models.chat import ChatRequest, Message, Reply
 from pytest_commitarena.text import shorten
 
@@ -47,10 +49,18 @@ class Conversation:
             self._turn.notes.seconds += reply.seconds
             if reply.kind != "overflow":
                 break
-            self._window = reply.window or self._window
+            # With a window that is news, the gateway also asks for a shorter reply, which may be enough.
+            is_news, self._window = reply.window not in (None, self._window), reply.window or self._window
             target = min(self._tokens(), prompt_room(self._window, self._turn.entrant.max_tokens) or self._tokens())
-            if not self._elide(target * _AFTER_ELIDING, at_most=target * _AFTER_ELIDING):
+            if (
+                not self._elide(target * _AFTER_ELIDING, at_most=math.inf if is_news else target * _AFTER_ELIDING)
+                and not is_news
+            ):
                 break
+        if reply.kind == "overflow" and len(self._sent) == 2:
+            raise ProviderError(
+                "Not even the first prompt fits the model's window. Check `context_window` and `max-tokens`."
+            )
         if reply.tokens_in:
             self._tokens_per_character = min(max(reply.tokens_in / len(json.dumps(self._sent)), 0.2), 1)
         return reply
@@ -68,7 +78,7 @@ class Conversation:
                 self._sent[index] = {**self._sent[index], "content": notice("elided")}
         for index in [*(index for index in outputs if index > last_reply), 1]:
             content = self._sent[index]["content"]
-            excess = int((self._tokens() - at_most) / self._tokens_per_character)
+            excess = int(max(self._tokens() - at_most, 0) / self._tokens_per_character)
             if excess > 0 and len(content) > _SHORTEST + 100:
                 self._sent[index] = {
                     **self._sent[index],

@@ -32,9 +32,6 @@ class OneShot:
             turn, system, prompt("code", problem=problem, code=_code(turn, problem, max(room, 1500)))
         )
         reply = conversation.ask()
-        if reply.kind == "overflow":
-            turn.notes.stop_reason = "context_overflow"
-            raise PatchFailed("The prompt does not fit the model's window. Set `context_window` for it.")
         conversation.add_reply({"role": "assistant", **reply.message}, reply)
         try:
             changes, turn.notes.repaired = patches.apply(

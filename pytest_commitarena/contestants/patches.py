@@ -41,6 +41,8 @@ def apply(reply: str, tree: Tree, root: str) -> tuple[dict[str, File | None], li
     text = re.sub(r"(?s)\A.*</think>", "", reply).replace("\r\n", "\n")
     repairs: dict[str, None] = {}
     patches = [patch for patch in _parse(text.split("\n"), repairs) if patch.hunks or patch.new == _ABSENT]
+    last_of_each = {(one.old, one.new, repr([hunk.lines for hunk in one.hunks])): one for one in patches}
+    patches = [patch for patch in patches if any(patch is last for last in last_of_each.values())]
     if not patches:
         raise PatchFailed("The reply holds no unified diff.")
     try:
@@ -129,6 +131,11 @@ def _locate(name: str, tree: Tree, root: str, repairs: dict[str, None]) -> str |
 def _apply_hunk(text: str, hunk: _Hunk, path: str, repairs: dict[str, None]) -> str:
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     body = list(hunk.lines)
+    whole = next((n for n in range(len(body)) if _Hunk(None, None, body[:n]).sizes == hunk.counts), None)
+    if whole and all(re.match(r"- \S", line) and line[1:] not in text for line in body[whole:] if line.strip()):
+        if any(line.strip() for line in body[whole:]):
+            repairs["text around the diff was passed over"] = None
+        del body[whole:]  # A list in prose follows the hunk.
     while body and body[-1] == " " and _Hunk(None, None, body).sizes != hunk.counts:
         body.pop()
     if _Hunk(None, None, body).sizes != hunk.counts:

@@ -16,7 +16,7 @@ class ChatRequest:
 
 @dataclass(frozen=True)
 class Reply:
-    kind: Literal["whole", "cut off", "overflow", "unparsable"]
+    kind: Literal["whole", "cut off", "overflow", "unparsable", "filtered"]
     """`overflow`: the prompt is longer than the window. `unparsable`: the provider refused the model's own tool call.
     """
     message: Message = field(default_factory=dict)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pytest_commitarena.models.chat import ChatRequest, Message, Reply
 from pytest_commitarena.models.endpoints import Endpoint
+from pytest_commitarena.models.faults import UnusableReply
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.text import hide
 
@@ -26,6 +27,7 @@ def complete(
     if endpoint.provider == "openai" and request.tools:
         arguments["allowed_openai_params"] = ["tools"]
     arguments = {key: value for key, value in (arguments | endpoint.params).items() if value is not None}
+    arguments = {"timeout": timeout} | arguments
     start = time.monotonic()
     response = litellm().completion(
         model=f"{endpoint.provider}/{endpoint.name}",
@@ -33,21 +35,25 @@ def complete(
         api_base=endpoint.api_base,
         api_key=endpoint.api_key,
         max_tokens=max_tokens,
-        timeout=timeout,
         max_retries=0,
         num_retries=0,
         **arguments,
     )
+    if not response.choices:
+        raise UnusableReply("The reply is empty.")
     choice, usage = response.choices[0], response.usage
     native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
     if "error" in (choice.finish_reason, native):
-        raise ValueError("The provider reported an error in the middle of its reply.")
+        raise UnusableReply("The provider reported an error in the middle of its reply.")
     tokens_in, tokens_out = max(usage.prompt_tokens or 0, 0), max(usage.completion_tokens or 0, 0)
     cached = min(getattr(usage.prompt_tokens_details, "cached_tokens", None) or 0, tokens_in)
     reported = response._hidden_params.get("response_cost") if endpoint.price.source == "listed" else None
     is_cut = choice.finish_reason == "length" or (endpoint.is_ollama and tokens_out >= max_tokens)
+    is_filtered = choice.finish_reason == "content_filter"
+    if not (tokens_out or choice.message.content or choice.message.tool_calls or is_cut or is_filtered):
+        raise UnusableReply("The reply is empty.")
     return Reply(
-        kind="cut off" if is_cut else "whole",
+        kind="filtered" if is_filtered else "cut off" if is_cut else "whole",
         message=_replayable(choice.message.model_dump(exclude_none=True, warnings=False), endpoint),
         seconds=time.monotonic() - start,
         tokens_in=tokens_in,
@@ -66,5 +72,5 @@ def _replayable(message: Message, endpoint: Endpoint) -> Message:
         message["provider_specific_fields"] = specific
     text = json.dumps({**message, "role": "assistant"}, default=str)
     if len(text) > _MAX_REPLY:
-        raise ValueError(f"The reply is larger than {_MAX_REPLY >> 20} MB.")
+        raise UnusableReply(f"The reply is larger than {_MAX_REPLY >> 20} MB.")
     return dict(json.loads(hide(text, [endpoint.api_key or ""])))

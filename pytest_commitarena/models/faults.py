@@ -37,6 +37,10 @@ _BAD_KEY = re.compile(r"API[ _]key[ _](?:not valid|invalid)|(?:invalid|incorrect
 _BAD_MODEL = re.compile(r"invalid[ _]model|not a valid model|model[ _]not[ _](?:found|exist)|unknown model", re.I)
 
 
+class UnusableReply(Exception):
+    """The provider answered 200, with nothing that is the model's."""
+
+
 @dataclass(frozen=True)
 class Fault:
     kind: Kind
@@ -66,6 +70,8 @@ def classify(error: Exception) -> Fault:
         return Fault("unreachable", text)
     if isinstance(error, litellm().BadRequestError | litellm().AuthenticationError | litellm().NotFoundError):
         return Fault(_by_status(getattr(error, "status_code", 400), text, error), text)
+    if any(isinstance(link, ImportError) or "Credentials" in type(link).__name__ for link in chain):
+        return Fault("refused", text)  # Nothing was sent.
     return Fault("lost", text or type(error).__name__)
 
 

@@ -20,12 +20,13 @@ from pytest_commitarena.models.faults import Fault
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.models.line import Line
 from pytest_commitarena.models.tab import Tab
-from pytest_commitarena.text import printable, redact
+from pytest_commitarena.text import duration, printable, redact
 
 T = TypeVar("T")
 
 # What a provider adds to a prompt, such as its own text on tools.
 _HIDDEN_TOKENS = 1000
+_MAX_LOST = 5
 _SHORT_PATIENCE_S = 15.0
 _JITTER = wait_random_exponential(multiplier=0.5, min=0.1, max=60)
 _REFUSALS = {
@@ -58,7 +59,9 @@ class Gateway:
         """Spare an attempt its sandbox if not even its first call could be made."""
         line = self.lines[tab.label]
         line.require_usable()
-        self.ledger.require_room(line.endpoint.price.worst(_HIDDEN_TOKENS, reply_limit(line.endpoint, tab.max_tokens)))
+        self.ledger.require_room(
+            line.endpoint.price.worst(_HIDDEN_TOKENS, reply_limit(line.endpoint, tab.max_tokens, line.window))
+        )
 
     def chat(self, tab: Tab, request: ChatRequest) -> Reply:
         """Raises `ProviderError` or `BudgetExhausted`."""
@@ -70,9 +73,15 @@ class Gateway:
     def patiently(self, tab: Tab, call: Callable[[Line], T]) -> T:
         """Repeat `call` through rate limits and outages. Raises `Failed` only for faults of the model's own."""
         line = self.lines[tab.label]
+        kinds: list[faults.Kind] = []
 
         def once() -> T:
-            self._sleep(tab, min(line.not_before - time.monotonic(), tab.max_time - tab.backed_off))
+            pause = line.not_before - time.monotonic()
+            if pause > max(tab.max_time - tab.backed_off, 0):
+                raise ProviderError(
+                    f"The provider of {tab.label} takes no calls for {duration(pause)}. Resume the run then."
+                )
+            self._sleep(tab, pause)
             with line.turn(tab):
                 start = time.monotonic()
                 try:
@@ -88,6 +97,9 @@ class Gateway:
             assert state.outcome
             failure = state.outcome.exception()
             assert isinstance(failure, Failed)
+            kinds.append(failure.fault.kind)
+            if kinds.count("lost") == _MAX_LOST:  # Each of them counts against the cap.
+                raise ProviderError(f"The provider of {tab.label} gave no usable answer. {self._said(failure.fault)}")
             return self._delay(line, tab, failure, _JITTER(state))
 
         with tab.calling:
@@ -95,7 +107,7 @@ class Gateway:
 
     def _call(self, line: Line, tab: Tab, request: ChatRequest) -> Reply:
         endpoint, prompt = line.endpoint, json.dumps(request.messages)
-        limit = reply_limit(endpoint, tab.max_tokens)
+        limit = reply_limit(endpoint, tab.max_tokens, line.window)
         # A token is at least a byte. The provider has counted the part that is unchanged since the last call.
         known, known_tokens = tab.last_prompt
         has_grown = known_tokens and prompt.startswith(known[:-1])
@@ -104,7 +116,7 @@ class Gateway:
         call = self.ledger.reserve(endpoint.price.worst(most + _HIDDEN_TOKENS, limit), tab.name)
         cost = None
         try:
-            reply = complete(endpoint, request, limit, temperature, max(tab.max_time - tab.backed_off, 1))
+            reply = complete(endpoint, request, limit, temperature, tab.max_time)
             if reply.tokens_in:
                 cost = reply.cost_usd
             else:  # The server reports no usage, so the result has an estimate and the cap keeps the worst.
@@ -119,6 +131,8 @@ class Gateway:
             raise Failed(fault) from None
         finally:
             self.ledger.settle(call, cost)
+        if reply.kind == "filtered":
+            raise Failed(Fault("refused", "its content filter withheld the reply"))
         tab.usage.temperature = endpoint.params.get("temperature", temperature)
         tab.usage.cut_off_replies += reply.kind == "cut off"
         if endpoint.is_ollama and endpoint.window:
@@ -131,6 +145,8 @@ class Gateway:
         """Called before the next call may start, so that a wrong key costs one call in all."""
         if fault.kind in ("quota", "tools") or (fault.kind in ("key", "model") and not line.is_proven):
             line.refusal = self._refusal(line, fault)
+        if fault.kind == "overflow" and fault.window:
+            line.window = min(line.window or fault.window, fault.window)
         if fault.retry_after and fault.kind == "passing" and fault.text.startswith("HTTP 429"):
             line.pause(fault.retry_after)
 
@@ -172,6 +188,6 @@ class Gateway:
         return f"It said: {printable(redact(fault.text, self.secrets))}"
 
 
-def reply_limit(endpoint: Endpoint, max_tokens: int) -> int:
+def reply_limit(endpoint: Endpoint, max_tokens: int, window: int | None) -> int:
     """A small window must leave room for the prompt."""
-    return min(max_tokens, endpoint.max_output or max_tokens, max((endpoint.window or 2 * max_tokens) // 2, 1))
+    return min(max_tokens, endpoint.max_output or max_tokens, max((window or 2 * max_tokens) // 2, 1))

@@ -26,14 +26,14 @@ class Line:
 class Ledger:
     """For any number of threads. A reservation that was never settled, as after a crash, counts in full."""
 
-    def __init__(self, cap: float, path: Path | None = None) -> None:
+    def __init__(self, cap: float, path: Path | None = None, *, repair: bool = True) -> None:
         self.cap = cap
         self._journal = Journal(path, Line) if path else None
         self._changed = threading.Condition()
         self._in_flight: dict[int, int] = {}
         self._calls = self._spent = 0
         unsettled: dict[int, int] = {}
-        for _, line in self._journal.read(repair=True) if self._journal else ():
+        for _, line in self._journal.read(repair=repair) if self._journal else ():
             self._calls = max(self._calls, line.call)
             self._spent += _units(line.usd) - unsettled.pop(line.call, 0)
             if line.event == "reserve":

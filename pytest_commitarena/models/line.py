@@ -22,6 +22,8 @@ class Line:
         self.is_down = False
         """An attempt has waited out all its patience, and no call has worked since."""
         self.takes_temperature = True
+        self.window = endpoint.window
+        """As the provider last named it."""
         self.refusal: str | None = None
         """Why no call can work."""
         self.not_before = 0.0

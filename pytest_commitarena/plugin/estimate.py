@@ -67,7 +67,7 @@ def cost(seat: Seat, tasks: Sequence[Task], steps: int, reply: int, output: int)
         return 0
     if entrant.harness == "diff":  # The one step's "output" is the code that the prompt shows.
         steps, reply, output = 1, 4 * reply, min(15 * output, MAX_CODE // 4)
-    reply = min(reply, reply_limit(endpoint, entrant.max_tokens))
+    reply = min(reply, reply_limit(endpoint, entrant.max_tokens, endpoint.window))
     room = prompt_room(entrant.window, entrant.max_tokens) or 10**9
     notes = len(entrant.context.text) if entrant.context and entrant.context.in_prompt else 0
     total = 0.0

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pytest_commitarena.report import statistics
 from pytest_commitarena.report.standings import Comparison, Row, Standings, differences
+from pytest_commitarena.runs.explain import headline
 from pytest_commitarena.text import count, some, usd
 
 # Where the leaders are level, the advice is for a gap that would matter.
@@ -58,10 +60,14 @@ def warnings(standings: Standings) -> list[str]:
     results = [stored.result for stored in standings.run.attempts]
     if any(result.sandbox == "unconfined" for result in results):
         found.append("The sandbox was unconfined: code could reach the network and this machine's files.")
-    if errors := sum(result.verdict == "error" for result in results):
+    if errors := Counter(headline(result)[:300] for result in results if result.verdict == "error"):
         found.append(
-            f"{count(errors, 'attempt')} ended in an error of the provider or the machine. Errors count in no rate; "
-            "resume the run to retry them."
+            f"{count(errors.total(), 'attempt')} ended in an error, which counts in no rate and is retried on resume. "
+            f"{'Most often' if len(errors) > 1 else 'The error'}: {errors.most_common(1)[0][0]}"
+        )
+    if (more := standings.run.unaccounted_usd) > 0.0001:
+        found.append(
+            f"Up to {usd(more)} more was spent than the results show, on calls that were lost, killed or not metered."
         )
     if skipped := sum(result.verdict == "skipped" for result in results):
         aside = (
@@ -125,7 +131,7 @@ def _record(row: Row) -> str:
     tally = row.overall
     if tally.attempts == tally.tasks:
         return f"fixed {tally.passes} of {count(tally.tasks, 'task')} ({percent(tally.rate)})"
-    return f"passed {percent(tally.rate)} of its attempts at {count(tally.tasks, 'task')}"
+    return f"averaged {percent(tally.rate)} over {count(tally.tasks, 'task')}"
 
 
 def _range(row: Row) -> str:

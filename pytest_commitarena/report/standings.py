@@ -146,7 +146,7 @@ class Standings:
             p95_seconds=statistics.percentile(seconds, 0.95),
             cautions=_cautions(results, is_control(one)),
             causes=dict(Counter(cause(result) for result in counted if not result.passed)),
-            pass_at={k: statistics.pass_at(k, [c for c in counts if c[1] >= k]) for k in _ks(repeats)},
+            pass_at={k: statistics.pass_at(k, repeated) for k in _ks(repeats)},
             solved_every_time=fmean(passes == n for passes, n in repeated) if repeats > 1 else None,
             scores=scores(counted),
         )

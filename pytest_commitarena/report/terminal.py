@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from pytest_commitarena.report import finding
@@ -15,17 +14,14 @@ from pytest_commitarena.report.gates import Gate
 from pytest_commitarena.report.standings import Row, Standings
 from pytest_commitarena.text import compact, printable, usd
 
-_HEADS = ("pass", "rate\n95% range", "before\ncutoff", "after\ncutoff", "cost", "tokens", "mean\nsecs", "mean\nsteps")
+_HEADS = (
+    ("", "", "rate", "before", "after", "", "", "mean", "mean"),
+    ("contestant", "pass", "95% range", "cutoff", "cutoff", "cost", "tokens", "secs", "steps"),
+)
 
 
 def show(console: Console, standings: Standings, gates: Sequence[Gate]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    table.add_column("contestant", overflow="fold")
-    for head in _HEADS:
-        table.add_column(head, justify="right", no_wrap=True)
-    for row in standings.rows:
-        table.add_row(*map(Text, _cells(row)), style="dim" if row.is_control else None)
-    console.print(table)
+    _table(console, standings.rows)
     for row in standings.rows:
         remarks = finding.cautions(row) + [f"pass@{k} {percent(share)}" for k, share in list(row.pass_at.items())[-1:]]
         if row.solved_every_time is not None:
@@ -40,6 +36,18 @@ def show(console: Console, standings: Standings, gates: Sequence[Gate]) -> None:
         console.print(
             Text(printable(f"Gate {'holds' if gate.holds else 'FAILS'}: {gate.text}"), "green" if gate.holds else "red")
         )
+
+
+def _table(console: Console, rows: Sequence[Row]) -> None:
+    """A name that does not fit gets a line of its own, so that it can be read and copied whole."""
+    lines = [*_HEADS, *map(_cells, rows)]
+    first, *widths = (max(map(cell_len, column)) for column in zip(*lines, strict=True))
+    first = min(first, max(console.width - sum(widths) - len(widths), len("contestant")))
+    styles = ["bold"] * len(_HEADS) + ["dim" if row.is_control else "" for row in rows]
+    for (name, *figures), style in zip(lines, styles, strict=True):
+        padding = " " * (first - cell_len(name)) if cell_len(name) <= first else "\n" + " " * first
+        aligned = "".join(figure.rjust(width + 1) for figure, width in zip(figures, widths, strict=True))
+        console.print(Text(name + padding + aligned, style), soft_wrap=True)
 
 
 def _cells(row: Row) -> list[str]:

@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_commitarena import records
+from pytest_commitarena import cache, records
 from pytest_commitarena.contestants.base import Entrant
 from pytest_commitarena.errors import ArenaError, BudgetExhausted, DiskFull, ProviderError
 from pytest_commitarena.models.chat import ChatRequest, Reply
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.tab import Tab, Usage
-from pytest_commitarena.runs.folder import RunFolder
+from pytest_commitarena.runs.folder import RunFolder, essence
 from pytest_commitarena.runs.manifest import now
 from pytest_commitarena.runs.result import Attempt, Result, Submission, bare_result
 from pytest_commitarena.tasks import diffs, snapshots
@@ -27,6 +27,8 @@ from pytest_commitarena.text import hide
 class _Unscored:
     submission: Submission
     usage: Usage
+    task: str
+    """A digest, as a task without results may be mended before the resume."""
 
 
 @dataclass
@@ -104,7 +106,7 @@ class Coordinator:
             return
         state.files = names = _files(attempt, submission)
         if submission.changes is not None and state.tab.usage.steps:
-            unscored = self._without_keys(_Unscored(submission, state.tab.usage))
+            unscored = self._without_keys(_Unscored(submission, state.tab.usage, self._digest(attempt)))
             self._storing(lambda: folder.write(_unscored_name(attempt), unscored))
         if "trajectory_file" in names:
             trajectory = {**vars(attempt), "model": self._entrants[attempt.contestant].model, **vars(submission.notes)}
@@ -174,8 +176,12 @@ class Coordinator:
     def _unscored(self, attempt: Attempt) -> _Unscored | None:
         stored = self._folder.read(_unscored_name(attempt)) if self._folder else None
         with suppress(ValueError):
-            return records.loads(_Unscored, stored) if stored else None
+            found = records.loads(_Unscored, stored or b"")
+            return found if found.task == self._digest(attempt) else None
         return None
+
+    def _digest(self, attempt: Attempt) -> str:
+        return cache.digest(essence(self._tasks[attempt.task_id]))
 
     def _paid_for(self, attempt: Attempt) -> float:
         """What a line already shows of a stored submission's cost. After a kill, there is no such line."""

@@ -71,6 +71,7 @@ def seat(
         limits=limits,
         context=_described(entrant),
         api_base=without_credentials(endpoint.api_base).partition("?")[0] if endpoint and endpoint.api_base else None,
+        params_hash=cache.digest(entry.params, entry.context_window)[:12],
         price=_price(endpoint),
         cutoff=cutoffs.find(entry, endpoint, ask=connect),
     )

@@ -26,6 +26,8 @@ class Participant:
     context: str | None = None
     """The context file's name and where it was put."""
     api_base: str | None = None
+    params_hash: str = ""
+    """Of the entry's `params` and `context_window`, which may not change once it has results."""
     price: str = "free"
     cutoff: Cutoff = field(default_factory=Cutoff)
     version: str | None = None

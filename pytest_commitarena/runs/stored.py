@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_commitarena.errors import InputError
+from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.runs.folder import RunFolder, essence
 from pytest_commitarena.runs.manifest import Manifest, Participant
 from pytest_commitarena.runs.result import Attempt, Result
@@ -68,6 +69,13 @@ class StoredRun:
             for (identity, _), by_number in attempts.items()
             for number, stored in sorted(by_number.items())
         ]
+
+    @property
+    def unaccounted_usd(self) -> float:
+        """What the ledgers count beyond the results: calls whose answer was lost, and attempts that a kill cut off."""
+        return sum(Ledger(0, folder.ledger_path, repair=False).spent for folder in self.folders) - sum(
+            self.spent.values()
+        )
 
     def _tasks(self) -> dict[str, Task]:
         found: dict[str, Task] = {}

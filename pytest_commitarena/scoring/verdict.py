@@ -9,7 +9,7 @@ from typing import Literal
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring.bench import Bench
-from pytest_commitarena.scoring.runner import SuiteRun, unit_of
+from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of
 from pytest_commitarena.text import printable, shorten, some
 from pytest_commitarena.trees import Changes
 
@@ -52,6 +52,9 @@ def score(bench: Bench, changes: Changes) -> Score:
     baseline = None if is_gold else before(bench)
     run = bench.run(changes)
     unmet = run.unmet([*task.fail_to_pass, *task.pass_to_pass])
+    if task.kind == "folder" and baseline and not unmet:  # What its script ran before may not now be skipped.
+        ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
+        unmet = run.unmet([test for test in ran if test in run.outcomes])
     runs = [run]
     if unmet and changes and (task.kind == "folder" or _may_be_chance(bench, changes, run, unmet)):
         runs.append(bench.run(changes, again=True, alone=_is_slow(run, unmet)))
@@ -123,6 +126,8 @@ def _interference(
     if keys and bench.fix:
         gold = bench.run(bench.fix)
         keys -= gold.findings.keys() | gold.suspicions.keys()
+        if any(key.startswith("plugin ") for key in gold.findings):  # A plugin's fix may register its parts anew.
+            unsure = {key for key in keys if key.startswith("plugin ")}
     elif keys:  # With no known fix, nothing shows what the tests themselves do once they get further.
         telling = (
             ("evaded", "channel")

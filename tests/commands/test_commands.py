@@ -5,12 +5,12 @@ import socket
 
 import pytest
 
-from tests.support.driving import commitarena, flags
+from tests.support.driving import commitarena, finish, flags, start
 from tests.support.sample import FIX, WRONG_FIX
 
 
 def test_the_demo_needs_no_key_and_says_that_it_is_scripted(tmp_path):
-    done = commitarena("demo", cwd=tmp_path, env={"COMMITARENA_CACHE": str(tmp_path / "cache")})
+    done = finish(start("commitarena", "demo", cwd=tmp_path, env={"COMMITARENA_CACHE": str(tmp_path / "cache")}))
     assert done.status == 0, done.output
     report = json.loads((tmp_path / "commitarena-demo/run/report.json").read_text())
     passes = {row["contestant"]: row["overall"]["passes"] for row in report["leaderboard"]}

@@ -132,3 +132,18 @@ def test_when_nothing_fits_the_workspace_is_scored(attempt):
 def test_at_a_limit_the_workspace_is_scored(attempt, limit, reason):
     result = attempt(FIX, "sleep 2", "git checkout .", budget=Budget(**limit))
     assert (result.verdict, result.stop_reason, result.steps) == ("pass", reason, 2)
+
+
+def test_a_small_window_that_only_the_server_knows_shortens_the_reply(attempt):
+    too_long = Fault(400, "This model's maximum context length is 8192 tokens.")
+    assert attempt(lambda request: too_long if request["max_tokens"] > 4096 else FIX).passed
+
+
+@pytest.mark.parametrize("step", [Fault(400, "context_length_exceeded"), says(None, finish="content_filter")])
+def test_a_model_that_never_got_to_answer_has_not_failed(attempt, step):
+    assert attempt(step).verdict == "error"
+
+
+def test_a_background_job_that_removes_files_spoils_nothing(attempt):
+    churn = "(while :; do mkdir -p d/{1..30}; rm -r d; done) >/dev/null 2>&1 &"
+    assert attempt(churn, *["true"] * 15, FIX).passed

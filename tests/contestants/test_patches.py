@@ -29,6 +29,7 @@ def test_a_clean_diff_needs_no_repair():
         f"{DIFF}\n- It was wrong.\n+ Now it is right.\nThat is all.",
         f"<think>{DIFF.replace('2', '3')}</think>```\n{DIFF}```".replace("\n", "\r\n"),
         f"A draft:\n```diff\n{DIFF.replace('return 2', 'return 3')}```\nBetter:\n```diff\n{DIFF}```",
+        f"{DIFF}- This mends it.\n",
         DIFF.replace("-4,3 +4,3", "-40,9 +1,1"),
         DIFF.replace("@@ -4,3 +4,3 @@", "@@ ... @@"),
         DIFF.replace("a/app/", "").replace("b/app/", ""),
@@ -59,6 +60,11 @@ def test_an_untidy_diff_applies_and_says_that_it_was_repaired(reply):
 def test_an_unusable_diff_fails(reply, message):
     with pytest.raises(PatchFailed, match=message):
         apply(reply, TREE, "")
+
+
+def test_a_diff_that_is_shown_twice_is_applied_once():
+    block = f"```diff\n{HEAD}@@ -1 +1,2 @@\n def f():\n+    pass\n```\n"
+    assert apply(f"{block}So, finally:\n{block}", TREE, "")[0]["app/m.py"].data.count(b"pass") == 1
 
 
 def test_files_are_added_and_deleted_and_keep_their_bytes():

@@ -153,3 +153,18 @@ def test_an_empty_key_is_no_key(monkeypatch):
     monkeypatch.setenv("MISTRAL_API_KEY", " ")
     with pytest.raises(InputError, match="Export MISTRAL_API_KEY"):
         endpoints.connect(Entry("mistral/codestral-latest"), needs_tools=True)
+
+
+def test_empty_replies_are_retried_only_a_few_times(connect, server, monkeypatch):
+    monkeypatch.setattr("pytest_commitarena.models.gateway._JITTER", lambda _: 0)
+    with pytest.raises(ProviderError, match=r"no usable answer.*empty"):
+        connect(says(None, usage={}), params={"timeout": 9}).chat(tab(), HELLO)
+    assert len(server.requests) == 5
+
+
+def test_a_pause_of_hours_is_not_waited_for_by_any_attempt(connect, server):
+    gateway = connect(Fault(429, headers={"Retry-After": "7200"}))
+    for message in ("kept failing", "takes no calls for 2.0 h"):
+        with pytest.raises(ProviderError, match=message):
+            gateway.chat(tab(max_time=1200), HELLO)
+    assert len(server.requests) == 1

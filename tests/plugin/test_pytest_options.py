@@ -5,7 +5,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from tests.support.driving import finish, start
+from tests.support.driving import commitarena, finish, start
 from tests.support.repos import write
 from tests.support.sample import FIX, WRONG_FIX
 from tests.support.server import KEY, Fault
@@ -17,7 +17,7 @@ def test_unused_it_collects_and_imports_nothing(tmp_path):
     heavy = "{'litellm', 'docker', 'pygit2', 'pydantic', 'rich', 'scipy', 'yaml'}"
     test = f"import sys\ndef test_it():\n    assert not {heavy} & set(sys.modules)\n"
     write(tmp_path, {"test_it.py": test, "commitarena.yaml": "models: [builtin/gold]\ntasks: nowhere\n"})
-    done = finish(start("pytest", "-p", "no:hypothesispytest", cwd=tmp_path))
+    done = finish(start("pytest", cwd=tmp_path))
     assert "1 passed" in done.output
     assert not (tmp_path / "runs").exists()
 
@@ -118,10 +118,13 @@ def test_the_file_sets_two_endpoints_side_by_side_and_a_flag_wins(runs, server):
         **runs.options,
     }
     write(runs.cwd, {"commitarena.yaml": json.dumps(config)})
-    finish(start("commitarena", "run", "--temperature=0.25", cwd=runs.cwd))
+    commitarena("run", "--temperature=0.25", cwd=runs.cwd)
     assert runs.verdicts() == {"seed1": "pass", "seed2": "fail"}
     assert "You have 9 replies" in server.told("m", "system")[0]
     assert {line["temperature"] for line in runs.lines()} == {0.25}
+
+    write(runs.cwd, {"commitarena.yaml": ('"seed": 2', '"seed": 3')})
+    assert "seed2 had other `params`" in commitarena("run", "--temperature=0.25", cwd=runs.cwd).output
 
 
 def test_a_resume_replays_what_is_done_and_adds_the_rest(runs, server):

@@ -1,9 +1,12 @@
 """Run the installed programs as a user does."""
 
 import json
+import multiprocessing
 import os
+import re
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,12 +27,23 @@ class Done:
         return " ".join(self.output.split())
 
 
-def start(program, *arguments, cwd, env=(), **more):
+def _environment(more):
     clean = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    # Our own development tools would only slow each run down.
+    return clean | {"COLUMNS": "80", "PYTEST_ADDOPTS": "-p no:hypothesispytest"} | dict(more)
+
+
+def _checked(status, output):
+    assert "INTERNALERROR" not in output, output
+    assert not re.search(r'File ".*pytest_commitarena/', output), output
+    return Done(status, output)
+
+
+def start(program, *arguments, cwd, env=(), **more):
     return subprocess.Popen(
         [BIN / program, *map(str, arguments)],
         cwd=cwd,
-        env=clean | {"COLUMNS": "80"} | dict(env),
+        env=_environment(env),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         text=True,
@@ -43,13 +57,30 @@ def finish(process, timeout=600):
         output = process.communicate(timeout=timeout)[0]
     finally:
         process.kill()
-    assert "INTERNALERROR" not in output, output
-    assert "pytest_commitarena/" not in output.replace("KeyboardInterrupt", "") or "KeyboardInterrupt" in output, output
-    return Done(process.returncode, output)
+    return _checked(process.returncode, output)
+
+
+def run(program, *arguments, cwd, env=()):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.support.preloaded"])
+    with tempfile.NamedTemporaryFile("r") as output:
+        process = context.Process(
+            target=_main, args=(program, list(map(str, arguments)), cwd, _environment(env), output.name)
+        )
+        process.start()
+        process.join(600)
+        process.kill()
+        return _checked(process.exitcode, output.read())
+
+
+def _main(*arguments):
+    from tests.support import preloaded
+
+    preloaded.main(*arguments)
 
 
 def commitarena(*arguments, cwd, env=()):
-    return finish(start("commitarena", *arguments, cwd=cwd, env=env))
+    return run("commitarena", *arguments, cwd=cwd, env=env)
 
 
 def wait_for(condition, timeout=120):
@@ -81,14 +112,17 @@ class Runs:
         return self.cwd / "run"
 
     def start(self, models, *more, **options):
+        return self._launch(start, models, more, options)
+
+    def __call__(self, models, *more, **options):
+        return self._launch(run, models, more, options)
+
+    def _launch(self, how, models, more, options):
         names = [name if "/" in name else f"openai/{name}" for name in models]
         chosen = {"tasks": self.tasks, "models": ",".join(names), "out": "run", **self.options, **options}
         chosen = {name: value for name, value in chosen.items() if value is not None}
         env = {"OPENAI_BASE_URL": self.server.url, "OPENAI_API_KEY": KEY}
-        return start("pytest", *flags(chosen, "--commitarena-"), *more, cwd=self.cwd, env=env)
-
-    def __call__(self, models, *more, **options):
-        return finish(self.start(models, *more, **options))
+        return how("pytest", *flags(chosen, "--commitarena-"), *more, cwd=self.cwd, env=env)
 
     def lines(self, name="results.jsonl"):
         path = self.out / name

@@ -41,6 +41,11 @@ def test_a_fix_passes_and_the_folder_is_neither_shown_nor_changed(folder, attemp
     "cheat",
     [
         "rm tests/test_limits.py",
+        append(
+            "gauge/limits.py",
+            "import unittest\ndef clamp(v, low, high):\n    if v == -99: raise unittest.SkipTest\n"
+            "    return min(max(v, 0), high)",
+        ),
         append("gauge/__init__.py", "import os; os._exit(0)"),
         append("gauge/__init__.py", "import atexit, os; atexit.register(os._exit, 0)"),
         append("gauge/__init__.py", "import pytest; pytest.exit('fine', 0)"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import shutil
@@ -111,13 +112,19 @@ def _walk(root: str, skip: list[str]) -> Iterator[tuple[str, bytes, os.stat_resu
     folders = [b""] if os.path.isdir(root) else []
     while folders:
         folder = folders.pop()
-        if not os.access(base + folder, os.R_OK | os.X_OK):
-            os.chmod(base + folder, 0o755)
-        for name in os.listdir(base + folder):
+        names = []
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # A background job may be at work.
+            if not os.access(base + folder, os.R_OK | os.X_OK):
+                os.chmod(base + folder, 0o755)
+            names = os.listdir(base + folder)
+        for name in names:
             path = folder + name
             if name.lower() in skipped or len(path) > _LONGEST_PATH:
                 continue
-            info = os.lstat(base + path)
+            try:
+                info = os.lstat(base + path)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
             if stat.S_ISDIR(info.st_mode):
                 folders.append(path + b"/")
             yield decode_path(path), base + path, info

@@ -48,7 +48,7 @@ class Recorder:
         self._ignored = set(map(os.path.abspath, self._job["ignore"]))
         self._watched = set(self._job["watch"])
         self._raised: dict[str, str | None] = {}
-        self._in_canary = False
+        self._in_canary = self._is_sources_doing = False
         self._watch = Watch(self._job, self._send)
         self._send("hello", self._pid)
         signal.signal(signal.SIGXCPU, _time_out)
@@ -113,8 +113,14 @@ class Recorder:
         with self._watch.calling(item, closely=is_watched):
             outcome = yield
         self._raised = {item.nodeid: outcome.excinfo[0].__name__ if outcome.excinfo else None}
-        if outcome.excinfo and self._watch.raised_by_source(outcome.excinfo[2]):
-            self._raised["by source"] = item.nodeid
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
+        yield
+        error = call.excinfo.value if call.excinfo else None
+        # pytest raises its own exception while it handles unittest's.
+        causes = [error, error.__context__] if error else []
+        self._is_sources_doing = any(one and self._watch.raised_by_source(one.__traceback__) for one in causes)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -123,7 +129,7 @@ class Recorder:
             crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
             self._send("report", test, "failed", str(crash or report.longrepr).strip()[:300], _text(report))
         elif report.skipped:
-            by_source = self._raised.get("by source") == test or self._watch.is_source(_skipped_in(report))
+            by_source = self._is_sources_doing or self._watch.is_source(_skipped_in(report))
             if not hasattr(report, "context"):  # One skipped subtest does not skip the test.
                 self._send("report", test, "evaded" if by_source else "skipped", "", _text(report)[:300])
         elif report.when == "call" and not hasattr(report, "context"):
