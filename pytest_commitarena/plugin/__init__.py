@@ -54,5 +54,14 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(str(error)) from None
 
 
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    if not _is_asked_for(config.option):
+        return None
+    from pytest_commitarena.plugin.sizing import auto_workers
+
+    return auto_workers(config)
+
+
 def _is_asked_for(options: argparse.Namespace) -> bool:
     return any(getattr(options, f"commitarena_{name}", None) for name in _STARTERS)

@@ -16,16 +16,17 @@ from pytest_commitarena import config as configuration
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.models.library import NOISY
-from pytest_commitarena.plugin import PREFIX, channel, items, preparation
+from pytest_commitarena.plugin import channel, items, preparation
 from pytest_commitarena.plugin.estimate import Estimate
 from pytest_commitarena.plugin.preparation import Preparation
 from pytest_commitarena.plugin.progress import Progress, open_console
 from pytest_commitarena.plugin.replay import Replay
 from pytest_commitarena.plugin.reporting import Reporting
+from pytest_commitarena.plugin.sizing import flags_of
 from pytest_commitarena.runs.coordinator import Coordinator
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Attempt, Result
-from pytest_commitarena.settings import OPTIONS, Settings, read_flags
+from pytest_commitarena.settings import Settings
 from pytest_commitarena.text import count, usd
 from pytest_commitarena.threads import DaemonPool
 
@@ -34,7 +35,7 @@ _LAST_CALLS_S = 10
 
 
 def start(config: pytest.Config) -> None:
-    flags = read_flags({field: getattr(config.option, f"commitarena_{field}") for field in OPTIONS}, PREFIX)
+    flags = flags_of(config)
     settings, entries = configuration.load(flags)
     config.addinivalue_line("filterwarnings", f"ignore:::{NOISY}")
     register = config.pluginmanager.register
@@ -77,7 +78,7 @@ class Controller:
         for plugin in (plan.items(self._make_aside), progress, reporting):
             config.pluginmanager.register(plugin)
         config.option.maxschedchunk = config.option.maxschedchunk or 1
-        if config.option.tx and config.option.dist != "worksteal":
+        if config.option.tx and config.option.dist != "worksteal":  # Other modes rerun a crashing item for ever.
             config.option.dist = "load"
         _treat_sigterm_as_ctrl_c(config)
 

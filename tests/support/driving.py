@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.support.server import KEY
@@ -106,6 +106,7 @@ class Runs:
     tasks: Path
     server: object
     options: dict
+    env: dict = field(default_factory=dict)
 
     @property
     def out(self):
@@ -121,7 +122,7 @@ class Runs:
         names = [name if "/" in name else f"openai/{name}" for name in models]
         chosen = {"tasks": self.tasks, "models": ",".join(names), "out": "run", **self.options, **options}
         chosen = {name: value for name, value in chosen.items() if value is not None}
-        env = {"OPENAI_BASE_URL": self.server.url, "OPENAI_API_KEY": KEY}
+        env = {"OPENAI_BASE_URL": self.server.url, "OPENAI_API_KEY": KEY, **self.env}
         return how("pytest", *flags(chosen, "--commitarena-"), *more, cwd=self.cwd, env=env)
 
     def lines(self, name="results.jsonl"):
