@@ -4,18 +4,28 @@ BIN := .venv/bin
 WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 TEST_IMAGE := commitarena-test-base
 
-.PHONY: demo test lint docker-base
+.PHONY: demo test lint bench docker-base
 
 demo: .venv/installed
 	$(BIN)/commitarena demo
 
 test: .venv/installed-dev
+	@.ci/sandbox
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict pytest_commitarena
+
+# Needs Docker and bubblewrap. docs/benchmarks.md has the other benchmarks.
+bench: .venv/installed-dev .venv/peer/installed
+	$(BIN)/python -m benchmarks.speed $$(docker image inspect -f --base-image=$(TEST_IMAGE) $(TEST_IMAGE) 2>/dev/null) $(ARGS)
+
+.venv/peer/installed: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/peer
+	$(BIN)/uv pip install --quiet --python .venv/peer --compile-bytecode mini-swe-agent==2.4.6
+	touch $@
 
 # A base image for the Docker tests, on machines that can pull none. Needs root and debootstrap.
 docker-base:

@@ -59,7 +59,11 @@ class Kit:
             "install": recipe.install if pinned else own,
             "setup": recipe.setup or "",
         }
-        requirements = environment.pins or list(needs.choose(source, declared.groups(source), ()).requirements)
+        requirements = environment.pins or [
+            line
+            for line in needs.choose(source, declared.groups(source), ()).requirements
+            if declared.LOCAL not in line
+        ]
         return {
             "Dockerfile": self._render("Dockerfile", **fields),
             "install.sh": self._render("install.sh", **fields),

@@ -28,6 +28,8 @@ from pytest_commitarena.text import some
 # The stored limits leave room for a machine this many times slower than the one that mined.
 _MARGIN = 3
 _MAX_STOPS = 25
+# The changed tests are not tried with the fix by themselves if the whole suite is hardly longer.
+_SHORT_SUITE_S = 20
 
 
 class Validation:
@@ -64,7 +66,7 @@ class Validation:
 
     def _validate(self) -> Task:
         trials = self.trials()
-        self._try_changed_tests(trials)
+        glimpse = self._try_changed_tests(trials)
 
         patient = {"test_timeout": _MARGIN * self._settings.test_timeout}
         first = trials.with_fix(lambda bench: _with_fix(bench.with_task(**patient)), good_enough=0.5)
@@ -79,7 +81,7 @@ class Validation:
 
         unstable = _unstable(first, second, bench.task.left_out)
         fixed = [test for test in _fixed(before, second) if function_of(test) not in unstable]
-        unstable |= _passing_by_chance(bench, fixed)
+        unstable |= _passing_by_chance(bench, [test for test in fixed if not _has_failed(glimpse, test)])
         split = _with_all_test_files(bench, second)
         scored = [t for t in second.outcomes if function_of(t) not in unstable and _is_fixed_in_place(bench, split, t)]
         if broken := [t for t in scored if before.outcomes.get(t) == "passed" and second.outcomes[t] in FAILURES]:
@@ -127,8 +129,8 @@ class Validation:
             lambda found: Bench(self._host, candidate.runner, dataclasses.replace(task, environment=found), tree),
         )
 
-    def _try_changed_tests(self, trials: Trials) -> None:
-        """Most candidates can be dropped on the changed tests alone, without their suite."""
+    def _try_changed_tests(self, trials: Trials) -> SuiteRun:
+        """Most candidates can be dropped on the changed tests alone. Returns their run without the fix."""
         candidate = self._candidate
         written = [path for path, file in candidate.tests.items() if file and candidate.split.is_test(path)]
         only = [posixpath.relpath(path, candidate.root or ".") for path in written]
@@ -137,17 +139,19 @@ class Validation:
         units = {unit_of(test) for test in before.outcomes} | before.broken.keys()
         # A changed helper or data file may be what makes another test fail.
         says_all = all(path in units or posixpath.dirname(path) in units for path in only)
-        if says_all and health(before).passed and not _has_failures(before):
-            raise Rejected(outcomes.PASSES_BEFORE)
+        if health(before).passed:
+            if says_all and not _has_failures(before):
+                raise Rejected(outcomes.PASSES_BEFORE)
+            if _suite_seconds(first_bench, before, only) < _SHORT_SUITE_S:
+                return before
         after = trials.with_fix(lambda bench: _with_fix(bench, only), good_enough=0.01)
         _require_start(after, trials.log)
-        if after.seconds:
-            files = sum(map(Split(names=candidate.split.names).is_test, trials.bench.source.paths()))
-            self._timed(after.duration + sum(after.seconds.values()) * files / len(only), False)
+        self._timed(_suite_seconds(trials.bench, after, only), False)
         if trials.bench is not first_bench:
             before = trials.bench.run({}, only, max_stops=_MAX_STOPS)
         if says_all and not _fixed(before, after):
             raise _nothing_fixed(before, after)
+        return before
 
     def _limits(self, run: SuiteRun) -> dict[str, Any]:
         slowest = max((run.seconds[test] for test in run.seconds if run.outcomes.get(test) != "timeout"), default=0)
@@ -163,6 +167,12 @@ def _with_fix(bench: Bench, only: Sequence[str] | None = None, again: bool = Fal
     return bench.run(bench.fix, only, again=again, max_stops=_MAX_STOPS)
 
 
+def _suite_seconds(bench: Bench, run: SuiteRun, only: Sequence[str]) -> float:
+    """A guess, from a run of some of its files."""
+    files = sum(map(Split(names=bench.task.split.names).is_test, bench.source.paths()))
+    return run.duration + sum(run.seconds.values()) * files / len(only)
+
+
 def _has_failures(run: SuiteRun) -> bool:
     return bool(run.broken) or run.ended != "complete" or any(o in FAILURES for o in run.outcomes.values())
 
@@ -174,15 +184,15 @@ def _require_start(run: SuiteRun, build_log: str) -> None:
         raise Rejected(outcomes.NO_START, error_line(run.output), f"{run.output}\n\n{build_log}".strip())
 
 
+def _has_failed(run: SuiteRun, test: str) -> bool:
+    """A test that is absent has failed only if its file, or the whole suite, could not be loaded."""
+    if test in run.outcomes:
+        return run.outcomes[test] in FAILURES
+    return run.ended == "not started" or run.broken_for(test) is not None
+
+
 def _fixed(before: SuiteRun, after: SuiteRun) -> list[str]:
-    """A test that was absent before has failed only if its file, or the whole suite, could not be loaded."""
-
-    def failed(test: str) -> bool:
-        if test in before.outcomes:
-            return before.outcomes[test] in FAILURES
-        return before.ended == "not started" or before.broken_for(test) is not None
-
-    return [test for test, outcome in after.outcomes.items() if outcome == "passed" and failed(test)]
+    return [test for test, outcome in after.outcomes.items() if outcome == "passed" and _has_failed(before, test)]
 
 
 def _nothing_fixed(before: SuiteRun, after: SuiteRun) -> Rejected:

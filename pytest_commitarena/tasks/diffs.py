@@ -96,7 +96,9 @@ def _scratch(*sides: Tree) -> Iterator[Path]:
             stream.append(b'M %o inline "%s"\ndata %d\n%s\n' % (file.mode, quoted, len(file.data), file.data))
     with tempfile.TemporaryDirectory(prefix="commitarena-") as name:
         folder = Path(name)
-        git(folder, "init", "--quiet", "--bare", "--template=", isolated=True)
+        for part in ("objects", "refs"):
+            (folder / part).mkdir()
+        (folder / "HEAD").write_text("ref: refs/heads/side0\n")
         (folder / "config").write_text("[core]\nbare = true\nprotectNTFS = false\ncompression = 1\n")
         git(folder, "fast-import", "--quiet", stdin=b"".join(stream), isolated=True)
         yield folder

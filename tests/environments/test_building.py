@@ -86,11 +86,14 @@ def test_a_wrong_password_is_this_machines_fault_and_is_not_remembered(repo, min
         ("acme_month", "", "1.1", "2025-05-31"),
         ("acme_day", "", "1.0", "2025-05-03"),
         ("acme_lock", "1.0", "1.0", "2025-05-31"),
+        ("acme_week", "", "1.0", "2025-04-03"),
     ],
 )
 def test_versions_are_those_of_the_commits_time(repo, mined, index, name, lock, version, as_of):
     publish(index, name, "1.0", {"acme_rates.py": ""}, day="2025-01-01")
     publish(index, name, "1.1", {"acme_rates.py": "raise ImportError" * (name == "acme_day")}, day="2025-05-20")
+    if name == "acme_week":
+        publish(index, name, "1.2", {"acme_rates.py": "raise ImportError"}, day="2025-05-01")
     publish(index, name, "2.0", {"acme_rates.py": "raise ImportError"}, day="2025-06-02")
     if lock:
         (repo.path / "uv.lock").write_text(f"[[package]]\nname = '{name}'\nversion = '{lock}'\n")
@@ -107,7 +110,7 @@ def test_a_monorepo_with_a_namespace_and_a_version_from_git(repo, mined, options
         "libs/core/pyproject.toml": '[project]\nname = "acme-core-unpublished"\nversion = "1"\n',
         "libs/core/src/acme/core/__init__.py": "N = 1\n",
         "libs/app/pyproject.toml": (
-            f'{build}[project]\nname = "acme-app"\ndynamic = ["version"]\ndependencies = ["acme-core-unpublished"]\n'
+            f'{build}[project]\nname = "acme-app"\ndynamic = ["version"]\ndependencies = ["acme-core-unpublished @ file:///home/me/core"]\n'
             f"{scm}"
         ),
         "libs/app/src/acme/app/__init__.py": "from acme.core import N\nfrom ._version import version\nM = N\n",

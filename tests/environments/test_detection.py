@@ -82,7 +82,7 @@ def chosen(files, missing=()):
         ),
         (
             {"requirements.txt": "a @ https://user:secret@host.test/a.zip\nb @ file:///home/me/b"},
-            "a@https://host.test/a.zip",
+            "a@https://host.test/a.zip b@file:///local",
         ),
     ],
 )

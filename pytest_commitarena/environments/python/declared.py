@@ -11,13 +11,14 @@ from typing import Any
 
 from packaging.dependency_groups import resolve_dependency_groups
 from packaging.requirements import InvalidRequirement, Requirement
-from poetry.core.factory import Factory
 
 from pytest_commitarena.environments.base import Source
 from pytest_commitarena.environments.python.files import ini, strings, table, toml
 from pytest_commitarena.text import without_credentials
 
 RUNTIME = "runtime"
+LOCAL = "file:///local"
+"""A project of this repository, if it has one of that name. It is never looked for on an index."""
 _REQUIREMENTS_FILE = re.compile(
     r"(?:(?:tests?|ci|\.github)/)?(?:[^/]*(?:requirements|reqs)[^/]*|(?:requirements|reqs)[^/]*/[^/]+)"
     r"\.(?:txt|in|pip)",
@@ -37,13 +38,14 @@ class Group:
 
 
 def parse(lines: Iterable[str]) -> list[Requirement]:
-    """Lines that are no requirement, and links to the author's own disk, are passed over."""
+    """Lines that are no requirement are passed over. A link to a folder becomes `LOCAL`."""
     found = []
     for line in lines:
         with suppress(InvalidRequirement):
             requirement = Requirement(without_credentials(line) if "+ssh:" not in line else line)
-            if not requirement.url or re.match(r"(?:\w+\+)?(?:https?|ssh):", requirement.url):
-                found.append(requirement)
+            if requirement.url and not re.match(r"(?:\w+\+)?(?:https?|ssh):", requirement.url):
+                requirement.url = LOCAL
+            found.append(requirement)
     return found
 
 
@@ -127,9 +129,11 @@ def _tools(config: dict[str, Any]) -> Iterator[Group]:
 
 def _from_poetry(entries: dict[str, Any]) -> Iterator[str]:
     for name, value in entries.items():
+        from poetry.core.factory import Factory  # Workers import this module, and never get here.
+
         for constraint in value if isinstance(value, list) else [value]:
             if "path" in table(constraint):
-                yield name
+                yield f"{name} @ {LOCAL}"
                 continue
             with suppress(ValueError, KeyError, TypeError):
                 yield Factory.create_dependency(name, constraint).to_pep_508(with_extras=False)

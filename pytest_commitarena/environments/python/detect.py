@@ -102,7 +102,7 @@ def _divide(wanted: Iterable[Requirement], built: dict[str, list[Group]], ours: 
     for requirement in pending:
         name = canonicalize_name(requirement.name)
         if name not in ours:
-            outside.add(str(requirement))
+            outside |= set() if requirement.url == declared.LOCAL else {str(requirement)}
         elif requirement not in inside:
             inside.append(requirement)
             extras = {canonicalize_name(extra) for extra in requirement.extras}

@@ -43,6 +43,7 @@ TOOLS = (
         "nox",
         "hatch",
         "poetry",
+        "poetry-plugin-*",
         "pdm",
         "flit",
         "uv",

@@ -65,6 +65,8 @@ def choose(source: Source, groups: list[Group], missing: Collection[str]) -> Nee
         names = [name for name in _names_for(module) if name in declared or name in TEST_HELPERS]
         if names and not needs.has(names[0]):
             needs.add(*declared.get(names[0], (Requirement(names[0]), "the tests' imports")))
+    if "pkg_resources" in missing:
+        needs.add(Requirement("setuptools<81"), "the tests' imports")  # Later ones lack it.
     settings = files.pytest_settings(source)
     _discover_unittest(source, settings, needs)
     for name in ["pytest", *_plugins(settings, tests), *_django(source, settings, tests, needs)]:

@@ -57,6 +57,8 @@ def _for_python(backend: Backend, platform: Platform, wish: Wish) -> Iterator[En
         (month, recipe.requirements, constraints),
         (month, recipe.requirements, []),
         (day, recipe.requirements, []),
+        # A release of that very week may have broken the project before anyone noticed.
+        (max(day - datetime.timedelta(days=30), _EARLIEST), recipe.requirements, []),
         (month, loose, []),
         (None, recipe.requirements, constraints),
         (None, recipe.requirements, []),

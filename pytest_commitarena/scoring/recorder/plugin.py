@@ -47,6 +47,7 @@ class Recorder:
         self._base = os.getcwd()
         self._ignored = set(map(os.path.abspath, self._job["ignore"]))
         self._watched = set(self._job["watch"])
+        self._seconds: dict[str, float] = {}
         self._raised: dict[str, str | None] = {}
         self._in_canary = self._is_sources_doing = False
         self._watch = Watch(self._job, self._send)
@@ -125,6 +126,7 @@ class Recorder:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
         test = report.nodeid
+        self._seconds[test] = self._seconds.get(test, 0) + max(report.duration, 0)
         if report.failed or report.outcome == "rerun":
             crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
             self._send("report", test, "failed", str(crash or report.longrepr).strip()[:300], _text(report))
@@ -137,7 +139,7 @@ class Recorder:
             self._send("report", test, "passed", "", "")
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._send("end", nodeid)
+        self._send("end", nodeid, self._seconds.pop(nodeid, 0))
 
     def pytest_unconfigure(self) -> None:
         self._send("finish", self._watch.strays())

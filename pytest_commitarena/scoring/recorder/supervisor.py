@@ -19,6 +19,7 @@ from typing import Any
 
 _RANK = ["passed", "skipped", "evaded", "failed", "crashed", "timeout"]
 _GRACE_S = 2.0
+_BATCH_S = 0.02  # Waking for each event would take processor time from the tests.
 _SHORTEST_START_S = 120.0
 _MAX_DETAILS, _MAX_OUTPUT, _MAX_LINE = 200, 16_000, 8 << 20
 
@@ -107,10 +108,10 @@ class Session:
         else:
             self._record.note(test, outcome, error, detail)
 
-    def on_end(self, test: str) -> None:
+    def on_end(self, test: str, seconds: float) -> None:
         if self._passed and test == self.test:
             self._record.note(test, "passed")
-        self._record.seconds[test] = round(time.monotonic() - self._since, 3)
+        self._record.seconds[test] = round(seconds, 3)
         self.test, self._since, self._left = None, time.monotonic(), self._left - 1
 
     def on_finding(self, key: str, evidence: str, certain: bool) -> None:
@@ -129,6 +130,7 @@ class Supervisor:
         self._stamps = {path: _stamp(path) for path in job["protected"]}
         self._output = b""
         self._stops = 0
+        self._is_behind = False
         self.record = Record(job)
 
     def run(self) -> None:
@@ -191,6 +193,9 @@ class Supervisor:
                         selector.unregister(key.fileobj)
                 if last_call and not ready:
                     break
+                if any(session.started and not session.finished for session in sessions) and not self._is_behind:
+                    time.sleep(_BATCH_S)
+                self._is_behind = False
                 if not last_call and (process.poll() is not None or self._must_end(sessions)):
                     _signal(-process.pid, signal.SIGKILL)
                     self.record.exit_code = process.wait()
@@ -210,6 +215,7 @@ class Supervisor:
         data = b""
         with contextlib.suppress(OSError):
             data = os.read(key.fd, 1 << 16)
+        self._is_behind |= len(data) > 1 << 13
         if key.data:
             key.data.feed(data)
         else:

@@ -1,0 +1,81 @@
+"""What the measures share: generated tasks, a scripted server, and a watch on processes."""
+
+import dataclasses
+import itertools
+import statistics
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from pytest_commitarena import Task, mine
+from pytest_commitarena.tasks import file as tasks_file
+from tests.support import sample
+from tests.support.driving import Runs
+from tests.support.repos import Repo
+from tests.support.server import Server
+
+
+@dataclasses.dataclass
+class Watched:
+    seconds: float
+    memory: list[int]
+    """The process's own resident bytes, ten times a second."""
+    child_memory: int
+    """The most that one of its Python children held."""
+    output: str
+
+
+class Rig:
+    def __init__(self, folder: Path, server: Server, image: str | None) -> None:
+        self.folder, self.server, self.image = folder, server, image
+        self._numbers = itertools.count()
+
+    def new_folder(self) -> Path:
+        folder = self.folder / str(next(self._numbers))
+        folder.mkdir()
+        return folder
+
+    def options(self, sandbox: str) -> dict[str, str]:
+        return {"sandbox": sandbox} | ({"base_image": self.image} if self.image else {})
+
+    def task(self, files: dict[str, str] | None = None) -> Task:
+        """The tests' sample task, with more files in its repository."""
+        repo = Repo(self.new_folder() / "gauge")
+        repo.commit("Start", sample.FILES | (files or {}))
+        fix = {"gauge/limits.py": ("min(value, high)", sample.HUMAN_FIX)}
+        repo.commit("Fix", fix | {"tests/test_limits.py": sample.TESTS + sample.NEW_TESTS})
+        return mine(repo.path, python="current", sandbox="bubblewrap")[0]
+
+    def runs(self, task: Task, copies: int = 1, sandbox: str = "bubblewrap") -> Runs:
+        folder = self.new_folder()
+        tasks = [dataclasses.replace(task, id=f"task-{number}") for number in range(copies)]
+        tasks_file.write(folder / "tasks.json", tasks_file.TasksFile(tasks))
+        return Runs(folder, folder / "tasks.json", self.server, self.options(sandbox))
+
+
+def watch(start, interval: float = 0.1) -> Watched:
+    """`start` returns a process whose output fits its pipe."""
+    began, process = time.perf_counter(), start()
+    own, memory, children = psutil.Process(process.pid), [], 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            memory.append(own.memory_info().rss)
+            children = max([children, *(one.memory_info().rss for one in own.children() if "python" in one.name())])
+        time.sleep(interval)
+    return Watched(time.perf_counter() - began, [size for size in memory if size], children, process.communicate()[0])
+
+
+def timed(work) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def compare(name: str, ours: list[float], theirs: list[float], unit: str) -> None:
+    """The two lists were measured in turns, so each pair gives a ratio."""
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    medians = f"{statistics.median(ours):.4g} {unit} against {statistics.median(theirs):.4g} {unit}"
+    spread = f"{min(ratios):.3g} to {max(ratios):.3g}, n = {len(ratios)}"
+    print(f"{name}: {medians}; ratio {statistics.median(ratios):.3g} ({spread})", flush=True)
