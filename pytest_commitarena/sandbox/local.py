@@ -108,6 +108,7 @@ class LocalBackend(ABC):
             (env / _READY).touch()
 
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
+        self._require(platform.packages)
         env = cache.folder("envs") / key if key else None
         return self._start(interpreters.find(platform.python), env, limits)
 

@@ -1,9 +1,11 @@
 """Run the installed programs as a user does."""
 
+import functools
 import json
 import multiprocessing
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -48,6 +50,8 @@ def start(program, *arguments, cwd, env=(), **more):
         stdout=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        # A shell makes its background jobs ignore Ctrl-C, and the tests may be one.
+        preexec_fn=functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
         **{"stderr": subprocess.STDOUT} | more,
     )
 
