@@ -3,6 +3,8 @@ BIN := .venv/bin
 # One more than the cores, as tests often wait for a sandbox.
 WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 TEST_IMAGE := commitarena-test-base
+# An installed package has bytecode. Without it, each process that we start would compile ours again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench docker-base
 

@@ -69,7 +69,7 @@ def waiting(rig: Rig, repeats: int) -> None:
     rig.server.latency = 2
     for _ in range(max(repeats // 3, 1)):
         runs = rig.runs(task, copies=8)
-        found.append(watch(lambda runs=runs: runs.start(["slow"], "-n32", *QUIET, repeat=8), 1).seconds)
+        found.append(watch(lambda runs=runs: runs.start(["slow"], "-n32", *QUIET, repeat=8), 0.5).seconds)
         assert [(line["passed"], line["steps"]) for line in runs.lines()] == [(True, 10)] * 64
     rig.server.latency = 0
     compare("The sum of the waits, against 64 attempts at -n 32", [64 * 10 * 2] * len(found), found, "s")
@@ -118,6 +118,7 @@ def large(rig: Rig, repeats: int) -> None:
         for workers in ("-n2", "-n0")
     )
     assert len(runs.lines()) == 5000
+    print(f"The controller's processor time for each attempt: {first.processor / 5:.1f} ms")
     tenths = [first.memory[len(first.memory) * n // 10] // MB for n in (2, 4, 6, 8)]
     print(f"5,000 control attempts: {first.seconds:.0f} s; the controller's MB at each fifth: {tenths}")
     print(f"  at most {max(first.memory) // MB} MB, while it writes the report; a resume takes {again.seconds:.1f} s")

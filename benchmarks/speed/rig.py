@@ -12,7 +12,7 @@ import psutil
 from pytest_commitarena import Task, mine
 from pytest_commitarena.tasks import file as tasks_file
 from tests.support import sample
-from tests.support.driving import Runs
+from tests.support.driving import Runs, finish
 from tests.support.repos import Repo
 from tests.support.server import Server
 
@@ -24,7 +24,8 @@ class Watched:
     """The process's own resident bytes, ten times a second."""
     child_memory: int
     """The most that one of its Python children held."""
-    output: str
+    processor: float
+    """Seconds, without its children's."""
 
 
 class Rig:
@@ -58,13 +59,16 @@ class Rig:
 def watch(start, interval: float = 0.1) -> Watched:
     """`start` returns a process whose output fits its pipe."""
     began, process = time.perf_counter(), start()
-    own, memory, children = psutil.Process(process.pid), [], 0
+    own, memory, children, processor = psutil.Process(process.pid), [], 0, 0.0
     while process.poll() is None:
         with suppress(psutil.Error):
             memory.append(own.memory_info().rss)
+            processor = sum(own.cpu_times()[:2])
             children = max([children, *(one.memory_info().rss for one in own.children() if "python" in one.name())])
         time.sleep(interval)
-    return Watched(time.perf_counter() - began, [size for size in memory if size], children, process.communicate()[0])
+    seconds = time.perf_counter() - began
+    finish(process)
+    return Watched(seconds, [size for size in memory if size], children, processor)
 
 
 def timed(work) -> float:

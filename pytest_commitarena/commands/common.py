@@ -26,5 +26,4 @@ def run_pytest(arguments: Sequence[str], plugins: Sequence[object] = ()) -> int:
     """With an empty configuration file, so that nothing of the project that we are in applies."""
     import pytest
 
-    quiet = "ignore:Module already imported:pytest.PytestAssertRewriteWarning"
-    return int(pytest.main(["-c", os.devnull, "--rootdir=.", "-W", quiet, *arguments], plugins))
+    return int(pytest.main(["-c", os.devnull, "--rootdir=.", "--assert=plain", *arguments], plugins))

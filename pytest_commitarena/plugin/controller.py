@@ -23,6 +23,7 @@ from pytest_commitarena.plugin.progress import Progress, open_console
 from pytest_commitarena.plugin.replay import Replay
 from pytest_commitarena.plugin.reporting import Reporting
 from pytest_commitarena.plugin.sizing import flags_of
+from pytest_commitarena.plugin.thrift import Thrift
 from pytest_commitarena.runs.coordinator import Coordinator
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Attempt, Result
@@ -32,6 +33,12 @@ from pytest_commitarena.threads import DaemonPool
 
 _RERUNS_AFTER_CRASH = 2
 _LAST_CALLS_S = 10
+# No item has an assertion. Rewriting every plugin's, and collecting among what imports make, is half a worker's start.
+_QUICK_START = """
+import gc, os
+gc.disable()
+os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "") + " --assert=plain"
+"""
 
 
 def start(config: pytest.Config) -> None:
@@ -75,7 +82,7 @@ class Controller:
         self._make = plan.maker(self._coordinator, prepared.registry)
 
         reporting.of([folder.path], folder.path, resume=preparation.command(config, ["out"], folder.path))
-        for plugin in (plan.items(self._make_aside), progress, reporting):
+        for plugin in (plan.items(self._make_aside), progress, reporting, Thrift(config)):
             config.pluginmanager.register(plugin)
         config.option.maxschedchunk = config.option.maxschedchunk or 1
         if config.option.tx and config.option.dist != "worksteal":  # Other modes rerun a crashing item for ever.
@@ -98,6 +105,10 @@ class Controller:
         if changed := [seat.entrant.label for seat in prepared.seats if known[seat.entrant.label] > 1]:
             lines.append(f"run before with another harness or limits, so reported apart: {', '.join(changed)}")
         return lines
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_newgateway(self, gateway: Any) -> None:
+        gateway.remote_exec(_QUICK_START).waitclose()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from typing import Any, cast
 
@@ -34,3 +35,5 @@ class Worker:
 
 def start(config: pytest.Config) -> None:
     config.pluginmanager.register(Worker(config))
+    gc.freeze()  # The controller turned the collector off for our start.
+    gc.enable()

@@ -24,5 +24,5 @@ def main(program, arguments, cwd, env, output):
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     if program == "pytest":
-        sys.exit(pytest.main(["-W", "ignore::pytest.PytestAssertRewriteWarning", *arguments]))
+        sys.exit(pytest.main(["--assert=plain", *arguments]))
     sys.exit(cli.main(arguments))

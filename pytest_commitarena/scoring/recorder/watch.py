@@ -36,6 +36,9 @@ class Canary(pytest.Item):
     def runtest(self) -> None:
         raise AssertionError("this test must fail")
 
+    def repr_failure(self, *_: object, **__: object) -> str:
+        return "failed"  # A traceback through pytest's own source takes longer to format than a small suite to run.
+
 
 class Watch:
     def __init__(self, job: dict[str, Any], send: Callable[..., None]) -> None:
