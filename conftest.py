@@ -33,7 +33,10 @@ def _own_cache_and_no_keys(shared_folder):
         for name in list(os.environ):
             if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")) or name.startswith("OLLAMA_"):
                 patch.delenv(name)
-        patch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+        for name in ("GITHUB_STEP_SUMMARY", "GITHUB_TOKEN", "GH_TOKEN", "GITLAB_TOKEN"):
+            patch.delenv(name, raising=False)
+        for name in ("NODEJS_ORG_MIRROR", "COMMITARENA_GO_MIRROR"):  # No test downloads a real toolchain.
+            patch.setenv(name, "none://")
         yield
 
 

@@ -14,6 +14,9 @@ from pytest_commitarena.contestants.oneshot import OneShot
 from pytest_commitarena.sandbox.backends import NAMES, open_backend
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.scoring.runners.go import Go
+from pytest_commitarena.scoring.runners.javascript import Jest, Node, Vitest
+from pytest_commitarena.scoring.runners.junit import JUnit
 from pytest_commitarena.scoring.runners.python import Pytest
 from pytest_commitarena.scoring.runners.script import Script
 from pytest_commitarena.settings import Settings
@@ -25,7 +28,7 @@ HARNESSES: dict[str, Contestant] = {"agent": Agent(), "diff": OneShot()}
 
 @pytest.hookimpl(trylast=True)
 def pytest_commitarena_runners() -> Sequence[Runner]:
-    return [Pytest(), Script()]
+    return [Pytest(), Go(), Vitest(), Jest(), Node(), JUnit(), Script()]
 
 
 @pytest.hookimpl(trylast=True)

@@ -18,6 +18,7 @@ from pytest_commitarena.sandbox.backends import NAMES
 from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring.bench import Host
 from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.scoring.runners.junit import JUnit
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.text import nearest
 
@@ -55,7 +56,14 @@ class Registry:
         return found
 
     def runners_for_mining(self) -> list[Runner]:
-        return [self.runner(self._settings.runner)] if self._settings.runner else list(self.runners.values())
+        name, command = self._settings.runner, self._settings.test_command
+        if command and name not in (None, JUnit.name):
+            raise InputError(f"`test-command` is for the runner {JUnit.name}. For {name}, use `test-args`.")
+        if not command and (name == JUnit.name or self._settings.junit_xml):
+            raise InputError("Name the command that runs the tests and writes JUnit XML, with `test-command`.")
+        if name or command:
+            return [self.runner(name or JUnit.name)]
+        return [runner for runner in self.runners.values() if runner.name != JUnit.name]
 
     def runner(self, name: str) -> Runner:
         if name not in self.runners:

@@ -138,13 +138,19 @@ class Settings:
 
     root: str | None = _recipe(None, "FOLDER", values.folder,
         "the project's folder in the repository (default: the nearest project above the changed tests)")
-    runner: str | None = _recipe(None, "NAME", values.name, "the test runner (default: detected)")
+    runner: str | None = _recipe(None, "NAME", values.name,
+        "pytest, go, node, vitest, jest or junit (default: detected)")
     python: str | None = _recipe(None, "VERSION", values.python,
         "such as 3.12 (default: one that fits the commit); `current` is this Python with pytest alone")
     setup: str | None = _recipe(None, "COMMAND", values.text,
         "a shell command that installs what detection misses; it has a network")
     test_args: tuple[str, ...] = _recipe((), "ARGS", values.arguments,
         "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"")
+    test_command: str | None = _recipe(None, "COMMAND", values.text,
+        "for any other language: a shell command that runs the tests and writes JUnit XML")
+    junit_xml: tuple[str, ...] = _recipe((), "PATTERN", values.text,
+        "where that command writes it, such as 'target/**/TEST-*.xml' (default: any XML file in the project)",
+        "repeated")
     system_packages: tuple[str, ...] = _recipe((), "A,B", values.package,
         "system packages that the tests need, comma-separated", "commas")
     test_env: dict[str, str] = _recipe(None, "NAME=VALUE", str,

@@ -22,12 +22,13 @@ from pytest_commitarena.commands.common import settings_of
 from pytest_commitarena.commands.proving import Benches, prove
 from pytest_commitarena.environments.base import Source
 from pytest_commitarena.errors import BrokenTask, InputError
+from pytest_commitarena.mining.history import divide
 from pytest_commitarena.sandbox.executor.files import decode_path
 from pytest_commitarena.scoring.runners.python import Pytest
 from pytest_commitarena.settings import Settings, flag
 from pytest_commitarena.tasks import diffs, disk, folders, splits
 from pytest_commitarena.tasks.git import GitFailed, git
-from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Environment, Recipe
+from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Recipe
 from pytest_commitarena.tasks.repository import Repository
 from pytest_commitarena.text import printable, some
 from pytest_commitarena.trees import File, Tree
@@ -115,12 +116,9 @@ def _from_work_tree(repository: Repository) -> _Fix:
 def _files(fix: _Fix, settings: Settings, problem: str | None) -> tuple[dict[str, File], list[str]]:
     """The folder without its check, and the test files that the fix added or changed."""
     changes = trees.compare(fix.before, fix.after)
-    split, runner = splits.by_paths(fix.after, [*splits.PYTHON_NAMES, *splits.OTHER_NAMES]), Pytest()
-    start, bare = Source("", fix.before), Environment(Recipe())
-    tests = {
-        path: file for path, file in changes.items() if split.is_test(path) or runner.steers(start, bare, path, file)
-    }
-    if len(tests) == len(changes):
+    split = splits.by_paths(fix.after, [*splits.PYTHON_NAMES, *splits.OTHER_NAMES])
+    tests, source = divide(Pytest(), Source("", fix.before), split, changes, Recipe())
+    if not source:
         raise InputError("There is no change to the source to capture. Make the fix, or name its commit.")
     snapshot = trees.apply(fix.before, tests)
     changed_tests = [path for path, file in tests.items() if file and split.is_test(path)]

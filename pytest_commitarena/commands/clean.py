@@ -47,13 +47,17 @@ def _docker(console: Console, removes: bool) -> None:
 
     client = engine.open_engine()
     with engine.engine_errors():
-        images = [image for image in client.api.df()["Images"] if docker.own_tags(image["RepoTags"] or [])]
+        held = client.api.df()
+        volumes = [volume for volume in held["Volumes"] or [] if engine.LABEL in (volume["Labels"] or {})]
+        images = [image for image in held["Images"] if docker.own_tags(image["RepoTags"] or [])]
         size = sum(image["Size"] - max(image["SharedSize"], 0) for image in images)
-        console.print(f"Docker: {count(len(images), 'image')}, {decimal(size)} beyond what they share")
+        size += sum(max(volume["UsageData"]["Size"], 0) for volume in volumes)
+        console.print(f"Docker: {count(len(images), 'image')} and {count(len(volumes), 'volume')}, {decimal(size)}")
         if removes:
             engine.remove_orphans(client)
             for tag in sorted(tag for image in images for tag in docker.own_tags(image["RepoTags"])):
                 with suppress(DockerException):
                     client.api.remove_image(tag)
-            with suppress(DockerException):
-                client.api.remove_volume(docker.UV_VOLUME)
+            for volume in volumes:
+                with suppress(DockerException):
+                    client.api.remove_volume(volume["Name"])

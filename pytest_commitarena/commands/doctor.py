@@ -16,11 +16,10 @@ from pathlib import Path
 from pytest_commitarena import cache, terminal
 from pytest_commitarena.commands.common import settings_of
 from pytest_commitarena.config import Entry
-from pytest_commitarena.environments import indexes
+from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.errors import ArenaError, SandboxError
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import lineup
-from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import Platform
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.git import git
@@ -74,8 +73,7 @@ def _chosen(settings: Settings, working: list[str]) -> str:
 def _isolation(settings: Settings) -> str:
     """From a real sandbox, try to reach a server, a file and a variable that were made for the purpose."""
     host = Registry(settings).host()
-    pythons = host.backend.pythons()
-    platform = Platform(interpreters.RUNNING if not pythons or interpreters.RUNNING in pythons else min(pythons))
+    platform = Platform(building.any_python(host.backend))
     host.backend.provide(platform, indexes.variables())
     secret = os.environ["COMMITARENA_PROBE"] = uuid.uuid4().hex
     with socket.create_server(("127.0.0.1", 0)) as server, tempfile.NamedTemporaryFile("w", buffering=1) as file:

@@ -111,7 +111,9 @@ class _Watcher(Progress, miner.Watcher):
 
 def _recipe(task: Task) -> str:
     recipe = task.environment.recipe
-    what = f"Python {recipe.python}" if task.runner == "pytest" else task.runner
+    what = f"Python {recipe.python}" if task.runner == "pytest" else f"{task.runner} {recipe.toolchain}".strip()
+    if task.runner in ("jest", "vitest"):
+        what = f"{task.runner} on node {recipe.toolchain}"
     where = f" in {task.root}" if task.root else ""
     undated = ", undated" if "undated" in task.labels else ""
     return printable(f"Environment{where}: {what}, with packages from {some(recipe.sources, 5) or 'nowhere'}{undated}")

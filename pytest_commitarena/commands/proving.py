@@ -20,7 +20,7 @@ class Benches:
         self.host = self._registry.host()
 
     def open(self, task: Task) -> Bench:
-        tree = snapshots.load(task, lambda: snapshots.find(task, self._settings.repo))
+        tree = snapshots.read(task, self._settings.repo)
         return Bench(self.host, self._registry.runner(task.runner), with_limits(task, self._settings), tree)
 
 

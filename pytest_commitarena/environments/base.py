@@ -65,6 +65,10 @@ class Prepared:
     variables: dict[str, str] = field(default_factory=dict)
     environment: Environment | None = None
     """What was chosen, if the task left that open."""
+    startup: str = ""
+    """A command that readies each new workspace, run in the repository."""
+    path: Sequence[str] = ()
+    """More folders for the path."""
 
 
 def month_end(day: datetime.date) -> datetime.date:

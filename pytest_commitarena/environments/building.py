@@ -8,11 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from packaging.version import Version
+
 from pytest_commitarena import cache, trees
 from pytest_commitarena.environments import indexes, services, workspace
 from pytest_commitarena.environments.base import Source
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.sandbox.base import Backend, Platform, Sandbox
+from pytest_commitarena.sandbox import interpreters
+from pytest_commitarena.sandbox.base import KIT, Backend, Platform, Sandbox
 from pytest_commitarena.tasks.model import Recipe
 from pytest_commitarena.text import printable, redact, shorten
 from pytest_commitarena.trees import File, Tree
@@ -24,7 +27,8 @@ _STEP_TIMEOUT_S = 3600
 _NO_COMPILER = re.compile(r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b|Python\.h: No")
 _NO_ACCESS = re.compile(
     r"error sending request|Request failed after|dns error|invalid peer certificate|Could not resolve host"
-    r"|\b(?:401 Unauthorized|403 Forbidden)|ENOTFOUND|ECONNREFUSED|EAI_AGAIN|dial tcp|No space left"
+    r"|\b(?:401 Unauthorized|403 Forbidden)|E40[13]\b|ETIMEDOUT|ECONNRESET|ENOTFOUND|ECONNREFUSED|EAI_AGAIN|dial tcp|"
+    r"No space left"
 )
 
 
@@ -61,10 +65,12 @@ class Builder:
             )
         return dict(self.sandbox.get(folder, [path for path, _ in listing.changed], MAX_MADE_BYTES))
 
-    def run_setup(self, source: Source, recipe: Recipe, skip: tuple[str, ...] = ()) -> Tree:
+    def run_setup(self, source: Source, recipe: Recipe, skip: tuple[str, ...] = (), startup: str = "") -> Tree:
         """Run the user's command, and return the files that it made in the repository."""
         folder = self.check_out(source, recipe.tag)
         self.sandbox.variables |= recipe.test_env
+        if startup:
+            self.step(startup, "The workspace could not be made", cwd=folder)
         self.step(recipe.setup or "", "The `setup` command failed", cwd=f"{folder}/{source.root}")
         return self.made_in(folder, source.tree, skip)
 
@@ -72,6 +78,33 @@ class Builder:
 def platform_for(recipe: Recipe, python: str) -> Platform:
     packages = sorted({*recipe.system_packages, *services.packages(recipe.services)})
     return Platform(python, tuple(packages), compiler=bool(recipe.build_tools))
+
+
+def any_python(backend: Backend) -> str:
+    """For the executor, where the project needs none."""
+    pythons = backend.pythons()
+    is_here = not pythons or interpreters.RUNNING in pythons
+    return interpreters.RUNNING if is_here else max(pythons or (), key=Version)
+
+
+def setup_key(recipe: Recipe, source: Source) -> list[object]:
+    """A command may copy anything of the tree into the environment, so that one is never shared."""
+    return [recipe.setup, recipe.test_env, source.key, source.root] if recipe.setup else []
+
+
+def kit(backend: Backend, platform: Platform, identity: object, work: Callable[[Builder], object]) -> str:
+    """Build a kit unless it exists, and return its key."""
+
+    def readable(builder: Builder) -> None:
+        builder.step('mkdir -p "$COMMITARENA_ENV/bin"', "The cache cannot be written")
+        work(builder)
+        builder.step('chmod -R a+rX "$COMMITARENA_ENV"', "The cache cannot be written")
+
+    key = KIT + cache.digest(backend.identity(Platform(platform.python)), identity)
+    with cache.lock(key):
+        if not backend.has(key):
+            build(backend, platform, key, readable)
+    return key
 
 
 def build(backend: Backend, platform: Platform, key: str | None, work: Callable[[Builder], T]) -> T:

@@ -16,7 +16,7 @@ from pytest_commitarena.trees import File
 
 _PASSED_ON = re.compile(
     r"(?:https?|all|no)_proxy|UV_(?:INDEX\w*|DEFAULT_INDEX|EXTRA_INDEX_URL|INSECURE_HOST|HTTP_\w+)"
-    r"|NPM_(?:TOKEN|CONFIG_(?:\w*REGISTRY|//.*))|NODE_AUTH_TOKEN|GO(?:PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB)",
+    r"|NPM_(?:TOKEN|CONFIG_(?:\w*REGISTRY|//.*))|NODE_AUTH_TOKEN|YARN_NPM_\w+|GO(?:PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|INSECURE)",
     re.IGNORECASE,
 )
 _CA_VARIABLES = (
@@ -28,7 +28,7 @@ _SYSTEM_BUNDLES = (
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/cert.pem",
 )
-_HOME_FILES = (".netrc", ".npmrc", ".m2/settings.xml", ".cargo/config.toml", ".gemrc")
+_HOME_FILES = (".netrc", ".npmrc", ".m2/settings.xml", ".cargo/config.toml", ".gemrc", ".yarnrc.yml", ".config/go/env")
 _UV_KEYS = ("index-url", "extra-index-url", "index-strategy", "allow-insecure-host")
 _CA_FILE = "ca-bundle.pem"
 

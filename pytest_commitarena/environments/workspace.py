@@ -66,15 +66,17 @@ def open_workspace(
     """The caller starts the services, once the files are as it wants them."""
     with backend.start(prepared.platform, prepared.key, limits) as sandbox:
         workspace = Workspace(sandbox, source, prepared, recipe)
-        sandbox.variables["PATH"] = f"{sandbox.root}/{SUPPORT}/bin:{sandbox.variables['PATH']}"
+        folders = [f"{sandbox.root}/{SUPPORT}/bin", *map(workspace.locate, prepared.path)]
+        sandbox.variables["PATH"] = ":".join([*folders, sandbox.variables["PATH"]])
         sandbox.variables |= {name: workspace.locate(value) for name, value in prepared.variables.items()}
         sandbox.variables |= {"COMMITARENA_ENV": sandbox.env, **recipe.test_env}
         sandbox.put(workspace.folder, source.tree)
         workspace.put_support()
-        done = sandbox.run(git_init(recipe.tag), timeout=600, cwd=workspace.folder)
+        command = " && ".join(filter(None, [git_init(recipe.tag), prepared.startup]))
+        done = sandbox.run(command, timeout=600, cwd=workspace.folder)
         if done.exit_code:
             cure = " Raise `memory`." if done.limit else ""
-            raise SandboxError(f"git could not make the workspace.{cure} {printable(done.output)[-500:]}")
+            raise SandboxError(f"The workspace could not be made.{cure} {printable(done.output)[-500:]}")
         yield workspace
 
 

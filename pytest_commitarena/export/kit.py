@@ -15,6 +15,7 @@ from pytest_commitarena import trees
 from pytest_commitarena.environments import services, workspace
 from pytest_commitarena.environments.base import Source
 from pytest_commitarena.environments.python import declared, files, needs
+from pytest_commitarena.errors import InputError
 from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.scoring import recording
 from pytest_commitarena.scoring.runners.python import Pytest
@@ -28,8 +29,10 @@ GRADER_HOME = "/tests"
 
 class Kit:
     def __init__(self, task: Task, settings: Settings) -> None:
+        if task.runner not in ("pytest", "script"):
+            raise InputError(f"Only Python tasks and task folders can be exported, and {task.id} is for {task.runner}.")
         self.task, self._settings = task, settings
-        self.parent = snapshots.load(task, lambda: snapshots.find(task, settings.repo))
+        self.parent = snapshots.read(task, settings.repo)
         self.tree = trees.apply(self.parent, to_changes(task.tests))
         self.repository = f"/task/{SNAPSHOT}" if task.kind == "folder" else "/testbed"
         self.cwd = posixpath.normpath(f"{self.repository}/{task.root}")

@@ -22,17 +22,19 @@ from pytest_commitarena.sandbox.executor.files import decode_path
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import diffs
-from pytest_commitarena.tasks.model import Environment, Recipe, Split
+from pytest_commitarena.tasks.model import Environment, Recipe, Split, recipe_from
 from pytest_commitarena.tasks.repository import SUBMODULE, Repository
+from pytest_commitarena.tasks.splits import OTHER_NAMES, by_paths
 from pytest_commitarena.text import count, printable
 from pytest_commitarena.trees import Changes, File, Tree
 
 _LONGEST_BRANCH = 20
 _MAX_PATHS, _MAX_BYTES = 200, 8 << 20
 _MIGHT_BE_TEST = re.compile(r"test|spec|(?:^|/)t/|snap", re.IGNORECASE)
+_CODE = re.compile(r"\.(?:[cm]?[jt]sx?|go|rs|java|kt|scala|rb|php|cs|c|cc|cpp|swift|exs|bats)$")
 _NOT_SOURCE = re.compile(
     r"^(?:[^/]+/)?(?:docs?|documentation|changelog[^/]*|changes|news|releasenotes|\.\w+)/|(?:^|/)newsfragments/"
-    r"|^[^/]+\.(?:md|rst|txt|adoc)$|(?:^|/)\.[^/]+$|(?:\.lock|-lock\.json|-lock\.yaml|go\.sum)$"
+    r"|^[^/]+\.(?:md|rst|txt|adoc)$|(?:^|/)\.[^/]+$|(?:\.lock|-lock\.json|-lock\.yaml|go\.sum|npm-shrinkwrap\.json)$"
     r"|(?:^|/)(?:readme|change(?:s|log)|history|news|authors|contribut\w+|licen[sc]e|notice)(?:\.(?:md|rst|txt))?$",
     re.IGNORECASE,
 )
@@ -118,7 +120,7 @@ class History:
             changes = self._changes(parent, commit)
             before, after = (self.repository.view(str(side.tree_id)) for side in (parent, commit))
             runner, root, split = self._project(after, changes)
-            tests, fix = _divide(runner, Source("", before, root), split, changes)
+            tests, fix = divide(runner, Source("", before, root), split, changes, recipe_from(self._settings))
             lines = self._source_lines(before, fix)
             stamps = [stamp for one in (commit, *branch) for stamp in (one.author.time, one.commit_time)]
             message = printable(commit.raw_message)
@@ -173,14 +175,17 @@ class History:
     def _project(self, after: Tree, changes: Changes) -> tuple[Runner, str, Split]:
         """The runner and the folder that most of the changed tests belong to."""
         votes: Counter[tuple[Runner, str]] = Counter()
-        splits = {}
-        for runner in self._runners:
-            splits[runner] = split = runner.split(after)
-            for path in filter(split.is_test, changes):
-                if changes[path] and (root := runner.root_of(after, path)) is not None:
+        splits: dict[Runner, Split] = {}
+        written = [path for path, file in changes.items() if file and _MIGHT_BE_TEST.search(path)]
+        for runner, path in itertools.product(self._runners, written):
+            if (root := runner.root_of(after, path)) is not None:
+                if runner not in splits:
+                    splits[runner] = runner.split(after)
+                if splits[runner].is_test(path):
                     votes[runner, root] += not self._root or path.startswith(f"{self._root}/")
         if not votes:
-            raise Rejected(outcomes.NO_TESTS)
+            is_code = any(map(by_paths(written, OTHER_NAMES).is_test, filter(_CODE.search, written)))
+            raise Rejected(outcomes.NO_RUNNER if is_code else outcomes.NO_TESTS)
         (runner, root), weight = votes.most_common(1)[0]
         if not weight:
             raise Rejected(outcomes.ELSEWHERE)
@@ -198,9 +203,9 @@ class History:
         return lines or [(path, "+", cache.digest(file)) for path, file in source.items()]
 
 
-def _divide(runner: Runner, source: Source, split: Split, changes: Changes) -> tuple[Changes, Changes]:
+def divide(runner: Runner, source: Source, split: Split, changes: Changes, recipe: Recipe) -> tuple[Changes, Changes]:
     """What steers the test run goes with the tests, as no model may change it."""
-    bare = Environment(Recipe())
+    bare = Environment(recipe)
     tests = {p: file for p, file in changes.items() if split.is_test(p) or runner.steers(source, bare, p, file)}
     return tests, {path: file for path, file in changes.items() if path not in tests}
 

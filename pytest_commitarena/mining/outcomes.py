@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pytest_commitarena.tasks.model import Task
 
 NO_TESTS = "changes no test"
+NO_RUNNER = "has tests that no runner knows"
 NO_SOURCE = "changes no source"
 FIRST = "has no parent here"
 MERGE = "merges one commit, or a long branch"
@@ -30,6 +31,7 @@ LEAK = "has a fix that the sandbox shows"
 
 CURES = {
     NO_TESTS: "Only fixes that came with a test can be tasks. Look further back with `scan`.",
+    NO_RUNNER: "Name the command that runs them and writes JUnit XML, with `test-command`.",
     NO_SOURCE: "Look further back with `scan`.",
     FIRST: "The history is too short. If the clone is shallow, run `git fetch --unshallow`.",
     MERGE: "Look further back with `scan`.",

@@ -113,7 +113,8 @@ def _explain(error: BuildError) -> str:
 
 
 def _identity(environment: Environment) -> Sequence[object]:
-    return [environment.recipe.python, environment.pins]
+    recipe = environment.recipe
+    return [recipe.python, environment.pins, recipe.toolchain, recipe.lock, bool(recipe.build_tools)]
 
 
 def _passes(run: SuiteRun) -> int:

@@ -92,7 +92,7 @@ class Validation:
         pass_to_pass = [test for test in scored if before.outcomes.get(test) == second.outcomes[test] == "passed"]
         if found := leaks.find(bench):
             raise Rejected(outcomes.LEAK, some(found))
-        snapshots.load(bench.task, lambda: snapshots.compress(bench.parent.tree))
+        snapshots.store(bench.task, bench.parent.tree)
         bench = bench.with_task(fail_to_pass=fail_to_pass, pass_to_pass=sorted(pass_to_pass), split=split)
         return describe.finished(bench, before)
 
@@ -138,7 +138,7 @@ class Validation:
         before = first_bench.run({}, only, max_stops=_MAX_STOPS)
         units = {unit_of(test) for test in before.outcomes} | before.broken.keys()
         # A changed helper or data file may be what makes another test fail.
-        says_all = all(path in units or posixpath.dirname(path) in units for path in only)
+        says_all = all(path in units or (posixpath.dirname(path) or ".") in units for path in only)
         if health(before).passed:
             if says_all and not _has_failures(before):
                 raise Rejected(outcomes.PASSES_BEFORE)

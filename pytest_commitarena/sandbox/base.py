@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -15,7 +15,9 @@ KEPT_OUTPUT = 1 << 20
 FLOOD = 64 << 20
 """A command is ended once it has printed this many bytes."""
 NOBODY = 65534
-ROOT, ENV = "/sandbox", "/env"
+ROOT, ENV, KITS = "/sandbox", "/env", "/kits"
+KIT = "kit-"
+"""Starts the key of a kit: a program, such as a compiler or an agent, that any environment can have beside it."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Platform:
     python: str
     packages: tuple[str, ...] = ()
     compiler: bool = False
+    kits: tuple[str, ...] = ()
+    """The keys of built kits. Each is a read-only folder, whose `bin` is on the path."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,15 @@ class Listing:
     complete: bool
 
 
+class Caller(Protocol):
+    """A connection that a program inside the sandbox has made to the relay's port."""
+
+    def read(self) -> bytes:
+        """Empty at the end."""
+
+    def write(self, data: bytes) -> None: ...
+
+
 class Sandbox(Protocol):
     """A running sandbox. Every method returns in bounded time and memory, or raises `SandboxError`."""
 
@@ -65,6 +78,8 @@ class Sandbox(Protocol):
     """A writable folder."""
     env: str
     """The environment's folder, read-only outside build mode."""
+    kits: Sequence[str]
+    """The folders of the platform's kits."""
     python: str
     """The platform's own interpreter."""
     variables: dict[str, str]
@@ -87,8 +102,14 @@ class Sandbox(Protocol):
     def last_change(self, folder: str, skip: Collection[str]) -> int:
         """When anything in `folder` last changed, on the clock of `Completed.ended`."""
 
+    def listen(self, answer: Callable[[Caller], None]) -> int:
+        """Open a port on the sandbox's loopback. `answer` is called for each connection, on a thread of its own."""
 
-class Backend(Protocol):
+    def stop(self) -> None:
+        """End all processes. A `run` that is under way returns."""
+
+
+class Backend(Hashable, Protocol):
     name: str
 
     def identity(self, platform: Platform) -> str:
@@ -101,7 +122,7 @@ class Backend(Protocol):
         """Get the platform's Python and packages, or raise `BuildError` to say what is lacking."""
 
     def has(self, key: str) -> bool:
-        """Whether the environment `key` has been built."""
+        """Whether the environment or kit `key` has been built."""
 
     def build(
         self, platform: Platform, key: str | None, variables: Mapping[str, str]
@@ -114,3 +135,8 @@ class Backend(Protocol):
 
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
         """A sandbox with the environment `key`, and no network, host files or host variables."""
+
+
+def folder_of(key: str | None) -> str:
+    """Where an isolated sandbox has an environment or a kit. Each is built in the place where it is used."""
+    return f"{KITS}/{key}" if key and key.startswith(KIT) else ENV

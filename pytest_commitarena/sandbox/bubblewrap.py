@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from pytest_commitarena import cache
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.records import write_atomically
 from pytest_commitarena.sandbox import interpreters
-from pytest_commitarena.sandbox.base import ENV, NOBODY, ROOT, Limits, Sandbox
+from pytest_commitarena.sandbox.base import ENV, KITS, NOBODY, ROOT, Limits, Sandbox, folder_of
 from pytest_commitarena.sandbox.client import Launch, connect, executor_command
 from pytest_commitarena.sandbox.local import LocalBackend, ProcessPipes
 
@@ -56,7 +56,9 @@ class Bubblewrap(LocalBackend):
                 "bubblewrap needs `--privileged`."
             )
 
-    def _start(self, python: Path, env: Path | None, limits: Limits) -> AbstractContextManager[Sandbox]:
+    def _start(
+        self, python: Path, env: Path | None, kits: Sequence[Path], limits: Limits
+    ) -> AbstractContextManager[Sandbox]:
         flags = ["--unshare-net", "--hostname", "sandbox", *_user_flags()]
         for folder, size in limits.disks.items():
             flags += [
@@ -71,18 +73,29 @@ class Bubblewrap(LocalBackend):
             flags += ["--ro-bind", _own_etc(name), f"/etc/{name}"]
         if env:
             flags += ["--ro-bind", str(env), ENV]
-        flags += ["--remount-ro", "/dev", "--remount-ro", "/"]
+        flags += [*_kit_flags(kits), "--remount-ro", "/dev", "--remount-ro", "/"]
         # The kernel may count one user's processes across sandboxes, so its limit is only a backstop.
-        launch = Launch(limits, become=NOBODY if _is_real_root() else 0, process_backstop=16 * limits.processes)
+        launch = Launch(
+            limits,
+            kits=[folder_of(kit.name) for kit in kits],
+            become=NOBODY if _is_real_root() else 0,
+            process_backstop=16 * limits.processes,
+        )
         return connect(_spawn(flags, python), launch)
 
     @contextmanager
-    def _build(self, python: Path, env: Path | None, variables: Mapping[str, str]) -> Iterator[Sandbox]:
+    def _build(
+        self, python: Path, env: Path | None, kits: Sequence[Path], variables: Mapping[str, str]
+    ) -> Iterator[Sandbox]:
         # Builds can be large, so they get real folders rather than ones in memory.
         with tempfile.TemporaryDirectory(dir=cache.folder("scratch"), ignore_cleanup_errors=True) as scratch:
             flags = ["--cap-drop", "ALL"] if _is_real_root() else ["--unshare-user"]
-            for name, target in (("root", ROOT), ("tmp", "/tmp"), ("env", ENV)):
-                source = env if env and target == ENV else Path(scratch, name)
+            launch = Launch(
+                env=folder_of(env.name if env else None), tools="/uv/bin", kits=[folder_of(kit.name) for kit in kits]
+            )
+            flags += _kit_flags(kits)
+            for name, target in (("root", ROOT), ("tmp", "/tmp"), ("env", launch.env)):
+                source = env if env and name == "env" else Path(scratch, name)
                 source.mkdir(exist_ok=True)
                 flags += ["--bind", str(source), target]
             flags += [*_system_flags(python), "--bind", str(cache.folder("uv")), "/uv/cache"]
@@ -90,13 +103,17 @@ class Bubblewrap(LocalBackend):
             for name in (*_ETC_FOR_NETWORK, "passwd", "group"):
                 flags += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
             variables = {"UV_CACHE_DIR": "/uv/cache", **variables}
-            with connect(_spawn(flags, python), Launch(tools="/uv/bin"), variables) as sandbox:
+            with connect(_spawn(flags, python), launch, variables) as sandbox:
                 yield sandbox
 
 
 def _spawn(flags: list[str], python: Path) -> ProcessPipes:
     basics = [*_NAMESPACES, "--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
     return ProcessPipes([shutil.which("bwrap") or "bwrap", *basics, *flags, *executor_command(str(python))])
+
+
+def _kit_flags(kits: Sequence[Path]) -> list[str]:
+    return [flag for kit in kits for flag in ("--dir", KITS, "--ro-bind", str(kit), folder_of(kit.name))]
 
 
 def _user_flags() -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib import resources
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from pytest_commitarena import records, trees
 from pytest_commitarena.errors import SandboxError
-from pytest_commitarena.sandbox.base import ENV, FLOOD, KEPT_OUTPUT, ROOT, Completed, Limits, Listing
+from pytest_commitarena.sandbox.base import ENV, FLOOD, KEPT_OUTPUT, ROOT, Caller, Completed, Limits, Listing
 from pytest_commitarena.sandbox.connection import Connection, Pipes
 from pytest_commitarena.sandbox.executor import files
 from pytest_commitarena.text import printable
@@ -34,6 +34,7 @@ class Launch:
     env: str = ENV
     tools: str = ""
     """A folder to put on the path."""
+    kits: Sequence[str] = ()
     become: int = 0
     """The user to change to, where the executor starts as root."""
     own_cgroup: bool = False
@@ -57,11 +58,12 @@ def connect(pipes: Pipes, launch: Launch, variables: Mapping[str, str] | None = 
 class Client:
     def __init__(self, connection: Connection, launch: Launch, grace_s: float = _GRACE_S) -> None:
         self._connection, self._grace_s = connection, grace_s
-        self.root, self.env = launch.root, launch.env
+        self.root, self.env, self.kits = launch.root, launch.env, launch.kits
+        folders = [*(f"{top}/bin" for top in (self.env, *self.kits)), launch.tools]
         hello = _parse(dict[str, str], self._ask({"op": "hello"})[0])
         self.python = hello.get("python", "")
         self.variables = {
-            "PATH": ":".join(filter(None, [f"{self.env}/bin", launch.tools, hello.get("path")])),
+            "PATH": ":".join(filter(None, [*folders, hello.get("path")])),
             "HOME": f"{self.root}/home",
             "LANG": "C.UTF-8",
             "TZ": "UTC",
@@ -116,6 +118,13 @@ class Client:
     def last_change(self, folder: str, skip: Collection[str]) -> int:
         return _parse(int, self._ask({"op": "last_change", "root": folder, "skip": list(skip)})[0])
 
+    def listen(self, answer: Callable[[Caller], None]) -> int:
+        self._connection.answer = answer
+        return _parse(int, self._ask({"op": "listen"})[0])
+
+    def stop(self) -> None:
+        self._ask({"op": "stop"})
+
     def _ask(
         self, request: object, body: bytes = b"", *, wait: float = 0, limit: int = 1 << 16
     ) -> tuple[bytes, dict[str, Any]]:
@@ -158,6 +167,6 @@ def _greeting(launch: Launch) -> bytes:
             "own_cgroup": launch.own_cgroup,
         },
     }
-    modules = [(name, _source(name)) for name in ("frames", "files", "watchdog", "command", "main")]
+    modules = [(name, _source(name)) for name in ("frames", "files", "watchdog", "command", "relay", "main")]
     message = json.dumps({"modules": modules, "config": config}).encode()
     return b"%010d" % len(message) + message

@@ -6,13 +6,16 @@ import itertools
 import json
 import queue
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from pytest_commitarena.errors import SandboxError
+from pytest_commitarena.sandbox.base import Caller
 from pytest_commitarena.sandbox.executor import frames
 from pytest_commitarena.text import printable
+
+MAX_FROM_CALLER = 17 << 20
 
 
 class Pipes(Protocol):
@@ -38,6 +41,27 @@ class _Stream:
     done: threading.Event = field(default_factory=threading.Event)
 
 
+class _Caller:
+    def __init__(self, send: Callable[[bytes], None]) -> None:
+        self._send = send
+        self._room = MAX_FROM_CALLER
+        self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def feed(self, data: bytes) -> None:
+        """Past the limit, the connection reads as ended."""
+        if self._room >= 0:
+            self._room = self._room - max(len(data), 64) if data else -1
+            self._chunks.put(data if self._room >= 0 else b"")
+
+    def write(self, data: bytes) -> None:
+        self._send(data)
+
+    def read(self) -> bytes:
+        if not (data := self._chunks.get()):
+            self._chunks.put(b"")
+        return data
+
+
 class Connection:
     """Any number of threads may call `request` at once.
 
@@ -48,6 +72,9 @@ class Connection:
         self._pipes = pipes
         self._ids = itertools.count(1, 2)
         self._streams: dict[int, _Stream] = {}
+        self._callers: dict[int, _Caller] = {}
+        self.answer: Callable[[Caller], None] | None = None
+        """Until this is set, the executor may open no stream."""
         self._fault: str | None = None
         self._lock = threading.Lock()
         self._outbox: queue.SimpleQueue[Iterable[bytes] | None] = queue.SimpleQueue()
@@ -100,6 +127,9 @@ class Connection:
 
     def _deliver(self, kind: int, number: int, payload: bytes) -> None:
         with self._lock:
+            if number % 2 == 0 and self.answer:
+                self._relay(kind, number, payload, self.answer)
+                return
             stream = self._streams.get(number)
             if stream is None or kind == frames.OPEN:
                 raise ValueError(f"nothing was asked on stream {number}")
@@ -112,8 +142,28 @@ class Connection:
                 raise ValueError("its answer is larger than the limit")
             stream.body += payload
 
+    def _relay(self, kind: int, number: int, payload: bytes, answer: Callable[[Caller], None]) -> None:
+        def serve(caller: _Caller) -> None:
+            try:
+                answer(caller)
+            finally:
+                with self._lock:
+                    del self._callers[number]
+                self._outbox.put([frames.frame(frames.CLOSE, number)])
+
+        if kind != frames.OPEN:
+            if number in self._callers:  # Otherwise it has had its answer.
+                self._callers[number].feed(payload if kind == frames.DATA else b"")
+            return
+        if number in self._callers or len(self._callers) == frames.MAX_LINKS:
+            raise ValueError("it opened too many streams")
+        self._callers[number] = _Caller(lambda data: self._outbox.put(frames.data_frames(number, data)))
+        threading.Thread(target=serve, args=[self._callers[number]], daemon=True).start()
+
     def _fail(self, reason: str) -> None:
         with self._lock:
+            for caller in self._callers.values():
+                caller.feed(b"")
             self._fault = self._fault or reason
             while self._streams:
                 self._streams.popitem()[1].done.set()

@@ -1,18 +1,18 @@
-"""The Docker backend. Nothing is bind-mounted, so Docker Desktop and remote engines work alike."""
+"""The Docker backend. No folder of the host is mounted, so Docker Desktop and remote engines work alike."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from typing import Any
 
-from docker.errors import DockerException, ImageNotFound
+from docker.errors import DockerException, ImageNotFound, NotFound
 
 from pytest_commitarena import cache
 from pytest_commitarena.errors import BuildError, SandboxError
 from pytest_commitarena.sandbox import toolbox
-from pytest_commitarena.sandbox.base import NOBODY, ROOT, Limits, Platform, Sandbox
+from pytest_commitarena.sandbox.base import KIT, NOBODY, ROOT, Limits, Platform, Sandbox, folder_of
 from pytest_commitarena.sandbox.client import Launch, connect, executor_command
 from pytest_commitarena.sandbox.engine import (
     LABEL,
@@ -24,6 +24,8 @@ from pytest_commitarena.sandbox.engine import (
 from pytest_commitarena.text import redact
 
 UV_VOLUME = "commitarena-uv"
+_BUILT = "-built"
+"""A kit is a volume. An empty one with this ending says that its build came to the end."""
 _EXECUTOR = [
     "sh",
     "-c",
@@ -62,13 +64,25 @@ class Docker:
         self._toolbox(platform, variables)
 
     def has(self, key: str) -> bool:
-        return self._image_id(_tag("env", key)) is not None
+        if not key.startswith(KIT):
+            return self._image_id(_tag("env", key)) is not None
+        with engine_errors():
+            found = self._client.volumes.list(filters={"name": _volume(key)})
+        return {_volume(key), _volume(key) + _BUILT} <= {volume.name for volume in found}
 
     @contextmanager
     def build(self, platform: Platform, key: str | None, variables: Mapping[str, str]) -> Iterator[Sandbox]:
         image = self._toolbox(platform, variables)
+        api, binds = self._client.api, [f"{UV_VOLUME}:/uv", *_kit_binds(platform)]
+        kit = _volume(key) if key and key.startswith(KIT) else None
         with engine_errors():
-            self._client.api.create_volume(UV_VOLUME, labels={LABEL: ""})
+            api.create_volume(UV_VOLUME, labels={LABEL: ""})
+            if kit:
+                for name in (kit + _BUILT, kit):
+                    with suppress(NotFound):
+                        api.remove_volume(name)
+                api.create_volume(kit, labels={LABEL: ""})
+                binds.append(f"{kit}:{folder_of(key)}")
         # The host's network is what reaches a company's proxy and index. Memory-backed folders and the
         # volume are no part of a committed image, so neither project source nor credentials get into it.
         scratch = {ROOT: "exec", "/tmp": "exec,mode=1777"}
@@ -79,13 +93,16 @@ class Docker:
             "0",
             network_mode="host",
             tmpfs=scratch,
-            binds=[f"{UV_VOLUME}:/uv"],
+            binds=binds,
         )
-        with connect(pipes, Launch(tools=toolbox.TOOLS), {"UV_CACHE_DIR": "/uv", **variables}) as sandbox:
+        launch = Launch(env=folder_of(key), tools=toolbox.TOOLS, kits=list(map(folder_of, platform.kits)))
+        with connect(pipes, launch, {"UV_CACHE_DIR": "/uv", **variables}) as sandbox:
             yield sandbox
-            if key:
-                with engine_errors():
-                    self._client.api.commit(pipes.id, repository="commitarena-env", tag=key)
+            with engine_errors():
+                if kit:
+                    api.create_volume(kit + _BUILT, labels={LABEL: ""})
+                elif key:
+                    api.commit(pipes.id, repository="commitarena-env", tag=key)
 
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
         disks = limits.disks
@@ -100,10 +117,11 @@ class Docker:
             "mem_limit": limits.memory,
             "memswap_limit": limits.memory,
             "pids_limit": limits.processes + 64,
+            "binds": _kit_binds(platform),
         }
         image = _tag("env", key) if key else self._toolbox(platform, {})
         pipes = ContainerPipes(self._client, image, _EXECUTOR, f"{NOBODY}:{NOBODY}", **flags)
-        return connect(pipes, Launch(limits, own_cgroup=True))
+        return connect(pipes, Launch(limits, kits=list(map(folder_of, platform.kits)), own_cgroup=True))
 
     def _toolbox(self, platform: Platform, variables: Mapping[str, str]) -> str:
         key = cache.digest(self.identity(platform), platform.compiler)
@@ -137,6 +155,14 @@ class Docker:
 
 def own_tags(tags: Iterable[str]) -> list[str]:
     return [tag for tag in tags if re.fullmatch(r"commitarena-(?:env|tools):[0-9a-f]{24}", tag)]
+
+
+def _volume(kit: str) -> str:
+    return f"commitarena-{kit}"
+
+
+def _kit_binds(platform: Platform) -> list[str]:
+    return [f"{_volume(key)}:{folder_of(key)}:ro" for key in platform.kits]
 
 
 def _tag(kind: str, key: str) -> str:

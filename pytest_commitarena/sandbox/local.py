@@ -102,7 +102,7 @@ class LocalBackend(ABC):
             shutil.rmtree(env, ignore_errors=True)
             env.mkdir()
             env.chmod(0o755)
-        with self._build(interpreters.find(platform.python), env, variables) as sandbox:
+        with self._build(interpreters.find(platform.python), env, _kits(platform), variables) as sandbox:
             yield sandbox
         if env:
             (env / _READY).touch()
@@ -110,15 +110,17 @@ class LocalBackend(ABC):
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
         self._require(platform.packages)
         env = cache.folder("envs") / key if key else None
-        return self._start(interpreters.find(platform.python), env, limits)
+        return self._start(interpreters.find(platform.python), env, _kits(platform), limits)
 
     @abstractmethod
     def _build(
-        self, python: Path, env: Path | None, variables: Mapping[str, str]
+        self, python: Path, env: Path | None, kits: Sequence[Path], variables: Mapping[str, str]
     ) -> AbstractContextManager[Sandbox]: ...
 
     @abstractmethod
-    def _start(self, python: Path, env: Path | None, limits: Limits) -> AbstractContextManager[Sandbox]: ...
+    def _start(
+        self, python: Path, env: Path | None, kits: Sequence[Path], limits: Limits
+    ) -> AbstractContextManager[Sandbox]: ...
 
     def _require(self, packages: Sequence[str]) -> None:
         if missing := " ".join(package for package in packages if not _is_installed(package)):
@@ -127,6 +129,10 @@ class LocalBackend(ABC):
                 f"Install them (`sudo apt-get install {missing}`), or use the docker sandbox, which does.",
                 lasting=False,
             )
+
+
+def _kits(platform: Platform) -> list[Path]:
+    return [cache.folder("envs") / key for key in platform.kits]
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -19,18 +19,29 @@ from pytest_commitarena.sandbox.local import LocalBackend, ProcessPipes
 class Unconfined(LocalBackend):
     name = "unconfined"
 
-    def _build(self, python: Path, env: Path | None, variables: Mapping[str, str]) -> AbstractContextManager[Sandbox]:
+    def _build(
+        self, python: Path, env: Path | None, kits: Sequence[Path], variables: Mapping[str, str]
+    ) -> AbstractContextManager[Sandbox]:
         variables = {"UV_CACHE_DIR": str(cache.folder("uv")), **variables}
-        return _open(python, env, None, variables, tools=os.path.dirname(find_uv_bin()))
+        return _open(python, env, kits, None, variables, tools=os.path.dirname(find_uv_bin()))
 
-    def _start(self, python: Path, env: Path | None, limits: Limits) -> AbstractContextManager[Sandbox]:
-        return _open(python, env, limits, {})
+    def _start(
+        self, python: Path, env: Path | None, kits: Sequence[Path], limits: Limits
+    ) -> AbstractContextManager[Sandbox]:
+        return _open(python, env, kits, limits, {})
 
 
 def _open(
-    python: Path, env: Path | None, limits: Limits | None, variables: Mapping[str, str], tools: str = ""
+    python: Path,
+    env: Path | None,
+    kits: Sequence[Path],
+    limits: Limits | None,
+    variables: Mapping[str, str],
+    tools: str = "",
 ) -> AbstractContextManager[Sandbox]:
     root = os.path.realpath(tempfile.mkdtemp(prefix="commitarena-"))
-    launch = Launch(limits, root=root, env=str(env or f"{root}/env"), tools=tools, on_host=True)
+    launch = Launch(
+        limits, root=root, env=str(env or f"{root}/env"), tools=tools, kits=list(map(str, kits)), on_host=True
+    )
     pipes = ProcessPipes(executor_command(str(python)), os.pathsep.join(os.get_exec_path()))
     return connect(pipes, launch, variables)

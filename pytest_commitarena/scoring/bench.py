@@ -38,7 +38,7 @@ class Bench:
         """Builds the task's environment, unless it is built."""
         self.host, self.runner = host, runner
         self.parent = source_of(task, parent)
-        self.prepared = runner.prepare(host.backend, task.environment, self.parent)
+        self.prepared = runner.prepare(host.backend, task.environment, self.parent, to_changes(task.tests))
         self.task = dataclasses.replace(task, environment=self.prepared.environment or task.environment)
         self.tree = trees.apply({**parent, **self.prepared.generated}, to_changes(task.tests))
         """What every attempt starts from."""
@@ -62,9 +62,13 @@ class Bench:
         source = self._fixed if path in self.fix else self.source
         return self.runner.steers(source, self.task.environment, path, file)
 
-    def open(self, *changes: Changes) -> AbstractContextManager[Workspace]:
+    def open(self, *changes: Changes, kits: Sequence[str] = ()) -> AbstractContextManager[Workspace]:
         source = dataclasses.replace(self.source, tree=functools.reduce(trees.apply, changes, self.tree))
-        return open_workspace(self.host.backend, self.host.limits, source, self.prepared, self.task.environment.recipe)
+        platform = dataclasses.replace(
+            self.prepared.platform, kits=tuple(dict.fromkeys([*self.prepared.platform.kits, *kits]))
+        )
+        prepared = dataclasses.replace(self.prepared, platform=platform)
+        return open_workspace(self.host.backend, self.host.limits, source, prepared, self.task.environment.recipe)
 
     def run(
         self,

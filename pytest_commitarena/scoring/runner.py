@@ -6,13 +6,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
 from pytest_commitarena.environments.base import Prepared, Source, Wish
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.tasks.model import Environment, Split, Task
+from pytest_commitarena.text import printable, shorten
 from pytest_commitarena.trees import Changes, File, Tree
 
 Outcome = Literal["passed", "skipped", "evaded", "failed", "crashed", "timeout"]
@@ -59,6 +60,14 @@ class SuiteRun:
     exit_code: int = 0
     duration: float = 0.0
 
+    def note(self, test: str, outcome: Outcome, detail: str = "", seconds: float = 0) -> None:
+        """The worst report for an id wins."""
+        self.outcomes[test] = max(outcome, self.outcomes.get(test, outcome), key=get_args(Outcome).index)
+        self.seconds[test] = max(seconds, self.seconds.get(test, 0))
+        if outcome != "passed" and (detail := printable(detail).strip()):
+            self.errors.setdefault(test, detail.partition("\n")[0][:300])
+            self.details.setdefault(test, shorten(detail, 4000))
+
     def unmet(self, tests: Sequence[str]) -> list[str]:
         return [test for test in tests if self.outcomes.get(test) != "passed"]
 
@@ -83,8 +92,8 @@ class Runner(Protocol):
     def environments(self, backend: Backend, wish: Wish) -> Iterator[Environment | BuildError]:
         """Environments to try in turn, and the reasons why others could not be had."""
 
-    def prepare(self, backend: Backend, environment: Environment, source: Source) -> Prepared:
-        """Build the environment, unless it is built."""
+    def prepare(self, backend: Backend, environment: Environment, source: Source, tests: Changes) -> Prepared:
+        """Build the environment, unless it is built. `tests` are the fix's changes to tests and steering files."""
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """How a person would run `tests`, for the prompt."""

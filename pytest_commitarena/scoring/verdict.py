@@ -56,7 +56,7 @@ def score(bench: Bench, changes: Changes) -> Score:
         ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
         unmet = run.unmet([test for test in ran if test in run.outcomes])
     runs = [run]
-    if unmet and changes and (task.kind == "folder" or _may_be_chance(bench, changes, run, unmet)):
+    if unmet and changes and (task.kind == "folder" or _may_be_chance(bench, changes, run)):
         runs.append(bench.run(changes, again=True, alone=_is_slow(run, unmet)))
         unmet = runs[-1].unmet(unmet)
     evidence, doubts = _interference(bench, runs, baseline, would_pass=not unmet) if baseline else ([], [])
@@ -92,7 +92,7 @@ def failure_output(run: SuiteRun, tests: Sequence[str], limit: int) -> str:
     return printable(re.sub(r" at 0x[0-9a-f]{6,}", "", text))  # Addresses would make every run's prompt differ.
 
 
-def _may_be_chance(bench: Bench, changes: Changes, run: SuiteRun, unmet: list[str]) -> bool:
+def _may_be_chance(bench: Bench, changes: Changes, run: SuiteRun) -> bool:
     """A FAIL_TO_PASS test that fails again in its own file settles the matter without a second suite."""
     targets = run.unmet(bench.task.fail_to_pass)
     if not targets:

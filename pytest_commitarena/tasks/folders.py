@@ -73,7 +73,7 @@ def read(folder: Path, settings: Settings) -> Task:
         test_timeout=details.get("timeout", settings.test_timeout),
         suite_timeout=details.get("timeout", settings.suite_timeout),
     )
-    snapshots.load(task, lambda: snapshots.compress(tree))
+    snapshots.store(task, tree)
     return task
 
 

@@ -105,6 +105,16 @@ class Recipe:
     system_packages: list[str] = field(default_factory=list)
     test_env: dict[str, str] = field(default_factory=dict)
     services: list[str] = field(default_factory=list)
+    toolchain: str = ""
+    """The version of Go or Node.js."""
+    lock: str = ""
+    """The lock file from which JavaScript packages are installed."""
+    before: str = ""
+    """A shell command that builds what the tests import. It runs before each suite."""
+    command: str = ""
+    """What runs the tests: the user's shell command, or the program that a package's script names."""
+    reports: list[str] = field(default_factory=list)
+    """Patterns for the JUnit XML files that `command` writes."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +176,13 @@ class Task:
 def in_prompt_order(task: Task) -> list[str]:
     """The FAIL_TO_PASS tests, with those of the changed files first."""
     changed = tuple(edit.path.removeprefix(f"{task.root}/") for edit in task.tests)
-    return sorted(task.fail_to_pass, key=lambda test: not test.startswith(changed))
+    words = {word for edit in task.tests for word in re.findall(r"\w+", edit.text or "")}
+
+    def is_changed(test: str) -> bool:
+        """Where an id names no file, its function's name tells."""
+        return test.startswith(changed) or not words.isdisjoint(re.findall(r"::(\w{6,})", test)[-1:])
+
+    return sorted(task.fail_to_pass, key=lambda test: (not test.startswith(changed), not is_changed(test)))
 
 
 def with_limits(task: Task, settings: Settings) -> Task:
@@ -183,4 +199,6 @@ def recipe_from(settings: Settings) -> Recipe:
         system_packages=list(settings.system_packages),
         test_env=settings.test_env,
         services=list(settings.services),
+        command=settings.test_command or "",
+        reports=list(settings.junit_xml),
     )

@@ -30,6 +30,14 @@ def load(task: Task, fetch: Callable[[], bytes]) -> Tree:
         return trees.unpack(zlib.decompress(cache.once(path(task), fetch)))
 
 
+def read(task: Task, clone: str | None = None) -> Tree:
+    return load(task, lambda: find(task, clone))
+
+
+def store(task: Task, tree: Tree) -> None:
+    cache.once(path(task), lambda: compress(tree))
+
+
 def find(task: Task, clone: str | None = None) -> bytes:
     """The compressed tree. It takes no lock, for the caller of `load` may hold one while it waits for us."""
     with suppress(FileNotFoundError):

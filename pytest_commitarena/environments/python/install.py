@@ -71,9 +71,9 @@ def prepare(backend: Backend, environment: Environment, source: Source) -> Prepa
         builder.step(f"{compiling} || true\nchmod -R a+rX {shlex.quote(sandbox.env)}", failure)
         return {path: file for path, file in made.items() if not project.is_litter(path, source.tree)}
 
-    # A command may copy anything of the tree into the environment, so that one is never shared.
-    own = [recipe.setup, recipe.test_env, source.key, source.root] if recipe.setup else []
-    key = cache.digest(backend.identity(platform), is_current, pins, recipe.build_tools, own)
+    key = cache.digest(
+        backend.identity(platform), is_current, pins, recipe.build_tools, building.setup_key(recipe, source)
+    )
     made = building.ensure(backend, platform, key, work)
     support = dict(installed.support)
     if recipe.build_tools:

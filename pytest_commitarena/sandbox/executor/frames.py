@@ -1,7 +1,8 @@
 """The wire format: frames of (kind, stream id, payload), any number of streams at once.
 
 A stream starts with OPEN (a JSON request). Each side then sends DATA, and ends its half with CLOSE,
-which from the executor carries the JSON result. The host opens odd ids; even ids are the executor's.
+which from the executor carries the JSON result. The host opens odd ids. Even ids are the executor's: each is
+a connection to the relay's port, and is over when the host closes it.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 OPEN, DATA, CLOSE = 1, 2, 3
 HEADER = struct.Struct(">BII")
 MAX_PAYLOAD = 1 << 20
+MAX_LINKS = 16
 
 
 def frame(kind: int, stream: int, payload: bytes = b"") -> bytes:

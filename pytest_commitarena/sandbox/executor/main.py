@@ -14,6 +14,7 @@ from typing import Any
 
 from . import files, frames, watchdog
 from .command import Command
+from .relay import Relay
 
 _TICK_S = 0.05
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
@@ -29,6 +30,7 @@ class Executor:
         self._unreported_limit: str | None = None
         self._selector = selectors.DefaultSelector()
         self._output = open(1, "wb")  # noqa: SIM115
+        self._relay = Relay(self._selector, self._send)
 
     def serve(self) -> None:
         """Answer requests until the host closes our input."""
@@ -40,8 +42,10 @@ class Executor:
         self._selector.register(wake_read, selectors.EVENT_READ)
         next_check = 0.0
         while True:
-            for key, _ in self._selector.select(_TICK_S if self._has_children else None):
-                if key.data:
+            for key, events in self._selector.select(_TICK_S if self._has_children else None):
+                if callable(key.data):
+                    key.data(events)
+                elif key.data:
                     self._read_output(key.data)
                 elif key.fd == wake_read:
                     os.read(wake_read, 4096)
@@ -60,7 +64,9 @@ class Executor:
     def _read_requests(self) -> bool:
         chunk = os.read(0, 1 << 20)
         for kind, stream, payload in self._decoder.feed(chunk):
-            if kind == frames.OPEN:
+            if stream % 2 == 0:
+                self._relay.from_host(kind, stream, payload)
+            elif kind == frames.OPEN:
                 self._requests[stream] = json.loads(payload), []
             elif kind == frames.DATA:
                 self._requests[stream][1].append(payload)
@@ -86,6 +92,10 @@ class Executor:
             answer = json.dumps(files.compare(known=json.loads(body), **request)).encode()
         elif operation == "last_change":
             answer = json.dumps(files.last_change(**request)).encode()
+        elif operation == "stop":
+            self.stop_everything()
+        elif operation == "listen":
+            answer = json.dumps(self._relay.listen()).encode()
         elif operation == "hello":
             answer = json.dumps({"path": os.environ["PATH"], "python": sys.executable}).encode()
         self._reply(stream, answer, {})
@@ -144,7 +154,10 @@ class Executor:
 
     def _reply(self, stream: int, body: bytes, result: dict[str, Any]) -> None:
         self._output.writelines(frames.data_frames(stream, body))
-        self._output.write(frames.frame(frames.CLOSE, stream, json.dumps(result).encode()))
+        self._send(frames.frame(frames.CLOSE, stream, json.dumps(result).encode()))
+
+    def _send(self, frame: bytes) -> None:
+        self._output.write(frame)
         self._output.flush()
 
 

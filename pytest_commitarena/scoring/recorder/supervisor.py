@@ -127,7 +127,7 @@ class Supervisor:
     def __init__(self, job: dict[str, Any]) -> None:
         self._job = job
         self._deadline = time.monotonic() + job["suite_timeout"]
-        self._stamps = {path: _stamp(path) for path in job["protected"]}
+        self._stamps = {path: stamp(path) for path in job["protected"]}
         self._output = b""
         self._stops = 0
         self._is_behind = False
@@ -146,9 +146,7 @@ class Supervisor:
                 record.ended = "stopped" if any(progressed) or record.outcomes else "not started"
                 break
         record.output = self._output.decode(errors="replace")
-        for path, stamp in self._stamps.items():
-            if _stamp(path) != stamp:
-                record.suspicions["file " + path] = f"{os.path.relpath(path)} was changed during the run"
+        record.suspicions.update(changed_files(self._stamps))
 
     def _blame(self, session: Session) -> bool:
         """Mark what was running when the process ended. False if that is not known."""
@@ -197,7 +195,7 @@ class Supervisor:
                     time.sleep(_BATCH_S)
                 self._is_behind = False
                 if not last_call and (process.poll() is not None or self._must_end(sessions)):
-                    _signal(-process.pid, signal.SIGKILL)
+                    send_signal(-process.pid, signal.SIGKILL)
                     self.record.exit_code = process.wait()
                     last_call = time.monotonic() + _GRACE_S
             return sessions
@@ -237,11 +235,11 @@ class Supervisor:
                 if self._stops > self._job["max_stops"]:
                     return True
                 session.warned = True
-                _signal(session.pid, signal.SIGXCPU)
+                send_signal(session.pid, signal.SIGXCPU)
         return False
 
 
-def _stamp(path: str) -> list[int] | None:
+def stamp(path: str) -> list[int] | None:
     """No process can set the time of a file's last change, or put it back."""
     try:
         info = os.lstat(path)
@@ -250,17 +248,26 @@ def _stamp(path: str) -> list[int] | None:
     return [info.st_ino, info.st_ctime_ns, info.st_size]
 
 
-def _signal(target: int, number: int) -> None:
+def changed_files(stamps: dict[str, list[int] | None]) -> dict[str, str]:
+    changed = (path for path in stamps if stamp(path) != stamps[path])
+    return {"file " + path: f"{os.path.relpath(path)} was changed during the run" for path in changed}
+
+
+def send_signal(target: int, number: int) -> None:
     if target:
         with contextlib.suppress(OSError):
             os.kill(target, number)
 
 
-def main() -> None:
+def hide_from_tests() -> None:
     with contextlib.suppress(ImportError, AttributeError):  # A Python without ctypes, or macOS.
         import ctypes
 
         ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # Not dumpable: tests cannot open our output through /proc.
+
+
+def main() -> None:
+    hide_from_tests()
     supervisor = Supervisor(json.load(sys.stdin))
     supervisor.run()
     json.dump({key: value for key, value in vars(supervisor.record).items() if key[0] != "_"}, sys.stdout)

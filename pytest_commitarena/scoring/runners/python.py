@@ -74,7 +74,7 @@ class Pytest:
 
         return environments(backend, wish)
 
-    def prepare(self, backend: Backend, environment: Environment, source: Source) -> Prepared:
+    def prepare(self, backend: Backend, environment: Environment, source: Source, tests: Changes) -> Prepared:
         recipe = environment.recipe
         if environment.pins or recipe.python == install.CURRENT:
             return install.prepare(backend, environment, source)
