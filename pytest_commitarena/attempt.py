@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pytest_commitarena import trees
 from pytest_commitarena.contestants.base import Contestant, Entrant, Notes, Turn
 from pytest_commitarena.errors import ArenaError, BudgetExhausted, BuildError, PatchFailed, TooLarge
+from pytest_commitarena.models.chat import Call, Piece
 from pytest_commitarena.runs.desk import Desk
 from pytest_commitarena.runs.result import Attempt, Result, Submission, Verdict, bare_result
 from pytest_commitarena.scoring import changes, review, verdict
@@ -42,11 +43,8 @@ class Arena:
             if found and found.changes is not None:
                 handed_in: Changes = to_changes(found.changes)
             else:
-                handed_in = self._contest(
-                    attempt,
-                    contestant,
-                    Turn(bench, entrant, functools.partial(self._desk.chat, attempt), notes),
-                )
+                chat, relay = functools.partial(self._desk.chat, attempt), functools.partial(self._relay, attempt)
+                handed_in = self._contest(attempt, contestant, Turn(bench, entrant, chat, relay, notes))
             fields = judge(bench, handed_in)
         except _Lost as loss:
             fields = {"verdict": loss.verdict, "message": str(loss)}
@@ -68,6 +66,11 @@ class Arena:
         task = self._desk.task(task_id)
         tree = snapshots.load(task, lambda: self._desk.tree(task_id))
         return Bench(self._host(), self._runner(task.runner), task, tree)
+
+    def _relay(self, attempt: Attempt, call: Call) -> Iterator[Piece]:
+        yield (piece := self._desk.relay(attempt, call))
+        while not piece.is_last:
+            yield (piece := self._desk.relay(attempt, None))
 
     def _contest(self, attempt: Attempt, contestant: Contestant, turn: Turn) -> Changes:
         submission = Submission(turn.notes)

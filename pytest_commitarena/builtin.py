@@ -11,6 +11,8 @@ from pytest_commitarena.contestants.agent import Agent
 from pytest_commitarena.contestants.base import Contestant, Entrant
 from pytest_commitarena.contestants.controls import CONTROLS
 from pytest_commitarena.contestants.oneshot import OneShot
+from pytest_commitarena.contestants.outside import programs
+from pytest_commitarena.contestants.outside.harness import OutsideAgent
 from pytest_commitarena.sandbox.backends import NAMES, open_backend
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import Runner
@@ -24,6 +26,7 @@ from pytest_commitarena.settings import Settings
 __all__ = ["CONTROLS", "HARNESSES"]
 
 HARNESSES: dict[str, Contestant] = {"agent": Agent(), "diff": OneShot()}
+HARNESSES |= dict.fromkeys([*programs.known(), programs.COMMAND], OutsideAgent())
 
 
 @pytest.hookimpl(trylast=True)

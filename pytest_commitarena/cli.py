@@ -41,7 +41,7 @@ _COMMANDS = {
     ),
     "doctor": _Command(
         "check the sandboxes, keys and prices, at no cost",
-        ("config", "plugins", "models", "price", "Sandboxes"),
+        ("config", "plugins", "models", "price", "harness", "Outside agents", "Sandboxes"),
     ),
     "clean": _Command("show the cache's size and empty it", ("sandbox",)),
 }

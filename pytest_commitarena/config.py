@@ -46,7 +46,10 @@ def _plain(parse: Callable[[str], object]) -> Option:
     return Option("", "", parse, "", "one")
 
 
-_OVERRIDES = ("harness", "context_file", "context_mode", "strip_context_files")
+_OVERRIDES = (
+    *("harness", "context_file", "context_mode", "strip_context_files"),
+    *("agent_version", "agent_command", "agent_install", "side_models"),
+)
 _ENTRY_KEYS = {
     **{field: _plain(values.text) for field in ("model", "alias", "api_base", "api_key_env", "params")},
     **{field: _plain(values.whole(1)) for field in ("context_window", "max_calls")},

@@ -62,8 +62,8 @@ def _group(group: str) -> Callable[..., Any]:
     return declare
 
 
-_general, _run, _model, _report, _sandbox, _mine, _recipe = map(
-    _group, ("General", "Running", "Models", "Reporting", "Sandboxes", "Mining", "Environments")
+_general, _run, _model, _agent, _report, _sandbox, _mine, _recipe = map(
+    _group, ("General", "Running", "Models", "Outside agents", "Reporting", "Sandboxes", "Mining", "Environments")
 )
 _seconds = values.number(0.1, 7 * _DAY)
 
@@ -97,7 +97,8 @@ class Settings:
     max_time: float = _model(1200.0, "SECONDS", _seconds,
         "time for one attempt's calls and commands; back-off has as long again")
     temperature: float = _model(0.0, "T", values.number(0, 2), "recorded as unset where a model refuses it")
-    harness: str = _model("agent", "NAME", values.name, "agent, with a bash tool; or diff, one call for one diff")
+    harness: str = _model("agent", "NAME", values.name,
+        "agent, with a bash tool; diff, one call for one diff; or claude-code, codex or mini-swe-agent")
     context_file: Path | None = _model(None, "FILE", values.path, "notes for the model, such as an AGENTS.md")
     context_mode: str = _model("both", "MODE", values.one_of("repo", "prompt", "both", "none"),
         "where the notes go: repo, prompt, both or none")
@@ -105,6 +106,14 @@ class Settings:
         "take the repository's own AGENTS.md, CLAUDE.md and the like out of the workspace", "switch")
     price: dict[str, tuple[float, float]] = _model(None, "MODEL=IN,OUT", values.price,
         "USD per million tokens (default: litellm's list)", "pairs")
+
+    agent_version: str | None = _agent(None, "VERSION", values.version, "of the agent (default: the one we tested)")
+    agent_command: str | None = _agent(None, "COMMAND", values.text,
+        "a shell command that starts any other agent; it gets the prompt as its input")
+    agent_install: str | None = _agent(None, "COMMAND", values.text,
+        "installs that agent under $COMMITARENA_AGENT; it has a network")
+    side_models: tuple[str, ...] = _agent((), "A,B", values.text,
+        "other models of the same provider that the agent may call, comma-separated", "commas")
 
     cutoff: dict[str, datetime.date] = _report(None, "MODEL=DATE", values.date,
         "the end of a model's training data (default: its release date)", "pairs")

@@ -128,5 +128,11 @@ def package(value: str) -> str:
     return value.strip()
 
 
+def version(value: str) -> str:
+    if not re.fullmatch(r"\d[\w.+-]*", found := value.strip().removeprefix("v")):
+        raise ValueError("an exact version, such as 2.4.6")
+    return found
+
+
 def _span(low: float, high: float) -> str:
     return f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:,.0f}"

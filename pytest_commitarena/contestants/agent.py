@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 import time
 from contextlib import suppress
-from typing import Literal
 
 from pytest_commitarena.contestants import notices
-from pytest_commitarena.contestants.base import Entrant, Turn, prompt, templates
+from pytest_commitarena.contestants.base import Entrant, Needs, Turn, prompt, templates
 from pytest_commitarena.contestants.conversation import Conversation
 from pytest_commitarena.contestants.notices import notice
 from pytest_commitarena.environments.workspace import Workspace
@@ -35,7 +34,7 @@ MAX_CALLS = 20
 
 
 class Agent:
-    needs: Literal["nothing", "chat", "tools"] = "tools"
+    needs: Needs = "tools"
 
     def fingerprint(self, entrant: Entrant) -> object:
         return templates("agent"), notices.TEXTS, TOOL, SHOWN_OUTPUT, MAX_CALLS

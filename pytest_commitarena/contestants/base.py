@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import resources
@@ -15,7 +15,7 @@ from typing import Literal, Protocol
 from pytest_commitarena import trees
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.models.chat import ChatRequest, Message, Reply
+from pytest_commitarena.models.chat import Call, ChatRequest, Message, Piece, Reply
 from pytest_commitarena.scoring import changes, leaks, verdict
 from pytest_commitarena.scoring.bench import Bench
 from pytest_commitarena.tasks.model import in_prompt_order
@@ -26,6 +26,8 @@ _CONTEXT_FILES = re.compile(
     r"|copilot-instructions\.md|\.(?:claude|cursor|codex|windsurf|clinerules)/.*|\.github/instructions/.*)$"
 )
 _MAX_FAILURES = 8000
+
+Needs = Literal["nothing", "chat", "tools"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,13 @@ class Entrant:
     harness_hash: str = ""
     patches: dict[str, str] = field(default_factory=dict, repr=False)
     """By task, for a predictions file."""
+    agent_command: str | None = None
+    agent_install: str | None = None
+    agent_version: str | None = None
+    provider: str = ""
+    model_name: str = ""
+    """As its provider knows it."""
+    side_models: tuple[str, ...] = ()
 
 
 @dataclass
@@ -82,6 +91,7 @@ class Turn:
     bench: Bench
     entrant: Entrant
     chat: Callable[[ChatRequest], Reply]
+    relay: Callable[[Call], Iterator[Piece]]
     notes: Notes = field(default_factory=Notes)
 
     def problem(self) -> str:
@@ -111,9 +121,9 @@ class Turn:
         return found
 
     @contextmanager
-    def workspace(self) -> Iterator[Workspace]:
-        leaks.require_none(self.bench)
-        with self.bench.open(self.context_changes) as workspace:
+    def workspace(self, kits: Sequence[str] = ()) -> Iterator[Workspace]:
+        leaks.require_none(self.bench, kits=kits)
+        with self.bench.open(self.context_changes, kits=kits) as workspace:
             workspace.start_services()
             yield workspace
 
@@ -124,7 +134,7 @@ class Turn:
 
 
 class Contestant(Protocol):
-    needs: Literal["nothing", "chat", "tools"]
+    needs: Needs
     """Of a model. With `nothing`, no key and no price are asked for."""
 
     def fingerprint(self, entrant: Entrant) -> object:

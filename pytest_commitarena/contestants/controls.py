@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
-from pytest_commitarena.contestants.base import Contestant, Entrant, Turn
+from pytest_commitarena.contestants.base import Contestant, Entrant, Needs, Turn
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.trees import Changes
 
@@ -12,7 +10,7 @@ GOLD, NOOP = "builtin/gold", "builtin/noop"
 
 
 class Control:
-    needs: Literal["nothing", "chat", "tools"] = "nothing"
+    needs: Needs = "nothing"
 
     def __init__(self, applies_fix: bool) -> None:
         self._applies_fix = applies_fix

@@ -34,10 +34,8 @@ class Conversation:
         self._turn.notes.messages.append(message)
 
     def add_reply(self, message: Message, reply: Reply) -> None:
-        """The trajectory also gets what the call used."""
-        names = ("kind", "tokens_in", "tokens_out", "tokens_cached", "cost_usd", "seconds")
         self._sent.append(message)
-        self._turn.notes.messages.append({**message, "call": {name: getattr(reply, name) for name in names}})
+        self._turn.notes.messages.append(with_usage(message, reply))
 
     def ask(self, tools: Sequence[Message] = ()) -> Reply:
         """An `overflow` reply means that nothing more can be elided."""
@@ -85,6 +83,12 @@ class Conversation:
                     "content": shorten(content, max(len(content) - excess - 100, _SHORTEST)),
                 }
         return self._tokens() < before
+
+
+def with_usage(message: Message, reply: Reply) -> Message:
+    """For the trajectory, which also gets what the call used."""
+    names = ("kind", "tokens_in", "tokens_out", "tokens_cached", "cost_usd", "seconds")
+    return {**message, "call": {name: getattr(reply, name) for name in names}}
 
 
 def prompt_room(window: int | None, max_tokens: int) -> int | None:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import Literal
 
 from pytest_commitarena import trees
 from pytest_commitarena.contestants import excerpts, patches
-from pytest_commitarena.contestants.base import Entrant, Turn, prompt, templates
+from pytest_commitarena.contestants.base import Entrant, Needs, Turn, prompt, templates
 from pytest_commitarena.contestants.conversation import Conversation, prompt_room
 from pytest_commitarena.errors import PatchFailed
 from pytest_commitarena.scoring.runner import unit_of
@@ -19,7 +18,7 @@ _CHARACTERS_PER_TOKEN = 2.8
 
 
 class OneShot:
-    needs: Literal["nothing", "chat", "tools"] = "chat"
+    needs: Needs = "chat"
 
     def fingerprint(self, entrant: Entrant) -> object:
         return templates("diff", "code"), MAX_CODE

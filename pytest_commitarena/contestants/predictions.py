@@ -6,11 +6,10 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from pytest_commitarena import records, userfiles
 from pytest_commitarena.contestants import patches
-from pytest_commitarena.contestants.base import Entrant, Turn
+from pytest_commitarena.contestants.base import Entrant, Needs, Turn
 from pytest_commitarena.errors import InputError, PatchFailed
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.git import GitFailed
@@ -27,7 +26,7 @@ class _Prediction:
 
 
 class Predictions:
-    needs: Literal["nothing", "chat", "tools"] = "nothing"
+    needs: Needs = "nothing"
 
     def fingerprint(self, entrant: Entrant) -> object:
         return "predictions", entrant.patches

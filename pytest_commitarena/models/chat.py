@@ -28,3 +28,31 @@ class Reply:
     cost_usd: float = 0
     window: int | None = None
     """After an overflow, the window that the provider named."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """An HTTP request that an outside agent made."""
+
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: str
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A part of the response to a `Call`. The first one's status, type and seconds are the response's."""
+
+    text: str
+    status: int = 200
+    content_type: str = "application/json"
+    seconds: float = 0
+    """Since the call was sent, so without queueing or back-off."""
+    is_last: bool = False
+    reply: Reply | None = None
+    refusal: str = ""
+    """Why the call was not sent."""
+    fault: str = ""
+    """How the provider failed it."""
+    is_overflow: bool = False

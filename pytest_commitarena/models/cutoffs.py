@@ -16,12 +16,6 @@ if TYPE_CHECKING:
     from pytest_commitarena.models.endpoints import Endpoint
 
 GIVEN = "given in the settings"
-_LISTINGS = {
-    "openai": "https://api.openai.com/v1",
-    "anthropic": "https://api.anthropic.com",
-    "openrouter": "https://openrouter.ai/api/v1",
-    "mistral": "https://api.mistral.ai/v1",
-}
 _MOVING = re.compile(r"latest$|^deepseek-(?:chat|reasoner)$|^auto$")
 
 
@@ -85,12 +79,14 @@ def _listing(endpoint: Endpoint) -> list[dict[str, Any]]:
     """A self-hosted server that speaks OpenAI's protocol may put anything in its list, so it is not asked."""
     import httpx
 
-    usual = _LISTINGS.get(endpoint.provider)
+    from pytest_commitarena.models.endpoints import USUAL_ADDRESSES, address_of
+
+    usual = USUAL_ADDRESSES.get(endpoint.provider)
     if usual is None or (endpoint.provider == "openai" and endpoint.api_base not in (None, usual)):
         return []
-    url, headers = f"{endpoint.api_base or usual}/models", {"Authorization": f"Bearer {endpoint.api_key}"}
+    url, headers = f"{address_of(endpoint)}/models", {"Authorization": f"Bearer {endpoint.api_key}"}
     if endpoint.provider == "anthropic":
-        url = f"{(endpoint.api_base or usual).removesuffix('/v1')}/v1/models?limit=1000"
+        url += "?limit=1000"
         headers = {"x-api-key": endpoint.api_key or "", "anthropic-version": "2023-06-01"}
     with suppress(httpx.HTTPError, ValueError, KeyError, TypeError):
         listed = httpx.get(url, headers=headers, timeout=10).raise_for_status().json()["data"]

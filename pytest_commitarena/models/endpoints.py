@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,12 +18,27 @@ from pytest_commitarena.models.prices import Price
 from pytest_commitarena.text import nearest, without_credentials
 
 NO_TOOLS = "{label} has no tool support, so it cannot be an agent. Run it with `harness` set to `diff`."
+USUAL_ADDRESSES = {
+    "openai": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "mistral": "https://api.mistral.ai/v1",
+}
 _OLLAMA = "ollama_chat"
 _NO_KEY_NEEDED = "none"
 # These would change what a call can cost, behind the ledger's back.
 _RESERVED_PARAMS = (
     *("model", "messages", "tools", "stream", "n", "best_of", "max_tokens", "max_completion_tokens"),
-    *("num_predict", "num_retries", "max_retries", "fallbacks", "web_search_options", "api_key", "api_base"),
+    *(
+        "max_output_tokens",
+        "num_predict",
+        "num_retries",
+        "max_retries",
+        "fallbacks",
+        "web_search_options",
+        "api_key",
+        "api_base",
+    ),
 )
 
 
@@ -40,6 +56,8 @@ class Endpoint:
     api_key: str | None = field(default=None, repr=False)
     key_variable: str = ""
     params: dict[str, Any] = field(default_factory=dict, repr=False)
+    side_models: dict[str, Price] = field(default_factory=dict)
+    """Others that an outside agent may call at the same address."""
 
     @property
     def is_ollama(self) -> bool:
@@ -109,6 +127,33 @@ def connect(entry: Entry, *, needs_tools: bool) -> Endpoint:
         raise InputError(NO_TOOLS.format(label=entry.label))
     window = endpoint.window or ollama.DEFAULT_WINDOW
     return replace(endpoint, window=min(window, facts.window or window))
+
+
+def for_relay(endpoint: Endpoint, speaks: str, side_models: Sequence[Entry]) -> Endpoint:
+    """Refuses what the relay cannot reach. It passes requests on, and translates none."""
+    provider, label = endpoint.provider, endpoint.label
+    if provider.startswith(("bedrock", "sagemaker", "vertex")) or not (
+        endpoint.api_base or provider in USUAL_ADDRESSES
+    ):
+        raise InputError(
+            f"An outside agent cannot reach {label} as {provider}/. If its server speaks OpenAI's or Anthropic's "
+            "protocol, name the model openai/… or anthropic/…, with `api_base` and `api_key_env`."
+        )
+    makers = {"openai": "anthropic", "anthropic": "openai", "mistral": speaks}
+    if speaks != "any" and not endpoint.api_base and makers.get(provider) == speaks:
+        raise InputError(
+            f"The agent of {label} speaks only {speaks}'s protocol, and {provider} does not. Choose another."
+        )
+    others = [describe(entry) for entry in side_models]
+    if stranger := next((other.label for other in others if other.provider != provider), None):
+        raise InputError(f"{stranger} is among the `side-models` of {label}, and must have the same provider.")
+    return replace(endpoint, side_models={other.name: other.price for other in others})
+
+
+def address_of(endpoint: Endpoint) -> str:
+    """What `/messages` or `/chat/completions` is added to."""
+    base = endpoint.api_base or USUAL_ADDRESSES[endpoint.provider]
+    return f"{base.removesuffix('/v1')}/v1" if endpoint.provider in ("anthropic", _OLLAMA) else base
 
 
 def _split(model: str) -> tuple[str, str]:

@@ -64,8 +64,7 @@ def classify(error: Exception) -> Fault:
     ).strip()[:600]
     responses = [link.response for link in chain if isinstance(link, httpx.HTTPStatusError)]
     if responses:
-        text = f"HTTP {responses[0].status_code}: {text}"
-        return Fault(_by_status(responses[0].status_code, text, error), text, _retry_after(responses[0].headers))
+        return of_response(responses[0], text, error)
     if any(isinstance(link, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError) for link in chain):
         return Fault("unreachable", text)
     if isinstance(error, litellm().BadRequestError | litellm().AuthenticationError | litellm().NotFoundError):
@@ -75,16 +74,23 @@ def classify(error: Exception) -> Fault:
     return Fault("lost", text or type(error).__name__)
 
 
-def _by_status(status: int, text: str, error: Exception) -> Kind:
+def of_response(response: httpx.Response, text: str, error: Exception | None = None) -> Fault:
+    text = f"HTTP {response.status_code}: {text[:600]}"
+    return Fault(_by_status(response.status_code, text, error), text, _retry_after(response.headers))
+
+
+def is_overflow(text: str) -> bool:
+    return bool(_OVERFLOW.search(text))
+
+
+def _by_status(status: int, text: str, error: Exception | None) -> Kind:
     if status == 402 or _NO_CREDIT.search(f"{text} {getattr(error, 'body', '')}"):
         return "quota"
     if _NO_TOOLS.search(text):
         return "tools"
     if _BAD_CALL.search(text):
         return "unparsable"
-    if status in (400, 413, 422) and (
-        _OVERFLOW.search(text) or isinstance(error, litellm().ContextWindowExceededError)
-    ):
+    if status in (400, 413, 422) and (is_overflow(text) or isinstance(error, litellm().ContextWindowExceededError)):
         return "overflow"
     if status in (408, 409, 425, 429) or status >= 500:
         return "passing"

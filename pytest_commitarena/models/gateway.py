@@ -25,7 +25,7 @@ from pytest_commitarena.text import duration, printable, redact
 T = TypeVar("T")
 
 # What a provider adds to a prompt, such as its own text on tools.
-_HIDDEN_TOKENS = 1000
+HIDDEN_TOKENS = 1000
 _MAX_LOST = 5
 _SHORT_PATIENCE_S = 15.0
 _JITTER = wait_random_exponential(multiplier=0.5, min=0.1, max=60)
@@ -60,7 +60,7 @@ class Gateway:
         line = self.lines[tab.label]
         line.require_usable()
         self.ledger.require_room(
-            line.endpoint.price.worst(_HIDDEN_TOKENS, reply_limit(line.endpoint, tab.max_tokens, line.window))
+            line.endpoint.price.worst(HIDDEN_TOKENS, reply_limit(line.endpoint, tab.max_tokens, line.window))
         )
 
     def chat(self, tab: Tab, request: ChatRequest) -> Reply:
@@ -113,7 +113,7 @@ class Gateway:
         has_grown = known_tokens and prompt.startswith(known[:-1])
         most = known_tokens + len(prompt) - len(known) if has_grown else len(prompt) + len(json.dumps(request.tools))
         temperature = tab.temperature if line.takes_temperature else None
-        call = self.ledger.reserve(endpoint.price.worst(most + _HIDDEN_TOKENS, limit), tab.name)
+        call = self.ledger.reserve(endpoint.price.worst(most + HIDDEN_TOKENS, limit), tab.name)
         cost = None
         try:
             reply = complete(endpoint, request, limit, temperature, tab.max_time)

@@ -22,6 +22,8 @@ class Line:
         self.is_down = False
         """An attempt has waited out all its patience, and no call has worked since."""
         self.takes_temperature = True
+        self.wants_completion_tokens = False
+        """The provider has refused `max_tokens` in a relayed call, for `max_completion_tokens`."""
         self.window = endpoint.window
         """As the provider last named it."""
         self.refusal: str | None = None

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_commitarena import cache, records
 from pytest_commitarena.contestants.base import Entrant
 from pytest_commitarena.errors import ArenaError, BudgetExhausted, DiskFull, ProviderError
-from pytest_commitarena.models.chat import ChatRequest, Reply
+from pytest_commitarena.models.chat import Call, ChatRequest, Piece, Reply
 from pytest_commitarena.models.gateway import Gateway
+from pytest_commitarena.models.relay import Relayed
 from pytest_commitarena.models.tab import Tab, Usage
 from pytest_commitarena.runs.folder import RunFolder, essence
 from pytest_commitarena.runs.manifest import now
@@ -36,6 +37,7 @@ class _Open:
     tab: Tab
     carried_usd: float = 0
     files: dict[str, str] = field(default_factory=dict)
+    relayed: Relayed | None = None
     ended: threading.Event = field(default_factory=threading.Event)
 
 
@@ -92,13 +94,16 @@ class Coordinator:
         return snapshots.find(self._tasks[task_id], self._clone)
 
     def chat(self, attempt: Attempt, request: ChatRequest) -> Reply:
-        if self.halted:
-            raise ArenaError(self.halted)
-        try:
+        with self._spending():
             return self.gateway.chat(self._state(attempt).tab, request)
-        except DiskFull as error:
-            self.halted = str(error)
-            raise
+
+    def relay(self, attempt: Attempt, call: Call | None) -> Piece:
+        state = self._state(attempt)
+        with self._spending(is_new=call is not None):
+            if call:
+                state.relayed = Relayed(self.gateway, state.tab, call)
+            assert state.relayed
+            return state.relayed.next_piece()
 
     def submit(self, attempt: Attempt, submission: Submission) -> None:
         state, folder = self._state(attempt), self._folder
@@ -162,6 +167,16 @@ class Coordinator:
         if attempt not in self._open:
             raise ArenaError("The attempt was given up.")
         return self._open[attempt]
+
+    @contextmanager
+    def _spending(self, is_new: bool = True) -> Iterator[None]:
+        if self.halted and is_new:
+            raise ArenaError(self.halted)
+        try:
+            yield
+        except DiskFull as error:
+            self.halted = str(error)
+            raise
 
     def _storing(self, write: Callable[[], object]) -> None:
         """On a full disk, use the spare room for what is in flight, and begin nothing more."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from pytest_commitarena.models.chat import ChatRequest, Reply
+from pytest_commitarena.models.chat import Call, ChatRequest, Piece, Reply
 from pytest_commitarena.runs.result import Attempt, Result, Submission
 from pytest_commitarena.tasks.model import Task
 
@@ -19,6 +19,9 @@ class Desk(Protocol):
         """The task's snapshot, compressed."""
 
     def chat(self, attempt: Attempt, request: ChatRequest) -> Reply: ...
+
+    def relay(self, attempt: Attempt, call: Call | None) -> Piece:
+        """Send an outside agent's call on, and give the first piece of the response. With None, the next piece."""
 
     def submit(self, attempt: Attempt, submission: Submission) -> None: ...
 

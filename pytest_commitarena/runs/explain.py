@@ -11,6 +11,7 @@ _MAX_LISTED = 10
 _STOPS = {
     "max_steps": "It ran out of steps.",
     "max_time": "It ran out of time.",
+    "agent_failed": "The agent's program ended with an error.",
     "context_overflow": "The conversation no longer fitted its window.",
 }
 

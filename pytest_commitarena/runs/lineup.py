@@ -11,6 +11,8 @@ from pytest_commitarena import cache, userfiles
 from pytest_commitarena.config import Entry
 from pytest_commitarena.contestants import predictions
 from pytest_commitarena.contestants.base import Contestant, ContextFile, Entrant
+from pytest_commitarena.contestants.outside import programs
+from pytest_commitarena.contestants.outside.harness import OutsideAgent
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import cutoffs, endpoints
 from pytest_commitarena.models.endpoints import Endpoint
@@ -19,6 +21,7 @@ from pytest_commitarena.settings import Settings
 from pytest_commitarena.text import without_credentials
 
 _LIMITS = ("max_steps", "max_tokens", "max_time", "command_timeout", "temperature")
+_AS_SET = ("strip_context_files", "agent_command", "agent_install", "agent_version")
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,16 @@ def seat(
     own = dataclasses.replace(settings, **entry.overrides)
     limits = {name: getattr(own, name) for name in _LIMITS}
     context = context or _context(own)
-    entrant = Entrant(
-        entry.label, entry.model, own.harness, context=context, strip_context_files=own.strip_context_files, **limits
-    )
+    harness = programs.COMMAND if own.agent_command and own.harness == "agent" else own.harness
+    alike = {name: getattr(own, name) for name in _AS_SET}
+    entrant = Entrant(entry.label, entry.model, harness, context=context, **alike, **limits)
     if entry.model.startswith(predictions.PREFIX):
         entrant = dataclasses.replace(
             entrant, patches=predictions.read(Path(entry.model.removeprefix(predictions.PREFIX)))
         )
     contestant = find(entrant)
-    endpoint, parts = None, [contestant.fingerprint(entrant)]
+    endpoint, version = None, None
+    parts: list[object] = []
     if contestant.needs == "nothing":
         harness = "predictions" if entry.model.startswith(predictions.PREFIX) else "none"
         entrant, limits = Entrant(entry.label, entry.model, harness, patches=entrant.patches), {}
@@ -58,11 +62,18 @@ def seat(
         endpoint = (
             endpoints.connect(entry, needs_tools=contestant.needs == "tools") if connect else endpoints.describe(entry)
         )
+        if isinstance(contestant, OutsideAgent):
+            program = contestant.program(entrant)
+            others = [Entry(name, api_base=entry.api_base, price=own.price.get(name)) for name in own.side_models]
+            endpoint, version = endpoints.for_relay(endpoint, program.speaks, others), program.version or None
+            entrant = dataclasses.replace(
+                entrant, provider=endpoint.provider, model_name=endpoint.name, side_models=tuple(endpoint.side_models)
+            )
+            del limits["temperature"]  # The agent chooses it.
         limits |= {"cpus": own.cpus, "memory": own.memory}
         parts += [{name: float(value) for name, value in limits.items()}, entrant.context, entrant.strip_context_files]
-    entrant = dataclasses.replace(
-        entrant, window=endpoint.window if endpoint else None, harness_hash=cache.digest(parts)[:12]
-    )
+    harness_hash = cache.digest([contestant.fingerprint(entrant), *parts])[:12]
+    entrant = dataclasses.replace(entrant, window=endpoint.window if endpoint else None, harness_hash=harness_hash)
     participant = Participant(
         label=entry.label,
         model=entry.model,
@@ -74,6 +85,7 @@ def seat(
         params_hash=cache.digest(entry.params, entry.context_window)[:12],
         price=_price(endpoint),
         cutoff=cutoffs.find(entry, endpoint, ask=connect),
+        version=version,
     )
     return Seat(entrant, endpoint, participant)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pytest_commitarena import records
 from pytest_commitarena.environments.workspace import Workspace
@@ -17,29 +17,30 @@ _MAX_CANDIDATES = 200
 _TIMEOUT_S = 900
 
 
-def require_none(bench: Bench, *, everywhere: bool = False) -> None:
-    if leaks := find(bench, everywhere=everywhere):
-        raise BrokenTask(
-            f"The fix of {bench.task.id} can be read in the sandbox, at {some(leaks)}. "
-            "Remove the task, or take that copy out of `setup` or `base-image`."
-        )
+def require_none(bench: Bench, *, everywhere: bool = False, kits: Sequence[str] = ()) -> None:
+    if leaks := find(bench, everywhere=everywhere, kits=kits):
+        cure = "Remove the task, or take that copy out of `setup` or `base-image`."
+        if any(kit in leak for kit in kits for leak in leaks):
+            cure = "This agent comes with a later version of your project, so it cannot be judged on the task."
+        raise BrokenTask(f"The fix of {bench.task.id} can be read in the sandbox, at {some(leaks)}. {cure}")
 
 
-def find(bench: Bench, *, everywhere: bool = False) -> list[str]:
+def find(bench: Bench, *, everywhere: bool = False, kits: Sequence[str] = ()) -> list[str]:
     """Files that hold every line which the fix adds to one file, and most of that file's other lines.
 
-    It looks for the fix's file names in the environment and the workspace. With `everywhere`, it reads
-    those two whole, and looks for the names in all the sandbox. No model ever gets this sandbox.
+    It looks for the fix's file names in the environment, the kits and the workspace. With `everywhere`, it
+    reads the first and the last whole, and looks for the names in all the sandbox. No model ever gets this sandbox.
     """
 
     def search() -> bytes:
-        with bench.open() as workspace:
+        with bench.open(kits=kits) as workspace:
             return records.dumps(sorted(set(_search(bench, workspace, everywhere)))).encode()
 
-    return records.loads(list[str], bench.once(("leaks", everywhere), search)) if bench.fix else []
+    return records.loads(list[str], bench.once(("leaks", everywhere, kits), search)) if bench.fix else []
 
 
 def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[str]:
+    yield from _installed_in_kits(bench, workspace)
     wanted = {}
     for path, file in bench.fix.items():
         whole, old = (_lines(file.data if file else b""), _lines(bench.tree[path].data if path in bench.tree else b""))
@@ -55,6 +56,8 @@ def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[st
         finders = [f"find {ours} -type f -print0"]
         if bench.host.backend.name != "unconfined":
             finders.append(f"find / \\( -path /proc -o -path /sys \\) -prune -o -type f \\( {names} \\) -print0")
+    if sandbox.kits:
+        finders.append(f"find {shlex.join(sandbox.kits)} -type f \\( {names} \\) -print0")
     patterns = b"\n".join(max(added, key=len) for added, _ in wanted.values())
     script = (
         f'p=$(mktemp); cat > "$p"; {{ {"; ".join(finders)}; }} 2>/dev/null | LC_ALL=C xargs -0 grep -lsF -f "$p" '
@@ -70,6 +73,18 @@ def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[st
             lines = _lines(file.data)
             if any(added <= lines and len(whole & lines) > len(whole) / 2 for added, whole in wanted.values()):
                 yield f"/{candidate}"
+
+
+def _installed_in_kits(bench: Bench, workspace: Workspace) -> list[str]:
+    """An agent's dependencies are of today. If the project is one of them, the fix is there, however rewritten."""
+    names = [f"{name.replace('-', '_')}-*.dist-info" for name in bench.task.environment.recipe.provides]
+    if not (names and workspace.sandbox.kits):
+        return []
+    tests = [word for name in names for word in ("-o", "-iname", name)][1:]
+    done = workspace.sandbox.run(
+        shlex.join(["find", *workspace.sandbox.kits, "-maxdepth", "6", "(", *tests, ")"]), timeout=_TIMEOUT_S
+    )
+    return [decode_path(line) for line in done.output.splitlines() if line.startswith(b"/")]
 
 
 def _lines(data: bytes) -> set[bytes]:

@@ -1,0 +1,25 @@
+"""How each agent is installed and started. The commands read the variables that `harness.py` sets."""
+
+from __future__ import annotations
+
+import functools
+import tomllib
+from dataclasses import dataclass
+from importlib import resources
+from typing import Literal
+
+COMMAND = "command"
+
+
+@dataclass(frozen=True)
+class Program:
+    command: str
+    install: str = ""
+    version: str = ""
+    speaks: Literal["any", "anthropic", "openai"] = "any"
+
+
+@functools.cache
+def known() -> dict[str, Program]:
+    table = tomllib.loads(resources.files(__package__).joinpath("programs.toml").read_text("utf-8"))
+    return {name: Program(**fields) for name, fields in table.items()}

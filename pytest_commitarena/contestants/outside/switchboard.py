@@ -1,0 +1,119 @@
+"""Answer an agent's HTTP requests from the controller, and keep the attempt's steps, time and trajectory."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+
+import h11
+
+from pytest_commitarena import cache
+from pytest_commitarena.contestants.base import Turn
+from pytest_commitarena.contestants.conversation import with_usage
+from pytest_commitarena.models import dialects
+from pytest_commitarena.models.chat import Call, Piece, Reply
+from pytest_commitarena.sandbox.base import Caller
+
+MAX_REQUEST = 16 << 20
+_MAX_REFUSALS_NOTED = 20
+_MAX_TRAJECTORY = 16 << 20
+
+
+class Switchboard:
+    """Calls go one at a time. Once `over` is set, no further one is made."""
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._lock = threading.Lock()
+        self._started, self._waited = time.monotonic(), 0.0
+        self._waiting_since: float | None = None
+        self._noted: Counter[str] = Counter()
+        self._room = _MAX_TRAJECTORY
+        self.over = threading.Event()
+        self.steps = 0
+        self.is_out_of_steps = False
+        self.error: Exception | None = None
+        self.refusals: list[str] = []
+        self.last: Piece | None = None
+        """The end of the last call that reached the provider."""
+
+    @property
+    def seconds(self) -> float:
+        """The clock stands while a call waits for its turn, its budget or its provider."""
+        return (self._waiting_since or time.monotonic()) - self._started - self._waited
+
+    def answer(self, caller: Caller) -> None:
+        call = _read(caller)
+        with self._lock:
+            if call and call.path in dialects.BY_PATH and self.steps >= self._turn.entrant.max_steps:
+                self.is_out_of_steps = True
+                self.over.set()
+            if call is None or self.over.is_set():
+                return
+            try:
+                self._forward(call, caller)
+            except Exception as error:  # It is raised again on the attempt's own thread.
+                self.error = error
+                self.over.set()
+
+    def close(self) -> None:
+        """Returns once the call in flight is settled."""
+        self.over.set()
+        with self._lock:
+            pass
+
+    def _forward(self, call: Call, caller: Caller) -> None:
+        self._waiting_since = since = time.monotonic()
+        pieces = self._turn.relay(call)
+        piece = next(pieces)
+        self._waited += max(time.monotonic() - since - piece.seconds, 0)
+        self._waiting_since = None
+        head = f"HTTP/1.1 {piece.status} \r\nContent-Type: {piece.content_type}\r\nConnection: close\r\n\r\n"
+        caller.write(head.encode(errors="replace") + piece.text.encode(errors="replace"))
+        for piece in pieces:
+            caller.write(piece.text.encode(errors="replace"))
+        if not piece.refusal:
+            self.last = piece
+        elif piece.refusal not in self.refusals and len(self.refusals) < _MAX_REFUSALS_NOTED:
+            self.refusals.append(piece.refusal)
+        if piece.reply:
+            self.steps += 1
+            self._note(call, piece.reply)
+
+    def _note(self, call: Call, reply: Reply) -> None:
+        """Each request repeats the conversation, so only what is new in it is kept."""
+        here: Counter[str] = Counter()
+        for message in dialects.BY_PATH[call.path].told(json.loads(call.body)):
+            here[key := cache.digest(message)] += 1
+            if here[key] > self._noted[key] and self._room > 0:
+                self._room -= len(message["content"]) + 100
+                self._turn.notes.messages.append(message)
+        self._noted |= here
+        self._turn.notes.messages.append(with_usage(reply.message, reply))
+
+
+def _read(caller: Caller) -> Call | None:
+    connection, body = h11.Connection(h11.SERVER), bytearray()
+    request = None
+    with suppress(h11.RemoteProtocolError):
+        while len(body) <= MAX_REQUEST:
+            event = connection.next_event()
+            if event is h11.NEED_DATA:
+                if connection.they_are_waiting_for_100_continue:
+                    caller.write(connection.send(h11.InformationalResponse(status_code=100, headers=[])) or b"")
+                connection.receive_data(caller.read())
+            elif isinstance(event, h11.Request):
+                request = event
+            elif isinstance(event, h11.Data):
+                body += event.data
+            elif request is None:
+                return None
+            else:
+                headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
+                path = request.target.decode("latin-1").partition("?")[0]
+                return Call(request.method.decode(), path, headers, body.decode(errors="replace"))
+    caller.write(b"HTTP/1.1 %d \r\nConnection: close\r\n\r\n" % (413 if len(body) > MAX_REQUEST else 400))
+    return None

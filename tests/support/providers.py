@@ -1,0 +1,94 @@
+"""The scripted server in the three protocols that outside agents speak, streamed or whole.
+
+A step is a bash command, `says(...)` or a `Fault`. The number of tool results in the request picks it.
+"""
+
+import json
+
+from tests.support.server import KEY, TOKENS_OUT, Fault, Handler
+
+SHELLS = {"Bash": "command", "bash": "command", "exec_command": "cmd", "shell_command": "command"}
+
+
+class ThreeProtocols(Handler):
+    def answer(self, request, tokens_in):
+        if KEY not in (request["headers"].get("x-api-key"), request["headers"].get("authorization", "")[7:]):
+            return self.refuse(Fault(401, "invalid api key"))
+        text = json.dumps(request.get("messages") or request.get("input"))
+        results = sum(map(text.count, ('"type": "tool_result"', '"role": "tool"', '"type": "function_call_output"')))
+        step = self.server.step(request, results)
+        if isinstance(step, Fault) and step.status != "cut":
+            return self.refuse(step, tokens_in)
+        call = None
+        if isinstance(step, dict) and step.get("tool_calls"):
+            tools = [inner for tool in request["tools"] for inner in tool.get("tools", [tool])]
+            name = next(name for tool in tools if (name := tool.get("function", tool).get("name")) in SHELLS)
+            command = json.loads(step["tool_calls"][0]["function"]["arguments"])["command"]
+            call = {"id": f"call_{results}", "name": name, "arguments": json.dumps({SHELLS[name]: command})}
+        form = {"messages": messages, "responses": responses, "completions": chat}[self.path.rpartition("/")[2]]
+        whole, events = form(
+            request["model"], call, tokens_in, {} if isinstance(step, Fault) else step.get("usage", {})
+        )
+        self.server.bill(tokens_in + TOKENS_OUT)
+        if not request.get("stream"):
+            return self.send(200, whole)
+        self.close_connection = True
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n")
+        for number, event in enumerate(events[:1] if isinstance(step, Fault) else events):
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+            if number == 0 and not isinstance(step, Fault):
+                step.get("after_first_event", lambda: None)()
+        return None
+
+
+def messages(model, call, tokens_in, more):
+    usage = {"input_tokens": tokens_in, "output_tokens": TOKENS_OUT} | more
+    part, start, delta = ({"type": "text", "text": "Done."}, {"text": ""}, {"type": "text_delta", "text": "Done."})
+    if call:
+        part = {"type": "tool_use", "id": call["id"], "name": call["name"], "input": json.loads(call["arguments"])}
+        start, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": call["arguments"]}
+    stop = {"stop_reason": "tool_use" if call else "end_turn"}
+    head = {"id": f"msg_{tokens_in}", "type": "message", "role": "assistant", "model": model}
+    return head | stop | {"content": [part], "usage": usage}, [
+        {"type": "message_start", "message": head | {"content": [], "usage": usage | {"output_tokens": 1}}},
+        {"type": "content_block_start", "index": 0, "content_block": part | start},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": stop, "usage": {"output_tokens": TOKENS_OUT}},
+        {"type": "message_stop"},
+    ]
+
+
+def responses(model, call, tokens_in, more):
+    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
+    if call:
+        item = {"type": "function_call", "call_id": call["id"], "name": call["name"], "arguments": call["arguments"]}
+    usage = {"input_tokens": tokens_in, "output_tokens": TOKENS_OUT, "total_tokens": tokens_in + TOKENS_OUT} | more
+    whole = {
+        "id": f"resp_{tokens_in}",
+        "object": "response",
+        "model": model,
+        "status": "completed",
+        "output": [item],
+        "usage": usage,
+    }
+    return whole, [
+        {"type": "response.created", "response": {"id": whole["id"], "status": "in_progress"}},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": whole},
+    ]
+
+
+def chat(model, call, tokens_in, more):
+    message = {"role": "assistant", "content": "Done."}
+    if call:
+        function = {"name": call["name"], "arguments": call["arguments"]}
+        message["tool_calls"] = [{"index": 0, "id": call["id"], "type": "function", "function": function}]
+    usage = {"usage": {"prompt_tokens": tokens_in, "completion_tokens": TOKENS_OUT} | more}
+    end, head = {"index": 0, "finish_reason": "tool_calls" if call else "stop"}, {"id": "scripted", "model": model}
+    return head | usage | {"choices": [end | {"message": message}]}, [
+        head | {"choices": [{"index": 0, "delta": message}]},
+        head | {"choices": [end | {"delta": {}}]},
+        head | usage | {"choices": []},
+    ]
