@@ -127,6 +127,26 @@ def test_a_monorepo_with_a_namespace_and_a_version_from_git(repo, mined, options
     assert run_task(task, "builtin/gold", sandbox="unconfined").passed
 
 
+def test_a_workspace_with_tests_at_its_top_and_a_build_plugin_of_its_own(repo, mined):
+    build = '[build-system]\nrequires = ["acme-build-unpublished"]\nbuild-backend = "acme_build"\n'
+    files = {
+        "pyproject.toml": '[tool.uv.workspace]\nmembers = ["libs/*"]\n',
+        "tools/build/pyproject.toml": (
+            '[project]\nname = "acme-build-unpublished"\nversion = "1"\ndependencies = ["setuptools"]\n'
+        ),
+        "tools/build/acme_build.py": "from setuptools.build_meta import *\n",
+        "libs/a/pyproject.toml": f'{build}[project]\nname = "acme-a"\nversion = "7"\n',
+        "libs/a/src/acme_a.py": "from importlib.metadata import version\nN = version('acme-a')\n",
+        "libs/b/pyproject.toml": '[project]\nname = "acme-b"\nversion = "1"\n',
+        "libs/b/src/acme_b.py": "from acme_a import N\n",
+    }
+    repo.commit("Start", files)
+    fix = {"libs/b/src/acme_b.py": ("N\n", "N\nN = int(N)\n"), "tests/test_it.py": check("acme_b", "test_it", "N == 7")}
+    repo.commit("Fix", fix)
+    (task,) = mined(**DETECTED).tasks
+    assert (task.root, task.environment.recipe.install) == ("", ["libs/a", "libs/b"])
+
+
 def test_a_c_extension_is_rebuilt_for_a_change_to_its_source(repo, mined, attempt, server, missing, get_backend):
     if not shutil.which("cc"):
         missing("There is no C compiler.")

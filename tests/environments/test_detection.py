@@ -96,6 +96,11 @@ def test_a_missing_module_is_added_only_if_the_project_names_it():
     assert set(chosen(files, {"rapid", "stranger"}).requirements) == {"pytest", "python-rapid>2"}
 
 
+def test_a_missing_pkg_resources_brings_a_setuptools_that_still_has_it():
+    assert "setuptools<81" in chosen({}, ["pkg_resources"]).requirements
+    assert "setuptools<81" not in chosen({}).requirements
+
+
 def test_a_suite_for_manage_py_runs_under_pytest_django():
     found = chosen(
         {

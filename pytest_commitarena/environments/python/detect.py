@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import posixpath
 import re
 from collections.abc import Collection, Iterable
 
@@ -17,10 +16,8 @@ from pytest_commitarena.environments.python.declared import RUNTIME, Group
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.model import Recipe
-from pytest_commitarena.trees import Tree
 
 _DECLARES = re.compile(r"(?:^|/)(?:pyproject\.toml|setup\.\w+|[^/]*requirements.*)$")
-_SAMPLES = re.compile(r"(?:^|/)(?:tests?|examples?|docs?|vendor\w*)/")
 
 
 def detect(backend: Backend, platform: Platform, wish: Wish) -> tuple[Recipe, BuildError | None]:
@@ -37,9 +34,11 @@ def detect(backend: Backend, platform: Platform, wish: Wish) -> tuple[Recipe, Bu
 class _Detection:
     def __init__(self, backend: Backend, platform: Platform, wish: Wish) -> None:
         self._backend, self._platform, self._wish = backend, platform, wish
-        self._local = _local_projects(wish.parent.tree, wish.parent.root)
-        changed = [path for path in wish.changed if "/" in path and not _SAMPLES.search(path)]
+        self._local = files.local_projects(wish.parent.tree, wish.parent.root)
+        changed = [path for path in wish.changed if "/" in path and not files.SAMPLES.search(path)]
         owners = [wish.fixed.root, *(_owner(path, self._local.values()) for path in changed)]
+        if members := files.workspace_members(wish.parent):  # Its own tests may import any of them.
+            owners = [*members, *owners[1:]]
         self.touched = [folder for folder in dict.fromkeys(owners) if folder in self._local.values()]
         """The projects that the commit tests or changes."""
 
@@ -113,15 +112,6 @@ def _divide(wanted: Iterable[Requirement], built: dict[str, list[Group]], ours: 
                 for one in group.requirements
             ]
     return outside, {canonicalize_name(requirement.name) for requirement in inside}
-
-
-def _local_projects(tree: Tree, root: str) -> dict[str, str]:
-    """The folders that can be installed, by their project's name. Samples and fixtures do not count."""
-    folders = {posixpath.dirname(path) for path in tree if posixpath.basename(path) in files.PROJECT_FILES}
-    real = [folder for folder in sorted(folders) if folder == root or not _SAMPLES.search(f"{folder}/")]
-    installable = [folder for folder in real if files.is_installable(tree, folder)]
-    installable.sort(key=lambda folder: (folder == root, -len(folder)))  # Of two with one name, the later stays.
-    return {files.project_name(tree, folder) or f"./{folder}": folder for folder in installable}
 
 
 def _owner(path: str, folders: Collection[str]) -> str:

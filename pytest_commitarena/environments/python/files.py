@@ -8,6 +8,7 @@ import posixpath
 import re
 import tomllib
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -19,6 +20,7 @@ PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
 """These hold pytest's settings among other things."""
+SAMPLES = re.compile(r"(?:^|/)(?:tests?|examples?|docs?|vendor\w*)/")
 
 
 @functools.lru_cache(maxsize=64)
@@ -70,6 +72,23 @@ def is_installable(tree: Tree, folder: str) -> bool:
         return False
     declared = table(config, "project") or table(config, "build-system") or table(config, "tool", "poetry")
     return bool(declared) or posixpath.join(folder, "setup.py") in tree
+
+
+def local_projects(tree: Tree, root: str) -> dict[str, str]:
+    """The folders that can be installed, by their project's name. Samples and fixtures do not count."""
+    folders = {posixpath.dirname(path) for path in tree if posixpath.basename(path) in PROJECT_FILES}
+    real = [folder for folder in sorted(folders) if folder == root or not SAMPLES.search(f"{folder}/")]
+    installable = [folder for folder in real if is_installable(tree, folder)]
+    installable.sort(key=lambda folder: (folder == root, -len(folder)))  # Of two with one name, the later stays.
+    return {project_name(tree, folder) or f"./{folder}": folder for folder in installable}
+
+
+def workspace_members(source: Source) -> list[str]:
+    """Those of a uv workspace whose root is no project itself."""
+    config = toml(source.text("pyproject.toml"))
+    patterns = [] if table(config, "project") else strings(table(config, "tool", "uv", "workspace").get("members"))
+    folders = local_projects(source.tree, source.root).values() if patterns else ()
+    return [folder for folder in folders if any(fnmatchcase(folder, source.path(pattern)) for pattern in patterns)]
 
 
 def project_name(tree: Tree, folder: str) -> str | None:

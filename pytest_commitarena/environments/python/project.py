@@ -15,6 +15,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
+from urllib.parse import quote
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -24,7 +25,7 @@ from pytest_commitarena.environments import building
 from pytest_commitarena.environments.base import Source, month_end, read_text
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.python import declared
-from pytest_commitarena.environments.python.files import strings, table, toml
+from pytest_commitarena.environments.python.files import local_projects, strings, table, toml
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.tasks.model import Recipe
@@ -131,6 +132,17 @@ class _Installation:
         folder = builder.check_out(placed, self._recipe.tag)
         target = f"{self._root}/target"
         pip = ["uv", "pip", "install", f"--python={self._venv}", "--no-sources", *flags]
+        # A build plugin that lives in the repository comes from there, never from an index's package of its name.
+        local = local_projects(self._source.tree, self._source.root)
+        plugins = {str(canonicalize_name(tool)) for tool in build_tools(self._source.tree, self._recipe.install)}
+        own = [
+            f"{name} @ file://{folder}/{quote(local[name])}"
+            for name in sorted(plugins & local.keys())
+            if local[name] not in self._recipe.install
+        ]
+        if own:
+            builder.sandbox.put(self._root, {"plugins": File("\n".join(own).encode())})
+            pip += [f"--{kind}constraints={self._root}/plugins" for kind in ("", "build-")]
         commands = [
             ["rm", "-rf", self._venv, target],
             ["uv", "venv", f"--python={builder.sandbox.python}", self._venv],
