@@ -23,7 +23,7 @@ from pytest_commitarena.runs.coordinator import Coordinator
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.tasks import sources
-from pytest_commitarena.tasks.model import Task, with_limits
+from pytest_commitarena.tasks.model import NO_ISSUE, Task, with_limits
 
 PathLike = str | os.PathLike[str]
 
@@ -96,6 +96,8 @@ def run_task(
         raise InputError(f"`{min(taken)}` belongs to the budget: pass budget=Budget({min(taken)}=...).")
     chosen = config.from_keywords({**settings, **budget._limits, "price": price and {model: price}})
     entry = config.Entry(model, None, api_base, api_key_env, chosen.price.get(model), params=dict(params or {}))
+    if chosen.prompt == "issue" and not task.issue:
+        raise InputError(NO_ISSUE.format(f"{task.id} has no"))
     registry = Registry(chosen)
     seat = lineup.seat(entry, chosen, registry.contestant, connect=True, context=context)
     desk = Coordinator(budget._gateway(seat.endpoint), [with_limits(task, chosen)], [seat.entrant], clone=chosen.repo)

@@ -130,8 +130,9 @@ def _read(file: YamlFile) -> tuple[dict[str, Any], list[Entry]]:
             for entry in _entries(file, part):
                 if entries.setdefault(entry.label, entry) is not entry:
                     raise InputError(f"{file.place(part)}: {entry.label} is listed twice. Give it an `alias`.")
-    if "repo" in found and (file.path.parent / found["repo"]).exists():
-        found["repo"] = str(file.path.parent / found["repo"])
+    for field in ("repo", "issues"):
+        if field in found and (file.path.parent / found[field]).exists():
+            found[field] = str(file.path.parent / found[field])
     return found, list(entries.values())
 
 

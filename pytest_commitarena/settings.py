@@ -85,6 +85,8 @@ class Settings:
         "a tasks.json, its folder, or a folder of task folders")
     repo: str | None = _run(None, "PATH_OR_URL", values.text,
         "a repository to mine; with `tasks`, the clone that holds their code")
+    prompt: str = _run("tests", "MODE", values.one_of("tests", "issue"),
+        "tests, the failing tests with their output; or issue, the linked issue, with the new tests hidden")
     repeat: int = _run(1, "N", values.whole(1, 10_000), "attempts for each task and contestant")
     shard: tuple[int, int] | None = _run(None, "I/N", values.shard,
         "run one slice of the tasks, with its share of the cap")
@@ -139,6 +141,8 @@ class Settings:
     max_tasks: int = _mine(10, "N", values.whole(1), "stop at this many tasks")
     max_lines: int = _mine(200, "N", values.whole(1), "the most source lines that a fix may add and remove")
     max_files: int = _mine(5, "N", values.whole(1), "the most source files that a fix may change")
+    issues: str | None = _mine(None, "SOURCE", values.text,
+        "store each fix's issue, from `origin`, a project's URL on GitHub or GitLab, or a folder of text files")
     jobs: int | None = _mine(None, "N", values.whole(1, 1024),
         "commits to validate at once (default: one for each core)")
     retry: bool = _mine(False, "", values.switch,

@@ -6,7 +6,7 @@ import argparse
 import shlex
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rich import box
@@ -23,7 +23,7 @@ from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.slots import cores
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import file as tasks_file
-from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.model import LABELS, Task
 from pytest_commitarena.text import count, duration, printable, some
 
 _SLOW_SUITE_S = 60
@@ -59,6 +59,8 @@ def mine(console: Console, settings: Settings, registry: Registry, *, keep: bool
     _summarise(console, found.outcomes)
     if not found.tasks:
         raise InputError(_explain_zero(found.outcomes, found.history.is_shallow))
+    if found.without_issue is not None:
+        console.print(printable(_issues(found.tasks, found.without_issue)))
     return found.path, found.tasks
 
 
@@ -141,6 +143,18 @@ def _summarise(console: Console, found: Sequence[Outcome]) -> None:
             ),
             style="yellow",
         )
+
+
+def _issues(tasks: Sequence[Task], without: Mapping[str, str]) -> str:
+    issues = [task.issue for task in tasks if task.issue]
+    reasons = Counter(without[task.id] for task in tasks if task.id in without)
+    flags = Counter(label for task in tasks for label in task.labels if label.startswith("issue_"))
+    lines = [f"\n{len(issues):,} of {count(len(tasks), 'task')} can be run with --prompt=issue."]
+    lines += [f"  In {times:,}, {reason}." for reason, times in reasons.most_common()]
+    lines += [f"  In {times:,}, {LABELS[label]} (marker {label})." for label, times in flags.most_common()]
+    if unknown := sum(issue.is_edited is None and "://" in issue.source for issue in issues):
+        lines.append(f"  In {unknown:,}, it takes a token to tell whether the issue was edited after the fix.")
+    return "\n".join(lines)
 
 
 def _explain_zero(found: Sequence[Outcome], is_shallow: bool) -> str:

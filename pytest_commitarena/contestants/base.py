@@ -58,6 +58,8 @@ class Entrant:
     temperature: float = 0
     context: ContextFile | None = None
     strip_context_files: bool = False
+    prompt: str = "tests"
+    """`issue`: the model gets the issue, and neither the new tests nor their output."""
     window: int | None = None
     harness_hash: str = ""
     patches: dict[str, str] = field(default_factory=dict, repr=False)
@@ -102,22 +104,35 @@ class Turn:
         bench, context = self.bench, self.entrant.context
         tests = in_prompt_order(bench.task)
         failures = verdict.failure_output(verdict.before(bench), tests, _MAX_FAILURES)
-        command = bench.runner.command(bench.task, tests)
-        text = prompt(
-            "failures" if command else "check", problem=bench.task.prompt.strip(), failures=failures, command=command
-        )
+        if self.entrant.prompt == "issue":
+            issue = bench.task.issue
+            assert issue
+            text = prompt("issue", title=issue.title, body=issue.body, command=bench.runner.command(bench.task, []))
+        else:
+            command = bench.runner.command(bench.task, tests)
+            text = prompt(
+                "failures" if command else "check",
+                problem=bench.task.prompt.strip(),
+                failures=failures,
+                command=command,
+            )
         if context and context.in_prompt:
             text = prompt("context", name=context.name, text=context.text.strip()) + f"\n\n{text}"
         return text
 
     @property
     def context_changes(self) -> Changes:
-        context = self.entrant.context
+        """How the model's workspace differs from the tree that is scored."""
+        context, task = self.entrant.context, self.bench.task
         found: dict[str, File | None] = {}
+        if self.entrant.prompt == "issue":  # Manifests stay, as the environment was built from them.
+            found |= {
+                edit.path: self.bench.parent.tree.get(edit.path) for edit in task.tests if task.split.is_test(edit.path)
+            }
         if self.entrant.strip_context_files:
             found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.bench.tree.keys() - self.bench.fix.keys()))
         if context and context.in_repo:
-            found[posixpath.join(self.bench.task.root, context.name)] = File(context.text.encode(errors="replace"))
+            found[posixpath.join(task.root, context.name)] = File(context.text.encode(errors="replace"))
         return found
 
     @contextmanager

@@ -45,9 +45,8 @@ def _code(turn: Turn, problem: str, room: int) -> str:
     """The split is the stored one, as `Bench.is_test` would give away which files the fix changes."""
     bench, context = turn.bench, turn.entrant.context
     tree, split = trees.apply(bench.tree, turn.context_changes), bench.task.split
-    named = {bench.source.path(unit_of(test)) for test in bench.task.fail_to_pass} | set(
-        re.findall(r"[\w./-]+", problem)
-    )
+    failing = [] if turn.entrant.prompt == "issue" else bench.task.fail_to_pass
+    named = {bench.source.path(unit_of(test)) for test in failing} | set(re.findall(r"[\w./-]+", problem))
     tests = {path: file for path, file in tree.items() if path in named and split.is_test(path)}
     source = {
         path: file for path, file in tree.items() if not split.is_test(path) and path not in bench.prepared.generated

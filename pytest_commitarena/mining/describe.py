@@ -14,11 +14,15 @@ from pytest_commitarena.scoring.verdict import failure_output
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.model import Task, in_prompt_order, to_changes
 from pytest_commitarena.text import printable
+from pytest_commitarena.trees import Changes, Tree
 
 _MAX_IDS, _MAX_DIFF = 30, 12_000
-_DEFINITION = re.compile(r"\b(?:def|class|func|function|fn|type)\s+([A-Za-z]\w{2,})|^([A-Za-z]\w{2,})\s*[:=]")
+_DEFINITION = re.compile(
+    r"\b(?:def|class|func(?: \(.*?\))?|function|fn|type|export const)\s+([A-Za-z]\w{2,})|^([A-Za-z]\w{2,})\s*[:=]"
+)
 _LACKS_NAME = re.compile(
     r"ImportError|ModuleNotFoundError|has no attribute|unexpected keyword argument|undefined: |is not a function"
+    r"|does not provide an export|has no field or method"
 )
 
 
@@ -32,7 +36,7 @@ def finished(bench: Bench, before: SuiteRun) -> Task:
     prompt = template.substitute(tests="\n".join(listed), diff=diff)
     failures = failure_output(before, ids, 8000)
     labels = {
-        "hidden_name": bool(hidden_names(bench, prompt + failures)),
+        "hidden_name": bool(hidden_names(task, bench.parent.tree, prompt + failures)),
         "feature": _is_feature(bench, failures),
         "blocked_suite": not before.outcomes and (before.ended == "not started" or len(ids) > _MAX_IDS),
         "undated": bool(task.environment.pins) and task.environment.recipe.as_of is None,
@@ -41,10 +45,10 @@ def finished(bench: Bench, before: SuiteRun) -> Task:
     return dataclasses.replace(task, prompt=prompt, fix_diff=fix_diff, labels=[name for name in labels if labels[name]])
 
 
-def hidden_names(bench: Bench, shown: str) -> set[str]:
+def hidden_names(task: Task, parent: Tree, shown: str) -> set[str]:
     """Names that the fix defines and the tests use, which a model would have to guess from `shown`."""
-    used = _words(edit.text or "" for edit in bench.task.tests)
-    return (_new_names(bench) & used) - _words([shown])
+    used = _words(edit.text or "" for edit in task.tests)
+    return (_new_names(parent, to_changes(task.fix)) & used) - _words([shown])
 
 
 def _is_feature(bench: Bench, failures: str) -> bool:
@@ -54,22 +58,21 @@ def _is_feature(bench: Bench, failures: str) -> bool:
         return False
     lacking = _words(line for line in failures.splitlines() if _LACKS_NAME.search(line))
     added = _words(text for _, sign, text in diffs.changed_lines(bench.tree, bench.fix) if sign == "+")
-    is_new = lacking & ((added - _known(bench)) | _new_names(bench))
+    is_new = lacking & ((added - _known(bench.parent.tree, bench.fix)) | _new_names(bench.parent.tree, bench.fix))
     return bool(
         is_new or re.match(r"\W*(?:feat(?:ure)?\b|add(?:s|ed)? support|implement|introduce)", title, re.IGNORECASE)
     )
 
 
-def _new_names(bench: Bench) -> set[str]:
-    added = (text for _, sign, text in diffs.changed_lines(bench.tree, bench.fix) if sign == "+")
+def _new_names(parent: Tree, fix: Changes) -> set[str]:
+    added = (text for _, sign, text in diffs.changed_lines(parent, fix) if sign == "+")
     defined = {found[1] or found[2] for text in added if (found := _DEFINITION.search(text))}
-    modules = {path.rpartition("/")[2].partition(".")[0] for path in bench.fix if path not in bench.tree}
-    return (defined | modules) - _known(bench)
+    modules = {path.rpartition("/")[2].partition(".")[0] for path in fix if path not in parent}
+    return (defined | modules) - _known(parent, fix)
 
 
-def _known(bench: Bench) -> set[str]:
-    old = bench.parent.tree
-    return _words(old[path].data.decode(errors="replace") for path in bench.fix if path in old)
+def _known(parent: Tree, fix: Changes) -> set[str]:
+    return _words(parent[path].data.decode(errors="replace") for path in fix if path in parent)
 
 
 def _words(texts: Iterable[str]) -> set[str]:

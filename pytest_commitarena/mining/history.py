@@ -109,6 +109,13 @@ class History:
             return None if tag.startswith("-") else tag
         return None
 
+    def story(self, name: str) -> dict[str, str]:
+        """The messages of a commit and of the branch that it merges, by commit. Empty if the clone lacks it."""
+        with self.repository.lock, suppress(KeyError, Rejected):
+            commit = self._git[name].peel(pygit2.Commit)
+            return {str(one.id): printable(one.raw_message) for one in (commit, *self._branch(commit))}
+        return {}
+
     def examine(self, name: str) -> Candidate:
         """Raises `Rejected`."""
         with self.repository.lock:

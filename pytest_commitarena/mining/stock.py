@@ -7,8 +7,12 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from pytest_commitarena import cache
 from pytest_commitarena.errors import DiskFull, InputError
 from pytest_commitarena.mining.history import History
+from pytest_commitarena.mining.issues import trackers
+from pytest_commitarena.mining.issues.attach import attach
+from pytest_commitarena.mining.issues.base import Fix, Tracker
 from pytest_commitarena.mining.miner import Miner, Watcher
 from pytest_commitarena.mining.outcomes import Outcome
 from pytest_commitarena.scoring.bench import Host
@@ -32,21 +36,45 @@ class Stock:
         if keep and (self.path.parent / "run.json").exists():
             raise InputError(f"{self.path.parent} is a run folder. For `mine`, `out` is the tasks file.")
         self.outcomes: list[Outcome] = []
+        self._tracker: Tracker | None = None
+        if source := settings.issues or (trackers.ORIGIN if settings.prompt == "issue" else None):
+            self._tracker = trackers.open_tracker(source, repository.origin)
+        self._with_issue: dict[str, Task] = {}
+        self.without_issue: dict[str, str] | None = None
+        """Each task that has none, with the reason. None if no tracker was named."""
 
     @property
     def tasks(self) -> list[Task]:
         found = {task.id: task for task in self._held.tasks}
         found |= {outcome.task.id: outcome.task for outcome in self.outcomes if outcome.task}
-        return sorted(found.values(), key=lambda task: str(task.date), reverse=True)
+        return sorted((found | self._with_issue).values(), key=lambda task: str(task.date), reverse=True)
 
     def mine(self, host: Host, watcher: Watcher) -> None:
         """What was found before an interruption is kept too."""
         try:
             for outcome in Miner(self.history, host, self._settings, watcher, self._held.tasks).outcomes():
                 self.outcomes.append(outcome)
+            if self._tracker:
+                self._find_issues(self._tracker)
         finally:
-            if self._keep and self.outcomes:
+            if self._keep and (self.outcomes or self._with_issue):
                 self._save()
+
+    def _find_issues(self, tracker: Tracker) -> None:
+        """What a forge has answered is not asked again, so that a run which met a rate limit gets further."""
+        asked, before = cache.digest(tracker.identity), self._held.meta.get("issues", {})
+        is_same = tracker.identity is not None and before.get("asked") == asked and not self._settings.retry
+        self.without_issue = without = dict(before.get("without", {})) if is_same else {}
+        self._held.meta["issues"] = {"asked": asked, "without": without}
+        for task in self.tasks:
+            story = {} if task.issue or task.id in without else self.history.story(task.commit or "0" * 40)
+            if story and task.public_date:
+                fix = Fix(list(story), list(story.values()), task.public_date)
+                found = tracker.find(fix)
+                if isinstance(found, str):
+                    without[task.id] = found
+                else:
+                    self._with_issue[task.id] = attach(task, self.history.repository.view(task.tree), fix, found)
 
     def _save(self) -> None:
         rejected = {one["commit"]: one for one in self._held.meta.get("rejected", [])}

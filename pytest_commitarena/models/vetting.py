@@ -55,7 +55,7 @@ def vet(call: Call, models: Collection[str]) -> Vetted:
             raise Refused(
                 400, f"This contestant's model is {' or '.join(models)}, not {str(request.get('model'))[:100]}."
             )
-        if key := next((key for key in _REACHING_OUT if request.get(key)), None):
+        if key := next((key for key in _REACHING_OUT if request.get(key) not in (None, False, [])), None):
             raise Refused(400, f"`{key}` would have the provider reach beyond this request.")
         request = {key: value for key, value in request.items() if key in dialect.keys}
         _require_no_network(dialect, request)
@@ -75,8 +75,13 @@ def _require_no_network(dialect: Dialect, request: Json) -> None:
                     400, f"The provider would run the tool {str(tool.get('type'))[:100]}, which is a network."
                 )
         addresses = [node[key] for key in _ADDRESSES if isinstance(node.get(key), str)]
-        if node.get("type") == "item_reference" or any(not one.startswith("data:") for one in addresses):
-            raise Refused(400, "The provider would fetch a file that the request only names.")
+        is_reference = "id" in node and node.keys() <= {"id", "type"}
+        if (
+            is_reference
+            or node.get("type") == "item_reference"
+            or any(not one.startswith("data:") for one in addresses)
+        ):
+            raise Refused(400, "The provider would fetch something that the request only names.")
         if node.get("type") in ("document", "input_file", "file"):
             raise Refused(400, "A document's pages can cost more than its bytes, so the cap could not hold.")
 

@@ -96,6 +96,7 @@ class Controller:
             f"commitarena: {count(len(prepared.tasks), 'task')}, {count(len(prepared.seats), 'contestant')}, "
             f"{settings.sandbox} sandbox, cap {usd(prepared.cap)}{spent}",
             f"run folder: {self._folder.path}",
+            *prepared.remarks,
         ]
         if free := [
             seat.entrant.label for seat in prepared.seats if seat.endpoint and seat.endpoint.price.source == "free"

@@ -23,6 +23,8 @@ from pytest_commitarena.text import printable, usd
 
 # Steps, and tokens for each step's reply and output.
 _SHORT, _LONG = (3, 100, 300), (10_000, 600, 1500)
+_THEIR_PROMPT = 15_000
+"""Tokens that an outside agent's own instructions and tools may take."""
 
 
 class Estimate:
@@ -72,7 +74,8 @@ def cost(seat: Seat, tasks: Sequence[Task], steps: int, reply: int, output: int)
     notes = len(entrant.context.text) if entrant.context and entrant.context.in_prompt else 0
     total = 0.0
     for task in tasks:
-        first = (len(task.prompt) + notes) // 4 + 300 + output
+        problem = task.issue.body if task.issue and entrant.prompt == "issue" else task.prompt
+        first = (len(problem) + notes) // 4 + output + (300 if entrant.harness in ("agent", "diff") else _THEIR_PROMPT)
         total += sum(
             endpoint.price.of(min(first + step * (reply + output), room), reply)
             for step in range(min(steps, entrant.max_steps))

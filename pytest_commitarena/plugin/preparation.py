@@ -22,8 +22,8 @@ from pytest_commitarena.runs import lineup, manifest, order
 from pytest_commitarena.runs.lineup import Seat
 from pytest_commitarena.settings import OPTIONS, Settings, flag
 from pytest_commitarena.tasks import git, sources
-from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.text import redact
+from pytest_commitarena.tasks.model import NO_ISSUE, Task
+from pytest_commitarena.text import count, redact
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,13 @@ class Preparation:
     tasks: list[Task]
     seats: list[Seat]
     registry: Registry
+    without_issue: int = 0
+
+    @property
+    def remarks(self) -> list[str]:
+        if self.plan.settings.prompt != "issue":
+            return []
+        return [f"The prompt is each task's issue. Left out for want of one: {count(self.without_issue, 'task')}."]
 
     @property
     def cap(self) -> float:
@@ -46,7 +53,7 @@ class Preparation:
             contestants=[seat.participant for seat in self.seats],
             versions=manifest.versions(),
             hardware=manifest.hardware(),
-            note=" ".join(config.option.commitarena_note or ()),
+            note=" ".join([*(config.option.commitarena_note or ()), *self.remarks]),
         )
 
 
@@ -69,6 +76,10 @@ def prepare(
         from pytest_commitarena.commands.mine import mine
 
         tasks = mine(console, settings, registry, keep=False)[1]
+    left_out = [task for task in tasks if settings.prompt == "issue" and not task.issue]
+    tasks = [task for task in tasks if settings.prompt != "issue" or task.issue]
+    if not tasks:
+        raise InputError(NO_ISSUE.format("None of the tasks has an"))
     for seat in seats:
         if seat.entrant.harness == "predictions" and seat.entrant.patches.keys().isdisjoint(task.id for task in tasks):
             raise InputError(f"No `instance_id` in {seat.entrant.model} is a task's id, such as {tasks[0].id}.")
@@ -84,7 +95,7 @@ def prepare(
         raise InputError(
             "A contestant's name is another's with -r and a number, as repeats are named. Give it an `alias`."
         )
-    return Preparation(plan, tasks, seats, registry)
+    return Preparation(plan, tasks, seats, registry, len(left_out))
 
 
 def new_run_folder() -> Path:

@@ -132,7 +132,9 @@ class RunFolder:
         merged = {task.id: task for task in self.tasks()}
         scored = {attempt.task_id for attempt in self._finished}
         for task in tasks:
-            if task.id in scored and task.id in merged and essence(merged[task.id]) != essence(task):
+            held = merged.get(task.id, task)
+            task = dataclasses.replace(task, issue=task.issue or held.issue)
+            if task.id in scored and (essence(held) != essence(task) or held.issue not in (None, task.issue)):
                 raise InputError(
                     f"{self.path} has results for a different task with the id {task.id}. Choose another `out`, "
                     f"or run the stored tasks: `tasks` set to {self.path / tasks_file.NAME}."

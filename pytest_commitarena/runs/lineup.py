@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_commitarena import cache, userfiles
 from pytest_commitarena.config import Entry
 from pytest_commitarena.contestants import predictions
-from pytest_commitarena.contestants.base import Contestant, ContextFile, Entrant
+from pytest_commitarena.contestants.base import Contestant, ContextFile, Entrant, templates
 from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.contestants.outside.harness import OutsideAgent
 from pytest_commitarena.errors import InputError
@@ -21,7 +21,7 @@ from pytest_commitarena.settings import Settings
 from pytest_commitarena.text import without_credentials
 
 _LIMITS = ("max_steps", "max_tokens", "max_time", "command_timeout", "temperature")
-_AS_SET = ("strip_context_files", "agent_command", "agent_install", "agent_version")
+_AS_SET = ("prompt", "strip_context_files", "agent_command", "agent_install", "agent_version")
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ def seat(
             del limits["temperature"]  # The agent chooses it.
         limits |= {"cpus": own.cpus, "memory": own.memory}
         parts += [{name: float(value) for name, value in limits.items()}, entrant.context, entrant.strip_context_files]
+        parts += [templates("issue")] * (entrant.prompt == "issue")
     harness_hash = cache.digest([contestant.fingerprint(entrant), *parts])[:12]
     entrant = dataclasses.replace(entrant, window=endpoint.window if endpoint else None, harness_hash=harness_hash)
     participant = Participant(
@@ -100,7 +101,8 @@ def _context(settings: Settings) -> ContextFile | None:
 
 
 def _described(entrant: Entrant) -> str | None:
-    parts = ["the repository's own context files removed"] * entrant.strip_context_files
+    parts = ["the issue as the prompt, with the new tests hidden"] * (entrant.prompt == "issue")
+    parts += ["the repository's own context files removed"] * entrant.strip_context_files
     if context := entrant.context:
         places = ["workspace"] * context.in_repo + ["prompt"] * context.in_prompt
         parts.append(f"{context.name} in the {' and the '.join(places)}")

@@ -15,11 +15,15 @@ from pytest_commitarena.settings import Settings
 from pytest_commitarena.trees import Changes, File
 
 CHECK, SNAPSHOT = "test.sh", "repo_snapshot"
+NO_ISSUE = "{} issue to be the prompt. Store the issues with `commitarena mine --issues=origin`."
 LABELS = {
     "feature": "the change is more feature than fix",
     "hidden_name": "the tests need a name that the prompt never shows",
     "blocked_suite": "without the fix, no test can be loaded",
     "undated": "the dependencies could not be resolved as of the commit's date",
+    "issue_edited": "the issue was written or edited after the fix",
+    "issue_quotes_fix": "the issue quotes a line of the fix",
+    "issue_hidden_name": "the tests need a name that the issue never shows",
 }
 _MODES = {"100644": trees.REGULAR, "100755": trees.EXECUTABLE, "120000": trees.LINK}
 
@@ -125,6 +129,16 @@ class Environment:
     """Where the pins were resolved, such as linux-x86_64."""
 
 
+@dataclass(frozen=True)
+class Issue:
+    source: str
+    """For readers. No model sees it."""
+    title: str
+    body: str
+    is_edited: bool | None = None
+    """After the fix. None: the tracker would not say."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task:
     id: str
@@ -132,6 +146,7 @@ class Task:
     runner: str
     root: str = ""
     prompt: str
+    issue: Issue | None = None
     repo: str | None = None
     folder: str | None = None
     """Where a task folder was read."""

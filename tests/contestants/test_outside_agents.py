@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from pytest_commitarena import Budget, run_task
+from pytest_commitarena.contestants.outside.harness import DUMMY_KEY
 from tests.support import sample
 from tests.support.driving import Runs
 from tests.support.providers import ThreeProtocols
@@ -30,6 +31,7 @@ def test_it_fixes_a_task_at_the_billed_cost_and_reaches_neither_the_key_nor_a_se
     reach = "(exec 3<>/dev/tcp/127.0.0.1/{}) 2>/dev/null && echo REACH''ED || echo REFU''SED"
     # Written in two halves, as the relay would hide the whole key in the command.
     search = f"cat /proc/*/environ 2>/dev/null | grep -rlsa '{KEY[:9]}''{KEY[9:]}' - /sandbox /tmp; echo SEARCH''ED"
+    search = f"cat /proc/*/environ 2>/dev/null | grep -qa {DUMMY_KEY} && {{ {search}; }}"
     probe = f"{reach.format(server.server_port)}; {reach.format(provider.server_port)}; {search}"
     steps = [probe, "python -m pytest -q | tail -1", sample.FIX]
     provider.scripts["scripted"] = steps + [SUBMIT] * (agent == "mini-swe-agent")

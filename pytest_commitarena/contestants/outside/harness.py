@@ -41,6 +41,7 @@ class OutsideAgent:
             entrant.agent_install or known.install,
             entrant.agent_version or known.version,
             known.speaks,
+            known.is_native and not entrant.agent_install,
         )
         if not program.command:
             raise InputError(f"{entrant.label} has the harness `{entrant.harness}`, so it needs `agent-command`.")
@@ -86,8 +87,7 @@ def _kits(bench: Bench, program: Program) -> list[str]:
         builder.step(program.install, "The agent could not be installed", cwd=f"{sandbox.root}/scratch")
 
     own = building.kit(backend, platform, (program.install, program.version), work)
-    is_native = program.install in [known.install for known in programs.known().values()]
-    return [*(() if is_native else platform.kits), own]
+    return [*(() if program.is_native else platform.kits), own]
 
 
 def _variables(entrant: Entrant, port: int) -> dict[str, str]:

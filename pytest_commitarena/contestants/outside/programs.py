@@ -17,6 +17,8 @@ class Program:
     install: str = ""
     version: str = ""
     speaks: Literal["any", "anthropic", "openai"] = "any"
+    is_native: bool = False
+    """Once installed, it needs no Node.js."""
 
 
 @functools.cache

@@ -30,7 +30,7 @@ _OLDEST = {"node": 20, "vitest": 14, "jest": 14}
 _PNPM_FOR_LOCK = {"5.3": 6, "5.4": 7, "6.0": 8, "6.1": 8}
 _NPM = "--no-audit --no-fund --loglevel=error"
 _STARTUP = 'cp -RP "$COMMITARENA_ENV/links/." .'
-_VARIABLES = {"CI": "true", "NO_COLOR": "1", "npm_config_update_notifier": "false"}
+_VARIABLES = {"CI": "true", "npm_config_update_notifier": "false"}
 
 
 def environments(backend: Backend, wish: Wish, invocation: Invocation) -> Iterator[Environment | BuildError]:

@@ -1,0 +1,57 @@
+"""Make a tracker's issue fit to be a task's prompt, and label what may give the fix away."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+
+from pytest_commitarena.mining import describe
+from pytest_commitarena.mining.issues.base import Fix, Report
+from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks.model import Issue, Task, to_changes
+from pytest_commitarena.text import printable, shorten
+from pytest_commitarena.trees import Tree
+
+MAX_TEXT = 30_000
+_REMOVED = "[link removed]"
+_LINK_TO_A_CHANGE = r"https?://[^\s)>\]]*/(?:pulls?|merge_requests|commits?|compare)/[^\s)>\]]*"
+_SHORTEST_QUOTE = 16
+
+
+def attach(task: Task, parent: Tree, fix: Fix, report: Report) -> Task:
+    title, body = (_without_links(printable(text), fix, report).strip() for text in (report.title, report.body))
+    issue = Issue(printable(report.source), title[:500], shorten(body, MAX_TEXT), report.is_edited)
+    text = f"{issue.title}\n{issue.body}"
+    labels = {
+        "issue_edited": bool(report.is_edited),
+        "issue_quotes_fix": _quotes(text, parent, task),
+        "issue_hidden_name": bool(describe.hidden_names(task, parent, text)),
+    }
+    return dataclasses.replace(task, issue=issue, labels=[*task.labels, *filter(labels.get, labels)])
+
+
+def _without_links(text: str, fix: Fix, report: Report) -> str:
+    """A model has no network, but a number or a hash may call the fix up from its memory."""
+    text = re.sub(r"<!--.*?-->", "", text[: 10 * MAX_TEXT], flags=re.DOTALL)
+    text = re.sub(_LINK_TO_A_CHANGE, _REMOVED, text)
+    for number in report.requests:
+        text = re.sub(rf"(?:[#!]|\b(?:PR|MR|pull request|GH)[ #-]?){number}\b", _REMOVED, text, flags=re.IGNORECASE)
+    return re.sub(
+        r"\b[0-9a-f]{7,40}\b",
+        lambda found: _REMOVED if any(commit.startswith(found[0]) for commit in fix.commits) else found[0],
+        text,
+    )
+
+
+def _quotes(text: str, parent: Tree, task: Task) -> bool:
+    """Whether the text holds a line of code that the fix adds, spaces aside."""
+    squeezed, fix = "".join(text.split()), to_changes(task.fix)
+    old = {path: "".join(parent[path].data.decode(errors="replace").split()) for path in fix if path in parent}
+    for path, sign, line in diffs.changed_lines(parent, fix):
+        code = "".join(line.strip().removeprefix("return ").split()).rstrip(",;:{")
+        is_telling = (
+            len(code) >= _SHORTEST_QUOTE and re.search(r"[=(\[]", code) and not path.endswith((".md", ".rst", ".txt"))
+        )
+        if sign == "+" and is_telling and code in squeezed and code not in old.get(path, ""):
+            return True
+    return False

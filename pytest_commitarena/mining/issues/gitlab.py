@@ -1,0 +1,81 @@
+"""GitLab's issues."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from pydantic import AwareDatetime
+
+from pytest_commitarena.mining.issues import links
+from pytest_commitarena.mining.issues.base import NO_LINK, UNREADABLE, Fix, Report
+from pytest_commitarena.mining.issues.forge import Api
+from pytest_commitarena.mining.issues.links import Link
+
+_TOKEN = "GITLAB_TOKEN"
+
+
+@dataclass(frozen=True)
+class _Item:
+    iid: int
+    project_id: int
+    title: str
+    description: str | None
+    state: str
+    web_url: str
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+
+
+@dataclass(frozen=True)
+class _Closed:
+    """An issue of an outside tracker has neither."""
+
+    iid: int | None = None
+    project_id: int | None = None
+
+
+@dataclass(frozen=True)
+class _Note:
+    body: str
+    system: bool
+    created_at: AwareDatetime
+
+
+class GitLab:
+    def __init__(self, site: str, project: str) -> None:
+        self._host, self._project = site.partition("://")[2], project
+        self._api = Api(f"{site}/api/v4", os.environ.get(_TOKEN, "").strip(), _TOKEN)
+        self.identity: object = [site, project, self._api.has_token]
+        self._is_known = False
+
+    def find(self, fix: Fix) -> Report | str:
+        api, own = self._api, _path(self._project)
+        if not self._is_known:
+            api.require(own, self._project)
+            self._is_known = True
+        pages = api.pages(f"{own}/repository/commits/{fix.commits[0]}/merge_requests", list[_Item])
+        requests = [request for page in pages for request in page if request.state == "merged"]
+        pending = links.find(fix.messages, self._host, self._project)
+        for request in requests:
+            pages_closed = api.pages(f"{own}/merge_requests/{request.iid}/closes_issues", list[_Closed])
+            pending += [Link(str(one.project_id), one.iid) for page in pages_closed for one in page if one.iid]
+            pending += links.find([f"{request.title}\n{request.description or ''}"], self._host, self._project)
+        for link in pending[:20]:
+            if item := api.get(f"{_path(link.project)}/issues/{link.number}", _Item):
+                numbers = [request.iid for request in requests]
+                return Report(item.web_url, item.title, item.description or "", self._is_edited(item, fix), numbers)
+        return UNREADABLE if pending else NO_LINK
+
+    def _is_edited(self, item: _Item, fix: Fix) -> bool | None:
+        """GitLab notes each edit among the comments, of which nothing else is read."""
+        if item.created_at > fix.date or item.updated_at <= fix.date:
+            return item.created_at > fix.date
+        pages = list(self._api.pages(f"/projects/{item.project_id}/issues/{item.iid}/notes", list[_Note]))
+        later = (note.body for page in pages for note in page if note.system and note.created_at > fix.date)
+        return any("changed the description" in text or "changed title" in text for text in later) if pages else None
+
+
+def _path(project: str) -> str:
+    return f"/projects/{quote(project, safe='')}"

@@ -1,0 +1,66 @@
+"""GitHub's and GitLab's APIs on loopback, as far as issues are read through them.
+
+`server.pages` maps a path to its JSON. A list is served one entry a page. `server.private` paths need the token.
+"""
+
+import json
+import time
+from urllib.parse import parse_qs
+
+from tests.support.server import Handler, Server
+
+TOKEN = "forge-token-0123456789"
+BEFORE, AFTER = "2025-04-01T00:00:00Z", "2025-09-01T00:00:00Z"
+
+
+class Forge(Server):
+    def __init__(self):
+        super().__init__(ForgeHandler)
+        self.site = f"http://127.0.0.1:{self.server_port}"
+        self.private, self.limits, self.edits, self.moved = set(), {}, {}, {}
+
+    def limit(self, path, status, headers, times=1):
+        self.limits[path] = [(status, headers)] * times
+
+    def on_github(self, number, title, body, project="acme/gauge", **more):
+        item = {"number": number, "title": title, "body": body, "node_id": f"I_{number}", "comments": 1}
+        item |= {"html_url": f"{self.site}/{project}/issues/{number}", "created_at": BEFORE, "updated_at": AFTER}
+        self.pages[f"/api/v3/repos/{project}/issues/{number}"] = item | more
+        self.pages[f"/api/v3/repos/{project}"] = {"full_name": project}
+        return item | more
+
+    def on_gitlab(self, number, title, body, **more):
+        item = {"iid": number, "project_id": 5, "title": title, "description": body, "state": "closed"}
+        item |= {"web_url": f"{self.site}/acme/team/gauge/-/issues/{number}", "created_at": BEFORE, "updated_at": AFTER}
+        for project in ("5", "acme%2Fteam%2Fgauge"):
+            self.pages[f"/api/v4/projects/{project}/issues/{number}"] = item | more
+            self.pages[f"/api/v4/projects/{project}"] = {"id": 5}
+        return item | more
+
+
+class ForgeHandler(Handler):
+    def do_GET(self):
+        server, (path, _, query) = self.server, self.path.partition("?")
+        server.requests.append({"path": path, "time": time.time(), "token": self.headers["Authorization"]})
+        if self.headers["Authorization"] not in (None, f"Bearer {TOKEN}"):
+            return self.send(401, {"message": "Bad credentials"})
+        if server.limits.get(path):
+            status, headers = server.limits[path].pop()
+            return self.send(status, {"message": "API rate limit exceeded"}, headers)
+        if path in server.moved:
+            return self.send(301, {}, {"Location": server.site + server.moved[path]})
+        if path not in server.pages or (path in server.private and not self.headers["Authorization"]):
+            return self.send(401 if path.endswith("/notes") else 404, {"message": "Not Found"})
+        page, number = server.pages[path], int(parse_qs(query).get("page", [1])[0])
+        if not isinstance(page, list):
+            return self.send(200, page)
+        more = {"Link": f'<{server.site}{path}?page={number + 1}>; rel="next"'} if number < len(page) else {}
+        return self.send(200, page[number - 1 : number], more)
+
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path != "/api/graphql" or self.headers["Authorization"] != f"Bearer {TOKEN}":
+            return self.send(401, {"message": "This endpoint requires you to be authenticated."})
+        edited, renamed = self.server.edits.get(asked["variables"]["id"], (None, None))
+        node = {"lastEditedAt": edited, "timelineItems": {"nodes": [{"createdAt": renamed}] * bool(renamed)}}
+        return self.send(200, {"data": {"node": node}})
