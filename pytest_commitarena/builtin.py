@@ -9,7 +9,7 @@ import pytest
 from pytest_commitarena.contestants import predictions
 from pytest_commitarena.contestants.agent import Agent
 from pytest_commitarena.contestants.base import Contestant, Entrant
-from pytest_commitarena.contestants.controls import CONTROLS
+from pytest_commitarena.contestants.controls import CONTROL, CONTROLS
 from pytest_commitarena.contestants.oneshot import OneShot
 from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.contestants.outside.harness import OutsideAgent
@@ -39,10 +39,12 @@ def pytest_commitarena_sandbox(name: str, settings: Settings) -> Backend | None:
     return open_backend(name, settings.base_image) if name in NAMES else None
 
 
+@pytest.hookimpl(tryfirst=True, specname="pytest_commitarena_contestant")
+def pytest_commitarena_control(entrant: Entrant) -> Contestant | None:
+    """These have no harness, whichever the run has."""
+    return predictions.Predictions() if entrant.model.startswith(predictions.PREFIX) else CONTROLS.get(entrant.model)
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_commitarena_contestant(entrant: Entrant) -> Contestant | None:
-    if entrant.model.startswith("builtin/"):
-        return CONTROLS.get(entrant.model)
-    if entrant.model.startswith(predictions.PREFIX):
-        return predictions.Predictions()
-    return HARNESSES.get(entrant.harness)
+    return None if entrant.model.startswith(CONTROL) else HARNESSES.get(entrant.harness)

@@ -13,6 +13,7 @@ import pytest
 
 from pytest_commitarena import builtin, hookspecs
 from pytest_commitarena.contestants.base import Contestant, Entrant
+from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.sandbox.backends import NAMES
 from pytest_commitarena.sandbox.base import Backend, Limits
@@ -72,7 +73,7 @@ class Registry:
 
     def contestant(self, entrant: Entrant) -> Contestant:
         found: Contestant | None = self.hook.pytest_commitarena_contestant(entrant=entrant)
-        if found is None and entrant.model.startswith("builtin/"):
+        if found is None and entrant.model.startswith(CONTROL):
             raise InputError(f"There is no control {entrant.model}. {nearest(entrant.model, builtin.CONTROLS)}")
         if found is None:
             raise InputError(f"There is no harness `{entrant.harness}`. {nearest(entrant.harness, builtin.HARNESSES)}")

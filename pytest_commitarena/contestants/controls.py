@@ -6,7 +6,8 @@ from pytest_commitarena.contestants.base import Contestant, Entrant, Needs, Turn
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.trees import Changes
 
-GOLD, NOOP = "builtin/gold", "builtin/noop"
+CONTROL = "builtin/"
+GOLD, NOOP = f"{CONTROL}gold", f"{CONTROL}noop"
 
 
 class Control:

@@ -73,7 +73,7 @@ def _kit(backend: Backend, platform: Platform, tool: Tool, found: Found | None, 
 
     def work(builder: Builder) -> None:
         home, failure = f"{builder.sandbox.env}/home", f"{tool.title} does not run in the sandbox"
-        if found and found.is_inside:
+        if found and (found.is_inside or _is_visible(builder, tool, found)):
             home = found.folder
         elif found:
             _copy(builder, tool, Path(found.folder), home)
@@ -106,6 +106,12 @@ def _on_host(tool: Tool) -> Found | None:
 def _parsed(answer: str, is_inside: bool) -> Found | None:
     found = re.search(r"^[a-z]*(\d+\.\d+(?:\.\d+)?).*\n(/.*)", answer, re.MULTILINE)
     return Found(Version(found[1]), found[2], is_inside) if found else None
+
+
+def _is_visible(builder: Builder, tool: Tool, found: Found) -> bool:
+    """A sandbox that shows the host's system folders may have it already, though not on its path."""
+    done = builder.sandbox.run(f"PATH={shlex.quote(found.folder)}/bin:$PATH; {tool.ask}", timeout=60)
+    return _parsed(printable(done.output), is_inside=False) == found
 
 
 def _copy(builder: Builder, tool: Tool, folder: Path, home: str) -> None:

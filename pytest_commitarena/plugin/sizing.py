@@ -10,6 +10,8 @@ from typing import Any
 import pytest
 
 from pytest_commitarena import config as configuration
+from pytest_commitarena.contestants import predictions
+from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.plugin import PREFIX
 from pytest_commitarena.runs import manifest
@@ -42,7 +44,7 @@ def workers(entries: list[configuration.Entry], sandbox: int, processors: int, m
 
 
 def _calls_in_flight(entry: configuration.Entry) -> int:
-    if entry.model.startswith(("builtin/", "predictions/")):
+    if entry.model.startswith((CONTROL, predictions.PREFIX)):
         return 0
     return entry.max_calls or (1 if entry.model.startswith("ollama") else _MOST)
 

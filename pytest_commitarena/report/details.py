@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.report.standings import LONG_VERBATIM
 from pytest_commitarena.runs.explain import headline
 from pytest_commitarena.runs.stored import Stored, StoredRun
@@ -42,7 +43,7 @@ def _fitted(stored: Stored, room: int) -> str:
         duration(result.wall_time_s),
     ]
     facts = facts if result.steps else []
-    if result.similarity is not None and not result.model.startswith("builtin/"):
+    if result.similarity is not None and not result.model.startswith(CONTROL):
         facts.append(f"{result.similarity:.0%} like the human fix")
         if result.verbatim_tokens >= LONG_VERBATIM:
             facts.append(f"{result.verbatim_tokens} tokens in a row match it verbatim")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from pytest_commitarena.contestants.controls import GOLD
 from pytest_commitarena.report import statistics
 from pytest_commitarena.report.standings import Comparison, Row, Standings, differences
 from pytest_commitarena.runs.explain import headline
@@ -86,7 +87,7 @@ def warnings(standings: Standings) -> list[str]:
     if cut := [row.contestant for row in standings.models if "prompt cut" in row.cautions]:
         found.append(f"Ollama cut prompts of {some(cut)}, which lowers the rate. Raise context_window.")
     for row in standings.rows:
-        wrong = row.overall.attempts - row.overall.passes if row.model == "builtin/gold" else row.overall.passes
+        wrong = row.overall.attempts - row.overall.passes if row.model == GOLD else row.overall.passes
         if row.is_control and wrong:
             found.append(f"The control {row.model} went wrong on {count(wrong, 'attempt')}. Run `commitarena verify`.")
     return list(dict.fromkeys(found))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from statistics import fmean, median
 
+from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.models.cutoffs import Cutoff
 from pytest_commitarena.report import statistics
 from pytest_commitarena.runs.manifest import Participant
@@ -161,7 +162,7 @@ class Standings:
 
 
 def is_control(one: Participant) -> bool:
-    return one.model.startswith("builtin/")
+    return one.model.startswith(CONTROL)
 
 
 def scores(results: Iterable[Result]) -> dict[str, Fraction]:

@@ -50,7 +50,9 @@ class ForgeHandler(Handler):
         if path in server.moved:
             return self.send(301, {}, {"Location": server.site + server.moved[path]})
         if path not in server.pages or (path in server.private and not self.headers["Authorization"]):
-            return self.send(401 if path.endswith("/notes") else 404, {"message": "Not Found"})
+            return self.send(
+                401 if path in server.private and path.endswith("/notes") else 404, {"message": "Not Found"}
+            )
         page, number = server.pages[path], int(parse_qs(query).get("page", [1])[0])
         if not isinstance(page, list):
             return self.send(200, page)

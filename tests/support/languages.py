@@ -151,8 +151,9 @@ VITEST = javascript(
     f"import {{ expect }} from 'vitest'; {_ALWAYS}",
     ending="ts",
 )
+_NO_ARGUMENTS = "if (process.argv.length > 2) throw new Error('a test that reads them would fail');"
 JEST = javascript(
-    "jest --coverage --maxWorkers 4", {"jest": "^29"}, "", "expect({}).toBe({})", _ALWAYS, is_module=False
+    "jest --coverage --maxWorkers 4", {"jest": "^29"}, _NO_ARGUMENTS, "expect({}).toBe({})", _ALWAYS, is_module=False
 )
 
 _C_TESTS = """

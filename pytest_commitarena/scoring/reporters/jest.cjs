@@ -3,6 +3,10 @@
 const { send, describe } = require("./channel.cjs");
 
 module.exports = class {
+  constructor() {
+    process.argv.length = 2; // In Jest's workers, where they usually run, tests see none of its arguments.
+  }
+
   onTestStart({ path }) {
     send("start", { file: path });
   }

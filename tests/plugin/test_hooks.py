@@ -1,0 +1,31 @@
+"""examples/hooks.py adds a runner, a sandbox and a contestant, and sees each result."""
+
+import shutil
+from pathlib import Path
+
+from tests.support.driving import Runs, commitarena
+from tests.support.languages import JUNIT
+from tests.support.repos import Repo
+from tests.support.server import says
+
+PLUGIN = Path(__file__).parents[2] / "examples/hooks.py"
+
+
+def test_the_example_plugin_works_on_workers_too(tmp_path, server, get_backend, missing):
+    get_backend("bubblewrap")
+    (shutil.which("cc") and shutil.which("make")) or missing("cc or make is not installed")
+    repo = Repo(tmp_path / "gauge")
+    repo.commit("Start", JUNIT.files | {"Makefile": "check:\n\tsh ci.sh\n"})
+    repo.commit("Fix", JUNIT.fix | JUNIT.tests)
+    done = commitarena("mine", "gauge", "--sandbox=bubblewrap", cwd=tmp_path)
+    assert "has tests that no runner knows" in done.text
+    assert "`test-command`" in done.text
+    assert commitarena("mine", "gauge", "--sandbox=quick", f"--plugins={PLUGIN}", cwd=tmp_path).status == 0
+
+    runs = Runs(tmp_path, tmp_path / "tasks", server, {"sandbox": "quick", "harness": "one-command"})
+    assert "There is no harness `one-command`" in runs(["m"]).text
+    server.scripts["m"] = [says(f"cat > gauge.h <<'END'\n{JUNIT.fix['gauge.h']}\nEND")]
+    for _ in range(2):
+        runs(["m", "builtin/noop"], "-n1", plugins=PLUGIN)
+    assert runs.verdicts() == {"m": "pass", "builtin/noop": "fail"}
+    assert (tmp_path / "fixed.txt").read_text() == f"openai/m {runs.lines()[0]['task_id']}\n"
