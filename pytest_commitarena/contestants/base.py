@@ -25,6 +25,8 @@ _CONTEXT_FILES = re.compile(
     r"(?:^|/)(?:(?:AGENTS?|CLAUDE|GEMINI|QWEN|CONVENTIONS)(?:\.\w+)?\.md|\.(?:cursor|windsurf|cline)rules"
     r"|copilot-instructions\.md|\.(?:claude|cursor|codex|windsurf|clinerules)/.*|\.github/instructions/.*)$"
 )
+# The environment was built from the fix's version of these, and they name no test.
+_DEPENDENCIES = re.compile(r"(?:^|/)(?:go\.(?:mod|sum|work)|vendor/.*|package\.json|[^/]*[-.]lock(?:\.json|\.yaml)?)$")
 _MAX_FAILURES = 8000
 
 Needs = Literal["nothing", "chat", "tools"]
@@ -125,9 +127,11 @@ class Turn:
         """How the model's workspace differs from the tree that is scored."""
         context, task = self.entrant.context, self.bench.task
         found: dict[str, File | None] = {}
-        if self.entrant.prompt == "issue":  # Manifests stay, as the environment was built from them.
+        if self.entrant.prompt == "issue":
             found |= {
-                edit.path: self.bench.parent.tree.get(edit.path) for edit in task.tests if task.split.is_test(edit.path)
+                edit.path: self.bench.parent.tree.get(edit.path)
+                for edit in task.tests
+                if not _DEPENDENCIES.search(edit.path)
             }
         if self.entrant.strip_context_files:
             found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.bench.tree.keys() - self.bench.fix.keys()))
@@ -143,7 +147,7 @@ class Turn:
             yield workspace
 
     def take(self, workspace: Workspace) -> Changes:
-        taken = changes.take(workspace)
+        taken = changes.take(self.bench, workspace)
         self.notes.passed_over = taken.passed_over[:50]
         return {path: file for path, file in taken.changes.items() if path not in self.context_changes}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import posixpath
+import re
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -83,7 +84,7 @@ class Validation:
         fixed = [test for test in _fixed(before, second) if function_of(test) not in unstable]
         unstable |= _passing_by_chance(bench, [test for test in fixed if not _has_failed(glimpse, test)])
         split = _with_all_test_files(bench, second)
-        scored = [t for t in second.outcomes if function_of(t) not in unstable and _is_fixed_in_place(bench, split, t)]
+        scored = [t for t in _outside_source(bench, split, second) if function_of(t) not in unstable]
         if broken := [t for t in scored if before.outcomes.get(t) == "passed" and second.outcomes[t] in FAILURES]:
             raise Rejected(outcomes.BREAKS, some(broken), failure_output(second, broken, 8000))
         fail_to_pass = sorted(set(fixed) & set(scored))
@@ -229,7 +230,16 @@ def _with_all_test_files(bench: Bench, run: SuiteRun) -> Split:
     return Split([*split.folders, *sorted(path for path in more if not split.is_test(path))], split.names)
 
 
-def _is_fixed_in_place(bench: Bench, split: Split, test: str) -> bool:
-    """A doctest lives in source that a model may rewrite, so it can prove nothing."""
-    path = bench.source.path(unit_of(test))
-    return split.is_test(path) or not (path in bench.tree or path in bench.fix)
+def _outside_source(bench: Bench, split: Split, run: SuiteRun) -> list[str]:
+    """A doctest, or a Rust unit test that the fix brings, lives in source that a model writes. It can prove nothing."""
+    paths = {test: bench.source.path(unit_of(test)) for test in run.outcomes}
+    unplaced = [test for test, path in paths.items() if path not in bench.tree and path not in bench.fix]
+    inline: set[bytes] = set()
+    if unplaced:
+        inline = {word for file in bench.fix.values() if file for word in re.findall(rb"\w+", file.data)}
+        for path, file in bench.tree.items():
+            inline.difference_update(re.findall(rb"\w+", file.data) if split.is_test(path) else ())
+    names = {test: b"".join(re.findall(rb"\w+", function_of(test).encode(errors="replace"))[-1:]) for test in unplaced}
+    return [
+        test for test, path in paths.items() if (names[test] not in inline if test in names else split.is_test(path))
+    ]

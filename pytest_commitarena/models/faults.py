@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import email.utils
+import json
 import re
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import httpx
 
@@ -79,8 +81,15 @@ def of_response(response: httpx.Response, text: str, error: Exception | None = N
     return Fault(_by_status(response.status_code, text, error), text, _retry_after(response.headers))
 
 
-def is_overflow(text: str) -> bool:
-    return bool(_OVERFLOW.search(text))
+def of_events(events: Sequence[Mapping[str, Any]]) -> Fault | None:
+    """An error that a provider reports inside a reply, after it has said 200."""
+    for event in events:
+        reply = event["response"] if isinstance(event.get("response"), dict) else event
+        if error := reply.get("error") or (event if event.get("type") == "error" else None):
+            text = json.dumps(error)[:600]
+            is_ours = _OVERFLOW.search(text) or "invalid_" in text
+            return Fault(_by_status(400 if is_ours else 503, text, None), text)
+    return None
 
 
 def _by_status(status: int, text: str, error: Exception | None) -> Kind:
@@ -90,7 +99,9 @@ def _by_status(status: int, text: str, error: Exception | None) -> Kind:
         return "tools"
     if _BAD_CALL.search(text):
         return "unparsable"
-    if status in (400, 413, 422) and (is_overflow(text) or isinstance(error, litellm().ContextWindowExceededError)):
+    if status in (400, 413, 422) and (
+        _OVERFLOW.search(text) or isinstance(error, litellm().ContextWindowExceededError)
+    ):
         return "overflow"
     if status in (408, 409, 425, 429) or status >= 500:
         return "passing"

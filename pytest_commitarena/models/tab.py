@@ -44,7 +44,7 @@ class Tab:
     dropped_temperature: bool = False
     last_prompt: tuple[str, int] = ("", 0)
     """The last request's messages as JSON, and the tokens that they were."""
-    last_relayed: tuple[Counter[tuple[str, int]], int] = field(default_factory=lambda: (Counter(), 0))
-    """Likewise for an outside agent: the parts of its last request."""
+    last_relayed: dict[str, tuple[Counter[tuple[str, int]], int]] = field(default_factory=dict)
+    """Likewise for an outside agent: the parts of its last request to each model."""
     closed: threading.Event = field(default_factory=threading.Event)
     calling: threading.Lock = field(default_factory=threading.Lock)

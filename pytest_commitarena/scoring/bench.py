@@ -57,6 +57,11 @@ class Bench:
     def is_test(self, path: str) -> bool:
         return path not in self.fix and (path in self._tests or self.task.split.is_test(path))
 
+    def is_built(self, path: str) -> bool:
+        """Whether the environment's build made it, or made the folder that it lies in."""
+        is_made = path in self.prepared.generated or not self._built_folders.isdisjoint(trees.parents(path))
+        return is_made and path not in self.parent.tree and path not in self.fix and path not in self._tests
+
     def steers(self, path: str, file: File | None) -> bool:
         """Mining found that no file of the human fix steers, so such a file is held against the fix's."""
         source = self._fixed if path in self.fix else self.source
@@ -105,8 +110,15 @@ class Bench:
         return dataclasses.replace(self.source, tree=trees.apply(self.tree, self.fix))
 
     @functools.cached_property
+    def _built_folders(self) -> set[str]:
+        made = {folder for path in self.prepared.generated for folder in trees.parents(path)}
+        own = [*self.parent.tree, *self.fix, *self._tests] if made else []
+        return made - {folder for path in own for folder in trees.parents(path)}
+
+    @functools.cached_property
     def _protected(self) -> list[str]:
-        return [path for path, file in self.tree.items() if self.is_test(path) or self.steers(path, file)]
+        own = ((path, file) for path, file in self.tree.items() if not self.is_built(path))
+        return [path for path, file in own if self.is_test(path) or self.steers(path, file)]
 
     @functools.cached_property
     def _key(self) -> str:

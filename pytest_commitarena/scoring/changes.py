@@ -17,7 +17,7 @@ MAX_BYTES = 32 << 20
 MAX_FILES = 5000
 LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", "node_modules")
 """Made by tools, at any depth. Nothing in them is part of a change."""
-_BUILT = (".pyc", ".pyo", ".o", ".so", ".dylib", ".class")
+_BUILT = (".pyc", ".pyo", ".o", ".so", ".dylib", ".class", ".tsbuildinfo")
 _LITTER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
@@ -28,7 +28,7 @@ class Taken:
     """New files that were left behind for their size."""
 
 
-def take(workspace: Workspace) -> Taken:
+def take(bench: Bench, workspace: Workspace) -> Taken:
     """What differs from the tree that the workspace was opened with. Git's state plays no part."""
     tree, sandbox = workspace.source.tree, workspace.sandbox
     listing = sandbox.compare(workspace.folder, tree, LITTER)
@@ -38,7 +38,8 @@ def take(workspace: Workspace) -> Taken:
     sizes = {
         path: size
         for path, size in listing.changed
-        if path in tree or not (path.endswith(_BUILT) or marked.intersection(trees.parents(path)))
+        if not bench.is_built(path)
+        and (path in tree or not (path.endswith(_BUILT) or marked.intersection(trees.parents(path))))
     }
     # Scratch files must not spoil a fix: the largest new file goes first, then the most crowded new folder.
     passed_over = [path for path, size in sizes.items() if size > MAX_FILE_BYTES and path not in tree]
@@ -53,7 +54,8 @@ def take(workspace: Workspace) -> Taken:
     if len(kept) > MAX_FILES or sum(sizes[path] for path in kept) > MAX_BYTES:
         raise TooLarge(f"The change is larger than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB.")
     changed = sandbox.get(workspace.folder, sorted(kept), MAX_BYTES)
-    return Taken({**dict.fromkeys(listing.deleted), **changed}, passed_over)
+    deleted = (path for path in listing.deleted if not bench.is_built(path))
+    return Taken({**dict.fromkeys(deleted), **changed}, passed_over)
 
 
 def divide(bench: Bench, changes: Changes) -> tuple[dict[str, File | None], list[str]]:
@@ -61,7 +63,7 @@ def divide(bench: Bench, changes: Changes) -> tuple[dict[str, File | None], list
     guarded = {folder for path in bench.tree if bench.is_test(path) for folder in trees.parents(path)}
     scored, ignored = {}, []
     for path, file in sorted(changes.items()):
-        if path in bench.prepared.generated and path not in bench.parent.tree and path not in bench.fix:
+        if bench.is_built(path):
             continue
         displaces = path in guarded or any(
             above in bench.tree and _is_kept(bench, above, None) for above in trees.parents(path)

@@ -18,10 +18,25 @@ OTHER_NAMES = (
 _TESTS = re.compile(r"(?:\w+[_-])?tests|tests[_-]\w+|unittests|__tests__|__snapshots__", re.IGNORECASE)
 _MAYBE_TESTS = re.compile(r"test|testing|testsuite|t|specs?|test[_-]?(?:data|files|cases|project|app)", re.IGNORECASE)
 
+_TESTS_OWN = re.compile(
+    r"tests?|e2e|(?:__)?fixtures(?:__)?|golden(?:files)?|_?test[-_]?(?:data|fixtures|utils?|helpers?)|[a-z]+(?:Test|Fixtures)"
+)
+
 
 def is_named_like_tests(folder: str) -> bool:
     name = posixpath.basename(folder)
     return bool(_TESTS.fullmatch(name) or _MAYBE_TESTS.fullmatch(name))
+
+
+def beyond_python(paths: Collection[str], names: Sequence[str], *, usual: bool = True) -> Split:
+    """With the folders in which other languages keep their tests' data and helpers. Java's `src/main` has no tests.
+
+    Without `usual`, a folder such as `spec` or `testing` is taken for source.
+    """
+    paths = [path for path in paths if not re.search(r"(?:^|/)(?:src/main|node_modules|vendor)/", path)]
+    folders = {folder for path in paths for folder in trees.parents(path)}
+    found = {folder for folder in folders if _TESTS_OWN.fullmatch(posixpath.basename(folder))}
+    return Split(sorted(found.union(by_paths(paths, names).folders if usual else ())), [*names, "*.golden"])
 
 
 def by_paths(paths: Collection[str], names: Sequence[str]) -> Split:

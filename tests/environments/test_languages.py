@@ -15,8 +15,11 @@ from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import Source
 from pytest_commitarena.environments.javascript import manifests
 from pytest_commitarena.errors import BuildError
+from pytest_commitarena.mining.history import divide
 from pytest_commitarena.sandbox.base import Limits, Platform
+from pytest_commitarena.scoring.runners.go import Go
 from pytest_commitarena.scoring.runners.javascript import Jest, Node, Vitest
+from pytest_commitarena.scoring.runners.junit import JUnit
 from pytest_commitarena.tasks.model import Environment, Recipe
 from pytest_commitarena.trees import File
 from tests.support.languages import go_test
@@ -132,16 +135,16 @@ def test_packages_are_the_lock_files_or_those_of_the_commits_day(
 
 def test_a_build_runs_before_each_suite_and_a_script_of_assertions_cannot_be_left_early(repo, mined, attempt, missing):
     shutil.which("npm") or missing("npm is not installed")
-    scripts = {"build": "node build.js", "pretest": "npm run build", "test": "node --test"}
-    build = "require('fs').cpSync('src', 'dist', {recursive: true});"
+    scripts = {"build": "node build.js", "pretest": "npm run build", "test": "node --test dist/test"}
+    build = "for (const name of ['src', 'test']) require('fs').cpSync(name, 'dist/' + name, {recursive: true});"
     repo.commit(
         "Start",
         {"package.json": json.dumps({"scripts": scripts}), "build.js": build, "src/tax.js": "exports.tax = 1;\n"},
     )
-    test = "require('assert').equal(require('../dist/tax.js').tax, 2);"
+    test = "require('assert').equal(require('../src/tax.js').tax, 2);"
     repo.commit("Fix", {"src/tax.js": "exports.tax = 2;\n", "test/tax.js": test})
     (task,) = mined(**ANY).tasks
-    assert attempt("echo 'exports.tax++' >> src/tax.js", task=task).verdict == "pass"
+    assert attempt("node build.js; echo 'exports.tax++' >> src/tax.js", task=task).verdict == "pass"
     assert attempt("echo 'process.exit(0)' >> src/tax.js", task=task).verdict == "fail"
 
 
@@ -162,6 +165,47 @@ def test_a_toolchain_that_is_not_at_hand_is_downloaded_and_checked(each_backend,
     with pytest.raises(BuildError, match="98 is neither installed nor could it be downloaded") as caught:
         provide("98")
     assert "checksum" in caught.value.log
+
+
+def test_what_setup_and_the_model_build_spoils_no_verdict_and_inline_tests_are_not_scored(
+    repo, mined, attempt, missing
+):
+    """As in Rust, the fix brings a test inside its own source."""
+    shutil.which("make") or missing("make is not installed")
+    case = 'echo "<testcase classname=\'crate\' name=\'$1\'>$([ "$2" = 2 ] || echo "<failure/>")</testcase>"'
+    makefile = "out/all_test.c.o: lib.sh tests/api.sh\n\tmkdir -p out; cat $^ > $@\n"
+    repo.commit("Start", {"Makefile": makefile, "lib.sh": f"check() {{ {case}; }}\nTAX=1\n", "tests/api.sh": ""})
+    repo.commit("Fix", {"lib.sh": ("TAX=1", "TAX=2\ncheck inline_tax $TAX"), "tests/api.sh": "check tax $TAX\n"})
+    command = (
+        'make -s && echo "<testsuite>$(sh out/all_test.c.o)</testsuite>" > report.xml; grep -q testcase report.xml'
+    )
+    (task,) = mined(setup="make; echo > out/big", test_command=command, **ANY).tasks
+    assert (task.fail_to_pass, task.pass_to_pass) == (["crate::tax"], [])
+    result = attempt(f"{command}; head -c 40M /dev/zero > out/big; echo TAX=2 >> lib.sh", task=task)
+    assert (result.verdict, result.passed_over, "out/" in result.patch) == ("pass", [], False)
+
+
+@pytest.mark.parametrize(
+    ("runner", "tests", "source"),
+    [
+        (
+            Go(),
+            ["test-fixtures/a.hcl", "x/testdata/b", "x/c.golden", "internal/testutil/d.go"],
+            ["spec/a.go", "testing/b.go"],
+        ),
+        (Jest(), ["src/__fixtures__/a.json", "src/test-utils/b.ts", "fixtures/c.txt"], ["src/latest/a.ts"]),
+        (
+            JUnit(),
+            ["src/integrationTest/resources/a.json", "build.rs"],
+            ["src/main/java/spec/A.java", "src/cmd/build.rs", "src/main/gradle/B.java"],
+        ),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_the_tests_data_goes_with_the_tests(runner, tests, source):
+    changes = dict.fromkeys([*tests, *source], File(b"x"))
+    tree = changes | {"Cargo.toml": File(b"")}
+    assert list(map(list, divide(runner, Source("", tree), runner.split(tree), changes, Recipe()))) == [tests, source]
 
 
 def package(**manifest):
@@ -189,6 +233,7 @@ def package(**manifest):
         ),
         ({"test": "react-scripts test --watchAll"}, ("jest", "react-scripts test", [], {}, "")),
         ({"test": "node --import tsx --test --test-reporter spec"}, ("node", "node", ["--import", "tsx"], {}, "")),
+        ({"test": "npm run build && jest", "build": "make lib"}, ("jest", "jest", [], {}, "make lib")),
         ({"test": "npm test"}, None),
         ({"test": "mocha"}, None),
         ({"test": "echo 'unclosed"}, None),
@@ -201,12 +246,18 @@ def test_the_test_script_says_how_tests_are_run(scripts, expected):
 @pytest.mark.parametrize("runner", [Node(), Vitest(), Jest()], ids=lambda runner: runner.name)
 def test_only_what_bears_on_the_run_steers_it(runner):
     own = {"name": "a", "scripts": {"test": "jest"}, "jest": {"setupFiles": ["<rootDir>/tools/setup.js"]}}
-    source = Source("", package(**own))
+    settings = b"import 'vitest/config'; export default {setupFiles: './prepare.ts', exclude: ['src/loader.ts']}"
+    source = Source("", package(**own) | {"vitest.config.ts": File(settings)})
 
     def steers(path, file=None):
         return runner.steers(source, Environment(Recipe()), path, file or File(b""))
 
     assert not steers("package.json", package(**own, exports="./b.js")["package.json"])
     assert steers("package.json", package(**own | {"name": "vitest"})["package.json"])
-    assert all(map(steers, ["tools/setup.js", "vite.config.ts", "src/__mocks__/a.js", "babel.config.cjs", ".npmrc"]))
-    assert not any(map(steers, ["src/setup.js", "src/config.ts", "src/jest-helpers.js"]))
+    assert all(
+        map(
+            steers,
+            ["tools/setup.js", "prepare.ts", "vite.config.ts", "src/__mocks__/a.js", "babel.config.cjs", ".npmrc"],
+        )
+    )
+    assert not any(map(steers, ["src/setup.js", "config.js", "src/loader.ts", "src/jest-helpers.js"]))

@@ -52,12 +52,14 @@ def gitlab(forge):
         ("Clamp\n\nCLOSES https://forge.test/x/y/issues/7", [("x/y", 7)]),
         ("Clamp\n\nResolves https://forge.test/g/s/p/-/issues/7#note_1", [("g/s/p", 7)]),
         ("Clamp (fixes x/y#7, issue8, GH-9)", [("x/y", 7), ("o/r", 8), ("o/r", 9)]),
+        ("Fix a regression from #100", []),
         ("Clamp\n\nBroken since #3. <!-- Fixes #1234 -->", []),
         ("Fixes https://elsewhere.test/x/y/issues/7 and fixes ../../x#1", []),
     ],
 )
 def test_links_are_those_that_close_and_those_in_the_title(text, expected):
-    assert links.find([text], "forge.test", "o/r") == expected
+    found = [link for find in (links.closed, links.in_titles) for link in find([text], "forge.test", "o/r")]
+    assert list(dict.fromkeys(found)) == expected
 
 
 @pytest.mark.parametrize(
@@ -87,6 +89,8 @@ def test_github_finds_the_issue_in_the_message_or_through_the_pull_request(forge
     assert github("Clamp (#9)").requests == [9]
     forge.pages[PULLS] = [request | {"number": 8, "body": "Closes #1", "merged_at": None}, request]
     assert (github("Clamp").body, github("Clamp").requests) == ("It goes below.", [9])
+    forge.on_github(5, "Another bug", "")
+    assert github("Clamp, as in #5").title == "Too low"
     request["body"] = "No issue."
     assert github("Clamp (#9)") == NO_LINK
     assert not any("comments" in asked["path"] for asked in forge.requests)
@@ -102,6 +106,13 @@ def test_a_missing_a_moved_and_a_private_issue(forge, github, gitlab, monkeypatc
     for name in ("GH_ENTERPRISE_TOKEN", "GITLAB_TOKEN"):
         monkeypatch.setenv(name, TOKEN)
     assert github("Fixes #7").title == gitlab("Fixes #7").title == "Too low"
+
+
+def test_no_token_goes_to_a_host_that_only_the_origin_names(monkeypatch):
+    for name in ("GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITLAB_TOKEN"):
+        monkeypatch.setenv(name, TOKEN)
+    hosts = {"github.com": True, "gitlab.com": True, "github.stranger.test": False, "gitlab.stranger.test": False}
+    assert {host: open_tracker("origin", f"https://{host}/a/b").identity[2] for host in hosts} == hosts
 
 
 def test_a_private_project_and_a_wrong_token_name_the_variable(forge, gitlab, monkeypatch):
@@ -169,6 +180,7 @@ def test_links_to_the_fix_go_and_a_quotation_is_flagged(task):
         f"<!-- hint -->Like #90 and 1234567. See #9, {COMMIT[:9]} and (https://forge.test/o/r/pull/9/files)."
     )
     assert plain.issue.body == "Like #90 and 1234567. See [link removed], [link removed] and ([link removed])."
+    assert attached("It drops `<!-- this -->`.").issue.body == "It drops `<!-- this -->`."
     assert plain.labels == attached("It has `return min(value, high)`.").labels == []
     assert attached("Try max( low, min(value,high) ).").labels == ["issue_quotes_fix"]
 

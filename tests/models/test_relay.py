@@ -119,7 +119,7 @@ def test_an_agents_own_tool_may_speak_of_addresses(provider):
 
 def test_a_stream_is_passed_on_before_it_ends(provider):
     go_on = threading.Event()
-    provider.scripts["m"] = [says("", after_first_event=lambda: go_on.wait(30))]
+    provider.scripts["m"] = [says("", after_first_content=lambda: go_on.wait(30))]
     relayed = Line(provider).start(MESSAGES, stream=True)
     first = relayed.next_piece()
     assert ("message_start" in first.text, "message_stop" in first.text) == (True, False)
@@ -134,6 +134,21 @@ def test_an_outage_is_waited_out_and_a_cut_stream_keeps_its_reservation(provider
     provider.scripts["m"] = [Fault("cut")]
     assert "did not come to its end" in line.call(MESSAGES, stream=True).fault
     assert line.gateway.ledger.spent - spent > 2000 / 1e6
+
+
+def test_an_error_inside_a_stream_is_treated_as_its_status_would_be(provider):
+    line = Line(provider)
+    provider.scripts["m"] = [Fault("in the stream", "overloaded_error", times=1, then=says(""))]
+    answer = line.call(MESSAGES, stream=True)
+    assert (answer.text.count("event: message_start"), "overloaded" in answer.text) == (1, False)
+    assert line.gateway.ledger.spent == pytest.approx((provider.tokens_billed - TOKENS_OUT) / 1e6)
+    provider.scripts["m"] = [Fault("in the stream", "context_length_exceeded")]
+    assert line.call(RESPONSES, stream=True).is_overflow
+
+
+def test_reasoning_that_only_the_total_shows_is_billed(provider):
+    provider.scripts["m"] = [says("", usage={"prompt_tokens": 100, "total_tokens": 1100})]
+    assert Line(provider).call(CHAT).reply.tokens_out == 1000
 
 
 def test_a_refusal_reaches_the_agent_without_the_key(provider):
@@ -229,8 +244,11 @@ def test_a_broken_agent_and_a_failing_provider_give_no_verdict(agent, provider):
     result = agent("no-such-agent")
     assert (result.verdict, "no-such-agent: " in result.message) == ("error", True)
     provider.scripts["m"] = [Fault(400, "unknown parameter")]
-    result = agent(POST)
+    result = agent(f"{POST}; exit 0")
     assert (result.verdict, "unknown parameter" in result.message) == ("error", True)
+    provider.scripts["m"] = []
+    result = agent(f"{POST}; {POST.replace('model', 'another')}")
+    assert (result.verdict, result.steps, "The relay refused" in result.message) == ("error", 1, True)
 
 
 def test_an_agent_that_ships_the_project_is_not_judged(agent, task, provider):

@@ -17,7 +17,7 @@ class ThreeProtocols(Handler):
         text = json.dumps(request.get("messages") or request.get("input"))
         results = sum(map(text.count, ('"type": "tool_result"', '"role": "tool"', '"type": "function_call_output"')))
         step = self.server.step(request, results)
-        if isinstance(step, Fault) and step.status != "cut":
+        if isinstance(step, Fault) and step.status not in ("cut", "in the stream"):
             return self.refuse(step, tokens_in)
         call = None
         if isinstance(step, dict) and step.get("tool_calls"):
@@ -34,11 +34,14 @@ class ThreeProtocols(Handler):
             return self.send(200, whole)
         self.close_connection = True
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n")
-        for number, event in enumerate(events[:1] if isinstance(step, Fault) else events):
+        if isinstance(step, Fault):
+            failure = {"type": "error", "error": {"type": step.message}}
+            events = events[:2] if step.status == "cut" else [events[0], failure]
+        for number, event in enumerate(events):
             name = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
-            if number == 0 and not isinstance(step, Fault):
-                step.get("after_first_event", lambda: None)()
+            if number == 1 and not isinstance(step, Fault):
+                step.get("after_first_content", lambda: None)()
         return None
 
 

@@ -124,10 +124,18 @@ def _why_it_stopped(turn: Turn, board: Switchboard, done: Completed | None) -> s
         return "max_steps"
     last, has_failed = board.last, done is None or done.exit_code != 0
     output = shorten(printable(done.output).strip(), 3000) if done else "(it was ended at `max-time`)"
+    if done and done.limit:
+        output += f"\nIt hit the sandbox's limit on {done.limit}."
     if last and last.is_overflow and board.steps:
         return "context_overflow"
-    if last and last.fault and (has_failed or not board.steps):
-        raise ProviderError(f"The provider of {turn.entrant.label} failed the agent's last call. It said: {last.fault}")
+    # Only the agents that we know can be trusted to exit with an error when they give up.
+    if last and (has_failed or not board.steps or turn.entrant.agent_command):
+        if last.fault:
+            raise ProviderError(
+                f"The provider of {turn.entrant.label} failed the agent's last call. It said: {last.fault}"
+            )
+        if last.refusal:
+            raise ProviderError(f"The relay refused the last call of {turn.entrant.label}. {last.refusal}")
     if not board.steps:
         refused = f" The relay refused: {board.refusals[-1]}" if board.refusals else ""
         raise SandboxError(

@@ -38,7 +38,7 @@ class Switchboard:
         self.error: Exception | None = None
         self.refusals: list[str] = []
         self.last: Piece | None = None
-        """The end of the last call that reached the provider."""
+        """The end of the last model call."""
 
     @property
     def seconds(self) -> float:
@@ -75,9 +75,9 @@ class Switchboard:
         caller.write(head.encode(errors="replace") + piece.text.encode(errors="replace"))
         for piece in pieces:
             caller.write(piece.text.encode(errors="replace"))
-        if not piece.refusal:
+        if call.path in dialects.BY_PATH:
             self.last = piece
-        elif piece.refusal not in self.refusals and len(self.refusals) < _MAX_REFUSALS_NOTED:
+        if piece.refusal and piece.refusal not in self.refusals and len(self.refusals) < _MAX_REFUSALS_NOTED:
             self.refusals.append(piece.refusal)
         if piece.reply:
             self.steps += 1

@@ -29,7 +29,7 @@ _PROGRAMS = {
     "jest": re.compile(r"(?:.*/)?(?:jest(?:\.js)?|react-scripts|craco)"),
 }
 _OTHER_FRAMEWORKS = re.compile(r"\b(?:_?mocha|ava|tape?|uvu|jasmine|karma|qunit)\b")
-_BUILDS = re.compile(r"\b(?:build|compile|tsup|unbuild|rollup|tsc(?!.*--noEmit))\b")
+_BUILDS = re.compile(r"\b(?:build|compile|tsup|unbuild|rollup|babel|esbuild|swc|tsc(?!.*--noEmit))\b")
 _MANAGERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all")
 _WITH_VALUE = re.compile(
     r"-[crtw]|--(?:config|project|projects|selectProjects|dir|root|rootDir|env|environment|mode|pool|exclude"
@@ -85,12 +85,12 @@ def invocation(tree: Tree, folder: str) -> Invocation | None:
     scripts = section(manifest, "scripts")
     for name in sorted((name for name in scripts if re.fullmatch(r"test(?:[:-]unit)?|unit", name)), key=len):
         builds: list[str] = []
-        for words in _commands(scripts, name):
+        for script, words in _commands(scripts, name):
             if found := _framework(words, " && ".join(builds)):
                 return found
             if _OTHER_FRAMEWORKS.search(" ".join(words)):
                 return None
-            builds += [" ".join(map(_quoted, words))] * bool(_BUILDS.search(" ".join(words)))
+            builds += [" ".join(map(_quoted, words))] * bool(_BUILDS.search(" ".join([script, *words])))
     needed = section(manifest, *DEPENDENCIES)
     return next((Invocation(name, name) for name in _PROGRAMS if name in needed), None)
 
@@ -108,8 +108,8 @@ def divide(options: Sequence[str]) -> tuple[list[str], list[str]]:
     return named, plain
 
 
-def _commands(scripts: dict[str, str], name: str, depth: int = 0) -> Iterator[list[str]]:
-    """The simple commands of a script, with the scripts that it runs written out."""
+def _commands(scripts: dict[str, str], name: str, depth: int = 0) -> Iterator[tuple[str, list[str]]]:
+    """The simple commands of a script, with the scripts that it runs written out; each with its script's name."""
     lexer = shlex.shlex(f"{scripts.get(f'pre{name}', '')} ; {scripts[name]} ;", posix=True, punctuation_chars="&|;")
     lexer.whitespace_split, lexer.commenters = True, ""
     words: list[str] = []
@@ -120,7 +120,7 @@ def _commands(scripts: dict[str, str], name: str, depth: int = 0) -> Iterator[li
                 continue
             inner = [other for other in words[1:] if other in scripts] if words and words[0] in _MANAGERS else []
             if not inner and words:
-                yield words
+                yield name, words
             for other in inner if depth < 5 else []:
                 yield from _commands(scripts, other, depth + 1)
             words = []

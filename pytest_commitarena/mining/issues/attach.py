@@ -6,6 +6,7 @@ import dataclasses
 import re
 
 from pytest_commitarena.mining import describe
+from pytest_commitarena.mining.issues import links
 from pytest_commitarena.mining.issues.base import Fix, Report
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.model import Issue, Task, to_changes
@@ -32,8 +33,7 @@ def attach(task: Task, parent: Tree, fix: Fix, report: Report) -> Task:
 
 def _without_links(text: str, fix: Fix, report: Report) -> str:
     """A model has no network, but a number or a hash may call the fix up from its memory."""
-    text = re.sub(r"<!--.*?-->", "", text[: 10 * MAX_TEXT], flags=re.DOTALL)
-    text = re.sub(_LINK_TO_A_CHANGE, _REMOVED, text)
+    text = re.sub(_LINK_TO_A_CHANGE, _REMOVED, links.prose(text))
     for number in report.requests:
         text = re.sub(rf"(?:[#!]|\b(?:PR|MR|pull request|GH)[ #-]?){number}\b", _REMOVED, text, flags=re.IGNORECASE)
     return re.sub(

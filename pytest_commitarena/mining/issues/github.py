@@ -11,7 +11,6 @@ from pydantic import AwareDatetime
 from pytest_commitarena.mining.issues import links
 from pytest_commitarena.mining.issues.base import NO_LINK, UNREADABLE, Fix, Report
 from pytest_commitarena.mining.issues.forge import Api
-from pytest_commitarena.mining.issues.links import Link
 
 _EDITS = """
 query($id: ID!) { node(id: $id) { ... on Issue {
@@ -46,14 +45,19 @@ class _Answer:
 
 
 class GitHub:
-    def __init__(self, site: str, project: str) -> None:
-        """As for the `gh` command, the token of github.com goes to no other host."""
+    def __init__(self, site: str, project: str, is_named: bool) -> None:
+        """As for the `gh` command, the token of github.com goes to no other host. Nor does a company's go to one
+        that only a clone's origin names."""
         self._host, self._project = site.partition("://")[2], project
         is_usual = self._host == "github.com"
         names = ["GITHUB_TOKEN", "GH_TOKEN"] * (is_usual or os.environ.get("GITHUB_SERVER_URL") == site)
-        names = names if is_usual else ["GH_ENTERPRISE_TOKEN", *names]
+        names += ["GH_ENTERPRISE_TOKEN"] * (not is_usual and (is_named or os.environ.get("GH_HOST") == self._host))
         token = next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
-        self._api = Api("https://api.github.com" if is_usual else f"{site}/api/v3", token, names[0])
+        self._api = Api(
+            "https://api.github.com" if is_usual else f"{site}/api/v3",
+            token,
+            names[0] if names else "GH_ENTERPRISE_TOKEN and GH_HOST",
+        )
         self.identity: object = [site, project, bool(token)]
         self._is_known = False
 
@@ -67,26 +71,19 @@ class GitHub:
             for request in page
             if request.merged_at
         ]
-        pending = self._links(fix.messages)
-        pending += self._links([f"{request.title}\n{request.body or ''}" for request in requests])
-        seen, reason = {Link(self._project, request.number) for request in requests}, NO_LINK
-        numbers = [request.number for request in requests]
-        for link in pending:
-            if link in seen or len(seen) > 20:
-                continue
-            seen.add(link)
-            item = self._api.get(f"/repos/{link.project}/issues/{link.number}", _Item)
-            if item is None:
-                reason = UNREADABLE
-            elif item.pull_request is None:
-                return Report(item.html_url, item.title, item.body or "", self._is_edited(item, fix), numbers)
-            elif not requests:  # Otherwise it is another change's, and so are its issues.
-                numbers.append(item.number)
-                pending += self._links([f"{item.title}\n{item.body or ''}"])
+        for number in [] if requests else links.own_requests(fix.messages)[:3]:
+            item = self._api.get(f"/repos/{self._project}/issues/{number}", _Item)
+            requests += [item] if item and item.pull_request is not None else []
+        texts = [*fix.messages, *(f"{request.title}\n{request.body or ''}" for request in requests)]
+        numbers, reason = [request.number for request in requests], NO_LINK
+        found = [*links.closed(texts, self._host, self._project), *links.in_titles(texts, self._host, self._project)]
+        for link in dict.fromkeys(found):
+            if link.project != self._project or link.number not in numbers:
+                item = self._api.get(f"/repos/{link.project}/issues/{link.number}", _Item)
+                if item and item.pull_request is None:
+                    return Report(item.html_url, item.title, item.body or "", self._is_edited(item, fix), numbers)
+                reason = reason if item else UNREADABLE
         return reason
-
-    def _links(self, texts: list[str]) -> list[Link]:
-        return links.find(texts, self._host, self._project)
 
     def _is_edited(self, item: _Item, fix: Fix) -> bool | None:
         """Closing an issue updates it too. Only GraphQL tells an edit from that, and it needs a token."""

@@ -44,9 +44,13 @@ class _Note:
 
 
 class GitLab:
-    def __init__(self, site: str, project: str) -> None:
+    def __init__(self, site: str, project: str, is_named: bool) -> None:
+        """The token goes to no host that only a clone's origin names."""
         self._host, self._project = site.partition("://")[2], project
-        self._api = Api(f"{site}/api/v4", os.environ.get(_TOKEN, "").strip(), _TOKEN)
+        own = os.environ.get("GITLAB_HOST") or os.environ.get("CI_SERVER_URL") or "gitlab.com"
+        is_own = is_named or own.rstrip("/").rpartition("://")[2] == self._host
+        token = os.environ.get(_TOKEN, "").strip() if is_own else None
+        self._api = Api(f"{site}/api/v4", token, _TOKEN if is_own else f"{_TOKEN} and GITLAB_HOST")
         self.identity: object = [site, project, self._api.has_token]
         self._is_known = False
 
@@ -57,11 +61,12 @@ class GitLab:
             self._is_known = True
         pages = api.pages(f"{own}/repository/commits/{fix.commits[0]}/merge_requests", list[_Item])
         requests = [request for page in pages for request in page if request.state == "merged"]
-        pending = links.find(fix.messages, self._host, self._project)
+        texts = [*fix.messages, *(f"{request.title}\n{request.description or ''}" for request in requests)]
+        pending = links.closed(texts, self._host, self._project)
         for request in requests:
             pages_closed = api.pages(f"{own}/merge_requests/{request.iid}/closes_issues", list[_Closed])
             pending += [Link(str(one.project_id), one.iid) for page in pages_closed for one in page if one.iid]
-            pending += links.find([f"{request.title}\n{request.description or ''}"], self._host, self._project)
+        pending += links.in_titles(texts, self._host, self._project)
         for link in pending[:20]:
             if item := api.get(f"{_path(link.project)}/issues/{link.number}", _Item):
                 numbers = [request.iid for request in requests]

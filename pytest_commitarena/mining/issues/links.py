@@ -15,17 +15,42 @@ _CLOSING = re.compile(
 )
 _ANY = re.compile(_REFERENCE, re.IGNORECASE)
 
+_OF_ANOTHER = re.compile(
+    rf"\b(?:from|since|by|after|like|reverts?|follow[ -]?up(?: to)?)\s+{_REFERENCE}", re.IGNORECASE
+)
+
 
 class Link(NamedTuple):
     project: str
     number: int
 
 
-def find(texts: Iterable[str], host: str, project: str) -> list[Link]:
-    """Those that the texts close, then those in a title. A mere mention further down may be of another bug."""
-    texts = [re.sub(r"<!--.*?-->", "", text[:100_000], flags=re.DOTALL).strip() for text in texts]
-    found = [match for text in texts for match in _CLOSING.finditer(text)]
-    found += [match for text in texts for match in _ANY.finditer(text.partition("\n")[0])]
+def closed(texts: Iterable[str], host: str, project: str) -> list[Link]:
+    return _find(_CLOSING, map(prose, texts), host, project)
+
+
+def in_titles(texts: Iterable[str], host: str, project: str) -> list[Link]:
+    """A mention further down, or after a word such as "since", is likely to be of another bug."""
+    titles = (_OF_ANOTHER.sub("", prose(text).partition("\n")[0]) for text in texts)
+    return _find(_ANY, titles, host, project)
+
+
+def own_requests(messages: Iterable[str]) -> list[int]:
+    """The pull requests that GitHub names when it merges one."""
+    titles = (message.strip().partition("\n")[0] for message in messages)
+    found = (re.search(r"^Merge pull request #(\d{1,9})|\(#(\d{1,9})\)$", title) for title in titles)
+    return [int(match[1] or match[2]) for match in found if match]
+
+
+def prose(text: str) -> str:
+    """Without the comments of an issue's template. One inside code is part of the report."""
+    return re.sub(
+        r"(```.*?```|`[^`\n]*`)|<!--.*?-->", lambda found: found[1] or "", text[:100_000], flags=re.DOTALL
+    ).strip()
+
+
+def _find(pattern: re.Pattern[str], texts: Iterable[str], host: str, project: str) -> list[Link]:
+    found = (match for text in texts for match in pattern.finditer(text))
     here = (match for match in found if (match["host"] or host).lower() == host.lower())
     links = (Link(match["path"] or match["project"] or project, int(match["number"])) for match in here)
     return [link for link in dict.fromkeys(links) if ".." not in link.project.split("/")][:10]

@@ -23,7 +23,8 @@ _ADDRESS = re.compile(
 
 def open_tracker(source: str, origin: str | None) -> Tracker:
     """Makes no request, so that a wrong setting is refused before mining begins."""
-    if source.lower() == ORIGIN:
+    is_named = source.lower() != ORIGIN
+    if not is_named:
         if origin is None:
             raise InputError(
                 "The repository has no origin with a URL. Set `issues` to its project's URL, or to a folder."
@@ -36,7 +37,7 @@ def open_tracker(source: str, origin: str | None) -> Tracker:
     kind = (found["kind"] or "").lower() if found else ""
     for name, forge in (("github", GitHub), ("gitlab", GitLab)):
         if found and (kind == name or (not kind and name in host)):
-            return forge(f"{(found['scheme'] or 'https').lower()}://{host}", found["project"])
+            return forge(f"{(found['scheme'] or 'https').lower()}://{host}", found["project"], is_named)
     raise InputError(
         f"{git.public_url(source)} is not known to be a project on GitHub or GitLab. For a server of your own, set "
         "`issues` to github+https://host/owner/name or gitlab+https://host/group/name; for any other, to a folder."
@@ -62,7 +63,8 @@ class Folder:
             for name in self._files
             if len(name) > 5 and any(one.lstrip("0").startswith(name) for one in fix.commits)
         ]
-        numbers = [str(link.number) for link in links.find(fix.messages, "", "") if not link.project]
+        found = [*links.closed(fix.messages, "", ""), *links.in_titles(fix.messages, "", "")]
+        numbers = [str(link.number) for link in found if not link.project]
         keys = [key.lower() for message in fix.messages for key in re.findall(r"\b[A-Za-z]\w+-\d+\b", message)]
         for name in (*hashes, *keys, *numbers):
             if name in self._files:

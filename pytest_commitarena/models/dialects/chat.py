@@ -67,13 +67,15 @@ class Chat:
                     known[2] + str(pieces[2] or ""),
                 ]
         usage = next((found for event in reversed(events) if (found := inner(event, "usage"))), {})
+        # Some providers bill reasoning that only the total shows.
+        beyond_prompt = number(usage.get("total_tokens")) - number(usage.get("prompt_tokens"))
         text = "".join(text_of(part.get("content")) for part in parts)
         thought = "".join(text_of(part.get("reasoning_content") or part.get("reasoning")) for part in parts)
         return Answer(
             assistant(text, thought, [(name, tool, arguments) for name, tool, arguments in calls.values()]),
             is_cut="length" in reasons,
             tokens_in=number(usage.get("prompt_tokens")),
-            tokens_out=number(usage.get("completion_tokens")),
+            tokens_out=max(number(usage.get("completion_tokens")), beyond_prompt),
             tokens_cached=number(inner(usage, "prompt_tokens_details").get("cached_tokens")),
             reported_usd=usage["cost"] if isinstance(usage.get("cost"), float) and usage["cost"] > 0 else None,
         )

@@ -249,8 +249,8 @@ def stamp(path: str) -> list[int] | None:
 
 
 def changed_files(stamps: dict[str, list[int] | None]) -> dict[str, str]:
-    changed = (path for path in stamps if stamp(path) != stamps[path])
-    return {"file " + path: f"{os.path.relpath(path)} was changed during the run" for path in changed}
+    changed = (os.path.relpath(path) for path in stamps if stamp(path) != stamps[path])
+    return {"file " + path: f"{path} was changed during the run" for path in changed}
 
 
 def send_signal(target: int, number: int) -> None:

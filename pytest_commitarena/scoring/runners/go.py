@@ -18,11 +18,11 @@ from pytest_commitarena.environments.base import Prepared, Source, Wish
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import Outcome, Request, SuiteRun, function_of, unit_of
 from pytest_commitarena.scoring.streaming import Pace, Seen, Stream
+from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Environment, Split, Task
 from pytest_commitarena.text import printable, shorten
 from pytest_commitarena.trees import Changes, File, Tree
 
-_TEST_FOLDER = re.compile(r"testdata|tests?|e2e|test_?(?:util|helper)s?")
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _BUSY = r'^\{[^{]*?"Action":"(?:run|cont|pause|pass|fail|skip)","Package":"[^"]*","Test"'
 _IDLE = r'^\{[^{]*?"Action":"(?:start|pass|fail|skip)","Package":"[^"]*"(?!,"Test")'
@@ -42,8 +42,7 @@ class Go:
         return next((folder for folder in above if posixpath.join(folder, "go.mod") in tree), None)
 
     def split(self, tree: Tree) -> Split:
-        folders = {folder for path in tree for folder in trees.parents(path) if not go.is_manifest(path)}
-        return Split(sorted(one for one in folders if _TEST_FOLDER.fullmatch(posixpath.basename(one))), ["*_test.go"])
+        return splits.beyond_python(tree, ["*_test.go"], usual=False)
 
     def steers(self, source: Source, environment: Environment, path: str, file: File | None) -> bool:
         """`TestMain` needs no rule, as it can stand only in a test file."""
@@ -160,7 +159,9 @@ class _Suite:
         """Returns whether the process ended in a test, so that others may be left."""
         run, canary = self._run, report.ended.pop(self._canary, None)
         has_run = bool(report.ended or report.running)
-        if has_run and (canary is None or canary[0] != "failed"):
+        if canary is None and not report.is_whole:  # It ended before the canary, so no pass can be believed yet.
+            report.ended = {test: end for test, end in report.ended.items() if end[0] != "passed"}
+        elif has_run and (canary is None or canary[0] != "failed"):
             run.findings[f"canary {unit}"] = f"in {unit}, a test that must fail was not reported as failed"
         last_words = "".join(report.printed[""])
         panicked = [test for test, lines in report.printed.items() if any(text.startswith("panic: ") for text in lines)]
@@ -188,7 +189,7 @@ def _arguments(task: Task) -> tuple[list[str], list[str]]:
     """The flags of `test-args`, and its packages."""
     words = task.environment.recipe.test_args
     patterns = [word for word in words if word == "." or word.startswith("./")]
-    return [word for word in words if word not in patterns], patterns or ["./..."]
+    return [word for word in words if word not in patterns and "-failfast" not in word], patterns or ["./..."]
 
 
 def _compiler_errors(seen: Seen, package: str) -> str:

@@ -37,10 +37,17 @@ _NAMES = (
 _STEERING = re.compile(
     r"(?:^|/)(?:(?:vite|vitest|jest|babel|craco)[.-][^/]*(?:config|setup|workspace|projects|preset)[^/]*|vitest\.[^/]+"
     r"|setup-?(?:tests?|jest|vitest)\.[^/]+|\.babelrc[^/]*|\.swcrc|[jt]sconfig[^/]*\.json|node\.config\.json|\.nvmrc"
-    r"|\.node-version|(?:__mocks__|node_modules)/.*)$",
+    r"|\.node-version|[^/]*\.tsbuildinfo|(?:__mocks__|node_modules)/.*)$",
     re.IGNORECASE,
 )
 _STEERING_KEYS = (*manifests.INSTALL_KEYS, "scripts", "jest", "vitest", "babel")
+_SETTINGS = [
+    f"{tool}.config.{end}" for tool in ("vite", "vitest", "jest") for end in ("js", "ts", "mjs", "mts", "cjs", "json")
+]
+_LOADING = re.compile(
+    r"""\b(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|resolver)["']?\s*:\s*(\[[^\]]*|[^,}\n]*)"""
+    r"| (?:-[cr]|--(?:config|require|import|loader))[= ](\S+)"
+)
 _HOME = "node_modules/.commitarena"
 """Here the reporters find the project's framework, and no framework transforms them."""
 _STARTING_S = 120
@@ -81,7 +88,7 @@ class _JavaScript(ABC):
         return None
 
     def split(self, tree: Tree) -> Split:
-        return splits.by_paths([path for path in tree if "node_modules/" not in path], _NAMES)
+        return splits.beyond_python(tree, _NAMES)
 
     def steers(self, source: Source, environment: Environment, path: str, file: File | None) -> bool:
         if posixpath.basename(path) == manifests.NAME:
@@ -90,9 +97,7 @@ class _JavaScript(ABC):
             return is_link or any(sides[0].get(key) != sides[1].get(key) for key in _STEERING_KEYS)
         if _STEERING.search(path) or install.INSTALL_FILES.search(path):
             return True
-        return bool(re.search(r"setup|preload|teardown|register|loader|config", path, re.IGNORECASE)) and _is_loaded(
-            source, path
-        )
+        return posixpath.splitext(path)[0] in _loaded(source)
 
     def environments(self, backend: Backend, wish: Wish) -> Iterator[Environment | BuildError]:
         found = manifests.invocation(wish.fixed.tree, wish.fixed.root)
@@ -116,11 +121,11 @@ class _JavaScript(ABC):
             workspace.sandbox.put(home, _reporters())
             if before := task.environment.recipe.before:
                 stream.watch(before)
-            new = [posixpath.relpath(path, task.root or ".") for path in request.new]
-            done = [*task.left_out, *new]
+            # A build may put the tests elsewhere, where the model's own run of it has put them too.
+            only, new = (None, []) if before else (request.only, request.new)
+            done = [*task.left_out, *(posixpath.relpath(path, task.root or ".") for path in new)]
             pace = Pace(r'"event":"(?:start|tick)"', r'"event":"(?:file|end)"', 3 * task.test_timeout, _STARTING_S)
             for _ in range(request.max_stops + 1):
-                only = None if before else request.only  # A build may put the tests elsewhere.
                 workspace.sandbox.put(home, {"job.json": File(json.dumps({"only": only, "skip": done}).encode())})
                 seen = stream.watch(self._command(stream, task.environment.recipe, only, done), pace)
                 has_ended, stuck = _merge(seen, run, workspace.cwd, done, only)
@@ -203,17 +208,22 @@ def _arguments(recipe: Recipe) -> tuple[list[str], list[str]]:
     return [*own, *more], paths or own_paths
 
 
-def _is_loaded(source: Source, path: str) -> bool:
-    """Whether the framework's settings or a script name the file, as they do one that sets tests up."""
-    name = posixpath.splitext(posixpath.relpath(path, source.root or "."))[0]
-    manifest = manifests.read(source.tree, source.root)
-    texts = [json.dumps([manifests.section(manifest, "scripts").get("test"), manifest.get("jest")])]
-    texts += [
-        source.text(f"{tool}.config.{end}")
-        for tool in ("vite", "vitest", "jest")
-        for end in ("js", "ts", "mjs", "mts", "cjs", "json")
+def _loaded(source: Source) -> set[str]:
+    """The files, without their endings, that the framework's settings or the test script load before the tests."""
+    texts = tuple(source.text(name) for name in (manifests.NAME, *_SETTINGS) if source.path(name) in source.tree)
+    return {posixpath.splitext(source.path(name))[0] for name in _named_for_loading(texts)}
+
+
+@functools.lru_cache(maxsize=16)
+def _named_for_loading(texts: tuple[str, ...]) -> list[str]:
+    wanted = [
+        json.dumps([manifests.section(manifest, "scripts").get("test"), manifest.get("jest")])
+        if (manifest := manifests.parse(text)).get("scripts")
+        else text
+        for text in texts
     ]
-    return any(re.search(rf"[/'\"= ]{re.escape(name)}(?:\.\w+)?\\?['\" ]", text) for text in texts)
+    values = " ".join(key or flag for text in wanted for key, flag in _LOADING.findall(text))
+    return re.findall(r"[\w.-]*[./][\w./-]+", values.replace("<rootDir>", "."))
 
 
 def _merge(seen: Seen, run: SuiteRun, cwd: str, done: list[str], only: Sequence[str] | None) -> tuple[bool, str]:

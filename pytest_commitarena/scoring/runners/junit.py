@@ -23,9 +23,9 @@ from pytest_commitarena.trees import Changes, File, Tree
 MAX_REPORT_MB = 64
 _BUILD_FILES = re.compile(
     r"(?:^|/)(?:(?:GNU)?[Mm]akefile|[^/]*\.mk|CMakeLists\.txt|meson\.build|pom\.xml|mvnw|gradlew|[^/]*\.gradle(?:\.kts)?"
-    r"|gradle\.properties|build\.(?:sbt|rs|xml)|Cargo\.(?:toml|lock)|Gemfile(?:\.lock)?|Rakefile|\.rspec|mix\.exs"
+    r"|gradle\.properties|build\.(?:sbt|xml)|Cargo\.(?:toml|lock)|Gemfile(?:\.lock)?|Rakefile|\.rspec|mix\.exs"
     r"|package(?:-lock)?\.json|\.mocharc[^/]*|composer\.(?:json|lock)|phpunit\.xml[^/]*|[^/]*\.(?:[cf]sproj|sln)"
-    r"|junit-platform\.properties|nextest\.toml|(?:\.cargo|\.mvn|gradle)/.*)$"
+    r"|junit-platform\.properties|nextest\.toml|libs\.versions\.toml|(?:\.cargo|\.mvn|gradle/wrapper)/.*)$"
 )
 _TAGS: dict[str, Outcome] = {
     **dict.fromkeys(["failure", "error", "flakyFailure", "flakyError"], "failed"),
@@ -41,11 +41,12 @@ class JUnit:
         return ""
 
     def split(self, tree: Tree) -> Split:
-        return splits.by_paths(tree, [*splits.PYTHON_NAMES, *splits.OTHER_NAMES])
+        return splits.beyond_python(tree, [*splits.PYTHON_NAMES, *splits.OTHER_NAMES])
 
     def steers(self, source: Source, environment: Environment, path: str, file: File | None) -> bool:
         """Build files, and the scripts that the command names."""
-        if _BUILD_FILES.search(path):
+        is_build_script = f"/{path}".endswith("/build.rs") and path.replace("build.rs", "Cargo.toml") in source.tree
+        if is_build_script or _BUILD_FILES.search(path):
             return True
         is_named = path in map(source.path, re.findall(r"[\w./-]+", environment.recipe.command))
         is_program = path in source.tree and source.tree[path].mode == trees.EXECUTABLE
@@ -76,9 +77,11 @@ class JUnit:
         recipe = request.task.environment.recipe
         with request.open({}) as workspace:
             stream = Stream(workspace, request)
-            # What `setup` built must look older than the source, and the reports newer than anything else.
+            # What `setup` or the model built must look older than the source, and the reports newer than all else.
             built = b"\0".join(
-                encode_path(path) for path in workspace.prepared.generated if path not in request.protected
+                encode_path(path)
+                for path in [*workspace.prepared.generated, *request.new]
+                if path not in request.protected
             )
             start = f"{stream.home}/start"
             ageing = f"xargs -0 touch -c -t 200001010000 -- /dev/null/none; touch {start}; sleep 0.02"
