@@ -155,7 +155,7 @@ class Vitest(_JavaScript):
 
     def _command(self, stream: Stream, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
         options, paths = _arguments(recipe)
-        own = [f"--reporter={stream.workspace.cwd}/{_HOME}/vitest.mjs", "--coverage.enabled=false", "--passWithNoTests"]
+        own = [f"--reporter={stream.workspace.cwd}/{_HOME}/vitest.mjs", "--no-coverage", "--passWithNoTests"]
         # Its options for one file at a time differ from version to version, and these variables do not.
         serial = [f"VITEST_{end}_{kind}=1" for end in ("MIN", "MAX") for kind in ("THREADS", "FORKS", "WORKERS")]
         chosen = paths or [posixpath.join(".", path) if path.startswith("-") else path for path in only or ()]
