@@ -81,7 +81,7 @@ def describe(entry: Entry) -> Endpoint:
             f"The address of {entry.label}, {without_credentials(base)}, must start with http:// or https://."
         )
     row = {} if provider == _OLLAMA else _listed(provider, name)
-    price = Price.given(entry.price) if entry.price else Price.listed(row, "service_tier" in entry.params)
+    price = Price.given(entry.price) if entry.price else Price.listed(row, entry.params.get("service_tier"))
     if price is None and (
         provider == _OLLAMA or _is_loopback(base) or (provider == "openrouter" and name.endswith(":free"))
     ):

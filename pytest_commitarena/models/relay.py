@@ -28,7 +28,14 @@ from pytest_commitarena.text import hide, printable, redact
 from pytest_commitarena.threads import DaemonPool
 
 MAX_REPLY = 32 << 20
-_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta", "user-agent")
+# The last says in which form Codex has written its request.
+_HEADERS = (
+    "anthropic-version",
+    "anthropic-beta",
+    "openai-beta",
+    "user-agent",
+    "x-openai-internal-codex-responses-lite",
+)
 _NO_CONTENT = (
     "message_start",
     "ping",

@@ -30,7 +30,7 @@ class Stored:
 
 
 class StoredRun:
-    """One label with two harnesses is two contestants, each named with the start of its hash.
+    """One label with two harnesses is two contestants, each named with its harness or the start of its hash.
 
     Where two folders each finished the same attempt, the second is taken for a repeat.
     """
@@ -58,7 +58,7 @@ class StoredRun:
                 f"results.jsonl names {min(map(str, strangers))}, which run.json or tasks.json lacks. "
                 "Restore that file."
             )
-        names = _names([identity for identity in everyone if identity in present])
+        names = _names({identity: one.harness for identity, one in everyone.items() if identity in present})
         self.contestants: dict[str, Participant] = {name: everyone[identity] for identity, name in names.items()}
         self.spent = {name: spent[identity] for identity, name in names.items()}
         """By contestant, with attempts that ended in no verdict."""
@@ -101,12 +101,16 @@ def _place(by_number: dict[int, Stored], stored: Stored) -> None:
         by_number[max(by_number) + 1] = stored
 
 
-def _names(identities: Sequence[tuple[str, str, str]]) -> dict[tuple[str, str, str], str]:
-    labels = Counter(label for label, _, _ in identities)
-    hashes = Counter((label, digest) for label, _, digest in identities)
+def _names(harnesses: dict[tuple[str, str, str], str]) -> dict[tuple[str, str, str], str]:
+    """Each label, with the first of its harness, its hash and its model that tells it from its namesakes."""
+    choices = {
+        (label, model, digest): [
+            label,
+            *(f"{label}+{mark}" for mark in (harness, digest[:6], model, f"{model}+{digest[:6]}")),
+        ]
+        for (label, model, digest), harness in harnesses.items()
+    }
+    times = Counter(name for names in choices.values() for name in set(names))
     return {
-        (label, model, digest): label
-        if labels[label] == 1
-        else f"{label}+{digest[:6] if hashes[label, digest] == 1 else model}"
-        for label, model, digest in identities
+        identity: next((name for name in names if times[name] == 1), names[-1]) for identity, names in choices.items()
     }

@@ -130,7 +130,7 @@ def test_a_monorepo_with_a_namespace_and_a_version_from_git(repo, mined, options
 def test_a_workspace_with_tests_at_its_top_and_a_build_plugin_of_its_own(repo, mined):
     build = '[build-system]\nrequires = ["acme-build-unpublished"]\nbuild-backend = "acme_build"\n'
     files = {
-        "pyproject.toml": '[tool.uv.workspace]\nmembers = ["libs/*"]\n',
+        "pyproject.toml": '[build-system]\nrequires = ["hatchling"]\n[tool.uv.workspace]\nmembers = ["libs/*"]\n',
         "tools/build/pyproject.toml": (
             '[project]\nname = "acme-build-unpublished"\nversion = "1"\ndependencies = ["setuptools"]\n'
         ),
@@ -142,7 +142,7 @@ def test_a_workspace_with_tests_at_its_top_and_a_build_plugin_of_its_own(repo, m
     }
     repo.commit("Start", files)
     fix = {"libs/b/src/acme_b.py": ("N\n", "N\nN = int(N)\n"), "tests/test_it.py": check("acme_b", "test_it", "N == 7")}
-    repo.commit("Fix", fix)
+    repo.commit("Fix", fix | {"stubs/other.pyi": ""})
     (task,) = mined(**DETECTED).tasks
     assert (task.root, task.environment.recipe.install) == ("", ["libs/a", "libs/b"])
 

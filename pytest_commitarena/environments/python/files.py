@@ -70,6 +70,8 @@ def is_installable(tree: Tree, folder: str) -> bool:
         return False
     if table(config, "tool", "poetry").get("package-mode") is False:
         return False
+    if table(config, "tool", "uv", "workspace") and not table(config, "project"):
+        return False
     declared = table(config, "project") or table(config, "build-system") or table(config, "tool", "poetry")
     return bool(declared) or posixpath.join(folder, "setup.py") in tree
 
