@@ -6,8 +6,11 @@ import shutil
 
 import pytest
 
-from pytest_commitarena import ArenaError, load_tasks, mine, run_task
+from pytest_commitarena import ArenaError, config, load_tasks, mine, run_task
 from pytest_commitarena.mining import outcomes
+from pytest_commitarena.mining.history import History
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.tasks.repository import Repository
 from tests.support.driving import commitarena, flags
 from tests.support.repos import Repo, check
 
@@ -29,6 +32,16 @@ def merge(repo, *commits):
     repo.day += datetime.timedelta(days=9)
     repo.git("merge", "-q", "--no-ff", "-m", "Merge", "topic")
     return *made, repo.git("rev-parse", "HEAD")
+
+
+def test_each_commit_gets_the_runner_of_the_tests_that_it_changes(repo):
+    others = {"package.json": '{"devDependencies": {"jest": "29"}}', "go.mod": "module a", "tests/old.test.js": ""}
+    repo.commit("Start", START | new_test("old") | others)
+    changed = {"pytest": "tests/test_a.py", "jest": "tests/a.test.js", "go": "tests/a_test.go"}
+    commits = {name: repo.commit("Fix", {path: "", "lib/m.py": name}) for name, path in changed.items()}
+    settings = config.from_keywords({})
+    history = History(Repository(str(repo.path)), settings, Registry(settings).runners_for_mining())
+    assert [history.examine(commit).runner.name for commit in commits.values()] == list(changed)
 
 
 def test_a_merged_branch_is_one_task_unless_one_of_its_commits_is(repo, mined):

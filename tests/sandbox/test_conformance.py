@@ -193,3 +193,28 @@ def test_a_limit_is_named_and_the_sandbox_goes_on(isolated, limit, command):
     sh(isolated, "rm -f big /tmp/big")
     after = sh(isolated, "echo alive")
     assert (after.output, after.limit) == (b"alive\n", None)
+
+
+def test_the_port_carries_more_connections_than_are_open_at_once_while_a_command_runs(box):
+    def reverse(caller):
+        caller.write(b"".join(iter(caller.read, b""))[::-1])
+
+    client = f"""
+import os, socket, concurrent.futures
+def ask(size):
+    data = os.urandom(size)
+    with socket.create_connection(("127.0.0.1", {box.listen(reverse)})) as connection:
+        connection.sendall(data)
+        connection.shutdown(socket.SHUT_WR)
+        return connection.makefile("rb").read() == data[::-1]
+print(sum(concurrent.futures.ThreadPoolExecutor(30).map(ask, [0, 3 << 20, *[50_000] * 48])))
+"""
+    assert box.run(f"{box.python} -", timeout=60, stdin=client.encode()).output == b"50\n"
+
+
+def test_a_running_command_can_be_stopped(box):
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(sh, box, "touch begun; sleep 600", timeout=900)
+        sh(box, "until [ -e begun ]; do sleep 0.01; done")
+        box.stop()
+        assert running.result(30).exit_code == 137

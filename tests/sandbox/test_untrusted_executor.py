@@ -63,7 +63,7 @@ def client_of(connection):
 
 
 @settings(max_examples=300)
-@given(STREAMS, st.booleans(), st.sampled_from(["run", "get", "compare", "last_change"]))
+@given(STREAMS, st.booleans(), st.sampled_from(["run", "get", "compare", "last_change", "listen"]))
 def test_no_byte_stream_crashes_or_hangs_the_host(stream, then_ends, operation):
     with closing(Connection(Scripted(stream, then_ends), b"greeting")) as connection, suppress(SandboxError):
         client = client_of(connection)
@@ -74,6 +74,8 @@ def test_no_byte_stream_crashes_or_hangs_the_host(stream, then_ends, operation):
         elif operation == "compare":
             listing = client.compare("/", {"a": File(b"")}, [])
             assert all(map(trees.is_safe_path, [*listing.deleted, *(path for path, _ in listing.changed)]))
+        elif operation == "listen":
+            assert isinstance(client.listen(lambda caller: caller.write(caller.read())), int)
         else:
             assert isinstance(client.last_change("/", []), int)
 

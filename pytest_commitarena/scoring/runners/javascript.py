@@ -18,7 +18,7 @@ from importlib import resources
 
 from pytest_commitarena import records, trees
 from pytest_commitarena.environments.base import Prepared, Source, Wish, read_text
-from pytest_commitarena.environments.javascript import install, manifests
+from pytest_commitarena.environments.javascript import install, manifests, steering
 from pytest_commitarena.environments.javascript.manifests import Invocation
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend
@@ -33,20 +33,6 @@ _CODE = re.compile(r"\.[cm]?[jt]sx?(?:\.snap)?$")
 _NAMES = (
     *("*.test.*", "*.spec.*", "*.snap", "*.test-d.ts", "*[-_]test.[jt]s", "*[-_]test.[cm][jt]s"),
     *("test.[jt]s", "test.[cm][jt]s", "test-*.[jt]s", "test-*.[cm][jt]s"),
-)
-_STEERING = re.compile(
-    r"(?:^|/)(?:(?:vite|vitest|jest|babel|craco)[.-][^/]*(?:config|setup|workspace|projects|preset)[^/]*|vitest\.[^/]+"
-    r"|setup-?(?:tests?|jest|vitest)\.[^/]+|\.babelrc[^/]*|\.swcrc|[jt]sconfig[^/]*\.json|node\.config\.json|\.nvmrc"
-    r"|\.node-version|[^/]*\.tsbuildinfo|(?:__mocks__|node_modules)/.*)$",
-    re.IGNORECASE,
-)
-_STEERING_KEYS = (*manifests.INSTALL_KEYS, "scripts", "jest", "vitest", "babel")
-_SETTINGS = [
-    f"{tool}.config.{end}" for tool in ("vite", "vitest", "jest") for end in ("js", "ts", "mjs", "mts", "cjs", "json")
-]
-_LOADING = re.compile(
-    r"""\b(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|resolver)["']?\s*:\s*(\[[^\]]*|[^,}\n]*)"""
-    r"| (?:-[cr]|--(?:config|require|import|loader))[= ](\S+)"
 )
 _HOME = "node_modules/.commitarena"
 """Here the reporters find the project's framework, and no framework transforms them."""
@@ -76,6 +62,8 @@ class _JavaScript(ABC):
         """The nearest package that runs tests, above the tests' own folder, in which there may be sample packages."""
         outermost = [folder for folder in trees.parents(path) if splits.is_named_like_tests(folder)][-1:] or [path]
         packages = [f for f in (*trees.parents(outermost[0]), "") if posixpath.join(f, manifests.NAME) in tree]
+        if path.endswith((".py", ".go")):
+            return None
         if not _CODE.search(path):
             inside = f"{outermost[0]}/"
             if not (packages and any(other.startswith(inside) and _CODE.search(other) for other in tree)):
@@ -91,13 +79,7 @@ class _JavaScript(ABC):
         return splits.beyond_python(tree, _NAMES)
 
     def steers(self, source: Source, environment: Environment, path: str, file: File | None) -> bool:
-        if posixpath.basename(path) == manifests.NAME:
-            sides = [manifests.parse(read_text(tree, path)) for tree in (source.tree, {path: file} if file else {})]
-            is_link = file is not None and file.mode == trees.LINK
-            return is_link or any(sides[0].get(key) != sides[1].get(key) for key in _STEERING_KEYS)
-        if _STEERING.search(path) or install.INSTALL_FILES.search(path):
-            return True
-        return posixpath.splitext(path)[0] in _loaded(source)
+        return steering.steers(source, path, file)
 
     def environments(self, backend: Backend, wish: Wish) -> Iterator[Environment | BuildError]:
         found = manifests.invocation(wish.fixed.tree, wish.fixed.root)
@@ -206,24 +188,6 @@ def _arguments(recipe: Recipe) -> tuple[list[str], list[str]]:
     """The options, and the paths: those of `test-args` stand for the script's."""
     (own, own_paths), (more, paths) = map(manifests.divide, (recipe.options, recipe.test_args))
     return [*own, *more], paths or own_paths
-
-
-def _loaded(source: Source) -> set[str]:
-    """The files, without their endings, that the framework's settings or the test script load before the tests."""
-    texts = tuple(source.text(name) for name in (manifests.NAME, *_SETTINGS) if source.path(name) in source.tree)
-    return {posixpath.splitext(source.path(name))[0] for name in _named_for_loading(texts)}
-
-
-@functools.lru_cache(maxsize=16)
-def _named_for_loading(texts: tuple[str, ...]) -> list[str]:
-    wanted = [
-        json.dumps([manifests.section(manifest, "scripts").get("test"), manifest.get("jest")])
-        if (manifest := manifests.parse(text)).get("scripts")
-        else text
-        for text in texts
-    ]
-    values = " ".join(key or flag for text in wanted for key, flag in _LOADING.findall(text))
-    return re.findall(r"[\w.-]*[./][\w./-]+", values.replace("<rootDir>", "."))
 
 
 def _merge(seen: Seen, run: SuiteRun, cwd: str, done: list[str], only: Sequence[str] | None) -> tuple[bool, str]:

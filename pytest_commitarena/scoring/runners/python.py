@@ -43,6 +43,8 @@ class Pytest:
         """The nearest project above the tests' own folder, in which there may be sample projects."""
         outermost = [folder for folder in trees.parents(path) if splits.is_named_like_tests(folder)][-1:] or [path]
         above = [*trees.parents(outermost[0]), ""]
+        if re.search(r"_test\.go$|\.(?:test|spec)\.[cm]?[jt]sx?$", path):
+            return None
         if not path.endswith(".py") and not any(
             other.startswith(outermost[0]) and other.endswith(".py") for other in tree
         ):
