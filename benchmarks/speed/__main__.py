@@ -67,7 +67,7 @@ def waiting(rig: Rig, repeats: int) -> None:
     numbers, task, found = itertools.count(), rig.task(), []
     rig.server.scripts["slow"] = [*["ls"] * 8, lambda _: f"{sample.FIX}; echo '# {next(numbers)}' >> gauge/limits.py"]
     rig.server.latency = 2
-    for _ in range(max(repeats // 3, 1)):
+    for _ in range(min(repeats, 3)):
         runs = rig.runs(task, copies=8)
         found.append(watch(lambda runs=runs: runs.start(["slow"], "-n32", *QUIET, repeat=8), 0.5).seconds)
         assert [(line["passed"], line["steps"]) for line in runs.lines()] == [(True, 10)] * 64
@@ -111,6 +111,26 @@ def tenfold(rig: Rig, repeats: int) -> None:
         compare(f"Ten times the {name}, memory", *([max(one.memory) / MB for one in side] for side in sides), "MB")
 
 
+def controller(rig: Rig, repeats: int) -> None:
+    """What one more model call costs the controller: the difference between short attempts and long ones."""
+    task, found = rig.task(), []
+    rig.server.scripts |= {"short": [], "long": [f"seq {n}000 {n}400" for n in range(1, 30)]}
+    for _ in range(min(repeats, 3)):
+        short, long = (
+            watch(
+                lambda model=model: rig.runs(task).start(
+                    [model], "-n2", *QUIET, repeat=20, price=f"openai/{model}=0.001,0.001"
+                )
+            ).processor
+            for model in ("short", "long")
+        )
+        found.append(1000 * (long - short) / (20 * 29))
+    print(
+        f"The controller's processor time for each call: {statistics.median(found):.1f} ms ({min(found):.1f} to "
+        f"{max(found):.1f})"
+    )
+
+
 def large(rig: Rig, repeats: int) -> None:
     runs = rig.runs(rig.task(), copies=5)
     first, again = (
@@ -124,7 +144,7 @@ def large(rig: Rig, repeats: int) -> None:
     print(f"  at most {max(first.memory) // MB} MB, while it writes the report; a resume takes {again.seconds:.1f} s")
 
 
-MEASURES = {measure.__name__: measure for measure in (step, gold, waiting, unused, tenfold, large)}
+MEASURES = {measure.__name__: measure for measure in (step, gold, waiting, unused, tenfold, controller, large)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()

@@ -151,7 +151,7 @@ VITEST = javascript(
     f"import {{ expect }} from 'vitest'; {_ALWAYS}",
     ending="ts",
 )
-_NO_ARGUMENTS = "if (process.argv.length > 2) throw new Error('a test that reads them would fail');"
+_NO_ARGUMENTS = "if (process.argv.includes('--ci')) throw new Error('a test that reads them would fail');"
 JEST = javascript(
     "jest --coverage --maxWorkers 4", {"jest": "^29"}, _NO_ARGUMENTS, "expect({}).toBe({})", _ALWAYS, is_module=False
 )
