@@ -67,7 +67,7 @@ class Miner:
         # One more than the cores, so that none is idle while an environment downloads.
         with DaemonPool(jobs + (self._settings.jobs is None)) as pool:
             for commit in commits:
-                while waiting and len(running) < min(4 * jobs, max(wanted, jobs)):
+                while waiting and len(running) < max(wanted, jobs):
                     running[waiting[0]] = pool.submit(self._decide_and_tell, waiting[0])
                     waiting.popleft()
                 outcome = running.pop(commit).result() if commit in running else self._decide(commit)

@@ -75,7 +75,9 @@ class Validation:
         self._timed(first.duration, True)
         _require_start(first, trials.log)
         bench = trials.bench.with_task(**self._limits(first))
-        before = bench.run({}, max_stops=_MAX_STOPS)
+        hung = [test for test, outcome in glimpse.outcomes.items() if outcome == "timeout"]
+        is_same_limit = bench.task.test_timeout == self._settings.test_timeout
+        before = _without_fix(bench, first, hung if is_same_limit else [])
         if not _fixed(before, first):
             raise _nothing_fixed(before, first)
         second = _with_fix(bench, again=True)
@@ -166,6 +168,18 @@ class Validation:
 
 def _with_fix(bench: Bench, only: Sequence[str] | None = None, again: bool = False) -> SuiteRun:
     return bench.run(bench.fix, only, again=again, max_stops=_MAX_STOPS)
+
+
+def _without_fix(bench: Bench, fixed: SuiteRun, hung: Sequence[str]) -> SuiteRun:
+    """The whole suite. Tests that have `hung` for the full limit need only be seen to be slow a second time."""
+    hung = [test for test in hung if fixed.outcomes.get(test) == "passed"]
+    run = bench.with_task(left_out=[*bench.task.left_out, *hung]).run({}, max_stops=_MAX_STOPS)
+    if hung:
+        limit = min(bench.task.test_timeout, max(2, 10 * max(fixed.seconds.get(test, 0) for test in hung)))
+        rest = bench.with_task(test_timeout=limit).run({}, sorted(set(map(unit_of, hung))), max_stops=_MAX_STOPS)
+        for test in rest.outcomes.keys() - run.outcomes.keys():
+            run.note(test, rest.outcomes[test], rest.details.get(test, ""))
+    return run
 
 
 def _suite_seconds(bench: Bench, run: SuiteRun, only: Sequence[str]) -> float:
