@@ -80,7 +80,7 @@ def run_task(
     *,
     budget: Budget | None = None,
     context: ContextFile | None = None,
-    price: tuple[float, float] | None = None,
+    price: tuple[float, ...] | None = None,
     api_base: str | None = None,
     api_key_env: str | None = None,
     params: Mapping[str, Any] | None = None,

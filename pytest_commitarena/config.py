@@ -29,7 +29,7 @@ class Entry:
     alias: str | None = None
     api_base: str | None = None
     api_key_env: str | None = None
-    price: tuple[float, float] | None = None
+    price: tuple[float, ...] | None = None
     cutoff: datetime.date | None = None
     context_window: int | None = None
     max_calls: int | None = None

@@ -106,7 +106,7 @@ class Settings:
         "where the notes go: repo, prompt, both or none")
     strip_context_files: bool = _model(False, "", values.switch,
         "take the repository's own AGENTS.md, CLAUDE.md and the like out of the workspace", "switch")
-    price: dict[str, tuple[float, float]] = _model(None, "MODEL=IN,OUT", values.price,
+    price: dict[str, tuple[float, ...]] = _model(None, "MODEL=IN,OUT[,CACHED]", values.price,
         "USD per million tokens (default: litellm's list)", "pairs")
 
     agent_version: str | None = _agent(None, "VERSION", values.version, "of the agent (default: the one we tested)")

@@ -78,12 +78,16 @@ def size(value: str) -> int:
     return amount
 
 
-def price(value: str) -> tuple[float, float]:
+def price(value: str) -> tuple[float, ...]:
     try:
-        tokens_in, tokens_out = map(number(0), value.replace("$", "").split(","))
+        found = tuple(map(number(0), value.replace("$", "").split(",")))
     except ValueError:
-        raise ValueError("two prices in USD per million tokens, in and out, such as 0.3,0.9") from None
-    return tokens_in, tokens_out
+        found = ()
+    if len(found) not in (2, 3):
+        raise ValueError(
+            "two prices in USD per million tokens, in and out, such as 0.3,0.9; a third is for cached tokens"
+        )
+    return found
 
 
 def rate(value: str) -> float:

@@ -73,6 +73,8 @@ class Entrant:
     model_name: str = ""
     """As its provider knows it."""
     side_models: tuple[str, ...] = ()
+    uses_responses: bool = False
+    """Whether the model must be called through OpenAI's Responses API."""
 
 
 @dataclass

@@ -58,6 +58,10 @@ class Endpoint:
     params: dict[str, Any] = field(default_factory=dict, repr=False)
     side_models: dict[str, Price] = field(default_factory=dict)
     """Others that an outside agent may call at the same address."""
+    reasons: bool | None = None
+    """Whether the model thinks before it answers. None: not known."""
+    uses_responses: bool = False
+    """Whether it must be called through OpenAI's Responses API."""
 
     @property
     def is_ollama(self) -> bool:
@@ -103,6 +107,7 @@ def describe(entry: Entry) -> Endpoint:
         max_output=row.get("max_output_tokens"),
         max_calls=entry.max_calls or (1 if provider == _OLLAMA else None),
         params=entry.params,
+        reasons=bool(row.get("supports_reasoning")) if row else None,
     )
 
 

@@ -14,7 +14,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_ran
 from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models import faults
 from pytest_commitarena.models.chat import ChatRequest, Reply
-from pytest_commitarena.models.completion import complete
+from pytest_commitarena.models.completion import CallOptions, complete
 from pytest_commitarena.models.endpoints import NO_TOOLS, Endpoint
 from pytest_commitarena.models.faults import Fault
 from pytest_commitarena.models.ledger import Ledger
@@ -116,7 +116,7 @@ class Gateway:
         call = self.ledger.reserve(endpoint.price.worst(most + HIDDEN_TOKENS, limit), tab.name)
         cost = None
         try:
-            reply = complete(endpoint, request, limit, temperature, tab.max_time)
+            reply = complete(endpoint, request, CallOptions(limit, temperature, tab.max_time))
             if reply.tokens_in:
                 cost = reply.cost_usd
             else:  # The server reports no usage, so the result has an estimate and the cap keeps the worst.

@@ -32,9 +32,10 @@ class Price:
     """For long prompts, writes to a cache, and the service tier that the user chose."""
 
     @classmethod
-    def given(cls, per_million: tuple[float, float]) -> Price:
-        tokens_in, tokens_out = (usd / 1e6 for usd in per_million)
-        return cls("given", tokens_in, tokens_out, tokens_in)
+    def given(cls, per_million: tuple[float, ...]) -> Price:
+        """From the user's prices for input, output and, if there is a third, cached input."""
+        tokens_in, tokens_out, *cached = (usd / 1e6 for usd in per_million)
+        return cls("given", tokens_in, tokens_out, cached[0] if cached else tokens_in)
 
     @classmethod
     def listed(cls, row: Mapping[str, Any], tier: object) -> Price | None:

@@ -13,13 +13,12 @@ from dataclasses import replace
 
 import httpx
 
-from pytest_commitarena.models import faults
+from pytest_commitarena.models import billing, faults
 from pytest_commitarena.models.chat import Call, Piece, Reply
 from pytest_commitarena.models.dialects.base import Answer, Json, inner, number
 from pytest_commitarena.models.endpoints import Endpoint, address_of
 from pytest_commitarena.models.faults import Fault
 from pytest_commitarena.models.gateway import HIDDEN_TOKENS, Failed, Gateway, reply_limit
-from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.line import Line
 from pytest_commitarena.models.prices import Price
 from pytest_commitarena.models.tab import Tab
@@ -132,7 +131,7 @@ class Relayed:
         """Also returns what to settle: None if the server reports no usage, so that the cap keeps the worst."""
         usage, model, size, cost = self._tab.usage, vetted.request["model"], len(self._call.body), None
         if answer.tokens_in:
-            cost = _cost(endpoint, model, price, answer)
+            cost = billing.of_relayed(endpoint, model, price, answer)
             self._tab.last_relayed[model] = vetted.parts, answer.tokens_in
         else:
             answer = replace(answer, tokens_in=size // 4, tokens_out=len(json.dumps(answer.message)) // 4)
@@ -199,27 +198,3 @@ def _tokens_read(events: list[Json]) -> int:
     return max(
         (sum(number(usage[key]) for key in usage if key.endswith("input_tokens")) for usage in usages), default=0
     )
-
-
-def _cost(endpoint: Endpoint, model: str, price: Price, answer: Answer) -> float:
-    """A listed price has rates for long prompts and for writing to a cache, which litellm knows."""
-    plain = price.of(answer.tokens_in, answer.tokens_out, min(answer.tokens_cached, answer.tokens_in))
-    if price.source != "listed":
-        return plain
-    long = answer.tokens_stored_long
-    stored = {"ephemeral_5m_input_tokens": answer.tokens_stored - long, "ephemeral_1h_input_tokens": long}
-    details = {"cached_tokens": answer.tokens_cached, "cache_creation_tokens": answer.tokens_stored}
-    usage = litellm().Usage(
-        prompt_tokens=answer.tokens_in,
-        completion_tokens=answer.tokens_out,
-        prompt_tokens_details={**details, "cache_creation_token_details": stored},
-    )
-    listed = sum(
-        litellm().cost_per_token(
-            model,
-            custom_llm_provider=endpoint.provider,
-            usage_object=usage,
-            service_tier=endpoint.params.get("service_tier"),
-        )
-    )
-    return answer.reported_usd or float(listed) or plain

@@ -19,6 +19,8 @@ class Usage:
     cut_off_replies: int = 0
     cut_prompts: int = 0
     temperature: float | None = None
+    max_tokens: int | None = None
+    """The limit on a reply, as it was last sent."""
 
     def add(self, tokens_in: int, tokens_out: int, tokens_cached: int, cost: float, cached_rate: float) -> None:
         self.tokens_in += tokens_in
@@ -36,7 +38,7 @@ class Tab:
     name: str
     label: str
     max_tokens: int
-    temperature: float
+    temperature: float | None
     max_time: float
     usage: Usage = field(default_factory=Usage)
     backed_off: float = 0

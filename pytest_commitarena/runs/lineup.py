@@ -67,7 +67,11 @@ def seat(
             others = [Entry(name, api_base=entry.api_base, price=own.price.get(name)) for name in own.side_models]
             endpoint, version = endpoints.for_relay(endpoint, program.speaks, others), program.version or None
             entrant = dataclasses.replace(
-                entrant, provider=endpoint.provider, model_name=endpoint.name, side_models=tuple(endpoint.side_models)
+                entrant,
+                provider=endpoint.provider,
+                model_name=endpoint.name,
+                side_models=tuple(endpoint.side_models),
+                uses_responses=endpoint.uses_responses,
             )
             del limits["temperature"]  # The agent chooses it.
         limits |= {"cpus": own.cpus, "memory": own.memory}

@@ -58,6 +58,9 @@ class Result:
     wall_time_s: float = 0
     """The model's calls and commands. Queueing, back-off, building and scoring are left out."""
     temperature: float | None = None
+    """As it was sent. None: the provider's default applied."""
+    max_tokens: int | None = None
+    """The limit on a reply, as it was last sent."""
     cut_off_replies: int = 0
     cut_prompts: int = 0
     repeated_commands: int = 0

@@ -1,0 +1,35 @@
+"""Turn litellm's response into a `Reply`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pytest_commitarena.models import billing, reasoning
+from pytest_commitarena.models.chat import Reply
+from pytest_commitarena.models.endpoints import Endpoint
+from pytest_commitarena.models.faults import UnusableReply
+
+
+def read(endpoint: Endpoint, response: Any, max_tokens: int, seconds: float) -> Reply:
+    """Return the model's reply. Raises `UnusableReply` if the response holds none."""
+    if not response.choices:
+        raise UnusableReply("The reply is empty.")
+    choice, usage = response.choices[0], response.usage
+    native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
+    if "error" in (choice.finish_reason, native):
+        raise UnusableReply("The provider reported an error in the middle of its reply.")
+    tokens_in, tokens_out = max(usage.prompt_tokens or 0, 0), max(usage.completion_tokens or 0, 0)
+    cached = min(getattr(usage.prompt_tokens_details, "cached_tokens", None) or 0, tokens_in)
+    is_cut = choice.finish_reason == "length" or (endpoint.is_ollama and tokens_out >= max_tokens)
+    is_filtered = choice.finish_reason == "content_filter"
+    if not (tokens_out or choice.message.content or choice.message.tool_calls or is_cut or is_filtered):
+        raise UnusableReply("The reply is empty.")
+    return Reply(
+        kind="filtered" if is_filtered else "cut off" if is_cut else "whole",
+        message=reasoning.replayable(choice.message.model_dump(exclude_none=True, warnings=False), endpoint),
+        seconds=seconds,
+        tokens_in=tokens_in,
+        tokens_out=tokens_out,
+        tokens_cached=cached,
+        cost_usd=billing.of_response(endpoint, response, tokens_in, tokens_out, cached),
+    )
