@@ -35,13 +35,14 @@ def complete(endpoint: Endpoint, request: ChatRequest, options: CallOptions) -> 
         arguments["allowed_openai_params"] = ["tools"]
     arguments = {key: value for key, value in (arguments | endpoint.params).items() if value is not None}
     arguments = {"timeout": options.timeout} | arguments
+    arguments["max_completion_tokens" if options.wants_completion_tokens else "max_tokens"] = options.max_tokens
+    route = "responses/" if endpoint.uses_responses else ""
     start = time.monotonic()
     response = litellm().completion(
-        model=f"{endpoint.provider}/{endpoint.name}",
+        model=f"{endpoint.provider}/{route}{endpoint.name}",
         messages=json.loads(json.dumps(request.messages)),  # litellm edits what it is given.
         api_base=endpoint.api_base,
         api_key=endpoint.api_key,
-        max_tokens=options.max_tokens,
         max_retries=0,
         num_retries=0,
         **arguments,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,7 @@ USUAL_ADDRESSES = {
 }
 _OLLAMA = "ollama_chat"
 _NO_KEY_NEEDED = "none"
+_RESPONSES = "responses/"
 # These would change what a call can cost, behind the ledger's back.
 _RESERVED_PARAMS = (
     *("model", "messages", "tools", "stream", "n", "best_of", "max_tokens", "max_completion_tokens"),
@@ -70,7 +72,8 @@ class Endpoint:
 
 def describe(entry: Entry) -> Endpoint:
     """With the price, and with no key and no request."""
-    provider, name = _split(entry.model)
+    provider, written = _split(entry.model)
+    name = written.removeprefix(_RESPONSES)
     if taken := [key for key in _RESERVED_PARAMS if key in entry.params]:
         raise InputError(
             f"`params` of {entry.label} may not set `{taken[0]}`. Use the settings `max-tokens`, `api_base` "
@@ -108,6 +111,7 @@ def describe(entry: Entry) -> Endpoint:
         max_calls=entry.max_calls or (1 if provider == _OLLAMA else None),
         params=entry.params,
         reasons=bool(row.get("supports_reasoning")) if row else None,
+        uses_responses=name != written or _needs_responses(provider, name, row),
     )
 
 
@@ -159,6 +163,32 @@ def address_of(endpoint: Endpoint) -> str:
     """What `/messages` or `/chat/completions` is added to."""
     base = endpoint.api_base or USUAL_ADDRESSES[endpoint.provider]
     return f"{base.removesuffix('/v1')}/v1" if endpoint.provider in ("anthropic", _OLLAMA) else base
+
+
+def canonical_address(model: str, api_base: str | None) -> str | None:
+    """Return one spelling for all that name the same endpoint, or None for the provider's usual address.
+
+    It has no credentials, query or trailing slash. It reads no variable and does not import litellm.
+    """
+    if not api_base:
+        return None
+    provider = model.partition("/")[0].lower() if "/" in model else "anthropic" if "claude" in model else "openai"
+    address = without_credentials(api_base.strip()).partition("?")[0].partition("#")[0].rstrip("/")
+    scheme, slashes, rest = address.partition("://")
+    host, slash, path = rest.partition("/")
+    host = host.lower().removesuffix({"http": ":80", "https": ":443"}.get(scheme.lower(), ""))
+    address = f"{scheme.lower()}{slashes}{host}{slash}{path}"
+    if provider == "anthropic":
+        address = address.removesuffix("/v1/messages").removesuffix("/v1")
+    return None if address == USUAL_ADDRESSES.get(provider) else address
+
+
+def _needs_responses(provider: str, name: str, row: dict[str, Any]) -> bool:
+    """GPT-5.6 and later refuse tools on chat completions, and some models have no chat completions at all."""
+    if provider not in ("openai", "azure"):
+        return False
+    version = re.search(r"(?:^|/)gpt-(\d)(?:\.(\d+))?(?![\da-z])", name.lower())
+    return row.get("mode") == "responses" or bool(version and (int(version[1]), int(version[2] or 0)) >= (5, 6))
 
 
 def _split(model: str) -> tuple[str, str]:
