@@ -1,0 +1,230 @@
+"""Apply the projection to a run: what its attempts will cost, how long they will take, and whether the cap will do."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from pytest_commitarena.contestants.conversation import prompt_room
+from pytest_commitarena.contestants.oneshot import MAX_CODE
+from pytest_commitarena.models.endpoints import Endpoint
+from pytest_commitarena.models.gateway import HIDDEN_TOKENS, reply_limit
+from pytest_commitarena.runs.lineup import Seat
+from pytest_commitarena.runs.projection import Projection, Range, Sample, Workload
+from pytest_commitarena.runs.result import Attempt
+from pytest_commitarena.runs.spending import Spending, Used
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.text import count
+
+PUBLIC_BASIS = "public attempts"
+_CHARACTERS_PER_TOKEN = 4
+# In tokens, and by judgement. The first is our instructions with the failing tests' output.
+_OUR_PROMPT, _OUTSIDE_AGENTS_PROMPT = 1500, 15_000
+_DIFF_REPLY, _DIFF_REPLY_WITH_REASONING = 1000, 5000
+
+
+@dataclass(frozen=True)
+class RowForecast:
+    """The forecast for one contestant."""
+
+    label: str
+    attempts: list[Attempt]
+    """Selected and not finished."""
+    to_pay: list[Attempt]
+    """Those of them that will make paid calls."""
+    basis: str
+    """What the figures rest on, in a few words."""
+    projection: Projection | None = None
+    """None if the contestant is free."""
+    is_measured: bool = False
+    """Whether any of the folder's results went into the projection."""
+    reservation: float = 0
+    """The worst case of one call, late in a long attempt. The cap must have room for it."""
+    seconds: float = 0
+    """For one attempt's calls and commands."""
+    is_timed: bool = False
+    max_calls: int | None = None
+
+    @property
+    def cost(self) -> Range:
+        return self.cost_of(self.to_pay)
+
+    def cost_of(self, attempts: Collection[Attempt]) -> Range:
+        paid = set(attempts).intersection(self.to_pay)
+        return self.projection.total(len(paid), len({one.task_id for one in paid})) if self.projection else Range()
+
+
+class Forecast:
+    """For the `selected` attempts of a run, given in the order in which they will be made."""
+
+    def __init__(
+        self, seats: Sequence[Seat], tasks: Sequence[Task], selected: Sequence[Attempt], spending: Spending
+    ) -> None:
+        self.spent = spending.spent
+        self._pending = [attempt for attempt in selected if attempt not in spending.finished]
+        own: dict[str, list[Attempt]] = defaultdict(list)
+        for attempt in self._pending:
+            own[attempt.contestant].append(attempt)
+        self.rows = {seat.entrant.label: _row(seat, tasks, own[seat.entrant.label], spending) for seat in seats}
+        self.total = sum((row.cost for row in self.rows.values()), Range())
+        self.reservation = max((row.reservation for row in self.rows.values() if row.to_pay), default=0)
+        self.paid_attempts = sum(len(row.to_pay) for row in self.rows.values())
+
+    def cap_for(self, cost: float) -> float:
+        """Return the cap under which the folder could spend `cost` more."""
+        return self.spent + cost + self.reservation
+
+    def attempts_within(self, cap: float, workers: int) -> int:
+        """Return about how many paid attempts would finish under `cap`. Those in progress at the end are lost."""
+        each: dict[Attempt, float] = {}
+        for row in self.rows.values():
+            if row.to_pay:
+                each |= dict.fromkeys(row.to_pay, row.cost.typical / len(row.to_pay))
+        left, bought = cap - self.cap_for(0), 0
+        for attempt in self._pending:
+            if attempt not in each:
+                continue
+            left -= each[attempt]
+            if left < 0:
+                in_progress = min(workers, len(each) - bought) - 1
+                return max(bought - in_progress // 2, 0)
+            bought += 1
+        return bought
+
+    def seconds(self, workers: int) -> float:
+        """Return the time for the models' calls and commands. Building environments and scoring are left out."""
+        times = [(row, row.seconds * len(row.attempts)) for row in self.rows.values() if row.attempts]
+        slowest = max((max(row.seconds, time / (row.max_calls or workers)) for row, time in times), default=0)
+        return max(sum(time for _, time in times) / workers, slowest)
+
+
+def round_up(usd: float) -> float:
+    """Round up to two significant digits, and to whole cents."""
+    unit = 10.0 ** max(math.floor(math.log10(max(usd, 0.01))) - 1, -2)
+    return round(math.ceil(round(usd / unit, 6)) * unit, 2)
+
+
+def _row(seat: Seat, tasks: Sequence[Task], attempts: list[Attempt], spending: Spending) -> RowForecast:
+    entrant, endpoint = seat.entrant, seat.endpoint
+    if endpoint is None:
+        return RowForecast(entrant.label, attempts, [], "calls no model")
+    workload = _workload(seat, endpoint, tasks)
+    own = spending.of(entrant.label, entrant.harness_hash)
+    times = _sample(own, lambda used: used.seconds)
+    seconds = Projection.without_results(workload.mean_seconds()).given(times).total(1, len(tasks)).typical
+    free = RowForecast(
+        entrant.label,
+        attempts,
+        to_pay=[],
+        basis="counted as free",
+        seconds=min(seconds, entrant.max_time),
+        is_timed=bool(times.finished),
+        max_calls=endpoint.max_calls,
+    )
+    if not workload.mean_cost():
+        return free
+    projection, borrowed_from = _from_other_rows(seat, workload, spending)
+    costs = _sample(own, lambda used: _cost(used, workload))
+    basis = borrowed_from or ("a guess" if entrant.harness == "diff" else PUBLIC_BASIS)
+    if costs.finished:
+        basis = f"{count(len(costs.finished), 'task')} of its own"
+    elif costs.stopped:
+        basis = "its stopped attempts"
+    return dataclasses.replace(
+        free,
+        to_pay=[attempt for attempt in attempts if attempt not in spending.unscored],
+        basis=basis,
+        projection=projection.given(costs),
+        is_measured=bool(costs or borrowed_from),
+        reservation=endpoint.price.worst(_reserved_prompt(workload) + HIDDEN_TOKENS, workload.max_reply or 0),
+    )
+
+
+def _reserved_prompt(workload: Workload) -> int:
+    """The first call reserves a token for each byte, and later ones about as many as the provider counted."""
+    return max(workload.first_prompt * _CHARACTERS_PER_TOKEN, workload.long_prompt())
+
+
+def _workload(seat: Seat, endpoint: Endpoint, tasks: Sequence[Task]) -> Workload:
+    entrant, price = seat.entrant, endpoint.price
+    problems = [task.issue.body if task.issue and entrant.prompt == "issue" else task.prompt for task in tasks]
+    notes = entrant.context.text if entrant.context and entrant.context.in_prompt else ""
+    first = _OUR_PROMPT + round(fmean(map(len, problems)) + len(notes)) // _CHARACTERS_PER_TOKEN
+    steps, reply = entrant.max_steps, None
+    if entrant.harness == "diff":
+        first += MAX_CODE // _CHARACTERS_PER_TOKEN
+        steps, reply = 1, _DIFF_REPLY_WITH_REASONING if endpoint.reasons else _DIFF_REPLY
+    elif entrant.harness not in ("agent", "mini-swe-agent"):
+        first += _OUTSIDE_AGENTS_PROMPT
+    # Claude caches only when it is asked to, and OpenAI's protocol has no way to ask.
+    if "claude" in endpoint.name.lower() and endpoint.provider == "openai":
+        price = dataclasses.replace(price, cached=price.input)
+    max_prompt = prompt_room(entrant.window, entrant.max_tokens)
+    return Workload(
+        price,
+        max_steps=steps,
+        first_prompt=min(first, max_prompt or first),
+        max_reply=reply_limit(endpoint, entrant.max_tokens, endpoint.window),
+        max_prompt=max_prompt,
+        reply=reply,
+    )
+
+
+def _from_other_rows(seat: Seat, workload: Workload, spending: Spending) -> tuple[Projection, str | None]:
+    """Return the projection before a row's own results, and which of the folder's other rows it rests on, if any.
+
+    Only paid rows with the same harness and prompt count. A local model's use says little about a hosted one's.
+    """
+    this, start = seat.participant, Projection.without_results(workload.mean_cost())
+    same_model: list[Sample] = []
+    other_models: dict[str, Sample] = {}
+    for row in spending.rows:
+        is_this = (row.label, row.harness_hash) == (this.label, this.harness_hash)
+        if is_this or (row.harness, row.context) != (this.harness, this.context):
+            continue
+        is_same = (row.model, row.api_base, row.params_hash) == (this.model, this.api_base, this.params_hash)
+        paid = [used for used in spending.of(row.label, row.harness_hash) if used.cost]
+        sample = _converted(paid, workload, row.limits.get("max_steps", workload.max_steps), is_same)
+        if sample.finished and is_same:
+            same_model.append(sample)
+        elif len(sample.finished) > len(other_models.get(row.model, Sample()).finished):
+            other_models[row.model] = sample
+    if same_model:
+        largest = max(reversed(same_model), key=lambda sample: len(sample.finished))
+        return start.given(largest).under_other_settings(), "its earlier row"
+    if other_models:
+        return start.given_other_models(other_models.values()), "other models here"
+    return start, None
+
+
+def _converted(attempts: Iterable[Used], workload: Workload, old_limit: int, is_same_model: bool) -> Sample:
+    """Return what another row's attempts would have cost with this row's prices and step limit."""
+
+    def convert(used: Used) -> float:
+        cost = used.cost if is_same_model else workload.cost_of_tokens(used.steps, used.tokens_in, used.tokens_out)
+        return cost * workload.limit_factor(used.steps, old_limit)
+
+    return _sample(attempts, convert)
+
+
+def _cost(used: Used, workload: Workload) -> float:
+    """An attempt that was counted as free, before a price was given, is priced by its tokens."""
+    return used.cost or workload.cost_of_tokens(used.steps, used.tokens_in, used.tokens_out)
+
+
+def _sample(attempts: Iterable[Used], measure: Callable[[Used], float]) -> Sample:
+    """Return one figure for each task, as repeats of a task say little about other tasks."""
+    complete: dict[str, list[float]] = defaultdict(list)
+    stopped: dict[str, list[float]] = defaultdict(list)
+    for used in attempts:
+        if (figure := measure(used)) > 0:
+            (complete if used.is_complete else stopped)[used.task_id].append(figure)
+    finished = []
+    for task_id, figures in complete.items():
+        longer = [figure for figure in stopped.pop(task_id, ()) if figure > fmean(figures)]
+        finished.append(fmean(figures + longer))
+    return Sample(finished, [max(figures) for figures in stopped.values()])
