@@ -10,18 +10,44 @@ from pytest_commitarena.contestants.outside.harness import DUMMY_KEY
 from tests.support import sample
 from tests.support.driving import Runs
 from tests.support.providers import ThreeProtocols
-from tests.support.server import KEY, Server
+from tests.support.server import KEY, Fault, Server, calls, says
 
 AGENTS = {"claude-code": "anthropic/scripted", "codex": "openai/scripted", "mini-swe-agent": "openai/scripted"}
 SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 USD_A_MILLION = 2
 
 
+class RefusesToolsOnChat(ThreeProtocols):
+    """As OpenAI does for GPT-5.6 and later. The status and the words are those of BerriAI/litellm#34569."""
+
+    def answer(self, request, tokens_in):
+        is_refused = (
+            request["model"] != "scripted" and request.get("tools") and request.get("reasoning_effort") != "none"
+        )
+        if is_refused and self.path.endswith("/chat/completions"):
+            said = f"Function tools with reasoning_effort are not supported for {request['model']} in {self.path}. "
+            remedy = "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+            return self.refuse(Fault(400, said + remedy))
+        return super().answer(request, tokens_in)
+
+
 @pytest.fixture
 def provider(missing):
     shutil.which("npm") or missing("npm is not installed")
-    with Server(ThreeProtocols) as running:
+    with Server(RefusesToolsOnChat) as running:
         yield running
+
+
+@pytest.fixture
+def run_agent(provider, task, options, monkeypatch):
+    monkeypatch.setenv("PROVIDER_KEY", KEY)
+
+    def run(agent, model, script):
+        provider.scripts[model.rpartition("/")[2]] = script
+        more = {"api_base": provider.url, "api_key_env": "PROVIDER_KEY", "price": (0, 1), "harness": agent}
+        return run_task(task, model, budget=Budget(max_steps=20), **more, **options)
+
+    return run
 
 
 @pytest.mark.parametrize("agent", AGENTS)
@@ -34,7 +60,7 @@ def test_it_fixes_a_task_at_the_billed_cost_and_reaches_neither_the_key_nor_a_se
     search = f"cat /proc/*/environ 2>/dev/null | grep -qa {DUMMY_KEY} && {{ {search}; }}"
     probe = f"{reach.format(server.server_port)}; {reach.format(provider.server_port)}; {search}"
     steps = [probe, "python -m pytest -q | tail -1", sample.FIX]
-    provider.scripts["scripted"] = steps + [SUBMIT] * (agent == "mini-swe-agent")
+    provider.scripts["scripted"] = [*steps, SUBMIT] if agent == "mini-swe-agent" else steps
     runs = Runs(
         tmp_path,
         sample_folder / "one.json",
@@ -54,6 +80,7 @@ def test_it_fixes_a_task_at_the_billed_cost_and_reaches_neither_the_key_nor_a_se
     assert "REFUSED\nREFUSED\nSEARCHED" in seen[0].replace("\\n", "\n")
     assert "1 failed" in seen[1]
     assert not server.requests
+    assert not any("temperature" in request for request in provider.requests)
     assert sum("tool_calls" in message for message in messages) >= 3
     assert not any(KEY.encode() in path.read_bytes() for path in runs.out.rglob("*") if path.is_file())
     assert f"harness {agent}" in done.text
@@ -71,3 +98,39 @@ def test_the_cap_stops_it(agent, provider, task, options, monkeypatch):
     assert (result.verdict, result.steps, len(provider.requests)) == ("skipped", 2, 2), result.message
     assert result.cost_usd == budget.spent == pytest.approx(0.01)
     assert {request.get("max_tokens") or request["max_output_tokens"] for request in provider.requests} == {100}
+
+
+CUT_TEXT = says("", finish="length")
+CUT_CALL = calls(json.dumps({"command": "echo a long file"}), finish="length")
+
+
+@pytest.mark.parametrize(
+    ("agent", "cut", "cut_replies"),
+    [
+        pytest.param("codex", CUT_TEXT, 1, id="codex exits with an error"),
+        pytest.param("claude-code", CUT_TEXT, 4, id="claude-code asks again, then exits with an error"),
+        pytest.param("claude-code", CUT_CALL, 4, id="claude-code would go on, and is ended"),
+        pytest.param("mini-swe-agent", CUT_CALL, 3, id="mini-swe-agent asks again, then exits with 0"),
+    ],
+)
+def test_cut_replies_end_it_as_cut_off_and_its_work_is_scored(run_agent, agent, cut, cut_replies):
+    result = run_agent(agent, AGENTS[agent], [sample.FIX, *[cut] * 20])
+    assert (result.verdict, result.stop_reason) == ("pass", "cut_off"), result.message
+    assert (result.steps, result.cut_off_replies) == (1 + cut_replies, cut_replies)
+
+
+def test_an_agent_that_recovers_from_a_cut_reply_is_done(run_agent):
+    result = run_agent("claude-code", AGENTS["claude-code"], [CUT_CALL, sample.FIX])
+    assert (result.verdict, result.stop_reason, result.cut_off_replies) == ("pass", "done", 1), result.message
+
+
+@pytest.mark.parametrize(("agent", "model"), [("claude-code", "anthropic/scripted"), ("codex", "openai/gpt-6.1-sol")])
+def test_a_loop_is_ended_and_the_work_is_scored(run_agent, agent, model):
+    result = run_agent(agent, model, [sample.FIX, *["echo took $RANDOM ms"] * 20])
+    assert (result.verdict, result.stop_reason, result.steps) == ("pass", "no_progress", 12), result.message
+
+
+def test_mini_swe_agent_uses_the_responses_api_for_a_model_that_needs_it(run_agent, provider):
+    result = run_agent("mini-swe-agent", "openai/gpt-5.6", [sample.FIX, SUBMIT])
+    assert (result.verdict, result.stop_reason, result.steps) == ("pass", "done", 2), result.message
+    assert {(request["path"], "temperature" in request) for request in provider.requests} == {("/v1/responses", False)}

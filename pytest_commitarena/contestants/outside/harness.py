@@ -61,7 +61,7 @@ class OutsideAgent:
             sandbox.variables["COMMITARENA_PROMPT_FILE"] = f"{sandbox.root}/prompt.txt"
             sandbox.variables |= {"COMMITARENA_AGENT": sandbox.kits[-1]} if program.install else {}
             try:
-                done = _run(workspace, program.command, text, board, turn.entrant.max_time)
+                done = _run(workspace, _command(turn.entrant, program), text, board, turn.entrant.max_time)
             finally:
                 board.close()
                 turn.notes.seconds = board.seconds
@@ -70,6 +70,13 @@ class OutsideAgent:
                 ]
             turn.notes.stop_reason = _why_it_stopped(turn, board, done)
             return turn.take(workspace)
+
+
+def _command(entrant: Entrant, program: Program) -> str:
+    """Return the command, with the options that make a known agent use the Responses API if the model needs it."""
+    if entrant.uses_responses and not entrant.agent_command and entrant.harness in programs.RESPONSES_OPTIONS:
+        return f"{program.command.rstrip()} {programs.RESPONSES_OPTIONS[entrant.harness]}"
+    return program.command
 
 
 def _kits(bench: Bench, program: Program) -> list[str]:
@@ -120,8 +127,8 @@ def _why_it_stopped(turn: Turn, board: Switchboard, done: Completed | None) -> s
     """Raises if the fault is not the model's, so that the attempt gets no verdict."""
     if board.error:
         raise board.error
-    if board.is_out_of_steps:
-        return "max_steps"
+    if board.stop_reason:
+        return board.stop_reason
     last, has_failed = board.last, done is None or done.exit_code != 0
     output = shorten(printable(done.output).strip(), 3000) if done else "(it was ended at `max-time`)"
     if done and done.limit:
@@ -145,4 +152,8 @@ def _why_it_stopped(turn: Turn, board: Switchboard, done: Completed | None) -> s
         turn.notes.messages.append(
             {"role": "system", "content": f"The agent's exit status was {done.exit_code}:\n{output}"}
         )
-    return "max_time" if done is None else "agent_failed" if has_failed else "done"
+    if done is None:
+        return "max_time"
+    if board.progress.is_last_reply_cut:  # Some agents then exit with an error, and others as if they had finished.
+        return "cut_off"
+    return "agent_failed" if has_failed else "done"

@@ -9,6 +9,8 @@ from importlib import resources
 from typing import Literal
 
 COMMAND = "command"
+RESPONSES_OPTIONS = {"mini-swe-agent": "--model-class litellm_response"}
+"""What switches an agent to OpenAI's Responses API. It follows from the model, so it is not in the harness's hash."""
 
 
 @dataclass(frozen=True)

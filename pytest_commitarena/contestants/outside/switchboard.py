@@ -13,8 +13,9 @@ import h11
 from pytest_commitarena import cache
 from pytest_commitarena.contestants.base import Turn
 from pytest_commitarena.contestants.conversation import with_usage
+from pytest_commitarena.contestants.outside.progress import Progress
 from pytest_commitarena.models import dialects
-from pytest_commitarena.models.chat import Call, Piece, Reply
+from pytest_commitarena.models.chat import Call, Message, Piece, Reply
 from pytest_commitarena.sandbox.base import Caller
 
 MAX_REQUEST = 16 << 20
@@ -34,7 +35,9 @@ class Switchboard:
         self._room = _MAX_TRAJECTORY
         self.over = threading.Event()
         self.steps = 0
-        self.is_out_of_steps = False
+        self.progress = Progress()
+        self.stop_reason: str | None = None
+        """Why the agent was refused a further call."""
         self.error: Exception | None = None
         self.refusals: list[str] = []
         self.last: Piece | None = None
@@ -48,13 +51,21 @@ class Switchboard:
     def answer(self, caller: Caller) -> None:
         call = _read(caller)
         with self._lock:
-            if call and call.path in dialects.BY_PATH and self.steps >= self._turn.entrant.max_steps:
-                self.is_out_of_steps = True
-                self.over.set()
             if call is None or self.over.is_set():
                 return
             try:
-                self._forward(call, caller)
+                model, messages = _conversation(call)
+                is_main_model = model == self._turn.entrant.model_name
+                if is_main_model:
+                    self.progress.add_request(messages)
+                if call.path in dialects.BY_PATH and (reason := self._reason_to_stop()):
+                    self.stop_reason = reason
+                    self.over.set()
+                elif reply := self._forward(call, caller):
+                    self.steps += 1
+                    self._note(messages, reply)
+                    if is_main_model:
+                        self.progress.add_reply(reply)
             except Exception as error:  # It is raised again on the attempt's own thread.
                 self.error = error
                 self.over.set()
@@ -65,7 +76,10 @@ class Switchboard:
         with self._lock:
             pass
 
-    def _forward(self, call: Call, caller: Caller) -> None:
+    def _reason_to_stop(self) -> str | None:
+        return self.progress.stop_reason or ("max_steps" if self.steps >= self._turn.entrant.max_steps else None)
+
+    def _forward(self, call: Call, caller: Caller) -> Reply | None:
         self._waiting_since = since = time.monotonic()
         pieces = self._turn.relay(call)
         piece = next(pieces)
@@ -79,20 +93,26 @@ class Switchboard:
             self.last = piece
         if piece.refusal and piece.refusal not in self.refusals and len(self.refusals) < _MAX_REFUSALS_NOTED:
             self.refusals.append(piece.refusal)
-        if piece.reply:
-            self.steps += 1
-            self._note(call, piece.reply)
+        return piece.reply
 
-    def _note(self, call: Call, reply: Reply) -> None:
+    def _note(self, messages: list[Message], reply: Reply) -> None:
         """Each request repeats the conversation, so only what is new in it is kept."""
         here: Counter[str] = Counter()
-        for message in dialects.BY_PATH[call.path].told(json.loads(call.body)):
+        for message in messages:
             here[key := cache.digest(message)] += 1
             if here[key] > self._noted[key] and self._room > 0:
                 self._room -= len(message["content"]) + 100
                 self._turn.notes.messages.append(message)
         self._noted |= here
         self._turn.notes.messages.append(with_usage(reply.message, reply))
+
+
+def _conversation(call: Call) -> tuple[object, list[Message]]:
+    """Return the model that a call names, and its messages without the model's own. The relay refuses a bad call."""
+    with suppress(ValueError, RecursionError):
+        if call.path in dialects.BY_PATH and isinstance(request := json.loads(call.body), dict):
+            return request.get("model"), dialects.BY_PATH[call.path].told(request)
+    return None, []
 
 
 def _read(caller: Caller) -> Call | None:

@@ -17,6 +17,9 @@ from pytest_commitarena.models.dialects.base import (
     within,
 )
 
+_NOT_THE_TOKEN_LIMIT = ("content_filter", "max_messages", "steered", "reasoning_deadline_exceeded")
+"""The other reasons for which a reply is incomplete."""
+
 
 class Responses:
     path = "/responses"
@@ -69,9 +72,10 @@ class Responses:
             "\n".join(text_of(item.get(key)) for item in items if item.get("type") == kind)
             for kind, key in (("message", "content"), ("reasoning", "summary"))
         )
+        reason = inner(ends[-1], "incomplete_details").get("reason")
         return Answer(
             assistant(text, thought, calls),
-            is_cut=ends[-1].get("status") == "incomplete",
+            is_cut=ends[-1].get("status") == "incomplete" and reason not in _NOT_THE_TOKEN_LIMIT,
             tokens_in=number(usage.get("input_tokens")),
             tokens_out=number(usage.get("output_tokens")),
             tokens_cached=number(inner(usage, "input_tokens_details").get("cached_tokens")),
