@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
+from pytest_commitarena.models.model_names import is_moving, normalize
+
 if TYPE_CHECKING:
     from pytest_commitarena.config import Entry
     from pytest_commitarena.models.endpoints import Endpoint
 
 GIVEN = "given in the settings"
-_MOVING = re.compile(r"latest$|^deepseek-(?:chat|reasoner)$|^auto$")
+_FROM_TABLE = "release date, from models.dev"
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,16 @@ def find(entry: Entry, endpoint: Endpoint | None, *, ask: bool) -> Cutoff:
     """With `ask`, the provider's list of models may be read, which is free."""
     if entry.cutoff or endpoint is None:
         return Cutoff(entry.cutoff, GIVEN) if entry.cutoff else Cutoff()
-    is_moving = bool(_MOVING.search(_plain(endpoint.name)))
-    if not is_moving and (known := _by_name(endpoint.name)):
+    if released := _releases(endpoint.provider.partition("_")[0]).get(normalize(endpoint.name)):
+        return Cutoff(released, _FROM_TABLE)
+    if endpoint.is_ollama:
+        return _from_snapshot_name(endpoint.name) or Cutoff(None, "unknown: a tag may point at a new model on any day")
+    if known := _by_name(endpoint.name):
         return known
     listing = _listing(endpoint) if ask else []
     own = next((model for model in listing if model.get("id") == endpoint.name), {})
-    for name in map(str, own.get("aliases") or []) if is_moving else ():
-        if not _MOVING.search(name) and (known := _by_name(name)):
-            return Cutoff(known.date, f"an alias of {name}: {known.source}")
-    if is_moving:
-        return Cutoff(None, "unknown: the name is an alias, which may point at a new model on any day")
+    if is_moving(endpoint.name):
+        return _of_aliases(own.get("aliases"))
     with suppress(KeyError, ValueError, TypeError, OverflowError, OSError):
         if "created_at" in own:
             return Cutoff(datetime.datetime.fromisoformat(own["created_at"]).date(), "release date, from the provider")
@@ -52,27 +54,39 @@ def find(entry: Entry, endpoint: Endpoint | None, *, ask: bool) -> Cutoff:
     return Cutoff()
 
 
+def _of_aliases(names: object) -> Cutoff:
+    """Return the cutoff of a moving name: the latest of the other names that its provider lists for the model."""
+    known = {name: found for name in map(str, names if isinstance(names, list) else []) if (found := _by_name(name))}
+    if not known:
+        return Cutoff(None, "unknown: the name is an alias, which may point at a new model on any day")
+    name = max(known, key=lambda name: known[name].date or datetime.date.min)
+    return Cutoff(known[name].date, f"an alias of {name}: {known[name].source}")
+
+
 def _by_name(name: str) -> Cutoff | None:
-    if released := _releases().get(_plain(name)):
-        return Cutoff(released, "release date, from models.dev")
+    if is_moving(name):
+        return None
+    if released := _releases("released").get(normalize(name)):
+        return Cutoff(released, _FROM_TABLE)
+    return _from_snapshot_name(name)
+
+
+def _from_snapshot_name(name: str) -> Cutoff | None:
+    name = normalize(name)
     with suppress(ValueError):
-        if found := re.search(r"[-@](20\d\d)-?(\d\d)-?(\d\d)(?:-v\d.*)?$", name):
+        if found := re.search(r"-(20\d\d)-?(\d\d)-?(\d\d)(?:-v\d.*)?$", name):
             return Cutoff(datetime.date(*map(int, found.groups())), "the snapshot's date, from its name")
-        if found := re.search(r"stral\S*-(2\d)(0\d|1[0-2])$", name):
+        if found := re.search(r"stral\S*-(2\d)(0\d|1[0-2])(?:-001)?$", name):
             following = datetime.date(2000 + int(found[1]), int(found[2]), 28) + datetime.timedelta(days=4)
             return Cutoff(following - datetime.timedelta(days=following.day), "the snapshot's month, from its name")
     return None
 
 
-def _plain(name: str) -> str:
-    """Providers write one model as `vendor/claude-x-4.5:free` and `claude-x-4-5`."""
-    return re.sub(r"[.:_]", "-", re.sub(r":(?:free|nitro|floor)$", "", name.lower()).rpartition("/")[2])
-
-
 @functools.cache
-def _releases() -> dict[str, datetime.date]:
+def _releases(section: str) -> dict[str, datetime.date]:
+    """Return dates by normalized name. `released` holds at any provider; `bedrock` and `vertex` only at their own."""
     table = tomllib.loads(resources.files(__package__).joinpath("releases.toml").read_text("utf-8"))
-    return {_plain(name): day for name, day in table["released"].items()}
+    return dict(table.get(section, {}))
 
 
 def _listing(endpoint: Endpoint) -> list[dict[str, Any]]:
