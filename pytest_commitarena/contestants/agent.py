@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from contextlib import suppress
 
@@ -10,10 +11,10 @@ from pytest_commitarena.contestants import notices
 from pytest_commitarena.contestants.base import Entrant, Needs, Turn, prompt, templates
 from pytest_commitarena.contestants.conversation import Conversation
 from pytest_commitarena.contestants.notices import notice
+from pytest_commitarena.contestants.repeats import RepeatDetector
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.models.chat import Message, Reply
 from pytest_commitarena.sandbox.base import Completed
-from pytest_commitarena.scoring.changes import LITTER
 from pytest_commitarena.text import printable
 from pytest_commitarena.trees import Changes
 
@@ -31,13 +32,26 @@ TOOL = {
 }
 SHOWN_OUTPUT = 10_000
 MAX_CALLS = 20
+MAX_REMINDERS = 3
+"""Replies in a row with no command that are asked again."""
+MAX_CUT_OFF = 4
+"""Replies in a row that are cut off before any command, after which the attempt ends."""
+MAX_WITHOUT_PROGRESS = 10
+"""Replies in a row that run nothing new, after which the attempt ends."""
+_CALL_AS_TEXT = re.compile(
+    r"""<tool_call|<function[= ]|<invoke |\[TOOL_CALLS\]|["']name["']: *["']bash["']|^\s*(?:bash\W*)?\{\s*"command":""",
+    re.MULTILINE,
+)
 
 
 class Agent:
+    """The built-in harness, in which a model fixes the bug by calling one bash tool."""
+
     needs: Needs = "tools"
 
     def fingerprint(self, entrant: Entrant) -> object:
-        return templates("agent"), notices.TEXTS, TOOL, SHOWN_OUTPUT, MAX_CALLS
+        bounds = SHOWN_OUTPUT, MAX_CALLS, MAX_REMINDERS, MAX_CUT_OFF, MAX_WITHOUT_PROGRESS
+        return templates("agent"), notices.TEXTS, TOOL, bounds
 
     def attempt(self, turn: Turn) -> Changes:
         entrant = turn.entrant
@@ -49,24 +63,48 @@ class Agent:
 
 
 def _loop(turn: Turn, conversation: Conversation, shell: _Shell) -> str:
-    """Returns why it stopped."""
+    """Ask the model and run its commands until it is done, is stuck or meets a limit. Returns why it stopped."""
+    reminders = cut_off = without_progress = 0
     for step in range(turn.entrant.max_steps):
         reply = conversation.ask([TOOL])
         if reply.kind == "overflow":
             return "context_overflow"
         message, commands = _tidy(reply, step)
         conversation.add_reply(message, reply)
-        cut_off = [notice("reply_cut", max_tokens=turn.entrant.max_tokens)] * (reply.kind == "cut off")
+        new_before = shell.new_commands
+        on_cut = notice("reply_cut", max_tokens=turn.entrant.max_tokens) if reply.kind == "cut off" else ""
         for number, (call, command) in enumerate(commands.items()):
             answer = shell.answer(command) if number < MAX_CALLS else notice("too_many", most=MAX_CALLS)
-            conversation.add({"role": "tool", "tool_call_id": call, "content": "\n".join([answer, *cut_off])})
-        if not commands:
-            if reply.kind == "whole":
-                return "done"
-            conversation.add({"role": "user", "content": "".join(cut_off) or notice("malformed")})
+            conversation.add({"role": "tool", "tool_call_id": call, "content": f"{answer}\n{on_cut}".rstrip()})
+        if commands:
+            reminders = 0
+        elif reply.kind != "whole":
+            conversation.add({"role": "user", "content": on_cut or notice("malformed")})
+        elif (why := _why_ask_again(reply, shell)) and reminders < MAX_REMINDERS:
+            reminders += 1
+            conversation.add({"role": "user", "content": notice(why)})
+        else:
+            return "no_progress" if why in ("empty", "call_as_text") else "done"
+
+        cut_off = cut_off + 1 if on_cut and not any(commands.values()) else 0
+        without_progress = 0 if shell.new_commands > new_before else without_progress + 1
         if turn.notes.seconds >= turn.entrant.max_time:
             return "max_time"
+        if cut_off == MAX_CUT_OFF:
+            return "cut_off"
+        if without_progress == MAX_WITHOUT_PROGRESS:
+            return "no_progress"
     return "max_steps"
+
+
+def _why_ask_again(reply: Reply, shell: _Shell) -> str | None:
+    """Return the name of the reminder for a reply with no tool call. None if the model is really done."""
+    text = str(reply.message.get("content") or "").strip()
+    if not text:
+        return "empty"
+    if _CALL_AS_TEXT.search(text):
+        return "call_as_text"
+    return None if shell.has_changed_source() else "unchanged"
 
 
 def _tidy(reply: Reply, step: int) -> tuple[Message, dict[str, str | None]]:
@@ -86,15 +124,19 @@ def _tidy(reply: Reply, step: int) -> tuple[Message, dict[str, str | None]]:
         calls.append({**call, "id": name, "function": {**function, "name": function.get("name") or "unnamed"}})
     if calls:
         message["tool_calls"] = calls
-    elif not message.get("content"):
+    elif not str(message.get("content") or "").strip():
         message["content"] = "(no answer)"
     return message, commands
 
 
 class _Shell:
+    """Runs the model's commands in its workspace, and words what it is told of each."""
+
     def __init__(self, turn: Turn, workspace: Workspace) -> None:
         self._turn, self._workspace = turn, workspace
-        self._seen: dict[str, Completed] = {}
+        self._repeats = RepeatDetector(turn, workspace)
+        self.new_commands = 0
+        """How many were run that were no repeat."""
 
     def answer(self, command: str | None) -> str:
         entrant, notes = self._turn.entrant, self._turn.notes
@@ -102,22 +144,27 @@ class _Shell:
             return notice("malformed")
         if notes.seconds >= entrant.max_time:
             return notice("out_of_time")
-        timeout, start = min(entrant.command_timeout, entrant.max_time - notes.seconds + 1), time.monotonic()
-        done = self._workspace.run(command, timeout=timeout, keep=SHOWN_OUTPUT)
-        notes.seconds += time.monotonic() - start
+        timeout = min(entrant.command_timeout, entrant.max_time - notes.seconds + 1)
+        done, is_repeat = self._repeats.run(command, lambda: self._execute(command, timeout))
         parts = [printable(done.output).rstrip(), f"[exit code {done.exit_code}]"]
         if done.limit:
             parts.append(notice(done.limit, timeout=f"{timeout:.3g}" if timeout < 100 else f"{timeout:.0f}"))
         if done.cut:
             parts.append(notice("output_cut"))
-        if self._is_repeat(command.strip(), done):
+        if is_repeat:
             notes.repeated_commands += 1
             parts.append(notice("repeated"))
+        else:
+            self.new_commands += 1
         return "\n".join(filter(None, parts))
 
-    def _is_repeat(self, command: str, done: Completed) -> bool:
-        """Output is not compared, as a test run's timings differ every time."""
-        earlier, self._seen[command] = self._seen.get(command), done
-        if earlier is None or earlier.exit_code != done.exit_code:
-            return False
-        return self._workspace.sandbox.last_change(self._workspace.folder, LITTER) <= earlier.ended
+    def has_changed_source(self) -> bool:
+        """The stored split tells tests from source, as `Bench.is_test` would give away which files the fix changes."""
+        split = self._turn.bench.task.split
+        return bool(self.new_commands) and not all(map(split.is_test, self._turn.take(self._workspace)))
+
+    def _execute(self, command: str, timeout: float) -> Completed:
+        start = time.monotonic()
+        done = self._workspace.run(command, timeout=timeout, keep=SHOWN_OUTPUT)
+        self._turn.notes.seconds += time.monotonic() - start
+        return done

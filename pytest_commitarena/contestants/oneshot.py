@@ -37,6 +37,8 @@ class OneShot:
                 str(reply.message.get("content") or ""), turn.bench.tree, turn.bench.task.root
             )
         except PatchFailed as error:
+            if reply.kind == "cut off":
+                turn.notes.stop_reason = "cut_off"
             raise PatchFailed(f"{error}{' The reply was cut off.' * (reply.kind == 'cut off')}") from None
         return changes
 

@@ -11,6 +11,8 @@ _MAX_LISTED = 10
 _STOPS = {
     "max_steps": "It ran out of steps.",
     "max_time": "It ran out of time.",
+    "no_progress": "It was ended for making no progress.",
+    "cut_off": "Its replies were cut off at `max-tokens`.",
     "agent_failed": "The agent's program ended with an error.",
     "context_overflow": "The conversation no longer fitted its window.",
 }

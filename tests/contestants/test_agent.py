@@ -37,7 +37,7 @@ def test_usage_is_recorded(attempt, server):
         3,
         3 * TOKENS_OUT,
         "done",
-        0,
+        None,
     )
     assert result.tokens_in + result.tokens_out == server.tokens_billed
     assert result.cost_usd == pytest.approx(server.tokens_billed * 1e-5)
@@ -146,4 +146,4 @@ def test_a_model_that_never_got_to_answer_has_not_failed(attempt, step):
 
 def test_a_background_job_that_removes_files_spoils_nothing(attempt):
     churn = "(while :; do mkdir -p d/{1..30}; rm -r d; done) >/dev/null 2>&1 &"
-    assert attempt(churn, *["true"] * 15, FIX).passed
+    assert attempt(churn, *[f"echo {n % 8}" for n in range(15)], FIX).passed

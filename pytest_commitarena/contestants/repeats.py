@@ -1,0 +1,57 @@
+"""Notice when an agent runs a command that can tell it nothing new."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from pytest_commitarena import cache
+from pytest_commitarena.contestants.base import Turn
+from pytest_commitarena.environments.workspace import Workspace
+from pytest_commitarena.errors import SandboxError, TooLarge
+from pytest_commitarena.sandbox.base import Completed
+from pytest_commitarena.scoring import changes
+
+_NUMBERS = re.compile(rb"0x[0-9a-f]+|\d+")
+
+
+class RepeatDetector:
+    """A command is a repeat if it gave the same result before, and left the files with the same content.
+
+    Numbers in its output do not count, as a test run's timings differ every time. The files are read only around a
+    command that was seen before, so that most steps cost nothing more.
+    """
+
+    def __init__(self, turn: Turn, workspace: Workspace) -> None:
+        self._turn, self._workspace = turn, workspace
+        self._last_run: dict[str, Completed] = {}
+        self._seen: set[str] = set()
+
+    def run(self, command: str, execute: Callable[[], Completed]) -> tuple[Completed, bool]:
+        """Call `execute`, which runs `command`. Return its result, and whether it was a repeat."""
+        command = command.strip()
+        earlier = self._last_run.get(command)
+        if earlier and self._last_change() <= earlier.ended and (key := self._key(command, earlier)):
+            self._seen.add(key)
+        done = self._last_run[command] = execute()
+        if not (earlier and (key := self._key(command, done))):
+            return done, False
+        is_repeat = key in self._seen
+        self._seen.add(key)
+        return done, is_repeat
+
+    def _last_change(self) -> int:
+        return self._workspace.sandbox.last_change(self._workspace.folder, changes.LITTER)
+
+    def _key(self, command: str, done: Completed) -> str | None:
+        """Return a hash of the command, its result and the files now. None if the files cannot be read."""
+        with suppress(TooLarge, SandboxError):  # A background job may be changing them.
+            taken = changes.take(self._turn.bench, self._workspace)
+            files = {
+                path: file and (file.mode, hashlib.sha256(file.data).hexdigest())
+                for path, file in taken.changes.items()
+            }
+            return cache.digest(command, done.exit_code, _NUMBERS.sub(b"0", done.output).hex(), files)
+        return None
