@@ -22,6 +22,7 @@ from pytest_commitarena.runs import lineup
 from pytest_commitarena.runs.coordinator import Coordinator
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.runs.stored import StoredRun
+from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import sources
 from pytest_commitarena.tasks.model import NO_ISSUE, Task, with_limits
 
@@ -31,11 +32,16 @@ PathLike = str | os.PathLike[str]
 class Budget:
     """One cap in USD for all the calls of `run_task` that are given it, from any threads.
 
-    The other limits are for each attempt.
+    The other limits are for each attempt, and have the defaults of the settings of their names.
     """
 
     def __init__(
-        self, max_cost: float = 1.0, *, max_steps: int = 30, max_tokens: int = 8192, max_time: float = 1200
+        self,
+        max_cost: float = 1.0,
+        *,
+        max_steps: int = Settings.max_steps,
+        max_tokens: int | None = None,
+        max_time: float = Settings.max_time,
     ) -> None:
         limits = {
             "max_cost": max_cost,

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pytest_commitarena import trees
-from pytest_commitarena.contestants.base import Contestant, Entrant, Notes, Turn
-from pytest_commitarena.errors import ArenaError, BudgetExhausted, BuildError, PatchFailed, TooLarge
+from pytest_commitarena.contestants.base import Contestant, Entrant, Notes, Turn, unfinished_changes
+from pytest_commitarena.errors import ArenaError, BudgetExhausted, BuildError, PatchFailed, ProviderError, TooLarge
 from pytest_commitarena.models.chat import Call, Piece
 from pytest_commitarena.runs.desk import Desk
 from pytest_commitarena.runs.result import Attempt, Result, Submission, Verdict, bare_result
@@ -75,9 +75,8 @@ class Arena:
     def _contest(self, attempt: Attempt, contestant: Contestant, turn: Turn) -> Changes:
         submission = Submission(turn.notes)
         try:
-            handed_in = contestant.attempt(turn)
             tree = turn.bench.tree
-            touched = trees.compare(tree, trees.apply(tree, handed_in))
+            touched = trees.compare(tree, trees.apply(tree, _changes_of(contestant, turn)))
             base = to_edits({path: tree[path] for path in touched if path in tree})
             submission = dataclasses.replace(submission, changes=to_edits(touched), base=base)
             return touched
@@ -87,6 +86,21 @@ class Arena:
             raise _Lost("fail", str(error)) from None
         finally:
             self._desk.submit(attempt, submission)
+
+
+def _changes_of(contestant: Contestant, turn: Turn) -> Changes:
+    """Run the contestant. If its provider fails, a change that passes already is kept.
+
+    One that does not pass gets no verdict, as the model might have gone on to fix it.
+    """
+    try:
+        return contestant.attempt(turn)
+    except ProviderError:
+        so_far = unfinished_changes(turn)
+        if not (so_far and judge(turn.bench, so_far)["verdict"] == "pass"):
+            raise
+        turn.notes.stop_reason = "provider_error"
+        return so_far
 
 
 class _Lost(Exception):

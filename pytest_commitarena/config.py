@@ -13,7 +13,7 @@ import yaml
 
 from pytest_commitarena import values
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.settings import OPTIONS, Option, Settings
+from pytest_commitarena.settings import LIMITS, OPTIONS, Option, Settings
 from pytest_commitarena.text import nearest
 from pytest_commitarena.userfiles import YamlFile
 
@@ -47,6 +47,7 @@ def _plain(parse: Callable[[str], object]) -> Option:
 
 
 _OVERRIDES = (
+    *LIMITS,
     *("harness", "context_file", "context_mode", "strip_context_files"),
     *("agent_version", "agent_command", "agent_install", "side_models"),
 )

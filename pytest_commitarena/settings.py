@@ -94,11 +94,12 @@ class Settings:
 
     max_cost: float = _model(1.0, "USD", values.number(0),
         "the cap for the run folder, across workers and resumes")
-    max_steps: int = _model(30, "N", values.whole(1, 10_000), "model calls for one attempt")
-    max_tokens: int = _model(8192, "N", values.whole(1), "tokens for one reply")
-    max_time: float = _model(1200.0, "SECONDS", _seconds,
-        "time for one attempt's calls and commands; back-off has as long again")
-    temperature: float = _model(0.0, "T", values.number(0, 2), "recorded as unset where a model refuses it")
+    max_steps: int = _model(150, "N", values.whole(1, 10_000), "model calls for one attempt")
+    max_tokens: int | None = _model(None, "N", values.whole(1),
+        "tokens for one reply (default: 32,000, or 8,192 for a model that is known not to reason)")
+    max_time: float = _model(6000.0, "SECONDS", _seconds, "time for one attempt's calls and commands")
+    temperature: float | None = _model(None, "T", values.temperature,
+        "from 0 to 2, or `unset` (default: none is sent, so the provider's own applies)")
     harness: str = _model("agent", "NAME", values.name,
         "agent, with a bash tool; diff, one call for one diff; or claude-code, codex or mini-swe-agent")
     context_file: Path | None = _model(None, "FILE", values.path, "notes for the model, such as an AGENTS.md")
@@ -179,6 +180,9 @@ class Settings:
 OPTIONS: dict[str, Option] = {
     field.name: field.metadata["option"] for field in dataclasses.fields(Settings) if field.metadata
 }
+
+LIMITS = ("max_steps", "max_tokens", "max_time", "command_timeout", "temperature", "cpus", "memory")
+"""Each can be set for one entry, is part of a row's identity, and is kept by a run folder."""
 
 
 def flag(field: str) -> str:

@@ -90,6 +90,15 @@ def price(value: str) -> tuple[float, ...]:
     return found
 
 
+def temperature(value: str) -> float | None:
+    if value.strip().lower() in ("unset", "none"):
+        return None
+    try:
+        return number(0, 2)(value)
+    except ValueError:
+        raise ValueError("a number from 0 to 2, or `unset`") from None
+
+
 def rate(value: str) -> float:
     try:
         value = value.strip()

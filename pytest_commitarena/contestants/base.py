@@ -6,18 +6,19 @@ import functools
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from string import Template
 from typing import Literal, Protocol
 
 from pytest_commitarena import trees
 from pytest_commitarena.environments.workspace import Workspace
-from pytest_commitarena.errors import InputError
+from pytest_commitarena.errors import ArenaError, InputError, ProviderError
 from pytest_commitarena.models.chat import Call, ChatRequest, Message, Piece, Reply
 from pytest_commitarena.scoring import changes, leaks, verdict
 from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.model import in_prompt_order
 from pytest_commitarena.trees import Changes, File
 
@@ -53,11 +54,11 @@ class Entrant:
     label: str
     model: str
     harness: str = "agent"
-    max_steps: int = 30
+    max_steps: int = Settings.max_steps
     max_tokens: int = 8192
-    max_time: float = 1200
-    command_timeout: float = 120
-    temperature: float = 0
+    max_time: float = Settings.max_time
+    command_timeout: float = Settings.command_timeout
+    temperature: float | None = Settings.temperature
     context: ContextFile | None = None
     strip_context_files: bool = False
     prompt: str = "tests"
@@ -75,6 +76,10 @@ class Entrant:
     side_models: tuple[str, ...] = ()
     uses_responses: bool = False
     """Whether the model must be called through OpenAI's Responses API."""
+    cpus: float | None = None
+    memory: int | None = None
+    """These two are for its own workspace. Scoring has the run's."""
+    prompt_hash: str = ""
 
 
 @dataclass
@@ -99,6 +104,7 @@ class Turn:
     chat: Callable[[ChatRequest], Reply]
     relay: Callable[[Call], Iterator[Piece]]
     notes: Notes = field(default_factory=Notes)
+    _unfinished: dict[str, File | None] = field(default_factory=dict, repr=False)
 
     def problem(self) -> str:
         """The task, with what its tests print now. It has neither the commit's message nor its fix.
@@ -143,15 +149,29 @@ class Turn:
 
     @contextmanager
     def workspace(self, kits: Sequence[str] = ()) -> Iterator[Workspace]:
+        """Open a sandbox with the failing code. If the provider fails meanwhile, what was changed there is kept."""
         leaks.require_none(self.bench, kits=kits)
-        with self.bench.open(self.context_changes, kits=kits) as workspace:
+        usual = self.bench.host.limits
+        limits = replace(usual, cpus=self.entrant.cpus or usual.cpus, memory=self.entrant.memory or usual.memory)
+        with self.bench.open(self.context_changes, kits=kits, limits=limits) as workspace:
             workspace.start_services()
-            yield workspace
+            try:
+                yield workspace
+            except ProviderError:
+                with suppress(ArenaError):
+                    self._unfinished.update(self.take(workspace))
+                raise
 
     def take(self, workspace: Workspace) -> Changes:
         taken = changes.take(self.bench, workspace)
         self.notes.passed_over = taken.passed_over[:50]
-        return {path: file for path, file in taken.changes.items() if path not in self.context_changes}
+        ours = self.context_changes
+        return {path: file for path, file in taken.changes.items() if path not in ours}
+
+
+def unfinished_changes(turn: Turn) -> Changes:
+    """Return what had been changed in the workspace when the provider failed."""
+    return turn._unfinished
 
 
 class Contestant(Protocol):
@@ -159,7 +179,10 @@ class Contestant(Protocol):
     """Of a model. With `nothing`, no key and no price are asked for."""
 
     def fingerprint(self, entrant: Entrant) -> object:
-        """All that makes this harness what it is, apart from the limits. It goes into `harness_hash`."""
+        """All that makes this harness what it is, apart from the limits, such as its prompts.
+
+        It goes into `harness_hash`, so a run with another fingerprint starts a new row.
+        """
 
     def attempt(self, turn: Turn) -> Changes:
         """The change set, relative to `turn.bench.tree`. May raise `PatchFailed`."""

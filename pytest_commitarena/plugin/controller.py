@@ -102,9 +102,6 @@ class Controller:
             seat.entrant.label for seat in prepared.seats if seat.endpoint and seat.endpoint.price.source == "free"
         ]:
             lines.append(f"counted as free, for want of a price: {', '.join(free)}")
-        known = Counter(one.label for one in self._folder.manifest().contestants)
-        if changed := [seat.entrant.label for seat in prepared.seats if known[seat.entrant.label] > 1]:
-            lines.append(f"run before with another harness or limits, so reported apart: {', '.join(changed)}")
         return lines
 
     @pytest.hookimpl(optionalhook=True)

@@ -6,6 +6,7 @@ import dataclasses
 import datetime
 import shlex
 import uuid
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,24 +19,54 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.plugin import PREFIX
 from pytest_commitarena.plugin.plan import Plan
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.runs import lineup, manifest, order
+from pytest_commitarena.runs import limits, lineup, manifest, order
+from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.lineup import Seat
-from pytest_commitarena.settings import OPTIONS, Settings, flag
+from pytest_commitarena.settings import LIMITS, OPTIONS, Settings, flag
 from pytest_commitarena.tasks import git, sources
 from pytest_commitarena.tasks.model import NO_ISSUE, Task
-from pytest_commitarena.text import count, redact
+from pytest_commitarena.text import count, redact, some
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """A contestant that starts a new row, so that attempts of its earlier row are made again."""
+
+    contestant: str
+    changes: list[str]
+    """The settings that differ, as in "max-steps from 30 to 150"."""
+    finished: set[tuple[str, int]]
+    """The task id and number of each attempt that the earlier row finished."""
 
 
 @dataclass(frozen=True)
 class Preparation:
+    """All that is settled before the first attempt."""
+
     plan: Plan
     tasks: list[Task]
     seats: list[Seat]
     registry: Registry
     without_issue: int = 0
+    replaced: list[Replaced] = dataclasses.field(default_factory=list)
 
     @property
     def remarks(self) -> list[str]:
+        """What the user should read before anything is spent."""
+        kept = defaultdict(list)
+        for seat in self.seats:
+            if seat.kept_limits:
+                kept[", ".join(seat.kept_limits)].append(seat.entrant.label)
+        return [
+            *self._on_issues(),
+            *(seat.participant.note for seat in self.seats if seat.participant.note),
+            *(
+                f"The run folder keeps its limits for {some(labels)}: {texts}. Setting another starts a new row."
+                for texts, labels in kept.items()
+            ),
+        ]
+
+    def _on_issues(self) -> list[str]:
         if self.plan.settings.prompt != "issue":
             return []
         return [f"The prompt is each task's issue. Left out for want of one: {count(self.without_issue, 'task')}."]
@@ -46,14 +77,16 @@ class Preparation:
         return settings.max_cost * order.share(len(self.tasks) * settings.repeat, settings.shard)
 
     def describe(self, config: pytest.Config, settings: Settings) -> manifest.Manifest:
+        kept = {name: getattr(self.plan.settings, name) for name in LIMITS}
         return manifest.Manifest(
             command=command(config, leaving_out=["out"]),
             settings={name: getattr(settings, name) for name in OPTIONS}
+            | kept
             | {"repo": settings.repo and git.public_url(settings.repo)},
             contestants=[seat.participant for seat in self.seats],
             versions=manifest.versions(),
             hardware=manifest.hardware(),
-            note=" ".join([*(config.option.commitarena_note or ()), *self.remarks]),
+            note=" ".join([*(config.option.commitarena_note or ()), *self._on_issues()]),
         )
 
 
@@ -69,9 +102,12 @@ def prepare(
         raise InputError(
             f"Name the tasks with {PREFIX}tasks=PATH, or a repository to mine with {PREFIX}repo=PATH_OR_URL."
         )
+    folder = RunFolder(settings.out) if settings.out and (settings.out / "run.json").exists() else None
+    earlier = folder.manifest() if folder else None
+    settings = limits.for_run(settings, earlier)
     registry = Registry(settings, config.pluginmanager)
     tasks = sources.load(settings.tasks, settings) if settings.tasks else []
-    seats = [lineup.seat(entry, settings, registry.contestant, connect=works) for entry in entries]
+    seats = [lineup.seat(entry, settings, registry.contestant, connect=works, earlier=earlier) for entry in entries]
     if not settings.tasks:
         from pytest_commitarena.commands.mine import mine
 
@@ -95,7 +131,25 @@ def prepare(
         raise InputError(
             "A contestant's name is another's with -r and a number, as repeats are named. Give it an `alias`."
         )
-    return Preparation(plan, tasks, seats, registry, len(left_out))
+    replaced = _replaced(seats, folder, earlier) if folder and earlier else []
+    return Preparation(plan, tasks, seats, registry, len(left_out), replaced)
+
+
+def _replaced(seats: Sequence[Seat], folder: RunFolder, earlier: manifest.Manifest) -> list[Replaced]:
+    """Find the contestants whose settings, or whose alias, differ from those of their latest row in the folder."""
+    latest, labels = earlier.latest_rows(), {seat.entrant.label for seat in seats}
+    absent = {row.model: row for label, row in latest.items() if label not in labels}
+    found: dict[tuple[str, str], Replaced] = {}
+    for seat in seats:
+        label = seat.entrant.label
+        if seat.changes:
+            found[label, latest[label].harness_hash] = Replaced(label, seat.changes, set())
+        elif seat.endpoint and label not in latest and (row := absent.get(seat.entrant.model)):
+            found[row.label, row.harness_hash] = Replaced(label, [f"alias from {row.label} to {label}"], set())
+    for _, result in folder.lines() if found else ():
+        if result.is_finished and (one := found.get((result.contestant, result.harness_hash))):
+            one.finished.add((result.task_id, result.attempt))
+    return list(found.values())
 
 
 def new_run_folder() -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 import time
@@ -29,6 +30,17 @@ def open_console(config: pytest.Config) -> Console:
         file = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding=sys.stdout.encoding, errors="replace")
         config.add_cleanup(file.close)
     return terminal.console(file, color={"yes": True, "no": False}.get(getattr(config.option, "color", "")))
+
+
+class _Notices(logging.Handler):
+    """Prints what the controller has to say while attempts run, such as that a call has stalled."""
+
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._console.print(Text(printable(record.getMessage()), "yellow"), soft_wrap=True)
 
 
 class Progress:
@@ -64,9 +76,12 @@ class Progress:
             redirect_stderr=False,
             refresh_per_second=1,
         )
+        notices, handler = logging.getLogger("pytest_commitarena.notices"), _Notices(self._console)
+        notices.addHandler(handler)
         try:
             return (yield)
         finally:
+            notices.removeHandler(handler)
             self._live.stop()
 
     def pytest_runtest_logstart(self) -> None:

@@ -33,7 +33,7 @@ class Reporting:
         self._standings: Standings | None = None
         self._gates: list[Gate] = []
         self._fault = ""
-        self._is_incomplete = False
+        self._is_incomplete = self._has_verdict = False
 
     def of(self, folders: Sequence[Path], out: Path, resume: str | None) -> None:
         """`resume` is the command that goes on with the run; None if it is only being replayed."""
@@ -66,6 +66,7 @@ class Reporting:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._is_incomplete |= report.skipped or (report.failed and report.when != "call")
+        self._has_verdict |= report.when == "call"
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
@@ -118,7 +119,7 @@ class Reporting:
         is_empty = status == codes.NO_TESTS_COLLECTED and (self._settings.shard or self._resume is None)
         if status not in (codes.OK, codes.TESTS_FAILED) and not is_empty:
             return status
-        if self._fault:
+        if self._fault or (self._resume and not is_empty and not self._has_verdict):
             return codes.TESTS_FAILED
         if self._gates and not (is_empty and self._settings.shard):
             is_whole = not (self._is_incomplete or session.shouldfail)

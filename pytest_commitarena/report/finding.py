@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pytest_commitarena.contestants.controls import GOLD
-from pytest_commitarena.report import statistics
+from pytest_commitarena.report import fairness, statistics
 from pytest_commitarena.report.standings import Comparison, Row, Standings, differences
 from pytest_commitarena.runs.explain import headline
 from pytest_commitarena.text import count, some, usd
@@ -32,6 +32,11 @@ def winner(models: Sequence[Row], comparisons: Sequence[Comparison]) -> Row | No
 
 
 def sentences(standings: Standings) -> list[str]:
+    """Return the finding. If a limit may have changed the order, that comes first."""
+    return [*filter(None, [fairness.on_limits(standings)]), *_on_results(standings)]
+
+
+def _on_results(standings: Standings) -> list[str]:
     models = standings.models
     if not models:
         return list(_without_models(standings))
@@ -58,6 +63,7 @@ def cautions(row: Row) -> list[str]:
 def warnings(standings: Standings) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = [manifest.note for manifest in standings.run.manifests if manifest.note]
+    found += fairness.warnings(standings)
     results = [stored.result for stored in standings.run.attempts]
     if any(result.sandbox == "unconfined" for result in results):
         found.append("The sandbox was unconfined: code could reach the network and this machine's files.")

@@ -20,7 +20,7 @@ from pytest_commitarena.runs.stored import StoredRun
 LONG_VERBATIM = 60
 """Tokens in a row that equal the human fix's, past which recall is likelier than coincidence."""
 CAUSES = (
-    *("no usable diff", "tampered", "broke other tests", "repeated commands", "out of steps", "out of time"),
+    *("no usable diff", "tampered", "broke other tests", "no progress", "out of steps", "out of time"),
     *("out of context", "replies cut off", "no edit", "wrong fix"),
 )
 
@@ -106,19 +106,19 @@ class Standings:
         # The cap stops long attempts first, so a round that it cut short for one model counts for none.
         started = [name for name in self._models if any(result.is_finished for result in self._results[name])]
         cut = {(r.task_id, r.attempt) for name in started for r in self._results[name] if r.verdict == "skipped"}
-        self._counted = {
+        self.counted = {
             name: [r for r in results if r.is_finished and not (name in started and (r.task_id, r.attempt) in cut)]
             for name, results in self._results.items()
         }
         self.set_aside = sum(r.is_finished for name in started for r in self._results[name]) - sum(
-            len(self._counted[name]) for name in started
+            len(self.counted[name]) for name in started
         )
         self.rows = sorted(map(self._row, run.contestants), key=_rank)
         self.models = [row for row in self.rows if not row.is_control and row.scores]
         self.comparisons = compare(self.models)
 
     def _row(self, name: str) -> Row:
-        one, results, counted = self.run.contestants[name], self._results[name], self._counted[name]
+        one, results, counted = self.run.contestants[name], self._results[name], self.counted[name]
         cutoff = next((self._cutoffs[key] for key in (name, one.label, one.model) if key in self._cutoffs), one.cutoff)
         counts = list(_counts(counted).values())
         overall, seconds = tally(counted), [result.wall_time_s for result in counted]
@@ -154,9 +154,9 @@ class Standings:
 
     def _side(self, name: str, holds: Callable[[datetime.date], bool]) -> Side:
         days = {task.id: task.public_date for task in self.run.tasks.values()}
-        own = [r for r in self._counted[name] if (day := days[r.task_id]) and holds(day.date())]
+        own = [r for r in self.counted[name] if (day := days[r.task_id]) and holds(day.date())]
         tasks = {result.task_id for result in own}
-        others = [r for other in self._models if other != name for r in self._counted[other] if r.task_id in tasks]
+        others = [r for other in self._models if other != name for r in self.counted[other] if r.task_id in tasks]
         likeness = [result.similarity for result in own if result.similarity is not None]
         return Side(tally(own), tally(others).rate, median(likeness) if likeness else None)
 
@@ -205,11 +205,11 @@ def cause(result: Result) -> str:
         result.verdict == "patch_failed",
         result.verdict == "tampered",
         result.broken_count and not result.still_failing_count,
-        result.repeated_commands >= 3,
+        result.stop_reason == "no_progress" or result.repeated_commands >= max(3, result.steps / 4),
         result.stop_reason == "max_steps" and result.cut_off_replies * 2 < result.steps,
         result.stop_reason == "max_time",
         result.stop_reason == "context_overflow",
-        result.cut_off_replies and result.cut_off_replies * 2 >= result.steps,
+        result.stop_reason == "cut_off" or (result.cut_off_replies and result.cut_off_replies * 2 >= result.steps),
         not result.patch,
         True,
     )

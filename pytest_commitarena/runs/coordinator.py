@@ -30,11 +30,13 @@ class _Unscored:
     usage: Usage
     task: str
     """A digest, as a task without results may be mended before the resume."""
+    prompt_hash: str = ""
 
 
 @dataclass
 class _Open:
     tab: Tab
+    prompt_hash: str
     carried_usd: float = 0
     files: dict[str, str] = field(default_factory=dict)
     relayed: Relayed | None = None
@@ -72,9 +74,9 @@ class Coordinator:
         if self.halted:
             return bare_result(attempt, entrant, "error", message=self.halted, stop_reason="error")
         tab = Tab(attempt.name, entrant.label, entrant.max_tokens, entrant.temperature, entrant.max_time)
-        self._open[attempt] = state = _Open(tab)
+        self._open[attempt] = state = _Open(tab, entrant.prompt_hash)
         if unscored := self._unscored(attempt):
-            tab.usage = unscored.usage
+            tab.usage, state.prompt_hash = unscored.usage, unscored.prompt_hash
             state.carried_usd = min(self._paid_for(attempt), unscored.usage.cost_usd)
             state.files = _files(attempt, unscored.submission)
             return unscored.submission
@@ -111,7 +113,9 @@ class Coordinator:
             return
         state.files = names = _files(attempt, submission)
         if submission.changes is not None and state.tab.usage.steps:
-            unscored = self._without_keys(_Unscored(submission, state.tab.usage, self._digest(attempt)))
+            unscored = self._without_keys(
+                _Unscored(submission, state.tab.usage, self._digest(attempt), state.prompt_hash)
+            )
             self._storing(lambda: folder.write(_unscored_name(attempt), unscored))
         if "trajectory_file" in names:
             trajectory = {**vars(attempt), "model": self._entrants[attempt.contestant].model, **vars(submission.notes)}
@@ -126,7 +130,9 @@ class Coordinator:
             state, folder = self._state(result.key), self._folder
             usage: dict[str, Any] = dataclasses.asdict(state.tab.usage) | state.files
             usage["cost_usd"] = round(usage["cost_usd"] - state.carried_usd, 12)
-            result = dataclasses.replace(result, **usage, carried_usd=state.carried_usd, finished_at=now())
+            result = dataclasses.replace(
+                result, **usage, carried_usd=state.carried_usd, prompt_hash=state.prompt_hash, finished_at=now()
+            )
             result = records.loads(Result, self._without_keys(result))
             try:
                 if folder:

@@ -78,7 +78,7 @@ class RunFolder:
             merged = self._merged_tasks(tasks)
             self.write(
                 "run.json",
-                records.dumps(manifest if is_new else _merged(self.manifest(), manifest, self._finished), 1).encode(),
+                records.dumps(manifest if is_new else _merged(self.manifest(), manifest), 1).encode(),
             )
             try:
                 tasks_file.write(self.path / tasks_file.NAME, tasks_file.TasksFile(merged))
@@ -150,22 +150,12 @@ def essence(task: Task) -> str:
     )
 
 
-def _merged(old: Manifest, new: Manifest, finished: Iterable[Attempt]) -> Manifest:
-    with_results = {(attempt.contestant, attempt.harness_hash) for attempt in finished}
-    contestants = {(one.label, one.harness_hash): one for one in old.contestants}
+def _merged(old: Manifest, new: Manifest) -> Manifest:
+    """Return `new` with the rows that only `old` has. This run's rows come last, and keep a cutoff that was given."""
+    rows = {(one.label, one.harness_hash): one for one in old.contestants}
     for one in new.contestants:
-        before = contestants.get((one.label, one.harness_hash))
-        if before and before.model != one.model:
-            raise InputError(
-                f"In this run folder {one.label} is {before.model}, not {one.model}. Give it another `alias`."
-            )
-        if before and before.params_hash != one.params_hash and (one.label, one.harness_hash) in with_results:
-            raise InputError(
-                f"In this run folder {one.label} had other `params` or another `context_window`. "
-                "Give it another `alias`."
-            )
-        keeps_cutoff = before and before.cutoff.is_given and not one.cutoff.is_given
-        contestants[one.label, one.harness_hash] = (
-            dataclasses.replace(one, cutoff=before.cutoff) if before and keeps_cutoff else one
-        )
-    return dataclasses.replace(new, started=old.started, contestants=list(contestants.values()))
+        before = rows.pop((one.label, one.harness_hash), None)
+        if before and before.cutoff.is_given and not one.cutoff.is_given:
+            one = dataclasses.replace(one, cutoff=before.cutoff)
+        rows[one.label, one.harness_hash] = one
+    return dataclasses.replace(new, started=old.started, contestants=list(rows.values()))

@@ -1,34 +1,40 @@
-"""From the user's entries to contestants, and the order of their attempts."""
+"""From the user's entries to contestants, each with the row of the leaderboard that it adds to."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_commitarena import cache, userfiles
+from pytest_commitarena import userfiles
 from pytest_commitarena.config import Entry
 from pytest_commitarena.contestants import predictions
-from pytest_commitarena.contestants.base import Contestant, ContextFile, Entrant, templates
+from pytest_commitarena.contestants.base import Contestant, ContextFile, Entrant
 from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.contestants.outside.harness import OutsideAgent
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import cutoffs, endpoints
 from pytest_commitarena.models.endpoints import Endpoint
-from pytest_commitarena.runs.manifest import Participant
-from pytest_commitarena.settings import Settings
-from pytest_commitarena.text import without_credentials
+from pytest_commitarena.runs import first_release, identity, limits
+from pytest_commitarena.runs.manifest import Manifest, Participant
+from pytest_commitarena.settings import LIMITS, Settings
+from pytest_commitarena.text import usd, without_credentials
 
-_LIMITS = ("max_steps", "max_tokens", "max_time", "command_timeout", "temperature")
 _AS_SET = ("prompt", "strip_context_files", "agent_command", "agent_install", "agent_version")
 
 
 @dataclass(frozen=True)
 class Seat:
+    """A contestant that is ready to run: what workers get, where its calls go, and what `run.json` stores."""
+
     entrant: Entrant
     endpoint: Endpoint | None
     participant: Participant
+    kept_limits: list[str] = field(default_factory=list)
+    """Those that come from the run folder, and differ from the defaults."""
+    changes: list[str] = field(default_factory=list)
+    """The settings in which it differs from the folder's latest row of its name."""
 
 
 def seat(
@@ -38,61 +44,131 @@ def seat(
     *,
     connect: bool,
     context: ContextFile | None = None,
+    earlier: Manifest | None = None,
 ) -> Seat:
-    """With `connect`, the key must be there too."""
+    """Resolve one entry. With `connect`, its key must be there too. `earlier` describes the folder to resume."""
     if not entry.label.isprintable():
         raise InputError(f"{entry.label!r} cannot be a contestant's name. Give it a plain `alias`.")
-    own = dataclasses.replace(settings, **entry.overrides)
-    limits = {name: getattr(own, name) for name in _LIMITS}
-    context = context or _context(own)
-    harness = programs.COMMAND if own.agent_command and own.harness == "agent" else own.harness
-    alike = {name: getattr(own, name) for name in _AS_SET}
-    entrant = Entrant(entry.label, entry.model, harness, context=context, **alike, **limits)
-    if entry.model.startswith(predictions.PREFIX):
-        entrant = dataclasses.replace(
-            entrant, patches=predictions.read(Path(entry.model.removeprefix(predictions.PREFIX)))
+    latest = earlier.latest_rows().get(entry.label) if earlier else None
+    if latest and latest.model != entry.model:
+        raise InputError(
+            f"In this run folder {entry.label} is {latest.model}, not {entry.model}. Give it another `alias`."
         )
+    own = limits.for_contestant(settings, entry, latest)
+    entrant = _entrant(entry, own, context or _context(own))
     contestant = find(entrant)
-    endpoint, version = None, None
-    parts: list[object] = []
     if contestant.needs == "nothing":
-        harness = "predictions" if entry.model.startswith(predictions.PREFIX) else "none"
-        entrant, limits = Entrant(entry.label, entry.model, harness, patches=entrant.patches), {}
-    else:
-        endpoint = (
-            endpoints.connect(entry, needs_tools=contestant.needs == "tools") if connect else endpoints.describe(entry)
-        )
-        if isinstance(contestant, OutsideAgent):
-            program = contestant.program(entrant)
-            others = [Entry(name, api_base=entry.api_base, price=own.price.get(name)) for name in own.side_models]
-            endpoint, version = endpoints.for_relay(endpoint, program.speaks, others), program.version or None
-            entrant = dataclasses.replace(
-                entrant,
-                provider=endpoint.provider,
-                model_name=endpoint.name,
-                side_models=tuple(endpoint.side_models),
-                uses_responses=endpoint.uses_responses,
-            )
-            del limits["temperature"]  # The agent chooses it.
-        limits |= {"cpus": own.cpus, "memory": own.memory}
-        parts += [{name: float(value) for name, value in limits.items()}, entrant.context, entrant.strip_context_files]
-        parts += [templates("issue")] * (entrant.prompt == "issue")
-    harness_hash = cache.digest([contestant.fingerprint(entrant), *parts])[:12]
-    entrant = dataclasses.replace(entrant, window=endpoint.window if endpoint else None, harness_hash=harness_hash)
+        return _without_model(entry, entrant, contestant)
+
+    needs_tools = contestant.needs == "tools"
+    endpoint = endpoints.connect(entry, needs_tools=needs_tools) if connect else endpoints.describe(entry)
+    chosen = {name: getattr(own, name) for name in LIMITS}
+    if isinstance(contestant, OutsideAgent):
+        kept_version = latest.version if latest and latest.harness == entrant.harness else None
+        entrant = dataclasses.replace(entrant, agent_version=entrant.agent_version or kept_version)
+        entrant, endpoint = _behind_relay(entry, own, entrant, endpoint, contestant)
+        del chosen["temperature"]  # The agent chooses it.
+    elif identity.is_built_in(contestant):  # The run's settings for outside agents do not concern it.
+        entrant = dataclasses.replace(entrant, agent_command=None, agent_install=None, agent_version=None)
+
+    usual_reply = limits.default_reply(endpoint)
+    chosen["max_tokens"] = own.max_tokens or usual_reply
+    kept = limits.kept_from_folder(settings, entry, chosen, usual_reply)
+    note = latest.note if latest and latest.limits.get("max_tokens") == own.max_tokens else ""
+    if own.max_tokens is None:
+        chosen["max_tokens"], note = _within_cap(entry, settings, endpoint, usual_reply)
+    entrant = dataclasses.replace(entrant, max_tokens=chosen["max_tokens"], window=endpoint.window)
+
+    api_base = without_credentials(endpoint.api_base).partition("?")[0] if endpoint.api_base else None
+    current = identity.of(entry, entrant, contestant, chosen, endpoints.canonical_address(entry.model, api_base))
+    prompts = identity.prompt_hash(contestant, entrant)
+
+    def changes_from(row: Participant) -> list[str]:
+        stored = row.identity or first_release.identity_of(row, current, entry, entrant, contestant)
+        return identity.differences(stored, current)
+
+    rows = [row for row in reversed(earlier.contestants) if row.label == entry.label] if earlier else []
+    joined = next((row for row in rows if not changes_from(row)), None)
     participant = Participant(
         label=entry.label,
         model=entry.model,
         harness=entrant.harness,
-        harness_hash=entrant.harness_hash,
-        limits=limits,
+        harness_hash=joined.harness_hash if joined else identity.harness_hash(current, prompts),
+        limits=chosen,
         context=_described(entrant),
-        api_base=without_credentials(endpoint.api_base).partition("?")[0] if endpoint and endpoint.api_base else None,
-        params_hash=cache.digest(entry.params, entry.context_window)[:12],
+        api_base=api_base,
+        params_hash=joined.params_hash if joined else identity.params_hash(entry),
         price=_price(endpoint),
         cutoff=cutoffs.find(entry, endpoint, ask=connect),
-        version=version,
+        version=entrant.agent_version,
+        params=identity.shown_params(entry.params),
+        identity=current,
+        note=note,
     )
-    return Seat(entrant, endpoint, participant)
+    if prompts == first_release.prompt_hash(entrant, contestant):
+        prompts = ""  # As in that release's results.
+    return Seat(
+        dataclasses.replace(entrant, harness_hash=participant.harness_hash, prompt_hash=prompts),
+        endpoint,
+        participant,
+        kept_limits=kept,
+        changes=changes_from(latest) if latest else [],
+    )
+
+
+def _entrant(entry: Entry, own: Settings, context: ContextFile | None) -> Entrant:
+    harness = programs.COMMAND if own.agent_command and own.harness == "agent" else own.harness
+    values = {name: getattr(own, name) for name in (*LIMITS, *_AS_SET) if getattr(own, name) is not None}
+    if entry.model.startswith(predictions.PREFIX):
+        values["patches"] = predictions.read(Path(entry.model.removeprefix(predictions.PREFIX)))
+    return Entrant(entry.label, entry.model, harness, context=context, **values)
+
+
+def _without_model(entry: Entry, entrant: Entrant, contestant: Contestant) -> Seat:
+    """Resolve a control or a predictions file. No limit applies to it, so its fingerprint alone identifies it."""
+    harness = "predictions" if entry.model.startswith(predictions.PREFIX) else "none"
+    entrant = Entrant(entry.label, entry.model, harness, patches=entrant.patches)
+    harness_hash = identity.short_hash([identity.fingerprint(contestant, entrant)])
+    participant = Participant(
+        entry.label,
+        entry.model,
+        harness,
+        harness_hash,
+        params_hash=identity.params_hash(entry),
+        cutoff=cutoffs.find(entry, None, ask=False),
+    )
+    return Seat(dataclasses.replace(entrant, harness_hash=harness_hash), None, participant)
+
+
+def _behind_relay(
+    entry: Entry, own: Settings, entrant: Entrant, endpoint: Endpoint, agent: OutsideAgent
+) -> tuple[Entrant, Endpoint]:
+    """Add what an outside agent, and the relay that forwards its calls, need to know."""
+    program = agent.program(entrant)
+    others = [Entry(name, api_base=entry.api_base, price=own.price.get(name)) for name in own.side_models]
+    endpoint = endpoints.for_relay(endpoint, program.speaks, others)
+    entrant = dataclasses.replace(
+        entrant,
+        agent_version=program.version or None,
+        provider=endpoint.provider,
+        model_name=endpoint.name,
+        side_models=tuple(endpoint.side_models),
+        uses_responses=endpoint.uses_responses,
+    )
+    return entrant, endpoint
+
+
+def _within_cap(entry: Entry, settings: Settings, endpoint: Endpoint, usual: int) -> tuple[int, str]:
+    """Return the default limit on a reply, lowered to suit the cap, and a note that says so if it was."""
+    cap = settings.max_cost / (settings.shard[1] if settings.shard else 1)  # The same in every shard.
+    tokens = limits.affordable_reply(endpoint, usual, cap)
+    if tokens == usual:
+        return usual, ""
+    return tokens, (
+        f"The max-tokens of {entry.label} was lowered from {usual:,} to {tokens:,}, as one reply could have cost "
+        f"{usd(endpoint.price.worst(0, usual))} of a cap of {usd(cap)}. To give it the full room, raise max-cost and "
+        f"set max-tokens to {usual}, which starts a new row."
+    )
 
 
 def _context(settings: Settings) -> ContextFile | None:
@@ -113,9 +189,7 @@ def _described(entrant: Entrant) -> str | None:
     return "; ".join(parts) or None
 
 
-def _price(endpoint: Endpoint | None) -> str:
-    if endpoint is None:
-        return "free"
+def _price(endpoint: Endpoint) -> str:
     price = endpoint.price
     if price.source == "free":
         return "counted as free: no price is given or listed"

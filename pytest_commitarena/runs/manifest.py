@@ -7,17 +7,30 @@ import os
 import platform
 from dataclasses import dataclass, field
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_commitarena.models.cutoffs import Cutoff
+from pytest_commitarena.models.endpoints import canonical_address
 from pytest_commitarena.scoring.slots import cores
 
 FORMAT = 1
 _PACKAGES = ("pytest-commitarena", "pytest", "pytest-xdist", "litellm", "uv")
 
 
+class RowKey(NamedTuple):
+    """Identifies a row across run folders. In the first release, `harness_hash` did not cover the last two."""
+
+    label: str
+    model: str
+    harness_hash: str
+    address: str
+    params_hash: str
+
+
 @dataclass(frozen=True)
 class Participant:
+    """One row of the leaderboard: a contestant with its endpoint, parameters, harness and limits."""
+
     label: str
     model: str
     harness: str
@@ -27,11 +40,27 @@ class Participant:
     """The context file's name and where it was put."""
     api_base: str | None = None
     params_hash: str = ""
-    """Of the entry's `params` and `context_window`, which may not change once it has results."""
+    """Of the entry's `params` and `context_window`."""
     price: str = "free"
     cutoff: Cutoff = field(default_factory=Cutoff)
     version: str | None = None
     """Of an outside agent's program."""
+    params: dict[str, Any] = field(default_factory=dict)
+    """The entry's, without secrets."""
+    identity: dict[str, Any] = field(default_factory=dict)
+    """What a resume must match to add to this row. Empty for the controls, and in folders of the first release."""
+    note: str = ""
+    """What a reader must know of its limits."""
+
+    @property
+    def address(self) -> str | None:
+        """`api_base` in one spelling. None for the provider's usual one."""
+        return canonical_address(self.model, self.api_base)
+
+    @property
+    def key(self) -> RowKey:
+        """What two folders' rows must share to be one row."""
+        return RowKey(self.label, self.model, self.harness_hash, self.address or "", self.params_hash)
 
 
 @dataclass(frozen=True)
@@ -45,6 +74,17 @@ class Manifest:
     hardware: dict[str, Any] = field(default_factory=dict)
     note: str = ""
     """Shown at the top of the report."""
+
+    def latest_rows(self) -> dict[str, Participant]:
+        """Return, for each label, the row that was run last.
+
+        That is the last in the list. The first release kept no such order, but its settings tell.
+        """
+
+        def may_be_latest(row: Participant) -> bool:
+            return bool(row.identity) or all(self.settings.get(name) == value for name, value in row.limits.items())
+
+        return {row.label: row for row in sorted(self.contestants, key=may_be_latest)}
 
 
 def now() -> str:

@@ -30,7 +30,12 @@ class Attempt:
     def file_name(self) -> str:
         """Distinct even where letter case is not."""
         readable = re.sub(r"[^A-Za-z0-9.-]+", "_", f"{self.task_id[-60:]}--{self.contestant[-60:]}")
-        return f"{readable}--{self.number}-{cache.digest(self)[:8]}"
+        # Stored folders have names made from exactly this text.
+        key = (
+            f"Attempt(task_id={self.task_id!r}, contestant={self.contestant!r}, number={self.number!r}, "
+            f"harness_hash={self.harness_hash!r})"
+        )
+        return f"{readable}--{self.number}-{cache.digest(key)[:8]}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +46,8 @@ class Result:
     attempt: int
     harness: str = "agent"
     harness_hash: str
+    prompt_hash: str = ""
+    """Of the harness's prompts, or empty for the first release's. A row that was resumed after an upgrade has two."""
     verdict: Verdict
     passed: bool
     message: str = ""

@@ -67,13 +67,17 @@ class Bench:
         source = self._fixed if path in self.fix else self.source
         return self.runner.steers(source, self.task.environment, path, file)
 
-    def open(self, *changes: Changes, kits: Sequence[str] = ()) -> AbstractContextManager[Workspace]:
+    def open(
+        self, *changes: Changes, kits: Sequence[str] = (), limits: Limits | None = None
+    ) -> AbstractContextManager[Workspace]:
         source = dataclasses.replace(self.source, tree=functools.reduce(trees.apply, changes, self.tree))
         platform = dataclasses.replace(
             self.prepared.platform, kits=tuple(dict.fromkeys([*self.prepared.platform.kits, *kits]))
         )
         prepared = dataclasses.replace(self.prepared, platform=platform)
-        return open_workspace(self.host.backend, self.host.limits, source, prepared, self.task.environment.recipe)
+        return open_workspace(
+            self.host.backend, limits or self.host.limits, source, prepared, self.task.environment.recipe
+        )
 
     def run(
         self,

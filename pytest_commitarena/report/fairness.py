@@ -1,0 +1,84 @@
+"""Find where the harness, and not the models, may have decided the order of the leaderboard."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from pytest_commitarena.report.standings import Row, Standings, tally
+from pytest_commitarena.runs.manifest import Participant
+from pytest_commitarena.runs.result import Result
+from pytest_commitarena.text import count, some
+
+_MOST_NAMED = 3
+
+
+def limit_that_ended(result: Result, row: Participant) -> str | None:
+    """Return the setting whose limit ended a failed attempt. A model's own window is no setting of ours."""
+    if result.passed or result.verdict == "tampered":
+        return None
+    if result.stop_reason == "cut_off" or (result.cut_off_replies and result.cut_off_replies * 2 >= result.steps):
+        return "max-tokens"
+    if result.stop_reason == "context_overflow":
+        return "context_window" if "context_window" in row.identity or row.model.startswith("ollama") else None
+    return {"max_steps": "max-steps", "max_time": "max-time"}.get(result.stop_reason)
+
+
+def on_limits(standings: Standings) -> str | None:
+    """Say so if a model would catch up with, or pull away from, one above it, had its limited attempts passed."""
+    found: dict[str, Counter[str]] = {}
+    for row in standings.models:
+        results, stored = standings.counted[row.contestant], standings.run.contestants[row.contestant]
+        settings = [limit_that_ended(result, stored) for result in results]
+        at_best = tally(
+            [
+                dataclasses.replace(one, passed=True) if name else one
+                for one, name in zip(results, settings, strict=True)
+            ]
+        )
+        if any(settings) and any(_lies_between(other, row, at_best.rate or 0) for other in standings.models):
+            found[row.contestant] = Counter(filter(None, settings))
+    if not found:
+        return None
+    parts = [
+        f"{name} failed " + " and ".join(f"{count(times, 'attempt')} at {setting}" for setting, times in limits.items())
+        for name, limits in found.items()
+    ]
+    settings_named = " and ".join(sorted({setting for limits in found.values() for setting in limits}))
+    return (
+        f"A limit may have decided this order: {some(parts, _MOST_NAMED)}, which is enough to change it. "
+        f"Raise {settings_named} before you choose."
+    )
+
+
+def warnings(standings: Standings) -> Iterator[str]:
+    """Yield what else makes the rows less alike than they seem."""
+    yield from (row.note for row in standings.run.contestants.values() if row.note)
+    yield from _on_prompts(standings)
+    for row in standings.models:
+        if times := sum(result.stop_reason == "provider_error" for result in standings.counted[row.contestant]):
+            yield (
+                f"The provider of {row.contestant} failed in {count(times, 'attempt')} whose change passed already. "
+                "These count as passes, and other attempts that it failed in do not count, so the rate may be too high."
+            )
+
+
+def _lies_between(other: Row, row: Row, best_rate: float) -> bool:
+    return other is not row and (row.overall.rate or 0) <= (other.overall.rate or 0) <= best_rate
+
+
+def _on_prompts(standings: Standings) -> Iterator[str]:
+    prompts = {
+        row.contestant: {one.prompt_hash for one in standings.counted[row.contestant]} for row in standings.models
+    }
+    if mixed := [name for name, hashes in prompts.items() if len(hashes) > 1]:
+        yield f"The prompt changed with a release, part of the way through {some(mixed)}."
+        return
+    by_harness = defaultdict(list)
+    for row in standings.models:
+        if row.harness in ("agent", "diff"):  # An outside agent's hash also covers its version.
+            by_harness[row.harness].append(row.contestant)
+    for first, *rest in by_harness.values():
+        if others := [name for name in rest if prompts[name] != prompts[first]]:
+            yield f"The prompt changed with a release, so {first} had another than {some(others)}."

@@ -1,0 +1,166 @@
+"""What makes a row of the leaderboard one thing, and the hashes that stand for it.
+
+Users' folders hold these hashes, so they are made from plain JSON under fixed keys, never from a `repr`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import inspect
+import json
+import re
+from collections.abc import Mapping, Set
+from typing import Any
+
+from pytest_commitarena import cache
+from pytest_commitarena.config import Entry
+from pytest_commitarena.contestants.base import Contestant, Entrant, templates
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.settings import flag
+from pytest_commitarena.text import redact
+
+Identity = dict[str, Any]
+"""The value of each setting that defines a row. Unset ones are left out, so a new setting changes no hash."""
+
+HIDDEN = "[hidden]"
+_SECRET_NAME = re.compile(r"key|token|secret|password|credential|auth|cookie", re.IGNORECASE)
+_ENTRY_KEYS = ("api_base", "context_window")
+_HASHED = ("params", "context_file", "agent_command", "agent_install", "fingerprint")
+"""Long or secret values, of which an identity has only a hash."""
+
+
+def of(
+    entry: Entry, entrant: Entrant, contestant: Contestant, limits: Mapping[str, Any], address: str | None
+) -> Identity:
+    """Return the identity of a contestant that calls a model. Our own prompts are no part of it: see `prompt_hash`."""
+    context = entrant.context
+    values = {
+        **limits,
+        "api_base": address,
+        "params": _without_secrets(entry.params) or None,
+        "context_window": entry.context_window,
+        "harness": entrant.harness,
+        "prompt": entrant.prompt,
+        "context_file": [context.name, context.text] if context else None,
+        "context_mode": _context_mode(entrant),
+        "strip_context_files": entrant.strip_context_files or None,
+        "agent_command": entrant.agent_command,
+        "agent_install": entrant.agent_install,
+        "agent_version": entrant.agent_version,
+        "side_models": list(entrant.side_models) or None,
+        "fingerprint": None if is_built_in(contestant) else [fingerprint(contestant, entrant)],
+    }
+    return {
+        name: short_hash(value) if name in _HASHED else value for name, value in values.items() if value is not None
+    }
+
+
+def harness_hash(identity: Identity, prompts: str) -> str:
+    """Return the hash that a new row is stored under. 60 and 60.0 give the same one."""
+    return short_hash({name: float(one) if type(one) is int else one for name, one in identity.items()}, prompts)
+
+
+def prompt_hash(contestant: Contestant, entrant: Entrant) -> str:
+    """Return a hash of the texts that this release shows the model. A row that changes only in these is resumed."""
+    return short_hash(templates("issue"), fingerprint(contestant, entrant) if is_built_in(contestant) else None)
+
+
+def params_hash(entry: Entry) -> str:
+    """Return a hash of an entry's `params` and window. A key inside `params` may be replaced without changing it."""
+    return short_hash(_without_secrets(entry.params), entry.context_window)
+
+
+def shown_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `params` as they may be stored and shown: without keys, and without the value of any header."""
+    return {
+        name: dict.fromkeys(value, HIDDEN) if "headers" in name.lower() and isinstance(value, dict) else value
+        for name, value in json.loads(redact(json.dumps(_without_secrets(params), default=str))).items()
+    }
+
+
+def differences(old: Identity, new: Identity) -> list[str]:
+    """Name each setting that differs, as in "max-steps from 30 to 150"."""
+    found = []
+    for name in sorted(old.keys() | new.keys()):
+        if old.get(name) == new.get(name):
+            continue
+        setting = name if name in _ENTRY_KEYS else flag(name)
+        if name == "fingerprint":
+            found.append("the harness's own fingerprint")
+        elif name in _HASHED or not name.isidentifier():
+            found.append(setting)
+        else:
+            found.append(f"{setting} from {show(name, old.get(name))} to {show(name, new.get(name))}")
+    return found
+
+
+def show(name: str, value: Any) -> str:
+    """Write a setting's value as a user would."""
+    if value is None:
+        return "unset"
+    if name == "memory":
+        return f"{value / (1 << 30):g}g"
+    if isinstance(value, list):
+        return ",".join(value)
+    return f"{value:g}" if isinstance(value, float) else str(value).replace("True", "on")
+
+
+def is_built_in(contestant: Contestant) -> bool:
+    return type(contestant).__module__.startswith("pytest_commitarena.")
+
+
+def fingerprint(contestant: Contestant, entrant: Entrant) -> object:
+    """Return the contestant's fingerprint as plain JSON, which is the same in every process."""
+    try:
+        return _as_json(contestant.fingerprint(entrant))
+    except RecursionError:
+        raise InputError(
+            f"The fingerprint of the harness `{entrant.harness}` contains itself. Return plain texts and numbers."
+        ) from None
+
+
+def short_hash(*parts: object) -> str:
+    return cache.digest(*_as_json(parts))[:12]
+
+
+def _as_json(value: Any) -> Any:
+    """Convert any value to JSON that holds no memory address, no order of a set and no name of a field."""
+    if isinstance(value, enum.Enum):
+        return _as_json(value.value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {key if isinstance(key, str) else _text(key): _as_json(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(inner) for inner in value]
+    if isinstance(value, Set):
+        return sorted(map(_text, value))
+    if inspect.isclass(value) or inspect.isroutine(value):
+        return value.__qualname__
+    if dataclasses.is_dataclass(value):
+        return [_as_json(getattr(value, field.name)) for field in dataclasses.fields(value)] or type(value).__name__
+    if hasattr(value, "__dict__"):
+        return _as_json(list(vars(value).values())) or type(value).__name__
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+
+
+def _text(value: object) -> str:
+    return json.dumps(_as_json(value), sort_keys=True)
+
+
+def _without_secrets(value: Any) -> Any:
+    """Replace each text whose key is named like a secret. A number, such as `budget_tokens`, stays."""
+    if isinstance(value, Mapping):
+        return {
+            key: HIDDEN if isinstance(inner, str) and _SECRET_NAME.search(str(key)) else _without_secrets(inner)
+            for key, inner in value.items()
+        }
+    return [_without_secrets(inner) for inner in value] if isinstance(value, list) else value
+
+
+def _context_mode(entrant: Entrant) -> str | None:
+    context = entrant.context
+    if context is None:
+        return None
+    return "both" if context.in_repo and context.in_prompt else "repo" if context.in_repo else "prompt"

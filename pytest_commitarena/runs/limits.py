@@ -1,0 +1,56 @@
+"""Decide a contestant's limits: those that the user set, those that its run folder keeps, and the defaults."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from pytest_commitarena.config import Entry
+from pytest_commitarena.models.endpoints import Endpoint
+from pytest_commitarena.models.gateway import HIDDEN_TOKENS, reply_limit
+from pytest_commitarena.runs.identity import show
+from pytest_commitarena.runs.manifest import Manifest, Participant
+from pytest_commitarena.settings import LIMITS, Settings, flag
+
+REASONING_REPLY, PLAIN_REPLY = 32_000, 8192
+_SHORTEST_REPLY = 2048
+
+
+def for_run(settings: Settings, earlier: Manifest | None) -> Settings:
+    """Return `settings` with the folder's limits in place of those that the user did not set."""
+    stored = earlier.settings if earlier else {}
+    return dataclasses.replace(
+        settings, **{name: stored[name] for name in LIMITS if name in stored and name not in settings.given}
+    )
+
+
+def for_contestant(settings: Settings, entry: Entry, row: Participant | None) -> Settings:
+    """Return the settings of one entry. Its own come first, then the run's flags and file, then its stored row's."""
+    kept = {name: value for name, value in row.limits.items() if name not in settings.given} if row else {}
+    return dataclasses.replace(settings, **(kept | entry.overrides))
+
+
+def kept_from_folder(settings: Settings, entry: Entry, limits: dict[str, Any], usual_reply: int) -> list[str]:
+    """Name the limits that nobody set for this run and that differ from today's defaults, as in "max-steps 30"."""
+    defaults = {name: getattr(Settings, name) for name in LIMITS} | {"max_tokens": usual_reply}
+    return [
+        f"{flag(name)} {show(name, value)}"
+        for name, value in limits.items()
+        if value != defaults[name] and name not in settings.given and name not in entry.overrides
+    ]
+
+
+def default_reply(endpoint: Endpoint) -> int:
+    """Return the default limit on one reply. A model that we do not know may well reason, so it gets the room."""
+    return reply_limit(endpoint, PLAIN_REPLY if endpoint.reasons is False else REASONING_REPLY, endpoint.window)
+
+
+def affordable_reply(endpoint: Endpoint, tokens: int, cap: float) -> int:
+    """Lower `tokens` until the longest reply costs at most half of the cap, which leaves the other half to spend.
+
+    A cap that cannot pay for even a short reply lowers nothing: the run then asks for a higher one.
+    """
+    one_token = endpoint.price.worst(0, 1)
+    if tokens * one_token <= cap / 2 or endpoint.price.worst(HIDDEN_TOKENS, _SHORTEST_REPLY) > cap:
+        return tokens
+    return min(tokens, max(int(round(cap / 2 / one_token, 6)) // 100 * 100, _SHORTEST_REPLY))
