@@ -17,6 +17,7 @@ from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.models.library import NOISY
 from pytest_commitarena.plugin import channel, items, preparation
+from pytest_commitarena.plugin.briefing import Briefing
 from pytest_commitarena.plugin.estimate import Estimate
 from pytest_commitarena.plugin.preparation import Preparation
 from pytest_commitarena.plugin.progress import Progress, open_console
@@ -52,6 +53,8 @@ def start(config: pytest.Config) -> None:
     configuration.require_known(flags, {name for entry in entries for name in (entry.label, entry.model)})
     works = not (settings.dry_run or config.option.collectonly)
     prepared = preparation.prepare(config, open_console(config), settings, entries, works=works)
+    if works or settings.dry_run:
+        register(Briefing(config, prepared))
     if works:
         register(Controller(config, settings, prepared))
         return
@@ -96,7 +99,6 @@ class Controller:
             f"commitarena: {count(len(prepared.tasks), 'task')}, {count(len(prepared.seats), 'contestant')}, "
             f"{settings.sandbox} sandbox, cap {usd(prepared.cap)}{spent}",
             f"run folder: {self._folder.path}",
-            *prepared.remarks,
         ]
         if free := [
             seat.entrant.label for seat in prepared.seats if seat.endpoint and seat.endpoint.price.source == "free"

@@ -1,83 +1,115 @@
-"""`dry-run`: what each model's attempts might cost."""
+"""`dry-run`: show what the selected attempts will cost and how long they will take."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import pytest
 from rich import box
-from rich.table import Table
+from rich.table import Column, Table
 
-from pytest_commitarena.contestants.conversation import prompt_room
-from pytest_commitarena.contestants.oneshot import MAX_CODE
-from pytest_commitarena.models.gateway import reply_limit
-from pytest_commitarena.plugin.items import AttemptItem
+from pytest_commitarena.plugin import briefing
 from pytest_commitarena.plugin.preparation import Preparation
 from pytest_commitarena.plugin.progress import open_console
-from pytest_commitarena.runs.folder import RunFolder
-from pytest_commitarena.runs.lineup import Seat
-from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.text import printable, usd
-
-# Steps, and tokens for each step's reply and output.
-_SHORT, _LONG = (3, 100, 300), (10_000, 600, 1500)
-_THEIR_PROMPT = 15_000
-"""Tokens that an outside agent's own instructions and tools may take."""
+from pytest_commitarena.runs.forecast import PUBLIC_BASIS, Forecast
+from pytest_commitarena.runs.projection import Range
+from pytest_commitarena.text import count, duration, printable, usd
 
 
 class Estimate:
+    """Prints the forecast under pytest's list of items."""
+
     def __init__(self, prepared: Preparation) -> None:
         self._prepared = prepared
-        self._tasks: dict[str, list[Task]] = defaultdict(list)
+        self._forecast: Forecast | None = None
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        tasks, out = {task.id: task for task in self._prepared.tasks}, self._prepared.plan.settings.out
-        done = {result.key for _, result in RunFolder(out).lines() if result.is_finished} if out else set()
-        for item in session.items:
-            if isinstance(item, AttemptItem) and item.attempt not in done:
-                self._tasks[item.attempt.contestant].append(tasks[item.attempt.task_id])
+        self._forecast = briefing.forecast_of(self._prepared, [item.nodeid for item in session.items])
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+        if not (forecast := self._forecast):
+            return
         terminalreporter.section("dry run: nothing was spent")
         terminalreporter.flush()
-        table = Table(
-            "contestant", "attempts", "from", "to", "price", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False
-        )
-        table.columns[0].overflow = "fold"
-        highest = 0.0
+        console, workers = open_console(config), briefing.workers(config)
+        console.print(_table(forecast))
+        paragraphs = [self._prices(), _meaning(forecast), _duration(forecast, workers), self._cap(forecast, workers)]
+        for paragraph in filter(None, paragraphs):
+            console.print(f"\n{printable(paragraph)}")
+
+    def _prices(self) -> str:
+        lines = []
         for seat in self._prepared.seats:
-            tasks = self._tasks[seat.entrant.label]
-            low, high = (cost(seat, tasks, *shape) for shape in (_SHORT, _LONG))
-            highest += high
-            table.add_row(printable(seat.entrant.label), str(len(tasks)), usd(low), usd(high), seat.participant.price)
-        console, cap = open_console(config), self._prepared.cap
-        console.print(table)
-        console.print(
-            "\nThe low figure is for three short steps, the high one for every step used, with no cached prompts."
-        )
-        console.print(
-            f"The cap is {usd(cap)}"
-            + (", so the run may stop early. Raise it with `max-cost`." if highest > cap else ".")
-        )
+            if seat.endpoint:
+                price = seat.endpoint.price
+                text = seat.participant.price
+                if price.of(1, 1):
+                    cached = f"${price.cached * 1e6:g} cached" if price.cached < price.input else "no cached price"
+                    text = f"${price.input * 1e6:g} in, ${price.output * 1e6:g} out, {cached} ({price.source})"
+                lines.append(f"  {seat.entrant.label}: {text}")
+        return "\n".join(["Prices for a million tokens:", *lines]) if lines else ""
+
+    def _cap(self, forecast: Forecast, workers: int) -> str:
+        prepared = self._prepared
+        if not forecast.paid_attempts:
+            return "Nothing here would be paid for."
+        if warning := briefing.cap_warning(prepared, forecast, workers):
+            return warning
+        cap = briefing.describe_cap(prepared, forecast)
+        if forecast.total.high <= forecast.room(prepared.cap):
+            return f"{cap} covers the whole range."
+        enough = briefing.max_cost_for(prepared, forecast, forecast.total.high)
+        return f"{cap} covers the typical cost. Set `max-cost` to {enough} to cover the whole range."
 
 
-def cost(seat: Seat, tasks: Sequence[Task], steps: int, reply: int, output: int) -> float:
-    entrant, endpoint = seat.entrant, seat.endpoint
-    if endpoint is None:
-        return 0
-    if entrant.harness == "diff":  # The one step's "output" is the code that the prompt shows.
-        steps, reply, output = 1, 4 * reply, min(15 * output, MAX_CODE // 4)
-    reply = min(reply, reply_limit(endpoint, entrant.max_tokens, endpoint.window))
-    room = prompt_room(entrant.window, entrant.max_tokens) or 10**9
-    notes = len(entrant.context.text) if entrant.context and entrant.context.in_prompt else 0
-    total = 0.0
-    for task in tasks:
-        problem = task.issue.body if task.issue and entrant.prompt == "issue" else task.prompt
-        first = (len(problem) + notes) // 4 + output + (300 if entrant.harness in ("agent", "diff") else _THEIR_PROMPT)
-        total += sum(
-            endpoint.price.of(min(first + step * (reply + output), room), reply)
-            for step in range(min(steps, entrant.max_steps))
+def _table(forecast: Forecast) -> Table:
+    figures = [Column(name, justify="right", no_wrap=True) for name in ("to do", "typical", "range")]
+    table = Table(
+        Column("contestant", overflow="fold"),
+        *figures,
+        Column("based on", no_wrap=True),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for row in forecast.rows.values():
+        table.add_row(printable(row.label), *_cells(len(row.attempts), row.cost), row.basis if row.attempts else "")
+    attempts = sum(len(row.attempts) for row in forecast.rows.values())
+    table.add_row("total", *_cells(attempts, forecast.total), style="bold")
+    return table
+
+
+def _cells(attempts: int, cost: Range) -> Iterator[str]:
+    yield f"{attempts:,}"
+    yield usd(cost.typical)
+    yield f"{usd(cost.low)} to {usd(cost.high)}" if cost.high else ""
+
+
+def _meaning(forecast: Forecast) -> str:
+    paid = [row for row in forecast.rows.values() if row.to_pay]
+    if not paid:
+        return ""
+    text = "A range is no ceiling: only the cap is. On public data, ranges held the true cost 8 or 9 times in 10."
+    if untested := sorted({row.basis for row in paid if not row.is_measured} - {PUBLIC_BASIS}):
+        text += f" Those based on {' or '.join(untested)} were not part of that test."
+    if any(row.basis == PUBLIC_BASIS for row in paid):
+        text += (
+            " The public attempts are those of 24 models with a simple agent on SWE-bench Verified, here at your"
+            " prices and limits. If a provider does not grant its cached price, expect about four times the cost."
         )
-    return total
+    if not all(row.is_measured for row in paid):
+        text += " For a narrower range, run a few tasks (`-k`), and do this again with the same `out`."
+    return text
+
+
+def _duration(forecast: Forecast, workers: int) -> str:
+    timed = [row.is_timed for row in forecast.rows.values() if row.attempts and row.seconds]
+    if not timed:
+        return ""
+    basis = "That is from this folder's results." if all(timed) else "That is a guess until each model has results."
+    return (
+        f"Time: about {duration(forecast.seconds(workers))} with {count(workers, 'worker')} (`-n`), "
+        f"plus building and scoring. {basis}"
+    )

@@ -13,6 +13,7 @@ from pytest_commitarena.contestants.conversation import prompt_room
 from pytest_commitarena.contestants.oneshot import MAX_CODE
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.gateway import HIDDEN_TOKENS, reply_limit
+from pytest_commitarena.runs.limits import default_reply
 from pytest_commitarena.runs.lineup import Seat
 from pytest_commitarena.runs.projection import Projection, Range, Sample, Workload
 from pytest_commitarena.runs.result import Attempt
@@ -41,9 +42,11 @@ class RowForecast:
     projection: Projection | None = None
     """None if the contestant is free."""
     is_measured: bool = False
-    """Whether any of the folder's results went into the projection."""
+    """Whether the projection rests on finished attempts of this very row."""
     reservation: float = 0
     """The worst case of one call, late in a long attempt. The cap must have room for it."""
+    full_reservation: float = 0
+    """The same under a higher cap, which is more if the limit on a reply was lowered to suit this cap."""
     seconds: float = 0
     """For one attempt's calls and commands."""
     is_timed: bool = False
@@ -64,7 +67,6 @@ class Forecast:
     def __init__(
         self, seats: Sequence[Seat], tasks: Sequence[Task], selected: Sequence[Attempt], spending: Spending
     ) -> None:
-        self.spent = spending.spent
         self._pending = [attempt for attempt in selected if attempt not in spending.finished]
         own: dict[str, list[Attempt]] = defaultdict(list)
         for attempt in self._pending:
@@ -72,11 +74,17 @@ class Forecast:
         self.rows = {seat.entrant.label: _row(seat, tasks, own[seat.entrant.label], spending) for seat in seats}
         self.total = sum((row.cost for row in self.rows.values()), Range())
         self.reservation = max((row.reservation for row in self.rows.values() if row.to_pay), default=0)
+        self._full_reservation = max((row.full_reservation for row in self.rows.values() if row.to_pay), default=0)
         self.paid_attempts = sum(len(row.to_pay) for row in self.rows.values())
+        self.spent = spending.read_spent() if self.paid_attempts else 0  # The ledger is the folder's longest file.
+
+    def room(self, cap: float) -> float:
+        """Return how much more the folder can spend under `cap`."""
+        return cap - self.spent - self.reservation
 
     def cap_for(self, cost: float) -> float:
-        """Return the cap under which the folder could spend `cost` more."""
-        return self.spent + cost + self.reservation
+        """Return a new cap under which the folder could spend `cost` more."""
+        return self.spent + cost + self._full_reservation
 
     def attempts_within(self, cap: float, workers: int) -> int:
         """Return about how many paid attempts would finish under `cap`. Those in progress at the end are lost."""
@@ -84,7 +92,7 @@ class Forecast:
         for row in self.rows.values():
             if row.to_pay:
                 each |= dict.fromkeys(row.to_pay, row.cost.typical / len(row.to_pay))
-        left, bought = cap - self.cap_for(0), 0
+        left, bought = self.room(cap), 0
         for attempt in self._pending:
             if attempt not in each:
                 continue
@@ -134,13 +142,16 @@ def _row(seat: Seat, tasks: Sequence[Task], attempts: list[Attempt], spending: S
         basis = f"{count(len(costs.finished), 'task')} of its own"
     elif costs.stopped:
         basis = "its stopped attempts"
+    prompt, reply = _reserved_prompt(workload) + HIDDEN_TOKENS, workload.max_reply or 0
+    full_reply = max(reply, default_reply(endpoint)) if seat.participant.note else reply
     return dataclasses.replace(
         free,
         to_pay=[attempt for attempt in attempts if attempt not in spending.unscored],
         basis=basis,
         projection=projection.given(costs),
-        is_measured=bool(costs or borrowed_from),
-        reservation=endpoint.price.worst(_reserved_prompt(workload) + HIDDEN_TOKENS, workload.max_reply or 0),
+        is_measured=bool(costs.finished),
+        reservation=endpoint.price.worst(prompt, reply),
+        full_reservation=endpoint.price.worst(prompt, full_reply),
     )
 
 

@@ -35,19 +35,22 @@ class Spending:
         self.unscored: set[Attempt] = set()
         """Handed in but not scored. A resume scores these without a new call."""
         self.rows: list[Participant] = []
-        self.spent = 0.0
-        """What counts against the cap, which includes calls that are in no result."""
+        self._ledger_path: Path | None = None
         if out is None or not (out / "run.json").is_file():
             return
         folder = RunFolder(out)
         self.rows = folder.manifest().contestants
-        self.spent = Ledger(0, folder.ledger_path, repair=False).spent
+        self._ledger_path = folder.ledger_path
         for _, result in folder.lines():
             self._add(result)
 
     def of(self, label: str, harness_hash: str) -> list[Used]:
         """Return one record for each attempt of a row that made a call."""
         return list(self._rows[label, harness_hash].values())
+
+    def read_spent(self) -> float:
+        """Return what counts against the cap, which includes calls that are in no result."""
+        return Ledger(0, self._ledger_path, repair=False).spent
 
     def _add(self, result: Result) -> None:
         key = result.key

@@ -148,8 +148,11 @@ def test_other_limits_make_another_row(runs, server):
 def test_a_dry_run_gives_a_range_and_spends_nothing(runs, server, task):
     done = runs(["m"], "--commitarena-dry-run", "-q", "-n2", price="openai/m=3,15")
     assert f"{task.id}[openai/m]" in done.output
-    low, high = (float(word[1:]) for word in done.text.partition("openai/m 1 ")[2].split()[:2])
-    assert 0 < low < high
+    typical, low, _, high = done.text.partition("openai/m 1 ")[2].replace("$", "").split()[:4]
+    assert 0 < float(low) < float(typical) < float(high)
+    assert f"total 1 ${typical} ${low} to ${high}" in done.text
+    assert "with 2 workers" in done.text
+    assert max(map(len, done.output.partition("nothing was spent")[2].splitlines())) <= 80
     assert (done.status, server.requests, runs.out.exists()) == (0, [], False)
 
 

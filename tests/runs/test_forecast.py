@@ -113,6 +113,12 @@ def test_the_cap_must_hold_what_is_spent_and_one_worst_case(tmp_path):
     assert found.attempts_within(2, 1) == 0
 
 
+def test_a_suggested_cap_has_room_for_the_longer_reply_that_it_allows():
+    lowered, full = (forecast(None, seat(price=(1, 100), max_cost=cap)) for cap in (1, 100))
+    assert lowered.reservation < 1 < full.reservation
+    assert lowered.cap_for(5) == pytest.approx(full.cap_for(5))
+
+
 def test_an_outside_agent_sends_more():
     ours = seat()
     theirs = dataclasses.replace(ours, entrant=dataclasses.replace(ours.entrant, harness="claude-code"))
