@@ -18,6 +18,7 @@ from pytest_commitarena.commands.common import settings_of
 from pytest_commitarena.config import Entry
 from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.errors import ArenaError, SandboxError
+from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import lineup
 from pytest_commitarena.sandbox.base import Platform
@@ -98,7 +99,20 @@ def _model(entry: Entry, settings: Settings) -> str:
     if seat.endpoint is None:
         return "needs no key"
     cutoff = seat.participant.cutoff
-    key = "Ollama has it" if seat.endpoint.is_ollama else f"{seat.endpoint.key_variable} is set (not tried)"
-    if not (seat.endpoint.is_ollama or os.environ.get(seat.endpoint.key_variable)):
-        key = "no key is needed"
-    return f"{key}; {seat.participant.price}; cutoff {cutoff.date or cutoff.source}"
+    parts = [_access(seat.endpoint), seat.participant.price, f"cutoff {cutoff.date or cutoff.source}"]
+    if seat.endpoint.reasons:
+        parts.append("a reasoning model")
+    if seat.endpoint.uses_responses:
+        parts.append("called through the Responses API")
+    return "; ".join(parts)
+
+
+def _access(endpoint: Endpoint) -> str:
+    """Say how calls will be authenticated."""
+    if endpoint.is_ollama:
+        return "Ollama has it"
+    if endpoint.login:
+        return f"logs in with {endpoint.key_variable} (not tried)"
+    if os.environ.get(endpoint.key_variable, "").strip():
+        return f"{endpoint.key_variable} is set (not tried)"
+    return "no key is needed"

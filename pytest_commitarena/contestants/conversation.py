@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pytest_commitarena.contestants.base import Turn
 from pytest_commitarena.contestants.notices import notice
 from pytest_commitarena.errors import ProviderError
+from pytest_commitarena.models import reasoning
 from pytest_commitarena.models.chat import ChatRequest, Message, Reply
 from pytest_commitarena.text import shorten
 
@@ -68,7 +69,7 @@ class Conversation:
 
     def _elide(self, target: float, at_most: float) -> bool:
         """Old output goes first. The newest, and then the problem, are shortened only past `at_most`."""
-        before = self._tokens()
+        before, earlier = self._tokens(), list(self._sent)
         last_reply = max((i for i, message in enumerate(self._sent) if message["role"] == "assistant"), default=0)
         outputs = [index for index, message in enumerate(self._sent) if message["role"] == "tool"]
         for index in outputs:
@@ -82,7 +83,14 @@ class Conversation:
                     **self._sent[index],
                     "content": shorten(content, max(len(content) - excess - 100, _SHORTEST)),
                 }
+        self._drop_stale_thinking(earlier)
         return self._tokens() < before
+
+    def _drop_stale_thinking(self, earlier: list[Message]) -> None:
+        """Remove the thinking that follows the first changed message, if the model would now refuse it."""
+        changed = next((index for index, message in enumerate(earlier) if self._sent[index] is not message), None)
+        if changed is not None and reasoning.binds_thinking(self._turn.entrant.model):
+            self._sent[changed:] = map(reasoning.without_thinking, self._sent[changed:])
 
 
 def with_usage(message: Message, reply: Reply) -> Message:

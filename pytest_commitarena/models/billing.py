@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 from pytest_commitarena.models.dialects.base import Answer
@@ -12,15 +14,38 @@ from pytest_commitarena.models.prices import Price
 
 def of_response(endpoint: Endpoint, response: Any, tokens_in: int, tokens_out: int, tokens_cached: int) -> float:
     """Return the cost in USD of a call that went through litellm."""
-    reported = response._hidden_params.get("response_cost") if endpoint.price.source == "listed" else None
-    return reported or endpoint.price.of(tokens_in, tokens_out, tokens_cached)
+    plain = endpoint.price.of(tokens_in, tokens_out, tokens_cached)
+    if endpoint.server.reports_cost:
+        charged = reported_cost(response.usage.model_dump(warnings=False))
+        return plain if charged is None else charged
+    listed = response._hidden_params.get("response_cost") if endpoint.price.source == "listed" else None
+    return listed or plain
+
+
+def reported_cost(usage: Mapping[str, Any]) -> float | None:
+    """Return what OpenRouter's `usage` says that a call cost, or None if it does not say.
+
+    With the user's own key for the model's host, `cost` is only OpenRouter's fee, and the host bills the rest.
+    """
+    cost, details = _amount(usage.get("cost")), usage.get("cost_details")
+    if cost is None or not usage.get("is_byok"):
+        return cost
+    upstream = _amount(details.get("upstream_inference_cost")) if isinstance(details, Mapping) else None
+    return None if upstream is None else cost + upstream
 
 
 def of_relayed(endpoint: Endpoint, model: str, price: Price, answer: Answer) -> float:
-    """A listed price has rates for long prompts and for writing to a cache, which litellm knows."""
+    """Return the cost in USD of an outside agent's call.
+
+    A listed price has rates for long prompts and for writing to a cache, which litellm knows.
+    """
     plain = price.of(answer.tokens_in, answer.tokens_out, min(answer.tokens_cached, answer.tokens_in))
+    if endpoint.server.reports_cost and answer.reported_usd:
+        return answer.reported_usd
     if price.source != "listed":
         return plain
+    if endpoint.server.lists_prices:  # litellm may not know the model. Writes to a cache get the highest input rate.
+        return plain + price.worst(answer.tokens_stored, 0) - price.of(answer.tokens_stored, 0)
     long = answer.tokens_stored_long
     stored = {"ephemeral_5m_input_tokens": answer.tokens_stored - long, "ephemeral_1h_input_tokens": long}
     details = {"cached_tokens": answer.tokens_cached, "cache_creation_tokens": answer.tokens_stored}
@@ -38,3 +63,7 @@ def of_relayed(endpoint: Endpoint, model: str, price: Price, answer: Answer) -> 
         )
     )
     return answer.reported_usd or float(listed) or plain
+
+
+def _amount(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < math.inf else None

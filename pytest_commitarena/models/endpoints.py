@@ -9,25 +9,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import urlsplit
 
 from pytest_commitarena.config import Entry
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.models import ollama
+from pytest_commitarena.models import catalog, credentials, ollama, providers, reasoning_params
+from pytest_commitarena.models.catalog import Listing
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.prices import Price
+from pytest_commitarena.models.providers import OLLAMA, Login, Provider
 from pytest_commitarena.text import nearest, without_credentials
 
 NO_TOOLS = "{label} has no tool support, so it cannot be an agent. Run it with `harness` set to `diff`."
 USUAL_ADDRESSES = {
-    "openai": "https://api.openai.com/v1",
-    "anthropic": "https://api.anthropic.com",
-    "openrouter": "https://openrouter.ai/api/v1",
-    "mistral": "https://api.mistral.ai/v1",
+    name: row.address for name, row in providers.known().items() if row.address and row.agent_protocols is not None
 }
-_OLLAMA = "ollama_chat"
-_NO_KEY_NEEDED = "none"
-_RESPONSES = "responses/"
+"""Of the providers that are also called without litellm, by the relay and for their lists of models."""
+_GPT_VERSION = re.compile(r"(?:^|/)gpt-(\d)(?:\.(\d+))?(?![\da-z])", re.IGNORECASE)
 # These would change what a call can cost, behind the ledger's back.
 _RESERVED_PARAMS = (
     *("model", "messages", "tools", "stream", "n", "best_of", "max_tokens", "max_completion_tokens"),
@@ -65,91 +62,100 @@ class Endpoint:
     uses_responses: bool = False
     """Whether it must be called through OpenAI's Responses API."""
 
+    is_responses_only: bool = False
+    """Whether that also holds for a request without tools."""
+    has_tools: bool | None = None
+    login: Login | None = None
+    """How calls are authenticated, if not by a key."""
+
     @property
     def is_ollama(self) -> bool:
-        return self.provider == _OLLAMA
+        return self.provider == OLLAMA
+
+    @property
+    def server(self) -> Provider:
+        """What is known of the provider that answers at this address."""
+        return providers.serving(self.provider, self.api_base)
+
+    @property
+    def call_base(self) -> str | None:
+        """The address in the form that litellm adds its paths to."""
+        return self.api_base and _without_v1(self.provider, self.api_base)
 
 
 def describe(entry: Entry) -> Endpoint:
-    """With the price, and with no key and no request."""
+    """Return the endpoint with its price and limits. It needs no key, and may read a free list of prices."""
     provider, written = _split(entry.model)
-    name = written.removeprefix(_RESPONSES)
     if taken := [key for key in _RESERVED_PARAMS if key in entry.params]:
         raise InputError(
             f"`params` of {entry.label} may not set `{taken[0]}`. Use the settings `max-tokens`, `api_base` "
             "and `api_key_env`; the others would get round the cap."
         )
-    variables = (f"{provider.upper()}_BASE_URL", f"{provider.upper()}_API_BASE")
-    base = entry.api_base or (
-        ollama.address() if provider == _OLLAMA else next(filter(None, map(os.environ.get, variables)), None)
-    )
-    if base and not _host(base):
-        raise InputError(
-            f"The address of {entry.label}, {without_credentials(base)}, must start with http:// or https://."
-        )
-    row = {} if provider == _OLLAMA else _listed(provider, name)
-    price = Price.given(entry.price) if entry.price else Price.listed(row, entry.params.get("service_tier"))
-    if price is None and (
-        provider == _OLLAMA or _is_loopback(base) or (provider == "openrouter" and name.endswith(":free"))
-    ):
-        price = Price("free")
-    if price is None:
-        similar = [known for known in litellm().model_cost if known.startswith(f"{provider}/")]
-        raise InputError(
-            f"The price of {entry.model} is not known, so the cap could not hold. Give it in USD per million "
-            f"tokens: --commitarena-price={entry.label}=IN,OUT (`--price` for `commitarena run`). "
-            + (nearest(entry.model, similar, or_list=False) if similar else "")
-        )
+    base = _address(entry, provider)
+    server = providers.serving(provider, base)
+    route, name = _split_route(written)
+    # An Azure deployment has a name of its own, and `base_model` is litellm's way to say what it runs.
+    model = str(entry.params.get("base_model") or name).removeprefix(f"{provider}/")
+    listing, price = _look_up(entry, provider, model, base)
+    asked = reasoning_params.asks_for_reasoning(entry.params)
+    version = _gpt_version(model) if server.has_responses_api else (0, 0)
+    # GPT-5.6 and later refuse tools on chat completions, as do 5.4 and 5.5 when they are asked to reason.
+    refuses_tools = version >= (5, 6) or (version >= (5, 4) and bool(asked))
+    is_responses_only = route == "responses" or (server.has_responses_api and listing.is_responses_only)
     return Endpoint(
         label=entry.label,
         provider=provider,
         name=name,
-        api_base=base and base.rstrip("/"),
+        api_base=base,
         price=price,
-        window=entry.context_window or entry.params.get("num_ctx") or row.get("max_input_tokens"),
-        max_output=row.get("max_output_tokens"),
-        max_calls=entry.max_calls or (1 if provider == _OLLAMA else None),
+        window=entry.context_window or entry.params.get("num_ctx") or listing.window,
+        max_output=listing.max_output,
+        max_calls=entry.max_calls or (1 if provider == OLLAMA else None),
         params=entry.params,
-        reasons=bool(row.get("supports_reasoning")) if row else None,
-        uses_responses=name != written or _needs_responses(provider, name, row),
+        reasons=asked if asked is not None else version >= (5, 6) or listing.reasons,
+        uses_responses=is_responses_only or (refuses_tools and route != "chat"),
+        is_responses_only=is_responses_only,
+        has_tools=listing.has_tools,
     )
 
 
 def connect(entry: Entry, *, needs_tools: bool) -> Endpoint:
-    """Ready to call. It makes no request that costs anything."""
+    """Return the endpoint ready to call. It makes no request that costs anything."""
     endpoint = describe(entry)
-    variable = entry.api_key_env or f"{endpoint.provider.upper().removesuffix('_CHAT')}_API_KEY"
-    key = os.environ.get(variable, "").strip() or None
-    if not key and entry.api_key_env:
-        shown = variable if variable.isidentifier() and variable.isupper() else "that `api_key_env` names"
-        raise InputError(f"{entry.label} needs a key, and the variable {shown} is not set. Export it.")
-    if not key and not endpoint.is_ollama:
-        if _is_loopback(endpoint.api_base):
-            key = _NO_KEY_NEEDED
-        elif missing := _missing_variables(endpoint, variable):
-            raise InputError(f"{entry.label} needs a key. Export {' and '.join(missing)}.")
-    endpoint = replace(endpoint, api_key=key, key_variable=variable)
-    if not endpoint.is_ollama:
-        return endpoint
-    facts = ollama.show(endpoint.api_base or "", endpoint.name, key)
-    if needs_tools and not facts.has_tools:
+    if providers.named(endpoint.provider).needs_address and not endpoint.api_base:
+        raise InputError(
+            f"{entry.label} needs an address. Set its `api_base`, or export {endpoint.provider.upper()}_API_BASE."
+        )
+    found = credentials.find(entry, endpoint.provider, is_local=_is_loopback(endpoint.api_base))
+    endpoint = replace(endpoint, api_key=found.key, key_variable=found.source, login=found.login)
+    if endpoint.is_ollama:
+        facts = ollama.show(endpoint.call_base or "", endpoint.name, found.key)
+        window = endpoint.window or ollama.DEFAULT_WINDOW
+        endpoint = replace(
+            endpoint,
+            window=min(window, facts.window or window),
+            has_tools=facts.has_tools,
+            reasons=facts.reasons if endpoint.reasons is None else endpoint.reasons,
+        )
+    if needs_tools and endpoint.has_tools is False:
         raise InputError(NO_TOOLS.format(label=entry.label))
-    window = endpoint.window or ollama.DEFAULT_WINDOW
-    return replace(endpoint, window=min(window, facts.window or window))
+    return endpoint
 
 
 def for_relay(endpoint: Endpoint, speaks: str, side_models: Sequence[Entry]) -> Endpoint:
     """Refuses what the relay cannot reach. It passes requests on, and translates none."""
-    provider, label = endpoint.provider, endpoint.label
-    if provider.startswith(("bedrock", "sagemaker", "vertex")) or not (
-        endpoint.api_base or provider in USUAL_ADDRESSES
-    ):
+    provider, label, row = endpoint.provider, endpoint.label, providers.named(endpoint.provider)
+    if row.finds_credentials or not (endpoint.api_base or provider in USUAL_ADDRESSES):
         raise InputError(
             f"An outside agent cannot reach {label} as {provider}/. If its server speaks OpenAI's or Anthropic's "
             "protocol, name the model openai/… or anthropic/…, with `api_base` and `api_key_env`."
         )
-    makers = {"openai": "anthropic", "anthropic": "openai", "mistral": speaks}
-    if speaks != "any" and not endpoint.api_base and makers.get(provider) == speaks:
+    if endpoint.login:
+        raise InputError(
+            f"An outside agent needs a key for {label}, and cannot use the log-in from {endpoint.key_variable}. "
+            "Name the key's variable in `api_key_env`."
+        )
+    if speaks != "any" and not endpoint.api_base and speaks not in (row.agent_protocols or ()):
         raise InputError(
             f"The agent of {label} speaks only {speaks}'s protocol, and {provider} does not. Choose another."
         )
@@ -161,8 +167,8 @@ def for_relay(endpoint: Endpoint, speaks: str, side_models: Sequence[Entry]) -> 
 
 def address_of(endpoint: Endpoint) -> str:
     """What `/messages` or `/chat/completions` is added to."""
-    base = endpoint.api_base or USUAL_ADDRESSES[endpoint.provider]
-    return f"{base.removesuffix('/v1')}/v1" if endpoint.provider in ("anthropic", _OLLAMA) else base
+    base = endpoint.call_base or USUAL_ADDRESSES[endpoint.provider]
+    return f"{base}/v1" if providers.named(endpoint.provider).adds_v1 else base
 
 
 def canonical_address(model: str, api_base: str | None) -> str | None:
@@ -177,18 +183,50 @@ def canonical_address(model: str, api_base: str | None) -> str | None:
     scheme, slashes, rest = address.partition("://")
     host, slash, path = rest.partition("/")
     host = host.lower().removesuffix({"http": ":80", "https": ":443"}.get(scheme.lower(), ""))
-    address = f"{scheme.lower()}{slashes}{host}{slash}{path}"
-    if provider == "anthropic":
-        address = address.removesuffix("/v1/messages").removesuffix("/v1")
-    return None if address == USUAL_ADDRESSES.get(provider) else address
+    address = _without_v1({"ollama": OLLAMA}.get(provider, provider), f"{scheme.lower()}{slashes}{host}{slash}{path}")
+    return None if address == providers.named(provider).address else address
 
 
-def _needs_responses(provider: str, name: str, row: dict[str, Any]) -> bool:
-    """GPT-5.6 and later refuse tools on chat completions, and some models have no chat completions at all."""
-    if provider not in ("openai", "azure"):
-        return False
-    version = re.search(r"(?:^|/)gpt-(\d)(?:\.(\d+))?(?![\da-z])", name.lower())
-    return row.get("mode") == "responses" or bool(version and (int(version[1]), int(version[2] or 0)) >= (5, 6))
+def _without_v1(provider: str, address: str) -> str:
+    return address.removesuffix("/v1/messages").removesuffix("/v1") if providers.named(provider).adds_v1 else address
+
+
+def _address(entry: Entry, provider: str) -> str | None:
+    """Return the address to give litellm: the user's, from the entry or a variable. None leaves it to litellm."""
+    prefix, row = provider.upper(), providers.named(provider)
+    variables = (f"{prefix}_BASE_URL", f"{prefix}_API_BASE", *row.address_variables)
+    base = entry.api_base or (
+        ollama.address() if provider == OLLAMA else next(filter(None, map(os.environ.get, variables)), None)
+    )
+    if not base and row.needs_address:
+        base = row.address
+    if base and not providers.host(base.strip()):
+        raise InputError(
+            f"The address of {entry.label}, {without_credentials(base)}, must start with http:// or https://."
+        )
+    return base.strip().rstrip("/") if base else None
+
+
+def _look_up(entry: Entry, provider: str, name: str, base: str | None) -> tuple[Listing, Price]:
+    """Return what is listed of the model, and its price. The provider's own list is newer than litellm's."""
+    server, served = providers.serving(provider, base), catalog.ModelList({})
+    if server.lists_prices:
+        served = catalog.fetch(base or server.address or "")
+    listing = Listing()
+    if provider != OLLAMA:
+        listing = served.find(name) or catalog.in_litellm(provider, name, entry.params.get("service_tier"))
+    if price := Price.given(entry.price) if entry.price else listing.price:
+        return listing, price
+    if provider == OLLAMA or _is_loopback(base) or (server.lists_prices and name.endswith(":free")):
+        return listing, Price("free")
+    similar = [f"{provider}/{model}" for model in served.models] or [
+        known for known in litellm().model_cost if known.startswith(f"{provider}/")
+    ]
+    hint = served.failure or ("" if entry.model in similar else nearest(entry.model, similar, or_list=False))
+    raise InputError(
+        f"The price of {entry.model} is not known, so the cap could not hold. Give it in USD per million "
+        f"tokens: --commitarena-price={entry.label}=IN,OUT (`--price` for `commitarena run`). {hint}"
+    )
 
 
 def _split(model: str) -> tuple[str, str]:
@@ -197,7 +235,7 @@ def _split(model: str) -> tuple[str, str]:
     providers = [str(getattr(provider, "value", provider)) for provider in library.provider_list]
     provider, slash, name = model.partition("/")
     if slash and name and provider.lower() in providers:
-        return {"ollama": _OLLAMA}.get(provider.lower(), provider.lower()), name
+        return {"ollama": OLLAMA}.get(provider.lower(), provider.lower()), name
     listed = library.model_cost.get(model, {}).get("litellm_provider")
     if listed in providers:
         return listed, model
@@ -207,31 +245,21 @@ def _split(model: str) -> tuple[str, str]:
     )
 
 
-def _listed(provider: str, name: str) -> dict[str, Any]:
-    rows = litellm().model_cost
-    if row := rows.get(f"{provider}/{name}"):
-        return dict(row)
-    row = rows.get(name, {})
-    return dict(row) if str(row.get("litellm_provider")).startswith(provider) else {}
+def _split_route(name: str) -> tuple[str | None, str]:
+    """Split off `responses/`, or the `chat/` that keeps a GPT model on chat completions."""
+    route, _, rest = name.partition("/")
+    if rest and (route == "responses" or (route == "chat" and _GPT_VERSION.search(rest))):
+        return route, rest
+    return None, name
 
 
-def _missing_variables(endpoint: Endpoint, variable: str) -> list[str]:
-    if variable in os.environ:  # It is empty, which litellm would accept.
-        return [variable]
-    if endpoint.provider.startswith(("bedrock", "sagemaker", "vertex")):  # These have chains of credentials.
-        return []
-    found = litellm().validate_environment(f"{endpoint.provider}/{endpoint.name}", api_base=endpoint.api_base)
-    return [name for name in found["missing_keys"] if "VERSION" not in name]
-
-
-def _host(url: str) -> str | None:
-    with suppress(ValueError):
-        return urlsplit(url).hostname if url.startswith(("http://", "https://")) else None
-    return None
+def _gpt_version(name: str) -> tuple[int, int]:
+    found = _GPT_VERSION.search(name)
+    return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 
 
 def _is_loopback(url: str | None) -> bool:
-    host = _host(url or "") or ""
+    host = providers.host(url) or ""
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"

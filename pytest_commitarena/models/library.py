@@ -31,3 +31,12 @@ def litellm() -> Any:
     module.disable_hf_tokenizer_download = module.suppress_debug_info = True
     logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
     return module
+
+
+def key_variables_in_litellm(provider: str) -> tuple[str, ...]:
+    """Return the key's variables for a provider that litellm declares as data, in its `providers.json`."""
+    litellm()
+    from litellm.llms.openai_like.json_loader import JSONProviderRegistry
+
+    declared = JSONProviderRegistry.get(provider)
+    return tuple(declared.api_key_envs) if declared else ()

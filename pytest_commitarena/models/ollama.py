@@ -19,6 +19,8 @@ DEFAULT_WINDOW = 32_768
 class Facts:
     window: int | None
     has_tools: bool
+    reasons: bool | None
+    """None if the server is too old to list capabilities."""
 
 
 def address() -> str:
@@ -43,4 +45,7 @@ def show(base: str, model: str, key: str | None) -> Facts:
             redact(f"Ollama does not answer at {base} ({error}). Start it with `ollama serve`, or set OLLAMA_HOST.")
         ) from None
     windows = [value for name, value in found.get("model_info", {}).items() if name.endswith(".context_length")]
-    return Facts(max(windows, default=None), "tools" in found.get("capabilities", ["tools"]))
+    window, capabilities = max(windows, default=None), found.get("capabilities")
+    if capabilities is None:
+        return Facts(window, has_tools=True, reasons=None)
+    return Facts(window, has_tools="tools" in capabilities, reasons="thinking" in capabilities)
