@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from pytest_commitarena.commands import doctor
 from pytest_commitarena.config import Entry
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import credentials, endpoints, providers
+from pytest_commitarena.settings import Settings
 from tests.support.wire import SIGNATURE, ask, ask_twice
 
 AZURE_MODELS = ["azure/my-deployment", "azure/gpt-5.6", "azure_ai/my-deployment"]
@@ -135,3 +137,10 @@ def test_so_may_the_address_in_a_variable_and_ollamas(wire, monkeypatch):
     ask(wire.connect("anthropic/claude-sonnet-4-5", api_base=None))
     ask(wire.connect("ollama/m", api_base=wire.url))
     assert [request.path for request in wire.requests] == ["/v1/messages", "/api/chat"]
+
+
+def test_doctor_says_how_a_model_is_called(wire, monkeypatch):
+    monkeypatch.setenv("AZURE_AD_TOKEN", "static")
+    said = doctor._model(Entry("azure/gpt-5.6", api_base=wire.root), Settings())
+    assert said.startswith("logs in with AZURE_AD_TOKEN (not tried)")
+    assert said.endswith("a reasoning model; called through the Responses API")

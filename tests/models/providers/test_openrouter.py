@@ -11,6 +11,7 @@ from pytest_commitarena.config import Entry
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import billing, endpoints, providers
 from pytest_commitarena.models.dialects.base import Answer
+from tests.support.driving import commitarena
 from tests.support.wire import ask
 
 MODEL = "openrouter/vendor/new"
@@ -111,3 +112,14 @@ def test_an_outside_agents_call_is_billed_alike(describe):
     listed, given = describe(), describe(price=(50, 50))
     assert billing.of_relayed(listed, listed.name, listed.price, answer) == pytest.approx(0.00156 + 200 * 0.5e-6)
     assert billing.of_relayed(given, given.name, given.price, dataclasses.replace(answer, reported_usd=0.25)) == 0.25
+
+
+def test_a_dry_run_needs_neither_key_nor_price(wire, sample_folder, tmp_path, monkeypatch):
+    wire.pages["/v1/models"] = {"data": [LISTED]}
+    monkeypatch.setenv("OPENROUTER_API_BASE", wire.url)
+    tasks = sample_folder / "one.json"
+    done = commitarena(
+        "run", f"--tasks={tasks}", f"--models={MODEL}", "--dry-run", "--sandbox=unconfined", cwd=tmp_path
+    )
+    assert (done.status, wire.requests) == (0, [])
+    assert "$2 in, $10 out" in done.text
