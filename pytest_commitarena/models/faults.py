@@ -3,113 +3,145 @@
 from __future__ import annotations
 
 import email.utils
-import json
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
 
 import httpx
 
+from pytest_commitarena.models import bodies, fault_table
+from pytest_commitarena.models.bodies import ErrorBody, Tokens
+from pytest_commitarena.models.dialects.base import Json, objects
+from pytest_commitarena.models.fault_table import Kind
 from pytest_commitarena.models.library import litellm
+from pytest_commitarena.models.prices import Price
 
-Kind = Literal[
-    "passing",
-    "unreachable",
-    "lost",
-    "overflow",
-    "unparsable",
-    "temperature",
-    "key",
-    "model",
-    "quota",
-    "tools",
-    "refused",
-]
-_OVERFLOW = re.compile(r"context[_ ](?:length|window|size)|prompt is too long|too many tokens|input is too long", re.I)
-_WINDOW = re.compile(r"(?:maximum (?:context length|prompt length) (?:is|of)|limit of|> ) ?(\d{3,})")
-_NO_TOOLS = re.compile(
-    r"not support (?:tools?|function)|support tool use|tool choice requires|tools? .{0,20}not supported", re.I
-)
-_BAD_CALL = re.compile(r"tool_use_failed|error parsing tool call|failed to parse tool call", re.I)
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|insufficient (?:credits|balance)", re.I)
-_BAD_KEY = re.compile(r"API[ _]key[ _](?:not valid|invalid)|(?:invalid|incorrect) api[ _]key", re.I)
-_BAD_MODEL = re.compile(r"invalid[ _]model|not a valid model|model[ _]not[ _](?:found|exist)|unknown model", re.I)
+_STATUS_OF_CODE = {
+    "invalid_api_key": 401,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
 
 
 class UnusableReply(Exception):
     """The provider answered 200, with nothing that is the model's."""
 
 
+class Stalled(Exception):
+    """A call passed its time-out, though its connection may have been kept alive."""
+
+
 @dataclass(frozen=True)
 class Fault:
     kind: Kind
-    """`passing`: a rate limit or an outage. `lost`: no usable answer came, so it may have been billed."""
     text: str
+    """What the provider said. It may hold a key, so it is redacted before it is shown."""
+    status: int | None = None
     retry_after: float | None = None
+    limit: int | None = None
+    """The window, reply limit or tokens a minute that the provider named."""
+    requested: int | None = None
+    tokens: Tokens | None = None
+    """What the provider reports that the call used."""
+    is_cost_unknown: bool = False
+    """The model may have run, and the provider has not said for how many tokens."""
 
-    @property
-    def window(self) -> int | None:
-        found = _WINDOW.search(self.text)
-        return int(found[1]) if found else None
+    def cost(self, price: Price) -> float | None:
+        """Return what to settle the call with: None if its whole reservation must stand."""
+        if self.is_cost_unknown:
+            return None
+        return price.worst(self.tokens.tokens_in, self.tokens.tokens_out) if self.tokens else 0
 
 
-def classify(error: Exception) -> Fault:
-    """litellm gives a status to errors that never had one, so the HTTP response itself is looked for."""
+def classify(error: Exception, request: str = "", body: str = "") -> Fault:
+    """Return the fault behind an exception. `body` is that of a response with status 200, if there was one.
+
+    litellm gives a status to errors that never had one, and matches words anywhere in a body. So its own class of
+    error is used only where no response came.
+    """
     chain: list[BaseException] = [error]
     for link in chain:
         chain += [cause for cause in (link.__cause__, link.__context__) if cause and cause not in chain]
-    text = re.sub(
-        r"^(?:litellm\.)?(?:\w+(?:Error|Exception):? (?:- )?)+", "", str(error).partition("\nTraceback")[0]
-    ).strip()[:600]
-    responses = [link.response for link in chain if isinstance(link, httpx.HTTPStatusError)]
-    if responses:
-        return of_response(responses[0], text, error)
+    if responses := [link.response for link in chain if isinstance(link, httpx.HTTPStatusError)]:
+        with suppress(httpx.StreamError):
+            return of_response(responses[0], responses[0].text, request)
+        return of_response(responses[0], str(error), request)
+    events = objects([bodies.parse(body)])
+    if fault := of_events(events, request):
+        return fault
+    text = re.sub(r"^(?:litellm\.)?(?:\w+(?:Error|Exception):? (?:- )?)+", "", str(error).partition("\nTraceback")[0])
+    text = text.strip() or type(error).__name__
     if any(isinstance(link, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError) for link in chain):
         return Fault("unreachable", text)
+    if any(isinstance(link, httpx.TimeoutException | Stalled) for link in chain):
+        return Fault("stalled", text, is_cost_unknown=True)
     if isinstance(error, litellm().BadRequestError | litellm().AuthenticationError | litellm().NotFoundError):
-        return Fault(_by_status(getattr(error, "status_code", 400), text, error), text)
+        return _of_error(ErrorBody(messages=[text]), getattr(error, "status_code", 400), request)
     if any(isinstance(link, ImportError) or "Credentials" in type(link).__name__ for link in chain):
         return Fault("refused", text)  # Nothing was sent.
-    return Fault("lost", text or type(error).__name__)
+    tokens = bodies.reported_tokens(events)
+    return Fault("no_response", text, tokens=tokens, is_cost_unknown=tokens is None)
 
 
-def of_response(response: httpx.Response, text: str, error: Exception | None = None) -> Fault:
-    text = f"HTTP {response.status_code}: {text[:600]}"
-    return Fault(_by_status(response.status_code, text, error), text, _retry_after(response.headers))
+def of_response(response: httpx.Response, body: str, request: str = "") -> Fault:
+    """Return the fault of a response whose status is not 200."""
+    error = bodies.read_error(bodies.parse(body))
+    if (retry_after := _retry_after(response.headers)) is not None:
+        error.retry_after = retry_after
+    fault = _of_error(error, response.status_code, request)
+    return replace(fault, text=f"HTTP {response.status_code}: {fault.text or body}")
 
 
-def of_events(events: Sequence[Mapping[str, Any]]) -> Fault | None:
-    """An error that a provider reports inside a reply, after it has said 200."""
-    for event in events:
-        reply = event["response"] if isinstance(event.get("response"), dict) else event
-        if error := reply.get("error") or (event if event.get("type") == "error" else None):
-            text = json.dumps(error)[:600]
-            is_ours = _OVERFLOW.search(text) or "invalid_" in text
-            return Fault(_by_status(400 if is_ours else 503, text, None), text)
-    return None
+def of_events(events: Sequence[Json], request: str = "") -> Fault | None:
+    """Return the fault inside a response with status 200: an error, or a finish reason that stands for one."""
+    reasons = bodies.finish_reasons(events)
+    error, finish = bodies.error_in(events), fault_table.match_finish(reasons)
+    if finish and (not error or finish.row.kind == "unparsable"):
+        fault = Fault(finish.row.kind, f"The reply ended with {' and '.join(dict.fromkeys(reasons))}.")
+    elif error:
+        fault = _of_error(error, _implied_status(error), request)
+    else:
+        return None
+    tokens = bodies.reported_tokens(events)
+    is_output_counted = tokens is not None and tokens.tokens_out > 1  # Anthropic's streams open with a count of 1.
+    return replace(fault, tokens=tokens, is_cost_unknown=any(map(bodies.has_output, events)) and not is_output_counted)
 
 
-def _by_status(status: int, text: str, error: Exception | None) -> Kind:
-    if status == 402 or _NO_CREDIT.search(f"{text} {getattr(error, 'body', '')}"):
-        return "quota"
-    if _NO_TOOLS.search(text):
-        return "tools"
-    if _BAD_CALL.search(text):
-        return "unparsable"
-    if status in (400, 413, 422) and (
-        _OVERFLOW.search(text) or isinstance(error, litellm().ContextWindowExceededError)
-    ):
-        return "overflow"
+def _of_error(error: ErrorBody, status: int, request: str) -> Fault:
+    codes = [code for code in dict.fromkeys(error.codes) if code != str(status)]
+    text = " ".join(error.messages) + (f" ({', '.join(codes)})" if codes else "")
+    fault = Fault(_kind_of_status(status, error.retry_after), text.strip(), status, error.retry_after)
+    if status == 402:  # Whatever else it says, such as to ask for fewer tokens.
+        return fault
+    if match := fault_table.match_error([*error.codes, *error.messages], status, request):
+        return replace(fault, kind=match.row.kind, limit=match.limit, requested=match.requested)
+    return fault
+
+
+def _kind_of_status(status: int, retry_after: float | None) -> Kind:
+    if status == 402:  # OpenRouter names a wait when the credit is only held by calls in flight.
+        return "transient" if retry_after else "credit"
     if status in (408, 409, 425, 429) or status >= 500:
-        return "passing"
-    if status in (401, 403) or _BAD_KEY.search(text):
+        return "transient"
+    if status in (401, 403):
         return "key"
-    if status == 404 or _BAD_MODEL.search(text):
-        return "model"
-    return "temperature" if "temperature" in text.lower() else "refused"
+    return "model" if status == 404 else "refused"
+
+
+def _implied_status(error: ErrorBody) -> int:
+    """Return the status that an error inside a 200 stands for."""
+    for code in error.codes:
+        if re.fullmatch(r"[45][0-9][0-9]", code):
+            return int(code)
+    for code in error.codes:
+        if code in _STATUS_OF_CODE:
+            return _STATUS_OF_CODE[code]
+    return 400 if any(code.startswith("invalid_") for code in error.codes) else 503
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:

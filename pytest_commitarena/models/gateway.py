@@ -7,40 +7,31 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterable
+from concurrent import futures
 from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
 
-from pytest_commitarena.errors import ProviderError
-from pytest_commitarena.models import faults
+from pytest_commitarena.models import capture, faults
+from pytest_commitarena.models.adjustments import Sent
+from pytest_commitarena.models.bodies import Tokens
 from pytest_commitarena.models.chat import ChatRequest, Reply
 from pytest_commitarena.models.completion import CallOptions, complete
-from pytest_commitarena.models.endpoints import NO_TOOLS, Endpoint
+from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.faults import Fault
 from pytest_commitarena.models.ledger import Ledger
+from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.line import Line
+from pytest_commitarena.models.retries import Failed, RetryPolicy
 from pytest_commitarena.models.tab import Tab
-from pytest_commitarena.text import duration, printable, redact
+from pytest_commitarena.text import duration
+from pytest_commitarena.threads import DaemonPool
 
 T = TypeVar("T")
 
 # What a provider adds to a prompt, such as its own text on tools.
 HIDDEN_TOKENS = 1000
-_MAX_LOST = 5
-_SHORT_PATIENCE_S = 15.0
 _JITTER = wait_random_exponential(multiplier=0.5, min=0.1, max=60)
-_REFUSALS = {
-    "key": "The provider refused the key for {label}. Check {variable}.",
-    "model": "The provider does not know {label}. Check the model's name and address.",
-    "quota": "The account for {label} has no credit left. Add some, and run the same command again.",
-    "unreachable": "The endpoint of {label} cannot be reached. Check its address, and that it is running.",
-    "tools": NO_TOOLS,
-}
-
-
-class Failed(Exception):
-    def __init__(self, fault: Fault) -> None:
-        self.fault = fault
 
 
 class Gateway:
@@ -59,135 +50,143 @@ class Gateway:
         """Spare an attempt its sandbox if not even its first call could be made."""
         line = self.lines[tab.label]
         line.require_usable()
-        self.ledger.require_room(
-            line.endpoint.price.worst(HIDDEN_TOKENS, reply_limit(line.endpoint, tab.max_tokens, line.window))
-        )
+        self.ledger.require_room(line.endpoint.price.worst(HIDDEN_TOKENS, _options(line, tab).max_tokens))
 
     def chat(self, tab: Tab, request: ChatRequest) -> Reply:
-        """Raises `ProviderError` or `BudgetExhausted`."""
-        try:
-            return self.patiently(tab, lambda line: self._call(line, tab, request))
-        except Failed as failure:
-            return Reply("overflow" if failure.fault.kind == "overflow" else "unparsable", window=failure.fault.window)
+        """Return the model's reply. Raises `ProviderError` or `BudgetExhausted`.
 
-    def patiently(self, tab: Tab, call: Callable[[Line], T]) -> T:
+        An empty reply is returned only to a request with tools, whose caller can remind the model and go on.
+        """
+        try:
+            return self.call_with_retries(tab, lambda line: self._call(line, tab, request))
+        except Failed as failure:
+            if failure.fault.kind == "overflow":
+                return Reply("overflow", window=failure.fault.limit)
+            return Reply("unparsable")
+
+    def call_with_retries(self, tab: Tab, call: Callable[[Line], T]) -> T:
         """Repeat `call` through rate limits and outages. Raises `Failed` only for faults of the model's own."""
         line = self.lines[tab.label]
-        kinds: list[faults.Kind] = []
+        policy = RetryPolicy(line, tab, self.ledger.cap, self.secrets)
 
         def once() -> T:
-            pause = line.not_before - time.monotonic()
-            if pause > max(tab.max_time - tab.backed_off, 0):
-                raise ProviderError(
-                    f"The provider of {tab.label} takes no calls for {duration(pause)}. Resume the run then."
-                )
-            self._sleep(tab, pause)
+            self._sleep(tab, policy.pause())
             with line.turn(tab):
                 start = time.monotonic()
                 try:
                     answer = call(line)
                 except Failed as failure:
                     tab.backed_off += time.monotonic() - start
-                    self._learn(line, failure.fault)
+                    policy.learn(failure)
                     raise
-                line.is_proven, line.is_down = True, False
+                line.is_proven, line.is_down, line.last_answer = True, False, time.monotonic()
                 return answer
 
         def wait(state: RetryCallState) -> float:
             assert state.outcome
             failure = state.outcome.exception()
             assert isinstance(failure, Failed)
-            kinds.append(failure.fault.kind)
-            if kinds.count("lost") == _MAX_LOST:  # Each of them counts against the cap.
-                raise ProviderError(f"The provider of {tab.label} gave no usable answer. {self._said(failure.fault)}")
-            return self._delay(line, tab, failure, _JITTER(state))
+            return policy.delay(failure, _JITTER(state))
 
         with tab.calling:
             return Retrying(retry=retry_if_exception_type(Failed), wait=wait, sleep=lambda s: self._sleep(tab, s))(once)
 
     def _call(self, line: Line, tab: Tab, request: ChatRequest) -> Reply:
-        endpoint, prompt = line.endpoint, json.dumps(request.messages)
-        limit = reply_limit(endpoint, tab.max_tokens, line.window)
+        endpoint, prompt, options = line.endpoint, json.dumps(request.messages), _options(line, tab)
         # A token is at least a byte. The provider has counted the part that is unchanged since the last call.
         known, known_tokens = tab.last_prompt
         has_grown = known_tokens and prompt.startswith(known[:-1])
         most = known_tokens + len(prompt) - len(known) if has_grown else len(prompt) + len(json.dumps(request.tools))
-        temperature = tab.temperature if line.takes_temperature else None
-        call = self.ledger.reserve(endpoint.price.worst(most + HIDDEN_TOKENS, limit), tab.name)
-        cost = None
-        try:
-            reply = complete(endpoint, request, CallOptions(limit, temperature, tab.max_time))
-            if reply.tokens_in:
-                cost = reply.cost_usd
-            else:  # The server reports no usage, so the result has an estimate and the cap keeps the worst.
-                tokens = len(prompt) // 4, len(json.dumps(reply.message)) // 4
-                reply = dataclasses.replace(
-                    reply, tokens_in=tokens[0], tokens_out=tokens[1], cost_usd=endpoint.price.of(*tokens)
-                )
-            tab.usage.add(reply.tokens_in, reply.tokens_out, reply.tokens_cached, reply.cost_usd, endpoint.price.cached)
-        except Exception as error:
-            fault = faults.classify(error)
-            cost = None if fault.kind == "lost" else 0
-            raise Failed(fault) from None
-        finally:
-            self.ledger.settle(call, cost)
+        reply, is_counted = self._send(line, tab, request, options, prompt, most + HIDDEN_TOKENS)
+        line.stalls.answered(reply.tokens_out, reply.seconds)
+        is_empty = not (str(reply.message.get("content") or "").strip() or reply.message.get("tool_calls"))
+        ask_again = is_empty and not request.tools and reply.kind in ("whole", "unparsable")
+        tokens = reply.tokens_in, reply.tokens_out, reply.tokens_cached
+        tab.usage.add(*tokens, reply.cost_usd, endpoint.price.cached, is_step=not ask_again)
+        if ask_again:
+            raise Failed(Fault("empty", "The reply is empty."))
         if reply.kind == "filtered":
             raise Failed(Fault("refused", "its content filter withheld the reply"))
-        tab.usage.temperature = endpoint.params.get("temperature", temperature)
         tab.usage.cut_off_replies += reply.kind == "cut off"
         if endpoint.is_ollama and endpoint.window:
             is_full = reply.tokens_in >= endpoint.window - 8 or len(prompt) > 6 * endpoint.window
             tab.usage.cut_prompts += bool(is_full or (has_grown and reply.tokens_in < known_tokens))
-        tab.last_prompt = prompt, 0 if cost is None else reply.tokens_in
+        tab.last_prompt = prompt, reply.tokens_in if is_counted else 0
         return reply
 
-    def _learn(self, line: Line, fault: Fault) -> None:
-        """Called before the next call may start, so that a wrong key costs one call in all."""
-        if fault.kind in ("quota", "tools") or (fault.kind in ("key", "model") and not line.is_proven):
-            line.refusal = self._refusal(line, fault)
-        if fault.kind == "overflow" and fault.window:
-            line.window = min(line.window or fault.window, fault.window)
-        if fault.retry_after and fault.kind == "passing" and fault.text.startswith("HTTP 429"):
-            line.pause(fault.retry_after)
-
-    def _delay(self, line: Line, tab: Tab, failure: Failed, jitter: float) -> float:
-        """How long to wait before the next try. Raises if there is to be none."""
-        fault = failure.fault
-        if fault.kind in ("overflow", "unparsable"):
-            raise failure
-        line.require_usable()
-        if fault.kind == "temperature" and "temperature" not in line.endpoint.params and not tab.dropped_temperature:
-            line.takes_temperature, tab.dropped_temperature = False, True
-            return 0
-        if fault.kind not in ("passing", "unreachable", "lost"):
-            raise ProviderError(f"The provider refused a call for {tab.label}. {self._said(fault)}")
-        was_never_there = fault.kind == "unreachable" and not line.is_proven
-        patience = min(tab.max_time, _SHORT_PATIENCE_S) if line.is_down or was_never_there else tab.max_time
-        delay = jitter if fault.retry_after is None else fault.retry_after + jitter / 10
-        if tab.backed_off + delay <= patience:
-            return delay
-        if was_never_there:
-            line.refusal = self._refusal(line, fault)
-            line.require_usable()
-        line.is_down = True
-        raise ProviderError(
-            f"The provider of {tab.label} kept failing, so the attempt has no verdict. "
-            f"Run again with the same `out` to retry it. {self._said(fault)}"
-        )
+    def _send(
+        self, line: Line, tab: Tab, request: ChatRequest, options: CallOptions, prompt: str, most_tokens: int
+    ) -> tuple[Reply, bool]:
+        """Make one call under the cap. Returns the reply, and whether the provider counted its tokens."""
+        endpoint, price = line.endpoint, line.endpoint.price
+        worst = price.worst(most_tokens, options.max_tokens)
+        call = self.ledger.reserve(worst, tab.name)
+        tab.usage.max_tokens = options.max_tokens
+        bodies: list[str] = []
+        cost, start = None, time.monotonic()
+        try:
+            with line.notice_if_slow(options.timeout):
+                reply = _complete_in_time(endpoint, request, options, bodies)
+            if reply.tokens_in:
+                cost = reply.cost_usd
+                return reply, True
+            # The server reports no usage, so the result has an estimate and the cap keeps the worst.
+            tokens = len(prompt) // 4, len(json.dumps(reply.message)) // 4
+            return dataclasses.replace(
+                reply, tokens_in=tokens[0], tokens_out=tokens[1], cost_usd=price.of(*tokens)
+            ), False
+        except Exception as error:
+            fault = faults.classify(error, prompt, bodies[0] if bodies else "")
+            cost = fault.cost(price)
+            if fault.kind == "unparsable" and (fault.tokens or not request.tools):
+                used = fault.tokens or Tokens(0, 0, 0)
+                return Reply("unparsable", {}, time.monotonic() - start, *used, price.of(*used)), bool(fault.tokens)
+            if fault.kind == "stalled":
+                line.stalls.stalled(start, worst)
+            is_optional = options.temperature is not None and "temperature" not in endpoint.params
+            sent = Sent(endpoint.name, options.max_tokens, is_optional, options.wants_completion_tokens)
+            raise Failed(fault, is_adjusted=line.adjust(fault, sent)) from None
+        finally:
+            self.ledger.settle(call, cost)
 
     def _sleep(self, tab: Tab, seconds: float) -> None:
         if seconds > 0:
             tab.closed.wait(seconds)
             tab.backed_off += seconds
 
-    def _refusal(self, line: Line, fault: Fault) -> str:
-        cure = _REFUSALS[fault.kind].format(label=line.endpoint.label, variable=line.endpoint.key_variable)
-        return f"{cure} {self._said(fault)}"
-
-    def _said(self, fault: Fault) -> str:
-        return f"It said: {printable(redact(fault.text, self.secrets))}"
-
 
 def reply_limit(endpoint: Endpoint, max_tokens: int, window: int | None) -> int:
     """A small window must leave room for the prompt."""
     return min(max_tokens, endpoint.max_output or max_tokens, max((window or 2 * max_tokens) // 2, 1))
+
+
+def _options(line: Line, tab: Tab) -> CallOptions:
+    def record_temperature(sent: float | None) -> None:
+        tab.usage.temperature = sent
+
+    adjustments = line.adjustments[line.endpoint.name]
+    limit = adjustments.limited(reply_limit(line.endpoint, tab.max_tokens, line.endpoint.window))
+    return CallOptions(
+        max_tokens=limit,
+        temperature=tab.temperature if adjustments.takes_temperature else None,
+        timeout=line.stalls.timeout(limit, tab.max_time),
+        wants_completion_tokens=adjustments.wants_completion_tokens,
+        on_temperature=record_temperature,
+    )
+
+
+def _complete_in_time(endpoint: Endpoint, request: ChatRequest, options: CallOptions, bodies: list[str]) -> Reply:
+    """Raises `Stalled` at the time-out. litellm's own starts again with each byte that keeps a connection alive."""
+    if endpoint.provider in litellm().openai_compatible_providers:
+        # For some of these litellm drops `max_retries=0`, and OpenAI's client then retries without the ledger.
+        allowed = [*endpoint.params.get("allowed_openai_params", []), "max_retries"]
+        endpoint = dataclasses.replace(endpoint, params=endpoint.params | {"allowed_openai_params": allowed})
+
+    def run() -> Reply:
+        with capture.responses_into(bodies):
+            return complete(endpoint, request, options)
+
+    call = DaemonPool(1).submit(run)
+    if not futures.wait([call], options.timeout).done:
+        raise faults.Stalled(f"No reply came within {duration(options.timeout)}.")
+    return call.result()

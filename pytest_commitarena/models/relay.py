@@ -7,23 +7,25 @@ import json
 import queue
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 import httpx
 
-from pytest_commitarena.models import billing, faults
+from pytest_commitarena.models import billing, bodies, faults
+from pytest_commitarena.models.adjustments import Sent
 from pytest_commitarena.models.chat import Call, Piece, Reply
-from pytest_commitarena.models.dialects.base import Answer, Json, inner, number
+from pytest_commitarena.models.dialects.base import Answer, Json
 from pytest_commitarena.models.endpoints import Endpoint, address_of
 from pytest_commitarena.models.faults import Fault
-from pytest_commitarena.models.gateway import HIDDEN_TOKENS, Failed, Gateway, reply_limit
+from pytest_commitarena.models.gateway import HIDDEN_TOKENS, Gateway, reply_limit
 from pytest_commitarena.models.line import Line
 from pytest_commitarena.models.prices import Price
+from pytest_commitarena.models.retries import MAX_EMPTY_REPLIES, Failed, quote
 from pytest_commitarena.models.tab import Tab
 from pytest_commitarena.models.vetting import Refused, Vetted, vet
-from pytest_commitarena.text import hide, printable, redact
+from pytest_commitarena.text import duration, hide, printable
 from pytest_commitarena.threads import DaemonPool
 
 MAX_REPLY = 32 << 20
@@ -35,16 +37,7 @@ _HEADERS = (
     "user-agent",
     "x-openai-internal-codex-responses-lite",
 )
-_NO_CONTENT = (
-    "message_start",
-    "ping",
-    "response.created",
-    "response.queued",
-    "response.in_progress",
-    "response.failed",
-    "error",
-)
-_AGENTS_TO_MEND = ("overflow", "unparsable", "temperature", "refused")
+_SHOWN_TO_AGENT = ("overflow", "unparsable", "temperature", "limit_name", "reply_limit", "refused")
 """An agent may shorten its prompt, or drop what the model does not take."""
 
 
@@ -54,7 +47,7 @@ class Relayed:
     def __init__(self, gateway: Gateway, tab: Tab, call: Call) -> None:
         self._gateway, self._tab, self._call = gateway, tab, call
         self._pieces: queue.SimpleQueue[Piece | None] = queue.SimpleQueue()
-        self._has_begun, self._start = False, 0.0
+        self._has_begun, self._start, self._empty_replies = False, 0.0, 0
         self._last = DaemonPool(1).submit(self._forward)
 
     def next_piece(self) -> Piece:
@@ -65,7 +58,7 @@ class Relayed:
         try:
             endpoint = self._gateway.lines[self._tab.label].endpoint
             vetted = vet(self._call, [endpoint.name, *endpoint.side_models])
-            return self._gateway.patiently(self._tab, lambda line: self._once(line, vetted))
+            return self._gateway.call_with_retries(self._tab, lambda line: self._once(line, vetted))
         except Refused as refusal:
             body = {"type": "error", "error": {"type": "invalid_request_error", "message": str(refusal)}}
             return Piece(json.dumps(body), refusal.status, is_last=True, refusal=printable(str(refusal)))
@@ -74,58 +67,104 @@ class Relayed:
 
     def _once(self, line: Line, vetted: Vetted) -> Piece:
         tab, endpoint, ledger = self._tab, line.endpoint, self._gateway.ledger
-        model = vetted.request["model"]
-        price, limit = endpoint.side_models.get(model, endpoint.price), reply_limit(endpoint, tab.max_tokens, None)
-        request, limit = vetted.dialect.limited(vetted.request | endpoint.params, limit)
-        if line.wants_completion_tokens and "max_tokens" in request:
-            request["max_completion_tokens"] = request.pop("max_tokens")
-        most = vetted.most_tokens(*tab.last_relayed.get(model, (Counter(), 0)))
-        reservation = ledger.reserve(price.worst(most + HIDDEN_TOKENS, limit), tab.name)
+        request, sent = self._prepare(line, vetted)
+        price, timeout = (
+            endpoint.side_models.get(sent.model, endpoint.price),
+            line.stalls.timeout(sent.max_tokens, tab.max_time),
+        )
+        most = vetted.most_tokens(*tab.last_relayed.get(sent.model, (Counter(), 0)))
+        worst = price.worst(most + HIDDEN_TOKENS, sent.max_tokens)
+        reservation = ledger.reserve(worst, tab.name)
+        if sent.model == endpoint.name:
+            temperature = request.get("temperature")
+            tab.usage.temperature = temperature if isinstance(temperature, int | float) else None
+            tab.usage.max_tokens = sent.max_tokens
         self._start = time.monotonic()
         cost: float | None = None
         try:
             url, headers = address_of(endpoint) + vetted.dialect.path, self._headers(endpoint)
-            with _client().stream(
-                "POST", url, content=json.dumps(request), headers=headers, timeout=tab.max_time
-            ) as response:
+            with (
+                line.notice_if_slow(timeout, lambda: self._has_begun),
+                _client().stream(
+                    "POST", url, content=json.dumps(request), headers=headers, timeout=timeout
+                ) as response,
+            ):
                 cost = None if response.is_success else 0
-                last, events = self._pass_on(response)
+                last, events = self._pass_on(response, timeout)
             if not response.is_success:
-                return self._failed(line, last, faults.of_response(response, redact(last.text)))
-            if answer := vetted.dialect.answer(events):
-                reply, cost = self._count(line.endpoint, price, vetted, answer)
-                temperature = request.get("temperature")
-                tab.usage.temperature = temperature if isinstance(temperature, int | float) else None
-                return replace(last, reply=reply)
-            fault = faults.of_events(events)
-            if fault is None:
-                raise faults.UnusableReply("The reply did not come to its end.")
-            cost = None if self._has_begun else price.worst(_tokens_read(events), 0)
-            return self._failed(line, last, fault)
-        except (httpx.HTTPError, faults.UnusableReply) as error:
+                return self._failed(line, sent, last, faults.of_response(response, last.text, self._call.body))
+            if fault := faults.of_events(events, self._call.body):
+                cost = fault.cost(price)
+                if fault.kind == "unparsable" and fault.tokens:
+                    answer = Answer({"role": "assistant", "content": ""}, False, *fault.tokens)
+                    return self._answered(line, price, last, self._count(endpoint, price, vetted, answer)[0])
+                return self._failed(line, sent, last, fault)
+            if whole := vetted.dialect.answer(events):
+                reply, cost = self._count(endpoint, price, vetted, whole)
+                return self._answered(line, price, last, reply)
+            raise faults.UnusableReply("The reply did not come to its end.")
+        except (httpx.HTTPError, faults.UnusableReply, faults.Stalled) as error:
             fault = faults.classify(error)
-            cost = cost if fault.kind == "lost" else 0
-            return self._failed(line, Piece("", is_last=True), fault)
+            cost = cost if fault.is_cost_unknown else 0
+            if fault.kind == "stalled":
+                line.stalls.stalled(self._start, worst)
+            return self._failed(line, sent, Piece("", is_last=True), fault)
         finally:
             ledger.settle(reservation, cost)
 
-    def _pass_on(self, response: httpx.Response) -> tuple[Piece, list[Json]]:
+    def _prepare(self, line: Line, vetted: Vetted) -> tuple[Json, Sent]:
+        """Return the request as the provider is to get it, with our limit and what its refusals have shown."""
+        endpoint, model = line.endpoint, vetted.request["model"]
+        adjustments = line.adjustments[model]
+        request = dict(vetted.request)
+        if not adjustments.takes_temperature:
+            request.pop("temperature", None)
+        is_optional = "temperature" in request and "temperature" not in endpoint.params
+        params = {key: value for key, value in endpoint.params.items() if key != "timeout"}
+        most = adjustments.limited(reply_limit(endpoint, self._tab.max_tokens, None))
+        request, limit = vetted.dialect.limited(request | params, most)
+        is_renamed = adjustments.wants_completion_tokens
+        if is_renamed and "max_tokens" in request:
+            request["max_completion_tokens"] = request.pop("max_tokens")
+        return request, Sent(model, limit, is_optional, is_renamed)
+
+    def _pass_on(self, response: httpx.Response, timeout: float) -> tuple[Piece, list[Json]]:
         """A stream is passed on from its first content. Until then the call can be made again unseen."""
         kind = response.headers.get("content-type", "application/json")
         is_stream = response.is_success and kind.startswith("text/event-stream")
         events: list[Json] = []
-        held = ""
-        for text in _whole_lines(response, self._start + self._tab.max_time):
+        held, last_output = "", self._start
+
+        def require_in_time() -> None:
+            if time.monotonic() > last_output + timeout:
+                raise faults.Stalled(f"No more of the reply came within {duration(timeout)}.")
+            if time.monotonic() > self._start + max(self._tab.max_time, timeout):
+                raise faults.UnusableReply("The reply took longer than `max-time`.")
+
+        for text in _whole_lines(response, require_in_time):
             held += hide(text, self._gateway.secrets)
             if is_stream:
                 data = [line[5:] for line in hide(text, self._gateway.secrets).split("\n") if line.startswith("data:")]
                 events += (new := list(_parsed(data)))
-                self._has_begun |= any(event.get("type") not in _NO_CONTENT and not event.get("error") for event in new)
+                if any(map(bodies.has_output, new)):
+                    self._has_begun, last_output = True, time.monotonic()
                 if self._has_begun:
                     self._pieces.put(Piece(held, response.status_code, kind, time.monotonic() - self._start))
                     held = ""
         last = Piece(held, response.status_code, kind, time.monotonic() - self._start, is_last=True)
         return last, events if is_stream else list(_parsed([held]))
+
+    def _answered(self, line: Line, price: Price, last: Piece, reply: Reply) -> Piece:
+        """Return the last piece of a reply. Agents take an empty one for the end, so that is asked for again first."""
+        line.stalls.answered(reply.tokens_out, reply.seconds)
+        is_empty = reply.kind == "whole" and not (reply.message["content"].strip() or reply.message.get("tool_calls"))
+        self._empty_replies += is_empty
+        ask_again = is_empty and not self._has_begun and self._empty_replies < MAX_EMPTY_REPLIES
+        tokens = reply.tokens_in, reply.tokens_out, reply.tokens_cached
+        self._tab.usage.add(*tokens, reply.cost_usd, price.cached, is_step=not ask_again)
+        if ask_again:
+            raise Failed(Fault("empty", "The reply is empty."))
+        return replace(last, reply=reply)
 
     def _count(self, endpoint: Endpoint, price: Price, vetted: Vetted, answer: Answer) -> tuple[Reply, float | None]:
         """Also returns what to settle: None if the server reports no usage, so that the cap keeps the worst."""
@@ -137,22 +176,19 @@ class Relayed:
             answer = replace(answer, tokens_in=size // 4, tokens_out=len(json.dumps(answer.message)) // 4)
         tokens = answer.tokens_in, answer.tokens_out, min(answer.tokens_cached, answer.tokens_in)
         usd = price.of(*tokens) if cost is None else cost
-        usage.add(*tokens, usd, price.cached)
         usage.cut_off_replies += answer.is_cut
         usage.cut_prompts += endpoint.is_ollama and size > 8 * answer.tokens_in + 4000
         return Reply(
             "cut off" if answer.is_cut else "whole", answer.message, time.monotonic() - self._start, *tokens, usd
         ), cost
 
-    def _failed(self, line: Line, last: Piece, fault: Fault) -> Piece:
+    def _failed(self, line: Line, sent: Sent, last: Piece, fault: Fault) -> Piece:
         """Raises `Failed` if the gateway is to try again or give up. Otherwise the agent sees the fault."""
         if not self._has_begun:
-            if "max_completion_tokens" in fault.text and fault.kind == "refused" and not line.wants_completion_tokens:
-                line.wants_completion_tokens = True
-                raise Failed(Fault("passing", fault.text, 0))
-            if fault.kind not in _AGENTS_TO_MEND:
-                raise Failed(fault)
-        said = "" if fault.kind == "unparsable" else printable(redact(fault.text, self._gateway.secrets))
+            is_adjusted = line.adjust(fault, sent)
+            if is_adjusted or fault.kind not in _SHOWN_TO_AGENT:
+                raise Failed(fault, is_adjusted=is_adjusted)
+        said = "" if fault.kind == "unparsable" else quote(fault, self._gateway.secrets)
         return replace(last, fault=said, is_overflow=fault.kind == "overflow")
 
     def _headers(self, endpoint: Endpoint) -> dict[str, str]:
@@ -169,14 +205,13 @@ def _client() -> httpx.Client:
     return httpx.Client(limits=httpx.Limits(max_connections=None))
 
 
-def _whole_lines(response: httpx.Response, deadline: float) -> Iterator[str]:
+def _whole_lines(response: httpx.Response, require_in_time: Callable[[], None]) -> Iterator[str]:
     """Cut only after a line, so that no character and no key is ever in two pieces."""
     held = b""
     for chunk in response.iter_bytes():
-        if response.num_bytes_downloaded > MAX_REPLY or time.monotonic() > deadline:
-            raise faults.UnusableReply(
-                f"The reply is larger than {MAX_REPLY >> 20} MB, or took longer than `max-time`."
-            )
+        require_in_time()
+        if response.num_bytes_downloaded > MAX_REPLY:
+            raise faults.UnusableReply(f"The reply is larger than {MAX_REPLY >> 20} MB.")
         held += chunk
         if end := held.rfind(b"\n") + 1:
             yield held[:end].decode(errors="replace")
@@ -190,11 +225,3 @@ def _parsed(texts: list[str]) -> Iterator[Json]:
         with suppress(ValueError, RecursionError):
             if isinstance(event := json.loads(text), dict):
                 yield event
-
-
-def _tokens_read(events: list[Json]) -> int:
-    """Of a stream that failed before its first content: what the provider had counted by then."""
-    usages = [inner(inner(event, "message") or inner(event, "response"), "usage") for event in events]
-    return max(
-        (sum(number(usage[key]) for key in usage if key.endswith("input_tokens")) for usage in usages), default=0
-    )

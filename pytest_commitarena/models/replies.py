@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from pytest_commitarena.models import billing, reasoning
+from pytest_commitarena.models import billing, fault_table, reasoning
 from pytest_commitarena.models.chat import Reply
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.faults import UnusableReply
 
 
 def read(endpoint: Endpoint, response: Any, max_tokens: int, seconds: float) -> Reply:
-    """Return the model's reply. Raises `UnusableReply` if the response holds none."""
+    """Return the model's reply, which may be empty. Raises `UnusableReply` if the provider failed to give one."""
     if not response.choices:
         raise UnusableReply("The reply is empty.")
     choice, usage = response.choices[0], response.usage
     native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
-    if "error" in (choice.finish_reason, native):
-        raise UnusableReply("The provider reported an error in the middle of its reply.")
+    if fault_table.match_finish([str(choice.finish_reason), str(native)]):  # litellm calls these `stop`.
+        raise UnusableReply(f"The reply ended with {native or choice.finish_reason}.")
     tokens_in, tokens_out = max(usage.prompt_tokens or 0, 0), max(usage.completion_tokens or 0, 0)
     cached = min(getattr(usage.prompt_tokens_details, "cached_tokens", None) or 0, tokens_in)
     is_cut = choice.finish_reason == "length" or (endpoint.is_ollama and tokens_out >= max_tokens)
     is_filtered = choice.finish_reason == "content_filter"
-    if not (tokens_out or choice.message.content or choice.message.tool_calls or is_cut or is_filtered):
+    if not (tokens_in or tokens_out or choice.message.content or choice.message.tool_calls or is_cut or is_filtered):
         raise UnusableReply("The reply is empty.")
     return Reply(
         kind="filtered" if is_filtered else "cut off" if is_cut else "whole",

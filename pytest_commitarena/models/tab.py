@@ -22,13 +22,16 @@ class Usage:
     max_tokens: int | None = None
     """The limit on a reply, as it was last sent."""
 
-    def add(self, tokens_in: int, tokens_out: int, tokens_cached: int, cost: float, cached_rate: float) -> None:
+    def add(
+        self, tokens_in: int, tokens_out: int, tokens_cached: int, cost: float, cached_rate: float, is_step: bool = True
+    ) -> None:
+        """Count one reply. One that is asked for again is paid for, and is not a step."""
         self.tokens_in += tokens_in
         self.tokens_out += tokens_out
         self.tokens_cached += tokens_cached
         self.cost_usd += cost
         self.cached_cost_usd += tokens_cached * cached_rate
-        self.steps += 1
+        self.steps += is_step
 
 
 @dataclass
@@ -43,7 +46,6 @@ class Tab:
     usage: Usage = field(default_factory=Usage)
     backed_off: float = 0
     """Seconds lost to the provider's faults."""
-    dropped_temperature: bool = False
     last_prompt: tuple[str, int] = ("", 0)
     """The last request's messages as JSON, and the tokens that they were."""
     last_relayed: dict[str, tuple[Counter[tuple[str, int]], int]] = field(default_factory=dict)

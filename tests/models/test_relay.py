@@ -141,7 +141,8 @@ def test_an_error_inside_a_stream_is_treated_as_its_status_would_be(provider):
     provider.scripts["m"] = [Fault("in the stream", "overloaded_error", times=1, then=says(""))]
     answer = line.call(MESSAGES, stream=True)
     assert (answer.text.count("event: message_start"), "overloaded" in answer.text) == (1, False)
-    assert line.gateway.ledger.spent == pytest.approx((provider.tokens_billed - TOKENS_OUT) / 1e6)
+    # The failed stream had counted one token of its reply.
+    assert line.gateway.ledger.spent == pytest.approx((provider.tokens_billed - TOKENS_OUT + 1) / 1e6)
     provider.scripts["m"] = [Fault("in the stream", "context_length_exceeded")]
     assert line.call(RESPONSES, stream=True).is_overflow
 

@@ -1,0 +1,129 @@
+"""Read errors, finish reasons and token counts from a response's JSON, in any provider's format.
+
+Only the provider's own codes and messages are read. Other fields, such as Groq's `failed_generation` or the
+`input` of a validation error, repeat what the model wrote.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pytest_commitarena.models.dialects.base import Json, inner, number, objects
+
+_MAX_DEPTH = 6
+_MAX_MESSAGE = 4000
+_OUTPUT_FIELDS = ("content", "tool_calls", "reasoning", "reasoning_content", "reasoning_details", "refusal")
+_EVENTS_WITHOUT_OUTPUT = (
+    *("ping", "error", "message_start", "message_delta", "message_stop"),
+    *("response.created", "response.queued", "response.in_progress", "response.completed", "response.failed"),
+)
+
+
+@dataclass
+class ErrorBody:
+    """An error's codes and messages, the outermost first: a gateway wraps its provider's error in its own."""
+
+    codes: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+    retry_after: float | None = None
+
+
+class Tokens(NamedTuple):
+    tokens_in: int
+    tokens_out: int
+    tokens_cached: int
+
+
+def parse(text: str) -> object:
+    """Return the JSON value of `text`, or `text` itself if it is not JSON."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text
+
+
+def read_error(body: object) -> ErrorBody:
+    """Return the codes and messages in the body of an error, which may be JSON or plain text."""
+    error = ErrorBody()
+    _collect(body, error, 0)
+    return error
+
+
+def error_in(events: Sequence[Json]) -> ErrorBody | None:
+    """Return the error that a provider reports inside a response with status 200."""
+    for event in events:
+        reply = inner(event, "response") or event
+        for part in (reply, *objects(reply.get("choices"))):
+            error = read_error(part.get("error"))
+            if error.codes or error.messages:  # Some servers put a blank error in every good reply.
+                return error
+        if event.get("type") == "error":
+            return read_error(event)
+        if inner(reply, "base_resp").get("status_code"):  # MiniMax
+            return read_error(reply["base_resp"])
+    return None
+
+
+def finish_reasons(events: Sequence[Json]) -> list[str]:
+    parts = [
+        part
+        for event in events
+        for part in (event, inner(event, "delta"), *objects(event.get("choices")), *objects(event.get("candidates")))
+    ]
+    keys = ("finish_reason", "native_finish_reason", "finishReason", "stop_reason")
+    return [part[key] for part in parts for key in keys if isinstance(part.get(key), str)]
+
+
+def has_output(event: Json) -> bool:
+    """Whether a reply, or an event of a stream, carries anything that the model wrote."""
+    if "type" in event:
+        return event["type"] not in _EVENTS_WITHOUT_OUTPUT
+    parts = [inner(choice, "message") or inner(choice, "delta") for choice in objects(event.get("choices"))]
+    return any(part.get(key) for part in parts for key in _OUTPUT_FIELDS)
+
+
+def reported_tokens(events: Sequence[Json]) -> Tokens | None:
+    """Return the tokens that the provider had counted by the last event, or None if it reports none."""
+    usage: Json = {}
+    for event in events:
+        reply = inner(event, "message") or inner(event, "response") or event
+        usage |= inner(reply, "usage") or inner(reply, "usageMetadata")
+
+    def total(*keys: str) -> int:
+        return sum(number(usage.get(key)) for key in keys)
+
+    read = total(
+        "prompt_tokens", "promptTokenCount", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
+    )
+    written = total("completion_tokens", "output_tokens", "candidatesTokenCount", "thoughtsTokenCount")
+    details = inner(usage, "prompt_tokens_details") or inner(usage, "input_tokens_details")
+    cached = total("cachedContentTokenCount", "cache_read_input_tokens") or number(details.get("cached_tokens"))
+    return Tokens(read, written, min(cached, read)) if read or written else None
+
+
+def _collect(value: object, error: ErrorBody, depth: int) -> None:
+    if depth > _MAX_DEPTH:
+        return
+    if isinstance(value, str):
+        before, brace, rest = value.partition("{")
+        wrapped = parse(brace + rest)
+        message = before if isinstance(wrapped, dict) else value
+        if message.strip():
+            error.messages.append(message.strip()[:_MAX_MESSAGE])
+        if isinstance(wrapped, dict):
+            _collect(wrapped, error, depth + 1)
+    elif isinstance(value, list):
+        for part in value:
+            _collect(part, error, depth)
+    elif isinstance(value, dict):
+        for key in ("code", "status_code", "type", "status", "reason", "quotaId"):
+            if isinstance(value.get(key), str | int) and value[key] not in ("error", "", 0):
+                error.codes.append(str(value[key])[:_MAX_MESSAGE])
+        with suppress(KeyError, ValueError):  # Gemini
+            error.retry_after = float(str(value["retryDelay"]).removesuffix("s"))
+        for key in ("error", "message", "Message", "msg", "status_msg", "detail", "details", "violations"):
+            _collect(value.get(key), error, depth + 1)
+        _collect(inner(value, "metadata").get("raw"), error, depth + 1)  # OpenRouter

@@ -1,0 +1,167 @@
+"""Decide what follows a failed call: another try, the end of the attempt, or no more calls to that model."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from pytest_commitarena.errors import ProviderError
+from pytest_commitarena.models.endpoints import NO_TOOLS
+from pytest_commitarena.models.fault_table import Kind
+from pytest_commitarena.models.faults import Fault
+from pytest_commitarena.models.line import Line
+from pytest_commitarena.models.stalls import MAX_STALLS
+from pytest_commitarena.models.tab import Tab
+from pytest_commitarena.text import duration, printable, redact, usd
+
+MAX_EMPTY_REPLIES = 3
+# Tries that count against the cap are limited in number, and the others only in time.
+_MAX_TRIES = {"empty": MAX_EMPTY_REPLIES, "stalled": MAX_STALLS, "cost unknown": 5, "billed": 10}
+_MAX_OVERSIZED_FIRST_CALLS = 3
+_OUTAGE_S = 900.0
+_KNOWN_OUTAGE_S = 15.0
+_LONG_WAIT_S = 30.0
+_MAX_QUOTE = 600
+_LASTING: tuple[Kind, ...] = ("credit", "daily_quota", "zero_quota", "memory", "tools")
+_RETRIED: tuple[Kind, ...] = ("transient", "unreachable", "no_response", "stalled", "empty")
+_REMEDIES: dict[Kind, str] = {
+    "key": "The provider refused the key for {label}. Check {variable}.",
+    "model": "The provider does not know {label}. Check the model's name and address.",
+    "credit": "The account for {label} has no credit left. Add some, and run the same command again.",
+    "daily_quota": "The account for {label} has used up its quota for now. "
+    "Raise the quota or wait until it is reset, and run the same command again.",
+    "zero_quota": "The account has a quota of 0 for {label}. "
+    "Turn on billing or ask for a quota, or choose another model.",
+    "too_large": "One request to {label} is larger than the account's limit for a minute, so waiting cannot help. "
+    "Raise that limit, or lower `max-tokens` or `context_window`.",
+    "memory": "The server has too little memory for {label}. "
+    "Lower `context_window`, free some memory, or choose a smaller model.",
+    "unreachable": "The endpoint of {label} cannot be reached. Check its address, and that it is running.",
+    "tools": NO_TOOLS,
+}
+
+
+class Failed(Exception):
+    """One try of a call failed. `is_adjusted`: the next try will differ, in a way that may avoid the fault."""
+
+    def __init__(self, fault: Fault, *, is_adjusted: bool = False) -> None:
+        self.fault, self.is_adjusted = fault, is_adjusted
+
+
+class RetryPolicy:
+    """The decisions for one call, over all its tries."""
+
+    def __init__(self, line: Line, tab: Tab, cap: float, secrets: Sequence[str]) -> None:
+        self._line, self._tab, self._cap, self._secrets = line, tab, cap, secrets
+        self._tries: Counter[str] = Counter()
+        self._failing_since: float | None = None
+
+    def pause(self) -> float:
+        """Return the seconds until the provider takes calls again. Raises if the attempt cannot wait so long."""
+        self._line.require_usable()
+        pause = self._line.not_before - time.monotonic()
+        if pause > max(self._tab.max_time - self._tab.backed_off, 0):
+            raise ProviderError(
+                f"The provider of {self._tab.label} takes no calls for {duration(pause)}. Resume the run then."
+            )
+        return pause
+
+    def learn(self, failure: Failed) -> None:
+        """Stop or pause the model. Called before its next call may start, so that a wrong key costs one call in all."""
+        line, fault = self._line, failure.fault
+        if failure.is_adjusted:
+            return
+        if fault.kind in _LASTING or (fault.kind in ("key", "model") and not line.is_proven):
+            self._stop(self._remedy(fault))
+        elif fault.kind == "too_large" and not line.is_proven:  # The next task's prompt may be shorter.
+            line.oversized_first_calls += 1
+            if line.oversized_first_calls >= _MAX_OVERSIZED_FIRST_CALLS:
+                self._stop(self._remedy(fault))
+        elif fault.kind == "stalled" and line.stalls.should_stop(self._cap, line.is_proven):
+            booked = f", which took {usd(line.stalls.usd)} of the cap" if line.stalls.usd else ""
+            self._stop(
+                f"{self._tab.label} is stopped because its calls time out{booked}. Check its server, or allow more "
+                "seconds with `timeout` in its `params`, and run the same command again."
+            )
+        elif fault.kind == "transient" and fault.status == 429 and fault.retry_after:
+            line.pause(fault.retry_after)
+
+    def delay(self, failure: Failed, jitter: float) -> float:
+        """Return the seconds to wait before the next try. Raises if there is to be none."""
+        fault, label = failure.fault, self._tab.label
+        if failure.is_adjusted:
+            return 0
+        if fault.kind in ("overflow", "unparsable"):
+            raise failure
+        self._line.require_usable()
+        if fault.kind == "too_large":
+            raise ProviderError(self._remedy(fault))
+        if fault.kind not in _RETRIED:
+            raise ProviderError(f"The provider refused a call for {label}. {self._said(fault)}")
+        if counted := _counted_as(fault):
+            self._tries[counted] += 1
+            if self._tries[counted] >= _MAX_TRIES[counted]:
+                raise ProviderError(f"The provider of {label} gave no usable answer. {self._said(fault)}")
+        if fault.kind == "empty":
+            return jitter
+        if fault.kind == "stalled":
+            return self._after_stall(jitter)
+        return self._during_outage(fault, jitter if fault.retry_after is None else fault.retry_after + jitter / 10)
+
+    def _after_stall(self, delay: float) -> float:
+        tab = self._tab
+        if tab.backed_off + delay > tab.max_time:
+            raise ProviderError(
+                f"A call to {tab.label} timed out, and the attempt has waited for all of `max-time`, so it has no "
+                "verdict. Run again with the same `out` to retry it."
+            )
+        self._line.notify("stall", f"A call to {tab.label} timed out. Trying again.")
+        return delay
+
+    def _during_outage(self, fault: Fault, delay: float) -> float:
+        """An outage is timed from the model's last answer to any attempt, so a busy rate limit never counts as one."""
+        line, tab, now = self._line, self._tab, time.monotonic()
+        self._failing_since = self._failing_since or now
+        lasted = now - max(self._failing_since, line.last_answer)
+        was_never_there = fault.kind == "unreachable" and not line.is_proven
+        is_over = lasted + delay > _KNOWN_OUTAGE_S if line.is_down or was_never_there else lasted > _OUTAGE_S
+        if not is_over and tab.backed_off + delay <= tab.max_time:
+            if now - self._failing_since + delay >= _LONG_WAIT_S:
+                waiting = f"The provider of {tab.label} is failing or limiting calls. Next try in {duration(delay)}."
+                line.notify("wait", f"{waiting} {self._said(fault)}")
+            return delay
+        if was_never_there:
+            self._stop(self._remedy(fault))
+            line.require_usable()
+        line.is_down = True
+        raise ProviderError(
+            f"The provider of {tab.label} kept failing, so the attempt has no verdict. "
+            f"Run again with the same `out` to retry it. {self._said(fault)}"
+        )
+
+    def _stop(self, why: str) -> None:
+        self._line.refusal = why
+        self._line.notify("stop", why)
+
+    def _remedy(self, fault: Fault) -> str:
+        endpoint = self._line.endpoint
+        return (
+            f"{_REMEDIES[fault.kind].format(label=endpoint.label, variable=endpoint.key_variable)} {self._said(fault)}"
+        )
+
+    def _said(self, fault: Fault) -> str:
+        return f"It said: {quote(fault, self._secrets)}"
+
+
+def quote(fault: Fault, secrets: Sequence[str]) -> str:
+    """Return the provider's words, fit to show. They are cut after redaction, so that no part of a key is left."""
+    return printable(redact(fault.text, secrets))[:_MAX_QUOTE]
+
+
+def _counted_as(fault: Fault) -> str | None:
+    if fault.kind in ("empty", "stalled"):
+        return fault.kind
+    if fault.is_cost_unknown:
+        return "cost unknown"
+    return "billed" if fault.tokens else None
