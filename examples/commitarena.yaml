@@ -1,7 +1,6 @@
 # Try it for free:  commitarena run --config examples/commitarena.yaml --models builtin/gold,builtin/noop
 tasks: tasks.json
 max-cost: 2
-max-steps: 20
 
 models:
   - builtin/gold
@@ -10,8 +9,9 @@ models:
   - model: ollama/qwen3:4b
     cutoff: 2025-08-31
     params: {think: false}
+    max-time: 1800
 
-  - mistral/codestral-latest
+  - mistral/mistral-small-2603
 
   # Any server that speaks OpenAI's protocol.
   - model: openai/our-finetune

@@ -28,7 +28,7 @@ jobs:
       - run: pip install "pytest-commitarena>=0.2" # Or the git+https URL of its repository.
       - run: commitarena mine . --max-tasks 30 --out arena/tasks.json
       - run: >-
-          commitarena run --tasks arena/tasks.json --models mistral/codestral-latest
+          commitarena run --tasks arena/tasks.json --models mistral/mistral-small-2603
           --max-cost 5 --min-pass-rate 0.3 --out arena/run -n 4
         env:
           MISTRAL_API_KEY: ${{ secrets.MISTRAL_API_KEY }}

@@ -20,7 +20,7 @@ commitarena:
     - pip install "pytest-commitarena>=0.2" # Or the git+https URL of its repository.
     - commitarena mine . --max-tasks 30 --out arena/tasks.json
     - >-
-      commitarena run --tasks arena/tasks.json --models mistral/codestral-latest
+      commitarena run --tasks arena/tasks.json --models mistral/mistral-small-2603
       --max-cost 5 --min-pass-rate 0.3 --out arena/run -n 4 --junitxml arena/junit.xml
   artifacts:
     when: always

@@ -7,12 +7,15 @@ import json
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from pytest_commitarena.tasks import file as tasks_file
 from tests.support import sample, settings_page
 from tests.support.driving import BIN, commitarena, finish, flags, start
+from tests.support.providers import ThreeProtocols
 from tests.support.server import KEY, Handler, Server, says
 
 TOP = Path(__file__).parents[1]
@@ -21,6 +24,8 @@ PAGES = [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]
 
 class AnyProvider(Handler):
     def answer(self, request, tokens_in):
+        if request["path"].endswith(("/messages", "/responses")):
+            return ThreeProtocols.answer(self, request, tokens_in)
         if request["path"] != "/api/chat":
             return super().answer(request, tokens_in)
         message = {"role": "assistant", "content": "Done."}
@@ -31,11 +36,12 @@ class AnyProvider(Handler):
 def providers(options, tmp_path):
     with Server(AnyProvider) as server:
         server.pages["/api/show"] = {"capabilities": ["tools"]}
-        server.scripts = {"codestral-latest": [sample.FIX], "our-finetune": []}
+        server.scripts = {"mistral-small-2603": [sample.FIX], "our-finetune": []}
+        server.scripts |= {"claude-sonnet-5-5": [sample.FIX], "gpt-6-luna": [sample.FIX]}
         server.env = {
             "OLLAMA_HOST": f"127.0.0.1:{server.server_port}",
-            "MISTRAL_API_BASE": server.url,
-            "MISTRAL_API_KEY": KEY,
+            **dict.fromkeys(["MISTRAL_API_BASE", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"], server.url),
+            **dict.fromkeys(["MISTRAL_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"], KEY),
         }
         # No engine answers there, so `auto` takes the backend that the tests chose.
         server.env |= {"DOCKER_HOST": f"unix://{tmp_path}/none"} if options["sandbox"] == "bubblewrap" else {}
@@ -58,6 +64,15 @@ def test_the_commands_work_in_the_order_that_a_reader_meets_them(providers, tmp_
     assert done.status == 0, done.output
     assert not re.search(r"^error|\d errors?\b", done.output, re.MULTILINE | re.IGNORECASE), done.output
     assert done.output.count("= leaderboard =") == 4
+
+
+def test_the_cap_in_the_readme_covers_the_whole_estimate_for_ten_tasks(runs, task):
+    command = blocks("README.md", "sh")[0]
+    models, cap = (re.search(rf"{name}=(\S+)", command)[1] for name in ("models", "max-cost"))
+    tasks_file.write(runs.cwd / "ten.json", tasks_file.TasksFile([replace(task, id=f"t{n}") for n in range(10)]))
+    text = runs(models.split(","), "--commitarena-dry-run", tasks="ten.json", max_cost=cap).text
+    assert 1 < float(re.search(r"total 20 \S+ \S+ to \$(\S+)", text)[1]) < float(cap)
+    assert "lowered" not in text
 
 
 def test_the_python_snippet_and_the_example_script_run(providers, tmp_path):
@@ -90,8 +105,8 @@ def test_each_task_of_the_example_corpus_fails_and_can_be_fixed(providers, tmp_p
         path = next(path for path in edits if f"File: {path}" in request["messages"][1]["content"])
         return says(f"--- a/{path}\n+++ b/{path}\n@@\n-{edits[path][0]}\n+{edits[path][1]}\n")
 
-    providers.scripts["codestral-latest"] = [answer]
-    chosen = [f"--tasks={TOP}/examples/corpus", "--models=mistral/codestral-latest", "--harness=diff", "--out=run"]
+    providers.scripts["mistral-small-2603"] = [answer]
+    chosen = [f"--tasks={TOP}/examples/corpus", "--models=mistral/mistral-small-2603", "--harness=diff", "--out=run"]
     commitarena("run", *chosen, *flags(options), cwd=tmp_path, env=providers.env)
     assert [json.loads(line)["verdict"] for line in (tmp_path / "run/results.jsonl").read_text().splitlines()] == [
         "pass"

@@ -54,6 +54,13 @@ def find(entry: Entry, endpoint: Endpoint | None, *, ask: bool) -> Cutoff:
     return Cutoff()
 
 
+def still_valid(stored: Cutoff, model: str) -> Cutoff:
+    """Return a stored cutoff, unless it is a fixed date that an earlier release gave to a name that moves."""
+    provider, _, name = model.partition("/")
+    is_fixed_here = normalize(name) in _releases(provider.partition("_")[0])
+    return _of_aliases(None) if stored.source == _FROM_TABLE and is_moving(name) and not is_fixed_here else stored
+
+
 def _of_aliases(names: object) -> Cutoff:
     """Return the cutoff of a moving name: the latest of the other names that its provider lists for the model."""
     known = {name: found for name in map(str, names if isinstance(names, list) else []) if (found := _by_name(name))}

@@ -11,7 +11,7 @@ from fractions import Fraction
 from statistics import fmean, median
 
 from pytest_commitarena.contestants.controls import CONTROL
-from pytest_commitarena.models.cutoffs import Cutoff
+from pytest_commitarena.models.cutoffs import Cutoff, still_valid
 from pytest_commitarena.report import statistics
 from pytest_commitarena.runs.manifest import Participant
 from pytest_commitarena.runs.result import Result
@@ -119,7 +119,8 @@ class Standings:
 
     def _row(self, name: str) -> Row:
         one, results, counted = self.run.contestants[name], self._results[name], self.counted[name]
-        cutoff = next((self._cutoffs[key] for key in (name, one.label, one.model) if key in self._cutoffs), one.cutoff)
+        given = [self._cutoffs[key] for key in (name, one.label, one.model) if key in self._cutoffs]
+        cutoff = given[0] if given else still_valid(one.cutoff, one.model)
         counts = list(_counts(counted).values())
         overall, seconds = tally(counted), [result.wall_time_s for result in counted]
         price, repeats = sum(result.price_usd for result in counted), max((n for _, n in counts), default=0)

@@ -73,8 +73,8 @@ def seat(
 
     usual_reply = limits.default_reply(endpoint)
     chosen["max_tokens"] = own.max_tokens or usual_reply
-    kept = limits.kept_from_folder(settings, entry, chosen, usual_reply)
     note = latest.note if latest and latest.limits.get("max_tokens") == own.max_tokens else ""
+    kept = limits.kept_from_folder(settings, entry, chosen, chosen["max_tokens"] if note else usual_reply)
     if own.max_tokens is None:
         chosen["max_tokens"], note = _within_cap(entry, settings, endpoint, usual_reply)
     entrant = dataclasses.replace(entrant, max_tokens=chosen["max_tokens"], window=endpoint.window)

@@ -118,3 +118,9 @@ def test_an_ollama_tag_does_not_take_the_date_of_a_model_with_its_name():
 
 def test_a_given_cutoff_wins(find):
     assert find("openai/gpt-4.1", cutoff=datetime.date(2024, 6, 1)).date == datetime.date(2024, 6, 1)
+
+
+@pytest.mark.parametrize(("model", "is_kept"), [("deepseek/deepseek-v4-flash", False), ("openai/gpt-4.1", True)])
+def test_a_stored_date_is_dropped_if_the_name_is_now_known_to_move(model, is_kept):
+    stored = cutoffs.Cutoff(datetime.date(2026, 4, 24), "release date, from models.dev")
+    assert cutoffs.still_valid(stored, model).date == (stored.date if is_kept else None)
