@@ -13,6 +13,7 @@ from pytest_commitarena.contestants.conversation import Conversation
 from pytest_commitarena.contestants.notices import notice
 from pytest_commitarena.contestants.repeats import RepeatDetector
 from pytest_commitarena.environments.workspace import Workspace
+from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models.chat import Message, Reply
 from pytest_commitarena.sandbox.base import Completed
 from pytest_commitarena.text import printable
@@ -83,6 +84,8 @@ def _loop(turn: Turn, conversation: Conversation, shell: _Shell) -> str:
         elif (why := _why_ask_again(reply, shell)) and reminders < MAX_REMINDERS:
             reminders += 1
             conversation.add({"role": "user", "content": notice(why)})
+        elif why == "empty" and not reply.tokens_out:
+            raise ProviderError(f"The provider of {turn.entrant.label} kept sending replies of no tokens.")
         else:
             return "no_progress" if why in ("empty", "call_as_text") else "done"
 

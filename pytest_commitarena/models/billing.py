@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
 from typing import Any
 
-from pytest_commitarena.models.dialects.base import Answer
+from pytest_commitarena.models.dialects.base import Answer, reported_cost
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.prices import Price
@@ -20,18 +18,6 @@ def of_response(endpoint: Endpoint, response: Any, tokens_in: int, tokens_out: i
         return plain if charged is None else charged
     listed = response._hidden_params.get("response_cost") if endpoint.price.source == "listed" else None
     return listed or plain
-
-
-def reported_cost(usage: Mapping[str, Any]) -> float | None:
-    """Return what OpenRouter's `usage` says that a call cost, or None if it does not say.
-
-    With the user's own key for the model's host, `cost` is only OpenRouter's fee, and the host bills the rest.
-    """
-    cost, details = _amount(usage.get("cost")), usage.get("cost_details")
-    if cost is None or not usage.get("is_byok"):
-        return cost
-    upstream = _amount(details.get("upstream_inference_cost")) if isinstance(details, Mapping) else None
-    return None if upstream is None else cost + upstream
 
 
 def of_relayed(endpoint: Endpoint, model: str, price: Price, answer: Answer) -> float:
@@ -63,7 +49,3 @@ def of_relayed(endpoint: Endpoint, model: str, price: Price, answer: Answer) -> 
         )
     )
     return answer.reported_usd or float(listed) or plain
-
-
-def _amount(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value < math.inf else None

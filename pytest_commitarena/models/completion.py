@@ -72,6 +72,9 @@ def _forced_params(endpoint: Endpoint, arguments: Mapping[str, Any]) -> list[str
     if _takes_openai_params(endpoint.provider):
         supported = litellm().get_supported_openai_params(endpoint.name, endpoint.provider) or []
         forced += [name for name in ("tools", "reasoning_effort") if name in arguments and name not in supported]
+    if endpoint.provider in litellm().openai_compatible_providers:
+        # For some of these litellm drops `max_retries=0`, and OpenAI's client then retries without the ledger.
+        forced.append("max_retries")
     return forced
 
 

@@ -1,16 +1,16 @@
-"""Look up what a provider's wording of a fault means, in `faults.toml`."""
+"""Look up what a provider's wording of a fault means, in `providers.toml`."""
 
 from __future__ import annotations
 
 import functools
 import re
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 from typing import Literal, get_args
 
 from pydantic import TypeAdapter
+
+from pytest_commitarena.models import providers
 
 Kind = Literal[
     "unparsable",  # The provider could not read the model's own tool call.
@@ -42,7 +42,7 @@ _OPENING_QUOTE = re.compile(r"""(?<!\w)['"`]""")
 
 @dataclass(frozen=True)
 class Row:
-    """One wording. The head of `faults.toml` explains the fields."""
+    """One wording. The head of `providers.toml` explains the fields."""
 
     kind: Kind
     pattern: str
@@ -61,8 +61,8 @@ class Match:
 @functools.cache
 def rows() -> list[Row]:
     """Return the rows of all providers."""
-    table = tomllib.loads(resources.files(__package__).joinpath("faults.toml").read_text(encoding="utf-8"))
-    return TypeAdapter(list[Row]).validate_python([row for one in table.values() for row in one.get("faults", [])])
+    found = [row for table in providers.tables().values() for row in table.get("faults", [])]
+    return TypeAdapter(list[Row]).validate_python(found)
 
 
 def match_error(texts: Sequence[str], status: int, request: str = "") -> Match | None:

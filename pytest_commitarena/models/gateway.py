@@ -20,7 +20,6 @@ from pytest_commitarena.models.completion import CallOptions, complete
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.faults import Fault
 from pytest_commitarena.models.ledger import Ledger
-from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.line import Line
 from pytest_commitarena.models.retries import Failed, RetryPolicy
 from pytest_commitarena.models.tab import Tab
@@ -177,10 +176,6 @@ def _options(line: Line, tab: Tab) -> CallOptions:
 
 def _complete_in_time(endpoint: Endpoint, request: ChatRequest, options: CallOptions, bodies: list[str]) -> Reply:
     """Raises `Stalled` at the time-out. litellm's own starts again with each byte that keeps a connection alive."""
-    if endpoint.provider in litellm().openai_compatible_providers:
-        # For some of these litellm drops `max_retries=0`, and OpenAI's client then retries without the ledger.
-        allowed = [*endpoint.params.get("allowed_openai_params", []), "max_retries"]
-        endpoint = dataclasses.replace(endpoint, params=endpoint.params | {"allowed_openai_params": allowed})
 
     def run() -> Reply:
         with capture.responses_into(bodies):

@@ -76,11 +76,11 @@ def tables() -> dict[str, dict[str, Any]]:
 
 @functools.cache
 def known() -> dict[str, Provider]:
-    """Return the providers that have a table. `faults` rows, and the table `any`, describe errors and are left out."""
+    """Return the providers of which more than `faults` is known. `fault_table` reads those."""
     rows = {
         name: {key: value for key, value in table.items() if key != "faults"}
         for name, table in tables().items()
-        if name != "any"
+        if table.keys() != {"faults"}
     }
     return TypeAdapter(dict[str, Provider]).validate_python(rows)
 

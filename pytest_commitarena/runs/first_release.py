@@ -13,7 +13,7 @@ from typing import Any
 from pytest_commitarena import cache
 from pytest_commitarena.config import Entry
 from pytest_commitarena.contestants.base import Contestant, Entrant
-from pytest_commitarena.runs.identity import Identity, is_built_in, short_hash
+from pytest_commitarena.runs.identity import Identity, is_built_in, params_hash, short_hash
 from pytest_commitarena.runs.manifest import Participant
 
 _OTHER_PARAMS = "params or context_window"
@@ -32,7 +32,7 @@ def identity_of(
     if row.version:
         stored["agent_version"] = row.version
     found = {name: value for name, value in (current | stored).items() if value is not None}
-    if row.params_hash != cache.digest(entry.params, entry.context_window)[:12]:
+    if row.params_hash not in (cache.digest(entry.params, entry.context_window)[:12], params_hash(entry)):
         found[_OTHER_PARAMS] = True
     if row.harness == entrant.harness and row.harness_hash != _harness_hash(row, entrant, contestant):
         found[_OTHER_HARNESS] = True

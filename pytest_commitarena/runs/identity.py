@@ -38,7 +38,7 @@ def of(
     values = {
         **limits,
         "api_base": address,
-        "params": _without_secrets(entry.params) or None,
+        "params": _defining(entry.params) or None,
         "context_window": entry.context_window,
         "harness": entrant.harness,
         "prompt": entrant.prompt,
@@ -68,7 +68,7 @@ def prompt_hash(contestant: Contestant, entrant: Entrant) -> str:
 
 def params_hash(entry: Entry) -> str:
     """Return a hash of an entry's `params` and window. A key inside `params` may be replaced without changing it."""
-    return short_hash(_without_secrets(entry.params), entry.context_window)
+    return short_hash(_defining(entry.params), entry.context_window)
 
 
 def shown_params(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -147,6 +147,11 @@ def _as_json(value: Any) -> Any:
 
 def _text(value: object) -> str:
     return json.dumps(_as_json(value), sort_keys=True)
+
+
+def _defining(params: Mapping[str, Any]) -> Any:
+    """Return the parameters that can change an answer. How long we wait for one does not."""
+    return _without_secrets({name: value for name, value in params.items() if name != "timeout"})
 
 
 def _without_secrets(value: Any) -> Any:

@@ -35,6 +35,11 @@ def test_asking_again_is_bounded(attempt, reply, reason):
     assert (result.verdict, result.stop_reason, result.steps) == ("fail", reason, MAX_REMINDERS + 1)
 
 
+@pytest.mark.parametrize(("tokens", "verdict"), [(0, "error"), (50, "fail")])
+def test_empty_replies_are_the_models_failure_only_if_it_wrote_something(attempt, tokens, verdict):
+    assert attempt(*[says("", usage={"prompt_tokens": 9, "completion_tokens": tokens})] * 20).verdict == verdict
+
+
 @pytest.mark.parametrize(
     "cycle",
     [

@@ -1,4 +1,4 @@
-"""Each wording in `faults.toml`, in its provider's format, through litellm and through the relay.
+"""Each wording in `providers.toml`, in its provider's format, through litellm and through the relay.
 
 No hosted provider was called. Each case names where its wording was read: `owner/repo#n` is a public report on
 GitHub, "pi" is badlogic/pi-mono's packages/ai/src/utils/overflow.ts, "litellm" is that library's

@@ -122,12 +122,14 @@ def test_a_change_starts_a_new_row_and_is_named(entry, change):
     assert second.entrant.harness_hash != first.entrant.harness_hash
 
 
-def test_a_new_key_or_another_spelling_of_the_address_starts_no_row():
+def test_a_new_key_a_timeout_or_another_spelling_of_the_address_starts_no_row():
     def params(key):
         return {"thinking": {"budget_tokens": 9}, "aws_secret_access_key": key, "extra_headers": {"X-Team": "blue"}}
 
     first = resolve(entry={"params": params("one")})
-    second = resolve(after=[first], entry={"params": params("two"), "api_base": "http://me:pw@LOCALHOST:1/v1/"})
+    second = resolve(
+        after=[first], entry={"params": params("two") | {"timeout": 9}, "api_base": "http://me:pw@LOCALHOST:1/v1/"}
+    )
     assert (second.changes, second.participant.key) == ([], first.participant.key)
     assert first.participant.params == params("[hidden]") | {"extra_headers": {"X-Team": "[hidden]"}}
 

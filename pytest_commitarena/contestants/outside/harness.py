@@ -136,7 +136,8 @@ def _why_it_stopped(turn: Turn, board: Switchboard, done: Completed | None) -> s
     if last and last.is_overflow and board.steps:
         return "context_overflow"
     # Only the agents that we know can be trusted to exit with an error when they give up.
-    if last and (has_failed or not board.steps or turn.entrant.agent_command):
+    # Even they take a stream that broke off for a whole reply.
+    if last and (has_failed or not board.steps or turn.entrant.agent_command or (last.fault and last.status == 200)):
         if last.fault:
             raise ProviderError(
                 f"The provider of {turn.entrant.label} failed the agent's last call. It said: {last.fault}"

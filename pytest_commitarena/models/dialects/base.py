@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -81,6 +82,22 @@ def assistant(text: str, reasoning: str, calls: Sequence[tuple[object, object, o
 
 def tool_result(call: object, content: object) -> Message:
     return {"role": "tool", "tool_call_id": str(call), "content": text_of(content)}
+
+
+def reported_cost(usage: Mapping[str, Any]) -> float | None:
+    """Return what OpenRouter's `usage` says that a call cost, or None if it does not say.
+
+    With the user's own key for the model's host, `cost` is only OpenRouter's fee, and the host bills the rest.
+    """
+    cost, details = _amount(usage.get("cost")), usage.get("cost_details")
+    if cost is None or not usage.get("is_byok"):
+        return cost
+    upstream = _amount(details.get("upstream_inference_cost")) if isinstance(details, Mapping) else None
+    return None if upstream is None else cost + upstream
+
+
+def _amount(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < math.inf else None
 
 
 def _as_object(arguments: object) -> str:

@@ -12,6 +12,7 @@ from pytest_commitarena.models.dialects.base import (
     inner,
     number,
     objects,
+    reported_cost,
     text_of,
     tool_result,
     within,
@@ -77,5 +78,5 @@ class Chat:
             tokens_in=number(usage.get("prompt_tokens")),
             tokens_out=max(number(usage.get("completion_tokens")), beyond_prompt),
             tokens_cached=number(inner(usage, "prompt_tokens_details").get("cached_tokens")),
-            reported_usd=usage["cost"] if isinstance(usage.get("cost"), float) and usage["cost"] > 0 else None,
+            reported_usd=reported_cost(usage),
         )
