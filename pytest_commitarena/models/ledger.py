@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -32,12 +33,9 @@ class Ledger:
         self._changed = threading.Condition()
         self._in_flight: dict[int, int] = {}
         self._calls = self._spent = 0
-        unsettled: dict[int, int] = {}
-        for _, line in self._journal.read(repair=repair) if self._journal else ():
+        for line, units in _charges(self._journal.read(repair=repair) if self._journal else ()):
             self._calls = max(self._calls, line.call)
-            self._spent += _units(line.usd) - unsettled.pop(line.call, 0)
-            if line.event == "reserve":
-                unsettled[line.call] = _units(line.usd)
+            self._spent += units
 
     @property
     def spent(self) -> float:
@@ -78,6 +76,29 @@ class Ledger:
             finally:
                 self._spent += cost
                 self._changed.notify_all()
+
+
+def spent_in_all(paths: Sequence[Path]) -> float:
+    """Return what several ledgers count. Lines with which two of them begin alike were copied, and count once."""
+    spent, seen = 0, set()
+    for path in paths:
+        so_far = 0
+        for line, units in _charges(Journal(path, Line).read()):
+            so_far = hash((so_far, line))
+            if so_far not in seen:
+                spent += units
+            if path != paths[-1]:
+                seen.add(so_far)
+    return spent / _UNIT
+
+
+def _charges(lines: Iterable[tuple[int, Line]]) -> Iterator[tuple[Line, int]]:
+    """Yield each line with what it adds to the sum. A settlement replaces its reservation."""
+    unsettled: dict[int, int] = {}
+    for _, line in lines:
+        yield line, _units(line.usd) - unsettled.pop(line.call, 0)
+        if line.event == "reserve":
+            unsettled[line.call] = _units(line.usd)
 
 
 def _units(usd: float) -> int:

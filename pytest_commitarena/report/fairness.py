@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from pytest_commitarena.report.standings import Row, Standings, tally
+from pytest_commitarena.runs import identity
 from pytest_commitarena.runs.manifest import Participant
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.text import count, some
@@ -29,6 +30,8 @@ def on_limits(standings: Standings) -> str | None:
     """Say so if a model would catch up with, or pull away from, one above it, had its limited attempts passed."""
     found: dict[str, Counter[str]] = {}
     for row in standings.models:
+        if row.contestant in standings.run.replaced:  # Its limits have been changed already.
+            continue
         results, stored = standings.counted[row.contestant], standings.run.contestants[row.contestant]
         settings = [limit_that_ended(result, stored) for result in results]
         at_best = tally(
@@ -54,7 +57,9 @@ def on_limits(standings: Standings) -> str | None:
 
 def warnings(standings: Standings) -> Iterator[str]:
     """Yield what else makes the rows less alike than they seem."""
-    yield from (row.note for row in standings.run.contestants.values() if row.note)
+    run = standings.run
+    yield from (row.note for name, row in run.contestants.items() if row.note and name not in run.replaced)
+    yield from _on_namesakes(standings)
     yield from _on_prompts(standings)
     for row in standings.models:
         if times := sum(result.stop_reason == "provider_error" for result in standings.counted[row.contestant]):
@@ -66,6 +71,15 @@ def warnings(standings: Standings) -> Iterator[str]:
 
 def _lies_between(other: Row, row: Row, best_rate: float) -> bool:
     return other is not row and (row.overall.rate or 0) <= (other.overall.rate or 0) <= best_rate
+
+
+def _on_namesakes(standings: Standings) -> Iterator[str]:
+    run = standings.run
+    for row in standings.rows:
+        if (newer := run.newest[row.contestant]) != row.contestant:
+            changes = "; ".join(identity.between_rows(run.contestants[row.contestant], run.contestants[newer]))
+            text = f"{newer} is a later row than {row.contestant}, with a change of {changes}."
+            yield f"{text} The earlier one is unfinished, so it does not compete." if row.is_left_behind else text
 
 
 def _on_prompts(standings: Standings) -> Iterator[str]:

@@ -59,7 +59,7 @@ def _markdown_row(row: Row) -> list[str]:
         compact(row.tokens_in + row.tokens_out),
         f"{row.mean_steps:.1f}",
         duration(row.median_seconds),
-        ", ".join(finding.cautions(row)),
+        ", ".join(filter(None, [finding.params(row), *finding.cautions(row)])),
     ]
     return list(map(_escaped, cells))
 
@@ -70,7 +70,7 @@ def _escaped(text: str) -> str:
 
 def _flat(row: Row) -> dict[str, object]:
     found = {name: value for name, value in vars(row).items() if isinstance(value, str | int | float | None)}
-    found = {name: value for name, value in found.items() if name not in ("before", "after")}
+    found = {name: value for name, value in found.items() if name not in ("before", "after", "is_left_behind")}
     sides = {"before": row.before, "after": row.after}
     return {
         **dict(list(found.items())[:4]),
@@ -87,6 +87,8 @@ def _flat(row: Row) -> dict[str, object]:
             name.replace(" ", "_"): row.cautions.get(name, 0)
             for name in ("error", "skipped", "patch_failed", "tampered", "cut off")
         },
+        "params": finding.params(row),
+        "is_left_behind": row.is_left_behind,
     }
 
 
@@ -125,7 +127,7 @@ def _json(standings: Standings, gates: Sequence[Gate]) -> str:
         "leaderboard": [
             {**vars(row), "scores": {task: float(s) for task, s in row.scores.items()}} for row in standings.rows
         ],
-        "comparisons": standings.comparisons,
+        "comparisons": [*standings.comparisons, *standings.other_comparisons],
         "gates": gates,
     }
     return records.dumps(content, indent=1) + "\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -60,6 +61,11 @@ def cautions(row: Row) -> list[str]:
     return [f"{times:,} {_CAUTIONS[name][times != 1]}" for name, times in row.cautions.items()]
 
 
+def params(row: Row) -> str:
+    """Return a row's parameters as one line, such as "reasoning_effort=high"."""
+    return ", ".join(f"{name}={one if isinstance(one, str) else json.dumps(one)}" for name, one in row.params.items())
+
+
 def warnings(standings: Standings) -> list[str]:
     """What a reader must know before trusting the figures."""
     found = [manifest.note for manifest in standings.run.manifests if manifest.note]
@@ -67,7 +73,8 @@ def warnings(standings: Standings) -> list[str]:
     results = [stored.result for stored in standings.run.attempts]
     if any(result.sandbox == "unconfined" for result in results):
         found.append("The sandbox was unconfined: code could reach the network and this machine's files.")
-    if errors := Counter(headline(result)[:300] for result in results if result.verdict == "error"):
+    resumable = [result for result in results if result.contestant not in standings.run.replaced]
+    if errors := Counter(headline(result)[:300] for result in resumable if result.verdict == "error"):
         found.append(
             f"{count(errors.total(), 'attempt')} ended in an error, which counts in no rate and is retried on resume. "
             f"{'Most often' if len(errors) > 1 else 'The error'}: {errors.most_common(1)[0][0]}"
@@ -76,7 +83,7 @@ def warnings(standings: Standings) -> list[str]:
         found.append(
             f"Up to {usd(more)} more was spent than the results show, on calls that were lost, killed or not metered."
         )
-    if skipped := sum(result.verdict == "skipped" for result in results):
+    if skipped := sum(result.verdict == "skipped" for result in resumable):
         aside = (
             f" To favour nobody, the rates leave out {count(standings.set_aside, 'attempt')} on the same tasks."
             * bool(standings.set_aside)
@@ -131,7 +138,10 @@ def _no_winner(standings: Standings) -> Iterator[str]:
     )
     needed = statistics.tasks_needed(gaps, max(gap, _GAP_THAT_MATTERS), len(standings.comparisons))
     size = "this size" if gap >= _GAP_THAT_MATTERS else f"{_GAP_THAT_MATTERS * 100:.0f} points"
-    yield f"About {needed:,} tasks would settle a gap of {size}."
+    if needed > len(gaps):
+        yield f"About {statistics.rounded_up(needed):,} tasks would settle a gap of {size}."
+    else:
+        yield f"The run was large enough to show a gap of {size}, so the true gap is probably smaller than that."
 
 
 def _record(row: Row) -> str:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 from pytest_commitarena.report import statistics
 from pytest_commitarena.report.finding import percent
 from pytest_commitarena.report.standings import Row, Standings, differences
+from pytest_commitarena.runs import identity
 from pytest_commitarena.runs.folder import essence
 from pytest_commitarena.runs.stored import StoredRun
-from pytest_commitarena.text import count
+from pytest_commitarena.text import count, some
 
 
 @dataclass(frozen=True)
@@ -38,28 +40,59 @@ def check(standings: Standings, min_pass_rate: float | None, baseline: StoredRun
 
 
 def _gated(standings: Standings) -> list[Row]:
-    return [row for row in standings.rows if not row.is_control] or standings.rows
+    """Return the rows that gates apply to. One that its folder has replaced is history."""
+    rows = [row for row in standings.rows if row.contestant not in standings.run.replaced]
+    return [row for row in rows if not row.is_control] or rows
 
 
 def _against(standings: Standings, rows: Sequence[Row], old: Standings) -> Iterator[Gate]:
-    """A contestant is held against its namesake. If each run has but one, they are held against each other."""
+    """Yield one gate for each row. It fails if the row did worse than in the baseline, or cannot be compared."""
     tasks = standings.run.tasks
     same = {name for name, task in old.run.tasks.items() if name in tasks and essence(task) == essence(tasks[name])}
-    earlier = _gated(old)
-    pairs = [(row, before) for row in rows for before in earlier if before.contestant == row.contestant]
-    pairs = [(rows[0], earlier[0])] if len(rows) == len(earlier) == 1 else pairs
-    drops = [differences({t: s for t, s in before.scores.items() if t in same}, row.scores) for row, before in pairs]
-    if not any(drops):
-        yield Gate(
-            False, "The baseline has no contestant and task in common with this run. Use the same tasks file and names."
-        )
-        return
-    p_values = statistics.holm([statistics.chance_of_lead(drop) for drop in drops])
-    for (row, _), drop, p in zip(pairs, drops, p_values, strict=True):
+    compared: list[tuple[Row, Row, list[Fraction]]] = []
+    for row in rows:
+        before = _counterpart(row, standings, old, is_alone=len(rows) == 1)
+        if before is None:
+            known = some(old.run.contestants[one.contestant].label for one in _gated(old)) or "no results"
+            yield Gate(
+                False,
+                f"The baseline lacks {row.contestant}: it has {known}. Run it into the baseline's folder, or give it "
+                "the `alias` of the model that it replaces.",
+            )
+        elif drop := differences({task: score for task, score in before.scores.items() if task in same}, row.scores):
+            compared.append((row, before, drop))
+        else:
+            yield Gate(
+                False,
+                f"No task has a verdict for {row.contestant} both here and in the baseline. Use the same tasks file.",
+            )
+    p_values = statistics.holm([statistics.chance_of_lead(drop) for _, _, drop in compared])
+    for (row, before, drop), p in zip(compared, p_values, strict=True):
         worse, better = sum(d > 0 for d in drop), sum(d < 0 for d in drop)
         meaning = "more than chance explains" if p < statistics.ALPHA else "no drop beyond chance"
-        yield Gate(
-            p >= statistics.ALPHA,
+        text = (
             f"Against the baseline, {row.contestant} did worse on {worse} and better on {better} of "
-            f"{count(len(drop), 'task')}: {meaning} (p = {p:.2g}).",
+            f"{count(len(drop), 'task')}: {meaning} (p = {p:.2g})."
         )
+        if len(drop) < len(row.scores):
+            text += f" The baseline has no verdict on {count(len(row.scores) - len(drop), 'more task')}."
+        if changes := identity.between_rows(
+            old.run.contestants[before.contestant], standings.run.contestants[row.contestant]
+        ):
+            text += f" Changed since the baseline: {'; '.join(changes)}."
+        yield Gate(p >= statistics.ALPHA, text)
+
+
+def _counterpart(row: Row, standings: Standings, old: Standings, *, is_alone: bool) -> Row | None:
+    """Return the baseline's row of the same name. If each run has only one, they are compared whatever their names."""
+    key = standings.run.contestants[row.contestant].key
+    namesakes = [one for one in old.rows if old.run.contestants[one.contestant].label == key.label]
+
+    def closeness(one: Row) -> tuple[bool, bool, bool]:
+        is_same = old.run.contestants[one.contestant].key == key
+        return not one.is_left_behind, is_same, one.contestant not in old.run.replaced
+
+    earlier = _gated(old)
+    if not namesakes and is_alone and len(earlier) == 1 and earlier[0].is_control == row.is_control:
+        return earlier[0]
+    return max(namesakes, key=closeness, default=None)

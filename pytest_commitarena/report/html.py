@@ -28,6 +28,7 @@ def render(standings: Standings, gates: Sequence[Gate]) -> str:
     )
     environment.filters |= {name: getattr(text, name) for name in ("usd", "compact", "duration")}
     environment.filters |= {"percent": finding.percent, "cautions": finding.cautions, "counted": text.count}
+    environment.filters["params"] = finding.params
     run = standings.run
     cells: dict[str, dict[str, list[tuple[int, Result]]]] = defaultdict(lambda: defaultdict(list))
     for index, stored in enumerate(run.attempts):

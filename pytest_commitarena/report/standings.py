@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from statistics import fmean, median
+from typing import Any
 
 from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.models.cutoffs import Cutoff, still_valid
@@ -74,6 +75,10 @@ class Row:
     causes: dict[str, int]
     pass_at: dict[int, float]
     solved_every_time: float | None
+    params: dict[str, Any]
+    """Those that are no secret."""
+    is_left_behind: bool
+    """It was replaced before it was finished, so it is shown but does not compete."""
     scores: dict[str, Fraction] = field(repr=False)
 
 
@@ -103,19 +108,49 @@ class Standings:
         for stored in run.attempts:
             self._results[stored.result.contestant].append(stored.result)
         self._models = [name for name, one in run.contestants.items() if not is_control(one)]
-        # The cap stops long attempts first, so a round that it cut short for one model counts for none.
-        started = [name for name in self._models if any(result.is_finished for result in self._results[name])]
-        cut = {(r.task_id, r.attempt) for name in started for r in self._results[name] if r.verdict == "skipped"}
-        self.counted = {
-            name: [r for r in results if r.is_finished and not (name in started and (r.task_id, r.attempt) in cut)]
-            for name, results in self._results.items()
-        }
-        self.set_aside = sum(r.is_finished for name in started for r in self._results[name]) - sum(
-            len(self.counted[name]) for name in started
+        self.counted = self._counted()
+        """The results that each contestant's rate is made of."""
+        self.set_aside = sum(stored.result.is_finished for stored in run.attempts) - sum(
+            map(len, self.counted.values())
         )
         self.rows = sorted(map(self._row, run.contestants), key=_rank)
-        self.models = [row for row in self.rows if not row.is_control and row.scores]
+        scored = [row for row in self.rows if not row.is_control and row.scores]
+        self.models = [row for row in scored if not row.is_left_behind]
+        """The rows that compete."""
         self.comparisons = compare(self.models)
+        self.other_comparisons = (
+            [
+                pair
+                for pair in compare(scored)
+                if not {pair.first, pair.second} <= {one.contestant for one in self.models}
+            ]
+            if len(scored) > len(self.models)
+            else []
+        )
+        """Those with a row that was left behind."""
+
+    def _counted(self) -> dict[str, list[Result]]:
+        """The cap stops long attempts first, so a round that it cut short for a current model counts for no model."""
+        run = self.run
+        started = {name for name in self._models if any(result.is_finished for result in self._results[name])}
+        cut = {
+            (stored.result.task_id, stored.round)
+            for stored in run.attempts
+            if stored.result.verdict == "skipped" and stored.result.contestant in started & run.current
+        }
+        counted: dict[str, list[Result]] = {name: [] for name in run.contestants}
+        for stored in run.attempts:
+            result = stored.result
+            if result.is_finished and not (result.contestant in started and (result.task_id, stored.round) in cut):
+                counted[result.contestant].append(result)
+        return counted
+
+    def _is_left_behind(self, name: str) -> bool:
+        """Whether a row was given up, under a replaced setting or at the cap, for one that has finished more tasks."""
+        own, newer = (self._results[one] for one in (name, self.run.newest[name]))
+        is_given_up = name in self.run.replaced or any(result.verdict == "skipped" for result in own)
+        tasks, newer_tasks = ({result.task_id for result in side if result.is_finished} for side in (own, newer))
+        return is_given_up and len(tasks) < len(newer_tasks)
 
     def _row(self, name: str) -> Row:
         one, results, counted = self.run.contestants[name], self._results[name], self.counted[name]
@@ -150,6 +185,8 @@ class Standings:
             causes=dict(Counter(cause(result) for result in counted if not result.passed)),
             pass_at={k: statistics.pass_at(k, repeated) for k in _ks(repeats)},
             solved_every_time=fmean(passes == n for passes, n in repeated) if repeats > 1 else None,
+            params=one.params,
+            is_left_behind=self._is_left_behind(name),
             scores=scores(counted),
         )
 
@@ -239,5 +276,12 @@ def _ks(repeats: int) -> list[int]:
     return sorted({k for k in (1, 2, 3, 5, 10, repeats) if k <= repeats}) if repeats > 1 else []
 
 
-def _rank(row: Row) -> tuple[bool, bool, float, float, str]:
-    return row.is_control, not row.scores, -(row.overall.rate or 0), row.cost_per_attempt, row.contestant
+def _rank(row: Row) -> tuple[bool, bool, bool, float, float, str]:
+    return (
+        row.is_control,
+        row.is_left_behind,
+        not row.scores,
+        -(row.overall.rate or 0),
+        row.cost_per_attempt,
+        row.contestant,
+    )

@@ -59,8 +59,13 @@ def tasks_needed(differences: Sequence[Fraction], gap: float, comparisons: int) 
     disagreement = max((float(sum(d * d for d in differences)) + 1) / (len(differences) + 2), gap)
     level, power = special.ndtri(1 - ALPHA / 2 / comparisons), special.ndtri(POWER)
     tasks = (level * math.sqrt(disagreement) + power * math.sqrt(disagreement - gap**2)) ** 2 / gap**2 + 1 / gap
+    return math.ceil(float(tasks))
+
+
+def rounded_up(tasks: int) -> int:
+    """Round a number of tasks up to the one or two digits that it can claim."""
     unit = 5 if tasks < 50 else 10 ** int(math.log10(tasks * 2) - 1)
-    return int(max(math.ceil(tasks / unit) * unit, (len(differences) // unit + 1) * unit))
+    return math.ceil(tasks / unit) * int(unit)
 
 
 def pass_at(k: int, counts: Sequence[tuple[int, int]]) -> float:

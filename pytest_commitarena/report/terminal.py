@@ -24,6 +24,7 @@ def show(console: Console, standings: Standings, gates: Sequence[Gate]) -> None:
     _table(console, standings.rows)
     for row in standings.rows:
         remarks = [f"harness {row.harness}"] * (row.harness != "agent" and not row.is_control)
+        remarks += filter(None, [finding.params(row)])
         remarks += finding.cautions(row) + [f"pass@{k} {percent(share)}" for k, share in list(row.pass_at.items())[-1:]]
         if row.solved_every_time is not None:
             remarks.append(f"{percent(row.solved_every_time)} solved every time")

@@ -17,6 +17,7 @@ from pytest_commitarena import cache
 from pytest_commitarena.config import Entry
 from pytest_commitarena.contestants.base import Contestant, Entrant, templates
 from pytest_commitarena.errors import InputError
+from pytest_commitarena.runs.manifest import Participant
 from pytest_commitarena.settings import flag
 from pytest_commitarena.text import redact
 
@@ -93,6 +94,19 @@ def differences(old: Identity, new: Identity) -> list[str]:
         else:
             found.append(f"{setting} from {show(name, old.get(name))} to {show(name, new.get(name))}")
     return found
+
+
+def between_rows(old: Participant, new: Participant) -> list[str]:
+    """Name what differs between two stored rows, which may be of other folders and releases."""
+
+    def stored(row: Participant) -> Identity:
+        if old.identity and new.identity:
+            return {"model": row.model, **row.identity}
+        known = {"api_base": row.address, "params": row.params_hash, "context_file": row.context}
+        return {"model": row.model, "harness": row.harness, "agent_version": row.version, **known, **row.limits}
+
+    found = differences(stored(old), stored(new))
+    return found or (["the harness's prompts or settings"] if old.harness_hash != new.harness_hash else [])
 
 
 def show(name: str, value: Any) -> str:

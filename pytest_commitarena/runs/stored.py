@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_commitarena import cache, records
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.models.ledger import Ledger
+from pytest_commitarena.models import ledger
 from pytest_commitarena.runs.folder import RunFolder, essence
-from pytest_commitarena.runs.manifest import Manifest, Participant
+from pytest_commitarena.runs.manifest import Manifest, Participant, RowKey
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.tasks.model import Task
 
@@ -23,59 +24,108 @@ class Stored:
     result: Result
     folder: RunFolder
     offset: int
+    round: int
+    """The attempt's number in its own folder. Merging may give `result` another."""
+    origin: str
+    """Equal for a line and its copies in other folders."""
 
     def whole(self) -> Result:
         stored = self.folder.line_at(self.offset)
         return dataclasses.replace(stored, contestant=self.result.contestant, attempt=self.result.attempt)
 
 
-class StoredRun:
-    """One label with two harnesses is two contestants, each named with its harness or the start of its hash.
+class _FolderContent:
+    """What one folder holds: its rows, the last line of each attempt, and what each line cost."""
 
-    Where two folders each finished the same attempt, the second is taken for a repeat.
+    def __init__(self, folder: RunFolder, *, may_have_copies: bool) -> None:
+        self.manifest = folder.manifest()
+        self.rows = {row.key: row for row in self.manifest.contestants}
+        keys = {(key.label, key.model, key.harness_hash): key for key in self.rows}
+        self.last: dict[Attempt, tuple[RowKey, Stored]] = {}
+        self.costs: dict[str, tuple[RowKey, float]] = {}
+        seen: Counter[str] = Counter()
+        newest = ""
+        for offset, result in folder.lines():
+            if (key := keys.get((result.contestant, result.model, result.harness_hash))) is None:
+                raise InputError(f"{folder.path} has results of {result.contestant}, whom run.json lacks. Restore it.")
+            content = _content_hash(self.manifest, result) if may_have_copies else ""
+            seen[content] += 1
+            origin = f"{content}-{seen[content]}"
+            light = dataclasses.replace(result, patch=result.patch[:1], output="", still_failing=[], broken=[])
+            self.last[result.key] = key, Stored(light, folder, offset, result.attempt, origin)
+            self.costs[origin] = key, result.cost_usd
+            newest = max(newest, result.finished_at)
+        self.recency = newest, len(self.costs)
+
+
+class StoredRun:
+    """The results of run folders, by contestant. Rows that share a label but not an identity get distinct names.
+
+    Where two folders each finished the same attempt, the second is a repeat. A line that a folder has only because
+    it began as a copy of another counts once.
     """
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.folders = [RunFolder(path) for path in {path.resolve(): path for path in paths}.values()]
-        self.manifests: list[Manifest] = [folder.manifest() for folder in self.folders]
+        contents = [_FolderContent(folder, may_have_copies=len(self.folders) > 1) for folder in self.folders]
+        self.manifests: list[Manifest] = [content.manifest for content in contents]
         self.tasks = self._tasks()
-        everyone = {_identity(one): one for manifest in self.manifests for one in manifest.contestants}
-        attempts: dict[tuple[tuple[str, str, str], str], dict[int, Stored]] = defaultdict(dict)
-        spent: dict[tuple[str, str, str], float] = defaultdict(float)
-        for folder in self.folders:
-            last: dict[Attempt, Stored] = {}
-            for offset, result in folder.lines():
-                spent[result.contestant, result.model, result.harness_hash] += result.cost_usd
-                light = dataclasses.replace(result, patch=result.patch[:1], output="", still_failing=[], broken=[])
-                last[result.key] = Stored(light, folder, offset)
-            for stored in last.values():
-                result = stored.result
-                _place(attempts[(result.contestant, result.model, result.harness_hash), result.task_id], stored)
 
-        present = {identity for identity, _ in attempts}
-        if strangers := present - everyone.keys() or {task for _, task in attempts} - self.tasks.keys():
-            raise InputError(
-                f"results.jsonl names {min(map(str, strangers))}, which run.json or tasks.json lacks. "
-                "Restore that file."
-            )
-        names = _names({identity: one.harness for identity, one in everyone.items() if identity in present})
-        self.contestants: dict[str, Participant] = {name: everyone[identity] for identity, name in names.items()}
-        self.spent = {name: spent[identity] for identity, name in names.items()}
-        """By contestant, with attempts that ended in no verdict."""
+        by_task: dict[tuple[RowKey, str], list[Stored]] = defaultdict(list)
+        for content in contents:
+            for key, stored in content.last.values():
+                by_task[key, stored.result.task_id].append(stored)
+        if strangers := {task for _, task in by_task} - self.tasks.keys():
+            raise InputError(f"results.jsonl names the task {min(strangers)}, which tasks.json lacks. Restore it.")
+
+        oldest_first = sorted(contents, key=lambda content: content.recency)
+        present = {key for key, _ in by_task}
+        rows = {key: row for content in oldest_first for key, row in content.rows.items() if key in present}
+        names = _unique_names(rows)
+        self.contestants: dict[str, Participant] = {names[key]: row for key, row in rows.items()}
         self.attempts = [
             dataclasses.replace(
-                stored, result=dataclasses.replace(stored.result, contestant=names[identity], attempt=number)
+                stored, result=dataclasses.replace(stored.result, contestant=names[key], attempt=number)
             )
-            for (identity, _), by_number in attempts.items()
-            for number, stored in sorted(by_number.items())
+            for (key, _), found in by_task.items()
+            for number, stored in _numbered(found)
         ]
+
+        self.spent = dict.fromkeys(self.contestants, 0.0)
+        """By contestant, with attempts that ended in no verdict."""
+        for key, cost in {origin: line for content in contents for origin, line in content.costs.items()}.values():
+            self.spent[names[key]] += cost
+
+        self.newest: dict[str, str] = {}
+        """For each contestant, the one with its label that was run last."""
+        self.replaced: set[str] = set()
+        """Those whose own folder went on under other settings."""
+        self.current: set[str] = set()
+        """Those that a resume would go on with: the newest of their label, and part of their folder's last run."""
+        self._find_successors(oldest_first, names)
 
     @property
     def unaccounted_usd(self) -> float:
         """What the ledgers count beyond the results: calls whose answer was lost, and attempts that a kill cut off."""
-        return sum(Ledger(0, folder.ledger_path, repair=False).spent for folder in self.folders) - sum(
-            self.spent.values()
-        )
+        by_start = defaultdict(list)
+        for folder, manifest in zip(self.folders, self.manifests, strict=True):
+            by_start[manifest.started].append(folder.ledger_path)
+        return sum(map(ledger.spent_in_all, by_start.values())) - sum(self.spent.values())
+
+    def _find_successors(self, oldest_first: Sequence[_FolderContent], names: Mapping[RowKey, str]) -> None:
+        """Each row's standing is that in the newest folder that has it."""
+        latest_of_label: dict[str, RowKey] = {}
+        homes: dict[RowKey, Manifest] = {}
+        for content in oldest_first:
+            latest_of_label |= {label: row.key for label, row in content.manifest.latest_rows().items()}
+            homes |= dict.fromkeys(content.rows, content.manifest)
+        for key, name in names.items():
+            home, newest = homes[key], latest_of_label[key.label]
+            self.newest[name] = names.get(newest, name)
+            if (successor := home.latest_rows()[key.label].key) != key and successor in names:
+                self.replaced.add(name)
+            if self.newest[name] == name and key.label in home.settings.get("models", [key.label]):
+                self.current.add(name)
 
     def _tasks(self) -> dict[str, Task]:
         found: dict[str, Task] = {}
@@ -89,28 +139,34 @@ class StoredRun:
         return found
 
 
-def _identity(one: Participant) -> tuple[str, str, str]:
-    return one.label, one.model, one.harness_hash
+def _content_hash(manifest: Manifest, result: Result) -> str:
+    """Return a hash that a line shares with its copies, which are in folders with the same start.
+
+    Two copies of a folder may each score a change that was paid for before the copy. That is one attempt too.
+    """
+    if result.steps and result.changes_file:
+        result = dataclasses.replace(result, finished_at="", output="", sandbox="")
+    return cache.digest(manifest.started, records.dumps(result))
 
 
-def _place(by_number: dict[int, Stored], stored: Stored) -> None:
-    held = by_number.get(stored.result.attempt)
-    if held is None or not held.result.is_finished:
-        by_number[stored.result.attempt] = stored
-    elif stored.result.is_finished and held.result != stored.result:  # Equal: one folder began as a copy.
-        by_number[max(by_number) + 1] = stored
+def _numbered(found: Sequence[Stored]) -> Iterator[tuple[int, Stored]]:
+    """Number one contestant's attempts at one task. One with no verdict stays only if no folder finished it."""
+    by_round: dict[int, list[Stored]] = defaultdict(list)
+    for stored in {stored.origin: stored for stored in found}.values():
+        by_round[stored.round].append(stored)
+    repeats = []
+    for number, same in sorted(by_round.items()):
+        finished = [stored for stored in same if stored.result.is_finished]
+        yield number, finished[0] if finished else max(same, key=lambda one: (one.result.finished_at, one.origin))
+        repeats += finished[1:]
+    yield from enumerate(repeats, max(by_round) + 1)
 
 
-def _names(harnesses: dict[tuple[str, str, str], str]) -> dict[tuple[str, str, str], str]:
-    """Each label, with the first of its harness, its hash and its model that tells it from its namesakes."""
-    choices = {
-        (label, model, digest): [
-            label,
-            *(f"{label}+{mark}" for mark in (harness, digest[:6], model, f"{model}+{digest[:6]}")),
-        ]
-        for (label, model, digest), harness in harnesses.items()
-    }
+def _unique_names(rows: Mapping[RowKey, Participant]) -> dict[RowKey, str]:
+    """Give each row a display name. If labels collide, add the harness, the hash or the model."""
+    choices = {}
+    for key, row in rows.items():
+        marks = [row.harness, key.harness_hash[:6], key.model, cache.digest(key)[:6]]
+        choices[key] = [key.label, *(f"{key.label}+{mark}" for mark in marks)]
     times = Counter(name for names in choices.values() for name in set(names))
-    return {
-        identity: next((name for name in names if times[name] == 1), names[-1]) for identity, names in choices.items()
-    }
+    return {key: next((name for name in names if times[name] == 1), names[-1]) for key, names in choices.items()}

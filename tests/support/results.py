@@ -43,16 +43,24 @@ def make_task(number, text=""):
     )
 
 
-def write_run(path, outcomes, cutoff=None, text="", steps=2, **fields):
-    """`outcomes` has a letter of VERDICTS for each task; after a comma come those of the next repeat."""
+def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), **fields):
+    """`outcomes` has a letter of VERDICTS for each task; after a comma come those of the next repeat.
+
+    `row` has fields for every contestant's `Participant`, and `fields` for every result. An existing folder is resumed.
+    """
     tasks = [
         make_task(number, text)
-        for number in range(max(len(part) for row in outcomes.values() for part in row.split(",")))
+        for number in range(max(len(part) for letters in outcomes.values() for part in letters.split(",")))
     ]
     known = Cutoff(datetime.date.fromisoformat(cutoff), GIVEN) if cutoff else Cutoff()
-    contestants = [manifest.Participant(name, name, "agent", "hash", LIMITS, cutoff=known) for name in outcomes]
+    details = {"harness": "agent", "harness_hash": "hash", "limits": LIMITS, "cutoff": known, **dict(row)}
+    contestants = [manifest.Participant(name, name, **details) for name in outcomes]
+    settings = {"models": list(outcomes), **details["limits"]}
     folder = RunFolder(path)
-    folder.open(manifest.Manifest(command="pytest", contestants=contestants, hardware=manifest.hardware()), tasks)
+    folder.open(
+        manifest.Manifest(command="pytest", settings=settings, contestants=contestants, hardware=manifest.hardware()),
+        tasks,
+    )
     call = {
         "role": "assistant",
         "tool_calls": [{"function": {"name": "bash", "arguments": json.dumps({"command": f"cat lib.py{text}"})}}],
@@ -62,8 +70,8 @@ def write_run(path, outcomes, cutoff=None, text="", steps=2, **fields):
         "t.json",
         json.dumps({"messages": messages + [call, {"role": "tool", "content": f"x = 1{text}"}] * steps}).encode(),
     )
-    for rank, (name, row) in enumerate(outcomes.items()):
-        for attempt, letters in enumerate(row.split(","), 1):
+    for rank, (name, all_letters) in enumerate(outcomes.items()):
+        for attempt, letters in enumerate(all_letters.split(","), 1):
             for task, letter in zip(tasks, letters, strict=False):
                 if letter in VERDICTS:
                     result = Result(
@@ -71,7 +79,7 @@ def write_run(path, outcomes, cutoff=None, text="", steps=2, **fields):
                         contestant=name,
                         model=name,
                         attempt=attempt,
-                        harness_hash="hash",
+                        harness_hash=details["harness_hash"],
                         verdict=VERDICTS[letter],
                         passed=letter == "+",
                         message=f"The provider failed.{text}" * (letter == "e"),

@@ -1,0 +1,121 @@
+"""Rates, costs and gates when run folders are resumed, copied, merged and compared."""
+
+import json
+import shutil
+
+import pytest
+
+from pytest_commitarena.models.ledger import Ledger
+from pytest_commitarena.report import files, finding, gates, html
+from pytest_commitarena.report.standings import Standings
+from pytest_commitarena.runs.stored import StoredRun
+from tests.support.results import LIMITS, write_run
+
+LONGER = {"harness_hash": "longer", "limits": LIMITS | {"max_steps": 150}}
+
+
+def standings(*folders):
+    return Standings(StoredRun(folders), {})
+
+
+def rates(found):
+    return [str(row.overall) for row in found.rows]
+
+
+@pytest.mark.parametrize(
+    ("other", "change"),
+    [({"params_hash": "low"}, "params"), ({"api_base": "http://localhost:2/v1"}, "api_base from unset to http")],
+)
+def test_rows_that_differ_in_params_or_endpoint_are_compared_and_not_pooled(tmp_path, other, change):
+    high = write_run(tmp_path / "high", {"m": "+++"}, finished_at="1")
+    found = standings(high, write_run(tmp_path / "low", {"m": "-"}, row=other, finished_at="2"))
+    assert (rates(found), len(found.comparisons)) == (["3/3", "0/1"], 1)
+    assert f"with a change of {change}" in finding.warnings(found)[0]
+
+
+def test_two_spellings_of_an_address_are_one_row(tmp_path):
+    folders = [
+        write_run(tmp_path / end, {"m": end}, row={"api_base": url})
+        for end, url in zip("+-", ("http://a/v1", "http://A/v1/"), strict=True)
+    ]
+    assert rates(standings(*folders)) == ["1/2"]
+
+
+def test_params_are_shown_in_every_format(tmp_path):
+    found = standings(write_run(tmp_path, {"m": "+"}, row={"params": {"effort": "high", "think": False}}))
+    written = files.all_files(found, [])
+    for text in (html.render(found, []), written["report.md"].decode(), written["report.csv"].decode()):
+        assert "effort=high, think=false" in text
+    assert json.loads(written["report.json"])["leaderboard"][0]["params"] == {"effort": "high", "think": False}
+
+
+@pytest.mark.parametrize("second", ["capped", "another"])
+def test_rows_left_behind_at_the_cap_hide_no_task_and_no_winner(tmp_path, second):
+    first = write_run(tmp_path / "capped", {"a": "+sssssssss", "b": "+sssssssss"}, finished_at="1")
+    last = write_run(tmp_path / second, {"a": "+++++++++-", "b": "+---------"}, row=LONGER, finished_at="2")
+    found = standings(last, first)
+    assert rates(found) == ["9/10", "1/10", "1/1", "1/1"]
+    assert finding.sentences(found)[0].startswith("a+longer is the clear winner")
+    assert "max-steps from 30 to 150. The earlier one is unfinished" in finding.warnings(found)[0]
+
+
+def test_a_capped_model_that_left_the_run_hides_no_task(tmp_path):
+    write_run(tmp_path, {"a": "+sss", "b": "-sss"})
+    assert rates(standings(write_run(tmp_path, {"a": " +-+"}))) == ["3/4", "0/1"]
+
+
+def test_a_copy_adds_only_what_it_did_since(tmp_path):
+    first = write_run(tmp_path / "first", {"a": "+e"})
+    ledger = Ledger(9, first / "ledger.jsonl")
+    ledger.settle(ledger.reserve(2), 0.9)
+    repeat = write_run(tmp_path / "repeat", {"a": "-"})
+    copies = [shutil.copytree(folder, folder.with_suffix(".copy")) for folder in (first, repeat)]
+    write_run(copies[0], {"a": " +"})
+    found = standings(first, repeat, *copies)
+    assert (rates(found), found.rows[0].cost_usd) == (["2/3"], pytest.approx(4 * 0.4))
+    assert StoredRun([first, shutil.copytree(first, tmp_path / "again")]).unaccounted_usd == pytest.approx(0.1)
+
+
+def test_a_change_that_two_copies_each_scored_is_one_attempt(tmp_path):
+    first = write_run(tmp_path / "first", {"a": " "})
+    folders = [first, shutil.copytree(first, tmp_path / "copy")]
+    for second, folder in enumerate(folders):
+        write_run(folder, {"a": "+"}, changes_file="c.diff", finished_at=str(second))
+    assert [(str(row.overall), row.cost_usd) for row in standings(*folders).rows] == [("1/1", 0.4)]
+
+
+@pytest.mark.parametrize(
+    ("baseline", "why"),
+    [({"a": "++"}, "baseline lacks b: it has a"), ({"a": "++", "b": "e +"}, "No task has a verdict for b")],
+)
+def test_the_gate_fails_for_a_model_that_the_baseline_cannot_judge(tmp_path, baseline, why):
+    now = standings(write_run(tmp_path / "now", {"a": "++", "b": "--"}))
+    found = {
+        gate.holds: gate.text for gate in gates.check(now, None, StoredRun([write_run(tmp_path / "old", baseline)]))
+    }
+    assert why in found[False]
+    assert "a did worse on 0" in found[True]
+
+
+def test_a_baseline_under_other_limits_or_another_name_still_works_and_says_what_differs(tmp_path):
+    old = StoredRun([write_run(tmp_path / "old", {"a": "++"})])
+    (gate,) = gates.check(standings(write_run(tmp_path / "now", {"b": "+++"}, row=LONGER)), None, old)
+    assert gate.holds
+    assert "on 1 more task. Changed since the baseline: max-steps from 30 to 150; model from a to b." in gate.text
+
+
+def test_gates_pass_over_a_row_that_its_folder_replaced(tmp_path):
+    old = StoredRun([write_run(tmp_path / "old", {"a": "++", "b": "++"})])
+    write_run(tmp_path / "now", {"a": "--", "b": "--"})
+    now = standings(write_run(tmp_path / "now", {"a": "++", "b": "++"}, row=LONGER))
+    assert [gate.holds for gate in gates.check(now, 0.9, old)] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("agreeing", "advice"),
+    [(14, "About 260 tasks would settle a gap of 10 points."), (350, "The run was large enough to show a gap of 10")],
+)
+def test_the_advice_on_more_tasks_is_the_true_figure(tmp_path, agreeing, advice):
+    apart = agreeing * 3 // 14
+    outcomes = {"a": "+" * agreeing + "+-" * apart, "b": "+" * agreeing + "-+" * apart}
+    assert finding.sentences(standings(write_run(tmp_path, outcomes)))[1].startswith(advice)
