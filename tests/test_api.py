@@ -6,6 +6,7 @@ import pytest
 
 import pytest_commitarena
 from pytest_commitarena import ArenaError, Budget, load_run, run_task
+from pytest_commitarena.contestants.agent import MAX_REMINDERS
 from tests.support.results import write_run
 
 
@@ -24,7 +25,7 @@ def test_it_works_inside_a_running_event_loop_as_in_a_notebook(attempt):
         return attempt()
 
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(asyncio.run, cell()).result().steps == 1
+        assert pool.submit(asyncio.run, cell()).result().steps == 1 + MAX_REMINDERS
 
 
 def test_a_run_is_loaded_whole(tmp_path):

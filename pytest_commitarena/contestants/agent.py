@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import posixpath
 import re
 import time
 from contextlib import suppress
 
-from pytest_commitarena.contestants import notices
+from pytest_commitarena.contestants import edits, notices
 from pytest_commitarena.contestants.base import Entrant, Needs, Turn, prompt, templates
 from pytest_commitarena.contestants.conversation import Conversation
 from pytest_commitarena.contestants.notices import notice
@@ -137,7 +138,7 @@ class _Shell:
 
     def __init__(self, turn: Turn, workspace: Workspace) -> None:
         self._turn, self._workspace = turn, workspace
-        self._repeats = RepeatDetector(turn, workspace)
+        self._repeats = RepeatDetector(workspace)
         self.new_commands = 0
         """How many were run that were no repeat."""
 
@@ -162,9 +163,18 @@ class _Shell:
         return "\n".join(filter(None, parts))
 
     def has_changed_source(self) -> bool:
-        """The stored split tells tests from source, as `Bench.is_test` would give away which files the fix changes."""
-        split = self._turn.bench.task.split
-        return bool(self.new_commands) and not all(map(split.is_test, self._turn.take(self._workspace)))
+        """Whether a source file was edited, or one was added with an ending that the project uses.
+
+        The stored split tells tests from source, as `Bench.is_test` would give away which files the fix changes.
+        """
+        changed = edits.so_far(self._workspace) if self.new_commands else {}
+        if changed is None:
+            return True
+        tree, split = self._workspace.source.tree, self._turn.bench.task.split
+        endings = {posixpath.splitext(path)[1] for path in tree} - {""}
+        return any(
+            not split.is_test(path) and (path in tree or posixpath.splitext(path)[1] in endings) for path in changed
+        )
 
     def _execute(self, command: str, timeout: float) -> Completed:
         start = time.monotonic()

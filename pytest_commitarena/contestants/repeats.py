@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
 from pytest_commitarena import cache
-from pytest_commitarena.contestants.base import Turn
+from pytest_commitarena.contestants import edits
 from pytest_commitarena.environments.workspace import Workspace
-from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.sandbox.base import Completed
 from pytest_commitarena.scoring import changes
 
@@ -24,8 +21,8 @@ class RepeatDetector:
     command that was seen before, so that most steps cost nothing more.
     """
 
-    def __init__(self, turn: Turn, workspace: Workspace) -> None:
-        self._turn, self._workspace = turn, workspace
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
         self._last_run: dict[str, Completed] = {}
         self._seen: set[str] = set()
 
@@ -47,11 +44,9 @@ class RepeatDetector:
 
     def _key(self, command: str, done: Completed) -> str | None:
         """Return a hash of the command, its result and the files now. None if the files cannot be read."""
-        with suppress(TooLarge, SandboxError):  # A background job may be changing them.
-            taken = changes.take(self._turn.bench, self._workspace)
-            files = {
-                path: file and (file.mode, hashlib.sha256(file.data).hexdigest())
-                for path, file in taken.changes.items()
-            }
-            return cache.digest(command, done.exit_code, _NUMBERS.sub(b"0", done.output).hex(), files)
-        return None
+        files = edits.so_far(self._workspace)
+        return (
+            None
+            if files is None
+            else cache.digest(command, done.exit_code, _NUMBERS.sub(b"0", done.output).hex(), files)
+        )

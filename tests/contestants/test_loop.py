@@ -15,6 +15,7 @@ UNDO = "git checkout -q gauge"
     ("before", "reply", "reminder"),
     [
         ("ls", "I will open gauge/limits.py first.", "not changed the source yet"),
+        ("echo 1 > .coverage", "Next I will edit it.", "not changed the source yet"),
         ("echo >> tests/test_limits.py", "Fixed.", "not changed the source yet"),
         ("echo >> gauge/units.py", " ", "reply was empty"),
         ("echo >> gauge/units.py", AS_TEXT, "written as text"),
@@ -58,6 +59,11 @@ def test_a_loop_is_ended_and_what_is_there_is_scored(attempt, cycle):
 def test_writing_the_same_bytes_again_is_pointed_out(attempt, server):
     attempt("echo a > x", "echo a > x", "echo a >> x", "echo a >> x")
     assert ["ran this command before" in told for told in server.told("m")] == [False, True, False, False]
+
+
+def test_looking_for_edits_leaves_background_jobs_running(attempt, server):
+    attempt("sleep 99 & echo $! > /tmp/job", "ls", "ls", says("I will go on."), "kill -0 $(cat /tmp/job)", FIX)
+    assert server.told("m")[-2] == "[exit code 0]"
 
 
 def test_editing_and_running_the_same_check_is_progress(attempt):
