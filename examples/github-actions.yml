@@ -25,7 +25,7 @@ jobs:
           path: ~/.cache/commitarena
           key: commitarena-${{ github.run_id }}
           restore-keys: commitarena-
-      - run: pip install "pytest-commitarena>=0.2" # Or the git+https URL of its repository.
+      - run: pip install "git+https://git.example.com/OWNER/pytest-commitarena.git" # Put its real URL here. It is not on PyPI.
       - run: commitarena mine . --max-tasks 30 --out arena/tasks.json
       - run: >-
           commitarena run --tasks arena/tasks.json --models mistral/mistral-small-2603

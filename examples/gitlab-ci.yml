@@ -17,7 +17,7 @@ commitarena:
     when: always
     paths: [.commitarena-cache]
   script:
-    - pip install "pytest-commitarena>=0.2" # Or the git+https URL of its repository.
+    - pip install "git+https://git.example.com/OWNER/pytest-commitarena.git" # Put its real URL here. It is not on PyPI.
     - commitarena mine . --max-tasks 30 --out arena/tasks.json
     - >-
       commitarena run --tasks arena/tasks.json --models mistral/mistral-small-2603

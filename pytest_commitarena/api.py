@@ -76,8 +76,9 @@ class Budget:
 
 
 def load_tasks(path: PathLike, **settings: object) -> list[Task]:
-    """From a tasks.json, its folder, or a folder of task folders."""
-    return sources.load(Path(path).expanduser(), config.from_keywords(settings))
+    """From a tasks.json, its folder, or a folder of task folders. `tasks=[...]` adds more of these."""
+    chosen = config.from_keywords(settings)
+    return sources.load([Path(path).expanduser(), *chosen.task_paths], chosen)
 
 
 def run_task(

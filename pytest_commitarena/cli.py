@@ -49,13 +49,14 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
-    arguments, rest = parser.parse_known_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments, rest = parser.parse_known_args(words)
     if arguments.command is None:
         parser.print_help()
         return 0
     if rest and arguments.command != "run":
         parser.error(_unknown(rest[0], arguments.command))
-    arguments.rest = rest
+    arguments.rest, arguments.words = rest, words
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status: int = importlib.import_module(f"pytest_commitarena.commands.{arguments.command}").command(arguments)
@@ -94,8 +95,8 @@ def _parser() -> argparse.ArgumentParser:
     own["mine"].usage = "commitarena mine [REPO] [options]"
     own["report"].add_argument("runs", nargs="+", metavar="RUN", help="run folders; several are merged")
     own["report"].usage = "commitarena report RUN... [options]"
-    own["verify"].add_argument("path", nargs="?", metavar="PATH", help="tasks, or a run folder (default: tasks)")
-    own["verify"].usage = "commitarena verify [PATH] [options]"
+    own["verify"].add_argument("paths", nargs="*", metavar="PATH", help="tasks, or run folders (default: tasks)")
+    own["verify"].usage = "commitarena verify [PATH...] [options]"
     own["run"].add_argument("--json", action="store_true", help="print one result a line, and all else to stderr")
     own["capture"].add_argument("commit", nargs="?", metavar="COMMIT", help="the fix (default: the working tree)")
     own["capture"].add_argument("--problem", metavar="TEXT", help="what task.md says")

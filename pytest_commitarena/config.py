@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import LIMITS, OPTIONS, Option, Settings
 from pytest_commitarena.text import nearest
 from pytest_commitarena.userfiles import YamlFile
+from pytest_commitarena.warning import warn
 
 MAX_CONTESTANTS = 200
 _DEFAULT_FILES = ("commitarena.yaml", "commitarena.yml")
@@ -68,13 +69,15 @@ def load(flags: Mapping[str, Any]) -> tuple[Settings, list[Entry]]:
     for field in from_file.keys() & flags.keys():
         if OPTIONS[field].shape == "pairs":
             chosen[field] = from_file[field] | flags[field]
-    settings = Settings(**chosen, given=tuple(chosen))
+    settings = _settings(chosen)
     if settings.since and settings.until and settings.since > settings.until:
         raise InputError(f"`since` ({settings.since}) is after `until` ({settings.until}). Swap them.")
 
     known = {entry.label: entry for entry in entries}
     if "models" in flags:
         entries = [known.get(name) or Entry(name) for name in dict.fromkeys(flags["models"])]
+        left_out = [entry for label, entry in known.items() if label not in flags["models"]]
+        settings.unselected = tuple(sorted(_names(left_out) | _side_models(settings, left_out)))
     if len(entries) > MAX_CONTESTANTS:
         raise InputError(f"A run takes at most {MAX_CONTESTANTS} contestants. Split them over several runs.")
     settings.models = tuple(entry.label for entry in entries)
@@ -89,14 +92,19 @@ def from_keywords(keywords: Mapping[str, object]) -> Settings:
             raise InputError(f"There is no setting `{field}`. {nearest(field, OPTIONS)}")
         if value is not None:
             chosen[field] = OPTIONS[field].read(_as_texts(field, value), f"`{field}`")
-    return Settings(**chosen, given=tuple(chosen))
+    return _settings(chosen)
+
+
+def _settings(chosen: Mapping[str, Any]) -> Settings:
+    paths = chosen.get("tasks", ())
+    return Settings(**{**chosen, "tasks": paths[0] if paths else None}, more_tasks=paths[1:], given=tuple(chosen))
 
 
 def _as_texts(field: str, value: object) -> list[str]:
     if isinstance(value, Mapping):
         return [f"{key}={','.join(_as_texts(field, inner))}" for key, inner in value.items()]
     if isinstance(value, list | tuple):
-        return [shlex.join(map(str, value))] if field == "test_args" else list(map(str, value))
+        return [shlex.join(map(str, value))] if OPTIONS[field].shape == "words" else list(map(str, value))
     return [str(value)]
 
 
@@ -109,6 +117,24 @@ def require_known(flags: Mapping[str, Any], names: set[str]) -> None:
     for name in flags.get("cutoff", ()):
         if name not in names:
             raise InputError(f"`cutoff` names {name}, which is not in this run. {nearest(name, names)}")
+
+
+def warn_of_unmatched(settings: Settings, entries: Iterable[Entry]) -> None:
+    """Warn of each price and cutoff for a model that is neither among `entries` nor left out by `models`."""
+    entries = list(entries)
+    names = _names(entries) | set(settings.unselected)
+    for field, known in (("price", names | _side_models(settings, entries)), ("cutoff", names)):
+        for name in getattr(settings, field):
+            if name not in known:
+                warn(f"`{field}` names {name}, which is not in this run, so it has no effect. {nearest(name, known)}")
+
+
+def _names(entries: Iterable[Entry]) -> set[str]:
+    return {name for entry in entries for name in (entry.label, entry.model)}
+
+
+def _side_models(settings: Settings, entries: Iterable[Entry]) -> set[str]:
+    return {name for entry in entries for name in entry.overrides.get("side_models", settings.side_models)}
 
 
 def _with_prices_and_cutoffs(entry: Entry, flags: Mapping[str, Any], from_file: Mapping[str, Any]) -> Entry:

@@ -13,30 +13,21 @@ from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from pytest_commitarena.text import nearest
-
 T = TypeVar("T")
-_UNKNOWN_KEY = "unexpected_keyword_argument"
 
 
 def dumps(value: object, indent: int | None = None) -> str:
     return json.dumps(value, default=_plain, indent=indent)
 
 
-def load(kind: type[T], value: object, *, known_keys_only: bool = False) -> T:
-    """Check parsed JSON against `kind`. Raises `ValueError`, whose text gives the place of the fault."""
-    adapter = _adapter(cast(Any, kind))
+def load(kind: type[T], value: object) -> T:
+    """Check parsed JSON against `kind`, passing over unknown keys. Raises `ValueError` with the place of a fault."""
     try:
-        return cast(T, adapter.validate_python(value, extra="forbid" if known_keys_only else "ignore"))
+        return cast(T, _adapter(cast(Any, kind)).validate_python(value, extra="ignore"))
     except ValidationError as error:
-        first = min(error.errors(), key=lambda fault: fault["type"] != _UNKNOWN_KEY)
+        first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the top level"
-        message = first["msg"].removeprefix("Value error, ")
-        if first["type"] == _UNKNOWN_KEY:
-            parts = adapter.json_schema()
-            known = {key for part in (parts, *parts.get("$defs", {}).values()) for key in part["properties"]}
-            message = f"no such key. {nearest(str(first['loc'][-1]), known)}"
-        raise ValueError(f"{place}: {message}") from None
+        raise ValueError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
 
 
 def loads(kind: type[T], text: str | bytes) -> T:

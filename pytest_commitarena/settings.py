@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from pytest_commitarena import values
 from pytest_commitarena.errors import InputError
 
-Shape = Literal["one", "switch", "commas", "repeated", "pairs"]
+Shape = Literal["one", "switch", "commas", "paths", "words", "repeated", "pairs"]
 _DAY = 86_400
 
 
@@ -25,14 +25,22 @@ class Option(NamedTuple):
     help: str
     shape: Shape
 
-    def read(self, texts: Sequence[str], place: str) -> object:
-        """The value that `texts` give: one text for each time that the flag was used."""
+    def read(self, texts: Sequence[str], place: str, folder: Path = Path()) -> object:
+        """Parse one text for each use of the flag. Lists add up, and the last of a single value wins.
+
+        Relative paths start at `folder`.
+        """
+        if self.shape == "paths":
+            texts = [part for text in texts for part in values.split_paths(text, folder)]
         if self.shape == "commas":
             texts = [part for text in texts for part in text.split(",") if part.strip()]
         if self.shape == "pairs":
             return dict(self._pair(text, place) for text in texts)
-        found = tuple(self._one(text, place) for text in texts)
-        return found if self.shape in ("commas", "repeated") else found[-1]
+        parsed: list[Any] = [self._one(text, place) for text in texts]
+        if self.shape == "words":
+            return tuple(word for words in parsed for word in words)
+        found = tuple(folder / value if isinstance(value, Path) else value for value in parsed)
+        return found[-1] if self.shape in ("one", "switch") else found
 
     def for_argparse(self) -> dict[str, Any]:
         if self.shape == "switch":
@@ -82,7 +90,7 @@ class Settings:
         "litellm names or aliases, comma-separated; builtin/gold and builtin/noop are free controls",
         "commas")
     tasks: Path | None = _run(None, "PATH", values.path,
-        "a tasks.json, its folder, or a folder of task folders")
+        "a tasks.json, its folder, or a folder of task folders; several are comma-separated", "paths")
     repo: str | None = _run(None, "PATH_OR_URL", values.text,
         "a repository to mine; with `tasks`, the clone that holds their code")
     prompt: str = _run("tests", "MODE", values.one_of("tests", "issue"),
@@ -159,7 +167,7 @@ class Settings:
     setup: str | None = _recipe(None, "COMMAND", values.text,
         "a shell command that installs what detection misses; it has a network")
     test_args: tuple[str, ...] = _recipe((), "ARGS", values.arguments,
-        "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"")
+        "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"", "words")
     test_command: str | None = _recipe(None, "COMMAND", values.text,
         "for any other language: a shell command that runs the tests and writes JUnit XML")
     junit_xml: tuple[str, ...] = _recipe((), "PATTERN", values.text,
@@ -174,6 +182,15 @@ class Settings:
 
     given: tuple[str, ...] = ()
     """The fields that a flag or the file set."""
+    more_tasks: tuple[Path, ...] = ()
+    """The paths after the first. `tasks` is one path, as plugins expect."""
+    unselected: tuple[str, ...] = ()
+    """The aliases, models and side models of the file's entries that `models` left out."""
+
+    @property
+    def task_paths(self) -> tuple[Path, ...]:
+        """Every path that `tasks` names."""
+        return (self.tasks, *self.more_tasks) if self.tasks else ()
 # fmt: on
 
 

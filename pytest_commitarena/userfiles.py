@@ -9,9 +9,11 @@ from typing import Any
 import yaml
 from webencodings import decode
 
+from pytest_commitarena import values
 from pytest_commitarena.errors import InputError, TooLarge
 from pytest_commitarena.settings import Option, flag
 from pytest_commitarena.text import nearest
+from pytest_commitarena.warning import warn
 
 MAX_TEXT = 1 << 20
 _MAX_NODES = 100_000
@@ -83,17 +85,19 @@ class YamlFile:
 
     def value(self, node: yaml.Node, field: str, option: Option) -> Any:
         if isinstance(node, yaml.MappingNode) and option.shape == "pairs":
+            self._warn_of_repeated_keys(node)
             texts = [f"{self.text(key)}={self.text(value)}" for key, value in self._pairs(node)]
+        elif isinstance(node, yaml.SequenceNode) and option.shape == "words":
+            return tuple(self.text(part) for part in node.value)
         elif isinstance(node, yaml.SequenceNode) and option.shape not in ("one", "switch"):
             texts = [self.text(part) for part in node.value]
-        elif isinstance(node, yaml.SequenceNode) and field == "test_args":
-            return tuple(self.text(part) for part in node.value)
         elif isinstance(node, yaml.SequenceNode) and field == "setup":
             texts = ["\n".join(self.text(part) for part in node.value)]
+        elif isinstance(node, yaml.SequenceNode) and len(node.value) > 1 and option.parse is not values.price:
+            raise InputError(f"{self.place(node)}: `{flag(field)}` takes one value, not a list.")
         else:
             texts = [self.text(node)]
-        value = option.read(texts, f"{self.place(node)}: `{flag(field)}`")
-        return self.path.parent / value if isinstance(value, Path) else value
+        return option.read(texts, f"{self.place(node)}: `{flag(field)}`", self.path.parent)
 
     def text(self, node: yaml.Node) -> str:
         if isinstance(node, yaml.ScalarNode):
@@ -104,10 +108,27 @@ class YamlFile:
 
     def data(self, node: yaml.Node) -> Any:
         """The node with YAML's own types, for values that are passed on unread."""
+        self._warn_of_repeated_keys(node)
         try:
             return yaml.SafeLoader("").construct_document(node)
         except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"{self.place(node)}: {str(error).splitlines()[0]}.") from None
+
+    def _warn_of_repeated_keys(self, top: yaml.Node) -> None:
+        """Warn of each key that a mapping under `top` has twice. YAML keeps the last value and says nothing."""
+        pending = [top]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, yaml.SequenceNode):
+                pending += node.value
+            elif isinstance(node, yaml.MappingNode):
+                seen = set()
+                for key, value in node.value:
+                    pending.append(value)
+                    if isinstance(key, yaml.ScalarNode) and not key.tag.endswith(":merge"):
+                        if key.value in seen:
+                            warn(f"{self.place(key)}: `{key.value}` is given twice, and the last counts. Remove one.")
+                        seen.add(key.value)
 
     def _pairs(self, node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
         """With `<<: *anchor` merged in, where the mapping's own keys win."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import math
+import os
 import re
 import shlex
 from collections.abc import Callable
@@ -21,6 +22,17 @@ def text(value: str) -> str:
 
 def path(value: str) -> Path:
     return Path(text(value)).expanduser()
+
+
+def split_paths(value: str, folder: Path) -> list[str]:
+    """Split at commas, except those in the name of a path that exists. Relative paths start at `folder`."""
+    parts, found = value.split(","), []
+    while parts:
+        joined = (",".join(parts[:count]).strip() for count in range(len(parts), 1, -1))
+        first = next((name for name in joined if os.path.exists(folder / os.path.expanduser(name))), parts[0])
+        found.append(first)
+        del parts[: first.count(",") + 1]
+    return [name for name in found if name.strip()] or [value]
 
 
 def number(low: float, high: float = math.inf) -> Callable[[str], float]:

@@ -53,6 +53,43 @@ def test_a_flag_wins_and_models_picks_entries_by_alias(load):
     assert [(entry.model, entry.price) for entry in entries] == [("c/d", (3, 4)), ("e/f", None)]
 
 
+@pytest.mark.parametrize("value", ["[a, 'b,c', d]", "a, b,c,d"])
+def test_tasks_are_a_list_and_plugins_still_get_a_path(load, tmp_path, value):
+    (tmp_path / "b,c").mkdir()
+    settings = load(f"tasks: {value}")[0]
+    assert settings.task_paths == (tmp_path / "a", tmp_path / "b,c", tmp_path / "d")
+    assert settings.tasks == tmp_path / "a"
+
+
+def test_test_args_add_up(load):
+    assert load("", test_args=["tests/unit", "-m 'not slow'"])[0].test_args == ("tests/unit", "-m", "not slow")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "price:\n  k: 1,2\n  k: 3,4",
+        "test-env:\n  k: a\n  k: b",
+        "models:\n- {model: a/b, params: {extra_body: {k: 1,\n  k: 2}}}",
+    ],
+)
+def test_a_key_that_is_given_twice_inside_a_value_is_named(load, capsys, content):
+    load(content)
+    assert "my settings.yaml, line 3: `k` is given twice" in capsys.readouterr().err
+
+
+def test_only_prices_and_cutoffs_that_match_nothing_are_named(load, capsys):
+    content = """
+    models: [a/used, {model: a/left, alias: out, side-models: [a/its-side]}]
+    side-models: a/side
+    price: {a/used: "1,2", a/left: "1,2", out: "1,2", a/side: "1,2", a/its-side: "1,2", a/usde: "1,2"}
+    cutoff: {out: 2025-01-01, a/lfet: 2025-01-01}
+    """
+    config.warn_of_unmatched(*load(content, models=["a/used"]))
+    named = [line.partition(",")[0] for line in capsys.readouterr().err.splitlines()]
+    assert named == ["warning: `price` names a/usde", "warning: `cutoff` names a/lfet"]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -66,6 +103,7 @@ def test_a_flag_wins_and_models_picks_entries_by_alias(load):
         ("repeat: 1\nrepeat: 2", "given twice"),
         ("models: [a/b, a/b]", "listed twice"),
         ("models: [{alias: x}]", "needs `model`"),
+        ("test-command: [make, make test]", "takes one value, not a list"),
         ("models: [", "not valid YAML"),
         ("- a", "key: value"),
         ("since: 2025-02-01\nuntil: 2025-01-01", "Swap them"),

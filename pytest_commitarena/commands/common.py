@@ -11,7 +11,10 @@ from pytest_commitarena.settings import OPTIONS, Settings, flag, read_flags
 
 
 def settings_of(arguments: argparse.Namespace) -> tuple[Settings, list[config.Entry]]:
-    return config.load(read_flags(vars(arguments), "--"))
+    settings, entries = config.load(read_flags(vars(arguments), "--"))
+    if arguments.command == "doctor" and entries:
+        config.warn_of_unmatched(settings, entries)
+    return settings, entries
 
 
 def as_pytest_flags(arguments: argparse.Namespace) -> list[str]:

@@ -32,9 +32,11 @@ def command(arguments: argparse.Namespace) -> int:
     if arguments.format == "atif":
         written = [_atif(StoredRun([path]), out)]
     elif arguments.format == "harbor":
-        written = [_harbor(_kits(console, sources.load(path, settings), settings, ("pytest", "script")), settings, out)]
+        written = [
+            _harbor(_kits(console, sources.load([path], settings), settings, ("pytest", "script")), settings, out)
+        ]
     else:
-        written = [_instances(_kits(console, sources.load(path, settings), settings, ("pytest",)), out)]
+        written = [_instances(_kits(console, sources.load([path], settings), settings, ("pytest",)), out)]
         written += [_predictions(StoredRun([path]), out)] if (path / "run.json").exists() else []
     console.print(f"Wrote {' and '.join(written)} to {out}.", soft_wrap=True)
     return 0

@@ -4,27 +4,38 @@ from __future__ import annotations
 
 import argparse
 import os
-from typing import IO
+from typing import IO, NoReturn
 
 from pytest_commitarena import config, records
 from pytest_commitarena.commands.common import as_pytest_flags, run_pytest, settings_of
 from pytest_commitarena.errors import InputError
+from pytest_commitarena.plugin.command_line import TypedCommand, suggestion
 from pytest_commitarena.runs.result import Result
 
 
 def command(arguments: argparse.Namespace) -> int:
     settings, entries = settings_of(arguments)
     if not entries:
-        raise InputError("Name the models with --models=A,B. The controls builtin/gold and builtin/noop are free.")
+        _refuse(arguments, "Name the models with --models=A,B. The controls builtin/gold and builtin/noop are free.")
     if not (settings.tasks or settings.repo):
-        raise InputError("Name the tasks with --tasks=PATH, or a repository to mine with --repo=PATH_OR_URL.")
-    file = None if settings.config else config.default_file()
-    words = [*as_pytest_flags(arguments), *[f"--commitarena-config={file}"] * bool(file), *arguments.rest]
+        _refuse(arguments, "Name the tasks with --tasks=PATH, or a repository to mine with --repo=PATH_OR_URL.")
+    words = [*as_pytest_flags(arguments), *arguments.rest]
+    if not settings.config and (file := config.default_file()):
+        words.insert(0, f"--commitarena-config={file}")
+    typed = TypedCommand(arguments.words)
     if not arguments.json:
-        return run_pytest(words)
+        return run_pytest(words, [typed])
     with os.fdopen(os.dup(1), "w", buffering=1) as output:
         os.dup2(2, 1)  # Everything else, from any process, goes to standard error.
-        return run_pytest(words, [_JsonLines(output)])
+        return run_pytest(words, [typed, _JsonLines(output)])
+
+
+def _refuse(arguments: argparse.Namespace, message: str) -> NoReturn:
+    """Raise `message` about a missing setting, after the misspelt flag that may be its cause."""
+    for word in arguments.rest:
+        if word.startswith("--") and (hint := suggestion(word, "--")):
+            raise InputError(f"There is no option {word.partition('=')[0]}. {hint}\n{message}")
+    raise InputError(message)
 
 
 class _JsonLines:

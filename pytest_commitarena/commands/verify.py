@@ -18,6 +18,7 @@ from pytest_commitarena.runs.stored import Stored, StoredRun
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.tasks import diffs, sources
 from pytest_commitarena.tasks.git import GitFailed
+from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.text import count, printable
 from pytest_commitarena.threads import DaemonPool
 
@@ -27,23 +28,32 @@ Check = Callable[[], str]
 
 def command(arguments: argparse.Namespace) -> int:
     console, settings = terminal.console(), settings_of(arguments)[0]
-    path = Path(arguments.path or settings.tasks or "tasks")
+    paths = [Path(name) for name in arguments.paths]
+    if arguments.tasks or not paths:
+        paths += settings.task_paths or [Path("tasks")]
+    runs = [StoredRun([path]) for path in dict.fromkeys(paths) if (path / "run.json").exists()]
+    tasks = sources.load([path for path in paths if not (path / "run.json").exists()], settings)
     benches = Benches(settings)
-    if (path / "run.json").exists():
-        run = StoredRun([path])
-        checks = dict(_rescorings(run, benches))
-        faults = _run_all(console, checks)
-        console.print(
-            f"{count(len(checks), 'stored change')} scored again: {faults or 'no'} "
-            f"verdict{'s differ' if faults > 1 else ' differs'}."
-        )
-    else:
-        checks = {task.id: functools.partial(prove, benches, task) for task in sources.load(path, settings)}
-        faults = _run_all(console, checks)
-        console.print(
-            f"{len(checks) - faults} of {count(len(checks), 'task')} verified on {benches.host.backend.name}."
-        )
+    faults = sum(_verify_run(console, run, benches) for run in runs)
+    if tasks:
+        faults += _verify_tasks(console, tasks, benches)
     return int(bool(faults))
+
+
+def _verify_run(console: Console, run: StoredRun, benches: Benches) -> int:
+    checks = dict(_rescorings(run, benches))
+    faults = _run_all(console, checks)
+    console.print(
+        f"{count(len(checks), 'stored change')} scored again: {faults or 'no'} "
+        f"verdict{'s differ' if faults > 1 else ' differs'}."
+    )
+    return faults
+
+
+def _verify_tasks(console: Console, tasks: list[Task], benches: Benches) -> int:
+    faults = _run_all(console, {task.id: functools.partial(prove, benches, task) for task in tasks})
+    console.print(f"{len(tasks) - faults} of {count(len(tasks), 'task')} verified on {benches.host.backend.name}.")
+    return faults
 
 
 def _rescorings(run: StoredRun, benches: Benches) -> Iterator[tuple[str, Check]]:

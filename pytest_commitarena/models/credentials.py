@@ -102,6 +102,6 @@ def _require_extra(entry: Entry, extra: str | None) -> None:
         if importlib.util.find_spec(EXTRA_MODULES[extra]):
             return
     raise InputError(
-        f"{entry.label} needs the package {EXTRA_MODULES[extra]} to log in. Install pytest-commitarena again with "
-        f"its `{extra}` extra: pip install 'pytest-commitarena[{extra}]'."
+        f"{entry.label} needs the package {EXTRA_MODULES[extra]} to log in. It is in the `{extra}` extra: "
+        f"in your clone of pytest-commitarena, run pip install '.[{extra}]'."
     )

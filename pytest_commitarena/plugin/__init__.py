@@ -32,15 +32,19 @@ def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None]:
     if _is_asked_for(early_config.known_args_namespace):
-        from pytest_commitarena.plugin import isolation
+        from pytest_commitarena.plugin import command_line, isolation
 
         isolation.leave_host_project(early_config, parser, args)
+        command_line.refuse_unknown_flags(early_config, parser, args)
     return (yield)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    if not _is_asked_for(config.option) or config.option.help:
+    if config.option.help:
+        return
+    if not _is_asked_for(config.option):
+        _warn_of_flags_without_a_run(config)
         return
     from pytest_commitarena.errors import ArenaError
 
@@ -48,7 +52,10 @@ def pytest_configure(config: pytest.Config) -> None:
         if hasattr(config, "workerinput"):
             from pytest_commitarena.plugin.worker import start
         else:
+            from pytest_commitarena.plugin.command_line import check_stray_words
             from pytest_commitarena.plugin.controller import start
+
+            check_stray_words(config)
         start(config)
     except ArenaError as error:
         raise pytest.UsageError(str(error)) from None
@@ -61,6 +68,14 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     from pytest_commitarena.plugin.sizing import auto_workers
 
     return auto_workers(config)
+
+
+def _warn_of_flags_without_a_run(config: pytest.Config) -> None:
+    typed = [str(word).partition("=")[0] for word in config.invocation_params.args if str(word).startswith(PREFIX)]
+    if typed and not hasattr(config, "workerinput"):
+        from pytest_commitarena.warning import warn
+
+        warn(f"{', '.join(typed)}: no effect without {PREFIX}models, {PREFIX}tasks or {PREFIX}config.")
 
 
 def _is_asked_for(options: argparse.Namespace) -> bool:

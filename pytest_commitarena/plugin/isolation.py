@@ -8,6 +8,9 @@ from typing import Any
 
 import pytest
 
+from pytest_commitarena.plugin import PREFIX
+from pytest_commitarena.warning import warn
+
 _KEPT = ("junit_", "cache_dir")
 _NEEDED = ("html", "html_fixtures", "metadata", "xdist")
 
@@ -15,6 +18,8 @@ _NEEDED = ("html", "html_fixtures", "metadata", "xdist")
 def leave_host_project(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
     own = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *map(str, config.invocation_params.args)]
     dropped, args[:] = args[: len(args) - len(own)], args[len(args) - len(own) :]
+    if ours := [word.partition("=")[0] for word in dropped if word.startswith(PREFIX)]:
+        warn(f"{', '.join(ours)}: no effect in `addopts`, which a run leaves out. Use commitarena.yaml.")
     for name in _NEEDED:
         if any(word.endswith(f"no:{name}") for word in dropped) and config.pluginmanager.unblock(name):
             config.pluginmanager.load_setuptools_entrypoints("pytest11", name)

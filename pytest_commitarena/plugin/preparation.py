@@ -16,7 +16,7 @@ from rich.console import Console
 
 from pytest_commitarena import config as configuration
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.plugin import PREFIX
+from pytest_commitarena.plugin import PREFIX, command_line
 from pytest_commitarena.plugin.plan import Plan
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import limits, lineup, manifest, order
@@ -82,6 +82,7 @@ class Preparation:
             command=command(config, leaving_out=["out"]),
             settings={name: getattr(settings, name) for name in OPTIONS}
             | kept
+            | ({"tasks": settings.task_paths} if settings.more_tasks else {})
             | {"repo": settings.repo and git.public_url(settings.repo)},
             contestants=[seat.participant for seat in self.seats],
             versions=manifest.versions(),
@@ -102,11 +103,14 @@ def prepare(
         raise InputError(
             f"Name the tasks with {PREFIX}tasks=PATH, or a repository to mine with {PREFIX}repo=PATH_OR_URL."
         )
+    configuration.warn_of_unmatched(settings, entries)
     folder = RunFolder(settings.out) if settings.out and (settings.out / "run.json").exists() else None
     earlier = folder.manifest() if folder else None
     settings = limits.for_run(settings, earlier)
     registry = Registry(settings, config.pluginmanager)
-    tasks = sources.load(settings.tasks, settings) if settings.tasks else []
+    tasks = sources.load(settings.task_paths, settings)
+    tasks = folder.as_stored(tasks) if folder else tasks
+    command_line.warn_of_unused_flags(config, settings, has_folders=any(task.kind == "folder" for task in tasks))
     seats = [lineup.seat(entry, settings, registry.contestant, connect=works, earlier=earlier) for entry in entries]
     if not settings.tasks:
         from pytest_commitarena.commands.mine import mine
@@ -169,7 +173,9 @@ def new_run_folder() -> Path:
 
 
 def command(config: pytest.Config, leaving_out: Sequence[str] = (), out: Path | None = None) -> str:
-    """This run as a command, with no credentials in it."""
+    """Return this run as a command, with no credentials in it. With `out`, it is the command that resumes there."""
+    if out and (typed := command_line.resume_command(config, out)):
+        return typed
     words = ["pytest"]
     for field, option in OPTIONS.items():
         for value in [] if field in leaving_out else getattr(config.option, f"commitarena_{field}") or []:

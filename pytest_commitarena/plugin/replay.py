@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,10 @@ class Replay:
         configuration.require_known(
             flags, {n for name, one in run.contestants.items() for n in (name, one.label, one.model)}
         )
+        rows = [
+            configuration.Entry(one.model, name) for key, one in run.contestants.items() for name in (key, one.label)
+        ]
+        configuration.warn_of_unmatched(dataclasses.replace(settings, price={}), [*rows, *entries])
         dates = settings.cutoff | {entry.label: entry.cutoff for entry in entries if entry.cutoff}
         reporting = Reporting(config, settings, {name: Cutoff(date, GIVEN) for name, date in dates.items()})
         reporting.of(folders, flags["out"], resume=None)

@@ -33,7 +33,7 @@ class Reporting:
         self._standings: Standings | None = None
         self._gates: list[Gate] = []
         self._fault = ""
-        self._is_incomplete = self._has_verdict = False
+        self._is_incomplete = self._has_verdict = self._was_interrupted = False
 
     def of(self, folders: Sequence[Path], out: Path, resume: str | None) -> None:
         """`resume` is the command that goes on with the run; None if it is only being replayed."""
@@ -68,6 +68,14 @@ class Reporting:
         self._is_incomplete |= report.skipped or (report.failed and report.when != "call")
         self._has_verdict |= report.when == "call"
 
+    @pytest.hookimpl(trylast=True)
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        """Keep pytest from printing the line of Python that Ctrl-C stopped at. It has no public switch for that."""
+        reporter: Any = self._config.pluginmanager.get_plugin("terminalreporter")
+        self._was_interrupted = excinfo.type is KeyboardInterrupt
+        if reporter and self._was_interrupted and not self._config.option.fulltrace:
+            reporter._report_keyboardinterrupt = lambda: None
+
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         from pytest_commitarena.report import gates
@@ -99,6 +107,8 @@ class Reporting:
             terminalreporter.flush()
             terminal.show(console, self._standings, self._gates)
         console.print(self._fault or f"\nReport: {self._out / 'report.html'}", soft_wrap=True)
+        if self._was_interrupted:
+            console.print("Interrupted. What was finished is kept.")
         if self._is_incomplete and self._resume:
             console.print(f"To resume: {self._resume}", soft_wrap=True)
 

@@ -10,13 +10,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pytest_commitarena import records, userfiles
+from pytest_commitarena import cache, records, userfiles
 from pytest_commitarena.errors import DiskFull, InputError
 from pytest_commitarena.journal import Journal
 from pytest_commitarena.runs.manifest import FORMAT, Manifest
 from pytest_commitarena.runs.result import Attempt, Result
+from pytest_commitarena.tasks import comparison
 from pytest_commitarena.tasks import file as tasks_file
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.text import some
+from pytest_commitarena.warning import warn
+
+essence = comparison.fingerprint
 
 # Given up when the disk is full, so that the attempts in flight can still be recorded.
 _SPARE, _SPARE_BYTES = ".spare", 4 << 20
@@ -38,16 +43,27 @@ class RunFolder:
                 f"{self.path} is not a run folder: it has no run.json. Name one, such as runs/<timestamp>."
             )
         try:
-            found = records.loads(Manifest, userfiles.read_text(path, 64 << 20))
-        except ValueError as error:
+            content = json.loads(userfiles.read_text(path, 64 << 20))
+            if isinstance(content, dict) and content.get("tool") == "commitarena":
+                raise InputError(
+                    f"{self.path} is a run folder of commitarena 0.1, another tool, whose results cannot be read or "
+                    f"resumed here. To run its tasks, set `tasks` to {self.path / tasks_file.NAME}."
+                )
+            found = records.load(Manifest, content)
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is damaged ({error}). Restore it, or start a new run folder.") from None
         if found.format > FORMAT:
-            raise InputError(f"{self.path} was written by a later release. Upgrade pytest-commitarena.")
+            raise InputError(f"{self.path} was written by a later release. {tasks_file.UPGRADE}")
         return found
 
     def tasks(self) -> list[Task]:
         path = self.path / tasks_file.NAME
         return tasks_file.read(path).tasks if path.exists() else []
+
+    def as_stored(self, tasks: Sequence[Task]) -> list[Task]:
+        """Return `tasks`, each with the folder's own snapshot where only junk files set the two apart."""
+        held = {task.id: task for task in self.tasks()} if any(task.kind == "folder" for task in tasks) else {}
+        return [comparison.as_stored(task, held.get(task.id, task)) for task in tasks]
 
     def lines(self) -> Iterator[tuple[int, Result]]:
         """Every line, with its offset. The last for an attempt is the one that counts."""
@@ -80,6 +96,7 @@ class RunFolder:
                 "run.json",
                 records.dumps(manifest if is_new else _merged(self.manifest(), manifest), 1).encode(),
             )
+            self._update_unscored()
             try:
                 tasks_file.write(self.path / tasks_file.NAME, tasks_file.TasksFile(merged))
             except OSError as error:
@@ -134,20 +151,37 @@ class RunFolder:
         for task in tasks:
             held = merged.get(task.id, task)
             task = dataclasses.replace(task, issue=task.issue or held.issue)
-            if task.id in scored and (essence(held) != essence(task) or held.issue not in (None, task.issue)):
-                raise InputError(
-                    f"{self.path} has results for a different task with the id {task.id}. Choose another `out`, "
-                    f"or run the stored tasks: `tasks` set to {self.path / tasks_file.NAME}."
-                )
+            if task.id in scored:
+                self._require_same(held, task)
             merged[task.id] = task
         return list(merged.values())
 
+    def _require_same(self, held: Task, task: Task) -> None:
+        """Refuse a task that differs from the one under which the folder's results were scored."""
+        different = comparison.differences(held, task)
+        if held.issue not in (None, task.issue):
+            different.append("`issue`")
+        if different:
+            raise InputError(
+                f"{self.path} has results for a different task with the id {task.id}: it differs in {some(different)}. "
+                f"Choose another `out`, or run the stored tasks: `tasks` set to {self.path / tasks_file.NAME}."
+            )
+        scripts = comparison.scripts_with_crlf(held)
+        if task.kind == "folder" and not held.tests:
+            scripts += [edit.path for edit in task.tests]
+        if scripts:
+            warn(
+                f"Earlier results for {task.id} were scored with CRLF in {some(scripts)}, which can fail a right fix. "
+                f"After this run, `commitarena verify {self.path}` scores them again."
+            )
 
-def essence(task: Task) -> str:
-    """What two tasks must share for their results to stand in one table."""
-    return json.dumps(
-        [task.tree, task.prompt, task.fail_to_pass, task.pass_to_pass, records.dumps([task.tests, task.check])]
-    )
+    def _update_unscored(self) -> None:
+        """Give the changes that wait to be scored their task's present fingerprint, so that none is paid for again."""
+        waiting = list(self.path.glob("unscored/*.json"))
+        for task in self.tasks() if waiting else ():
+            old, new = (cache.digest(of(task)).encode() for of in (comparison.exact_fingerprint, essence))
+            for path in waiting if old != new else ():
+                self.write(f"unscored/{path.name}", path.read_bytes().replace(old, new))
 
 
 def _merged(old: Manifest, new: Manifest) -> Manifest:

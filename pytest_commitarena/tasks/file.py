@@ -7,17 +7,19 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pytest_commitarena import records, userfiles
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.tasks import git, legacy
+from pytest_commitarena.tasks import git, legacy, unknown_keys
 from pytest_commitarena.tasks.model import Task
 
 FORMAT = 2
 NAME = "tasks.json"
 MAX_BYTES = 512 << 20
+UPGRADE = "Upgrade pytest-commitarena from the clone or git URL that you installed it from."
 
 
 @dataclasses.dataclass
@@ -32,14 +34,16 @@ def read(path: Path, clone: str | None = None) -> TasksFile:
     """`clone` is needed only for a file of commitarena 0.1 whose repository has moved."""
     content = _parse(path)
     if (version := content.pop("format")) not in (1, FORMAT):
-        raise InputError(
-            f"{path} has format {version!r}, and this release reads 1 and {FORMAT}. Upgrade pytest-commitarena."
-        )
+        raise InputError(f"{path} has format {version!r}, and this release reads 1 and {FORMAT}. {UPGRADE}")
     try:
         if version == FORMAT:
-            found = records.load(TasksFile, content, known_keys_only=True)
+            found = records.load(TasksFile, content)
+            unknown_keys.check(path, content, found)
         else:
-            found = TasksFile([legacy.convert(old, path, clone) for old in records.load(legacy.OldFile, content).tasks])
+            old = records.load(legacy.OldFile, content)
+            unknown_keys.check(path, content, old)
+            found = TasksFile([legacy.convert(task, path, clone) for task in old.tasks])
+            found.meta = {"commitarena_0_1": old.meta} if old.meta else {}
     except ValueError as error:
         raise InputError(f"{path}, at {error}") from None
     for name, times in Counter(task.id for task in found.tasks).items():
@@ -53,9 +57,13 @@ def read(path: Path, clone: str | None = None) -> TasksFile:
 
 
 def write(path: Path, content: TasksFile) -> None:
+    """Write the file. Keys that this release does not know are kept from the file that it replaces."""
     tasks = [_moved(task, lambda repo: os.path.relpath(repo, path.absolute().parent)) for task in content.tasks]
-    text = records.dumps({"format": FORMAT, "meta": content.meta, "tasks": tasks}, indent=1)
-    records.write_atomically(path, f"{text}\n".encode())
+    new = json.loads(records.dumps({"format": FORMAT, "meta": content.meta, "tasks": tasks}))
+    with suppress(InputError):  # There is no tasks file to replace.
+        old = _parse(path)
+        unknown_keys.copy(legacy.unread_keys(old) if old["format"] == 1 else old, new)
+    records.write_atomically(path, f"{records.dumps(new, indent=1)}\n".encode())
 
 
 def _parse(path: Path) -> dict[str, Any]:

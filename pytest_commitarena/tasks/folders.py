@@ -12,11 +12,11 @@ from typing import Any
 from pytest_commitarena import trees, userfiles, values
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import OPTIONS, Option, Settings
-from pytest_commitarena.tasks import diffs, disk, snapshots, splits
-from pytest_commitarena.tasks.git import GitFailed
+from pytest_commitarena.tasks import cleanup, diffs, disk, fix_file, snapshots, splits
 from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Environment, Split, Task, recipe_from, to_edits
-from pytest_commitarena.text import nearest, printable
+from pytest_commitarena.text import nearest, printable, some
 from pytest_commitarena.trees import Changes, File, Tree
+from pytest_commitarena.warning import warn
 
 PROBLEM, FIX, DETAILS = "task.md", "fix.diff", "task.yaml"
 _RECIPE_KEYS = ("python", "setup", "system_packages", "test_env", "services")
@@ -46,13 +46,17 @@ def read(folder: Path, settings: Settings) -> Task:
     problem, script = userfiles.read_text(entries[PROBLEM]).strip(), userfiles.read_text(entries[CHECK])
     if not problem:
         raise InputError(f"{entries[PROBLEM]} is empty. Describe the problem in it.")
+    if all(line.lstrip().startswith("#") for line in script.splitlines() if line.strip()):
+        raise InputError(f"{entries[CHECK]} has no command. Write one that fails until the bug is fixed.")
     details = _details(entries.get(DETAILS) or entries.get("task.yml"))
     chosen = dataclasses.replace(settings, **{field: details[field] for field in _RECIPE_KEYS if field in details})
-    tree = snapshot(folder)
+    tree = cleanup.without_junk(snapshot(folder))
     own = [entries[name].name for name in (PROBLEM, SNAPSHOT, CHECK, FIX, DETAILS) if name in entries]
-    check = disk.read(folder, disk.walk(folder, own)) | {CHECK: File(script.encode(), trees.EXECUTABLE)}
+    beside = cleanup.without_junk(disk.read(folder, disk.walk(folder, own)))
+    check = cleanup.with_unix_scripts(beside) | {CHECK: File(script.encode(), trees.EXECUTABLE)}
     split = _split(tree, script, details.get("tests", ()))
-    fix = {path: file for path, file in _fix(entries.get(FIX), tree).items() if not split.is_test(path)}
+    changes = fix_file.read(entries[FIX], tree) if FIX in entries else {}
+    fix = {path: file for path, file in changes.items() if not split.is_test(path)}
     day = details.get("date")
     date = day and datetime.datetime.combine(day, datetime.time(), datetime.UTC)
     task = Task(
@@ -65,6 +69,7 @@ def read(folder: Path, settings: Settings) -> Task:
         public_date=date,
         tree=fingerprint(tree),
         fail_to_pass=[CHECK],
+        tests=to_edits(_unix_test_scripts(folder, tree, check, split)),
         check=to_edits(check),
         fix=to_edits(fix),
         fix_diff=diffs.display(tree, fix, 12_000),
@@ -78,6 +83,7 @@ def read(folder: Path, settings: Settings) -> Task:
 
 
 def snapshot(folder: Path) -> Tree:
+    """Return the files of the folder's snapshot, with any junk files."""
     top = _entries(folder).get(SNAPSHOT, folder / SNAPSHOT)
     return disk.read(top, disk.walk(top))
 
@@ -110,8 +116,23 @@ def _split(tree: Tree, script: str, declared: tuple[str, ...]) -> Split:
     return Split(sorted({*split.folders, *named, *obeyed, *declared}), split.names)
 
 
-def _fix(path: Path | None, tree: Tree) -> Changes:
-    try:
-        return diffs.from_diff(tree, userfiles.read_bytes(path, 64 << 20)) if path else {}
-    except GitFailed as error:
-        raise InputError(f"{path} does not apply to {SNAPSHOT}/. Mend it or remove it. git said: {error}") from None
+def _unix_test_scripts(folder: Path, tree: Tree, check: Tree, split: Split) -> Changes:
+    """Return, with LF line ends, the snapshot's test scripts that have CRLF and that the check calls.
+
+    No model could fix those. A script that is source stays as it is, as its CRLF may be the bug, and gets a warning.
+    """
+    converted = trees.compare(tree, cleanup.with_unix_scripts(tree))
+    called: dict[str, File | None] = {}
+    callers = [file.data for file in check.values()]
+    while callers and converted:
+        text = callers.pop().decode(errors="replace")
+        words = set(re.findall(r"[\w.-]+", text))
+        for path in [path for path in converted if path not in called and path.rpartition("/")[2] in words]:
+            called[path] = converted[path]
+            callers.append(tree[path].data)
+    shell = [path for path in called if path.endswith((".sh", ".bash")) or tree[path].mode == trees.EXECUTABLE]
+    if source := [f"{SNAPSHOT}/{path}" for path in shell if not split.is_test(path)]:
+        warn(
+            f"{folder}: a shell cannot run {some(source)} as saved, with CRLF or a BOM. Unless that is the bug, use LF."
+        )
+    return {path: file for path, file in called.items() if split.is_test(path)}

@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
+import re
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pytest_commitarena import trees, values
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.tasks import diffs, git, splits
 from pytest_commitarena.tasks.model import Environment, Recipe, Task, to_edits
-from pytest_commitarena.trees import File, Tree
+from pytest_commitarena.trees import Changes, File, Tree
+
+_OLD_OPENING = "The repository in /work has "
+_OLD_FAILURES = re.compile(r"^Current failure output \(truncated\):\n\n```\n.*\n```\n\n", re.DOTALL | re.MULTILINE)
+_OLD_FOLDER = re.compile(r"(?<![\w./~}-])/work(?![\w.-])")
+_DEFAULT_SETUP = "pip install --no-cache-dir -e ."
 
 
 @dataclass(frozen=True)
 class OldEnvironment:
     python: str | None = None
     setup: str | list[str] | None = None
-    extra_packages: list[str] | None = None
+    extra_packages: str | list[str] | None = None
+    """One string of shell words, such as "pytest==9.2.0 six"."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,7 @@ class OldTask:
 @dataclass(frozen=True)
 class OldFile:
     tasks: list[OldTask]
+    meta: dict[str, Any] | None = None
 
 
 def convert(old: OldTask, file: Path, clone: str | None) -> Task:
@@ -61,18 +71,26 @@ def convert(old: OldTask, file: Path, clone: str | None) -> Task:
         path: None if text is None else File(text.encode(errors="surrogateescape"), tree.get(path, File(b"")).mode)
         for path, text in old.test_files.items()
     }
+    start = trees.apply(tree, tests)
+    split = splits.by_paths(start, splits.PYTHON_NAMES)
+    fix: Changes
     try:
         fix = diffs.from_diff(tree, old.gold_patch.encode(errors="surrogateescape"))
     except git.GitFailed as error:
-        raise InputError(f"{file}: the `gold_patch` of {old.id} does not apply ({error}). Mine it again.") from None
+        # That tool's patches lose CRLF and a missing last newline, and give a new file no mode. The commit has all.
+        try:
+            fixed = git.git(repository.folder, "rev-parse", "--verify", "--end-of-options", f"{old.commit}^{{tree}}")
+        except git.GitFailed:
+            raise InputError(f"{file}: the `gold_patch` of {old.id} does not apply ({error}). Mine it again.") from None
+        changes = trees.compare(tree, repository.read(fixed.decode().strip()))
+        fix = {path: content for path, content in changes.items() if not split.is_test(path)}
     fix = {path: content for path, content in fix.items() if path not in tests}
-    start = trees.apply(tree, tests)
     date = old.date.replace(tzinfo=old.date.tzinfo or datetime.UTC).astimezone(datetime.UTC)
     return Task(
         id=old.id,
         kind="commit",
         runner="pytest",
-        prompt=old.prompt,
+        prompt=convert_prompt(old.prompt),
         repo=repository.location,
         commit=old.commit,
         parent=old.parent,
@@ -85,18 +103,38 @@ def convert(old: OldTask, file: Path, clone: str | None) -> Task:
         tests=to_edits(tests),
         fix=to_edits(fix),
         fix_diff=diffs.display(tree, fix, 12_000),
-        split=splits.by_paths(start, splits.PYTHON_NAMES),
+        split=split,
         environment=Environment(_recipe(old.env, date.date())),
     )
 
 
+def convert_prompt(prompt: str) -> str:
+    """Return a prompt of that tool without its folder, /work, and its failure output, which each run adds afresh."""
+    if not prompt.startswith(_OLD_OPENING):
+        return prompt
+    return _OLD_FAILURES.sub("", prompt.replace(_OLD_OPENING, "This repository has ", 1))
+
+
+def unread_keys(content: dict[str, Any]) -> dict[str, Any]:
+    """Return a parsed file with only the ids of its tasks, and the keys that `convert` does not read."""
+    read = {field.name for field in dataclasses.fields(OldTask)} - {"id"}
+    tasks = [{key: task[key] for key in task if key not in read} for task in content.get("tasks", [])]
+    return content | {"tasks": tasks}
+
+
 def _recipe(env: OldEnvironment, day: datetime.date) -> Recipe:
-    commands = [env.setup] if isinstance(env.setup, str) else list(env.setup or [])
-    commands += [shlex.join(["pip", "install", *env.extra_packages])] if env.extra_packages else []
+    """Return a recipe that installs the packages and then runs `setup`, and clears `addopts`, as that tool did."""
+    packages = shlex.split(env.extra_packages) if isinstance(env.extra_packages, str) else env.extra_packages
+    commands = [shlex.join(["pip", "install", *packages])] if packages else []
+    if env.setup != _DEFAULT_SETUP:  # Detection installs the project anyway.
+        commands += [env.setup] if isinstance(env.setup, str) else env.setup or []
+    setup = "\n".join(commands)
+    if _OLD_FOLDER.search(setup):
+        setup = "repository=$PWD\n" + _OLD_FOLDER.sub("${repository}", setup)
     python = ""
     with suppress(ValueError):
         python = values.python(env.python or "")
-    return Recipe(python=python, setup="\n".join(commands) or None, as_of=day)
+    return Recipe(python=python, setup=setup or None, as_of=day, test_args=["-o", "addopts="])
 
 
 def _node_ids(ids: list[str], tree: Tree) -> list[str]:

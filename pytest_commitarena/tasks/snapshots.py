@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pytest_commitarena import cache, trees
 from pytest_commitarena.errors import InputError
+from pytest_commitarena.tasks import cleanup
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.trees import Tree
 
@@ -38,6 +39,14 @@ def store(task: Task, tree: Tree) -> None:
     cache.once(path(task), lambda: compress(tree))
 
 
+def find_or_none(task: Task) -> Tree | None:
+    """Return the task's tree, or None if it is nowhere to be found."""
+    try:
+        return trees.unpack(zlib.decompress(find(task)))
+    except (InputError, zlib.error):
+        return None
+
+
 def find(task: Task, clone: str | None = None) -> bytes:
     """The compressed tree. It takes no lock, for the caller of `load` may hold one while it waits for us."""
     with suppress(FileNotFoundError):
@@ -45,10 +54,11 @@ def find(task: Task, clone: str | None = None) -> bytes:
     if task.kind == "folder":
         from pytest_commitarena.tasks import folders
 
-        tree = folders.snapshot(Path(task.folder or task.id))
-        if folders.fingerprint(tree) != task.tree:
-            raise InputError(f"The task folder {task.folder} is gone, or has changed since it was read. Restore it.")
-        return compress(tree)
+        whole = folders.snapshot(Path(task.folder or task.id))
+        for tree in (cleanup.without_junk(whole), whole):  # The first release kept the junk.
+            if folders.fingerprint(tree) == task.tree:
+                return compress(tree)
+        raise InputError(f"The task folder {task.folder} is gone, or has changed since it was read. Restore it.")
     from pytest_commitarena.tasks.repository import Repository
 
     fault = "The task names no repository."

@@ -2,31 +2,68 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import Settings
+from pytest_commitarena.tasks import comparison, folders
 from pytest_commitarena.tasks import file as tasks_file
-from pytest_commitarena.tasks import folders
 from pytest_commitarena.tasks.model import Task, with_limits
+from pytest_commitarena.text import some
+from pytest_commitarena.warning import warn
 
 
-def load(path: Path, settings: Settings) -> list[Task]:
-    """A tasks file, a task folder, or a folder that holds either directly or one level down."""
+def load(paths: Sequence[Path], settings: Settings) -> list[Task]:
+    """Return the tasks under all of `paths`. A task that several hold counts once."""
+    found: dict[str, Task] = {}
+    origins: dict[str, Path] = {}
+    for path in paths:
+        for origin, task in _under(path, settings):
+            first = found.setdefault(task.id, task)
+            if origins.setdefault(task.id, origin) != origin:
+                found[task.id] = _as_one(first, task, f"{origins[task.id]} and {origin}")
+    return [with_limits(task, settings) for task in found.values()]
+
+
+def holds_tasks(path: Path) -> bool:
+    """Return whether `path` looks like something to give to `tasks`."""
+    if not path.is_dir():
+        return path.suffix.lower() == ".json"
+    return any(folders.is_task(place) or (place / tasks_file.NAME).is_file() for place in _places(path))
+
+
+def _as_one(first: Task, second: Task, origins: str) -> Task:
+    """Return the task that stands for two with one id, or refuse them if they differ."""
+    different = comparison.differences(first, second)
+    if first.issue and second.issue and first.issue != second.issue:
+        different.append("`issue`")
+    if different:
+        raise InputError(
+            f"{origins} hold different tasks with the id {first.id}: they differ in {some(different)}. "
+            "Leave one out, or rename it."
+        )
+    if first.environment != second.environment:
+        warn(f"{origins} give a task different environments. That of the first is used.")
+    return dataclasses.replace(first, issue=first.issue or second.issue)
+
+
+def _under(path: Path, settings: Settings) -> list[tuple[Path, Task]]:
+    """Read a tasks file, a task folder, or a folder that holds either. Each task comes with where it was found."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Make a tasks file with `commitarena mine`.")
-    if not path.is_dir():
-        tasks = tasks_file.read(path, settings.repo).tasks
+    if path.is_dir():
+        found = [(place, task) for place in _places(path) for task in _in_folder(place, settings, place == path)]
     else:
-        places = [path] if folders.is_task(path) else [path, *sorted(path.glob("[!.]*/"))]
-        tasks = [task for place in places for task in _in_folder(place, settings, is_top=place == path)]
-    if not tasks:
+        found = [(path, task) for task in tasks_file.read(path, settings.repo).tasks]
+    if not found:
         raise InputError(f"{path} holds no tasks. Make some with `commitarena mine` or `commitarena capture`.")
-    name, times = Counter(task.id for task in tasks).most_common(1)[0]
-    if times > 1:
-        raise InputError(f"{path} holds {times} tasks with the id {name}. Name one tasks file.")
-    return [with_limits(task, settings) for task in tasks]
+    return found
+
+
+def _places(folder: Path) -> list[Path]:
+    return [folder] if folders.is_task(folder) else [folder, *sorted(folder.glob("[!.]*/"))]
 
 
 def _in_folder(folder: Path, settings: Settings, is_top: bool) -> list[Task]:

@@ -25,7 +25,6 @@ def test_a_file_as_people_save_it_gives_the_clean_result(content, tmp_path, enco
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"fail_to_pas": []}, r"t.json, at tasks.0.fail_to_pas: no such key. Did you mean `fail_to_pass`"),
         ({"fail_to_pass": []}, "lacks `fail_to_pass`"),
         ({"public_date": "03/04/2025"}, "tasks.0.public_date"),
         ({"tests": [{"path": "../x", "mode": None}]}, "not a path inside the repository"),
@@ -37,6 +36,31 @@ def test_a_damaged_task_is_refused_with_its_place(content, tmp_path, change, mes
     content["tasks"][0] |= change
     (tmp_path / "t.json").write_text(json.dumps(content))
     with pytest.raises(ArenaError, match=message):
+        load_tasks(tmp_path / "t.json")
+
+
+def test_unknown_keys_are_passed_over_and_kept_when_the_file_is_written_again(content, tmp_path, capsys):
+    path = tmp_path / "t.json"
+    path.write_text(json.dumps(content))
+    clean = tasks_file.read(path)
+    task = content["tasks"][0]
+    for part in (content, task, task["environment"]["recipe"], task["fix"][0]):
+        part["reviewed_by"] = {"team": "payments"}
+    path.write_text(json.dumps(content))
+    assert (tasks_file.read(path), capsys.readouterr().err) == (clean, "")
+    tasks_file.write(path, clean)
+    assert json.loads(path.read_text()) == content
+
+
+def test_a_misspelt_key_is_refused_if_the_real_one_is_missing_and_else_named(content, tmp_path, capsys):
+    content["tasks"][0]["pass_to_pas"] = []
+    (tmp_path / "t.json").write_text(json.dumps(content))
+    assert load_tasks(tmp_path / "t.json")[0].pass_to_pass
+    assert "`pass_to_pas` is not known, and has no effect. Did you mean `pass_to_pass`" in capsys.readouterr().err
+
+    del content["tasks"][0]["pass_to_pass"]
+    (tmp_path / "t.json").write_text(json.dumps(content))
+    with pytest.raises(ArenaError, match=r"t.json, at tasks.0.pass_to_pas: no such key. Did you mean `pass_to_pass`"):
         load_tasks(tmp_path / "t.json")
 
 

@@ -91,7 +91,7 @@ def test_a_missing_extra_is_named_before_any_work(wire, monkeypatch, model, extr
     monkeypatch.setitem(credentials.EXTRA_MODULES, extra, "not_installed.auth")
     for name, value in SERVICE_PRINCIPAL.items():
         monkeypatch.setenv(name, value)
-    with pytest.raises(InputError, match=rf"pip install 'pytest-commitarena\[{extra}\]'"):
+    with pytest.raises(InputError, match=rf"pip install '\.\[{extra}\]'"):
         wire.connect(model)
     assert endpoints.describe(Entry(model)).price.source == "listed"  # A dry run needs no extra.
 

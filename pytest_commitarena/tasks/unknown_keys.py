@@ -1,0 +1,57 @@
+"""Keys of a tasks file that this release does not know: a user's notes, a later release's fields, or misspellings."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.warning import warn
+
+
+def check(path: Path, parsed: Any, loaded: Any) -> None:
+    """Refuse a key that looks like a misspelling of one that is missing. Warn if that one is there too.
+
+    `loaded` is the dataclass that was made from the JSON `parsed`.
+    """
+    for place, found, known in _objects(parsed, loaded, ""):
+        for key in sorted(found.keys() - known):
+            for meant in difflib.get_close_matches(key.lower(), known, 1, 0.8):
+                if meant not in found:
+                    raise InputError(f"{path}, at {place}{key}: no such key. Did you mean `{meant}`?")
+                warn(f"{path}: the key `{key}` is not known, and has no effect. Did you mean `{meant}`?")
+
+
+def copy(old: Any, new: Any) -> None:
+    """Add to the JSON `new`, at any depth, the keys that only `old` has. List items are paired by `id` or `path`."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key, value in old.items():
+            if key not in new:
+                new[key] = value
+            elif key not in ("meta", "test_env", "submodules"):  # Any key is known in these, so a missing one is gone.
+                copy(value, new[key])
+    elif isinstance(old, list) and isinstance(new, list):
+        named = {_name(item): item for item in old if isinstance(item, dict)}
+        for item in new:
+            if isinstance(item, dict):
+                copy(named.get(_name(item)), item)
+
+
+def _name(item: dict[str, Any]) -> str:
+    return str(item.get("id") or item.get("path"))
+
+
+def _objects(parsed: Any, loaded: Any, place: str) -> Iterator[tuple[str, dict[str, Any], list[str]]]:
+    """Yield each JSON object that became a dataclass, with its place and the names of that class's fields."""
+    if dataclasses.is_dataclass(loaded):
+        known = [field.name for field in dataclasses.fields(loaded)]
+        yield place, parsed, known
+        for name in known:
+            if name in parsed:
+                yield from _objects(parsed[name], getattr(loaded, name), f"{place}{name}.")
+    elif isinstance(loaded, list) and loaded and dataclasses.is_dataclass(loaded[0]):
+        for number, pair in enumerate(zip(parsed, loaded, strict=True)):
+            yield from _objects(*pair, f"{place}{number}.")
