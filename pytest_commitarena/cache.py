@@ -77,7 +77,8 @@ def once(path: Path, make: Callable[[], bytes]) -> bytes:
     """The bytes at `path`. Whoever asks first makes them, while the others wait."""
     with FileLock(path.with_name(path.name + ".lock")):
         if not path.exists():
-            write_atomically(path, make())
+            # No later run reads a run's memo files, so they need not survive a power cut.
+            write_atomically(path, make(), sync=not path.is_relative_to(root() / "memo"))
     return path.read_bytes()
 
 

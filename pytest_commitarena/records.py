@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import errno
 import functools
+import itertools
 import json
 import os
 import threading
@@ -37,15 +39,45 @@ def loads(kind: type[T], text: str | bytes) -> T:
         raise ValueError("nested too deeply") from None
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """After a crash, `path` holds either all of `data` or what it held before."""
+def write_atomically(path: Path, data: bytes, *, sync: bool = True) -> None:
+    """Replace `path` so that, after a crash, it holds either all of `data` or what it held before.
+
+    With `sync` that holds after a power cut too, and the file is on the disk when this returns.
+    """
+    new_folders = list(itertools.takewhile(lambda folder: not folder.exists(), path.parents))
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
     try:
-        partial.write_bytes(data)
+        with partial.open("wb") as file:
+            file.write(data)
+            if sync:
+                file.flush()
+                _sync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+    if sync:
+        for entry in (path, *new_folders):
+            _sync_folder(entry.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # A folder may be writable and yet not readable.
+        return
+    try:
+        _sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # Some network file systems have no sync.
+            raise
 
 
 @functools.cache

@@ -11,12 +11,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from filelock import Timeout
 
 from pytest_commitarena import cache
+from pytest_commitarena.scoring import cgroups
 
 _POLL_S = 0.01
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process can keep busy. A quota is rounded down, so that no suite is throttled."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = cgroups.cpu_quota()
+    return allowed if quota is None else max(min(allowed, int(quota)), 1)
 
 
 @contextmanager
