@@ -4,6 +4,7 @@ import datetime
 import json
 import time
 
+import httpx
 import pytest
 
 from pytest_commitarena import ArenaError, load_tasks, mine, run_task
@@ -230,3 +231,73 @@ def test_the_one_shot_prompt_hides_the_new_tests_too_and_is_another_row(
     (shown,) = server.told("m", "user")
     assert ("def clamp" in shown, "test_above" in shown, "test_below" in shown) == (True, True, False)
     assert result.harness_hash != attempt(says("No."), task=with_issue, harness="diff").harness_hash
+
+
+NO_PERMISSION = {"message": "Resource not accessible by personal access token"}
+
+
+@pytest.fixture
+def tokens(monkeypatch):
+    for name in ("GH_ENTERPRISE_TOKEN", "GITLAB_TOKEN"):
+        monkeypatch.setenv(name, TOKEN)
+
+
+@pytest.mark.parametrize("path", ["/api/v3/repos/acme/gauge", PULLS, ISSUE])
+def test_a_github_token_without_permission_is_named_and_gives_no_reason_to_store(forge, github, tokens, path):
+    forge.pages[PULLS] = [forge.on_github(9, "Clamp", "Closes #7", pull_request={}, merged_at=AFTER)]
+    forge.refuse(path, 403, NO_PERMISSION, {"X-Accepted-GitHub-Permissions": "issues=read"})
+    with pytest.raises(ArenaError, match=r"GH_ENTERPRISE_TOKEN has no permission.*not accessible.*issues=read"):
+        github("Clamp")
+    assert github("Clamp").title == "Too low"
+
+
+@pytest.mark.parametrize("path", [LAB, f"{LAB}/issues/7", "/api/v4/projects/5/issues/7"])
+def test_so_is_a_gitlab_token_without_the_scope(forge, gitlab, tokens, path):
+    forge.pages[f"{LAB}/repository/commits/{COMMIT}/merge_requests"] = [forge.on_gitlab(3, "x", "", state="merged")]
+    if "/5/" in path:
+        forge.pages[f"{LAB}/merge_requests/3/closes_issues"] = [{"iid": 7, "project_id": 5}]
+    forge.refuse(path, 403, {"error": "insufficient_scope", "scope": "api read_api"})
+    with pytest.raises(ArenaError, match=r"GITLAB_TOKEN has no permission.*insufficient_scope.*read_api"):
+        gitlab("Clamp" if "/5/" in path else "Fixes #7")
+
+
+def test_a_refusal_that_a_better_token_may_not_lift_does_not_stop_mining(forge, github, gitlab, monkeypatch):
+    forge.refuse(f"{LAB}/issues/7", 403, {"message": "403 Forbidden"})
+    assert "GITLAB_TOKEN" in gitlab("Fixes #7")
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", TOKEN)
+    forge.refuse("/api/v3/repos/x/y/issues/1", 403, NO_PERMISSION)
+    assert "no permission" in github("Fixes x/y#1")
+    forge.refuse(PULLS, 403, NO_PERMISSION)
+    forge.refuse("/api/graphql", 403, NO_PERMISSION)
+    assert github("Fixes #7") == Report(f"{forge.site}/acme/gauge/issues/7", "Too low", "It goes below.", None)
+
+
+def test_only_an_answer_that_means_missing_is_taken_as_missing(forge, github):
+    forge.refuse(PULLS, 422, {"message": "No commit found for SHA"})
+    forge.refuse(ISSUE, 410, {"message": "This issue was deleted"})
+    assert github("Fixes #7") == UNREADABLE
+    forge.refuse(ISSUE, 407, {"message": "Log in to the proxy"})
+    with pytest.raises(ArenaError, match="HTTP 407: Log in to the proxy"):
+        github("Fixes #7")
+
+
+@pytest.mark.parametrize(("kind", "remaining"), [("RATE_LIMIT", 0), ("RATE_LIMIT", 4), ("RATE_LIMITED", 0)])
+def test_a_graphql_rate_limit_is_waited_out(forge, github, tokens, kind, remaining):
+    forge.edits["I_7"] = (AFTER, None)
+    headers = {"x-ratelimit-remaining": remaining, "Retry-After": 0}
+    forge.refuse("/api/graphql", 200, {"errors": [{"type": kind, "message": "Exceeded."}]}, headers)
+    assert github("Fixes #7").is_edited is True
+
+
+@pytest.mark.parametrize("origin", ["https://octo.ghe.com/acme/gauge", "octo@octo.ghe.com:acme/gauge.git"])
+def test_a_ghe_com_host_has_its_api_on_a_subdomain(forge, monkeypatch, origin):
+    def to_loopback(method, url, **options):
+        assert url.startswith("https://api.octo.ghe.com/")
+        path = url.removeprefix("https://api.octo.ghe.com")
+        return request(method, f"{forge.site}/api{'' if path == '/graphql' else '/v3'}{path}", **options)
+
+    request = httpx.request
+    monkeypatch.setattr(httpx, "request", to_loopback)
+    monkeypatch.setenv("GH_TOKEN", TOKEN)
+    found = open_tracker("origin", origin).find(fix("Fixes #7"))
+    assert (found.title, found.is_edited) == ("Too low", False)

@@ -20,7 +20,11 @@ class Forge(Server):
         self.private, self.limits, self.edits, self.moved = set(), {}, {}, {}
 
     def limit(self, path, status, headers, times=1):
-        self.limits[path] = [(status, headers)] * times
+        self.limits[path] = [(status, {"message": "API rate limit exceeded"}, headers)] * times
+
+    def refuse(self, path, status, body, headers=None):
+        """Give this answer to the next request for `path`."""
+        self.limits[path] = [(status, body, headers or {})]
 
     def on_github(self, number, title, body, project="acme/gauge", **more):
         item = {"number": number, "title": title, "body": body, "node_id": f"I_{number}", "comments": 1}
@@ -45,8 +49,7 @@ class ForgeHandler(Handler):
         if self.headers["Authorization"] not in (None, f"Bearer {TOKEN}"):
             return self.send(401, {"message": "Bad credentials"})
         if server.limits.get(path):
-            status, headers = server.limits[path].pop()
-            return self.send(status, {"message": "API rate limit exceeded"}, headers)
+            return self.send(*server.limits[path].pop())
         if path in server.moved:
             return self.send(301, {}, {"Location": server.site + server.moved[path]})
         if path not in server.pages or (path in server.private and not self.headers["Authorization"]):
@@ -63,6 +66,8 @@ class ForgeHandler(Handler):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path != "/api/graphql" or self.headers["Authorization"] != f"Bearer {TOKEN}":
             return self.send(401, {"message": "This endpoint requires you to be authenticated."})
+        if self.server.limits.get(self.path):
+            return self.send(*self.server.limits[self.path].pop())
         edited, renamed = self.server.edits.get(asked["variables"]["id"], (None, None))
         node = {"lastEditedAt": edited, "timelineItems": {"nodes": [{"createdAt": renamed}] * bool(renamed)}}
         return self.send(200, {"data": {"node": node}})

@@ -8,6 +8,7 @@ from typing import Protocol
 
 NO_LINK = "no issue is linked"
 UNREADABLE = "the linked issue is missing or private"
+FORBIDDEN = "the token has no permission for the linked issue's project (grant it, then add --retry)"
 
 
 @dataclass(frozen=True)

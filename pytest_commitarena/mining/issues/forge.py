@@ -12,12 +12,15 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from pytest_commitarena import records
 from pytest_commitarena.errors import InputError
+from pytest_commitarena.mining.issues.base import FORBIDDEN
 from pytest_commitarena.text import duration, printable, redact
 
 T = TypeVar("T")
 
 LONGEST_WAIT_S = 300
 _MAX_PAGES, _TRIES = 20, 4
+_MISSING = (401, 404, 409, 410, 422, 451)
+"""Private (with no token), absent, an empty repository, deleted, a commit that was never pushed, and taken down."""
 _KEPT = "The tasks, and the issues read so far, are kept: run the same command to go on."
 
 
@@ -32,15 +35,37 @@ class Api:
         """`variable` is where the token is looked for."""
         self.base, self.has_token, self._variable = base, bool(token), variable
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._refusals: list[httpx.Response] = []
 
     def require(self, path: str, project: str) -> None:
         if self.get(path, dict[str, Any]) is None:
+            if self._refusals and self.has_token:
+                raise self._no_permission(self._refusals[-1])
             cure = (
                 f"Check that {self._variable} may read it"
                 if self.has_token
                 else f"If it is private, export {self._variable}"
             )
             raise InputError(f"{self.base} shows no project {project}. {cure}, or correct `issues`. {_KEPT}")
+
+    def forget_refusals(self) -> None:
+        self._refusals.clear()
+
+    def refusal(self, *own_paths: str) -> str | None:
+        """Return why no issue was found, if a request got HTTP 403 since `forget_refusals`.
+
+        Raises `InputError` if the token may not read under `own_paths`, the project's own. The user can fix that,
+        and it says nothing about the commit, so there is no reason to store.
+        """
+        if not self._refusals:
+            return None
+        if not self.has_token:
+            return f"access was refused without a token (export {self._variable})"
+        own = tuple(f"{self.base}{path}/".lower() for path in own_paths)
+        for response in self._refusals:
+            if str([*response.history, response][0].url).lower().startswith(own):
+                raise self._no_permission(response)
+        return FORBIDDEN
 
     def get(self, path: str, kind: type[T]) -> T | None:
         """None if it is missing, or is not ours to see: neither forge tells the two apart."""
@@ -72,7 +97,22 @@ class Api:
             ) from None
         if response.status_code == 401 and self.has_token:
             raise InputError(f"{self.base} refused the token. Check {self._variable}. {_KEPT}")
+        if response.status_code == 403:
+            self._refusals.append(response)
+        elif not response.is_success and response.status_code not in _MISSING:
+            raise InputError(f"{self.base} refused a request ({_said(response)}). Check `issues`. {_KEPT}")
         return response if response.is_success else None
+
+    def _no_permission(self, response: httpx.Response) -> InputError:
+        needs = response.headers.get("x-accepted-github-permissions") or _body(response).get("scope")
+        remedy = (
+            f"Grant it one of: {printable(str(needs))[:200]}"
+            if needs
+            else "Let it read the project's issues and its pull or merge requests"
+        )
+        return InputError(
+            f"{self._variable} has no permission for {response.url.path} ({_said(response)}). {remedy}. {_KEPT}"
+        )
 
     def _once(self, method: str, url: str, body: object) -> httpx.Response:
         try:
@@ -108,7 +148,7 @@ def _rate_limit(response: httpx.Response) -> float | None:
     headers = response.headers
     is_spent = "0" in (headers.get("x-ratelimit-remaining"), headers.get("ratelimit-remaining"))
     is_named = is_spent or "retry-after" in headers or "rate limit" in response.text[:1000].lower()
-    is_in_graphql = response.is_success and is_spent and b'"RATE_LIMITED"' in response.content
+    is_in_graphql = response.url.path.endswith("/graphql") and _has_rate_limit_error(response)
     if not (response.status_code == 429 or (response.status_code == 403 and is_named) or is_in_graphql):
         return None
     with suppress(KeyError, ValueError):
@@ -117,3 +157,26 @@ def _rate_limit(response: httpx.Response) -> float | None:
         if is_spent:
             return max(float(headers.get("x-ratelimit-reset") or headers["ratelimit-reset"]) - time.time(), 0) + 1
     return 60
+
+
+def _has_rate_limit_error(response: httpx.Response) -> bool:
+    """GraphQL reports its limit with HTTP 200, even while some of the limit remains. The type has had two names."""
+    errors = _body(response).get("errors")
+    return isinstance(errors, list) and any(
+        error.get("type") in ("RATE_LIMIT", "RATE_LIMITED") or "rate limit" in str(error.get("message")).lower()
+        for error in errors
+        if isinstance(error, dict)
+    )
+
+
+def _said(response: httpx.Response) -> str:
+    body = _body(response)
+    message = body.get("message") or body.get("error") or response.reason_phrase
+    return f"HTTP {response.status_code}: {redact(printable(str(message)))[:300]}"
+
+
+def _body(response: httpx.Response) -> dict[str, Any]:
+    try:
+        return records.loads(dict[str, Any], response.content)
+    except ValueError:
+        return {}

@@ -44,24 +44,34 @@ class _Answer:
     data: dict[str, _Edits | None] | None = field(default=None)
 
 
+def is_ghe_cloud(host: str) -> bool:
+    """Whether `host` is a company's own subdomain of GitHub Enterprise Cloud, which has its API at `api.HOST`."""
+    return host.endswith(".ghe.com")
+
+
 class GitHub:
     def __init__(self, site: str, project: str, is_named: bool) -> None:
-        """As for the `gh` command, the token of github.com goes to no other host. Nor does a company's go to one
+        """As for the `gh` command, GITHUB_TOKEN goes only to hosts that GitHub runs. A company's token goes to none
         that only a clone's origin names."""
         self._host, self._project = site.partition("://")[2], project
         is_usual = self._host == "github.com"
-        names = ["GITHUB_TOKEN", "GH_TOKEN"] * (is_usual or os.environ.get("GITHUB_SERVER_URL") == site)
-        names += ["GH_ENTERPRISE_TOKEN"] * (not is_usual and (is_named or os.environ.get("GH_HOST") == self._host))
-        token = next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
+        is_hosted = is_usual or is_ghe_cloud(self._host)
+        names = []
+        if is_hosted or os.environ.get("GITHUB_SERVER_URL") == site:
+            names += ["GITHUB_TOKEN", "GH_TOKEN"]
+        if not is_usual and (is_named or os.environ.get("GH_HOST") == self._host):
+            names.append("GH_ENTERPRISE_TOKEN")
+        in_use = [name for name in names if os.environ.get(name, "").strip()]
         self._api = Api(
-            "https://api.github.com" if is_usual else f"{site}/api/v3",
-            token,
-            names[0] if names else "GH_ENTERPRISE_TOKEN and GH_HOST",
+            f"https://api.{self._host}" if is_hosted else f"{site}/api/v3",
+            os.environ[in_use[0]].strip() if in_use else None,
+            [*in_use, *names, "GH_ENTERPRISE_TOKEN and GH_HOST"][0],
         )
-        self.identity: object = [site, project, bool(token)]
+        self.identity: object = [site, project, self._api.has_token, self._api.base]
         self._is_known = False
 
     def find(self, fix: Fix) -> Report | str:
+        self._api.forget_refusals()
         if not self._is_known:
             self._api.require(f"/repos/{self._project}", self._project)
             self._is_known = True
@@ -83,7 +93,7 @@ class GitHub:
                 if item and item.pull_request is None:
                     return Report(item.html_url, item.title, item.body or "", self._is_edited(item, fix), numbers)
                 reason = reason if item else UNREADABLE
-        return reason
+        return self._api.refusal(f"/repos/{self._project}") or reason
 
     def _is_edited(self, item: _Item, fix: Fix) -> bool | None:
         """Closing an issue updates it too. Only GraphQL tells an edit from that, and it needs a token."""

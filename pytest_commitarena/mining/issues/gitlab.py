@@ -51,11 +51,12 @@ class GitLab:
         is_own = is_named or own.rstrip("/").rpartition("://")[2] == self._host
         token = os.environ.get(_TOKEN, "").strip() if is_own else None
         self._api = Api(f"{site}/api/v4", token, _TOKEN if is_own else f"{_TOKEN} and GITLAB_HOST")
-        self.identity: object = [site, project, self._api.has_token]
+        self.identity: object = [site, project, self._api.has_token, self._api.base]
         self._is_known = False
 
     def find(self, fix: Fix) -> Report | str:
         api, own = self._api, _path(self._project)
+        api.forget_refusals()
         if not self._is_known:
             api.require(own, self._project)
             self._is_known = True
@@ -67,11 +68,12 @@ class GitLab:
             pages_closed = api.pages(f"{own}/merge_requests/{request.iid}/closes_issues", list[_Closed])
             pending += [Link(str(one.project_id), one.iid) for page in pages_closed for one in page if one.iid]
         pending += links.in_titles(texts, self._host, self._project)
-        for link in pending[:20]:
+        for link in list(dict.fromkeys(pending))[:20]:
             if item := api.get(f"{_path(link.project)}/issues/{link.number}", _Item):
                 numbers = [request.iid for request in requests]
                 return Report(item.web_url, item.title, item.description or "", self._is_edited(item, fix), numbers)
-        return UNREADABLE if pending else NO_LINK
+        by_number = (_path(str(request.project_id)) for request in requests)
+        return api.refusal(own, *by_number) or (UNREADABLE if pending else NO_LINK)
 
     def _is_edited(self, item: _Item, fix: Fix) -> bool | None:
         """GitLab notes each edit among the comments, of which nothing else is read."""

@@ -9,7 +9,7 @@ from pytest_commitarena import userfiles
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.mining.issues import links
 from pytest_commitarena.mining.issues.base import NO_LINK, UNREADABLE, Fix, Report, Tracker
-from pytest_commitarena.mining.issues.github import GitHub
+from pytest_commitarena.mining.issues.github import GitHub, is_ghe_cloud
 from pytest_commitarena.mining.issues.gitlab import GitLab
 from pytest_commitarena.tasks import git
 
@@ -35,6 +35,8 @@ def open_tracker(source: str, origin: str | None) -> Tracker:
     found = _ADDRESS.fullmatch(source)
     host = (found["site"] or found["host"]).lower() if found else ""
     kind = (found["kind"] or "").lower() if found else ""
+    if not kind and is_ghe_cloud(host):
+        kind = "github"
     for name, forge in (("github", GitHub), ("gitlab", GitLab)):
         if found and (kind == name or (not kind and name in host)):
             return forge(f"{(found['scheme'] or 'https').lower()}://{host}", found["project"], is_named)
