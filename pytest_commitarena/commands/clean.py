@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 import os
 import shutil
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.filesize import decimal
@@ -39,6 +41,10 @@ def _size(folder: Path) -> int:
     return sum(os.lstat(os.path.join(top, name)).st_size for top, _, names in os.walk(folder) for name in names)
 
 
+def _plain_id(image: Mapping[str, Any]) -> str:
+    return str(image["Id"]).removeprefix("sha256:")
+
+
 def _docker(console: Console, removes: bool) -> None:
     """An image that a container is using stays."""
     from docker.errors import DockerException
@@ -47,15 +53,18 @@ def _docker(console: Console, removes: bool) -> None:
 
     client = engine.open_engine()
     with engine.engine_errors():
+        # Podman's report of disk use has neither whole tags nor labels, so it gives only the sizes.
         held = client.api.df()
-        volumes = [volume for volume in held["Volumes"] or [] if engine.LABEL in (volume["Labels"] or {})]
-        images = [image for image in held["Images"] if docker.own_tags(image["RepoTags"] or [])]
+        tags = {_plain_id(image): docker.own_tags(image["RepoTags"] or []) for image in client.api.images()}
+        names = {volume.name for volume in client.volumes.list() if engine.LABEL in (volume.attrs["Labels"] or {})}
+        volumes = [volume for volume in held["Volumes"] or [] if volume["Name"] in names]
+        images = [image for image in held["Images"] or [] if tags.get(_plain_id(image))]
         size = sum(image["Size"] - max(image["SharedSize"], 0) for image in images)
         size += sum(max(volume["UsageData"]["Size"], 0) for volume in volumes)
         console.print(f"Docker: {count(len(images), 'image')} and {count(len(volumes), 'volume')}, {decimal(size)}")
         if removes:
             engine.remove_orphans(client)
-            for tag in sorted(tag for image in images for tag in docker.own_tags(image["RepoTags"])):
+            for tag in sorted(tag for image in images for tag in tags[_plain_id(image)]):
                 with suppress(DockerException):
                     client.api.remove_image(tag)
             for volume in volumes:

@@ -1,4 +1,4 @@
-"""`commitarena doctor`: check this machine, and say what mends each fault. It makes no paid call."""
+"""`commitarena doctor`: check this machine, and say what fixes each fault. It makes no paid call."""
 
 from __future__ import annotations
 
@@ -64,10 +64,10 @@ def _cache() -> str:
 
 def _chosen(settings: Settings, working: list[str]) -> str:
     if not working:
-        raise SandboxError("No sandbox works. Mend one of the two above.")
+        raise SandboxError("No sandbox works. Fix one of the two above.")
     name = Registry(settings).backend.name
     if name not in working:
-        raise SandboxError(f"It would choose {name}. Mend that, or set `sandbox` to {working[0]}.")
+        raise SandboxError(f"It would choose {name}. Fix that, or set `sandbox` to {working[0]}.")
     return f"runs will use {name}"
 
 

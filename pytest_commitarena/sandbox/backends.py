@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from pytest_commitarena.errors import SandboxError
+import functools
+import os
+
+from pytest_commitarena.errors import BuildError, SandboxError
 from pytest_commitarena.sandbox.base import Backend
+from pytest_commitarena.sandbox.notices import warn_once
 
 NAMES = ("auto", "docker", "bubblewrap", "unconfined")
 
@@ -22,10 +26,32 @@ def open_backend(name: str, base_image: str | None = None) -> Backend:
         from pytest_commitarena.sandbox.unconfined import Unconfined
 
         return Unconfined()
-    faults = []
-    for candidate in ("docker", "bubblewrap"):
-        try:
-            return open_backend(candidate, base_image)
-        except SandboxError as error:
-            faults.append(f"- {error}")
-    raise SandboxError("\n".join(["No sandbox works on this machine. Mend one of these:", *faults]))
+    engine = os.environ.get("DOCKER_HOST"), os.environ.get("DOCKER_CONTEXT")
+    return open_backend(_choose(base_image, engine), base_image)
+
+
+@functools.cache
+def _choose(base_image: str | None, engine: object) -> str:
+    """Return the backend that `auto` stands for: Docker if it can run the base image, or else bubblewrap.
+
+    The choice is kept for each `engine`, so that a process neither changes sandbox nor waits for a failing pull again.
+    """
+    from pytest_commitarena.sandbox.docker import Docker
+
+    engine_answers = False
+    try:
+        docker = Docker(base_image)
+        engine_answers = True
+        docker.check()
+        return "docker"
+    except (SandboxError, BuildError) as error:
+        fault = error
+    try:
+        open_backend("bubblewrap")
+    except SandboxError as error:
+        raise SandboxError(f"No sandbox works on this machine. Fix one of these:\n- {fault}\n- {error}") from None
+    # Having no Docker is usual, and needs no notice unless the user has set something for it.
+    if engine_answers or base_image or os.environ.get("DOCKER_HOST") or os.environ.get("DOCKER_CONTEXT"):
+        ignored = ", which ignores `base-image`" if base_image else ""
+        warn_once(f"Using the bubblewrap sandbox{ignored}, because Docker cannot be used. {fault}")
+    return "bubblewrap"

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from typing import Any
 
-from docker.errors import DockerException, ImageNotFound, NotFound
+from docker.errors import DockerException, NotFound
 
 from pytest_commitarena import cache
 from pytest_commitarena.errors import BuildError, SandboxError
-from pytest_commitarena.sandbox import toolbox
+from pytest_commitarena.sandbox import interpreters, toolbox
 from pytest_commitarena.sandbox.base import KIT, NOBODY, ROOT, Limits, Platform, Sandbox, folder_of
 from pytest_commitarena.sandbox.client import Launch, connect, executor_command
 from pytest_commitarena.sandbox.engine import (
@@ -21,9 +21,11 @@ from pytest_commitarena.sandbox.engine import (
     open_engine,
     remove_orphans,
 )
+from pytest_commitarena.sandbox.engine_limits import EngineLimits
 from pytest_commitarena.text import redact
 
 UV_VOLUME = "commitarena-uv"
+_DEFAULT_IMAGE = "python:{}-slim"
 _BUILT = "-built"
 """A kit is a volume. An empty one with this ending says that its build came to the end."""
 _EXECUTOR = [
@@ -46,8 +48,17 @@ class Docker:
             info = self._client.info()
             if info["OSType"] != "linux":
                 raise SandboxError("The Docker engine runs Windows containers. Switch it to Linux containers.")
-            self._cpus = info["NCPU"]
             remove_orphans(self._client)
+        self._limits = EngineLimits(info)
+        if "name=rootless" in (info.get("SecurityOptions") or ()):
+            # Find its missing limits now: what an xdist worker logs later does not reach the terminal.
+            with suppress(BuildError, SandboxError):
+                self.check()
+
+    def check(self) -> None:
+        """Start a container on the base image. Raises `BuildError` or `SandboxError` if that cannot be done."""
+        with closing(self._container(self._any_base(), ["cat"], Limits(), [])):
+            pass
 
     def identity(self, platform: Platform) -> str:
         return cache.digest(self._base(platform.python), platform.python, platform.packages, toolbox.SCRIPT)
@@ -105,6 +116,13 @@ class Docker:
                     api.commit(pipes.id, repository="commitarena-env", tag=key)
 
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
+        image = _tag("env", key) if key else self._toolbox(platform, {})
+        pipes = self._container(image, _EXECUTOR, limits, _kit_binds(platform))
+        kits = list(map(folder_of, platform.kits))
+        return connect(pipes, Launch(limits, kits=kits, own_cgroup=self._limits.has_own_cgroup))
+
+    def _container(self, image: str, command: list[str], limits: Limits, binds: list[str]) -> ContainerPipes:
+        """Start an isolated container, under those of `limits` that the engine can enforce."""
         disks = limits.disks
         flags: dict[str, Any] = {
             "network_mode": "none",
@@ -113,15 +131,17 @@ class Docker:
             "read_only": True,
             "shm_size": disks.pop("/dev/shm"),
             "tmpfs": {folder: f"exec,mode=1777,size={size}" for folder, size in disks.items()},
-            "nano_cpus": int(min(limits.cpus, self._cpus) * 1e9),
-            "mem_limit": limits.memory,
-            "memswap_limit": limits.memory,
-            "pids_limit": limits.processes + 64,
-            "binds": _kit_binds(platform),
+            "binds": binds,
         }
-        image = _tag("env", key) if key else self._toolbox(platform, {})
-        pipes = ContainerPipes(self._client, image, _EXECUTOR, f"{NOBODY}:{NOBODY}", **flags)
-        return connect(pipes, Launch(limits, kits=list(map(folder_of, platform.kits)), own_cgroup=True))
+        flags["tmpfs"]["/var/tmp"] = "ro"  # Podman would make it writable, with no limit on its size.
+        while True:
+            asked = self._limits.flags(limits)
+            try:
+                return ContainerPipes(self._client, image, command, f"{NOBODY}:{NOBODY}", **flags, **asked)
+            except SandboxError as error:
+                self._limits.learn_from(str(error))
+                if self._limits.flags(limits) == asked:
+                    raise
 
     def _toolbox(self, platform: Platform, variables: Mapping[str, str]) -> str:
         key = cache.digest(self.identity(platform), platform.compiler)
@@ -131,15 +151,23 @@ class Docker:
                 toolbox.build(self._client, self._base(platform.python), platform, tag, variables)
         return tag
 
+    def _any_base(self) -> str:
+        """Return a base image's id. Which Python the tasks need is not known yet, so one that is here saves a pull."""
+        if not self._base_image:
+            for minor in range(20, 6, -1):
+                if found := self._image_id(_DEFAULT_IMAGE.format(f"3.{minor}")):
+                    return found
+        return self._base(interpreters.RUNNING)
+
     def _base(self, python: str) -> str:
-        name = self._base_image or f"python:{python}-slim"
+        name = self._base_image or _DEFAULT_IMAGE.format(python)
         if name not in self._base_ids:
             try:
                 self._base_ids[name] = self._image_id(name) or str(self._client.images.pull(name).id)
             except (DockerException, OSError) as error:
                 raise BuildError(
                     f"The image {name} is not on the Docker engine and could not be pulled. Pull it yourself, "
-                    "name another with `base-image`, or use the bubblewrap sandbox.",
+                    "name another with `base-image`, or set `sandbox` to bubblewrap (--sandbox=bubblewrap).",
                     redact(str(error)),
                     lasting=False,
                 ) from None
@@ -149,12 +177,14 @@ class Docker:
         with engine_errors():
             try:
                 return str(self._client.images.get(name).id)
-            except ImageNotFound:
+            except NotFound:
                 return None
 
 
 def own_tags(tags: Iterable[str]) -> list[str]:
-    return [tag for tag in tags if re.fullmatch(r"commitarena-(?:env|tools):[0-9a-f]{24}", tag)]
+    """Return the tags of the images that this backend built. Podman lists them with a registry in front."""
+    ours = r"(?:localhost/|docker\.io/library/)?commitarena-(?:env|tools):[0-9a-f]{24}"
+    return [tag for tag in tags if re.fullmatch(ours, tag)]
 
 
 def _volume(kit: str) -> str:

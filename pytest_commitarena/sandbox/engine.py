@@ -41,6 +41,10 @@ def open_engine() -> docker.DockerClient:
             raise SandboxError("The active Docker context does not exist. Choose one with `docker context use`.")
         return docker.DockerClient(context.Host, tls=context.TLSConfig, timeout=600, use_ssh_client=True)
     except DockerException as error:
+        if "paramiko" in str(error):
+            raise SandboxError(
+                "A Docker engine at an ssh:// address needs the paramiko package. Install it: `pip install paramiko`."
+            ) from None
         if "Permission denied" in str(error):
             raise SandboxError(
                 "You have no permission on the Docker socket. Join its group "
@@ -49,7 +53,15 @@ def open_engine() -> docker.DockerClient:
         raise SandboxError(
             "No Docker engine answers. Start it (Docker Desktop, or `sudo systemctl start docker`), "
             "and check `DOCKER_HOST` and `docker context ls`."
+            f" The cause: {_cause(error)}"
         ) from None
+
+
+def _cause(error: BaseException) -> str:
+    """Return the innermost message. The outer ones repeat it, wrapped in the names of three libraries."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return redact(str(error))
 
 
 def remove_orphans(client: docker.DockerClient) -> int:
@@ -115,7 +127,8 @@ class ContainerPipes:
         with suppress(OSError, AttributeError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._remove()
-        self._socket.close()
+        with suppress(OSError):  # Over ssh, closing writes to a process that may have ended.
+            self._socket.close()
 
     def _remove(self) -> None:
         with suppress(DockerException, OSError):

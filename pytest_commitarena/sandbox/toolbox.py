@@ -28,10 +28,13 @@ TOOLS = "/opt/commitarena/bin"
 PYTHON_FILE = "/opt/commitarena/python"
 SCRIPT = resources.files(__package__).joinpath("toolbox.sh").read_text("utf-8")
 _NO_PYTHON = 42
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "386": "i686"}
+"""Podman gives Go's name for a processor, where Docker and uv use the kernel's."""
 
 
 def build(client: docker.DockerClient, base: str, platform: Platform, tag: str, variables: Mapping[str, str]) -> None:
-    machine = client.info()["Architecture"]
+    architecture = client.info()["Architecture"]
+    machine = _MACHINES.get(architecture, architecture)
     settings = {"PYTHON": platform.python, "PACKAGES": " ".join(platform.packages)}
     settings["COMPILER"] = "1" if platform.compiler else ""
     # Variables given to an exec, unlike a container's own, are not written into the image.

@@ -169,7 +169,7 @@ def test_commands_have_no_privileges_and_cannot_write_to_the_system(isolated):
         b"0" * 16,
         b"1",
     ]
-    for folder in ("/", "/usr", "/etc", "/dev"):
+    for folder in ("/", "/usr", "/etc", "/dev", "/run", "/var/tmp"):
         assert sh(isolated, f"touch {folder}/new").exit_code != 0
 
 
