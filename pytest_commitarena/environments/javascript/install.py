@@ -20,12 +20,13 @@ from pytest_commitarena.environments.javascript.manifests import Invocation
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.tasks.model import Environment, Recipe
-from pytest_commitarena.trees import Changes, File, Tree
+from pytest_commitarena.trees import EXECUTABLE, Changes, File, Tree
 
 INSTALL_FILES = re.compile(
     r"(?:^|/)(?:\.npmrc|\.yarnrc(?:\.yml)?|pnpm-workspace\.yaml|\.pnpmfile\.cjs|patches/[^/]+\.patch|[^/]+\.tgz"
     rf"|\.yarn/(?:releases|plugins|patches)/.*|{'|'.join(map(re.escape, manifests.LOCKS))})$"
 )
+RELINK = "relink-commands"
 _OLDEST = {"node": 20, "vitest": 14, "jest": 14}
 _PNPM_FOR_LOCK = {"5.3": 6, "5.4": 7, "6.0": 8, "6.1": 8}
 _NPM = "--no-audit --no-fund --loglevel=error"
@@ -97,7 +98,13 @@ def prepare(backend: Backend, environment: Environment, source: Source, tests: C
     made = building.ensure(backend, platform, key, work)
     folders = dict.fromkeys([source.root, folder])
     path = [posixpath.join(ROOT, source.folder, one, "node_modules/.bin") for one in folders]
-    return Prepared(platform, key, made, variables=_VARIABLES, startup=_STARTUP, path=path)
+    prepared = Prepared(platform, key, made, variables=_VARIABLES, startup=_STARTUP, path=path)
+    if folder == source.root and sum(posixpath.basename(name) == manifests.NAME for name in files) < 2:
+        return prepared
+    script = resources.files(__package__).joinpath("own-bins.cjs").read_text("utf-8")
+    support = {f"bin/{RELINK}": File(script.replace("@REPOSITORY@", f"{ROOT}/{source.folder}").encode(), EXECUTABLE)}
+    # If a change keeps the links from being made, the tests that need them fail. The workspace still opens.
+    return dataclasses.replace(prepared, support=support, startup=f"{_STARTUP} && {{ {RELINK} || true; }}")
 
 
 def node_kit(backend: Backend, platform: Platform, major: int, *, or_any: bool = False) -> str:

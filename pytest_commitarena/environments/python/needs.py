@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -22,6 +22,12 @@ _DEV_GROUP = re.compile(r"dev(?:el|elop|elopment)?|local|ci")
 _TEST_FILE = re.compile(r"(?:^|/)(?:tests?/.*|conftest|test[^/]*|[^/]*_test)\.py$")
 _IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)|importorskip\(\s*[\"'](\w+)", re.MULTILINE)
 _DJANGO_SETTINGS = re.compile(r"(?:DJANGO_SETTINGS_MODULE\W+|--settings[= ])([A-Za-z_][\w.]*)")
+_RUNNER_SCRIPT = re.compile(
+    r"(?:^|/)(?:run[-_]?(?:unit[-_]?)?tests?|tests?[-_]?runner|quicktest|load_?tests|manage|tests?/(?:run|__main__))\.py$"
+)
+DJANGO_SCRIPT = "COMMITARENA_DJANGO_SCRIPT"
+"""The variable that names the runner script from which `DJANGO_PLUGIN` takes the settings."""
+DJANGO_PLUGIN = "commitarena_recorder.django_script"
 
 
 @dataclass
@@ -44,7 +50,8 @@ class Needs:
 def choose(source: Source, groups: list[Group], missing: Collection[str]) -> Needs:
     """The runtime and test groups, or else the development ones, plus what the tests visibly use."""
     groups = [group for group in groups if group.requirements or group.extras]
-    tests = "\n".join(source.text(path) for path in source.paths() if _TEST_FILE.search(path))
+    paths = [path for path in source.paths() if _TEST_FILE.search(path) or configures_django(path, source.text)]
+    tests = "\n".join(map(source.text, paths))
     own = {part.removesuffix(".py") for path in source.paths() for part in path.split("/")[:2]}
     imported = {first or second for first, second in _IMPORT.findall(tests)} - sys.stdlib_module_names - own
     imported |= set(missing)
@@ -75,6 +82,11 @@ def choose(source: Source, groups: list[Group], missing: Collection[str]) -> Nee
     return needs
 
 
+def configures_django(path: str, read: Callable[[str], str]) -> bool:
+    """Whether `path` is a script that runs the tests with Django settings of its own making."""
+    return bool(_RUNNER_SCRIPT.search(path) and re.search(r"(?m)^[^#\n]*settings\.configure\(", read(path)))
+
+
 def _main_groups(groups: list[Group]) -> list[Group]:
     def named(pattern: re.Pattern[str]) -> list[Group]:
         return [group for group in groups if pattern.fullmatch(group.name.lower())]
@@ -103,24 +115,45 @@ def _plugins(settings: dict[str, object], tests: str) -> Iterator[str]:
 
 
 def _django(source: Source, settings: dict[str, object], tests: str, needs: Needs) -> Iterator[str]:
-    """A Django suite that is written for `manage.py test` runs under pytest-django."""
-    if "django_settings_module" in str(settings).lower() or not re.search(r"\b(?:django|rest_framework)\.test", tests):
-        return
+    """A Django suite that is written for `manage.py test`, or for its own runner script, runs under pytest-django."""
     paths = source.paths()
-    if any("settings.configure(" in source.text(path) for path in paths if path.endswith("conftest.py")):
+    is_set_up = "django_settings_module" in str(settings).lower() or any(
+        "settings.configure(" in source.text(path) for path in paths if path.endswith("conftest.py")
+    )
+    if is_set_up:
         return
-    scripts = [path for path in paths if re.fullmatch(r"(?:\w+/)?(?:manage|run_?tests)\.py", path)]
-    texts = [source.text(path) for path in ["tox.ini", "pyproject.toml", "Makefile", *sorted(scripts, key=len)]]
-    named = [found[1] for text in texts for found in _DJANGO_SETTINGS.finditer(text)]
-    for module in [*named, "tests.settings", "tests.test_settings", "test_settings"]:
+    own = (path for path in paths if path.count("/") <= 2 and not re.match(r"(?:example|demo|doc|vendor)\w*/", path))
+    runners = [path for path in own if configures_django(path, source.text)]
+    module = None
+    if re.search(r"\b(?:django|rest_framework)\.test", tests):
+        places, usual = ["tox.ini", "pyproject.toml"], []
+        if not runners:  # Beside a runner script, these are mostly about an example project.
+            scripts = [path for path in paths if re.fullmatch(r"(?:\w+/)?(?:manage|run_?tests)\.py", path)]
+            places += ["Makefile", *sorted(scripts, key=len)]
+            usual = ["tests.settings", "tests.test_settings", "test_settings"]
+        named = [found[1] for path in places for found in _DJANGO_SETTINGS.finditer(source.text(path))]
+        module = _settings_module(source, [*named, *usual])
+    if module:
+        needs.test_env |= module
+    elif runners:
+        needs.test_env[DJANGO_SCRIPT] = min(runners, key=lambda path: (path.endswith("manage.py"), len(path), path))
+        needs.options += ["-p", DJANGO_PLUGIN]
+    if module or runners:
+        yield from ("django", "pytest-django")
+
+
+def _settings_module(source: Source, modules: list[str]) -> dict[str, str] | None:
+    """Return the variables that select the first of `modules` that the project has."""
+    paths = source.paths()
+    for module in modules:
         stem = module.replace(".", "/")
         for path in paths:
             if found := re.fullmatch(rf"(\w+/)?{re.escape(stem)}(?:/__init__)?\.py", path):
-                needs.test_env["DJANGO_SETTINGS_MODULE"] = module
+                variables = {"DJANGO_SETTINGS_MODULE": module}
                 if found[1]:
-                    needs.test_env["PYTHONPATH"] = f"/sandbox/{source.folder}/{source.path(found[1])}"
-                yield from ("django", "pytest-django")
-                return
+                    variables["PYTHONPATH"] = f"/sandbox/{source.folder}/{source.path(found[1])}"
+                return variables
+    return None
 
 
 def _discover_unittest(source: Source, settings: dict[str, object], needs: Needs) -> None:

@@ -93,7 +93,9 @@ class _JavaScript(ABC):
         recipe = task.environment.recipe
         options, paths = _arguments(recipe)
         words = [*self._program(recipe), *options, *(list(dict.fromkeys(map(unit_of, tests)))[:5] or paths)]
-        return " && ".join(filter(None, [recipe.before, shlex.join(words)]))
+        is_workspace_member = recipe.install != [task.root]
+        relink = install.RELINK if is_workspace_member else ""
+        return " && ".join(filter(None, [relink, recipe.before, shlex.join(words)]))
 
     def run(self, request: Request) -> SuiteRun:
         task = request.task

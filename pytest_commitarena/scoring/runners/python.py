@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import functools
 import posixpath
 import re
 import shlex
@@ -15,13 +16,14 @@ import iniconfig
 
 from pytest_commitarena import trees
 from pytest_commitarena.environments.base import Prepared, Source, Wish, read_text
-from pytest_commitarena.environments.python import files, install
+from pytest_commitarena.environments.python import files, install, manifests, needs, reinstall
+from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.sandbox.base import Backend
+from pytest_commitarena.sandbox.base import Backend, Completed
 from pytest_commitarena.scoring import recording
 from pytest_commitarena.scoring.runner import Request, SuiteRun, unit_of
 from pytest_commitarena.tasks import splits
-from pytest_commitarena.tasks.model import Environment, Split, Task
+from pytest_commitarena.tasks.model import Environment, Recipe, Split, Task, to_changes
 from pytest_commitarena.text import printable, shorten
 from pytest_commitarena.trees import Changes, File, Tree
 
@@ -64,8 +66,12 @@ class Pytest:
     def steers(self, source: Source, environment: Environment, path: str, file: File | None) -> bool:
         if _STEERING.search(path) or (path.endswith(".pth") and b"\0" not in (file.data if file else b"")):
             return True
+        after = {path: file} if file else {}
+        if _is_django_script(source, environment, path, after):
+            return True
+        if _manifest_error(environment.recipe, path, file) and not manifests.syntax_error(path, source.tree.get(path)):
+            return False  # The edit counts, and fails the change before pytest can read the file.
         if posixpath.basename(path) in files.SHARED_FILES:
-            after = {path: file} if file else {}
             return (file is not None and file.mode == trees.LINK) or _settings(source.tree, path) != _settings(
                 after, path
             )
@@ -79,7 +85,7 @@ class Pytest:
     def prepare(self, backend: Backend, environment: Environment, source: Source, tests: Changes) -> Prepared:
         recipe = environment.recipe
         if environment.pins or recipe.python == install.CURRENT:
-            return install.prepare(backend, environment, source)
+            return _prepare(backend, environment, source, tests)
         # A task folder, or a task of commitarena 0.1, has no pins: they are resolved where it runs.
         errors = []
         for found in self.environments(
@@ -88,7 +94,7 @@ class Pytest:
             try:
                 if isinstance(found, BuildError):
                     raise found
-                return dataclasses.replace(install.prepare(backend, found, source), environment=found)
+                return dataclasses.replace(_prepare(backend, found, source, tests), environment=found)
             except BuildError as error:
                 errors.append(error)
         raise errors[0]
@@ -96,8 +102,10 @@ class Pytest:
     def command(self, task: Task, tests: Sequence[str]) -> str:
         recipe = task.environment.recipe
         chosen = tests if len(tests) <= 3 else list(dict.fromkeys(map(unit_of, tests)))[:5]
-        rebuild = f"{install.REBUILD} && " if recipe.build_tools else ""
-        return rebuild + shlex.join(["python", "-m", "pytest", *recipe.options, *chosen])
+        steps = [install.REBUILD] if recipe.build_tools else []
+        if recipe.install:
+            steps.append(reinstall.COMMAND)
+        return " && ".join([*steps, shlex.join(["python", "-m", "pytest", *recipe.options, *chosen])])
 
     def run(self, request: Request) -> SuiteRun:
         recipe = request.task.environment.recipe
@@ -106,6 +114,8 @@ class Pytest:
             return compiled
         with request.open(compiled) as workspace:
             workspace.start_services()
+            if failure := reinstall_in(workspace, request):
+                return failure
             home = f"{workspace.sandbox.root}/recorder"
             command = [f"{workspace.sandbox.env}/bin/python", f"{home}/{recording.PACKAGE}/launch.py"]
             command += [f"--rootdir={workspace.cwd}", "--tb=short", "--color=no", "--show-capture=no"]
@@ -113,10 +123,20 @@ class Pytest:
             return recording.record(workspace, request, home, command, workspace.cwd, script=False)
 
 
+def reinstall_in(workspace: Workspace, request: Request) -> SuiteRun | None:
+    """Make the project's scripts and metadata again if the change edits them. Return the failure, if any."""
+    task = request.task
+    failed = reinstall.update(workspace, request.open, to_changes(task.fix), task.suite_timeout)
+    return _not_started(failed) if failed else None
+
+
 def recompile(request: Request) -> Changes | SuiteRun:
     """The extensions for the changed source, or the failure. The build has a sandbox of its own, for it
     runs the model's setup.py, and only its binaries are taken."""
     task = request.task
+    for path, file in request.changes.items():
+        if error := _manifest_error(task.environment.recipe, path, file):
+            return SuiteRun(ended="not started", output=shorten(printable(error), 8000), exit_code=1)
     if not (task.environment.recipe.build_tools and any(path.endswith(_NATIVE) for path in request.changes)):
         return {}
     with request.open({}) as workspace:
@@ -124,11 +144,42 @@ def recompile(request: Request) -> Changes | SuiteRun:
         workspace.sandbox.run("xargs -0 rm -f --", timeout=60, cwd=workspace.folder, stdin="\0".join(stale).encode())
         done = workspace.run(install.REBUILD, timeout=task.suite_timeout)
         if done.exit_code:
-            return SuiteRun(ended="not started", output=shorten(printable(done.output), 8000), exit_code=done.exit_code)
+            return _not_started(done)
         tree = {path: file for path, file in workspace.source.tree.items() if path not in stale}
         listing = workspace.sandbox.compare(workspace.folder, tree, [".git"])
         built = [path for path, _ in listing.changed if path.endswith(_COMPILED) and not task.split.is_test(path)]
         return {**dict.fromkeys(stale), **workspace.sandbox.get(workspace.folder, built, 512 << 20)}
+
+
+def _not_started(done: Completed) -> SuiteRun:
+    limit = f"\nThe build hit the sandbox's limit on {done.limit}." if done.limit else ""
+    return SuiteRun(ended="not started", output=shorten(printable(done.output), 8000) + limit, exit_code=done.exit_code)
+
+
+def _prepare(backend: Backend, environment: Environment, source: Source, tests: Changes) -> Prepared:
+    recipe = environment.recipe
+    prepared = reinstall.enable(backend, install.prepare(backend, environment, source), recipe, source, tests)
+    if needs.DJANGO_PLUGIN not in recipe.options:
+        return prepared
+    # The agent gets this one plugin of the recorder's package. With the variable, a bare `pytest` loads it too.
+    folder = f"site/{recording.PACKAGE}"
+    plugin = {f"{folder}/__init__.py": File(b""), f"{folder}/django_script.py": recording.package()["django_script.py"]}
+    variables = prepared.variables | {"PYTEST_PLUGINS": needs.DJANGO_PLUGIN}
+    return dataclasses.replace(prepared, support={**prepared.support, **plugin}, variables=variables)
+
+
+def _is_django_script(source: Source, environment: Environment, path: str, after: Tree) -> bool:
+    """Whether Django's settings come from `path`. Before an environment is chosen, the file's text decides."""
+    if named := environment.recipe.test_env.get(needs.DJANGO_SCRIPT):
+        return path == source.path(named)
+    readers = (functools.partial(read_text, tree) for tree in (source.tree, after))
+    return not environment.pins and any(needs.configures_django(path, read) for read in readers)
+
+
+def _manifest_error(recipe: Recipe, path: str, file: File | None) -> str | None:
+    """Why `file` cannot be parsed, if it is a manifest of an installed project."""
+    folder, name = posixpath.split(path)
+    return manifests.syntax_error(path, file) if name in files.PROJECT_FILES and folder in recipe.install else None
 
 
 def _settings(tree: Tree, path: str) -> object:
