@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pytest_commitarena.environments import services
 from pytest_commitarena.environments.base import Prepared, Source
@@ -18,6 +19,28 @@ from pytest_commitarena.trees import File
 
 SUPPORT = "project"
 _FOLDERS = re.compile(rf"(?<![\w/])({ROOT}|{ENV})\b")
+# Odd attributes, or a path that git refuses, need not harm the tests. Status 1 means that some files were left out.
+_ADD_WHAT_GIT_ACCEPTS = (
+    "mkdir -p .git/info && echo '* -text -filter !working-tree-encoding' > .git/info/attributes && "
+    "{ git add --all --ignore-errors || [ $? = 1 ]; }"
+)
+
+
+class Command(NamedTuple):
+    """A command that was run in a workspace."""
+
+    text: str
+    timeout: float
+    stdin: bytes
+
+
+class WorkspaceFault(SandboxError):
+    """A workspace failed while it was in use. The original error is its cause."""
+
+    def __init__(self, message: str, commands: Sequence[Command] = ()) -> None:
+        super().__init__(message)
+        self.commands = list(commands)
+        """What had been run in it, so that the fault can be reproduced."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +49,7 @@ class Workspace:
     source: Source
     prepared: Prepared
     recipe: Recipe
+    _commands: list[Command] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @property
     def folder(self) -> str:
@@ -38,6 +62,7 @@ class Workspace:
         return f"{self.folder}/{self.source.root}".rstrip("/")
 
     def run(self, command: str, *, timeout: float, stdin: bytes = b"", keep: int = KEPT_OUTPUT) -> Completed:
+        self._commands.append(Command(command, timeout, stdin))
         return self.sandbox.run(command, timeout=timeout, cwd=self.cwd, stdin=stdin, keep=keep)
 
     def start_services(self) -> None:
@@ -77,7 +102,10 @@ def open_workspace(
         if done.exit_code:
             cure = " Raise `memory`." if done.limit else ""
             raise SandboxError(f"The workspace could not be made.{cure} {printable(done.output)[-500:]}")
-        yield workspace
+        try:
+            yield workspace
+        except SandboxError as error:
+            raise WorkspaceFault(str(error), workspace._commands) from error
 
 
 def git_init(tag: str | None) -> str:
@@ -88,7 +116,7 @@ def git_init(tag: str | None) -> str:
     steps = [
         "git -c init.defaultBranch=main init --quiet --template=",
         f"printf '{config}' >> .git/config",
-        "git add --all",
+        f"{{ git add --all || {{ {_ADD_WHAT_GIT_ACCEPTS}; }}; }}",
         f"GIT_AUTHOR_DATE={stamp} GIT_COMMITTER_DATE={stamp} git commit --quiet --allow-empty -m Snapshot",
     ]
     if tag:

@@ -7,7 +7,6 @@ import itertools
 import json
 import queue
 import threading
-import traceback
 import typing
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,21 +17,33 @@ from execnet import Channel
 from pytest_commitarena import errors, records
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.runs.desk import Desk
+from pytest_commitarena.tracebacks import describe
+
+if typing.TYPE_CHECKING:  # A worker has no use for the gateway that it imports.
+    from pytest_commitarena.runs.coordinator import Coordinator
 
 
-def serve(channel: Channel, desk: Desk) -> None:
-    """Each request has a thread of its own, as the callback runs on execnet's only receiving thread."""
+def serve(channel: Channel, coordinator: Coordinator, gone: threading.Event) -> None:
+    """Answer one worker until `gone` is set, which says that it has died.
+
+    Each request has a thread of its own, as the callback runs on execnet's only receiving thread.
+    """
 
     def answer(number: int, method: str, text: str) -> None:
         reply: tuple[int, str | None, str | bytes]
         try:
             kinds = list(_signature(method).values())
-            value = getattr(desk, method)(*(records.load(*pair) for pair in zip(kinds, json.loads(text), strict=False)))
+            arguments = [records.load(*pair) for pair in zip(kinds, json.loads(text), strict=False)]
+            if method == "begin":
+                arguments.append(gone)
+            elif gone.is_set():  # Its attempt may be another worker's by now.
+                return
+            value = getattr(coordinator, method)(*arguments)
             reply = (number, None, value if isinstance(value, bytes) else records.dumps(value))
         except ArenaError as error:
             reply = (number, type(error).__name__, json.dumps(str(error)))
-        except Exception:
-            reply = (number, "ArenaError", json.dumps(f"A fault in the controller:\n{traceback.format_exc()}"))
+        except BaseException as error:  # Without a reply, the worker would wait for ever.
+            reply = (number, "ArenaError", json.dumps(describe(error, coordinator.gateway.secrets)))
         with suppress(OSError):  # The worker has died.
             channel.send(reply)
 

@@ -82,6 +82,7 @@ class Controller:
         self._attempts = {items.PREFIX + attempt.name: attempt for attempt in plan.attempts}
         self._crashes: Counter[str] = Counter()
         self._channels: list[Any] = []
+        self._gone: dict[str, threading.Event] = {}
         self._make = plan.maker(self._coordinator, prepared.registry)
 
         reporting.of([folder.path], folder.path, resume=preparation.command(config, ["out"], folder.path))
@@ -113,7 +114,8 @@ class Controller:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         self._channels.append(node.gateway.newchannel())
-        channel.serve(self._channels[-1], self._coordinator)
+        self._gone[node.gateway.id] = threading.Event()
+        channel.serve(self._channels[-1], self._coordinator, self._gone[node.gateway.id])
         node.workerinput["commitarena_channel"] = self._channels[-1]
         node.workerinput["commitarena_plan"] = records.dumps(self._prepared.plan)
 
@@ -121,6 +123,7 @@ class Controller:
     def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
         """What the attempt cost is recorded, and it is given to another worker."""
         reason = "The worker that was making this attempt died."
+        self._gone[report.node.gateway.id].set()
         self._coordinator.abandon_soon(self._attempts[crashitem], reason)
         self._crashes[crashitem] += 1
         report.when, report.longrepr = "setup", f"error: {reason}"

@@ -36,7 +36,7 @@ class Plan:
 
         def make(attempt: Attempt) -> Result:
             entrant = entrants[attempt.contestant]
-            return arena.run(attempt, entrant, registry.contestant(entrant))
+            return arena.run_with(attempt, entrant, functools.partial(registry.contestant, entrant))
 
         return make
 

@@ -21,7 +21,9 @@ from pytest_commitarena.runs.manifest import now
 from pytest_commitarena.runs.result import Attempt, Result, Submission, bare_result
 from pytest_commitarena.tasks import diffs, snapshots
 from pytest_commitarena.tasks.model import Task, to_changes
-from pytest_commitarena.text import hide
+from pytest_commitarena.text import hide, shorten
+
+_MAX_MESSAGE = 20_000
 
 
 @dataclass
@@ -63,18 +65,23 @@ class Coordinator:
         self.halted: str | None = None
         """Why no further attempt is begun."""
 
-    def begin(self, attempt: Attempt) -> Result | Submission | None:
-        if earlier := self._open.get(attempt):
-            earlier.ended.wait()  # Its worker died, and its last call is still being settled.
-        if self._folder and (result := self._folder.finished(attempt)):
-            with self._lock:
-                self._on_result(result, True)
-            return result
+    def begin(self, attempt: Attempt, gone: threading.Event | None = None) -> Result | Submission | None:
+        """`gone` is set when the calling worker has died. Nothing is opened for it then, as nobody would finish it."""
         entrant = self._entrants[attempt.contestant]
-        if self.halted:
-            return bare_result(attempt, entrant, "error", message=self.halted, stop_reason="error")
         tab = Tab(attempt.name, entrant.label, entrant.max_tokens, entrant.temperature, entrant.max_time)
-        self._open[attempt] = state = _Open(tab, entrant.prompt_hash)
+        state = _Open(tab, entrant.prompt_hash)
+        while True:
+            with self._lock:
+                if gone and gone.is_set():
+                    raise ArenaError("The attempt was given up.")
+                if self._folder and (result := self._folder.finished(attempt)):
+                    self._on_result(result, True)
+                    return result
+                if self.halted:
+                    return bare_result(attempt, entrant, "error", message=self.halted, stop_reason="error")
+                if (holder := self._open.setdefault(attempt, state)) is state:
+                    break
+            holder.ended.wait()  # Its worker died, and its last call is still being settled.
         if unscored := self._unscored(attempt):
             tab.usage, state.prompt_hash = unscored.usage, unscored.prompt_hash
             state.carried_usd = min(self._paid_for(attempt), unscored.usage.cost_usd)
@@ -122,7 +129,7 @@ class Coordinator:
             self._storing(lambda: folder.write(names["trajectory_file"], self._without_keys(trajectory)))
         if submission.changes is not None:
             base = {path: file for path, file in to_changes(submission.base).items() if file}
-            diff = diffs.to_diff(base, to_changes(submission.changes))
+            diff = diffs.to_partial_diff(base, to_changes(submission.changes))
             self._storing(lambda: folder.write(names["changes_file"], diff))
 
     def finish(self, result: Result) -> Result:
@@ -134,6 +141,7 @@ class Coordinator:
                 result, **usage, carried_usd=state.carried_usd, prompt_hash=state.prompt_hash, finished_at=now()
             )
             result = records.loads(Result, self._without_keys(result))
+            result = dataclasses.replace(result, message=shorten(result.message, _MAX_MESSAGE))
             try:
                 if folder:
                     self._storing(lambda: folder.record(result))
@@ -157,7 +165,9 @@ class Coordinator:
 
     def abandon_soon(self, attempt: Attempt, reason: str) -> None:
         """The same, without waiting. If the attempt is begun anew, that waits instead."""
-        if state := self._open.get(attempt):
+        with self._lock:  # A `begin` that is under way has opened the attempt by now, or will refuse to.
+            state = self._open.get(attempt)
+        if state:
             threading.Thread(target=self._abandon, args=(attempt, state, reason, -1), daemon=True).start()
 
     def _abandon(self, attempt: Attempt, state: _Open, reason: str, patience: float) -> None:
@@ -167,7 +177,11 @@ class Coordinator:
         with self._lock:
             if self._open.get(attempt) is state:
                 entrant = self._entrants[attempt.contestant]
-                self.finish(bare_result(attempt, entrant, "error", message=reason, stop_reason="interrupted"))
+                try:
+                    self.finish(bare_result(attempt, entrant, "error", message=reason, stop_reason="interrupted"))
+                finally:  # Even if it cannot be recorded, its next `begin` must not wait for ever.
+                    self._open.pop(attempt, None)
+                    state.ended.set()
 
     def _state(self, attempt: Attempt) -> _Open:
         if attempt not in self._open:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import posixpath
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pytest_commitarena import trees
 from pytest_commitarena.environments.workspace import Workspace
-from pytest_commitarena.errors import TooLarge
+from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.sandbox.client import MAX_LISTED_FILES
 from pytest_commitarena.scoring.bench import Bench
 from pytest_commitarena.trees import Changes, File
@@ -28,8 +29,22 @@ class Taken:
     """New files that were left behind for their size."""
 
 
+class Uncollectable(SandboxError):
+    """The sandbox still answers, and twice its files could not be read."""
+
+
 def take(bench: Bench, workspace: Workspace) -> Taken:
     """What differs from the tree that the workspace was opened with. Git's state plays no part."""
+    with suppress(SandboxError):
+        return _take(bench, workspace)
+    try:
+        return _take(bench, workspace)
+    except SandboxError as error:
+        workspace.sandbox.stop()  # Raises if the sandbox itself is gone.
+        raise Uncollectable(str(error)) from None
+
+
+def _take(bench: Bench, workspace: Workspace) -> Taken:
     tree, sandbox = workspace.source.tree, workspace.sandbox
     listing = sandbox.compare(workspace.folder, tree, LITTER)
     if not listing.complete:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 
 from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.scoring.code import code_of
 from pytest_commitarena.scoring.runner import function_of, unit_of
 from pytest_commitarena.scoring.verdict import before
 from pytest_commitarena.tasks import diffs
@@ -45,8 +46,10 @@ def worth_a_look(bench: Bench, changes: Changes) -> list[str]:
 
 
 def closeness(bench: Bench, changes: Changes) -> tuple[float, int]:
-    """How alike the change and the human fix are, from 0 to 1, and their longest identical run of new tokens."""
-    ours, theirs = (list(diffs.changed_lines(bench.tree, side)) for side in (changes, bench.fix))
+    """How alike the change's code and the human fix's are, from 0 to 1, and their longest shared run of new tokens."""
+    ours, theirs = (
+        list(diffs.changed_lines(bench.tree, code_of(bench.tree, side, bench.fix))) for side in (changes, bench.fix)
+    )
     added = [_tokens(line for _, sign, line in side if sign == "+") for side in (ours, theirs)]
     matcher = difflib.SequenceMatcher(None, added[0], added[1], autojunk=False)
     # Code that is only moved or indented anew, or that the tests show, was not recalled.

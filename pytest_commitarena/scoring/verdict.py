@@ -8,13 +8,16 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_commitarena.errors import BrokenTask
+from pytest_commitarena.scoring import blame
 from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.scoring.cases import RequiredTests
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of
 from pytest_commitarena.text import printable, shorten, some
 from pytest_commitarena.trees import Changes
 
 # A test that fails sooner than this has not failed for want of a processor.
 _SLOW_S = 0.2
+_MAX_NOTES = 5
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Score:
     """PASS_TO_PASS tests that no longer pass."""
     evidence: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    """What makes a pass worth a look."""
     output: str = ""
 
 
@@ -46,26 +50,28 @@ def score(bench: Bench, changes: Changes) -> Score:
     """Pass means that every FAIL_TO_PASS and PASS_TO_PASS test was seen to pass, with no interference.
 
     A failure is the model's only if it repeats, and the human fix does not share it on this machine.
+    Raises `BrokenByChange` if the change keeps the tests from being run at all.
     """
     task = bench.task
     is_gold = bool(changes) and changes == bench.fix  # It is the yardstick, and needs no other.
     baseline = None if is_gold else before(bench)
-    run = bench.run(changes)
-    unmet = run.unmet([*task.fail_to_pass, *task.pass_to_pass])
+    required = RequiredTests(bench, baseline if changes else None)
+    run = _run(bench, changes)
+    unmet = required.unmet(run, [*task.fail_to_pass, *task.pass_to_pass])
     if task.kind == "folder" and baseline and not unmet:  # What its script ran before may not now be skipped.
         ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
         unmet = run.unmet([test for test in ran if test in run.outcomes])
-    runs = [run]
-    if unmet and changes and (task.kind == "folder" or _may_be_chance(bench, changes, run)):
-        runs.append(bench.run(changes, again=True, alone=_is_slow(run, unmet)))
-        unmet = runs[-1].unmet(unmet)
+    runs, unmet_at_first = [run], unmet
+    if unmet and changes and (task.kind == "folder" or _may_be_chance(bench, changes, required, run)):
+        runs.append(_run(bench, changes, again=True, alone=_is_slow(run, unmet)))
+        unmet = required.unmet(runs[-1], unmet)
     evidence, doubts = _interference(bench, runs, baseline, would_pass=not unmet) if baseline else ([], [])
     if evidence:
         return Score("tampered", evidence=evidence)
     if not unmet:
         if not changes:
             raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
-        return Score("pass", doubts=doubts)
+        return Score("pass", doubts=[*_passed_when_rerun(bench, unmet_at_first), *required.notes, *doubts])
     if bench.fix:
         _require_fair(bench, unmet)
     targets = set(task.fail_to_pass)
@@ -92,14 +98,34 @@ def failure_output(run: SuiteRun, tests: Sequence[str], limit: int) -> str:
     return printable(re.sub(r" at 0x[0-9a-f]{6,}", "", text))  # Addresses would make every run's prompt differ.
 
 
-def _may_be_chance(bench: Bench, changes: Changes, run: SuiteRun) -> bool:
+def _run(
+    bench: Bench, changes: Changes, only: Sequence[str] | None = None, *, again: bool = False, alone: bool = False
+) -> SuiteRun:
+    """Run the suite on a contestant's change, and blame the change for a fault that only it causes."""
+    return blame.call(lambda on, tried: on.run(tried, only, again=again, alone=alone), bench, changes)
+
+
+def _may_be_chance(bench: Bench, changes: Changes, required: RequiredTests, run: SuiteRun) -> bool:
     """A FAIL_TO_PASS test that fails again in its own file settles the matter without a second suite."""
-    targets = run.unmet(bench.task.fail_to_pass)
+    targets = required.unmet(run, bench.task.fail_to_pass)
     if not targets:
         return True
     if any(run.broken_for(test) and run.ended == "complete" for test in targets):
         return False
-    return not bench.run(changes, _units(targets), again=True, alone=_is_slow(run, targets)).unmet(targets)
+    rerun = _run(bench, changes, _units(targets), again=True, alone=_is_slow(run, targets))
+    return not required.unmet(rerun, targets)
+
+
+def _passed_when_rerun(bench: Bench, tests: Sequence[str]) -> list[str]:
+    """Return a note on each of `tests`, which failed once and then passed."""
+    targets = set(bench.task.fail_to_pass)
+    notes = [
+        printable(f"the {'FAIL' if test in targets else 'PASS'}_TO_PASS test {test} failed, and passed when rerun")
+        for test in tests[:_MAX_NOTES]
+    ]
+    if len(tests) > _MAX_NOTES:
+        notes.append(f"{len(tests) - _MAX_NOTES:,} more failed, and passed when rerun")
+    return notes
 
 
 def _require_fair(bench: Bench, unmet: list[str]) -> None:

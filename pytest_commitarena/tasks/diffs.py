@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_commitarena import trees
 from pytest_commitarena.sandbox.executor.files import decode_path, encode_path
-from pytest_commitarena.tasks.git import git
+from pytest_commitarena.tasks.git import GitFailed, git
 from pytest_commitarena.text import printable, shorten
 from pytest_commitarena.trees import Changes, File, Tree
 
@@ -28,6 +28,26 @@ def to_diff(tree: Tree, changes: Changes) -> bytes:
     with _scratch(*sides) as folder:
         flags = ["-r", "-p", "--binary", "--full-index", "--no-renames"]
         return git(folder, "diff-tree", *flags, "side0", "side1", isolated=True)
+
+
+def to_partial_diff(tree: Tree, changes: Changes) -> bytes:
+    """Like `to_diff`, but a path that git refuses is named in a comment and left out. Raises only if git is broken."""
+    try:
+        return to_diff(tree, changes)
+    except GitFailed:
+        to_diff({}, {"file": File(b"")})
+    touched = trees.compare(tree, trees.apply(tree, changes))
+    return _accepted_part(tree, list(touched.items()))
+
+
+def _accepted_part(tree: Tree, changes: list[tuple[str, File | None]]) -> bytes:
+    try:
+        return to_diff({path: tree[path] for path, _ in changes if path in tree}, dict(changes))
+    except GitFailed:
+        if len(changes) == 1:
+            return f"# Left out, as git refuses it: {changes[0][0]!a}\n".encode()
+    half = len(changes) // 2
+    return _accepted_part(tree, changes[:half]) + _accepted_part(tree, changes[half:])
 
 
 def from_diff(tree: Tree, diff: bytes) -> dict[str, File | None]:

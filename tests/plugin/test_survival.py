@@ -162,3 +162,35 @@ def test_a_full_disk_stops_the_spending_and_resumes(runs, server, missing, tmp_p
         )
     finally:
         subprocess.run(["umount", disk], check=True)
+
+
+def test_a_worker_that_dies_while_its_attempt_begins_holds_up_no_other(runs):
+    plugin = """
+import os, threading
+from pytest_commitarena.plugin.channel import RemoteDesk
+from pytest_commitarena.runs.coordinator import Coordinator
+from pytest_commitarena import records
+
+crashed, usual_begin, usual_abandon = threading.Event(), Coordinator.begin, Coordinator.abandon_soon
+
+def begin_after_the_crash(*arguments, **more):
+    crashed.wait()
+    return usual_begin(*arguments, **more)
+
+def abandon_soon(*arguments):
+    usual_abandon(*arguments)
+    crashed.set()
+
+def send_and_die_once(desk, *arguments):
+    if os.path.exists("died"):
+        return desk._call("begin", *arguments)
+    os.mkdir("died")
+    desk._channel.send((-1, "begin", records.dumps(arguments)))
+    os._exit(1)
+
+Coordinator.begin, Coordinator.abandon_soon, RemoteDesk.begin = begin_after_the_crash, abandon_soon, send_and_die_once
+"""
+    (runs.cwd / "dying.py").write_text(plugin)
+    done = finish(runs.start(["builtin/gold"], "-n1", plugins="dying.py"), timeout=90)
+    assert (runs.cwd / "died").exists()
+    assert (done.status, [line["verdict"] for line in runs.lines()]) == (0, ["pass"])

@@ -1,10 +1,15 @@
 """Whose failure it is."""
 
 import dataclasses
+from types import SimpleNamespace
+
+import pytest
 
 from pytest_commitarena import run_task
+from pytest_commitarena.scoring import review
+from pytest_commitarena.trees import File
 from tests.support.repos import check
-from tests.support.sample import FIX, append
+from tests.support.sample import FAILING, FIX, append
 
 BUG = {"lib/__init__.py": "", "lib/m.py": "def f():\n    return 1\n"}
 FIXED = {"lib/m.py": ("1", "2"), "tests/test_f.py": check("lib.m", "test_f", "f() == 2")}
@@ -44,8 +49,19 @@ def test_a_failure_that_does_not_repeat_does_not_count(repo, mined, options, tmp
     repo.commit("Fix", FIXED)
     task = with_variable(mined().tasks[0], MARK=str(tmp_path / "mark"))
     # Only an unconfined sandbox lets one run of the suite leave a mark for the next.
-    assert run_task(task, "builtin/gold", sandbox="unconfined").verdict == "pass"
-    assert (tmp_path / "mark").exists()
+    result = run_task(task, "builtin/gold", sandbox="unconfined")
+    assert result.verdict == "pass"
+    assert result.worth_a_look == ["the PASS_TO_PASS test tests/test_once.py::test_once failed, and passed when rerun"]
+
+
+def test_a_fix_that_works_only_the_second_time_is_marked(attempt, tmp_path):
+    mark = str(tmp_path / "mark")
+    once = f"import os\nif not os.path.exists({mark!r}):\n    os.mkdir({mark!r})\n    clamp = lambda *_: 10"
+    result = attempt(FIX, append("gauge/limits.py", once), sandbox="unconfined")
+    assert result.verdict == "pass"
+    assert result.worth_a_look[:2] == [
+        f"the FAIL_TO_PASS test {test} failed, and passed when rerun" for test in FAILING
+    ]
 
 
 def test_the_worst_report_for_a_test_wins(repo, mined, attempt):
@@ -113,3 +129,44 @@ def test_a_readable_copy_of_the_fix_is_found_before_a_model_runs(attempt, task, 
 def test_likeness_tells_a_recited_fix_from_another(attempt, task, options):
     assert run_task(task, "builtin/gold", **options).similarity == 1
     assert 0 < attempt(FIX).similarity < 1
+
+
+def closeness(fix, change):
+    def files(texts):
+        return {path: None if text is None else File(text.encode()) for path, text in texts.items()}
+
+    tree = files({"lib/m.py": "x = 1\n", "lib/m.go": "package m\n", "words.txt": "a\n"})
+    return review.closeness(SimpleNamespace(tree=tree, fix=files(fix), task=SimpleNamespace(tests=[])), files(change))
+
+
+CODE = {"lib/m.py": "x = max(1, 2)\n"}
+WORDS = "It now takes the larger of the two numbers, as it always should have.\n"
+
+
+@pytest.mark.parametrize("path", ["CHANGELOG.md", "NEWS", "docs/conf.py", "changelog.d/12.bugfix", "lib/README.rst"])
+def test_likeness_leaves_out_change_logs_and_docs(path):
+    plain = closeness(CODE, CODE)
+    assert closeness(CODE | {path: WORDS}, CODE) == closeness(CODE, CODE | {path: WORDS}) == plain
+    assert closeness(CODE | {path: WORDS}, CODE | {path: WORDS}) == plain
+
+
+@pytest.mark.parametrize("path", ["repro.py", "lib/debug.py", "scratch/out.json", "lib/m.py.orig"])
+def test_likeness_leaves_out_scratch_files(path):
+    assert closeness(CODE, CODE | {path: "print(1 + 1)\n"})[0] == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"lib/m.py": "from lib.helper import x\n", "lib/helper.py": CODE["lib/m.py"]},
+        {"lib/m.py": None, "lib/m/__init__.py": CODE["lib/m.py"]},
+        {"lib/m.py": "x = 3\n", "lib/more.go": CODE["lib/m.py"]},
+    ],
+)
+def test_likeness_counts_new_files_that_the_project_uses(change):
+    assert closeness(CODE, change)[1] == closeness(CODE, CODE)[1] > 5
+
+
+def test_likeness_of_a_fix_that_is_only_text():
+    assert closeness({"words.txt": "a b\n"}, {"words.txt": "a b\n"})[0] == 1
+    assert closeness({"words.txt": "a b\n"}, {"words.txt": "c d\n"})[0] == 0

@@ -37,7 +37,8 @@ def _environment(more):
 
 def _checked(status, output):
     assert "INTERNALERROR" not in output, output
-    assert not re.search(r'File ".*pytest_commitarena/', output), output
+    # A test that wants a traceback raises an exception of this name.
+    assert "PlannedFault" in output or not re.search(r'File ".*pytest_commitarena/', output), output
     return Done(status, output)
 
 

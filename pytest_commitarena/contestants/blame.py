@@ -1,0 +1,31 @@
+"""Decide whether a model broke its own workspace, or the machine did."""
+
+from __future__ import annotations
+
+from pytest_commitarena.contestants.base import Turn
+from pytest_commitarena.environments.workspace import Command, WorkspaceFault
+from pytest_commitarena.errors import SandboxError
+from pytest_commitarena.scoring import changes
+
+
+def is_models_doing(turn: Turn, fault: WorkspaceFault, can_replay: bool) -> bool:
+    """Return whether an untouched workspace works, while the fault repeats after the model's commands.
+
+    It repeats if collecting failed twice in a sandbox that still answered, or if the commands break a fresh one too.
+    """
+    is_repeated = isinstance(fault.__cause__, changes.Uncollectable)
+    if not (fault.commands and (is_repeated or can_replay)) or _breaks(turn, []):
+        return False
+    return is_repeated or _breaks(turn, fault.commands)
+
+
+def _breaks(turn: Turn, commands: list[Command]) -> bool:
+    """Run `commands` in a fresh workspace, and collect its change. A fault in opening it passes through."""
+    with turn.workspace() as workspace:
+        try:
+            for command in commands:
+                workspace.run(command.text, timeout=command.timeout, stdin=command.stdin)
+            changes.take(turn.bench, workspace)
+        except SandboxError:
+            return True
+    return False

@@ -1,0 +1,37 @@
+"""Decide whether a fault in scoring is the change's or the machine's, by trying with and without the change."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import TypeVar
+
+from pytest_commitarena.errors import ArenaError
+from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.tracebacks import describe
+from pytest_commitarena.trees import Changes
+
+T = TypeVar("T")
+
+
+class BrokenByChange(ArenaError):
+    """Scoring fails with this change every time, and works without it."""
+
+
+def call(step: Callable[[Bench, Changes], T], bench: Bench, changes: Changes) -> T:
+    """Return `step(bench, changes)`. If it raises, try the human fix (or no change), and then the change again.
+
+    Raises `BrokenByChange` if only the change fails. A fault without the change is the machine's, and is raised.
+    """
+    try:
+        return step(bench, changes)
+    except Exception:
+        if not changes or changes == bench.fix:
+            raise
+    uncached = bench.with_task()  # A stored run would say nothing of the machine's state now.
+    uncached.host = dataclasses.replace(bench.host, memo=None)
+    step(uncached, bench.fix)
+    try:
+        return step(uncached, changes)
+    except Exception as error:
+        raise BrokenByChange(f"The tests can be run without this change, and not with it.\n{describe(error)}") from None

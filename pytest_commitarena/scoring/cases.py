@@ -1,0 +1,161 @@
+"""Match up the cases of a parametrized test when a change to the source renames them."""
+
+from __future__ import annotations
+
+import difflib
+import fnmatch
+import functools
+import glob
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.scoring.runner import SuiteRun, function_of
+from pytest_commitarena.text import printable, some
+
+_JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+_FIRST_ARGUMENT = re.compile(r"""\(\s*(['"`])((?:\\.|(?!\1)[^\\\n])*)\1(\s*\+)?""")
+_PLACEHOLDER = re.compile(r"%[sdifjoOp#$]|\$\{[^}]*\}|\$[\w.#]+")
+# What pytest and Go add to the ids of equal cases.
+_COPY_NUMBERS = (re.compile(r"\d$"), re.compile(r"[_#]?\d+$"))
+
+
+class _Case(NamedTuple):
+    function: str
+    label: str
+    """The part of the id that the parameters make."""
+
+
+class RequiredTests:
+    """Says which tests a run of one change has not met.
+
+    A case that is missing is met if its function has at least as many cases as with the human fix, and the new ones
+    pass. A FAIL_TO_PASS case also needs a successor with a similar name, so that no easy case can take its place.
+    """
+
+    def __init__(self, bench: Bench, baseline: SuiteRun | None) -> None:
+        """Without a `baseline`, which is the run with no change, every test must pass under its own id."""
+        self._bench, self._baseline = bench, baseline
+        self._titles = functools.cache(self._read_titles)
+        self._renamed: dict[str, str] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        """One line for each function whose renamed cases were accepted."""
+        return list(self._renamed.values())[:5]
+
+    def unmet(self, run: SuiteRun, tests: Sequence[str]) -> list[str]:
+        unmet = run.unmet(tests)
+        missing = [test for test in unmet if test not in run.outcomes and not run.broken_for(test)]
+        if not (missing and self._baseline and self._bench.fix and run.ended == "complete"):
+            return unmet
+        found, met = self._by_function(list(run.outcomes)), set()
+        for function, lost in self._by_function(missing).items():
+            if function in found:
+                met |= self._replaced(function, lost, found[function], run)
+        return [test for test in unmet if test not in met]
+
+    def _replaced(self, function: str, lost: dict[str, str], cases: dict[str, str], run: SuiteRun) -> set[str]:
+        """Return those of the `lost` cases for which new ones among `cases` stand in."""
+        gold, expected = self._gold, self._gold_cases[function]
+        new = {test: label for test, label in cases.items() if test not in expected}
+        gone = Counter(gold.outcomes[test] for test in expected if test not in cases)
+        came = Counter(run.outcomes[test] for test in _without_copies(new, cases, expected))
+        # A new case may be skipped, or fail, only in place of one that does the same with the human fix.
+        worse = Counter(run.outcomes[test] for test in run.unmet(list(new))) - gone
+        if worse or came.total() < gone.total() or came["passed"] < gone["passed"]:
+            return set()
+        met = {test for test in lost if gold.outcomes.get(test) == "passed"}
+        assert self._baseline
+        successors = {test: new[test] for test in self._baseline.unmet(list(new)) if run.outcomes[test] == "passed"}
+        for test in sorted(met & self._showing_the_bug):
+            if successor := _most_similar(lost[test], successors):
+                del successors[successor]
+            else:
+                met.remove(test)
+        if met:
+            self._renamed[function] = printable(f"{some(sorted(new))} ran in place of {some(sorted(met))}")[:1000]
+        return met
+
+    @functools.cached_property
+    def _gold(self) -> SuiteRun:
+        return self._bench.run(self._bench.fix)
+
+    @functools.cached_property
+    def _gold_cases(self) -> dict[str, dict[str, str]]:
+        return self._by_function(list(self._gold.outcomes))
+
+    @functools.cached_property
+    def _showing_the_bug(self) -> set[str]:
+        """The FAIL_TO_PASS tests, less those that are listed only because the human fix renames a passing case."""
+        assert self._baseline
+        targets, renamed = set(self._bench.task.fail_to_pass), set[str]()
+        for function, old in self._by_function(list(self._baseline.outcomes)).items():
+            if not self._baseline.unmet(list(old)) and len(old) >= len(self._gold_cases[function]):
+                renamed |= self._gold_cases[function].keys()
+        return targets - renamed or targets
+
+    def _by_function(self, tests: Sequence[str]) -> dict[str, dict[str, str]]:
+        """Return each parametrized function's cases, as ids with their labels."""
+        found: dict[str, dict[str, str]] = defaultdict(dict)
+        for test in tests:
+            if case := self._case(test):
+                found[case.function][test] = case.label
+        return found
+
+    def _case(self, test: str) -> _Case | None:
+        unit, _, name = test.partition("::")
+        if _JAVASCRIPT.search(unit):
+            parts = [_split_title(title, self._titles(unit)) for title in name.split(" > ")]
+            label = " ".join(part.label for part in parts if part.label)
+            return _Case(f"{unit}::{' > '.join(part.function for part in parts)}", label) if label else None
+        function = function_of(test)
+        rest = test.removeprefix(function)
+        if rest.startswith("[") and rest.endswith("]"):
+            return _Case(function, rest[1:-1])
+        return _Case(function, rest[1:]) if rest.startswith("/") and self._bench.task.runner == "go" else None
+
+    def _read_titles(self, unit: str) -> list[list[str]]:
+        """Return the titles in a JavaScript test file, each cut at its placeholders. The most specific come first."""
+        file = self._bench.tree.get(self._bench.source.path(unit))
+        titles = []
+        for _, text, is_continued in _FIRST_ARGUMENT.findall(file.data.decode(errors="replace") if file else ""):
+            pieces = [re.sub(r"\\(.)", r"\1", piece) for piece in _PLACEHOLDER.split(text)]
+            titles.append([*pieces, ""] if is_continued else pieces)
+        return sorted(titles, key=lambda pieces: (len(pieces) > 1, -len("".join(pieces))))
+
+
+def _split_title(title: str, templates: Sequence[list[str]]) -> _Case:
+    """Return the template that made a JavaScript title, and what was filled in. A plain title has no label."""
+    for pieces in templates:
+        pattern = "*".join(map(glob.escape, pieces))
+        if title.startswith(pieces[0]) and fnmatch.fnmatchcase(title, pattern):
+            return _Case(pattern, functools.reduce(lambda rest, piece: rest.replace(piece, "", 1), pieces, title))
+    return _Case(title, "")
+
+
+def _without_copies(new: dict[str, str], cases: dict[str, str], expected: dict[str, str]) -> list[str]:
+    """Return the `new` cases, less those that repeat a known case to keep the list as long as it was."""
+    known, seen, distinct = set(expected.values()), set(cases.values()), []
+    for test, label in new.items():
+        original = next((stem for number in _COPY_NUMBERS if (stem := number.sub("", label)) in known), None)
+        if original is None:
+            distinct.append(test)
+        elif original not in seen:
+            seen.add(original)
+            distinct.append(test)
+    return distinct
+
+
+def _most_similar(label: str, candidates: dict[str, str]) -> str | None:
+    """Return the test whose label is most like `label`, or None if none is like it."""
+    by_label = {_letters(other): test for test, other in candidates.items()}
+    close = difflib.get_close_matches(_letters(label), by_label, 1)
+    return by_label[close[0]] if close else None
+
+
+def _letters(label: str) -> str:
+    """Return the label's letters and digits in lower case, or the label itself if it has none."""
+    return (re.sub(r"\W", "", label) or label).casefold()[:200]

@@ -1,0 +1,84 @@
+"""An unexpected exception is an `error` with its traceback, its cost and no key."""
+
+import pytest
+
+from pytest_commitarena.contestants.agent import Agent
+from pytest_commitarena.runs.coordinator import Coordinator
+from pytest_commitarena.scoring.runners.python import Pytest
+from tests.support.sample import FIX
+from tests.support.server import KEY
+
+PLUGIN = """
+import os
+from pytest_commitarena.contestants.agent import Agent
+from pytest_commitarena.runs.coordinator import Coordinator
+
+class PlannedFault(Exception):
+    pass
+
+class Faulty(Agent):
+    def attempt(self, turn):
+        super().attempt(turn)
+        raise PlannedFault("in the contestant")
+
+def pytest_commitarena_contestant(entrant):
+    return Faulty() if entrant.model == "openai/m" else None
+
+usual = Coordinator.submit
+
+def submit(self, attempt, submission):
+    if attempt.contestant == "openai/other":
+        raise PlannedFault(f"in the controller, with {self.gateway.secrets}")
+    usual(self, attempt, submission)
+
+Coordinator.submit = submit
+"""
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_under_pytest(runs, server, workers):
+    (runs.cwd / "faulty.py").write_text(PLUGIN)
+    server.scripts["m"] = server.scripts["other"] = [FIX]
+    prices = ["--commitarena-price=openai/m=100,100", "--commitarena-price=openai/other=100,100"]
+    done = runs(["m", "other"], f"-n{workers}", *prices, plugins="faulty.py", max_cost=50)
+    assert runs.verdicts() == {"m": "error", "other": "error"}
+    for line in runs.lines():
+        assert "PlannedFault: in the con" in line["message"].partition("\n")[0]
+        assert 'faulty.py", line' in line["message"]
+    assert sum(line["cost_usd"] for line in runs.lines()) == pytest.approx(server.tokens_billed * 1e-4)
+    assert KEY not in done.output + (runs.out / "results.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "kind"),
+    [
+        (Pytest, "run", KeyError),
+        (Pytest, "prepare", FileNotFoundError),
+        (Agent, "attempt", SystemExit),
+        (Coordinator, "begin", RuntimeError),
+        (Coordinator, "finish", RuntimeError),
+    ],
+)
+def test_run_task_does_not_raise_it(attempt, monkeypatch, owner, method, kind):
+    def faulty(*_):
+        raise kind(f"with {KEY}")
+
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setattr(owner, method, faulty)
+    result = attempt(FIX)
+    assert result.verdict == "error"
+    assert "in faulty" in result.message
+    assert KEY not in result.message
+
+
+def test_notes_that_cannot_be_stored_keep_the_cost(attempt, monkeypatch, server):
+    usual = Agent.attempt
+
+    def odd(agent, turn):
+        changes = usual(agent, turn)
+        turn.notes.repaired = [object()]
+        return changes
+
+    monkeypatch.setattr(Agent, "attempt", odd)
+    result = attempt(FIX, price=(1, 1))
+    assert (result.verdict, result.cost_usd) == ("error", pytest.approx(server.tokens_billed * 1e-6))
