@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import datetime
 import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ from pytest_commitarena.mining.history import divide
 from pytest_commitarena.sandbox.executor.files import decode_path
 from pytest_commitarena.scoring.runners.python import Pytest
 from pytest_commitarena.settings import Settings, flag
-from pytest_commitarena.tasks import diffs, disk, folders, splits
+from pytest_commitarena.tasks import data_files, diffs, disk, folders, splits
 from pytest_commitarena.tasks.git import GitFailed, git
 from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Recipe
 from pytest_commitarena.tasks.repository import Repository
@@ -54,20 +55,24 @@ def command(arguments: argparse.Namespace) -> int:
     out = settings.out if arguments.out and settings.out else Path("tasks", fix.name)
     if out.exists():
         raise InputError(f"{out} exists. Name a new folder with --out.")
-    files, changed_tests = _files(fix, settings, arguments.problem)
-    checks = [arguments.check] if arguments.check else _checks(changed_tests)
+    drafts = [
+        (files, check)
+        for files, changed_tests in _layouts(fix, settings, arguments.problem)
+        for check in ([arguments.check] if arguments.check else _checks(changed_tests))
+    ]
     benches = Benches(settings)
     with tempfile.TemporaryDirectory(prefix="commitarena-") as scratch:
         draft = Path(scratch, out.name)
-        for check in checks:
+        for number, (files, check) in enumerate(drafts, 1):
             console.print(f"Trying the check: {check}", soft_wrap=True)
             script = File(f"#!/usr/bin/env bash\nset -e\ncd {SNAPSHOT}\n{check}\n".encode(), trees.EXECUTABLE)
+            shutil.rmtree(draft, ignore_errors=True)
             disk.write(draft, files | {CHECK: script})
             try:
                 prove(benches, folders.read(draft, settings))
                 break
             except BrokenTask as error:
-                if check == checks[-1]:
+                if number == len(drafts):
                     raise InputError(
                         f"{error}\nNothing was written. Give a check that fails before the fix and passes after it, "
                         "with --check."
@@ -113,16 +118,35 @@ def _from_work_tree(repository: Repository) -> _Fix:
     return _Fix(before, after, today, f"{repository.name}-{today}-{folders.fingerprint(after)[:4]}")
 
 
-def _files(fix: _Fix, settings: Settings, problem: str | None) -> tuple[dict[str, File], list[str]]:
-    """The folder without its check, and the test files that the fix added or changed."""
+def _layouts(fix: _Fix, settings: Settings, problem: str | None) -> Iterator[tuple[dict[str, File], list[str]]]:
+    """Yield the folders to try: with the changed test data in the snapshot, then with the doubtful data in the fix."""
     changes = trees.compare(fix.before, fix.after)
     split = splits.by_paths(fix.after, [*splits.PYTHON_NAMES, *splits.OTHER_NAMES])
     tests, source = divide(Pytest(), Source("", fix.before), split, changes, Recipe())
     if not source:
         raise InputError("There is no change to the source to capture. Make the fix, or name its commit.")
-    snapshot = trees.apply(fix.before, tests)
-    changed_tests = [path for path, file in tests.items() if file and split.is_test(path)]
+    data = data_files.leaving_a_fix(data_files.Finder(fix.after, split, Recipe()).find(source), source)
+
+    def layout(moved: Collection[str]) -> tuple[dict[str, File], list[str]]:
+        rest = {path: file for path, file in source.items() if path not in moved}
+        whole = data_files.with_all_data(dataclasses.replace(split, data=list(moved)), fix.after, rest, Recipe())
+        changed = {path for path, file in tests.items() if file and split.is_test(path)}
+        changed_tests = sorted(changed.union(*(data[path].readers for path in moved)))
+        snapshot = trees.apply(fix.before, {path: file for path, file in changes.items() if path not in rest})
+        return _files(fix, snapshot, changed_tests, whole.data or [], settings, problem), changed_tests
+
+    yield layout(data)
+    if doubtful := data_files.doubtful(data, fix.before):
+        yield layout(data.keys() - doubtful)
+
+
+def _files(
+    fix: _Fix, snapshot: Tree, changed_tests: list[str], data: list[str], settings: Settings, problem: str | None
+) -> dict[str, File]:
+    """The folder without its check."""
     details: dict[str, Any] = {"date": fix.day}
+    if data:
+        details["tests"] = data
     for field in ("python", "setup", "system_packages", "test_env", "services"):
         if value := getattr(settings, field):
             details[flag(field)] = list(value) if isinstance(value, tuple) else value
@@ -132,7 +156,7 @@ def _files(fix: _Fix, settings: Settings, problem: str | None) -> tuple[dict[str
         folders.PROBLEM: File(f"{problem}\n".encode(errors="replace")),
         folders.DETAILS: File(yaml.safe_dump(details).encode()),
         folders.FIX: File(diffs.to_diff(snapshot, trees.compare(snapshot, fix.after))),
-    }, changed_tests
+    }
 
 
 def _checks(changed_tests: list[str]) -> list[str]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
+import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -21,10 +23,11 @@ from pytest_commitarena.mining.outcomes import Rejected
 from pytest_commitarena.sandbox.executor.files import decode_path
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks import data_files, diffs
+from pytest_commitarena.tasks.data_files import DataFile, Finder, MentionCache
 from pytest_commitarena.tasks.model import Environment, Recipe, Split, recipe_from
 from pytest_commitarena.tasks.repository import SUBMODULE, Repository
-from pytest_commitarena.tasks.splits import OTHER_NAMES, by_paths
+from pytest_commitarena.tasks.splits import OTHER_NAMES, PYTHON_NAMES, by_paths, is_source
 from pytest_commitarena.text import count, printable
 from pytest_commitarena.trees import Changes, File, Tree
 
@@ -32,12 +35,6 @@ _LONGEST_BRANCH = 20
 _MAX_PATHS, _MAX_BYTES = 200, 8 << 20
 _MIGHT_BE_TEST = re.compile(r"test|spec|(?:^|/)t/|snap", re.IGNORECASE)
 _CODE = re.compile(r"\.(?:[cm]?[jt]sx?|go|rs|java|kt|scala|rb|php|cs|c|cc|cpp|swift|exs|bats)$")
-_NOT_SOURCE = re.compile(
-    r"^(?:[^/]+/)?(?:docs?|documentation|changelog[^/]*|changes|news|releasenotes|\.\w+)/|(?:^|/)newsfragments/"
-    r"|^[^/]+\.(?:md|rst|txt|adoc)$|(?:^|/)\.[^/]+$|(?:\.lock|-lock\.json|-lock\.yaml|go\.sum|npm-shrinkwrap\.json)$"
-    r"|(?:^|/)(?:readme|change(?:s|log)|history|news|authors|contribut\w+|licen[sc]e|notice)(?:\.(?:md|rst|txt))?$",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -55,6 +52,8 @@ class Candidate:
     split: Split
     tests: Changes
     fix: Changes
+    data: dict[str, DataFile]
+    """The files of `tests` that are there because only tests read them."""
     branch: Sequence[str]
     """For a merge, the commits that it brings in."""
     patch: str
@@ -66,6 +65,7 @@ class History:
     def __init__(self, repository: Repository, settings: Settings, runners: Sequence[Runner]) -> None:
         self.repository, self._settings, self._runners = repository, settings, runners
         self._git = repository.git
+        self._mentions = MentionCache()
         self._root = repository.subfolder if settings.root is None else settings.root
         if any(entry.name.endswith((".promisor", ".partialclone")) for entry in self._git.config):
             raise InputError(
@@ -116,8 +116,8 @@ class History:
             return {str(one.id): printable(one.raw_message) for one in (commit, *self._branch(commit))}
         return {}
 
-    def examine(self, name: str) -> Candidate:
-        """Raises `Rejected`."""
+    def examine(self, name: str, as_source: Sequence[str] = ()) -> Candidate:
+        """Divide a commit into tests and fix, or raise `Rejected`. `as_source` are paths known not to be test data."""
         with self.repository.lock:
             commit = self._git[name].peel(pygit2.Commit)
             if not commit.parents:
@@ -125,9 +125,30 @@ class History:
             branch = self._branch(commit)
             parent = commit.parents[0]
             changes = self._changes(parent, commit)
-            before, after = (self.repository.view(str(side.tree_id)) for side in (parent, commit))
-            runner, root, split = self._project(after, changes)
-            tests, fix = divide(runner, Source("", before, root), split, changes, recipe_from(self._settings))
+            after, recipe = self.repository.view(str(commit.tree_id)), recipe_from(self._settings)
+            parse = self._mentions.parser(after, functools.partial(_version, commit.tree))
+            try:
+                runner, root, split = self._project(after, [path for path, file in changes.items() if file])
+                needs_data = False
+            except Rejected as rejection:
+                if rejection.reason != outcomes.NO_TESTS:
+                    raise
+                # No test code changed, so the tests that read the changed data choose the runner.
+                any_language = by_paths(after, [*PYTHON_NAMES, *OTHER_NAMES, "test.*js", "test.*ts", "*-test.*"])
+                found = Finder(after, any_language, recipe, self._root, parse).find(changes)
+                runner, root, split = self._project_of_readers(after, found)
+                needs_data = True
+            before = self.repository.view(str(parent.tree_id))
+            tests, fix = divide(runner, Source("", before, root), split, changes, recipe)
+            found = Finder(after, split, recipe, root, parse).find(path for path in fix if path not in as_source)
+            data = data_files.leaving_a_fix(found, fix)
+            if needs_data and not data:
+                raise Rejected(outcomes.NO_TESTS)
+            if sum(len(file.data) for file in changes.values() if file) > _MAX_BYTES:
+                raise Rejected(outcomes.TOO_LARGE, f"its files are larger than {_MAX_BYTES >> 20} MB")
+            split = dataclasses.replace(split, data=sorted(data))
+            tests = {path: file for path, file in changes.items() if path in tests or path in data}
+            fix = {path: file for path, file in fix.items() if path not in data}
             lines = self._source_lines(before, fix)
             stamps = [stamp for one in (commit, *branch) for stamp in (one.author.time, one.commit_time)]
             message = printable(commit.raw_message)
@@ -145,6 +166,7 @@ class History:
                 split=split,
                 tests=tests,
                 fix=fix,
+                data=data,
                 branch=[str(one.id) for one in branch],
                 patch=cache.digest(sorted(lines)),
                 reverse_patch=cache.digest(
@@ -164,7 +186,8 @@ class History:
 
     def _changes(self, parent: pygit2.Commit, commit: pygit2.Commit) -> dict[str, File | None]:
         deltas = [(decode_path(d.new_file.raw_path), d) for d in parent.tree.diff_to_tree(commit.tree).deltas]
-        if not any(_MIGHT_BE_TEST.search(path) for path, _ in deltas):
+        has_tests = any(_MIGHT_BE_TEST.search(path) for path, _ in deltas)
+        if not (has_tests or self._might_change_data(deltas)):
             raise Rejected(outcomes.NO_TESTS)
         if len(deltas) > _MAX_PATHS:
             raise Rejected(outcomes.TOO_LARGE, count(len(deltas), "file"))
@@ -175,15 +198,40 @@ class History:
                     changes.setdefault(path, None)  # A change of type is a deletion and an addition.
                 else:
                     changes[path] = self.repository.file(delta.new_file.id, delta.new_file.mode)
-        if sum(len(file.data) for file in changes.values() if file) > _MAX_BYTES:
-            raise Rejected(outcomes.TOO_LARGE, f"its files are larger than {_MAX_BYTES >> 20} MB")
         return changes
 
-    def _project(self, after: Tree, changes: Changes) -> tuple[Runner, str, Split]:
-        """The runner and the folder that most of the changed tests belong to."""
+    def _might_change_data(self, deltas: Sequence[tuple[str, pygit2.DiffDelta]]) -> bool:
+        """Whether a commit could hold both test data and a fix. This spares most commits the search for readers."""
+
+        def content(delta: pygit2.DiffDelta) -> bytes:
+            return self.repository.file(delta.new_file.id, delta.new_file.mode).data
+
+        if not 2 <= len(deltas) <= _MAX_PATHS or not any(is_source(path) for path, _ in deltas):
+            return False
+        return any(
+            data_files.might_be_data(path, functools.partial(content, delta))
+            for path, delta in deltas
+            if delta.status != DeltaStatus.DELETED and delta.new_file.mode != SUBMODULE
+        )
+
+    def _project_of_readers(self, after: Tree, data: dict[str, DataFile]) -> tuple[Runner, str, Split]:
+        """The runner and the folder of the tests that read `data`, or else of any tests in the readers' project."""
+        readers = sorted({reader for file in data.values() for reader in file.readers})
+        try:
+            return self._project(after, readers)
+        except Rejected as rejection:
+            if not readers or rejection.reason != outcomes.NO_TESTS:
+                raise
+        # A doctest file or a script is not named like a test, so no runner claims it.
+        is_doctest = any(path in readers for path in data)
+        tests = Split(names=list(PYTHON_NAMES if is_doctest else (*PYTHON_NAMES, *OTHER_NAMES)))
+        return self._project(after, list(filter(tests.is_test, after)))
+
+    def _project(self, after: Tree, paths: Sequence[str]) -> tuple[Runner, str, Split]:
+        """The runner and the folder that most of the tests among `paths` belong to."""
         votes: Counter[tuple[Runner, str]] = Counter()
         splits: dict[Runner, Split] = {}
-        written = [path for path, file in changes.items() if file and _MIGHT_BE_TEST.search(path)]
+        written = [path for path in paths if _MIGHT_BE_TEST.search(path)]
         for runner, path in itertools.product(self._runners, written):
             if (root := runner.root_of(after, path)) is not None:
                 if runner not in splits:
@@ -199,7 +247,7 @@ class History:
         return runner, root if self._settings.root is None else self._settings.root, splits[runner]
 
     def _source_lines(self, before: Tree, fix: Changes) -> list[tuple[str, str, str]]:
-        source = {path: file for path, file in fix.items() if not _NOT_SOURCE.search(path)}
+        source = {path: file for path, file in fix.items() if is_source(path)}
         if not source:
             raise Rejected(outcomes.NO_SOURCE)
         if len(source) > self._settings.max_files:
@@ -215,6 +263,14 @@ def divide(runner: Runner, source: Source, split: Split, changes: Changes, recip
     bare = Environment(recipe)
     tests = {p: file for p, file in changes.items() if split.is_test(p) or runner.steers(source, bare, p, file)}
     return tests, {path: file for path, file in changes.items() if path not in tests}
+
+
+def _version(tree: pygit2.Tree, path: str) -> Hashable:
+    """The id of a file's content. For a name that pygit2 cannot look up, the whole tree's id serves."""
+    try:
+        return tree[path].id
+    except (KeyError, ValueError):
+        return tree.id
 
 
 def _utc(seconds: int) -> datetime.datetime:

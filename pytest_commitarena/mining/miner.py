@@ -21,6 +21,9 @@ from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.model import Task, recipe_from
 from pytest_commitarena.threads import DaemonPool
 
+RULES = 2
+"""Part of each cached outcome's key. Raise it when a change to mining makes earlier outcomes wrong."""
+
 
 class Watcher:
     """Told of progress, from any thread. This one says nothing."""
@@ -47,6 +50,7 @@ class Miner:
         self._decided: dict[str, Outcome] = {}
         self._key = cache.digest(
             metadata.version("pytest-commitarena"),
+            RULES,
             *(recipe_from(settings), settings.test_timeout, settings.suite_timeout),
             *(host.backend.name, settings.base_image, host.limits),
         )

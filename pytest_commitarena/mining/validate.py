@@ -22,7 +22,7 @@ from pytest_commitarena.scoring.bench import Bench, Host, source_of
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of, unit_of
 from pytest_commitarena.scoring.verdict import failure_output
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import snapshots
+from pytest_commitarena.tasks import data_files, snapshots
 from pytest_commitarena.tasks.model import Environment, Split, Task, recipe_from, to_edits
 from pytest_commitarena.text import some
 
@@ -50,7 +50,7 @@ class Validation:
     def outcome(self) -> Outcome:
         commit = self._candidate.commit
         try:
-            return Outcome(commit, self._validate(), health=self._health)
+            return Outcome(commit, self._validate_either_split(), health=self._health)
         except Rejected as rejection:
             return rejection.outcome(commit, self._health)
         except TooLarge as error:
@@ -64,6 +64,20 @@ class Validation:
             raise
         except Exception as error:  # One odd commit must not cost the user all the others.
             return Outcome(commit, None, outcomes.OUR_FAULT, repr(error), traceback.format_exc(), lasting=False)
+
+    def _validate_either_split(self) -> Task:
+        """If the tests pass with the changed data alone, try again with the doubtful data as part of the fix."""
+        try:
+            return self._validate()
+        except Rejected as rejection:
+            candidate = self._candidate
+            if rejection.reason != outcomes.PASSES_BEFORE or not candidate.data:
+                raise
+            doubtful = data_files.doubtful(candidate.data, self._history.repository.view(candidate.tree))
+            if not doubtful:
+                raise
+        self._candidate = self._history.examine(candidate.commit, as_source=doubtful)
+        return self._validate()
 
     def _validate(self) -> Task:
         trials = self.trials()
@@ -126,6 +140,8 @@ class Validation:
         tree = repository.read(task.tree, task.submodules)
         changes = {**candidate.tests, **candidate.fix}
         fixed = Source(cache.digest(candidate.fixed_tree, "fixed"), trees.apply(tree, changes), task.root)
+        split = data_files.with_all_data(task.split, fixed.tree, candidate.fix, recipe, task.root)
+        task = dataclasses.replace(task, split=split)
         return Trials(
             Wish(source_of(task, tree), fixed, list(changes), candidate.date.date(), recipe),
             lambda wish: candidate.runner.environments(self._host.backend, wish),
@@ -136,7 +152,8 @@ class Validation:
         """Most candidates can be dropped on the changed tests alone. Returns their run without the fix."""
         candidate = self._candidate
         written = [path for path, file in candidate.tests.items() if file and candidate.split.is_test(path)]
-        only = [posixpath.relpath(path, candidate.root or ".") for path in written]
+        written += [reader for file in candidate.data.values() for reader in file.readers]
+        only = [posixpath.relpath(path, candidate.root or ".") for path in dict.fromkeys(written)]
         first_bench = trials.bench
         before = first_bench.run({}, only, max_stops=_MAX_STOPS)
         units = {unit_of(test) for test in before.outcomes} | before.broken.keys()
@@ -241,7 +258,7 @@ def _with_all_test_files(bench: Bench, run: SuiteRun) -> Split:
     paths = {bench.source.path(unit_of(test)) for test in run.outcomes}
     more = [p for p in paths if p in bench.tree and posixpath.basename(p).startswith("test") and p not in bench.fix]
     split = bench.task.split
-    return Split([*split.folders, *sorted(path for path in more if not split.is_test(path))], split.names)
+    return dataclasses.replace(split, folders=[*split.folders, *sorted(p for p in more if not split.is_test(p))])
 
 
 def _outside_source(bench: Bench, split: Split, run: SuiteRun) -> list[str]:

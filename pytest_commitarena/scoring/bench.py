@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,8 @@ from pytest_commitarena.environments.workspace import Workspace, open_workspace
 from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.runner import Request, Runner, SuiteRun
-from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
+from pytest_commitarena.tasks import data_files
+from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes, to_edits
 from pytest_commitarena.trees import Changes, File, Tree
 
 _MAX_STOPS = 3
@@ -39,12 +40,37 @@ class Bench:
         self.host, self.runner = host, runner
         self.parent = source_of(task, parent)
         self.prepared = runner.prepare(host.backend, task.environment, self.parent, to_changes(task.tests))
-        self.task = dataclasses.replace(task, environment=self.prepared.environment or task.environment)
-        self.tree = trees.apply({**parent, **self.prepared.generated}, to_changes(task.tests))
+        self._use(dataclasses.replace(task, environment=self.prepared.environment or task.environment))
+        if task.split.data is None and task.fix:
+            self._separate_test_data()
+
+    def _use(self, task: Task) -> None:
+        self.task = task
+        self.tree = trees.apply({**self.parent.tree, **self.prepared.generated}, to_changes(task.tests))
         """What every attempt starts from."""
         self.source = dataclasses.replace(self.parent, tree=self.tree)
         self.fix = to_changes(task.fix)
         self._tests = {edit.path for edit in task.tests}
+        for stale in ("_key", "_protected", "_fixed"):
+            vars(self).pop(stale, None)
+
+    def _separate_test_data(self) -> None:
+        """Divide a task as mining would, if its split says nothing of test data. The stored task does not change."""
+        task, fix, recipe = self.task, self.fix, self.task.environment.recipe
+        fixed = trees.apply(self.parent.tree, to_changes([*task.tests, *task.fix]))
+        data = data_files.leaving_a_fix(data_files.Finder(fixed, task.split, recipe, task.root).find(fix), fix)
+
+        def move(paths: Collection[str]) -> None:
+            rest = {path: file for path, file in fix.items() if path not in paths}
+            split = dataclasses.replace(task.split, data=list(paths))
+            split = data_files.with_all_data(split, fixed, rest, recipe, task.root)
+            tests = [*task.tests, *(edit for edit in task.fix if edit.path in paths)]
+            self._use(dataclasses.replace(task, tests=tests, fix=to_edits(rest), split=split))
+
+        move(data)
+        doubtful = data_files.doubtful(data, self.parent.tree)
+        if doubtful and not self.run({}).unmet(task.fail_to_pass):
+            move(data.keys() - doubtful)
 
     def with_task(self, **fields: Any) -> Bench:
         """The same files and environment, for a task that differs in its lists or limits."""

@@ -75,10 +75,12 @@ class Split:
     folders: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     """Patterns for a file's name, in any folder."""
+    data: list[str] | None = None
+    """Files and folders elsewhere that only the tests read. None: nobody has looked, so scoring does."""
 
     def is_test(self, path: str) -> bool:
         name = path.rpartition("/")[2]
-        inside = f"{path}/".startswith(tuple(f"{folder}/" for folder in self.folders))
+        inside = not {path, *trees.parents(path)}.isdisjoint([*self.folders, *(self.data or ())])
         return inside or any(fnmatchcase(name, pattern) for pattern in self.names)
 
 

@@ -21,6 +21,17 @@ _MAYBE_TESTS = re.compile(r"test|testing|testsuite|t|specs?|test[_-]?(?:data|fil
 _TESTS_OWN = re.compile(
     r"tests?|e2e|(?:__)?fixtures(?:__)?|golden(?:files)?|_?test[-_]?(?:data|fixtures|utils?|helpers?)|[a-z]+(?:Test|Fixtures)"
 )
+_NOT_SOURCE = re.compile(
+    r"^(?:[^/]+/)?(?:docs?|documentation|changelog[^/]*|changes|news|releasenotes|\.\w+)/|(?:^|/)newsfragments/"
+    r"|^[^/]+\.(?:md|rst|txt|adoc)$|(?:^|/)\.[^/]+$|(?:\.lock|-lock\.json|-lock\.yaml|go\.sum|npm-shrinkwrap\.json)$"
+    r"|(?:^|/)(?:readme|change(?:s|log)|history|news|authors|contribut\w+|licen[sc]e|notice)(?:\.(?:md|rst|txt))?$",
+    re.IGNORECASE,
+)
+
+
+def is_source(path: str) -> bool:
+    """Whether a file outside the tests counts as source: it is no documentation, change log or lock file."""
+    return not _NOT_SOURCE.search(path)
 
 
 def is_named_like_tests(folder: str) -> bool:

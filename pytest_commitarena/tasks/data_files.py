@@ -1,0 +1,342 @@
+"""Find test data outside the tests' folders: files that the tests read and the source does not."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from pytest_commitarena import trees
+from pytest_commitarena.tasks import mentions, splits
+from pytest_commitarena.tasks.mentions import CODE, Mention, Mentions
+from pytest_commitarena.tasks.model import Recipe, Split
+from pytest_commitarena.trees import Changes, Tree
+
+# These list files without reading them for the product, and are never test data themselves.
+_MANIFEST = re.compile(
+    r"(?:^|/)(?:pyproject\.toml|setup\.(?:py|cfg)|MANIFEST\.in|tox\.ini|noxfile\.py|pytest\.ini|Pipfile|go\.(?:mod|sum)"
+    r"|[\w.-]*requirements[\w.-]*\.(?:txt|in)|package\.json|[jt]sconfig[\w.]*\.json|Cargo\.toml|pom\.xml|CODEOWNERS"
+    r"|[^/]*\.(?:gradle|gemspec|lock)|[^/]*-lock\.\w+|(?:GNU)?[Mm]akefile|[Jj]ustfile|CMakeLists\.txt|\.[^/]*)$"
+    r"|^\.(?:git\w+|circleci)/"
+)
+_PROSE = re.compile(r"\.(?:md|rst|adoc)$")
+_CHANGE_LOG = re.compile(r"(?:docs?/)?(?:changes|changelog|news|history|authors)(?:\.(?:md|rst|txt))?", re.IGNORECASE)
+_TEST_HELPER = re.compile(r"(?<![a-z])test", re.IGNORECASE)
+_SETTINGS = re.compile(r"\.(?:ya?ml|toml|json|ini|cfg|conf|xml|html?|j2|jinja2?|tmpl|tpl|properties)$|^[^.]*$")
+_PROGRAM = re.compile(
+    rf"{CODE.pattern}|\.(?:sql|lua|awk|[sS]|asm|proto|pxd|f90|hs|ml|zig|clj|erl|m"
+    r"|j2|jinja2?|tmpl|tpl|hbs|ejs|erb|mako|mustache)$"
+)
+_RESULT = re.compile(r"(?<![a-z])(?:expect(?:ed)?|golden|want|snap(?:shots?)?|approved|out(?:puts?)?|stdout)(?![a-z])")
+_THIRD_PARTY = re.compile(r"(?:^|/)(?:node_modules|vendor)/")
+_FRAMEWORKS = frozenset(["pytest", "unittest", "testing", "vitest", "jest", "junit"])
+
+
+class _Evidence(enum.IntEnum):
+    """How firmly one file is known to refer to another."""
+
+    NONE = 0
+    LISTED = 1
+    """It lists a folder that holds the file."""
+    NAMED = 2
+    """It has the file's name, or a pattern for it."""
+    COMPARED = 3
+    """It treats the file as the expected result."""
+
+
+@dataclass(frozen=True)
+class DataFile:
+    readers: list[str]
+    """The tests and helpers that read it."""
+    is_certain: bool
+    """False if it might instead be something that the tests check, such as a deployment's settings."""
+
+
+class Finder:
+    """Tells which files of one tree are test data. Files are parsed only when they are needed."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        split: Split,
+        recipe: Recipe,
+        root: str = "",
+        parse: Callable[[str], Mentions] | None = None,
+    ) -> None:
+        """`parse` gives the mentions in the file at a path, for a caller that caches them between trees."""
+        self._tree, self._split, self._recipe, self._root = tree, split, recipe, root
+        self._parse = functools.cache(parse or (lambda path: mentions.parse(path, tree[path].data)))
+        self._by_tests = functools.cache(self._test_evidence)
+
+    def find(self, paths: Iterable[str]) -> dict[str, DataFile]:
+        """Return the test data among `paths`, which may include deleted files."""
+        others = (path for path in paths if not (self._split.is_test(path) or _is_never_data(path)))
+        return {path: found for path in others if (found := self._examine(path))}
+
+    def _examine(self, path: str) -> DataFile | None:
+        if self._is_doctest(path):
+            return DataFile([path], is_certain=True)
+        if CODE.search(path) and not (_RESULT.search(path.lower()) or self._has_expected_partner(path)):
+            return None
+        readers = self._by_tests(path)
+        if not readers:
+            return None
+        evidence = max(readers.values())
+        is_result = bool(_RESULT.search(path.lower()))
+        is_certain = is_result or evidence == _Evidence.COMPARED or self._has_expected_partner(path)
+        if self._is_program(path):
+            is_run = any(self._parse(reader).runs for reader in readers)
+            if self._is_source_code(path) or not (is_result or (self._has_expected_partner(path) and not is_run)):
+                return None
+        if not is_certain:
+            is_only_passed_on = not any(self._parse(reader).reads for reader in (*readers, *self._helpers))
+            if is_only_passed_on or self._is_shipped(path):
+                return None
+        if any(self._is_read_by(reader, path, evidence, is_certain) for reader in self._readers[1]):
+            return None
+        return DataFile(sorted(readers), is_certain)
+
+    def _test_evidence(self, path: str) -> dict[str, _Evidence]:
+        """Return the tests that refer to `path`. A helper may supply the folder, and a test the name."""
+        found = {}
+        for reader in self._readers[0]:
+            said = self._parse(reader)
+            if _is_named_after(reader, said, path):
+                found[reader] = _Evidence.COMPARED
+            elif evidence := self._evidence(reader, said, path, self._helper_components, is_test=True):
+                found[reader] = evidence
+        return found
+
+    def _is_read_by(self, reader: str, path: str, by_tests: _Evidence, is_certain: bool) -> bool:
+        """Whether the source file `reader` may read `path`. Vague signs count only against vague evidence."""
+        said = self._parse(reader)
+        name = posixpath.basename(path)
+        if self._evidence(reader, said, path, (), is_test=False):
+            if not (CODE.search(reader) or self._tree[reader].data.startswith(b"#!")):
+                return reader != path and not self._by_tests(reader)
+            is_script = not (self._is_shipped(reader) or self._is_imported(reader))
+            is_recorder = is_certain and said.writes and is_script and reader.count("/") > 0 and "src/" not in reader
+            return not is_recorder
+        if not CODE.search(reader) or (is_certain and not (self._is_shipped(path) or self._is_program(path))):
+            return False
+        if any(_fits(mention, path) for mention in said.names.get(name, ())):
+            return True
+        is_vague = by_tests == _Evidence.LISTED and not is_certain
+        return is_vague and any(_has_ending(m) and _fits(m, path) for m in said.patterns)
+
+    def _evidence(self, reader: str, said: Mentions, path: str, shared: Collection[str], *, is_test: bool) -> _Evidence:
+        """Return how firmly `reader` refers to `path`. `shared` are path components that other files supply."""
+        folder, name = posixpath.split(path)
+        steps = _steps(reader, folder, self._root)
+        known = [step in said.components or step in shared for step in steps]
+        found = [mention for mention in said.names.get(name, ()) if _fits(mention, path)]
+        if name.endswith(".json"):  # JavaScript imports these without their ending.
+            found += [m for m in said.names.get(name[:-5], ()) if len(m.parts) > 1 and _fits(m, path[:-5])]
+        # A test may build the name of a case's own folder at run time, so one named folder is enough.
+        if steps and not (known[-1] or (known[0] and self._is_plain(_ancestor(folder, len(steps) - 1)))):
+            return _Evidence.NONE
+        is_beside = folder == posixpath.dirname(reader)
+        if is_test and not (steps or is_beside or name in said.ends or _RESULT.search(name.lower())):
+            found = []  # A string that equals the name of a file at the top need not be a path.
+        patterns = [mention for mention in said.patterns if _fits(mention, path)]
+        if is_test and not (self._is_plain(folder) or _RESULT.search(name.lower())):
+            patterns = [mention for mention in patterns if mention.is_compared]  # The rest may check source files.
+        endings = [mention for mention in patterns if _has_ending(mention)]
+        if not steps:
+            is_near = is_beside and (is_test or said.knows_own_folder)
+            found += [mention for mention in endings if is_near or (is_test and mention.is_compared)]
+        elif self._is_plain(folder) and any(step in said.components for step in steps):
+            found += patterns
+        elif self._is_plain(folder) or known[-1]:
+            found += endings
+        if found:
+            return _Evidence.COMPARED if any(mention.is_compared for mention in found) else _Evidence.NAMED
+        for depth, step in enumerate(reversed(steps)):
+            if step in said.ends and all(known[: len(steps) - depth]) and self._is_plain(_ancestor(folder, depth)):
+                if any(mention.is_compared for mention in said.names.get(step, ())):
+                    return _Evidence.COMPARED
+                if said.lists or not is_test:
+                    return _Evidence.LISTED
+        return _Evidence.NONE
+
+    def _is_doctest(self, path: str) -> bool:
+        is_collected = any(fnmatchcase(posixpath.basename(path), pattern) for pattern in self._doctest_patterns)
+        return is_collected and not CODE.search(path) and path in self._tree and b">>> " in self._tree[path].data
+
+    def _is_program(self, path: str) -> bool:
+        """Whether it is code, a script, SQL or a template."""
+        data = self._tree[path].data if path in self._tree else b""
+        return bool(_PROGRAM.search(path)) or data.startswith(b"#!") or b"{% " in data
+
+    def _is_source_code(self, path: str) -> bool:
+        is_compiled = path.endswith(".go")
+        return bool(CODE.search(path)) and (is_compiled or self._is_shipped(path) or self._is_imported(path))
+
+    def _is_imported(self, path: str) -> bool:
+        return path.endswith(".go") or posixpath.splitext(posixpath.basename(path))[0] in self._imports
+
+    def _is_shipped(self, path: str) -> bool:
+        """Whether it lies in a package, where frameworks find files that no code names."""
+        return "src/main/" in path or any(f"{folder}/__init__.py" in self._tree for folder in trees.parents(path))
+
+    def _is_plain(self, folder: str) -> bool:
+        """Whether the folder holds no source code. Code names such a folder only for the data in it."""
+        return folder not in self._code_folders
+
+    def _has_expected_partner(self, path: str) -> bool:
+        """Whether it is a case's input: `a.sql` beside `a.out`, or `input/a.sql` beside `expected/a.sql`."""
+        folder, name = posixpath.split(path)
+        for other in self._results.get(name.partition(".")[0], ()):
+            is_near = posixpath.dirname(other) == folder or _ancestor(other, 2) == _ancestor(path, 2)
+            if other != path and is_near and self._by_tests(other):
+                return True
+        return False
+
+    @functools.cached_property
+    def _results(self) -> dict[str, list[str]]:
+        """The files that are named like expected results, by the first part of their name."""
+        found = defaultdict(list)
+        for path in self._tree:
+            if _RESULT.search(path.lower()):
+                found[posixpath.basename(path).partition(".")[0]].append(path)
+        return found
+
+    @functools.cached_property
+    def _readers(self) -> tuple[list[str], list[str]]:
+        """The files that can refer to others: those of the tests, and those of the source."""
+        words = re.findall(r"[\w./-]+", self._recipe.command)
+        commanded = {posixpath.normpath(posixpath.join(self._root, word)) for word in words}
+        tests, source = [], []
+        for path in self._tree:
+            if not (CODE.search(path) or _SETTINGS.search(path)) or _is_never_data(path):
+                continue
+            is_helper = _TEST_HELPER.search(path) and CODE.search(path) and not self._is_shipped(path)
+            if (
+                self._split.is_test(path)
+                or (path in commanded and re.search(r"\.sh$|test|check|spec", path))
+                or (is_helper and not _FRAMEWORKS.isdisjoint(self._parse(path).imports))
+            ):
+                tests.append(path)
+            elif splits.is_source(path):
+                source.append(path)
+        return tests, source
+
+    @functools.cached_property
+    def _helpers(self) -> list[str]:
+        """The tests' code that other tests can use."""
+        named = Split(names=[name for name in self._split.names if name not in ("conftest.py", "*_test.go")])
+        return [path for path in self._readers[0] if CODE.search(path) and not named.is_test(path)]
+
+    @functools.cached_property
+    def _helper_components(self) -> set[str]:
+        return {part for path in self._helpers for part in self._parse(path).components}
+
+    @functools.cached_property
+    def _imports(self) -> set[str]:
+        code = (path for side in self._readers for path in side if CODE.search(path))
+        return {word for path in code for word in self._parse(path).imports}
+
+    @functools.cached_property
+    def _code_folders(self) -> set[str]:
+        code = (path for path in self._readers[1] if self._is_source_code(path))
+        return {folder for path in code for folder in trees.parents(path)}
+
+    @functools.cached_property
+    def _doctest_patterns(self) -> list[str]:
+        names = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+        paths = [path for name in names if (path := posixpath.join(self._root, name)) in self._tree]
+        text = " ".join([*self._recipe.test_args, *(self._tree[p].data.decode(errors="replace") + "\n" for p in paths)])
+        return re.findall(r"""--doctest-glob[=\s"',\\]+([\w.*?-]+)""", re.sub(r"#.*", "", text)) or ["test*.txt"]
+
+
+class MentionCache:
+    """Parses each version of a file once, however many commits hold it."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Mentions] = {}
+
+    def parser(self, tree: Tree, version: Callable[[str], Hashable]) -> Callable[[str], Mentions]:
+        """Return a `parse` for `Finder`. `version` identifies a path's content without reading it."""
+
+        def parse(path: str) -> Mentions:
+            key = (path, version(path))
+            if key not in self._known:
+                self._known[key] = mentions.parse(path, tree[path].data)
+            return self._known[key]
+
+        return parse
+
+
+def might_be_data(path: str, content: Callable[[], bytes]) -> bool:
+    """Whether a changed file is worth a search for tests that read it. Most code and prose is not."""
+    if _is_never_data(path):
+        return False
+    if CODE.search(path):
+        return bool(_RESULT.search(path.lower()))
+    return splits.is_source(path) or not _PROSE.search(path) or b">>> " in content()
+
+
+def leaving_a_fix(data: dict[str, DataFile], fix: Collection[str]) -> dict[str, DataFile]:
+    """Return the changed data that moves from `fix` to the tests. Some source must remain to be fixed."""
+    for moved in (data, {path: file for path, file in data.items() if file.is_certain}):
+        if any(splits.is_source(path) for path in fix if path not in moved):
+            return moved
+    return {path: file for path, file in data.items() if not splits.is_source(path)}
+
+
+def doubtful(data: dict[str, DataFile], before: Tree) -> list[str]:
+    """Return the changed data that is the fix itself, if the tests turn out to pass with nothing else."""
+    return [path for path, file in data.items() if not file.is_certain and path in before]
+
+
+def with_all_data(split: Split, fixed: Tree, fix: Changes, recipe: Recipe, root: str = "") -> Split:
+    """Return `split` with the data that the commit leaves alone. A folder that holds only data is named whole."""
+    data = {*(split.data or ()), *Finder(fixed, split, recipe, root).find(path for path in fixed if path not in fix)}
+    mixed = {folder for path in (*fixed, *fix) if path not in data for folder in trees.parents(path)}
+    outermost = {[path, *(folder for folder in trees.parents(path) if folder not in mixed)][-1] for path in data}
+    return dataclasses.replace(split, data=sorted(outermost))
+
+
+def _is_never_data(path: str) -> bool:
+    return bool(_MANIFEST.search(path) or _CHANGE_LOG.fullmatch(path) or _THIRD_PARTY.search(path))
+
+
+def _has_ending(pattern: Mention) -> bool:
+    return bool(re.search(r"\.\w", pattern.parts[-1]))
+
+
+def _fits(mention: Mention, path: str) -> bool:
+    """Whether `path` ends as the mention does."""
+    parts = path.split("/")
+    if len(mention.parts) > len(parts):
+        return len(mention.parts) == len(parts) + 1 and mention.parts[1:] == tuple(parts) and len(parts) > 1
+    if all(map(fnmatchcase, parts[-len(mention.parts) :], mention.parts)):
+        return True
+    return "*" in mention.parts[:-1] and fnmatchcase(path, "*" + "/".join(mention.parts).replace("/*/", "/"))
+
+
+def _steps(reader: str, folder: str, root: str) -> list[str]:
+    """Return the folders that `reader` must name to reach `folder` from its own, or from the project's root."""
+    above = next((one for one in (*trees.parents(reader), root) if f"{folder}/".startswith(f"{one}/")), "")
+    return [step for step in folder.removeprefix(above).split("/") if step]
+
+
+def _ancestor(path: str, levels: int) -> str:
+    return "/".join(path.split("/")[: -levels or None])
+
+
+def _is_named_after(test: str, said: Mentions, path: str) -> bool:
+    """Whether `path` lies by `test` and bears its name or a function's, as snapshot libraries arrange it."""
+    folder, _, name = test.rpartition("/")
+    if not path.startswith(f"{folder}/" if folder else "") or not CODE.search(name):
+        return False
+    rest, stem = path.removeprefix(folder).lstrip("/"), name.rpartition(".")[0]
+    if re.search(r"test.|.test|.spec", stem, re.IGNORECASE) and re.search(rf"(?:^|/){re.escape(stem)}[./-]", rest):
+        return True
+    return not said.test_functions.isdisjoint(re.findall(r"\w+", rest))

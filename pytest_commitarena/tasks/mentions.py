@@ -1,0 +1,139 @@
+"""Find the paths that a file's text names, in any language. Comments and docstrings name nothing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+_SLASH_COMMENTS = r"[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|groovy|php|cs|c|cc|cpp|h|hpp|swift|dart"
+_HASH_COMMENTS = r"py[ix]?|rb|exs?|pl|pm|r|jl"
+_SHELL = r"sh|bash|zsh|bats|ps1|bat"
+CODE = re.compile(rf"\.(?:{_SLASH_COMMENTS}|{_HASH_COMMENTS}|{_SHELL})$")
+
+_QUOTED = r"""(?P<text>"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`)"""
+_SLASH_TOKENS = re.compile(rf"//go:embed (?P<embed>.*)|//.*|/\*[\s\S]*?(?:\*/|\Z)|{_QUOTED}")
+_HASH_TOKENS = re.compile(rf"""#.*|\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|{_QUOTED}""")
+_BARE_TOKENS = re.compile(r"(?<!\S)#.*|<!--[\s\S]*?(?:-->|\Z)|(?P<text>[\w./*${}-]+)")
+_PLACEHOLDER = re.compile(r"[$#]?\{[^{}]*\}|%(?:\(\w+\))?\d*[sdv]|\$\w+|\*+")
+_PATH = re.compile(r"[\w./*?@+ -]{1,200}")
+_TEMPORARY = re.compile(r"(?:tmp|temp(?!l))\w*(?:\(\))?\s*(?:/|,|\+|\.join\w*\()\s*[rf]?$", re.IGNORECASE)
+_BUILDS_PATH = re.compile(r"path|join|glob|dir|folder|walk|open|file|resolve|embed|URL|\s/\s|/\s*$", re.IGNORECASE)
+_COMPARED_BEFORE = re.compile(
+    r"(?:[=!]=|\.to(?:Be|\w*Equal)\().*(?:read|open|load)|(?:expected|want|golden|snapshot)\w*\W*(?:_\s*)?:?=(?!=)"
+    r"|Snapshot\(|\b(?:diff|cmp)\s|doctest|DocFile",
+    re.IGNORECASE,
+)
+_IMPORT = re.compile(r"^[ \t]*(?:from|import|use|mod|#include)\b.*|\b(?:require\w*|from)[ (]+['\"].*", re.MULTILINE)
+_READS = re.compile(r"\b_?(?:read(?!y)|open|load|require)|[._]load|Read[A-Z]|embed|include_|fixture\(|Resource|slurp")
+_LISTS = re.compile(
+    r"iterdir|listdir|scandir|read_?dir|walk|copytree|cpSync|listFiles|Files\.list|embed", re.IGNORECASE
+)
+_RUNS = re.compile(
+    r"\.execute|\b[Ee]xec(?:Sync|File|Context)?\b|subprocess|runpy|spawn|os\.system|importlib|\.[Qq]uery\("
+)
+_WRITES = re.compile(r"""write|dump\(|["']wb?["']| > """, re.IGNORECASE)
+_OWN_FOLDER = re.compile(r"__file__|__dirname|import\.meta|go:embed|resources|pkgutil")
+_MAX_BYTES, _MAX_PLAIN_BYTES, _CONTEXT = 1 << 20, 128 << 10, 200
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A string that may be a path or a piece of one."""
+
+    parts: tuple[str, ...]
+    """Its components, with `*` for whatever is filled in at run time."""
+    is_compared: bool
+    """Whether its line treats the file as the expected result."""
+
+
+@dataclass
+class Mentions:
+    """What one file says about other files."""
+
+    names: dict[str, set[Mention]] = field(default_factory=dict)
+    """The mentions with a fixed last component, by that component."""
+    patterns: set[Mention] = field(default_factory=set)
+    """The mentions with a wildcard in their last component."""
+    components: set[str] = field(default_factory=set)
+    """Every component of the strings that are used as paths."""
+    ends: set[str] = field(default_factory=set)
+    """The last components of those strings."""
+    imports: set[str] = field(default_factory=set)
+    """The words of its import statements."""
+    test_functions: set[str] = field(default_factory=set)
+    reads: bool = False
+    lists: bool = False
+    runs: bool = False
+    writes: bool = False
+    knows_own_folder: bool = False
+
+
+def parse(path: str, data: bytes) -> Mentions:
+    """Return the mentions in a file. Code names paths in string literals; scripts and settings in bare words."""
+    is_code = bool(CODE.search(path)) or data.startswith(b"#!")
+    if len(data) > (_MAX_BYTES if is_code else _MAX_PLAIN_BYTES) or b"\0" in data:
+        return Mentions()
+    text = data.decode(errors="replace")
+    tokens = _tokens_for(path, text)
+    found = Mentions(reads=tokens is _BARE_TOKENS)
+    for string, before, after in _strings(tokens, text):
+        is_bare = tokens is _BARE_TOKENS
+        if is_bare and not re.search(r"\w\.[A-Za-z]|/." if is_code else r"\w\.[A-Za-z]\w*$", string):
+            continue
+        _add(found, string, before, after, is_path=is_bare)
+    if is_code:
+        code = tokens.sub(lambda token: token[0] if token.lastgroup else "", text)
+        found.imports = set(re.findall(r"[\w-]+", " ".join(_IMPORT.findall(code))))
+        found.test_functions = set(re.findall(r"\b(?:def|func) ([Tt]est\w{3,})", code))
+        found.reads |= bool(_READS.search(code))
+        found.lists, found.writes = bool(_LISTS.search(code)), bool(_WRITES.search(code))
+        found.runs = tokens is _BARE_TOKENS or bool(_RUNS.search(code))
+        found.knows_own_folder = bool(_OWN_FOLDER.search(code))
+    return found
+
+
+def _tokens_for(path: str, text: str) -> re.Pattern[str]:
+    if re.search(rf"\.(?:{_SLASH_COMMENTS})$", path):
+        return _SLASH_TOKENS
+    if re.search(rf"\.(?:{_HASH_COMMENTS})$", path) or re.match(r"#!.*python", text):
+        return _HASH_TOKENS
+    return _BARE_TOKENS
+
+
+def _strings(tokens: re.Pattern[str], text: str) -> Iterator[tuple[str, str, str]]:
+    """Yield each string with the text before and after it on its line."""
+    for token in tokens.finditer(text):
+        if token.lastgroup == "embed":
+            yield from ((word.strip('"`').removeprefix("all:"), "embed", "") for word in token["embed"].split())
+        elif token.lastgroup:
+            before = text[max(0, token.start() - _CONTEXT) : token.start()].rpartition("\n")[2]
+            after = text[token.end() : token.end() + _CONTEXT].partition("\n")[0]
+            yield token[0].strip("\"'`"), before, after
+
+
+def _add(found: Mentions, string: str, before: str, after: str, *, is_path: bool) -> None:
+    string = _PLACEHOLDER.sub("*", string[:300]).replace("\\\\", "/")
+    if not _PATH.fullmatch(string) or _TEMPORARY.search(before):
+        return
+    parts = [part for part in string.split("/") if part not in ("", ".", "..")]
+    while len(parts) > 1 and parts[0] == "*":
+        del parts[0]
+    if not parts:
+        return
+    is_path = is_path or "/" in string or bool(_BUILDS_PATH.search(before + after))
+    is_compared = bool(
+        _COMPARED_BEFORE.search(before)
+        or ("==" in before and _READS.search(after))
+        or re.match(r"\)*\.read\w*\(\)\s*==", after)
+    )
+    if is_path:
+        found.components.update(parts)
+        found.ends.add(parts[-1])
+    if "*" in parts[-1] or "?" in parts[-1]:
+        if is_path or "." in parts[-1]:
+            found.patterns.add(Mention(tuple(parts), is_compared))
+        return
+    found.names.setdefault(parts[-1], set()).add(Mention(tuple(parts), is_compared))
+    if re.fullmatch(r"(?:[_-]\w+)?(?:\.\w+)+", string):  # An ending, to be joined to a name.
+        found.patterns.add(Mention((f"*{string}",), is_compared))

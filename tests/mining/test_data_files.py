@@ -1,0 +1,232 @@
+"""Expected output and other test data outside the tests' folders."""
+
+import dataclasses
+
+import pytest
+
+from pytest_commitarena import config, load_tasks, run_task
+from pytest_commitarena.attempt import judge
+from pytest_commitarena.commands.proving import Benches
+from pytest_commitarena.mining import miner, outcomes
+from pytest_commitarena.mining.history import History
+from pytest_commitarena.mining.outcomes import Rejected
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.tasks.model import Split
+from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.trees import File
+from tests.support.driving import commitarena, flags
+
+START = {
+    "lib/__init__.py": "",
+    "lib/m.py": "def f(n):\n    return n\n",
+    "go.mod": "module a",
+    "package.json": '{"devDependencies": {"jest": "29"}}',
+}
+FIX = {"lib/m.py": ("return n", "return abs(n)")}
+PY, GO, JS = "tests/test_a.py", "pkg/a_test.go", "test/a.test.js"
+READS = "assert f() == Path('fixtures/a.txt').read_text()"
+
+
+def examine(repo, start, change, **keywords):
+    repo.commit("Start", START | start)
+    commit = repo.commit("Fix", change)
+    settings = config.from_keywords(keywords)
+    return History(Repository(str(repo.path)), settings, Registry(settings).runners_for_mining()).examine(commit)
+
+
+@pytest.mark.parametrize(
+    ("path", "files"),
+    [
+        ("fixtures/a.txt", {PY: READS}),
+        ("fixtures/a b.txt", {PY: "\ufeff" + READS.replace("a.txt", "a b.txt") + "\r\n"}),
+        ("a.txt", {PY: "rows = open('a.txt').readlines()"}),
+        ("cases/x/a.out", {PY: "DATA = ROOT / 'cases' / 'x'\ntext = (DATA / f'{name}.out').read_text()"}),
+        ("cases/a.json", {PY: "[p.read_text() for p in Path('cases').glob('*.json')]", "lib/n.py": "x = n + '.json'"}),
+        ("cases/one/b", {PY: "for case in os.listdir(os.path.join(HERE, '..', 'cases')): open(case)"}),
+        ("cases/a.out", {PY: "(data / (name + '.out')).read_text()", "conftest.py": "DATA = HERE / 'cases'"}),
+        ("cases/a.txt", {PY: "load('a.txt')", "tests/util.py": "def load(n): return (ROOT / 'cases' / n).read_text()"}),
+        ("cases/a.txt", {PY: "open('tests/index.yaml')", "tests/index.yaml": "- cases/a.txt"}),
+        ("lib/test_m/test_table.csv", {"lib/test_m.py": "def test_table(data_regression): pass"}),
+        ("docs/use.rst", {PY: "doctest.testfile('../docs/use.rst')"}),
+        ("docs/use.rst", {PY: "", "pytest.ini": "[pytest]\naddopts = --doctest-glob='*.rst'\n"}),
+        ("lib/a.expected", {PY: "want = (ROOT / 'lib' / 'a.expected').read_text()"}),
+        ("fixtures/a.txt", {PY: READS, "lib/n.py": '"""See fixtures/a.txt"""\n# "fixtures/a.txt"\n'}),
+        ("fixtures/a.txt", {PY: READS, **dict.fromkeys(["README.md", "MANIFEST.in", "setup.py"], "'fixtures/a.txt'")}),
+        ("fixtures/a.txt", {PY: READS, "tools/record.py": "Path('fixtures/a.txt').write_text(f())"}),
+        ("fixtures/a.txt", {PY: READS, "lib/n.py": "name = out / 'a.txt'"}),
+        ("cases/a.sql", {PY: "for p in Path('cases').glob('*.sql'): open(p.with_suffix('.out'))", "cases/a.out": ""}),
+        ("want/a.txt", {GO: 'b, _ := os.ReadFile(filepath.Join("..", "want", name+".txt"))'}),
+        ("pkg/a.txt", {GO: "//go:embed a.txt\nvar a string", "pkg/a.go": "package a // a.txt"}),
+        ("pkg/cases/x/a", {GO: "//go:embed all:cases\nvar cases embed.FS"}),
+        ("pkg/.snapshots/TestTable", {GO: "func TestTable(t *testing.T) {}"}),
+        ("samples/a.json", {JS: "const rows = require('../samples/a')"}),
+        ("samples/a.output.js", {JS: "readFileSync(path.join(__dirname, `../samples/${name}.output.js`))"}),
+        ("out/a.html", {JS: "await expect(f()).toMatchFileSnapshot('../out/a.html')"}),
+    ],
+)
+def test_a_file_that_only_tests_read_goes_with_the_tests(repo, path, files):
+    found = examine(repo, files | {path: ">>> 1\n"}, FIX | {path: ">>> 2\n" * 300}, max_files=1)
+    assert (list(found.tests), list(found.fix), found.split.is_test(path)) == ([path], ["lib/m.py"], True)
+    assert found.runner.name == ("go" if GO in files else "jest" if JS in files else "pytest")
+
+
+def test_a_script_that_the_test_command_names_reads_for_the_tests(repo):
+    start = {"check.sh": "./prog | diff - out/$name.txt", "out/a.txt": "1", "spec/a_spec.rb": ""}
+    found = examine(repo, start, FIX | {"out/a.txt": "2"}, test_command="sh check.sh", junit_xml="r.xml")
+    assert (found.runner.name, list(found.tests)) == ("junit", ["out/a.txt"])
+
+
+@pytest.mark.parametrize(
+    ("path", "files"),
+    [
+        ("fixtures/a.txt", {PY: READS, "lib/n.py": "open('fixtures/a.txt')"}),
+        ("fixtures/a.txt", {PY: READS, "lib/n.py": "DATA = ROOT / 'fixtures'"}),
+        ("fixtures/a.txt", {PY: READS, "settings.yaml": "table: fixtures/a.txt"}),
+        ("fixtures/a.txt", {PY: '"""fixtures/a.txt"""\nopen(x)  # "fixtures/a.txt"', "README.md": "fixtures/a.txt"}),
+        ("fixtures/b.txt", {PY: READS}),
+        ("a.yaml", {PY: "(tmp_path / 'a.yaml').read_text()"}),
+        ("lib/words.txt", {PY: "words = Path('lib/words.txt').read_text()"}),
+        ("lib/t/a.txt", {PY: "assert f() == Path('lib/t/a.txt').read_text()", "lib/n.py": "files(P) / 't' / name"}),
+        ("pages/a.html", {PY: "assert render('pages/a.html') == 'x'"}),
+        ("pages/a.html", {PY: "Renderer(ROOT / 'pages')\nopen(out)"}),
+        ("pages/a.j2", {PY: "render(Path('pages/a.j2').read_text())"}),
+        ("schema.sql", {PY: "db.executescript(Path('schema.sql').read_text())"}),
+        ("q/a.sql", {PY: "for p in Path('q').glob('*.sql'): db.execute(p.read_text())", "q/a.expected": ""}),
+        ("bin/a.sh", {PY: "assert open(x).read() == subprocess.check_output(['sh', 'bin/a.sh'])"}),
+        ("lib/output.py", {PY: "for p in Path('lib').glob('*.py'): p.read_text()"}),
+        ("pkg/sum/a.s", {GO: 'os.ReadFile(filepath.Join("sum", n+".s"))', "pkg/sum/a.go": ""}),
+        ("pkg/sum/a.tab", {GO: 'os.ReadFile(filepath.Join("sum", n+".tab"))', "pkg/sum/a.go": ""}),
+        ("notes.md", {PY: "assert complete('n') == ['notes.md']\nopen(x)"}),
+        ("CHANGES.md", {PY: "assert version in Path('CHANGES.md').read_text()"}),
+        ("rules/a.txt", {PY: "x = 1", "pytest_x/__init__.py": "import pytest\nopen('rules/a.txt')"}),
+        ("lib/t/output.html", {PY: "open('lib/t/output.html')", "lib/n.py": "render('output.html')"}),
+        ("pyproject.toml", {PY: "assert version in Path('pyproject.toml').read_text()"}),
+        ("pkg/a.txt", {GO: 'want, _ := os.ReadFile("a.txt")', "pkg/a.go": "//go:embed *.txt\nvar a embed.FS"}),
+        ("data/a.json", {JS: "const want = require('../data/a.json')", "src/a.js": "import a from '../data/a'"}),
+    ],
+)
+def test_what_the_source_reads_or_the_tests_run_stays_source(repo, path, files):
+    test = next(name for name in (PY, GO, JS) if name in files)
+    found = examine(repo, files | {path: "a = 1\n"}, FIX | {path: "a = 2\n", test: f"{files[test]}\n\n"})
+    assert (path in found.fix, found.split.is_test(path)) == (True, False)
+
+
+def test_the_only_change_outside_the_tests_stays_source(repo):
+    change = {PY: f"{READS}\n\n", "fixtures/a.txt": "2", "CHANGES.md": "Fixed."}
+    found = examine(repo, {PY: READS, "fixtures/a.txt": "1"}, change)
+    assert (list(found.tests), found.split.is_test("fixtures/a.txt")) == ([PY], False)
+
+
+@pytest.mark.parametrize("change", [{"fixtures/a.txt": "2"}, FIX | {"fixtures/unread.txt": "2"}])
+def test_data_alone_or_data_that_no_test_reads_changes_no_test(repo, change):
+    with pytest.raises(Rejected) as caught:
+        examine(repo, {PY: READS, "fixtures/a.txt": "1"}, change)
+    assert caught.value.reason == outcomes.NO_TESTS
+
+
+CASES = {
+    "lib/__init__.py": "",
+    "lib/m.py": START["lib/m.py"],
+    "cases/one.in": "1",
+    "cases/one.out": "1",
+    PY: """
+        from pathlib import Path
+        import pytest
+        from lib.m import f
+
+        @pytest.mark.parametrize("case", sorted(Path("cases").glob("*.in")), ids=str)
+        def test_case(case):
+            assert str(f(int(case.read_text()))) == case.with_suffix(".out").read_text()
+    """,
+}
+PAIR = {"cases/minus.in": "-1", "cases/minus.out": "1"}
+RIGHT = {"lib/m.py": File(b"def f(n):\n    return max(n, -n)\n")}
+RECORDS_THE_BUG = {"cases/minus.in": File(b"-1"), "cases/minus.out": File(b"-1")}
+
+
+def verdicts(task, options, *changes):
+    bench = Benches(config.from_keywords(options)).open(task)
+    return [judge(bench, change)["verdict"] for change in changes]
+
+
+def test_a_new_pair_is_a_task_also_as_the_release_stored_it(repo, mined, options):
+    repo.commit("Start", CASES)
+    repo.commit("Fix", FIX | PAIR)
+    [task] = mined().tasks
+    assert task.fail_to_pass == [f"{PY}::test_case[cases/minus.in]"]
+    assert task.split.data == ["cases"]
+    assert verdicts(task, options, RIGHT, RECORDS_THE_BUG) == ["pass", "fail"]
+
+    old = dataclasses.replace(task, tests=[], fix=[*task.tests, *task.fix], split=Split(["tests"], task.split.names))
+    assert verdicts(old, options, RIGHT, RECORDS_THE_BUG) == ["pass", "fail"]
+
+
+def test_data_that_the_commit_leaves_alone_is_protected(repo, mined, options):
+    repo.commit("Start", CASES | PAIR)
+    repo.commit("Fix", FIX | {PY: ("ids=str", "ids=lambda path: path.stem")})
+    [task] = mined().tasks
+    assert task.split.is_test("cases/minus.out")
+    assert verdicts(task, options, RECORDS_THE_BUG) == ["fail"]
+
+
+LIMIT = "def test_limit():\n    limit = open('deploy/limit.conf').read()\n    assert limit == '2'\n"
+
+
+def test_a_file_that_makes_the_tests_pass_by_itself_is_the_fix(repo, mined, options):
+    repo.commit("Start", CASES | {"deploy/limit.conf": "1"})
+    repo.commit("Fix", FIX | {"deploy/limit.conf": "2", "tests/test_limit.py": LIMIT})
+    [task] = mined().tasks
+    old = dataclasses.replace(task, split=Split(["tests"], task.split.names))
+    assert not task.split.is_test("deploy/limit.conf")
+    for one in (task, old):
+        assert verdicts(one, options, {"deploy/limit.conf": File(b"2")}) == ["pass"]
+
+
+def test_expected_output_for_what_already_worked_is_no_task(repo, mined):
+    repo.commit("Start", CASES)
+    commit = repo.commit("Tidy", FIX | {"cases/two.in": "2", "cases/two.out": "2", PY: ("ids=str", "ids=repr")})
+    assert mined().reasons[commit] == outcomes.PASSES_BEFORE
+
+
+def test_a_doctest_file_is_scored(repo, mined):
+    start = {"pytest.ini": "[pytest]\naddopts = --doctest-glob=*.rst\n", "use.rst": ">>> from lib.m import f\n"}
+    repo.commit("Start", CASES | start)
+    repo.commit("Fix", FIX | {"use.rst": ">>> from lib.m import f\n>>> f(-1)\n1\n"})
+    assert [task.fail_to_pass for task in mined().tasks] == [["use.rst::use.rst"]]
+
+
+def test_an_outcome_cached_under_other_rules_is_not_used(repo, mined, monkeypatch):
+    repo.commit("Start", CASES)
+    commit = repo.commit("Fix", FIX | PAIR)
+    with monkeypatch.context() as patch:
+        patch.setattr(miner, "RULES", miner.RULES - 1)
+        patch.setattr(miner.Validation, "outcome", lambda self: outcomes.Outcome(commit, reason=outcomes.BREAKS))
+        assert not mined().tasks
+    assert mined().tasks
+
+
+@pytest.mark.parametrize(
+    "change",
+    [PAIR, {"deploy/limit.conf": "2", "tests/test_limit.py": LIMIT}],
+)
+def test_capture_divides_a_fix_as_mining_does(repo, options, change):
+    repo.commit("Start", CASES | {"deploy/limit.conf": "1"})
+    repo.commit("Fix", FIX | change)
+    done = commitarena("capture", "HEAD", "--python=current", "--out=tasks/1", *flags(options), cwd=repo.path)
+    assert done.status == 0, done.output
+    [task] = load_tasks(repo.path / "tasks")
+    assert {edit.path for edit in task.fix} == {"lib/m.py", *change} - {*PAIR, "tests/test_limit.py"}
+    assert task.split.folders == ["cases", "tests"]
+    assert run_task(task, "builtin/gold", **options).passed
+
+
+def test_a_large_file_does_not_hide_that_a_commit_changes_no_test(repo):
+    with pytest.raises(Rejected) as caught:
+        examine(repo, {PY: READS}, FIX | {"model.bin": bytes(9 << 20)})
+    assert caught.value.reason == outcomes.NO_TESTS
+
+
+def test_large_data_in_a_commit_without_source_is_not_called_too_large(repo):
+    with pytest.raises(Rejected) as caught:
+        examine(repo, {PY: READS}, {"fixtures/a.txt": "1\n" * 300, "README.md": "More."})
+    assert caught.value.reason == outcomes.NO_TESTS
