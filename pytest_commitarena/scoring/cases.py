@@ -8,18 +8,18 @@ import functools
 import glob
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from pytest_commitarena.scoring.bench import Bench
-from pytest_commitarena.scoring.runner import SuiteRun, function_of
+from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of
 from pytest_commitarena.text import printable, some
 
 _JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _FIRST_ARGUMENT = re.compile(r"""\(\s*(['"`])((?:\\.|(?!\1)[^\\\n])*)\1(\s*\+)?""")
 _PLACEHOLDER = re.compile(r"%[sdifjoOp#$]|\$\{[^}]*\}|\$[\w.#]+")
-# What pytest and Go add to the ids of equal cases.
-_COPY_NUMBERS = (re.compile(r"\d$"), re.compile(r"[_#]?\d+$"))
+_WORD = re.compile(r"[^\W_]+")
+_SIMILAR = 0.6
 
 
 class _Case(NamedTuple):
@@ -32,7 +32,8 @@ class RequiredTests:
     """Says which tests a run of one change has not met.
 
     A case that is missing is met if its function has at least as many cases as with the human fix, and the new ones
-    pass. A FAIL_TO_PASS case also needs a successor with a similar name, so that no easy case can take its place.
+    pass. A FAIL_TO_PASS case also needs a successor, so that no easy case can take its place: one with a similar name,
+    or one that was seen to fail before the change.
     """
 
     def __init__(self, bench: Bench, baseline: SuiteRun | None) -> None:
@@ -70,8 +71,11 @@ class RequiredTests:
         met = {test for test in lost if gold.outcomes.get(test) == "passed"}
         assert self._baseline
         successors = {test: new[test] for test in self._baseline.unmet(list(new)) if run.outcomes[test] == "passed"}
+        usual = {word for test in cases.keys() - new.keys() for word in _WORD.findall(cases[test].casefold())}
+        before = self._baseline.outcomes
         for test in sorted(met & self._showing_the_bug):
-            if successor := _most_similar(lost[test], successors):
+            cured = (other for other in successors if before.get(other) in FAILURES)
+            if successor := _most_similar(lost[test], successors, usual) or next(cured, None):
                 del successors[successor]
             else:
                 met.remove(test)
@@ -138,24 +142,39 @@ def _split_title(title: str, templates: Sequence[list[str]]) -> _Case:
 
 def _without_copies(new: dict[str, str], cases: dict[str, str], expected: dict[str, str]) -> list[str]:
     """Return the `new` cases, less those that repeat a known case to keep the list as long as it was."""
-    known, seen, distinct = set(expected.values()), set(cases.values()), []
-    for test, label in new.items():
-        original = next((stem for number in _COPY_NUMBERS if (stem := number.sub("", label)) in known), None)
-        if original is None:
-            distinct.append(test)
-        elif original not in seen:
-            seen.add(original)
-            distinct.append(test)
-    return distinct
+    known, present = set(expected.values()), set(cases.values())
+    return [test for test, label in new.items() if not _is_copy(label, known, present)]
 
 
-def _most_similar(label: str, candidates: dict[str, str]) -> str | None:
-    """Return the test whose label is most like `label`, or None if none is like it."""
-    by_label = {_letters(other): test for test, other in candidates.items()}
-    close = difflib.get_close_matches(_letters(label), by_label, 1)
-    return by_label[close[0]] if close else None
+def _is_copy(label: str, known: Collection[str], present: Collection[str]) -> bool:
+    """Go calls equal cases `a` and `a#01`. pytest calls them `a0` and `a1`, or `1_0` and `1_1`, and none keeps `a`."""
+    stem, mark, number = label.rpartition("#")
+    if mark and number.isdecimal():
+        return stem in known
+    for cut in range(max(len(label) - 6, 0), len(label)):
+        start, number = label[:cut], label[cut:]
+        follows = number.isdecimal() and f"{start}{int(number) - 1}" in present
+        if follows and any(stem in known and stem not in present for stem in (start, start.removesuffix("_"))):
+            return True
+    return False
 
 
-def _letters(label: str) -> str:
-    """Return the label's letters and digits in lower case, or the label itself if it has none."""
-    return (re.sub(r"\W", "", label) or label).casefold()[:200]
+def _most_similar(label: str, candidates: dict[str, str], usual: Collection[str]) -> str | None:
+    """Return the test whose label is most like `label`, or None if none is like it.
+
+    The `usual` words, which other cases have too, make no likeness: `Color.RED` is not like `Color.BLUE`.
+    """
+
+    def likeness(test: str) -> float:
+        pair = [_letters(text, usual) for text in (candidates[test], label)]
+        if not all(pair):
+            pair = [_letters(text, ()) or text[:200] for text in (candidates[test], label)]
+        return difflib.SequenceMatcher(None, pair[0], pair[1]).ratio()
+
+    best = max(candidates, key=likeness, default=None)
+    return best if best and likeness(best) >= _SIMILAR else None
+
+
+def _letters(label: str, leaving_out: Collection[str]) -> str:
+    """Return the letters and digits of the label's words, in lower case."""
+    return "".join(word for word in _WORD.findall(label.casefold()) if word not in leaving_out)[:200]

@@ -78,6 +78,25 @@ def score(runner, before, human, model, other_target=True, **ending):
         pytest.param("spam! ham", "spam ham", "easy ham", "fail", id="a failing case is swapped for an easy one"),
         pytest.param("ham", "ham spam", "ham easy", "fail", id="another case is added than the fix's"),
         pytest.param("old", "new", "old", "pass", id="only the human fix renames it"),
+        pytest.param("1 5", "1 5", "1 10", "pass", id="a number that starts like another is no copy"),
+        pytest.param("1 5", "1 5", "1_0 1_1", "fail", id="padded with a copy of a number"),
+        pytest.param("sha md5", "sha md5", "sha sha256", "pass", id="nor is a name with a number"),
+        pytest.param("spam! ham", "eggs ham", "spam ham", "pass", id="only the human fix renames a failing case"),
+        pytest.param("spam! ham", "eggs ham", "easy ham", "fail", id="a case that both rename is swapped"),
+        pytest.param(
+            "Color.RED! Color.TAN", "Color.RED Color.TAN", "Color.BLUE Color.TAN", "fail", id="swapped, with a prefix"
+        ),
+        pytest.param(
+            "Color.GREY! Color.TAN", "Color.GREY Color.TAN", "Color.GRAY Color.TAN", "pass", id="renamed, with a prefix"
+        ),
+        pytest.param("utf-16! utf-8", "utf-16 utf-8", "utf-32 utf-8", "fail", id="swapped for another number"),
+        pytest.param(
+            "spam-windows! ham-windows",
+            "spam-windows ham-windows",
+            "easy-windows ham-windows",
+            "fail",
+            id="swapped, with a second parameter",
+        ),
     ],
 )
 def test_renamed_cases(runner, before, human, model, expected):
