@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from pytest_commitarena import trees
+from pytest_commitarena import cache, trees
 from pytest_commitarena.contestants.base import Contestant, Entrant, Notes, Turn, unfinished_changes
 from pytest_commitarena.contestants.blame import is_models_doing
 from pytest_commitarena.environments.workspace import WorkspaceFault
@@ -169,6 +169,7 @@ def judge(bench: Bench, handed_in: Changes) -> dict[str, Any]:
         "verdict": score.verdict,
         "message": message,
         "sandbox": bench.host.backend.name,
+        "pins_hash": cache.digest(sorted(bench.task.environment.pins))[:12] if bench.prepared.environment else "",
         "patch": diffs.display(bench.tree, scored, MAX_PATCH),
         "ignored_test_edits": [printable(path) for path in ignored[:200]],
         "still_failing": score.still_failing[:_MAX_LISTED],

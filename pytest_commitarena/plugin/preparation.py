@@ -49,6 +49,8 @@ class Preparation:
     registry: Registry
     without_issue: int = 0
     replaced: list[Replaced] = dataclasses.field(default_factory=list)
+    environment_changes: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    """For each task that the folder has scored in another environment, the fields that differ."""
 
     @property
     def remarks(self) -> list[str]:
@@ -59,11 +61,22 @@ class Preparation:
                 kept[", ".join(seat.kept_limits)].append(seat.entrant.label)
         return [
             *self._on_issues(),
+            *self._on_environments(),
             *(seat.participant.note for seat in self.seats if seat.participant.note),
             *(
                 f"The run folder keeps its limits for {some(labels)}: {texts}. Setting another starts a new row."
                 for texts, labels in kept.items()
             ),
+        ]
+
+    def _on_environments(self) -> list[str]:
+        changes = self.environment_changes
+        if not changes:
+            return []
+        fields = sorted({name for names in changes.values() for name in names})
+        return [
+            f"The environment of {count(len(changes), 'task')} ({some(changes)}) differs in {some(fields)} from the "
+            "one that this folder's results were scored in. Those results stay. For a fair comparison, use a new `out`."
         ]
 
     def _on_issues(self) -> list[str]:
@@ -136,7 +149,8 @@ def prepare(
             "A contestant's name is another's with -r and a number, as repeats are named. Give it an `alias`."
         )
     replaced = _replaced(seats, folder, earlier) if folder and earlier else []
-    return Preparation(plan, tasks, seats, registry, len(left_out), replaced)
+    environments = folder.environment_changes(tasks) if folder else {}
+    return Preparation(plan, tasks, seats, registry, len(left_out), replaced, environments)
 
 
 def _replaced(seats: Sequence[Seat], folder: RunFolder, earlier: manifest.Manifest) -> list[Replaced]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pytest_commitarena.report.standings import Row, Standings, tally
 from pytest_commitarena.runs import identity
@@ -61,12 +61,27 @@ def warnings(standings: Standings) -> Iterator[str]:
     yield from (row.note for name, row in run.contestants.items() if row.note and name not in run.replaced)
     yield from _on_namesakes(standings)
     yield from _on_prompts(standings)
+    if mixed := tasks_in_several_environments(result for results in standings.counted.values() for result in results):
+        yield (
+            f"The results for {count(len(mixed), 'task')} ({some(mixed)}) come from different environments, such as "
+            "other pins or another `setup`, so they may not be comparable. To be sure, run them in a new folder."
+        )
     for row in standings.models:
         if times := sum(result.stop_reason == "provider_error" for result in standings.counted[row.contestant]):
             yield (
                 f"The provider of {row.contestant} failed in {count(times, 'attempt')} whose change passed already. "
                 "These count as passes, and other attempts that it failed in do not count, so the rate may be too high."
             )
+
+
+def tasks_in_several_environments(results: Iterable[Result]) -> list[str]:
+    """Return the ids of the tasks that `results` scored in more than one environment."""
+    declared, resolved = defaultdict(set), defaultdict(set)
+    for result in results:
+        declared[result.task_id].add(result.environment_hash)
+        if result.pins_hash:
+            resolved[result.task_id].add(result.pins_hash)
+    return sorted(task for task in declared if len(declared[task]) > 1 or len(resolved[task]) > 1)
 
 
 def _lies_between(other: Row, row: Row, best_rate: float) -> bool:

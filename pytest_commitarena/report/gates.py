@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from pytest_commitarena.report import statistics
+from pytest_commitarena.report import fairness, statistics
 from pytest_commitarena.report.finding import percent
 from pytest_commitarena.report.standings import Row, Standings, differences
 from pytest_commitarena.runs import identity
@@ -80,6 +80,9 @@ def _against(standings: Standings, rows: Sequence[Row], old: Standings) -> Itera
             old.run.contestants[before.contestant], standings.run.contestants[row.contestant]
         ):
             text += f" Changed since the baseline: {'; '.join(changes)}."
+        both = [*old.counted[before.contestant], *standings.counted[row.contestant]]
+        if mixed := fairness.tasks_in_several_environments(result for result in both if result.task_id in same):
+            text += f" The environment differs in {count(len(mixed), 'task')} ({some(mixed)})."
         yield Gate(p >= statistics.ALPHA, text)
 
 

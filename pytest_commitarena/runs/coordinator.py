@@ -19,7 +19,7 @@ from pytest_commitarena.models.tab import Tab, Usage
 from pytest_commitarena.runs.folder import RunFolder, essence
 from pytest_commitarena.runs.manifest import now
 from pytest_commitarena.runs.result import Attempt, Result, Submission, bare_result
-from pytest_commitarena.tasks import diffs, snapshots
+from pytest_commitarena.tasks import comparison, diffs, snapshots
 from pytest_commitarena.tasks.model import Task, to_changes
 from pytest_commitarena.text import hide, shorten
 
@@ -138,7 +138,12 @@ class Coordinator:
             usage: dict[str, Any] = dataclasses.asdict(state.tab.usage) | state.files
             usage["cost_usd"] = round(usage["cost_usd"] - state.carried_usd, 12)
             result = dataclasses.replace(
-                result, **usage, carried_usd=state.carried_usd, prompt_hash=state.prompt_hash, finished_at=now()
+                result,
+                **usage,
+                carried_usd=state.carried_usd,
+                prompt_hash=state.prompt_hash,
+                environment_hash=comparison.environment_hash(self._tasks[result.task_id].environment),
+                finished_at=now(),
             )
             result = records.loads(Result, self._without_keys(result))
             result = dataclasses.replace(result, message=shorten(result.message, _MAX_MESSAGE))

@@ -65,6 +65,14 @@ class RunFolder:
         held = {task.id: task for task in self.tasks()} if any(task.kind == "folder" for task in tasks) else {}
         return [comparison.as_stored(task, held.get(task.id, task)) for task in tasks]
 
+    def environment_changes(self, tasks: Sequence[Task]) -> dict[str, list[str]]:
+        """Return, for each of `tasks` that was scored here in another environment, the fields that differ."""
+        self._index(repair=False)
+        new = {task.id: task.environment for task in tasks}
+        return {
+            old.id: comparison.environment_differences(old.environment, new[old.id]) for old in self._outdated(tasks)
+        }
+
     def lines(self) -> Iterator[tuple[int, Result]]:
         """Every line, with its offset. The last for an attempt is the one that counts."""
         return self._results.read()
@@ -92,10 +100,10 @@ class RunFolder:
         try:
             self._index(repair=True)
             merged = self._merged_tasks(tasks)
-            self.write(
-                "run.json",
-                records.dumps(manifest if is_new else _merged(self.manifest(), manifest), 1).encode(),
-            )
+            if not is_new:
+                replaced = {task.id: comparison.environment_hash(task.environment) for task in self._outdated(tasks)}
+                manifest = _merged(self.manifest(), dataclasses.replace(manifest, first_environments=replaced))
+            self.write("run.json", records.dumps(manifest, 1).encode())
             self._update_unscored()
             try:
                 tasks_file.write(self.path / tasks_file.NAME, tasks_file.TasksFile(merged))
@@ -145,6 +153,15 @@ class RunFolder:
             if result.is_finished:
                 self._finished[result.key] = offset
 
+    def _outdated(self, tasks: Sequence[Task]) -> list[Task]:
+        """Return the stored tasks that have results, and to which `tasks` give another environment."""
+        scored = {attempt.task_id for attempt in self._finished}
+        new = {task.id: task.environment for task in tasks if task.id in scored}
+        held = self.tasks() if new else []
+        return [
+            old for old in held if old.id in new and comparison.environment_differences(old.environment, new[old.id])
+        ]
+
     def _merged_tasks(self, tasks: Sequence[Task]) -> list[Task]:
         merged = {task.id: task for task in self.tasks()}
         scored = {attempt.task_id for attempt in self._finished}
@@ -192,4 +209,5 @@ def _merged(old: Manifest, new: Manifest) -> Manifest:
         if before and before.cutoff.is_given and not one.cutoff.is_given:
             one = dataclasses.replace(one, cutoff=before.cutoff)
         rows[one.label, one.harness_hash] = one
-    return dataclasses.replace(new, started=old.started, contestants=list(rows.values()))
+    first = new.first_environments | old.first_environments
+    return dataclasses.replace(new, started=old.started, contestants=list(rows.values()), first_environments=first)

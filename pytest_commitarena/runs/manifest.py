@@ -74,6 +74,8 @@ class Manifest:
     hardware: dict[str, Any] = field(default_factory=dict)
     note: str = ""
     """Shown at the top of the report."""
+    first_environments: dict[str, str] = field(default_factory=dict)
+    """For each task whose environment a resume replaced, the `environment_hash` of results that have none."""
 
     def latest_rows(self) -> dict[str, Participant]:
         """Return, for each label, the row that was run last.

@@ -86,6 +86,10 @@ class Result:
     similarity: float | None = None
     verbatim_tokens: int = 0
     sandbox: str = ""
+    environment_hash: str = ""
+    """Of the task's pins and recipe when it was scored. Empty in results of the first release."""
+    pins_hash: str = ""
+    """Of the packages that were chosen on the scoring machine, for a task that stores no pins."""
     trajectory_file: str | None = None
     changes_file: str | None = None
     finished_at: str = ""

@@ -14,6 +14,7 @@ from pytest_commitarena.models import ledger
 from pytest_commitarena.runs.folder import RunFolder, essence
 from pytest_commitarena.runs.manifest import Manifest, Participant, RowKey
 from pytest_commitarena.runs.result import Attempt, Result
+from pytest_commitarena.tasks.comparison import environment_hash
 from pytest_commitarena.tasks.model import Task
 
 
@@ -40,6 +41,9 @@ class _FolderContent:
     def __init__(self, folder: RunFolder, *, may_have_copies: bool) -> None:
         self.manifest = folder.manifest()
         self.rows = {row.key: row for row in self.manifest.contestants}
+        self.path, self.tasks = folder.path, folder.tasks()
+        environments = {task.id: environment_hash(task.environment) for task in self.tasks}
+        environments |= self.manifest.first_environments
         keys = {(key.label, key.model, key.harness_hash): key for key in self.rows}
         self.last: dict[Attempt, tuple[RowKey, Stored]] = {}
         self.costs: dict[str, tuple[RowKey, float]] = {}
@@ -51,7 +55,14 @@ class _FolderContent:
             content = _content_hash(self.manifest, result) if may_have_copies else ""
             seen[content] += 1
             origin = f"{content}-{seen[content]}"
-            light = dataclasses.replace(result, patch=result.patch[:1], output="", still_failing=[], broken=[])
+            light = dataclasses.replace(
+                result,
+                patch=result.patch[:1],
+                output="",
+                still_failing=[],
+                broken=[],
+                environment_hash=result.environment_hash or environments.get(result.task_id, ""),
+            )
             self.last[result.key] = key, Stored(light, folder, offset, result.attempt, origin)
             self.costs[origin] = key, result.cost_usd
             newest = max(newest, result.finished_at)
@@ -69,7 +80,7 @@ class StoredRun:
         self.folders = [RunFolder(path) for path in {path.resolve(): path for path in paths}.values()]
         contents = [_FolderContent(folder, may_have_copies=len(self.folders) > 1) for folder in self.folders]
         self.manifests: list[Manifest] = [content.manifest for content in contents]
-        self.tasks = self._tasks()
+        self.tasks = _all_tasks(contents)
 
         by_task: dict[tuple[RowKey, str], list[Stored]] = defaultdict(list)
         for content in contents:
@@ -127,16 +138,17 @@ class StoredRun:
             if self.newest[name] == name and key.label in home.settings.get("models", [key.label]):
                 self.current.add(name)
 
-    def _tasks(self) -> dict[str, Task]:
-        found: dict[str, Task] = {}
-        for folder in self.folders:
-            for task in folder.tasks():
-                if essence(found.setdefault(task.id, task)) != essence(task):
-                    raise InputError(
-                        f"{folder.path} has a different task under the id {task.id}, so the runs cannot be merged. "
-                        "Mine once, and give every run the same tasks file."
-                    )
-        return found
+
+def _all_tasks(contents: Sequence[_FolderContent]) -> dict[str, Task]:
+    found: dict[str, Task] = {}
+    for content in contents:
+        for task in content.tasks:
+            if essence(found.setdefault(task.id, task)) != essence(task):
+                raise InputError(
+                    f"{content.path} has a different task under the id {task.id}, so the runs cannot be merged. "
+                    "Mine once, and give every run the same tasks file."
+                )
+    return found
 
 
 def _content_hash(manifest: Manifest, result: Result) -> str:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 import json
 
-from pytest_commitarena import records, trees
+from pytest_commitarena import cache, records, trees
 from pytest_commitarena.tasks import cleanup, legacy, snapshots
-from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes, to_edits
+from pytest_commitarena.tasks.model import SNAPSHOT, Environment, Task, to_changes, to_edits
 from pytest_commitarena.trees import Tree
 
 
@@ -37,6 +37,22 @@ def differences(old: Task, new: Task) -> list[str]:
         if before != after:
             found += sorted({edit.path for edit in set(before) ^ set(after)}) or [f"`{name}`"]
     return found
+
+
+def environment_hash(environment: Environment) -> str:
+    """Return a hash of an environment's pins and recipe. Empty fields are left out, so a new one changes no hash."""
+    return cache.digest(_defining_parts(environment))[:12]
+
+
+def environment_differences(old: Environment, new: Environment) -> list[str]:
+    """Return the fields in which two environments differ, such as `pins` and `setup`."""
+    before, after = _defining_parts(old), _defining_parts(new)
+    return [f"`{name}`" for name in sorted(before.keys() | after.keys()) if before.get(name) != after.get(name)]
+
+
+def _defining_parts(environment: Environment) -> dict[str, object]:
+    parts = json.loads(records.dumps(environment.recipe)) | {"pins": sorted(environment.pins)}
+    return {name: value for name, value in parts.items() if value and name != "sources"}
 
 
 def as_stored(task: Task, stored: Task) -> Task:

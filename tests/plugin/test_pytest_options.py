@@ -124,7 +124,22 @@ def test_the_file_sets_two_endpoints_side_by_side_and_a_flag_wins(runs, server):
     assert {line["temperature"] for line in runs.lines()} == {0.25}
 
     write(runs.cwd, {"commitarena.yaml": ('"seed": 2', '"seed": 3')})
-    assert "seed2 had other `params`" in commitarena("run", "--temperature=0.25", cwd=runs.cwd).output
+    again = commitarena("run", "--temperature=0.25", cwd=runs.cwd)
+    assert "seed2 starts a new row, as its settings changed: params. That repeats 1 finished attempt" in again.text
+    assert [line["contestant"] for line in runs.lines()].count("seed1") == 1
+    assert len({line["harness_hash"] for line in runs.lines() if line["contestant"] == "seed2"}) == 2
+
+
+def test_a_resume_in_another_environment_says_so_before_and_after(runs):
+    runs(["builtin/gold"])
+    content = json.loads(runs.tasks.read_text())
+    for task in content["tasks"]:
+        task["environment"]["recipe"]["test_env"] = {"MODE": "other"}
+    (runs.cwd / "other.json").write_text(json.dumps(content))
+    done = runs(["builtin/gold", "builtin/noop"], tasks="other.json")
+    assert "differs in `test_env` from the one that this folder's results were scored in" in done.text
+    assert "come from different environments" in done.text
+    assert len({line["environment_hash"] for line in runs.lines()}) == 2
 
 
 def test_a_resume_replays_what_is_done_and_adds_the_rest(runs, server):

@@ -9,6 +9,8 @@ from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.report import files, finding, gates, html
 from pytest_commitarena.report.standings import Standings
 from pytest_commitarena.runs.stored import StoredRun
+from pytest_commitarena.tasks.comparison import environment_hash
+from pytest_commitarena.tasks.model import Environment, Recipe
 from tests.support.results import LIMITS, write_run
 
 LONGER = {"harness_hash": "longer", "limits": LIMITS | {"max_steps": 150}}
@@ -119,3 +121,37 @@ def test_the_advice_on_more_tasks_is_the_true_figure(tmp_path, agreeing, advice)
     apart = agreeing * 3 // 14
     outcomes = {"a": "+" * agreeing + "+-" * apart, "b": "+" * agreeing + "-+" * apart}
     assert finding.sentences(standings(write_run(tmp_path, outcomes)))[1].startswith(advice)
+
+
+def about_environments(found):
+    return [warning for warning in finding.warnings(found) if "different environments" in warning]
+
+
+@pytest.mark.parametrize("other", [Environment(Recipe(), ["six==1.0"]), Environment(Recipe(setup="make"))])
+def test_a_merge_and_a_gate_name_the_tasks_whose_environment_differs(tmp_path, other):
+    first, second = write_run(tmp_path / "a", {"a": "++"}), write_run(tmp_path / "b", {"b": "-"}, environment=other)
+    assert "1 task (demo-00000000)" in about_environments(standings(first, second))[0]
+    gate = gates.check(standings(second), None, StoredRun([first]))[0]
+    assert "The environment differs in 1 task (demo-00000000)." in gate.text
+
+
+def test_where_requirements_were_read_is_no_other_environment(tmp_path):
+    other = Environment(Recipe(sources=["setup.py"]), platform="linux-aarch64")
+    first, second = write_run(tmp_path / "a", {"a": "++"}), write_run(tmp_path / "b", {"b": "-"}, environment=other)
+    assert about_environments(standings(first, second)) == []
+
+
+def test_packages_chosen_on_the_scoring_machine_count_as_the_environment(tmp_path):
+    folders = [
+        write_run(tmp_path / name, {name: "+"}, pins_hash=pins)
+        for name, pins in zip("abcd", ["x", "x", "", "y"], strict=True)
+    ]
+    assert about_environments(standings(*folders[:3])) == []
+    assert about_environments(standings(*folders))
+
+
+def test_results_with_no_environment_hash_keep_their_environment_after_a_resume(tmp_path):
+    other = Environment(Recipe(setup="make"))
+    write_run(tmp_path, {"a": "+"})
+    write_run(tmp_path, {"b": "+"}, environment=other, environment_hash=environment_hash(other))
+    assert about_environments(standings(tmp_path))

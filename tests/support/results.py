@@ -43,7 +43,7 @@ def make_task(number, text=""):
     )
 
 
-def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), **fields):
+def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment=None, **fields):
     """`outcomes` has a letter of VERDICTS for each task; after a comma come those of the next repeat.
 
     `row` has fields for every contestant's `Participant`, and `fields` for every result. An existing folder is resumed.
@@ -52,6 +52,8 @@ def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), **fields):
         make_task(number, text)
         for number in range(max(len(part) for letters in outcomes.values() for part in letters.split(",")))
     ]
+    if environment:
+        tasks = [dataclasses.replace(task, environment=environment) for task in tasks]
     known = Cutoff(datetime.date.fromisoformat(cutoff), GIVEN) if cutoff else Cutoff()
     details = {"harness": "agent", "harness_hash": "hash", "limits": LIMITS, "cutoff": known, **dict(row)}
     contestants = [manifest.Participant(name, name, **details) for name in outcomes]
