@@ -34,6 +34,7 @@ _PROGRAM = re.compile(
     r"|j2|jinja2?|tmpl|tpl|hbs|ejs|erb|mako|mustache)$"
 )
 _RESULT = re.compile(r"(?<![a-z])(?:expect(?:ed)?|golden|want|snap(?:shots?)?|approved|out(?:puts?)?|stdout)(?![a-z])")
+_ONLY_RESULT = re.compile(r"(?<![a-z])(?:expected|golden|want|approved)(?![a-z])|\.(?:out(?:put)?|stdout|snap)\b")
 _THIRD_PARTY = re.compile(r"(?:^|/)(?:node_modules|vendor)/")
 _FRAMEWORKS = frozenset(["pytest", "unittest", "testing", "vitest", "jest", "junit"])
 
@@ -94,6 +95,8 @@ class Finder:
             is_run = any(self._parse(reader).runs for reader in readers)
             if self._is_source_code(path) or not (is_result or (self._has_expected_partner(path) and not is_run)):
                 return None
+            if evidence != _Evidence.COMPARED and any(self._may_run(reader, path) for reader in readers):
+                return None
         if not is_certain:
             is_only_passed_on = not any(self._parse(reader).reads for reader in (*readers, *self._helpers))
             if is_only_passed_on or self._is_shipped(path):
@@ -101,6 +104,12 @@ class Finder:
         if any(self._is_read_by(reader, path, evidence, is_certain) for reader in self._readers[1]):
             return None
         return DataFile(sorted(readers), is_certain)
+
+    def _may_run(self, test: str, program: str) -> bool:
+        """Whether `test` starts programs and names this one without reading it, as with `bin/snapshot.py`."""
+        said, name = self._parse(test), posixpath.basename(program)
+        is_only_named = name in said.names and name not in said.read_names
+        return said.runs and is_only_named and not _ONLY_RESULT.search(program.lower())
 
     def _test_evidence(self, path: str) -> dict[str, _Evidence]:
         """Return the tests that refer to `path`. A helper may supply the folder, and a test the name."""
@@ -121,9 +130,12 @@ class Finder:
             if not (CODE.search(reader) or self._tree[reader].data.startswith(b"#!")):
                 return reader != path and not self._by_tests(reader)
             is_script = not (self._is_shipped(reader) or self._is_imported(reader))
-            is_recorder = is_certain and said.writes and is_script and reader.count("/") > 0 and "src/" not in reader
-            return not is_recorder
-        if not CODE.search(reader) or (is_certain and not (self._is_shipped(path) or self._is_program(path))):
+            writes_it = name in said.written_names or (said.writes and "/" in reader)
+            is_recorder = is_certain and writes_it and is_script and "src/" not in reader
+            return not is_recorder or name in said.read_names or bool(self._by_tests(reader))
+        opens_name = name in said.read_names and not _RESULT.search(path.lower())
+        may_be_source = not is_certain or opens_name or self._is_shipped(path) or self._is_program(path)
+        if not (CODE.search(reader) and may_be_source):
             return False
         if any(_fits(mention, path) for mention in said.names.get(name, ())):
             return True

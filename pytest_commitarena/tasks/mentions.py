@@ -25,14 +25,18 @@ _COMPARED_BEFORE = re.compile(
     re.IGNORECASE,
 )
 _IMPORT = re.compile(r"^[ \t]*(?:from|import|use|mod|#include)\b.*|\b(?:require\w*|from)[ (]+['\"].*", re.MULTILINE)
-_READS = re.compile(r"\b_?(?:read(?!y)|open|load|require)|[._]load|Read[A-Z]|embed|include_|fixture\(|Resource|slurp")
+_READS = re.compile(
+    r"\b_?(?:read(?!y)|open|load|require)|[._]load|Read[A-Z]|embed|include_|fixture\(|Resource|slurp"
+    r"|genfromtxt|from_?file|filecmp|\bfrom ['\"][^'\"]*\.json"
+)
 _LISTS = re.compile(
     r"iterdir|listdir|scandir|read_?dir|walk|copytree|cpSync|listFiles|Files\.list|embed", re.IGNORECASE
 )
 _RUNS = re.compile(
-    r"\.execute|\b[Ee]xec(?:Sync|File|Context)?\b|subprocess|runpy|spawn|os\.system|importlib|\.[Qq]uery\("
+    r"\.execute|\b[Ee]xec(?:a|File)?(?:Sync|Context)?\b|subprocess|runpy|spawn|os\.system|importlib|\.[Qq]uery\("
 )
 _WRITES = re.compile(r"""write|dump\(|["']wb?["']| > """, re.IGNORECASE)
+_OPEN_JOIN = re.compile(r"^.*(?:[Jj]oin|joinpath|Path|resolve)\([^()]*\Z", re.MULTILINE)
 _OWN_FOLDER = re.compile(r"__file__|__dirname|import\.meta|go:embed|resources|pkgutil")
 _MAX_BYTES, _MAX_PLAIN_BYTES, _CONTEXT = 1 << 20, 128 << 10, 200
 
@@ -59,6 +63,10 @@ class Mentions:
     """Every component of the strings that are used as paths."""
     ends: set[str] = field(default_factory=set)
     """The last components of those strings."""
+    read_names: set[str] = field(default_factory=set)
+    """The last components of the strings on lines that read a file."""
+    written_names: set[str] = field(default_factory=set)
+    """The last components of the strings on lines that only write one."""
     imports: set[str] = field(default_factory=set)
     """The words of its import statements."""
     test_functions: set[str] = field(default_factory=set)
@@ -102,12 +110,15 @@ def _tokens_for(path: str, text: str) -> re.Pattern[str]:
 
 
 def _strings(tokens: re.Pattern[str], text: str) -> Iterator[tuple[str, str, str]]:
-    """Yield each string with the text before and after it on its line."""
+    """Yield each string with the text before and after it on its line, or from the start of a path's `join(`."""
     for token in tokens.finditer(text):
         if token.lastgroup == "embed":
             yield from ((word.strip('"`').removeprefix("all:"), "embed", "") for word in token["embed"].split())
         elif token.lastgroup:
-            before = text[max(0, token.start() - _CONTEXT) : token.start()].rpartition("\n")[2]
+            above = text[max(0, token.start() - _CONTEXT) : token.start()]
+            before = above.rpartition("\n")[2]
+            if "(" not in before and "(" in above and (call := _OPEN_JOIN.search(above)):
+                before = call[0].replace("\n", " ")
             after = text[token.end() : token.end() + _CONTEXT].partition("\n")[0]
             yield token[0].strip("\"'`"), before, after
 
@@ -134,6 +145,11 @@ def _add(found: Mentions, string: str, before: str, after: str, *, is_path: bool
         if is_path or "." in parts[-1]:
             found.patterns.add(Mention(tuple(parts), is_compared))
         return
+    line = f"{before} {after}"
+    if (_WRITES.search(line) and ".read" not in line) or re.search(r"\s>>?\s*\"?$", before):
+        found.written_names.add(parts[-1])
+    elif _READS.search(line):
+        found.read_names.add(parts[-1])
     found.names.setdefault(parts[-1], set()).add(Mention(tuple(parts), is_compared))
     if re.fullmatch(r"(?:[_-]\w+)?(?:\.\w+)+", string):  # An ending, to be joined to a name.
         found.patterns.add(Mention((f"*{string}",), is_compared))
