@@ -11,12 +11,13 @@ from pytest_commitarena.scoring import changes
 def is_models_doing(turn: Turn, fault: WorkspaceFault, can_replay: bool) -> bool:
     """Return whether an untouched workspace works, while the fault repeats after the model's commands.
 
-    It repeats if collecting failed twice in a sandbox that still answered, or if the commands break a fresh one too.
+    It repeats if the commands break a fresh workspace too. Where they cannot be replayed, it is enough that collecting
+    failed twice in a sandbox that still answered.
     """
     is_repeated = isinstance(fault.__cause__, changes.Uncollectable)
     if not (fault.commands and (is_repeated or can_replay)) or _breaks(turn, []):
         return False
-    return is_repeated or _breaks(turn, fault.commands)
+    return not can_replay or _breaks(turn, fault.commands)
 
 
 def _breaks(turn: Turn, commands: list[Command]) -> bool:

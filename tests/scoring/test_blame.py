@@ -13,6 +13,7 @@ from pytest_commitarena.runs.coordinator import Coordinator
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Attempt, Submission
 from pytest_commitarena.sandbox.client import Client
+from pytest_commitarena.scoring import changes
 from pytest_commitarena.scoring.runners.python import Pytest
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.git import GitFailed
@@ -91,6 +92,18 @@ def test_a_workspace_that_cannot_be_collected(attempt, monkeypatch, condition, e
 
     monkeypatch.setattr(Client, "compare", refusing)
     assert attempt("touch unreadable").verdict == expected
+
+
+def test_a_passing_fault_in_collecting_is_not_the_models(attempt, monkeypatch):
+    take, faults = changes._take, [SandboxError("The sandbox could not move files.")] * 2
+
+    def failing(bench, workspace):
+        if faults:
+            raise faults.pop()
+        return take(bench, workspace)
+
+    monkeypatch.setattr(changes, "_take", failing)
+    assert attempt(FIX).verdict == "error"
 
 
 @pytest.mark.parametrize(("faults", "expected"), [(1, "pass"), (2, "error"), (99, "error")])
