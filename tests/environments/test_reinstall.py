@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import textwrap
 
 import pytest
 
@@ -81,6 +82,38 @@ def test_a_fix_to_the_manifest_alone_is_a_task(repo, mined, kind):
     commit_fix(repo, MANIFESTS[kind])
     (task,) = mined(python=None).tasks
     assert task.fail_to_pass == ["tests/test_command.py::test_command", "tests/test_version.py::test_version"]
+
+
+def test_a_manifest_that_comes_with_the_tests_is_installed(repo, mined):
+    """It goes with the tests because it changes pytest's settings too."""
+    manifest = textwrap.dedent(MANIFESTS["hatchling"]["pyproject.toml"])
+    repo.commit("Start", {"pyproject.toml": manifest, "cli.py": "def old():\n    print(1)\n"})
+    fixed = manifest.replace("cli:old", "cli:new") + "[tool.pytest.ini_options]\nxfail_strict = true\n"
+    repo.commit("Fix", {"pyproject.toml": fixed, "cli.py": CLI, "tests/test_command.py": COMMAND})
+    assert [task.fail_to_pass for task in mined(python=None).tasks] == [["tests/test_command.py::test_command"]]
+
+
+def test_a_version_that_comes_from_git_is_kept(repo, mined, attempt):
+    """With no tag it holds the commit's id, which any change alters, and the generated file has the first."""
+    manifest = """
+        [build-system]
+        requires = ["setuptools", "setuptools-scm"]
+        [project]
+        name = "acme-count"
+        description = "Old"
+        dynamic = ["version"]
+        [tool.setuptools]
+        py-modules = ["cli"]
+        [tool.setuptools_scm]
+        write_to = "made.py"
+    """
+    same = check("importlib.metadata", "test_version", "version('acme-count') == __import__('made').version")
+    repo.commit("Start", {"pyproject.toml": manifest, "cli.py": "N = 1\n", "tests/test_version.py": same})
+    repo.commit("Fix", {"cli.py": "N = 2\n", "tests/test_n.py": "import cli\n\ndef test_n():\n    assert cli.N == 2\n"})
+    (task,) = mined(python=None).tasks
+    assert task.pass_to_pass == ["tests/test_version.py::test_version"]
+    result = attempt("echo 'N = 1 + 1' > cli.py; sed -i s/Old/New/ pyproject.toml", task=task)
+    assert result.passed, result.output
 
 
 def test_a_models_setup_py_takes_effect_but_cannot_steer(repo, mined, attempt, server, each_options):

@@ -43,6 +43,8 @@ class Reinstallable(Prepared):
 
     start: Tree = field(default_factory=dict, repr=False)
     """The tree that a change is made to."""
+    installed: Tree = field(default_factory=dict, repr=False)
+    """The tree of the first install. Its manifest differs from that of `start` if the tests brought one."""
     inputs: dict[str, list[str]] = field(default_factory=dict)
     """For each installed folder, the paths that its install is made from."""
 
@@ -54,11 +56,13 @@ def enable(backend: Backend, prepared: Prepared, recipe: Recipe, source: Source,
     start = trees.apply(source.tree, tests)
     scripts = [path.removeprefix("bin/") for path in prepared.support if path.startswith("bin/")]
     inputs = {folder: manifests.inputs(start, folder, scripts) for folder in recipe.install}
+    is_stale = any(manifests.differ(source.tree, start, paths) for paths in inputs.values())
+    installed = source.tree if is_stale else start
     repository = f"{ROOT}/{source.folder}"
     projects = {
         f"{repository}/{folder}".rstrip("/"): {
             "inputs": [f"{repository}/{path}" for path in paths],
-            "stamp": reinstaller.stamp([start[path].data if path in start else b"" for path in paths]),
+            "stamp": reinstaller.stamp([installed[path].data if path in installed else b"" for path in paths]),
             "scripts": scripts,
         }
         for folder, paths in inputs.items()
@@ -73,7 +77,7 @@ def enable(backend: Backend, prepared: Prepared, recipe: Recipe, source: Source,
     if not recipe.build_tools:  # An environment that compiles extensions has the tools already.
         platform = dataclasses.replace(platform, kits=(*platform.kits, *_tool_kits(backend, platform, recipe, source)))
     extended = dataclasses.replace(prepared, platform=platform, support=support)
-    return Reinstallable(**vars(extended), start=start, inputs=inputs)
+    return Reinstallable(**vars(extended), start=start, installed=installed, inputs=inputs)
 
 
 def update(
@@ -92,7 +96,7 @@ def update(
         return None
     timeout = timeout if workspace.recipe.build_tools else min(timeout, _BUILD_TIMEOUT_S)
     for folder, paths in prepared.inputs.items():
-        if not manifests.differ(prepared.start, tree, paths):
+        if not manifests.differ(prepared.installed, tree, paths):
             continue
         with open_another({}) as other:
             done = _run(other, "build", folder, timeout)

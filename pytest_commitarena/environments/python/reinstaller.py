@@ -42,6 +42,10 @@ def build(folder: str) -> dict[str, Any]:
     beside = (os.path.join(os.path.dirname(one), "build-tools") for one in programs)
     tools = [one for one in beside if os.path.isdir(one)][:1]
     variables = dict(os.environ, PYTHONPATH=":".join(tools), PATH=":".join([*(f"{t}/bin" for t in tools), *programs]))
+    old = _installed(Path(__file__).parent / "site", folder)
+    if old:  # A version from git may hold the commit's id, and the generated files have that of the first install.
+        version = str(HeaderParser().parsestr((old / "METADATA").read_text("utf-8", "replace"))["Version"])
+        variables.update(SETUPTOOLS_SCM_PRETEND_VERSION=version, PDM_BUILD_SCM_VERSION=version)
     existing = _egg_infos(folder)
     with tempfile.TemporaryDirectory() as output, tempfile.TemporaryFile() as log:
         command = [f"{os.environ['COMMITARENA_ENV']}/bin/python", __file__, "backend", output]
@@ -69,7 +73,7 @@ def install(home: Path, folder: str, own_scripts: list[str], built: dict[str, An
     pytest's plugins stay as they were, and no script takes the name of another program.
     """
     env, site = os.environ["COMMITARENA_ENV"], home / "site"
-    old = next((info for info in sorted(site.glob("*.dist-info")) if _is_from(info, folder)), None)
+    old = _installed(site, folder)
     metadata = HeaderParser().parsestr(built["METADATA"])
     name, version = _normalized(str(metadata["Name"])), re.sub(r"[^\w.+!]", "_", str(metadata["Version"]))
     others = [*Path(env).glob("lib/*/site-packages/*.dist-info"), *site.glob("*.dist-info")]
@@ -141,6 +145,10 @@ def _scripts(points: dict[str, dict[str, str]], files: dict[str, str], python: s
                 raise ValueError(f"The script {name} needs a target of the form module:function, not {target!r}.")
             scripts[name] = _SCRIPT.format(python=python, module=found[1], function=found[2], name=found[3]).encode()
     return scripts
+
+
+def _installed(site: Path, folder: str) -> Path | None:
+    return next((info for info in sorted(site.glob("*.dist-info")) if _is_from(info, folder)), None)
 
 
 def _is_from(info: Path, folder: str) -> bool:
