@@ -55,7 +55,7 @@ def missing():
 @pytest.fixture(scope="session")
 def base_image():
     """The image from `make docker-base` if it is there; otherwise the product's default."""
-    from pytest_commitarena.sandbox.engine import open_engine
+    from pytest_commitarena.sandbox.docker.engine import open_engine
 
     try:
         return TEST_IMAGE if open_engine().images.list(TEST_IMAGE) else None

@@ -16,14 +16,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_commitarena import config, load_run
+from pytest_commitarena import load_run
 from pytest_commitarena.errors import ArenaError
+from pytest_commitarena.mining.environment_search import health
 from pytest_commitarena.mining.history import Candidate, History
 from pytest_commitarena.mining.outcomes import Health, Outcome, Rejected
-from pytest_commitarena.mining.trials import health
 from pytest_commitarena.mining.validate import Validation
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.slots import cores
+from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks import file as tasks_file
 from pytest_commitarena.tasks.repository import Repository
 
@@ -41,7 +42,7 @@ def main() -> None:
 
 def measure(repo: str, arguments: argparse.Namespace) -> None:
     path, _, until = repo.partition("@")
-    settings = config.from_keywords({"scan": 5000, "until": until or None, "sandbox": arguments.sandbox})
+    settings = loader.from_keywords({"scan": 5000, "until": until or None, "sandbox": arguments.sandbox})
     registry = Registry(settings)
     history = History(Repository(path), settings, registry.runners_for_mining())
     name = history.repository.name
@@ -52,11 +53,11 @@ def measure(repo: str, arguments: argparse.Namespace) -> None:
         return None
 
     def validate(candidate: Candidate) -> tuple[Outcome, float]:
-        validation = Validation(history, registry.host(), settings, candidate, lambda *_: None)
+        validation = Validation(history, registry.sandbox_config(), settings, candidate, lambda *_: None)
         outcome = validation.outcome()
         found = outcome.health
         with suppress(Rejected, ArenaError):
-            found = found or health(validation.trials().with_fix(lambda bench: bench.run(bench.fix), 0.5))
+            found = found or health(validation.trials().with_fix(lambda task_env: task_env.run(task_env.fix), 0.5))
         share = passing_share(history, candidate, found) if found else 0
         said = "task" if outcome.task else f"{outcome.reason}: {outcome.detail}"
         print(f"  {candidate.commit[:8]} {candidate.date:%Y-%m} {share:4.0%} {said[:150]}", flush=True)

@@ -12,11 +12,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_commitarena import config
 from pytest_commitarena.mining.history import History
 from pytest_commitarena.mining.outcomes import Rejected
 from pytest_commitarena.mining.validate import Validation
 from pytest_commitarena.registry import Registry
+from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks.repository import Repository
 
 
@@ -51,7 +51,7 @@ def against_baseline(folder: Path, arguments: argparse.Namespace) -> None:
 
 def serial_baseline(repo: str, chosen: dict[str, object]) -> tuple[float, int]:
     """Plain pytest, once before the fix and twice after. Only those runs are timed."""
-    settings = config.from_keywords(chosen)
+    settings = loader.from_keywords(chosen)
     registry = Registry(settings)
     history = History(Repository(repo), settings, registry.runners_for_mining())
     seconds = candidates = 0
@@ -60,10 +60,12 @@ def serial_baseline(repo: str, chosen: dict[str, object]) -> tuple[float, int]:
             candidate = history.examine(commit)
             if candidate.branch:  # A baseline would not look at merges.
                 continue
-            bench = Validation(history, registry.host(), settings, candidate, lambda *_: None).trials().bench
+            task_env = (
+                Validation(history, registry.sandbox_config(), settings, candidate, lambda *_: None).trials().task_env
+            )
             candidates += 1
-            for changes in ({}, bench.fix, bench.fix):
-                with bench.open(changes) as workspace:
+            for changes in ({}, task_env.fix, task_env.fix):
+                with task_env.open(changes) as workspace:
                     start = time.perf_counter()
                     workspace.run("python -m pytest -q --continue-on-collection-errors", timeout=60)
                     seconds += time.perf_counter() - start
@@ -80,7 +82,7 @@ def long_history(folder: Path, length: int = 50_000) -> None:
             stream.append(f"M 100644 inline {path}\ndata <<END\nx = {n}\nEND\n")
     subprocess.run(["git", "-C", folder, "fast-import", "--quiet"], input="".join(stream), text=True, check=True)
     for scan in (500, 5000, length):
-        settings = config.from_keywords({"scan": scan})
+        settings = loader.from_keywords({"scan": scan})
         runners = Registry(settings).runners_for_mining()
         start = time.perf_counter()
         history = History(Repository(str(folder)), settings, runners)

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import numpy
 from scipy import special
 
-from pytest_commitarena.report import finding, standings, statistics
+from pytest_commitarena.report import leaderboard, statistics, summary
 
 # Shares of the variance: the task's difficulty, and one attempt's luck. The rest is a model's fit with the task.
 SHARED, LUCK = 0.4, 0.2
@@ -39,8 +39,8 @@ def simulate(rates, tasks, repeats, runs, seed=0, shared=SHARED):
             low, high = statistics.interval(list(row.scores.values()))
             covered, width = covered + (low <= rate <= high), width + high - low
         rows.sort(key=lambda row: -passes[row.contestant].sum())
-        comparisons = standings.compare(rows)
-        named += finding.winner(rows, comparisons) is not None
+        comparisons = leaderboard.compare(rows)
+        named += summary.winner(rows, comparisons) is not None
         beats += any(one.is_clear and (one.first, one.second) == (0, 1) for one in comparisons)
     intervals = runs * len(rates)
     return SimpleNamespace(

@@ -17,8 +17,8 @@ class MakeCheck(JUnit):
     def root_of(self, tree, path):
         return "" if "Makefile" in tree and b"\ncheck:" in b"\n" + tree["Makefile"].data else None
 
-    def environments(self, backend, wish):
-        yield Environment(dataclasses.replace(wish.recipe, command="make check"))
+    def environments(self, backend, env_request):
+        yield Environment(dataclasses.replace(env_request.recipe, command="make check"))
 
 
 class OneCommand:
@@ -27,24 +27,24 @@ class OneCommand:
     needs = "chat"
     instruction = "Reply with one shell command that fixes this, and with nothing else."
 
-    def fingerprint(self, entrant):
+    def fingerprint(self, spec):
         return self.instruction
 
-    def attempt(self, turn):
-        asked = {"role": "user", "content": f"{turn.problem()}\n\n{self.instruction}"}
-        with turn.workspace() as workspace:
-            answer = turn.chat(ChatRequest([asked])).message
-            turn.notes.messages += [asked, answer]
-            workspace.run(answer.get("content") or "", timeout=turn.entrant.command_timeout)
-            return turn.take(workspace)
+    def attempt(self, ctx):
+        asked = {"role": "user", "content": f"{ctx.problem()}\n\n{self.instruction}"}
+        with ctx.workspace() as workspace:
+            answer = ctx.chat(ChatRequest([asked])).message
+            ctx.trajectory.messages += [asked, answer]
+            workspace.run(answer.get("content") or "", timeout=ctx.spec.command_timeout)
+            return ctx.collect(workspace)
 
 
 def pytest_commitarena_runners():
     return [MakeCheck()]
 
 
-def pytest_commitarena_contestant(entrant):
-    return OneCommand() if entrant.harness == "one-command" else None
+def pytest_commitarena_contestant(spec):
+    return OneCommand() if spec.harness == "one-command" else None
 
 
 def pytest_commitarena_sandbox(name, settings):

@@ -10,21 +10,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pytest_commitarena import cache, config
-from pytest_commitarena.attempt import Arena
+from pytest_commitarena.attempt import AttemptRunner
 from pytest_commitarena.contestants.base import ContextFile
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.runs import lineup
-from pytest_commitarena.runs.coordinator import Coordinator
+from pytest_commitarena.runs import resolution
+from pytest_commitarena.runs.attempt_service import AttemptService
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.runs.stored import StoredRun
-from pytest_commitarena.settings import Settings
+from pytest_commitarena.settings import Settings, loader
 from pytest_commitarena.tasks import sources
 from pytest_commitarena.tasks.model import NO_ISSUE, Task, with_limits
+from pytest_commitarena.util import cache
 
 PathLike = str | os.PathLike[str]
 
@@ -50,7 +50,7 @@ class Budget:
             "max_time": max_time,
         }
         self._limits = limits
-        self._ledger = Ledger(config.from_keywords(limits).max_cost)
+        self._ledger = Ledger(loader.from_keywords(limits).max_cost)
         self._gateways: dict[str, Gateway] = {}
         self._lock = threading.Lock()
 
@@ -70,14 +70,14 @@ class Budget:
         key = cache.digest(endpoint and dataclasses.asdict(endpoint))
         with self._lock:
             known = self._gateways.get(key)
-            if known is None or any(line.refusal for line in known.lines.values()):
+            if known is None or any(line.refusal for line in known.queues.values()):
                 self._gateways[key] = Gateway(self._ledger, [endpoint] if endpoint else [])
             return self._gateways[key]
 
 
 def load_tasks(path: PathLike, **settings: object) -> list[Task]:
     """From a tasks.json, its folder, or a folder of task folders. `tasks=[...]` adds more of these."""
-    chosen = config.from_keywords(settings)
+    chosen = loader.from_keywords(settings)
     return sources.load([Path(path).expanduser(), *chosen.task_paths], chosen)
 
 
@@ -101,31 +101,35 @@ def run_task(
     budget = budget or Budget()
     if taken := budget._limits.keys() & settings.keys():
         raise InputError(f"`{min(taken)}` belongs to the budget: pass budget=Budget({min(taken)}=...).")
-    chosen = config.from_keywords({**settings, **budget._limits, "price": price and {model: price}})
-    entry = config.Entry(model, None, api_base, api_key_env, chosen.price.get(model), params=dict(params or {}))
+    chosen = loader.from_keywords({**settings, **budget._limits, "price": price and {model: price}})
+    entry = loader.ContestantConfig(
+        model, None, api_base, api_key_env, chosen.price.get(model), params=dict(params or {})
+    )
     if chosen.prompt == "issue" and not task.issue:
         raise InputError(NO_ISSUE.format(f"{task.id} has no"))
     registry = Registry(chosen)
-    seat = lineup.seat(entry, chosen, registry.contestant, connect=True, context=context)
-    desk = Coordinator(budget._gateway(seat.endpoint), [with_limits(task, chosen)], [seat.entrant], clone=chosen.repo)
+    resolved = resolution.resolve_contestant(entry, chosen, registry.contestant, connect=True, context=context)
+    controller = AttemptService(
+        budget._gateway(resolved.endpoint), [with_limits(task, chosen)], [resolved.spec], clone=chosen.repo
+    )
     token = uuid.uuid4().hex
     try:
-        host = registry.host(cache.for_run(token))
-        attempt = Attempt(task.id, model, 1, seat.entrant.harness_hash)
-        return Arena(desk, lambda: host, registry.runner).run(attempt, seat.entrant, registry.contestant(seat.entrant))
+        sandbox_config = registry.sandbox_config(cache.for_run(token))
+        attempt = Attempt(task.id, model, 1, resolved.spec.harness_hash)
+        return AttemptRunner(controller, registry, lambda: sandbox_config).run(attempt, resolved.spec)
     finally:
         cache.end_run(token)
 
 
 def mine(repo: PathLike, *, out: PathLike | None = None, **settings: object) -> list[Task]:
     """The tasks in a repository's history, newest first. With `out`, they are added to that tasks file."""
+    from pytest_commitarena.mining.job import MiningJob
     from pytest_commitarena.mining.miner import Watcher
-    from pytest_commitarena.mining.stock import Stock
 
-    chosen = config.from_keywords({**settings, "repo": repo, "out": out})
+    chosen = loader.from_keywords({**settings, "repo": repo, "out": out})
     registry = Registry(chosen)
-    stock = Stock(chosen, registry.runners_for_mining(), keep=out is not None)
-    stock.mine(registry.host(), Watcher())
+    stock = MiningJob(chosen, registry.runners_for_mining(), keep=out is not None)
+    stock.mine(registry.sandbox_config(), Watcher())
     return stock.tasks
 
 

@@ -1,186 +1,214 @@
-"""One attempt, from task to result. There is no pytest in it."""
+"""Make one attempt, from task to result: run the contestant, score its change and check a pass. No pytest is in it."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Protocol
 
-from pytest_commitarena import cache, trees
-from pytest_commitarena.contestants.base import Contestant, Entrant, Notes, Turn, unfinished_changes
+from pytest_commitarena.contestants.base import (
+    AttemptContext,
+    Contestant,
+    ContestantSpec,
+    Trajectory,
+    unfinished_changes,
+)
 from pytest_commitarena.contestants.blame import is_models_doing
 from pytest_commitarena.environments.workspace import WorkspaceFault
 from pytest_commitarena.errors import BudgetExhausted, PatchFailed, ProviderError, TooLarge
-from pytest_commitarena.models.chat import Call, ChatRequest, Piece, Reply
-from pytest_commitarena.runs.desk import Desk
+from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, ResponseChunk
+from pytest_commitarena.runs.controller_api import ControllerAPI
 from pytest_commitarena.runs.result import Attempt, Result, Submission, Verdict, bare_result
-from pytest_commitarena.scoring import blame, changes, review, verdict
-from pytest_commitarena.scoring.bench import Bench, Host
+from pytest_commitarena.scoring.checks.base import Check, Findings, run_checks
 from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
+from pytest_commitarena.scoring.verdict import Score, score_changes
 from pytest_commitarena.tasks import diffs, snapshots
 from pytest_commitarena.tasks.model import to_changes, to_edits
-from pytest_commitarena.text import printable, some
-from pytest_commitarena.tracebacks import describe
-from pytest_commitarena.trees import Changes
+from pytest_commitarena.util import cache, trees
+from pytest_commitarena.util.text import printable, some
+from pytest_commitarena.util.tracebacks import describe
+from pytest_commitarena.util.trees import Changes
 
 MAX_PATCH = 20_000
-_MAX_LISTED = 50
+_MAX_TESTS_LISTED, _MAX_PATHS_LISTED = 50, 200
+_log = logging.getLogger(__name__)
 
 
-class Arena:
-    """Where attempts are made: one for each worker."""
+class Parts(Protocol):
+    """The plugged-in parts that an attempt needs. The registry provides them."""
 
-    def __init__(self, desk: Desk, host: Callable[[], Host], runner: Callable[[str], Runner]) -> None:
-        """`host` is asked for only when there is work, so that a replay needs no sandbox."""
-        self._desk, self._host, self._runner = desk, host, runner
-        self._bench = functools.lru_cache(maxsize=1)(self._open_bench)
+    @property
+    def checks(self) -> Sequence[Check]:
+        """The checks to run on each pass."""
 
-    def run(self, attempt: Attempt, entrant: Entrant, contestant: Contestant) -> Result:
-        """Make the attempt and record it. Any exception but Ctrl-C becomes a result with the verdict `error`."""
-        return self.run_with(attempt, entrant, lambda: contestant)
+    def contestant(self, spec: ContestantSpec) -> Contestant:
+        """Return the harness or control that `spec` names."""
 
-    def run_with(self, attempt: Attempt, entrant: Entrant, find_contestant: Callable[[], Contestant]) -> Result:
-        """Like `run`, for a contestant that a plugin may fail to provide."""
-        try:
-            found = self._desk.begin(attempt)
-            if isinstance(found, Result):
-                return found
-            return self._desk.finish(self._make(attempt, entrant, find_contestant(), found))
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            result = bare_result(attempt, entrant, **_error_fields(error))
-        with suppress(Exception):  # The attempt may not be open: it never began, or has been recorded.
-            return self._desk.finish(result)
-        return result
-
-    def _make(self, attempt: Attempt, entrant: Entrant, contestant: Contestant, found: Submission | None) -> Result:
-        notes = found.notes if found else Notes()
-        try:
-            bench = self._bench(attempt.task_id)
-            if found and found.changes is not None:
-                handed_in: Changes = to_changes(found.changes)
-            else:
-                chat, relay = _Chat(self._desk, attempt), functools.partial(self._relay, attempt)
-                handed_in = self._contest(attempt, contestant, Turn(bench, entrant, chat, relay, notes), chat)
-            fields = judge(bench, handed_in)
-        except _Lost as loss:
-            fields = {"verdict": loss.verdict, "message": str(loss)}
-        except BudgetExhausted as error:
-            fields = {"verdict": "skipped", "message": str(error), "stop_reason": "budget"}
-        except Exception as error:
-            fields = _error_fields(error)
-        said: dict[str, Any] = {
-            "stop_reason": notes.stop_reason,
-            "wall_time_s": round(notes.seconds, 3),
-            "repeated_commands": notes.repeated_commands,
-            "repaired": notes.repaired,
-            "passed_over": notes.passed_over,
-        }
-        return bare_result(attempt, entrant, **(said | fields))
-
-    def _open_bench(self, task_id: str) -> Bench:
-        task = self._desk.task(task_id)
-        tree = snapshots.load(task, lambda: self._desk.tree(task_id))
-        return Bench(self._host(), self._runner(task.runner), task, tree)
-
-    def _relay(self, attempt: Attempt, call: Call) -> Iterator[Piece]:
-        yield (piece := self._desk.relay(attempt, call))
-        while not piece.is_last:
-            yield (piece := self._desk.relay(attempt, None))
-
-    def _contest(self, attempt: Attempt, contestant: Contestant, turn: Turn, chat: _Chat) -> Changes:
-        submission = Submission(turn.notes)
-        try:
-            tree = turn.bench.tree
-            touched = trees.compare(tree, trees.apply(tree, _changes_of(contestant, turn)))
-            if unsafe := [ascii(path) for path in touched if not trees.is_safe_path(path)]:
-                raise _Lost("fail", f"The change has a path that no repository can hold: {some(unsafe)}.")
-            base = to_edits({path: tree[path] for path in touched if path in tree})
-            submission = dataclasses.replace(submission, changes=to_edits(touched), base=base)
-            return touched
-        except PatchFailed as error:
-            raise _Lost("patch_failed", str(error)) from None
-        except TooLarge as error:
-            raise _Lost("fail", str(error)) from None
-        except WorkspaceFault as fault:
-            # An outside agent's program cannot be run again without its model.
-            if not is_models_doing(turn, fault, can_replay=chat.was_called):
-                raise
-            turn.notes.stop_reason = "broke_workspace"
-            raise _Lost(
-                "fail", f"Its commands broke its workspace, so no change could be collected.\n{fault}"
-            ) from None
-        finally:
-            self._desk.submit(attempt, submission)
+    def runner(self, name: str) -> Runner:
+        """Return the test runner of that name."""
 
 
-@dataclasses.dataclass
-class _Chat:
-    """Calls an attempt's model, and remembers that it did."""
-
-    desk: Desk
-    attempt: Attempt
-    was_called: bool = False
-
-    def __call__(self, request: ChatRequest) -> Reply:
-        self.was_called = True
-        return self.desk.chat(self.attempt, request)
-
-
-def _error_fields(error: BaseException) -> dict[str, Any]:
-    return {"verdict": "error", "message": describe(error), "stop_reason": "error"}
-
-
-def _changes_of(contestant: Contestant, turn: Turn) -> Changes:
-    """Run the contestant. If its provider fails, a change that passes already is kept.
-
-    One that does not pass gets no verdict, as the model might have gone on to fix it.
-    """
-    try:
-        return contestant.attempt(turn)
-    except ProviderError:
-        so_far = unfinished_changes(turn)
-        if not (so_far and judge(turn.bench, so_far)["verdict"] == "pass"):
-            raise
-        turn.notes.stop_reason = "provider_error"
-        return so_far
-
-
-class _Lost(Exception):
-    """The model's own failure, with nothing to score."""
+class ModelFailed(Exception):
+    """The model's own failure, which leaves no change to score."""
 
     def __init__(self, verdict: Verdict, message: str) -> None:
         super().__init__(message)
         self.verdict = verdict
 
 
-def judge(bench: Bench, handed_in: Changes) -> dict[str, Any]:
-    """The fields of a result that scoring decides."""
-    scored, ignored, message = handed_in, list[str](), ""
+class AttemptRunner:
+    """Makes attempts, one at a time, and has the controller record each. Every worker has one."""
+
+    def __init__(self, controller: ControllerAPI, parts: Parts, sandbox_config: Callable[[], SandboxConfig]) -> None:
+        """`sandbox_config` is called only when there is work, so that a replay needs no sandbox."""
+        self._controller, self._parts, self._sandbox_config = controller, parts, sandbox_config
+        self._task_env = functools.lru_cache(maxsize=1)(self._open_task_env)
+
+    def run(self, attempt: Attempt, spec: ContestantSpec) -> Result:
+        """Make the attempt and record it. Any exception but Ctrl-C becomes a result with the verdict `error`."""
+        try:
+            stored = self._controller.begin(attempt)
+            if isinstance(stored, Result):
+                return stored
+            return self._controller.finish(self._make(attempt, spec, stored))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            result = bare_result(attempt, spec, "error", message=describe(error), stop_reason="error")
+        with suppress(Exception):  # The attempt may not be open: it never began, or has been recorded.
+            return self._controller.finish(result)
+        return result
+
+    def _make(self, attempt: Attempt, spec: ContestantSpec, submitted: Submission | None) -> Result:
+        """Return the attempt's result. A change that an earlier run `submitted` is only scored."""
+        trajectory = submitted.notes if submitted else Trajectory()
+        try:
+            _log.info("%s: preparing the environment", attempt.name)
+            task_env = self._task_env(attempt.task_id)
+            if submitted and submitted.changes is not None:
+                changes: Changes = to_changes(submitted.changes)
+            else:
+                _log.info("%s: running the contestant", attempt.name)
+                changes = self._run_contestant(attempt, spec, task_env, trajectory)
+            _log.info("%s: scoring %d changed files", attempt.name, len(changes))
+            score = score_changes(task_env, changes)
+            result = _with_score(bare_result(attempt, spec, score.verdict), task_env, score)
+            if score.verdict == "pass":
+                _log.info("%s: checking the pass", attempt.name)
+                result = _with_findings(result, run_checks(self._parts.checks, task_env, score.changes))
+        except ModelFailed as failure:
+            result = bare_result(attempt, spec, failure.verdict, message=str(failure))
+        except BudgetExhausted as error:
+            result = bare_result(attempt, spec, "skipped", message=str(error), stop_reason="budget")
+        except Exception as error:
+            result = bare_result(attempt, spec, "error", message=describe(error), stop_reason="error")
+        return _with_trajectory(result, trajectory)
+
+    def _open_task_env(self, task_id: str) -> TaskEnv:
+        task = self._controller.task(task_id)
+        tree = snapshots.load(task, lambda: self._controller.tree(task_id))
+        return TaskEnv(self._sandbox_config(), self._parts.runner(task.runner), task, tree)
+
+    def _run_contestant(
+        self, attempt: Attempt, spec: ContestantSpec, task_env: TaskEnv, trajectory: Trajectory
+    ) -> Changes:
+        """Return the contestant's change set, or raise `ModelFailed`. Its work is submitted whatever happens."""
+        model = _ModelClient(self._controller, attempt)
+        ctx = AttemptContext(task_env, spec, model.chat, model.relay, trajectory)
+        contestant, submission, tree = self._parts.contestant(spec), Submission(trajectory), task_env.tree
+        try:
+            changes = trees.compare(tree, trees.apply(tree, _changes_of(contestant, ctx)))
+            if unsafe := [ascii(path) for path in changes if not trees.is_safe_path(path)]:
+                raise ModelFailed("fail", f"The change has a path that no repository can hold: {some(unsafe)}.")
+            base = to_edits({path: tree[path] for path in changes if path in tree})
+            submission = dataclasses.replace(submission, changes=to_edits(changes), base=base)
+            return changes
+        except PatchFailed as error:
+            raise ModelFailed("patch_failed", str(error)) from None
+        except TooLarge as error:
+            raise ModelFailed("fail", str(error)) from None
+        except WorkspaceFault as fault:
+            # An outside agent's program cannot be run again without its model.
+            if not is_models_doing(ctx, fault, can_replay=model.has_chatted):
+                raise
+            trajectory.stop_reason = "broke_workspace"
+            message = f"Its commands broke its workspace, so no change could be collected.\n{fault}"
+            raise ModelFailed("fail", message) from None
+        finally:
+            self._controller.submit(attempt, submission)
+
+
+@dataclasses.dataclass
+class _ModelClient:
+    """Calls one attempt's model through the controller."""
+
+    controller: ControllerAPI
+    attempt: Attempt
+    has_chatted: bool = False
+
+    def chat(self, request: ChatRequest) -> Reply:
+        self.has_chatted = True
+        return self.controller.chat(self.attempt, request)
+
+    def relay(self, request: HttpRequest) -> Iterator[ResponseChunk]:
+        yield (chunk := self.controller.relay(self.attempt, request))
+        while not chunk.is_last:
+            yield (chunk := self.controller.relay(self.attempt, None))
+
+
+def _changes_of(contestant: Contestant, ctx: AttemptContext) -> Changes:
+    """Run the contestant. If its provider fails, a change that passes already is kept.
+
+    One that does not pass gets no verdict, as the model might have gone on to fix it.
+    """
     try:
-        scored, ignored = blame.call(changes.divide, bench, handed_in)
-        score = verdict.score(bench, scored)
-    except blame.BrokenByChange as error:
-        score, message = verdict.Score("fail", still_failing=list(bench.task.fail_to_pass)), str(error)
-    fields = {
-        "verdict": score.verdict,
-        "message": message,
-        "sandbox": bench.host.backend.name,
-        "pins_hash": cache.digest(sorted(bench.task.environment.pins))[:12] if bench.prepared.environment else "",
-        "patch": diffs.display(bench.tree, scored, MAX_PATCH),
-        "ignored_test_edits": [printable(path) for path in ignored[:200]],
-        "still_failing": score.still_failing[:_MAX_LISTED],
-        "still_failing_count": len(score.still_failing),
-        "broken": score.broken[:_MAX_LISTED],
-        "broken_count": len(score.broken),
-        "output": score.output,
-        "evidence": score.evidence,
-    }
-    if score.verdict == "pass":
-        fields["worth_a_look"] = [*score.doubts, *review.worth_a_look(bench, scored)]
-        if bench.fix:
-            fields["similarity"], fields["verbatim_tokens"] = review.closeness(bench, scored)
-    return fields
+        return contestant.attempt(ctx)
+    except ProviderError:
+        so_far = unfinished_changes(ctx)
+        if not (so_far and score_changes(ctx.task_env, so_far).verdict == "pass"):
+            raise
+        ctx.trajectory.stop_reason = "provider_error"
+        return so_far
+
+
+def _with_score(result: Result, task_env: TaskEnv, score: Score) -> Result:
+    were_pins_chosen_here = task_env.built.environment is not None
+    return dataclasses.replace(
+        result,
+        message=score.message,
+        sandbox=task_env.sandbox_config.backend.name,
+        pins_hash=cache.digest(sorted(task_env.task.environment.pins))[:12] if were_pins_chosen_here else "",
+        patch=diffs.display(task_env.tree, score.changes, MAX_PATCH),
+        ignored_test_edits=[printable(path) for path in score.ignored[:_MAX_PATHS_LISTED]],
+        still_failing=score.still_failing[:_MAX_TESTS_LISTED],
+        still_failing_count=len(score.still_failing),
+        broken=score.broken[:_MAX_TESTS_LISTED],
+        broken_count=len(score.broken),
+        output=score.output,
+        evidence=score.evidence,
+        worth_a_look=score.warnings,
+    )
+
+
+def _with_findings(result: Result, findings: Findings) -> Result:
+    return dataclasses.replace(
+        result,
+        worth_a_look=[*result.worth_a_look, *findings.worth_a_look],
+        similarity=findings.similarity,
+        verbatim_tokens=findings.verbatim_tokens,
+    )
+
+
+def _with_trajectory(result: Result, trajectory: Trajectory) -> Result:
+    return dataclasses.replace(
+        result,
+        stop_reason=result.stop_reason or trajectory.stop_reason,
+        wall_time_s=round(trajectory.seconds, 3),
+        repeated_commands=trajectory.repeated_commands,
+        repaired=trajectory.repaired,
+        passed_over=trajectory.passed_over,
+    )

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_commitarena.contestants.base import Contestant, Entrant
+    from pytest_commitarena.contestants.base import Contestant, ContestantSpec
     from pytest_commitarena.runs.result import Result
     from pytest_commitarena.sandbox.base import Backend
+    from pytest_commitarena.scoring.checks.base import Check
     from pytest_commitarena.scoring.runner import Runner
     from pytest_commitarena.settings import Settings
 
@@ -20,14 +21,22 @@ def pytest_commitarena_runners() -> Sequence[Runner]:
     raise NotImplementedError
 
 
+def pytest_commitarena_checks() -> Sequence[Check]:
+    """Return checks to run on each pass. Where two have one name, the later plugin's wins."""
+    raise NotImplementedError
+
+
 @pytest.hookspec(firstresult=True)
 def pytest_commitarena_sandbox(name: str, settings: Settings) -> Backend | None:
     """The backend for `--commitarena-sandbox=NAME`, or None if the name is not yours."""
 
 
 @pytest.hookspec(firstresult=True)
-def pytest_commitarena_contestant(entrant: Entrant) -> Contestant | None:
-    """The contestant for this model and harness, or None if they are not yours."""
+def pytest_commitarena_contestant(spec: ContestantSpec, entrant: ContestantSpec) -> Contestant | None:
+    """Return the contestant for `spec.model` and `spec.harness`, or None if they are not yours.
+
+    `entrant` is the released name of `spec`. Take either.
+    """
 
 
 def pytest_commitarena_result(result: Result, replayed: bool) -> None:

@@ -6,25 +6,71 @@ import functools
 import importlib
 import importlib.util
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
 import pytest
 
-from pytest_commitarena import builtin, hookspecs
-from pytest_commitarena.contestants.base import Contestant, Entrant
-from pytest_commitarena.contestants.controls import CONTROL
+from pytest_commitarena import hookspecs
+from pytest_commitarena.contestants import predictions
+from pytest_commitarena.contestants.agent import Agent
+from pytest_commitarena.contestants.base import Contestant, ContestantSpec
+from pytest_commitarena.contestants.controls import CONTROL, CONTROLS
+from pytest_commitarena.contestants.oneshot import OneShot
+from pytest_commitarena.contestants.outside import programs
+from pytest_commitarena.contestants.outside.harness import OutsideAgent
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.sandbox.backends import NAMES
+from pytest_commitarena.languages.go.runner import Go
+from pytest_commitarena.languages.javascript.runner import Jest, Node, Vitest
+from pytest_commitarena.languages.other.runner import JUnit
+from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.languages.python.script import Script
+from pytest_commitarena.sandbox.backends import NAMES, open_backend
 from pytest_commitarena.sandbox.base import Backend, Limits
-from pytest_commitarena.scoring.bench import Host
+from pytest_commitarena.scoring.checks.base import Check
+from pytest_commitarena.scoring.checks.gaming import GamingCheck
+from pytest_commitarena.scoring.checks.similarity import SimilarityCheck
 from pytest_commitarena.scoring.runner import Runner
-from pytest_commitarena.scoring.runners.junit import JUnit
+from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.text import nearest
+from pytest_commitarena.util.text import nearest
+
+_HARNESSES: dict[str, Contestant] = {"agent": Agent(), "diff": OneShot()}
+_HARNESSES |= dict.fromkeys([*programs.known(), programs.COMMAND], OutsideAgent())
+
+
+class _BuiltIns:
+    """The built-in parts. They use the hooks as any plugin does, and give way to a plugin's part of their name."""
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_commitarena_runners(self) -> Sequence[Runner]:
+        return [Pytest(), Go(), Vitest(), Jest(), Node(), JUnit(), Script()]
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_commitarena_checks(self) -> Sequence[Check]:
+        return [GamingCheck(), SimilarityCheck()]
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_commitarena_sandbox(self, name: str, settings: Settings) -> Backend | None:
+        return open_backend(name, settings.base_image) if name in NAMES else None
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_commitarena_contestant")
+    def pytest_commitarena_control(self, spec: ContestantSpec) -> Contestant | None:
+        """Return a control or a predictions file. These are chosen by model, whichever harness the run has."""
+        return predictions.Predictions() if spec.model.startswith(predictions.PREFIX) else CONTROLS.get(spec.model)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_commitarena_contestant(self, spec: ContestantSpec) -> Contestant | None:
+        return None if spec.model.startswith(CONTROL) else _HARNESSES.get(spec.harness)
+
+
+_BUILT_INS = _BuiltIns()
 
 
 class Registry:
+    """Finds the runners, sandbox, contestants and checks that the settings name, by asking every plugin."""
+
     def __init__(self, settings: Settings, manager: pytest.PytestPluginManager | None = None) -> None:
         """Outside a pytest run there is no `manager`, and the installed plugins are loaded here."""
         self._settings = settings
@@ -32,7 +78,7 @@ class Registry:
             manager = pytest.PytestPluginManager()
             manager.add_hookspecs(hookspecs)
             manager.load_setuptools_entrypoints("pytest11")
-        for module in (builtin, *map(_load, settings.plugins)):
+        for module in (_BUILT_INS, *map(_load, settings.plugins)):
             if not manager.is_registered(module):
                 manager.register(module)
         self.hook = manager.hook
@@ -45,8 +91,8 @@ class Registry:
             raise InputError(f"There is no sandbox `{name}`. {nearest(name, NAMES)}")
         return found
 
-    def host(self, memo: Path | None = None) -> Host:
-        return Host(self.backend, Limits(self._settings.cpus, self._settings.memory), memo)
+    def sandbox_config(self, memo: Path | None = None) -> SandboxConfig:
+        return SandboxConfig(self.backend, Limits(self._settings.cpus, self._settings.memory), memo)
 
     @functools.cached_property
     def runners(self) -> dict[str, Runner]:
@@ -55,6 +101,15 @@ class Registry:
             for runner in offered:
                 found.setdefault(runner.name, runner)
         return found
+
+    @functools.cached_property
+    def checks(self) -> list[Check]:
+        """The checks to run on each pass. Of two with one name, the later plugin's is used."""
+        found: dict[str, Check] = {}
+        for offered in self.hook.pytest_commitarena_checks():
+            for check in offered:
+                found.setdefault(check.name, check)
+        return list(found.values())
 
     def runners_for_mining(self) -> list[Runner]:
         name, command = self._settings.runner, self._settings.test_command
@@ -71,12 +126,12 @@ class Registry:
             raise InputError(f"There is no runner `{name}`. {nearest(name, self.runners)} Others come from `plugins`.")
         return self.runners[name]
 
-    def contestant(self, entrant: Entrant) -> Contestant:
-        found: Contestant | None = self.hook.pytest_commitarena_contestant(entrant=entrant)
-        if found is None and entrant.model.startswith(CONTROL):
-            raise InputError(f"There is no control {entrant.model}. {nearest(entrant.model, builtin.CONTROLS)}")
+    def contestant(self, spec: ContestantSpec) -> Contestant:
+        found: Contestant | None = self.hook.pytest_commitarena_contestant(spec=spec, entrant=spec)
+        if found is None and spec.model.startswith(CONTROL):
+            raise InputError(f"There is no control {spec.model}. {nearest(spec.model, CONTROLS)}")
         if found is None:
-            raise InputError(f"There is no harness `{entrant.harness}`. {nearest(entrant.harness, builtin.HARNESSES)}")
+            raise InputError(f"There is no harness `{spec.harness}`. {nearest(spec.harness, _HARNESSES)}")
         return found
 
 

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from pytest_commitarena import config, load_run, load_tasks
+from pytest_commitarena import load_run, load_tasks
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.runs import lineup
-from pytest_commitarena.runs.manifest import Manifest, Participant
+from pytest_commitarena.runs import resolution
+from pytest_commitarena.runs.manifest import Manifest, StoredRow
 from pytest_commitarena.runs.result import Attempt
+from pytest_commitarena.settings import loader
 from tests.support import sample
 from tests.support.driving import commitarena, flags
 from tests.support.server import KEY
@@ -102,15 +103,15 @@ def test_a_changed_context_file_starts_a_new_row(resume, home):
 )
 def test_rows_with_the_hashes_that_it_gave_are_recognised(entry, harness, version, stored):
     limits = {name: value for name, value in LIMITS.items() if name != "temperature" or not version}
-    row = Participant(
+    row = StoredRow(
         "m", "openai/m", harness, stored, limits, None, "http://localhost/v1", "6230060e3bce", version=version
     )
-    settings = config.from_keywords({})
-    entry = config.Entry("openai/m", "m", "http://localhost/v1", overrides={"harness": harness, **entry})
-    seat = lineup.seat(
+    settings = loader.from_keywords({})
+    entry = loader.ContestantConfig("openai/m", "m", "http://localhost/v1", overrides={"harness": harness, **entry})
+    resolved = resolution.resolve_contestant(
         entry, settings, Registry(settings).contestant, connect=False, earlier=Manifest(contestants=[row])
     )
-    assert (seat.entrant.harness_hash, seat.changes) == (stored, [])
+    assert (resolved.spec.harness_hash, resolved.changes) == (stored, [])
 
 
 def test_an_attempts_files_keep_their_name():

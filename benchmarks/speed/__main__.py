@@ -8,8 +8,9 @@ import time
 from pathlib import Path
 
 from benchmarks.speed.rig import Rig, compare, timed, watch
-from pytest_commitarena import config, run_task
-from pytest_commitarena.commands.proving import Benches
+from pytest_commitarena import run_task
+from pytest_commitarena.cli.verification import TaskEnvFactory
+from pytest_commitarena.settings import loader
 from tests.support import sample
 from tests.support.driving import finish, start
 from tests.support.server import Server
@@ -52,12 +53,12 @@ def gold(rig: Rig, repeats: int) -> None:
     task = rig.task({"tests/test_busy.py": busy})
     for sandbox in ("bubblewrap", "docker"):
         options = rig.options(sandbox)
-        bench, ours, bare = Benches(config.from_keywords(options)).open(task), [], []
+        task_env, ours, bare = TaskEnvFactory(loader.from_keywords(options)).open(task), [], []
         for _ in range(repeats):
             began = time.perf_counter()
             assert run_task(task, "builtin/gold", **options).passed
             ours.append(time.perf_counter() - began)
-            with bench.open(bench.fix) as workspace:
+            with task_env.open(task_env.fix) as workspace:
                 bare.append(timed(lambda: workspace.run("python -m pytest -q", timeout=99)))
         compare(f"A gold attempt on {sandbox}, against the bare suite", ours, bare, "s")
 

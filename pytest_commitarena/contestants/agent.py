@@ -8,17 +8,17 @@ import re
 import time
 from contextlib import suppress
 
-from pytest_commitarena.contestants import edits, notices
-from pytest_commitarena.contestants.base import Entrant, Needs, Turn, prompt, templates
+from pytest_commitarena.contestants import edits, feedback
+from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec, Needs, prompt, templates
 from pytest_commitarena.contestants.conversation import Conversation
-from pytest_commitarena.contestants.notices import notice
+from pytest_commitarena.contestants.feedback import feedback_text
 from pytest_commitarena.contestants.repeats import RepeatDetector
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models.chat import Message, Reply
 from pytest_commitarena.sandbox.base import Completed
-from pytest_commitarena.text import printable
-from pytest_commitarena.trees import Changes
+from pytest_commitarena.util.text import printable
+from pytest_commitarena.util.trees import Changes
 
 TOOL = {
     "type": "function",
@@ -51,48 +51,48 @@ class Agent:
 
     needs: Needs = "tools"
 
-    def fingerprint(self, entrant: Entrant) -> object:
+    def fingerprint(self, spec: ContestantSpec) -> object:
         bounds = SHOWN_OUTPUT, MAX_CALLS, MAX_REMINDERS, MAX_CUT_OFF, MAX_WITHOUT_PROGRESS
-        return templates("agent"), notices.TEXTS, TOOL, bounds
+        return templates("agent"), feedback.TEXTS, TOOL, bounds
 
-    def attempt(self, turn: Turn) -> Changes:
-        entrant = turn.entrant
-        system = prompt("agent", timeout=f"{entrant.command_timeout:g}", steps=entrant.max_steps)
-        conversation = Conversation(turn, system, turn.problem())
-        with turn.workspace() as workspace:
-            turn.notes.stop_reason = _loop(turn, conversation, _Shell(turn, workspace))
-            return turn.take(workspace)
+    def attempt(self, ctx: AttemptContext) -> Changes:
+        spec = ctx.spec
+        system = prompt("agent", timeout=f"{spec.command_timeout:g}", steps=spec.max_steps)
+        conversation = Conversation(ctx, system, ctx.problem())
+        with ctx.workspace() as workspace:
+            ctx.trajectory.stop_reason = _loop(ctx, conversation, _Shell(ctx, workspace))
+            return ctx.collect(workspace)
 
 
-def _loop(turn: Turn, conversation: Conversation, shell: _Shell) -> str:
+def _loop(ctx: AttemptContext, conversation: Conversation, shell: _Shell) -> str:
     """Ask the model and run its commands until it is done, is stuck or meets a limit. Returns why it stopped."""
     reminders = cut_off = without_progress = 0
-    for step in range(turn.entrant.max_steps):
+    for step in range(ctx.spec.max_steps):
         reply = conversation.ask([TOOL])
         if reply.kind == "overflow":
             return "context_overflow"
         message, commands = _tidy(reply, step)
         conversation.add_reply(message, reply)
         new_before = shell.new_commands
-        on_cut = notice("reply_cut", max_tokens=turn.entrant.max_tokens) if reply.kind == "cut off" else ""
+        on_cut = feedback_text("reply_cut", max_tokens=ctx.spec.max_tokens) if reply.kind == "cut off" else ""
         for number, (call, command) in enumerate(commands.items()):
-            answer = shell.answer(command) if number < MAX_CALLS else notice("too_many", most=MAX_CALLS)
+            answer = shell.answer(command) if number < MAX_CALLS else feedback_text("too_many", most=MAX_CALLS)
             conversation.add({"role": "tool", "tool_call_id": call, "content": f"{answer}\n{on_cut}".rstrip()})
         if commands:
             reminders = 0
         elif reply.kind != "whole":
-            conversation.add({"role": "user", "content": on_cut or notice("malformed")})
+            conversation.add({"role": "user", "content": on_cut or feedback_text("malformed")})
         elif (why := _why_ask_again(reply, shell)) and reminders < MAX_REMINDERS:
             reminders += 1
-            conversation.add({"role": "user", "content": notice(why)})
+            conversation.add({"role": "user", "content": feedback_text(why)})
         elif why == "empty" and not reply.tokens_out:
-            raise ProviderError(f"The provider of {turn.entrant.label} kept sending replies of no tokens.")
+            raise ProviderError(f"The provider of {ctx.spec.label} kept sending replies of no tokens.")
         else:
             return "no_progress" if why in ("empty", "call_as_text") else "done"
 
         cut_off = cut_off + 1 if on_cut and not any(commands.values()) else 0
         without_progress = 0 if shell.new_commands > new_before else without_progress + 1
-        if turn.notes.seconds >= turn.entrant.max_time:
+        if ctx.trajectory.seconds >= ctx.spec.max_time:
             return "max_time"
         if cut_off == MAX_CUT_OFF:
             return "cut_off"
@@ -136,28 +136,28 @@ def _tidy(reply: Reply, step: int) -> tuple[Message, dict[str, str | None]]:
 class _Shell:
     """Runs the model's commands in its workspace, and words what it is told of each."""
 
-    def __init__(self, turn: Turn, workspace: Workspace) -> None:
-        self._turn, self._workspace = turn, workspace
+    def __init__(self, ctx: AttemptContext, workspace: Workspace) -> None:
+        self._ctx, self._workspace = ctx, workspace
         self._repeats = RepeatDetector(workspace)
         self.new_commands = 0
         """How many were run that were no repeat."""
 
     def answer(self, command: str | None) -> str:
-        entrant, notes = self._turn.entrant, self._turn.notes
+        spec, trajectory = self._ctx.spec, self._ctx.trajectory
         if command is None:
-            return notice("malformed")
-        if notes.seconds >= entrant.max_time:
-            return notice("out_of_time")
-        timeout = min(entrant.command_timeout, entrant.max_time - notes.seconds + 1)
+            return feedback_text("malformed")
+        if trajectory.seconds >= spec.max_time:
+            return feedback_text("out_of_time")
+        timeout = min(spec.command_timeout, spec.max_time - trajectory.seconds + 1)
         done, is_repeat = self._repeats.run(command, lambda: self._execute(command, timeout))
         parts = [printable(done.output).rstrip(), f"[exit code {done.exit_code}]"]
         if done.limit:
-            parts.append(notice(done.limit, timeout=f"{timeout:.3g}" if timeout < 100 else f"{timeout:.0f}"))
+            parts.append(feedback_text(done.limit, timeout=f"{timeout:.3g}" if timeout < 100 else f"{timeout:.0f}"))
         if done.cut:
-            parts.append(notice("output_cut"))
+            parts.append(feedback_text("output_cut"))
         if is_repeat:
-            notes.repeated_commands += 1
-            parts.append(notice("repeated"))
+            trajectory.repeated_commands += 1
+            parts.append(feedback_text("repeated"))
         else:
             self.new_commands += 1
         return "\n".join(filter(None, parts))
@@ -165,12 +165,12 @@ class _Shell:
     def has_changed_source(self) -> bool:
         """Whether a source file was edited, or one was added with an ending that the project uses.
 
-        The stored split tells tests from source, as `Bench.is_test` would give away which files the fix changes.
+        The stored split tells tests from source, as `TaskEnv.is_test` would give away which files the fix changes.
         """
         changed = edits.so_far(self._workspace) if self.new_commands else {}
         if changed is None:
             return True
-        tree, split = self._workspace.source.tree, self._turn.bench.task.split
+        tree, split = self._workspace.source.tree, self._ctx.task_env.task.split
         endings = {posixpath.splitext(path)[1] for path in tree} - {""}
         return any(
             not split.is_test(path) and (path in tree or posixpath.splitext(path)[1] in endings) for path in changed
@@ -179,5 +179,5 @@ class _Shell:
     def _execute(self, command: str, timeout: float) -> Completed:
         start = time.monotonic()
         done = self._workspace.run(command, timeout=timeout, keep=SHOWN_OUTPUT)
-        self._turn.notes.seconds += time.monotonic() - start
+        self._ctx.trajectory.seconds += time.monotonic() - start
         return done

@@ -12,15 +12,16 @@ from importlib import resources
 from string import Template
 from typing import Literal, Protocol
 
-from pytest_commitarena import trees
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ArenaError, InputError, ProviderError
-from pytest_commitarena.models.chat import Call, ChatRequest, Message, Piece, Reply
+from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Message, Reply, ResponseChunk
 from pytest_commitarena.scoring import changes, leaks, verdict
-from pytest_commitarena.scoring.bench import Bench
+from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.model import in_prompt_order
-from pytest_commitarena.trees import Changes, File
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.renames import old_arguments, old_attributes
+from pytest_commitarena.util.trees import Changes, File
 
 _CONTEXT_FILES = re.compile(
     r"(?:^|/)(?:(?:AGENTS?|CLAUDE|GEMINI|QWEN|CONVENTIONS)(?:\.\w+)?\.md|\.(?:cursor|windsurf|cline)rules"
@@ -48,7 +49,7 @@ class ContextFile:
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ContestantSpec:
     """A contestant's label, model, harness and limits. It holds no secret, for workers get it."""
 
     label: str
@@ -83,7 +84,7 @@ class Entrant:
 
 
 @dataclass
-class Notes:
+class Trajectory:
     """What happened on the way. It is saved whatever happens."""
 
     messages: list[Message] = field(default_factory=list)
@@ -95,15 +96,16 @@ class Notes:
     passed_over: list[str] = field(default_factory=list)
 
 
+@old_attributes(bench="task_env", entrant="spec", notes="trajectory", take="collect")
 @dataclass(frozen=True)
-class Turn:
+class AttemptContext:
     """One attempt, from the contestant's side."""
 
-    bench: Bench
-    entrant: Entrant
+    task_env: TaskEnv
+    spec: ContestantSpec
     chat: Callable[[ChatRequest], Reply]
-    relay: Callable[[Call], Iterator[Piece]]
-    notes: Notes = field(default_factory=Notes)
+    relay: Callable[[HttpRequest], Iterator[ResponseChunk]]
+    trajectory: Trajectory = field(default_factory=Trajectory)
     _unfinished: dict[str, File | None] = field(default_factory=dict, repr=False)
 
     def problem(self) -> str:
@@ -111,18 +113,20 @@ class Turn:
 
         A task that does not fail here raises `BrokenTask`, before any money is spent.
         """
-        bench, context = self.bench, self.entrant.context
-        tests = in_prompt_order(bench.task)
-        failures = verdict.failure_output(verdict.before(bench), tests, _MAX_FAILURES)
-        if self.entrant.prompt == "issue":
-            issue = bench.task.issue
+        task_env, context = self.task_env, self.spec.context
+        tests = in_prompt_order(task_env.task)
+        failures = verdict.failure_output(verdict.run_unchanged(task_env), tests, _MAX_FAILURES)
+        if self.spec.prompt == "issue":
+            issue = task_env.task.issue
             assert issue
-            text = prompt("issue", title=issue.title, body=issue.body, command=bench.runner.command(bench.task, []))
+            text = prompt(
+                "issue", title=issue.title, body=issue.body, command=task_env.runner.command(task_env.task, [])
+            )
         else:
-            command = bench.runner.command(bench.task, tests)
+            command = task_env.runner.command(task_env.task, tests)
             text = prompt(
                 "failures" if command else "check",
-                problem=bench.task.prompt.strip(),
+                problem=task_env.task.prompt.strip(),
                 failures=failures,
                 command=command,
             )
@@ -133,59 +137,60 @@ class Turn:
     @property
     def context_changes(self) -> Changes:
         """How the model's workspace differs from the tree that is scored."""
-        context, task = self.entrant.context, self.bench.task
+        context, task = self.spec.context, self.task_env.task
         found: dict[str, File | None] = {}
-        if self.entrant.prompt == "issue":
+        if self.spec.prompt == "issue":
             found |= {
-                edit.path: self.bench.parent.tree.get(edit.path)
+                edit.path: self.task_env.parent.tree.get(edit.path)
                 for edit in task.tests
                 if not _DEPENDENCIES.search(edit.path)
             }
-        if self.entrant.strip_context_files:
-            found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.bench.tree.keys() - self.bench.fix.keys()))
+        if self.spec.strip_context_files:
+            found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.task_env.tree.keys() - self.task_env.fix.keys()))
         if context and context.in_repo:
             found[posixpath.join(task.root, context.name)] = File(context.text.encode(errors="replace"))
         return found
 
+    @old_arguments(kits="tool_mounts")
     @contextmanager
-    def workspace(self, kits: Sequence[str] = ()) -> Iterator[Workspace]:
+    def workspace(self, tool_mounts: Sequence[str] = ()) -> Iterator[Workspace]:
         """Open a sandbox with the failing code. If the provider fails meanwhile, what was changed there is kept."""
-        leaks.require_none(self.bench, kits=kits)
-        usual = self.bench.host.limits
-        limits = replace(usual, cpus=self.entrant.cpus or usual.cpus, memory=self.entrant.memory or usual.memory)
-        with self.bench.open(self.context_changes, kits=kits, limits=limits) as workspace:
+        leaks.require_none(self.task_env, tool_mounts=tool_mounts)
+        usual = self.task_env.sandbox_config.limits
+        limits = replace(usual, cpus=self.spec.cpus or usual.cpus, memory=self.spec.memory or usual.memory)
+        with self.task_env.open(self.context_changes, tool_mounts=tool_mounts, limits=limits) as workspace:
             workspace.start_services()
             try:
                 yield workspace
             except ProviderError:
                 with suppress(ArenaError):
-                    self._unfinished.update(self.take(workspace))
+                    self._unfinished.update(self.collect(workspace))
                 raise
 
-    def take(self, workspace: Workspace) -> Changes:
-        taken = changes.take(self.bench, workspace)
-        self.notes.passed_over = taken.passed_over[:50]
+    def collect(self, workspace: Workspace) -> Changes:
+        collected = changes.collect(self.task_env, workspace)
+        self.trajectory.passed_over = collected.passed_over[:50]
         ours = self.context_changes
-        return {path: file for path, file in taken.changes.items() if path not in ours}
+        return {path: file for path, file in collected.changes.items() if path not in ours}
 
 
-def unfinished_changes(turn: Turn) -> Changes:
+def unfinished_changes(ctx: AttemptContext) -> Changes:
     """Return what had been changed in the workspace when the provider failed."""
-    return turn._unfinished
+    return ctx._unfinished
 
 
 class Contestant(Protocol):
     needs: Needs
     """Of a model. With `nothing`, no key and no price are asked for."""
 
-    def fingerprint(self, entrant: Entrant) -> object:
+    def fingerprint(self, spec: ContestantSpec) -> object:
         """All that makes this harness what it is, apart from the limits, such as its prompts.
 
         It goes into `harness_hash`, so a run with another fingerprint starts a new row.
         """
 
-    def attempt(self, turn: Turn) -> Changes:
-        """The change set, relative to `turn.bench.tree`. May raise `PatchFailed`."""
+    def attempt(self, ctx: AttemptContext) -> Changes:
+        """The change set, relative to `ctx.task_env.tree`. May raise `PatchFailed`."""
 
 
 def prompt(template: str, /, **fields: object) -> str:

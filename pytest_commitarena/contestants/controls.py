@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from pytest_commitarena.contestants.base import Contestant, Entrant, Needs, Turn
+from pytest_commitarena.contestants.base import AttemptContext, Contestant, ContestantSpec, Needs
 from pytest_commitarena.errors import BrokenTask
-from pytest_commitarena.trees import Changes
+from pytest_commitarena.util.trees import Changes
 
 CONTROL = "builtin/"
 GOLD, NOOP = f"{CONTROL}gold", f"{CONTROL}noop"
@@ -16,13 +16,13 @@ class Control:
     def __init__(self, applies_fix: bool) -> None:
         self._applies_fix = applies_fix
 
-    def fingerprint(self, entrant: Entrant) -> object:
+    def fingerprint(self, spec: ContestantSpec) -> object:
         return "control"
 
-    def attempt(self, turn: Turn) -> Changes:
-        if self._applies_fix and not turn.bench.fix:
-            raise BrokenTask(f"{turn.bench.task.id} has no known fix for {GOLD} to apply.")
-        return turn.bench.fix if self._applies_fix else {}
+    def attempt(self, ctx: AttemptContext) -> Changes:
+        if self._applies_fix and not ctx.task_env.fix:
+            raise BrokenTask(f"{ctx.task_env.task.id} has no known fix for {GOLD} to apply.")
+        return ctx.task_env.fix if self._applies_fix else {}
 
 
 CONTROLS: dict[str, Contestant] = {GOLD: Control(applies_fix=True), NOOP: Control(applies_fix=False)}

@@ -6,12 +6,12 @@ import json
 import math
 from collections.abc import Sequence
 
-from pytest_commitarena.contestants.base import Turn
-from pytest_commitarena.contestants.notices import notice
+from pytest_commitarena.contestants.base import AttemptContext
+from pytest_commitarena.contestants.feedback import feedback_text
 from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models import reasoning
 from pytest_commitarena.models.chat import ChatRequest, Message, Reply
-from pytest_commitarena.text import shorten
+from pytest_commitarena.util.text import shorten
 
 # Each elision spoils the provider's cache of the prompt, so one makes room for many steps.
 _AFTER_ELIDING = 0.6
@@ -20,37 +20,37 @@ _MAX_OVERFLOWS = 4
 
 
 class Conversation:
-    """The trajectory in `turn.notes` keeps everything; only what is sent is elided."""
+    """The trajectory in `ctx.trajectory` keeps everything; only what is sent is elided."""
 
-    def __init__(self, turn: Turn, system: str, problem: str) -> None:
-        self._turn = turn
+    def __init__(self, ctx: AttemptContext, system: str, problem: str) -> None:
+        self._ctx = ctx
         self._sent: list[Message] = []
-        self._window = turn.entrant.window
+        self._window = ctx.spec.window
         self._tokens_per_character = 1 / 3
         self.add({"role": "system", "content": system})
         self.add({"role": "user", "content": problem})
 
     def add(self, message: Message) -> None:
         self._sent.append(message)
-        self._turn.notes.messages.append(message)
+        self._ctx.trajectory.messages.append(message)
 
     def add_reply(self, message: Message, reply: Reply) -> None:
         self._sent.append(message)
-        self._turn.notes.messages.append(with_usage(message, reply))
+        self._ctx.trajectory.messages.append(with_usage(message, reply))
 
     def ask(self, tools: Sequence[Message] = ()) -> Reply:
         """An `overflow` reply means that nothing more can be elided."""
-        room = prompt_room(self._window, self._turn.entrant.max_tokens)
+        room = prompt_room(self._window, self._ctx.spec.max_tokens)
         if room and self._tokens() > room:
             self._elide(room * _AFTER_ELIDING, at_most=room)
         for _ in range(_MAX_OVERFLOWS):
-            reply = self._turn.chat(ChatRequest(list(self._sent), list(tools)))
-            self._turn.notes.seconds += reply.seconds
+            reply = self._ctx.chat(ChatRequest(list(self._sent), list(tools)))
+            self._ctx.trajectory.seconds += reply.seconds
             if reply.kind != "overflow":
                 break
             # With a window that is news, the gateway also asks for a shorter reply, which may be enough.
             is_news, self._window = reply.window not in (None, self._window), reply.window or self._window
-            target = min(self._tokens(), prompt_room(self._window, self._turn.entrant.max_tokens) or self._tokens())
+            target = min(self._tokens(), prompt_room(self._window, self._ctx.spec.max_tokens) or self._tokens())
             if (
                 not self._elide(target * _AFTER_ELIDING, at_most=math.inf if is_news else target * _AFTER_ELIDING)
                 and not is_news
@@ -74,7 +74,7 @@ class Conversation:
         outputs = [index for index, message in enumerate(self._sent) if message["role"] == "tool"]
         for index in outputs:
             if index < last_reply and self._tokens() > target and len(self._sent[index]["content"]) > 200:
-                self._sent[index] = {**self._sent[index], "content": notice("elided")}
+                self._sent[index] = {**self._sent[index], "content": feedback_text("elided")}
         for index in [*(index for index in outputs if index > last_reply), 1]:
             content = self._sent[index]["content"]
             excess = int(max(self._tokens() - at_most, 0) / self._tokens_per_character)
@@ -89,7 +89,7 @@ class Conversation:
     def _drop_stale_thinking(self, earlier: list[Message]) -> None:
         """Remove the thinking that follows the first changed message, if the model would now refuse it."""
         changed = next((index for index, message in enumerate(earlier) if self._sent[index] is not message), None)
-        if changed is not None and reasoning.binds_thinking(self._turn.entrant.model):
+        if changed is not None and reasoning.binds_thinking(self._ctx.spec.model):
             self._sent[changed:] = map(reasoning.without_thinking, self._sent[changed:])
 
 

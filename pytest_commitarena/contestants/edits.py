@@ -7,10 +7,9 @@ import inspect
 import json
 import shlex
 
-from pytest_commitarena import records
 from pytest_commitarena.environments.workspace import Workspace
-from pytest_commitarena.sandbox.executor import files
-from pytest_commitarena.scoring.changes import LITTER, MAX_FILES
+from pytest_commitarena.scoring.changes import IGNORED_DIRS, MAX_FILES
+from pytest_commitarena.util import files, records
 
 _TIMEOUT_S = 60
 _MAIN = """
@@ -31,14 +30,14 @@ def so_far(workspace: Workspace) -> dict[str, str] | None:
     """
     sandbox, tree = workspace.sandbox, workspace.source.tree
     known = {path: (file.mode, len(file.data), files.fingerprint(file.data)) for path, file in tree.items()}
-    job = {"root": workspace.folder, "known": known, "skip": LITTER, "limit": MAX_FILES}
+    job = {"root": workspace.folder, "known": known, "skip": IGNORED_DIRS, "limit": MAX_FILES}
     command = shlex.join([sandbox.python, "-I", "-S", "-B", "-X", "utf8", "-c", _program()])
     done = sandbox.run(command, timeout=_TIMEOUT_S, stdin=json.dumps(job).encode(), keep=8 << 20)
     try:
         found = records.loads(dict[str, str], done.output)
     except ValueError:
         return None
-    return {path: content for path, content in found.items() if set(LITTER).isdisjoint(path.lower().split("/"))}
+    return {path: content for path, content in found.items() if set(IGNORED_DIRS).isdisjoint(path.lower().split("/"))}
 
 
 @functools.cache

@@ -8,9 +8,9 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from pytest_commitarena import trees
 from pytest_commitarena.contestants.patches import decode
-from pytest_commitarena.text import printable
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.text import printable
 
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]{2,}")
 _DEFINITION = re.compile(

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from pytest_commitarena import trees
 from pytest_commitarena.errors import PatchFailed
-from pytest_commitarena.trees import File, Tree
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import File, Tree
 
 _HEADER = re.compile(r"@@(?: -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))?)?")
 _FENCE = re.compile(r"(?:```|~~~)+[\w-]*\s*$")

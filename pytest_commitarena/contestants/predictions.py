@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_commitarena import records, userfiles
 from pytest_commitarena.contestants import patches
-from pytest_commitarena.contestants.base import Entrant, Needs, Turn
+from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec, Needs
 from pytest_commitarena.errors import InputError, PatchFailed
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.git import GitFailed
-from pytest_commitarena.trees import Changes
+from pytest_commitarena.util import records, userfiles
+from pytest_commitarena.util.trees import Changes
 
 PREFIX = "predictions/"
 MAX_BYTES = 64 << 20
@@ -28,19 +28,19 @@ class _Prediction:
 class Predictions:
     needs: Needs = "nothing"
 
-    def fingerprint(self, entrant: Entrant) -> object:
-        return "predictions", entrant.patches
+    def fingerprint(self, spec: ContestantSpec) -> object:
+        return "predictions", spec.patches
 
-    def attempt(self, turn: Turn) -> Changes:
+    def attempt(self, ctx: AttemptContext) -> Changes:
         """The patch may be made against the parent, or against the parent with its new tests."""
-        bench, patch = turn.bench, turn.entrant.patches.get(turn.bench.task.id)
+        task_env, patch = ctx.task_env, ctx.spec.patches.get(ctx.task_env.task.id)
         if not patch:
             raise PatchFailed("The file has no patch for this task.")
-        for tree in (bench.tree, bench.parent.tree):
+        for tree in (task_env.tree, task_env.parent.tree):
             with suppress(GitFailed, UnicodeError):
                 return diffs.from_diff(tree, patch.encode(errors="surrogateescape"))
-        changes, repairs = patches.apply(patch, bench.tree, bench.task.root)
-        turn.notes.repaired = repairs or ["git could not apply it as it was"]
+        changes, repairs = patches.apply(patch, task_env.tree, task_env.task.root)
+        ctx.trajectory.repaired = repairs or ["git could not apply it as it was"]
         return changes
 
 

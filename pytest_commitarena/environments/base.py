@@ -12,11 +12,11 @@ from webencodings import decode
 
 from pytest_commitarena.sandbox.base import Platform
 from pytest_commitarena.tasks.model import Environment, Recipe
-from pytest_commitarena.trees import LINK, Tree
+from pytest_commitarena.util.trees import LINK, Tree
 
 
 @dataclass(frozen=True)
-class Source:
+class ProjectTree:
     """A tree, and where in a sandbox it goes."""
 
     key: str
@@ -39,11 +39,11 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Wish:
+class EnvironmentRequest:
     """A request for environments in which a commit's tests can run."""
 
-    parent: Source
-    fixed: Source
+    parent: ProjectTree
+    fixed: ProjectTree
     changed: Sequence[str]
     day: datetime.date
     recipe: Recipe
@@ -53,7 +53,7 @@ class Wish:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class BuiltEnvironment:
     """A built environment. Its texts name folders as /sandbox and /env, wherever they really are."""
 
     platform: Platform

@@ -10,15 +10,15 @@ from typing import TypeVar
 
 from packaging.version import Version
 
-from pytest_commitarena import cache, trees
 from pytest_commitarena.environments import indexes, services, workspace
-from pytest_commitarena.environments.base import Source
+from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox import interpreters
-from pytest_commitarena.sandbox.base import KIT, Backend, Platform, Sandbox
+from pytest_commitarena.sandbox.base import TOOL_MOUNT_PREFIX, Backend, Platform, Sandbox
 from pytest_commitarena.tasks.model import Recipe
-from pytest_commitarena.text import printable, redact, shorten
-from pytest_commitarena.trees import File, Tree
+from pytest_commitarena.util import cache, trees
+from pytest_commitarena.util.text import printable, redact, shorten
+from pytest_commitarena.util.trees import File, Tree
 
 T = TypeVar("T")
 
@@ -43,12 +43,12 @@ class Builder:
         if done.exit_code:
             log = shorten(f"$ {redact(command)}\n{output}", 20_000)
             if cause := _NO_ACCESS.search(output):
-                cure = "Check this machine's network, disk, index settings and credentials."
-                raise BuildError(f"{failure} ({cause[0]}). {cure}", log, lasting=False)
+                remedy = "Check this machine's network, disk, index settings and credentials."
+                raise BuildError(f"{failure} ({cause[0]}). {remedy}", log, lasting=False)
             raise BuildError(f"{failure}.", log)
         return output
 
-    def check_out(self, source: Source, tag: str | None) -> str:
+    def check_out(self, source: ProjectTree, tag: str | None) -> str:
         """Put the tree where the tests will have it, and return that folder."""
         folder = f"{self.sandbox.root}/{source.folder}"
         self.step(f"rm -rf {folder}", "An old checkout could not be removed")
@@ -65,7 +65,7 @@ class Builder:
             )
         return dict(self.sandbox.get(folder, [path for path, _ in listing.changed], MAX_MADE_BYTES))
 
-    def run_setup(self, source: Source, recipe: Recipe, skip: tuple[str, ...] = (), startup: str = "") -> Tree:
+    def run_setup(self, source: ProjectTree, recipe: Recipe, skip: tuple[str, ...] = (), startup: str = "") -> Tree:
         """Run the user's command, and return the files that it made in the repository."""
         folder = self.check_out(source, recipe.tag)
         self.sandbox.variables |= recipe.test_env
@@ -87,12 +87,12 @@ def any_python(backend: Backend) -> str:
     return interpreters.RUNNING if is_here else max(pythons or (), key=Version)
 
 
-def setup_key(recipe: Recipe, source: Source) -> list[object]:
+def setup_key(recipe: Recipe, source: ProjectTree) -> list[object]:
     """A command may copy anything of the tree into the environment, so that one is never shared."""
     return [recipe.setup, recipe.test_env, source.key, source.root] if recipe.setup else []
 
 
-def kit(backend: Backend, platform: Platform, identity: object, work: Callable[[Builder], object]) -> str:
+def tool_mount(backend: Backend, platform: Platform, identity: object, work: Callable[[Builder], object]) -> str:
     """Build a kit unless it exists, and return its key."""
 
     def readable(builder: Builder) -> None:
@@ -100,7 +100,7 @@ def kit(backend: Backend, platform: Platform, identity: object, work: Callable[[
         work(builder)
         builder.step('chmod -R a+rX "$COMMITARENA_ENV"', "The cache cannot be written")
 
-    key = KIT + cache.digest(backend.identity(Platform(platform.python)), identity)
+    key = TOOL_MOUNT_PREFIX + cache.digest(backend.identity(Platform(platform.python)), identity)
     with cache.lock(key):
         if not backend.has(key):
             build(backend, platform, key, readable)
@@ -116,8 +116,8 @@ def build(backend: Backend, platform: Platform, key: str | None, work: Callable[
         if not _NO_COMPILER.search(error.log):
             raise
         if platform.compiler or backend.name != "docker":
-            cure = "It needs a C compiler and Python's headers (`sudo apt-get install build-essential python3-dev`)."
-            raise BuildError(f"{error} {cure}", error.log, lasting=False) from None
+            remedy = "It needs a C compiler and Python's headers (`sudo apt-get install build-essential python3-dev`)."
+            raise BuildError(f"{error} {remedy}", error.log, lasting=False) from None
     return build(backend, dataclasses.replace(platform, compiler=True), key, work)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from pytest_commitarena.trees import File
+from pytest_commitarena.util.trees import File
 
 _PASSED_ON = re.compile(
     r"(?:https?|all|no)_proxy|UV_(?:INDEX\w*|DEFAULT_INDEX|EXTRA_INDEX_URL|INSECURE_HOST|HTTP_\w+)"

@@ -20,8 +20,8 @@ from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend, Limits, Platform
 from pytest_commitarena.tasks import disk
-from pytest_commitarena.text import printable, redact
-from pytest_commitarena.trees import File
+from pytest_commitarena.util.text import printable, redact
+from pytest_commitarena.util.trees import File
 
 _TAR = "toolchain.tar.gz"
 
@@ -55,10 +55,10 @@ def provide(backend: Backend, platform: Platform, tool: Tool, fits: Callable[[Ve
     """The key of a kit whose version fits. `wanted` is the one to download if none is at hand."""
     logs = []
     for found in [*(one for one in at_hand(backend, platform, tool) if fits(one.version)), None]:
-        kit = _kit(backend, Platform(platform.python), tool, found, "" if found else wanted)
-        if isinstance(kit, str):
-            return kit
-        logs.append(f"{kit}\n{kit.log}")
+        tool_mount = _tool_mount(backend, Platform(platform.python), tool, found, "" if found else wanted)
+        if isinstance(tool_mount, str):
+            return tool_mount
+        logs.append(f"{tool_mount}\n{tool_mount.log}")
     raise BuildError(
         f"{tool.title} {wanted} is neither installed nor could it be downloaded. Install it and put it on the path, "
         "or set `base-image` to an image that has it.",
@@ -68,7 +68,7 @@ def provide(backend: Backend, platform: Platform, tool: Tool, fits: Callable[[Ve
 
 
 @functools.cache
-def _kit(backend: Backend, platform: Platform, tool: Tool, found: Found | None, wanted: str) -> str | BuildError:
+def _tool_mount(backend: Backend, platform: Platform, tool: Tool, found: Found | None, wanted: str) -> str | BuildError:
     """A failure is remembered too, as each commit would otherwise wait for it again."""
 
     def work(builder: Builder) -> None:
@@ -83,7 +83,7 @@ def _kit(backend: Backend, platform: Platform, tool: Tool, found: Found | None, 
         builder.step(f'{links} "$COMMITARENA_ENV/bin"\n{tool.finish}', failure)
 
     try:
-        return building.kit(backend, platform, (tool.title, tool.finish, found, wanted), work)
+        return building.tool_mount(backend, platform, (tool.title, tool.finish, found, wanted), work)
     except BuildError as error:
         return error
 

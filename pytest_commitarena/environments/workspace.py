@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pytest_commitarena.environments import services
-from pytest_commitarena.environments.base import Prepared, Source
+from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox.base import ENV, KEPT_OUTPUT, ROOT, Backend, Completed, Limits, Sandbox
 from pytest_commitarena.tasks.model import Recipe
-from pytest_commitarena.text import printable
-from pytest_commitarena.trees import File
+from pytest_commitarena.util.renames import old_attributes
+from pytest_commitarena.util.text import printable
+from pytest_commitarena.util.trees import File
 
 SUPPORT = "project"
 _FOLDERS = re.compile(rf"(?<![\w/])({ROOT}|{ENV})\b")
@@ -43,11 +44,12 @@ class WorkspaceFault(SandboxError):
         """What had been run in it, so that the fault can be reproduced."""
 
 
+@old_attributes(prepared="built")
 @dataclass(frozen=True)
 class Workspace:
     sandbox: Sandbox
-    source: Source
-    prepared: Prepared
+    source: ProjectTree
+    built: BuiltEnvironment
     recipe: Recipe
     _commands: list[Command] = field(default_factory=list, init=False, repr=False, compare=False)
 
@@ -69,7 +71,7 @@ class Workspace:
         services.start(self.sandbox, self.recipe.services, self.cwd)
 
     def put_support(self) -> None:
-        files = self.prepared.support
+        files = self.built.support
         if self.sandbox.root != ROOT:
             files = {path: self._relocated(file) for path, file in files.items()}
         self.sandbox.put(f"{self.sandbox.root}/{SUPPORT}", files)
@@ -86,22 +88,22 @@ class Workspace:
 
 @contextmanager
 def open_workspace(
-    backend: Backend, limits: Limits, source: Source, prepared: Prepared, recipe: Recipe
+    backend: Backend, limits: Limits, source: ProjectTree, built: BuiltEnvironment, recipe: Recipe
 ) -> Iterator[Workspace]:
     """The caller starts the services, once the files are as it wants them."""
-    with backend.start(prepared.platform, prepared.key, limits) as sandbox:
-        workspace = Workspace(sandbox, source, prepared, recipe)
-        folders = [f"{sandbox.root}/{SUPPORT}/bin", *map(workspace.locate, prepared.path)]
+    with backend.start(built.platform, built.key, limits) as sandbox:
+        workspace = Workspace(sandbox, source, built, recipe)
+        folders = [f"{sandbox.root}/{SUPPORT}/bin", *map(workspace.locate, built.path)]
         sandbox.variables["PATH"] = ":".join([*folders, sandbox.variables["PATH"]])
-        sandbox.variables |= {name: workspace.locate(value) for name, value in prepared.variables.items()}
+        sandbox.variables |= {name: workspace.locate(value) for name, value in built.variables.items()}
         sandbox.variables |= {"COMMITARENA_ENV": sandbox.env, **recipe.test_env}
         sandbox.put(workspace.folder, source.tree)
         workspace.put_support()
-        command = " && ".join(filter(None, [git_init(recipe.tag), prepared.startup]))
+        command = " && ".join(filter(None, [git_init(recipe.tag), built.startup]))
         done = sandbox.run(command, timeout=600, cwd=workspace.folder)
         if done.exit_code:
-            cure = " Raise `memory`." if done.limit else ""
-            raise SandboxError(f"The workspace could not be made.{cure} {printable(done.output)[-500:]}")
+            remedy = " Raise `memory`." if done.limit else ""
+            raise SandboxError(f"The workspace could not be made.{remedy} {printable(done.output)[-500:]}")
         try:
             yield workspace
         except SandboxError as error:

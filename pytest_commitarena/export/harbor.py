@@ -9,11 +9,11 @@ from typing import Any
 
 import tomli_w
 
-from pytest_commitarena.export.kit import GRADER_HOME, Kit
+from pytest_commitarena.export.bundle import GRADER_HOME, ExportBundle
 from pytest_commitarena.models.chat import Message
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.trees import EXECUTABLE, File, Tree
+from pytest_commitarena.util.trees import EXECUTABLE, File, Tree
 
 _TEST = f"""#!/bin/bash
 mkdir -p /logs/verifier
@@ -28,8 +28,8 @@ _USAGE = {
 }
 
 
-def task_folder(kit: Kit, settings: Settings) -> Tree:
-    task = kit.task
+def task_folder(bundle: ExportBundle, settings: Settings) -> Tree:
+    task = bundle.task
     config = {
         "metadata": {"source": "commitarena", "labels": task.labels}
         | ({"public_date": str(task.public_date.date())} if task.public_date else {}),
@@ -45,16 +45,16 @@ def task_folder(kit: Kit, settings: Settings) -> Tree:
     files = {
         "instruction.md": File(f"{task.prompt.strip()}\n".encode(errors="replace")),
         "task.toml": File(tomli_w.dumps(config).encode()),
-        **{f"environment/{path}": file for path, file in kit.context().items()},
-        **{f"tests/{path}": file for path, file in kit.grader().items()},
+        **{f"environment/{path}": file for path, file in bundle.context().items()},
+        **{f"tests/{path}": file for path, file in bundle.grader().items()},
         "tests/test.sh": File(_TEST.encode(), EXECUTABLE),
     }
     if task.fix:
         solve = (
-            f'#!/bin/bash\nset -e\nfix="$(cd "$(dirname "$0")" && pwd)/fix.diff"\ncd {kit.repository}\n'
+            f'#!/bin/bash\nset -e\nfix="$(cd "$(dirname "$0")" && pwd)/fix.diff"\ncd {bundle.repository}\n'
             'git apply --whitespace=nowarn "$fix"\n'
         )
-        files |= {"solution/solve.sh": File(solve.encode(), EXECUTABLE), "solution/fix.diff": File(kit.fix)}
+        files |= {"solution/solve.sh": File(solve.encode(), EXECUTABLE), "solution/fix.diff": File(bundle.fix)}
     return files
 
 

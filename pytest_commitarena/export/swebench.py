@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any
 
-from pytest_commitarena.export.kit import GRADER_HOME, Kit, archive
+from pytest_commitarena.export.bundle import GRADER_HOME, ExportBundle, archive
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.tasks import diffs, git
 from pytest_commitarena.tasks.model import Task, to_changes
@@ -18,9 +18,9 @@ def image_name(task: Task) -> str:
     return f"commitarena-task:{re.sub(r'[^A-Za-z0-9_.-]', '_', task.id)[-100:].lstrip('.-')}"
 
 
-def instance(kit: Kit) -> dict[str, Any]:
-    task = kit.task
-    grader = base64.encodebytes(gzip.compress(archive(kit.grader()), mtime=0)).decode()
+def instance(bundle: ExportBundle) -> dict[str, Any]:
+    task = bundle.task
+    grader = base64.encodebytes(gzip.compress(archive(bundle.grader()), mtime=0)).decode()
     script = [
         "#!/bin/bash",
         "set -uxo pipefail",
@@ -33,8 +33,8 @@ def instance(kit: Kit) -> dict[str, Any]:
         "repo": _repo_name(task.repo or ""),
         "instance_id": task.id,
         "base_commit": task.parent,
-        "patch": _text(kit.fix),
-        "test_patch": _text(diffs.to_diff(kit.parent, to_changes(task.tests))),
+        "patch": _text(bundle.fix),
+        "test_patch": _text(diffs.to_diff(bundle.parent, to_changes(task.tests))),
         "problem_statement": task.prompt,
         "hints_text": "",
         "created_at": task.public_date and task.public_date.strftime("%Y-%m-%dT%H:%M:%SZ"),

@@ -15,21 +15,21 @@ from dataclasses import dataclass
 import pygit2
 from pygit2.enums import DeltaStatus, DescribeStrategy, SortMode
 
-from pytest_commitarena import cache, trees
-from pytest_commitarena.environments.base import Source
+from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.outcomes import Rejected
-from pytest_commitarena.sandbox.executor.files import decode_path
-from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.scoring.runner import Runner, is_test_config
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import data_files, diffs
 from pytest_commitarena.tasks.data_files import DataFile, Finder, MentionCache
-from pytest_commitarena.tasks.model import Environment, Recipe, Split, recipe_from
+from pytest_commitarena.tasks.model import Environment, Recipe, TestPaths, recipe_from
 from pytest_commitarena.tasks.repository import SUBMODULE, Repository
 from pytest_commitarena.tasks.splits import OTHER_NAMES, PYTHON_NAMES, by_paths, is_source
-from pytest_commitarena.text import count, printable
-from pytest_commitarena.trees import Changes, File, Tree
+from pytest_commitarena.util import cache, trees
+from pytest_commitarena.util.files import decode_path
+from pytest_commitarena.util.text import count, printable
+from pytest_commitarena.util.trees import Changes, File, Tree
 
 _LONGEST_BRANCH = 20
 _MAX_PATHS, _MAX_BYTES = 200, 8 << 20
@@ -49,7 +49,7 @@ class Candidate:
     public_date: datetime.datetime
     runner: Runner
     root: str
-    split: Split
+    split: TestPaths
     tests: Changes
     fix: Changes
     data: dict[str, DataFile]
@@ -96,9 +96,9 @@ class History:
                 return self._git.revparse_single(name).peel(pygit2.Commit).id
         if self._git.head_is_unborn and revision == "HEAD":
             raise InputError(f"{self.repository.location} has no commits yet, so there is nothing to mine.")
-        cure = "run `git fetch --unshallow`" if self.is_shallow else "fetch it first"
+        remedy = "run `git fetch --unshallow`" if self.is_shallow else "fetch it first"
         raise InputError(
-            f"{self.repository.location} has no branch, tag or commit `{revision}`. Check `rev`, or {cure}."
+            f"{self.repository.location} has no branch, tag or commit `{revision}`. Check `rev`, or {remedy}."
         )
 
     def last_tag(self, commit: str) -> str | None:
@@ -139,7 +139,7 @@ class History:
                 runner, root, split = self._project_of_readers(after, found)
                 needs_data = True
             before = self.repository.view(str(parent.tree_id))
-            tests, fix = divide(runner, Source("", before, root), split, changes, recipe)
+            tests, fix = divide(runner, ProjectTree("", before, root), split, changes, recipe)
             found = Finder(after, split, recipe, root, parse).find(path for path in fix if path not in as_source)
             data = data_files.leaving_a_fix(found, fix)
             if needs_data and not data:
@@ -214,7 +214,7 @@ class History:
             if delta.status != DeltaStatus.DELETED and delta.new_file.mode != SUBMODULE
         )
 
-    def _project_of_readers(self, after: Tree, data: dict[str, DataFile]) -> tuple[Runner, str, Split]:
+    def _project_of_readers(self, after: Tree, data: dict[str, DataFile]) -> tuple[Runner, str, TestPaths]:
         """The runner and the folder of the tests that read `data`, or else of any tests in the readers' project."""
         readers = sorted({reader for file in data.values() for reader in file.readers})
         try:
@@ -224,13 +224,13 @@ class History:
                 raise
         # A doctest file or a script is not named like a test, so no runner claims it.
         is_doctest = any(path in readers for path in data)
-        tests = Split(names=list(PYTHON_NAMES if is_doctest else (*PYTHON_NAMES, *OTHER_NAMES)))
+        tests = TestPaths(names=list(PYTHON_NAMES if is_doctest else (*PYTHON_NAMES, *OTHER_NAMES)))
         return self._project(after, list(filter(tests.is_test, after)))
 
-    def _project(self, after: Tree, paths: Sequence[str]) -> tuple[Runner, str, Split]:
+    def _project(self, after: Tree, paths: Sequence[str]) -> tuple[Runner, str, TestPaths]:
         """The runner and the folder that most of the tests among `paths` belong to."""
         votes: Counter[tuple[Runner, str]] = Counter()
-        splits: dict[Runner, Split] = {}
+        splits: dict[Runner, TestPaths] = {}
         written = [path for path in paths if _MIGHT_BE_TEST.search(path)]
         for runner, path in itertools.product(self._runners, written):
             if (root := runner.root_of(after, path)) is not None:
@@ -258,10 +258,14 @@ class History:
         return lines or [(path, "+", cache.digest(file)) for path, file in source.items()]
 
 
-def divide(runner: Runner, source: Source, split: Split, changes: Changes, recipe: Recipe) -> tuple[Changes, Changes]:
+def divide(
+    runner: Runner, source: ProjectTree, split: TestPaths, changes: Changes, recipe: Recipe
+) -> tuple[Changes, Changes]:
     """What steers the test run goes with the tests, as no model may change it."""
     bare = Environment(recipe)
-    tests = {p: file for p, file in changes.items() if split.is_test(p) or runner.steers(source, bare, p, file)}
+    tests = {
+        p: file for p, file in changes.items() if split.is_test(p) or is_test_config(runner, source, bare, p, file)
+    }
     return tests, {path: file for path, file in changes.items() if path not in tests}
 
 

@@ -10,16 +10,16 @@ from concurrent.futures import Future
 from contextlib import suppress
 from importlib import metadata
 
-from pytest_commitarena import cache, records
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.history import Candidate, History
 from pytest_commitarena.mining.outcomes import Outcome, Rejected
 from pytest_commitarena.mining.validate import Validation
 from pytest_commitarena.scoring import slots
-from pytest_commitarena.scoring.bench import Host
+from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.model import Task, recipe_from
-from pytest_commitarena.threads import DaemonPool
+from pytest_commitarena.util import cache, records
+from pytest_commitarena.util.threads import DaemonPool
 
 RULES = 2
 """Part of each cached outcome's key. Raise it when a change to mining makes earlier outcomes wrong."""
@@ -40,10 +40,15 @@ class Watcher:
 
 class Miner:
     def __init__(
-        self, history: History, host: Host, settings: Settings, watcher: Watcher, known: Sequence[Task]
+        self,
+        history: History,
+        sandbox_config: SandboxConfig,
+        settings: Settings,
+        watcher: Watcher,
+        known: Sequence[Task],
     ) -> None:
         """`known` are the tasks that the file holds already."""
-        self._history, self._host, self._settings, self._watcher = history, host, settings, watcher
+        self._history, self._sandbox_config, self._settings, self._watcher = history, sandbox_config, settings, watcher
         self._known = {task.commit: task for task in known if task.commit}
         self._examined: dict[str, Candidate | Outcome] = {}
         self._twins: dict[str, list[Candidate]] = {}
@@ -52,7 +57,7 @@ class Miner:
             metadata.version("pytest-commitarena"),
             RULES,
             *(recipe_from(settings), settings.test_timeout, settings.suite_timeout),
-            *(host.backend.name, settings.base_image, host.limits),
+            *(sandbox_config.backend.name, settings.base_image, sandbox_config.limits),
         )
 
     def outcomes(self) -> Iterator[Outcome]:
@@ -137,7 +142,9 @@ class Miner:
                 with suppress(FileNotFoundError, ValueError):
                     stored = records.loads(Outcome, path.read_bytes())
                 if not (stored and stored.lasting and (stored.task or not self._settings.retry)):
-                    validation = Validation(self._history, self._host, self._settings, candidate, self._watcher.timed)
+                    validation = Validation(
+                        self._history, self._sandbox_config, self._settings, candidate, self._watcher.timed
+                    )
                     stored = validation.outcome()
                     records.write_atomically(path, records.dumps(stored).encode())
                 self._decided[candidate.commit] = stored

@@ -29,7 +29,7 @@ TOO_SLOW = "has a suite that is too slow"
 OUR_FAULT = "met a fault in commitarena"
 LEAK = "has a fix that the sandbox shows"
 
-CURES = {
+REMEDIES = {
     NO_TESTS: "Only fixes that came with a test can be tasks. Look further back with `scan`.",
     NO_RUNNER: "Name the command that runs them and writes JUnit XML, with `test-command`.",
     NO_SOURCE: "Look further back with `scan`.",
@@ -48,7 +48,7 @@ CURES = {
     OUR_FAULT: "Please report it, with the log.",
     TOO_SLOW: "Narrow the suite with `test-args`, or raise `suite-timeout`.",
 }
-_CURES_BY_ERROR = {
+_REMEDIES_BY_ERROR = {
     r"No module named|Cannot find (?:module|package)|fixture .* not found": "Install what is missing with `setup`.",
     r"[Cc]onnection refused|could not connect|OperationalError": "If they need a database, start one with `services`.",
     r"name resolution|getaddrinfo|gaierror|unreachable|Max retries": (
@@ -61,9 +61,9 @@ _CURES_BY_ERROR = {
 }
 
 
-def cure_for(error: str) -> str:
+def remedy_for(error: str) -> str:
     usual = "If they need a program, a service or a variable, use `system-packages`, `services` or `test-env`."
-    return next((cure for sign, cure in _CURES_BY_ERROR.items() if re.search(sign, error)), usual)
+    return next((remedy for sign, remedy in _REMEDIES_BY_ERROR.items() if re.search(sign, error)), usual)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from pytest_commitarena.models.dialects.base import Answer, reported_cost
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.prices import Price
+from pytest_commitarena.models.relay.formats.base import Answer, reported_cost
 
 
 def of_response(endpoint: Endpoint, response: Any, tokens_in: int, tokens_out: int, tokens_cached: int) -> float:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_commitarena.models.dialects.base import Json, inner, number, objects
+from pytest_commitarena.models.relay.formats.base import Json, inner, number, objects
 
 _MAX_DEPTH = 6
 _MAX_MESSAGE = 4000

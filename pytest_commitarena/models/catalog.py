@@ -14,7 +14,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from pytest_commitarena.models import providers
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.prices import Price, Rate
-from pytest_commitarena.text import printable, redact
+from pytest_commitarena.util.text import printable, redact
 
 _KEEP_LIST_S = 300
 # These choose among a model's hosts, and have no entry of their own.

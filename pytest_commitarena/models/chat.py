@@ -31,7 +31,7 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Call:
+class HttpRequest:
     """An HTTP request that an outside agent made."""
 
     method: str
@@ -41,8 +41,8 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Piece:
-    """A part of the response to a `Call`. The first one's status, type and seconds are the response's."""
+class ResponseChunk:
+    """A part of the response to a `HttpRequest`. The first one's status, type and seconds are the response's."""
 
     text: str
     status: int = 200

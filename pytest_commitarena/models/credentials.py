@@ -15,11 +15,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_commitarena.config import Entry
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import providers
 from pytest_commitarena.models.library import key_variables_in_litellm
 from pytest_commitarena.models.providers import Login
+from pytest_commitarena.settings.loader import ContestantConfig
 
 PLACEHOLDER = "none"
 EXTRA_MODULES = {"vertex": "google.auth", "azure": "azure.identity"}
@@ -36,7 +36,7 @@ class Credentials:
     login: Login | None = None
 
 
-def find(entry: Entry, provider: str, *, is_local: bool) -> Credentials:
+def find(entry: ContestantConfig, provider: str, *, is_local: bool) -> Credentials:
     """Return the entry's credentials, without making a request. A server on this machine needs none."""
     row = providers.named(provider)
     _require_extra(entry, row.extra)
@@ -95,7 +95,7 @@ def _is_set(variable: str, params: Mapping[str, Any]) -> bool:
     return bool(_value(variable) or params.get(name) or params.get(name.partition("_")[2]))
 
 
-def _require_extra(entry: Entry, extra: str | None) -> None:
+def _require_extra(entry: ContestantConfig, extra: str | None) -> None:
     if extra is None:
         return
     with suppress(ImportError):

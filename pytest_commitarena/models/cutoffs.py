@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from pytest_commitarena.models.model_names import is_moving, normalize
 
 if TYPE_CHECKING:
-    from pytest_commitarena.config import Entry
     from pytest_commitarena.models.endpoints import Endpoint
+    from pytest_commitarena.settings.loader import ContestantConfig
 
 GIVEN = "given in the settings"
 _FROM_TABLE = "release date, from models.dev"
@@ -31,7 +31,7 @@ class Cutoff:
         return self.source == GIVEN
 
 
-def find(entry: Entry, endpoint: Endpoint | None, *, ask: bool) -> Cutoff:
+def find(entry: ContestantConfig, endpoint: Endpoint | None, *, ask: bool) -> Cutoff:
     """With `ask`, the provider's list of models may be read, which is free."""
     if entry.cutoff or endpoint is None:
         return Cutoff(entry.cutoff, GIVEN) if entry.cutoff else Cutoff()

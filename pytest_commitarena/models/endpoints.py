@@ -10,14 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pytest_commitarena.config import Entry
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import catalog, credentials, ollama, providers, reasoning_params
 from pytest_commitarena.models.catalog import Listing
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.prices import Price
 from pytest_commitarena.models.providers import OLLAMA, Login, Provider
-from pytest_commitarena.text import nearest, without_credentials
+from pytest_commitarena.settings.loader import ContestantConfig
+from pytest_commitarena.util.text import nearest, without_credentials
 
 NO_TOOLS = "{label} has no tool support, so it cannot be an agent. Run it with `harness` set to `diff`."
 USUAL_ADDRESSES = {
@@ -83,7 +83,7 @@ class Endpoint:
         return self.api_base and _without_v1(self.provider, self.api_base)
 
 
-def describe(entry: Entry) -> Endpoint:
+def describe(entry: ContestantConfig) -> Endpoint:
     """Return the endpoint with its price and limits. It needs no key, and may read a free list of prices."""
     provider, written = _split(entry.model)
     if taken := [key for key in _RESERVED_PARAMS if key in entry.params]:
@@ -119,7 +119,7 @@ def describe(entry: Entry) -> Endpoint:
     )
 
 
-def connect(entry: Entry, *, needs_tools: bool) -> Endpoint:
+def connect(entry: ContestantConfig, *, needs_tools: bool) -> Endpoint:
     """Return the endpoint ready to call. It makes no request that costs anything."""
     endpoint = describe(entry)
     if providers.named(endpoint.provider).needs_address and not endpoint.api_base:
@@ -142,7 +142,7 @@ def connect(entry: Entry, *, needs_tools: bool) -> Endpoint:
     return endpoint
 
 
-def for_relay(endpoint: Endpoint, speaks: str, side_models: Sequence[Entry]) -> Endpoint:
+def for_relay(endpoint: Endpoint, speaks: str, side_models: Sequence[ContestantConfig]) -> Endpoint:
     """Refuses what the relay cannot reach. It passes requests on, and translates none."""
     provider, label, row = endpoint.provider, endpoint.label, providers.named(endpoint.provider)
     if row.finds_credentials or not (endpoint.api_base or provider in USUAL_ADDRESSES):
@@ -191,7 +191,7 @@ def _without_v1(provider: str, address: str) -> str:
     return address.removesuffix("/v1/messages").removesuffix("/v1") if providers.named(provider).adds_v1 else address
 
 
-def _address(entry: Entry, provider: str) -> str | None:
+def _address(entry: ContestantConfig, provider: str) -> str | None:
     """Return the address to give litellm: the user's, from the entry or a variable. None leaves it to litellm."""
     prefix, row = provider.upper(), providers.named(provider)
     variables = (f"{prefix}_BASE_URL", f"{prefix}_API_BASE", *row.address_variables)
@@ -207,7 +207,7 @@ def _address(entry: Entry, provider: str) -> str | None:
     return base.strip().rstrip("/") if base else None
 
 
-def _look_up(entry: Entry, provider: str, name: str, base: str | None) -> tuple[Listing, Price]:
+def _look_up(entry: ContestantConfig, provider: str, name: str, base: str | None) -> tuple[Listing, Price]:
     """Return what is listed of the model, and its price. The provider's own list is newer than litellm's."""
     server, served = providers.serving(provider, base), catalog.ModelList({})
     if server.lists_prices:

@@ -13,10 +13,10 @@ import httpx
 
 from pytest_commitarena.models import bodies, fault_table
 from pytest_commitarena.models.bodies import ErrorBody, Tokens
-from pytest_commitarena.models.dialects.base import Json, objects
 from pytest_commitarena.models.fault_table import Kind
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.prices import Price
+from pytest_commitarena.models.relay.formats.base import Json, objects
 
 _STATUS_OF_CODE = {
     "invalid_api_key": 401,

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_commitarena.errors import BudgetExhausted
-from pytest_commitarena.journal import Journal
+from pytest_commitarena.util.journal import Journal
 
 _UNIT = 10**9
 """Sums are kept in whole billionths of a dollar, so that their order cannot matter."""
 
 
 @dataclass(frozen=True)
-class Line:
+class LedgerEntry:
     event: Literal["reserve", "settle"]
     call: int
     usd: float
@@ -29,7 +29,7 @@ class Ledger:
 
     def __init__(self, cap: float, path: Path | None = None, *, repair: bool = True) -> None:
         self.cap = cap
-        self._journal = Journal(path, Line) if path else None
+        self._journal = Journal(path, LedgerEntry) if path else None
         self._changed = threading.Condition()
         self._in_flight: dict[int, int] = {}
         self._calls = self._spent = 0
@@ -59,7 +59,7 @@ class Ledger:
                 self._changed.wait()
             self._calls += 1
             if self._journal and usd:
-                self._journal.append(Line("reserve", self._calls, _units(usd) / _UNIT, attempt))
+                self._journal.append(LedgerEntry("reserve", self._calls, _units(usd) / _UNIT, attempt))
             self._in_flight[self._calls] = _units(usd)
             return self._calls
 
@@ -71,7 +71,7 @@ class Ledger:
             try:
                 if usd is not None:
                     if self._journal and (reserved or usd):
-                        self._journal.append(Line("settle", call, _units(usd) / _UNIT))
+                        self._journal.append(LedgerEntry("settle", call, _units(usd) / _UNIT))
                     cost = _units(usd)
             finally:
                 self._spent += cost
@@ -83,7 +83,7 @@ def spent_in_all(paths: Sequence[Path]) -> float:
     spent, seen = 0, set()
     for path in paths:
         so_far = 0
-        for line, units in _charges(Journal(path, Line).read()):
+        for line, units in _charges(Journal(path, LedgerEntry).read()):
             so_far = hash((so_far, line))
             if so_far not in seen:
                 spent += units
@@ -92,7 +92,7 @@ def spent_in_all(paths: Sequence[Path]) -> float:
     return spent / _UNIT
 
 
-def _charges(lines: Iterable[tuple[int, Line]]) -> Iterator[tuple[Line, int]]:
+def _charges(lines: Iterable[tuple[int, LedgerEntry]]) -> Iterator[tuple[LedgerEntry, int]]:
     """Yield each line with what it adds to the sum. A settlement replaces its reservation."""
     unsettled: dict[int, int] = {}
     for _, line in lines:

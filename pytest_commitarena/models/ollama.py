@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.text import redact
+from pytest_commitarena.util.text import redact
 
 # Ollama's own default is 4,096, past which it cuts the prompt in silence. A larger window costs memory.
 DEFAULT_WINDOW = 32_768

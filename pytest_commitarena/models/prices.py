@@ -28,7 +28,7 @@ class Price:
     input: float = 0
     output: float = 0
     cached: float = 0
-    dearer: tuple[Rate, ...] = ()
+    higher_rates: tuple[Rate, ...] = ()
     """For long prompts, writes to a cache, and the service tier that the user chose."""
 
     @classmethod
@@ -64,7 +64,7 @@ class Price:
         rates = [
             Rate(False, self.input),
             Rate(True, self.output),
-            *(one for one in self.dearer if tokens_in >= one.above),
+            *(one for one in self.higher_rates if tokens_in >= one.above),
         ]
         most_in, most_out = (max(rate.usd for rate in rates if rate.is_output == side) for side in (False, True))
         return tokens_in * most_in + tokens_out * most_out

@@ -9,7 +9,7 @@ from pytest_commitarena.models import providers
 from pytest_commitarena.models.chat import Message
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.faults import UnusableReply
-from pytest_commitarena.text import hide
+from pytest_commitarena.util.text import hide
 
 _MAX_REPLY = 4 << 20
 _STANDARD_FIELDS = ("role", "content", "tool_calls")

@@ -10,10 +10,10 @@ from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models.endpoints import NO_TOOLS
 from pytest_commitarena.models.fault_table import Kind
 from pytest_commitarena.models.faults import Fault
-from pytest_commitarena.models.line import Line
+from pytest_commitarena.models.model_queue import ModelQueue
+from pytest_commitarena.models.session import ModelSession
 from pytest_commitarena.models.stalls import MAX_STALLS
-from pytest_commitarena.models.tab import Tab
-from pytest_commitarena.text import duration, printable, redact, usd
+from pytest_commitarena.util.text import duration, printable, redact, usd
 
 MAX_EMPTY_REPLIES = 3
 # Tries that count against the cap are limited in number, and the others only in time.
@@ -52,49 +52,49 @@ class Failed(Exception):
 class RetryPolicy:
     """The decisions for one call, over all its tries."""
 
-    def __init__(self, line: Line, tab: Tab, cap: float, secrets: Sequence[str]) -> None:
-        self._line, self._tab, self._cap, self._secrets = line, tab, cap, secrets
+    def __init__(self, queue: ModelQueue, session: ModelSession, cap: float, secrets: Sequence[str]) -> None:
+        self._queue, self._session, self._cap, self._secrets = queue, session, cap, secrets
         self._tries: Counter[str] = Counter()
         self._failing_since: float | None = None
 
     def pause(self) -> float:
         """Return the seconds until the provider takes calls again. Raises if the attempt cannot wait so long."""
-        self._line.require_usable()
-        pause = self._line.not_before - time.monotonic()
-        if pause > max(self._tab.max_time - self._tab.backed_off, 0):
+        self._queue.require_usable()
+        pause = self._queue.not_before - time.monotonic()
+        if pause > max(self._session.max_time - self._session.backed_off, 0):
             raise ProviderError(
-                f"The provider of {self._tab.label} takes no calls for {duration(pause)}. Resume the run then."
+                f"The provider of {self._session.label} takes no calls for {duration(pause)}. Resume the run then."
             )
         return pause
 
     def learn(self, failure: Failed) -> None:
         """Stop or pause the model. Called before its next call may start, so that a wrong key costs one call in all."""
-        line, fault = self._line, failure.fault
+        queue, fault = self._queue, failure.fault
         if failure.is_adjusted:
             return
-        if fault.kind in _LASTING or (fault.kind in ("key", "model") and not line.is_proven):
+        if fault.kind in _LASTING or (fault.kind in ("key", "model") and not queue.is_proven):
             self._stop(self._remedy(fault))
-        elif fault.kind == "too_large" and not line.is_proven:  # The next task's prompt may be shorter.
-            line.oversized_first_calls += 1
-            if line.oversized_first_calls >= _MAX_OVERSIZED_FIRST_CALLS:
+        elif fault.kind == "too_large" and not queue.is_proven:  # The next task's prompt may be shorter.
+            queue.oversized_first_calls += 1
+            if queue.oversized_first_calls >= _MAX_OVERSIZED_FIRST_CALLS:
                 self._stop(self._remedy(fault))
-        elif fault.kind == "stalled" and line.stalls.should_stop(self._cap, line.is_proven):
-            booked = f", which took {usd(line.stalls.usd)} of the cap" if line.stalls.usd else ""
+        elif fault.kind == "stalled" and queue.stalls.should_stop(self._cap, queue.is_proven):
+            booked = f", which took {usd(queue.stalls.usd)} of the cap" if queue.stalls.usd else ""
             self._stop(
-                f"{self._tab.label} is stopped because its calls time out{booked}. Check its server, or allow more "
+                f"{self._session.label} is stopped because its calls time out{booked}. Check its server, or allow more "
                 "seconds with `timeout` in its `params`, and run the same command again."
             )
         elif fault.kind == "transient" and fault.status == 429 and fault.retry_after:
-            line.pause(fault.retry_after)
+            queue.pause(fault.retry_after)
 
     def delay(self, failure: Failed, jitter: float) -> float:
         """Return the seconds to wait before the next try. Raises if there is to be none."""
-        fault, label = failure.fault, self._tab.label
+        fault, label = failure.fault, self._session.label
         if failure.is_adjusted:
             return 0
         if fault.kind in ("overflow", "unparsable"):
             raise failure
-        self._line.require_usable()
+        self._queue.require_usable()
         if fault.kind == "too_large":
             raise ProviderError(self._remedy(fault))
         if fault.kind not in _RETRIED:
@@ -110,42 +110,44 @@ class RetryPolicy:
         return self._during_outage(fault, jitter if fault.retry_after is None else fault.retry_after + jitter / 10)
 
     def _after_stall(self, delay: float) -> float:
-        tab = self._tab
-        if tab.backed_off + delay > tab.max_time:
+        session = self._session
+        if session.backed_off + delay > session.max_time:
             raise ProviderError(
-                f"A call to {tab.label} timed out, and the attempt has waited for all of `max-time`, so it has no "
+                f"A call to {session.label} timed out, and the attempt has waited for all of `max-time`, so it has no "
                 "verdict. Run again with the same `out` to retry it."
             )
-        self._line.notify("stall", f"A call to {tab.label} timed out. Trying again.")
+        self._queue.notify("stall", f"A call to {session.label} timed out. Trying again.")
         return delay
 
     def _during_outage(self, fault: Fault, delay: float) -> float:
         """An outage is timed from the model's last answer to any attempt, so a busy rate limit never counts as one."""
-        line, tab, now = self._line, self._tab, time.monotonic()
+        queue, session, now = self._queue, self._session, time.monotonic()
         self._failing_since = self._failing_since or now
-        lasted = now - max(self._failing_since, line.last_answer)
-        was_never_there = fault.kind == "unreachable" and not line.is_proven
-        is_over = lasted + delay > _KNOWN_OUTAGE_S if line.is_down or was_never_there else lasted > _OUTAGE_S
-        if not is_over and tab.backed_off + delay <= tab.max_time:
+        lasted = now - max(self._failing_since, queue.last_answer)
+        was_never_there = fault.kind == "unreachable" and not queue.is_proven
+        is_over = lasted + delay > _KNOWN_OUTAGE_S if queue.is_down or was_never_there else lasted > _OUTAGE_S
+        if not is_over and session.backed_off + delay <= session.max_time:
             if now - self._failing_since + delay >= _LONG_WAIT_S:
-                waiting = f"The provider of {tab.label} is failing or limiting calls. Next try in {duration(delay)}."
-                line.notify("wait", f"{waiting} {self._said(fault)}")
+                waiting = (
+                    f"The provider of {session.label} is failing or limiting calls. Next try in {duration(delay)}."
+                )
+                queue.notify("wait", f"{waiting} {self._said(fault)}")
             return delay
         if was_never_there:
             self._stop(self._remedy(fault))
-            line.require_usable()
-        line.is_down = True
+            queue.require_usable()
+        queue.is_down = True
         raise ProviderError(
-            f"The provider of {tab.label} kept failing, so the attempt has no verdict. "
+            f"The provider of {session.label} kept failing, so the attempt has no verdict. "
             f"Run again with the same `out` to retry it. {self._said(fault)}"
         )
 
     def _stop(self, why: str) -> None:
-        self._line.refusal = why
-        self._line.notify("stop", why)
+        self._queue.refusal = why
+        self._queue.notify("stop", why)
 
     def _remedy(self, fault: Fault) -> str:
-        endpoint = self._line.endpoint
+        endpoint = self._queue.endpoint
         return (
             f"{_REMEDIES[fault.kind].format(label=endpoint.label, variable=endpoint.key_variable)} {self._said(fault)}"
         )

@@ -73,7 +73,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 def _warn_of_flags_without_a_run(config: pytest.Config) -> None:
     typed = [str(word).partition("=")[0] for word in config.invocation_params.args if str(word).startswith(PREFIX)]
     if typed and not hasattr(config, "workerinput"):
-        from pytest_commitarena.warning import warn
+        from pytest_commitarena.util.warning import warn
 
         warn(f"{', '.join(typed)}: no effect without {PREFIX}models, {PREFIX}tasks or {PREFIX}config.")
 

@@ -15,7 +15,7 @@ from pytest_commitarena.runs import order
 from pytest_commitarena.runs.forecast import Forecast, round_up
 from pytest_commitarena.runs.projection import Range
 from pytest_commitarena.runs.spending import Spending
-from pytest_commitarena.text import count, printable, usd
+from pytest_commitarena.util.text import count, printable, usd
 
 
 class Briefing:
@@ -48,7 +48,7 @@ class Briefing:
 
     def _about_money(self, ids: Sequence[str]) -> Iterator[str]:
         prepared = self._prepared
-        is_paid = any(seat.endpoint and seat.endpoint.price.of(1, 1) for seat in prepared.seats)
+        is_paid = any(resolved.endpoint and resolved.endpoint.price.of(1, 1) for resolved in prepared.contestants)
         checks_cap = is_paid and not prepared.plan.settings.dry_run  # A dry run does that under its table.
         if not (checks_cap or prepared.replaced):
             return
@@ -74,7 +74,7 @@ def forecast_of(prepared: Preparation, ids: Sequence[str]) -> Forecast:
     attempts = {PREFIX + attempt.name: attempt for attempt in prepared.plan.attempts}
     selected = [attempts[one] for one in ids if one in attempts]
     try:
-        return Forecast(prepared.seats, prepared.tasks, selected, Spending(prepared.plan.settings.out))
+        return Forecast(prepared.contestants, prepared.tasks, selected, Spending(prepared.plan.settings.out))
     except ArenaError as error:
         raise pytest.UsageError(str(error)) from None
 

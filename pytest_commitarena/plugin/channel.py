@@ -1,4 +1,4 @@
-"""The `Desk` over an execnet channel: each method's arguments and result travel as ASCII JSON."""
+"""The `ControllerAPI` over an execnet channel: each method's arguments and result travel as ASCII JSON."""
 
 from __future__ import annotations
 
@@ -14,16 +14,17 @@ from typing import Any
 
 from execnet import Channel
 
-from pytest_commitarena import errors, records
+from pytest_commitarena import errors
 from pytest_commitarena.errors import ArenaError
-from pytest_commitarena.runs.desk import Desk
-from pytest_commitarena.tracebacks import describe
+from pytest_commitarena.runs.controller_api import ControllerAPI
+from pytest_commitarena.util import records
+from pytest_commitarena.util.tracebacks import describe
 
 if typing.TYPE_CHECKING:  # A worker has no use for the gateway that it imports.
-    from pytest_commitarena.runs.coordinator import Coordinator
+    from pytest_commitarena.runs.attempt_service import AttemptService
 
 
-def serve(channel: Channel, coordinator: Coordinator, gone: threading.Event) -> None:
+def serve(channel: Channel, service: AttemptService, gone: threading.Event) -> None:
     """Answer one worker until `gone` is set, which says that it has died.
 
     Each request has a thread of its own, as the callback runs on execnet's only receiving thread.
@@ -38,19 +39,19 @@ def serve(channel: Channel, coordinator: Coordinator, gone: threading.Event) -> 
                 arguments.append(gone)
             elif gone.is_set():  # Its attempt may be another worker's by now.
                 return
-            value = getattr(coordinator, method)(*arguments)
+            value = getattr(service, method)(*arguments)
             reply = (number, None, value if isinstance(value, bytes) else records.dumps(value))
         except ArenaError as error:
             reply = (number, type(error).__name__, json.dumps(str(error)))
         except BaseException as error:  # Without a reply, the worker would wait for ever.
-            reply = (number, "ArenaError", json.dumps(describe(error, coordinator.gateway.secrets)))
+            reply = (number, "ArenaError", json.dumps(describe(error, service.gateway.secrets)))
         with suppress(OSError):  # The worker has died.
             channel.send(reply)
 
     channel.setcallback(lambda request: threading.Thread(target=answer, args=request, daemon=True).start())
 
 
-class RemoteDesk:
+class ControllerClient:
     def __init__(self, channel: Channel, on_lost: Callable[[], object]) -> None:
         self._channel, self._on_lost = channel, on_lost
         self._numbers = itertools.count()
@@ -78,4 +79,4 @@ class RemoteDesk:
 
 @functools.cache
 def _signature(method: str) -> dict[str, Any]:
-    return typing.get_type_hints(vars(Desk)[method])
+    return typing.get_type_hints(vars(ControllerAPI)[method])

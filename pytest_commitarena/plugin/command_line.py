@@ -12,8 +12,8 @@ import pytest
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.plugin import PREFIX
 from pytest_commitarena.settings import OPTIONS, Settings, flag
-from pytest_commitarena.text import nearest, redact
-from pytest_commitarena.warning import warn
+from pytest_commitarena.util.text import nearest, redact
+from pytest_commitarena.util.warning import warn
 
 _LISTS = "Write a list with commas and no spaces, as in {}models=a,b, or repeat its flag."
 

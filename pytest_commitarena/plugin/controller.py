@@ -11,8 +11,6 @@ from typing import Any
 
 import pytest
 
-from pytest_commitarena import cache, records
-from pytest_commitarena import config as configuration
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.models.library import NOISY
@@ -22,15 +20,16 @@ from pytest_commitarena.plugin.estimate import Estimate
 from pytest_commitarena.plugin.preparation import Preparation
 from pytest_commitarena.plugin.progress import Progress, open_console
 from pytest_commitarena.plugin.replay import Replay
+from pytest_commitarena.plugin.report_pruner import ReportPruner
 from pytest_commitarena.plugin.reporting import Reporting
 from pytest_commitarena.plugin.sizing import flags_of
-from pytest_commitarena.plugin.thrift import Thrift
-from pytest_commitarena.runs.coordinator import Coordinator
+from pytest_commitarena.runs.attempt_service import AttemptService
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Attempt, Result
-from pytest_commitarena.settings import Settings
-from pytest_commitarena.text import count, usd
-from pytest_commitarena.threads import DaemonPool
+from pytest_commitarena.settings import Settings, loader
+from pytest_commitarena.util import cache, records
+from pytest_commitarena.util.text import count, usd
+from pytest_commitarena.util.threads import DaemonPool
 
 _RERUNS_AFTER_CRASH = 2
 _LAST_CALLS_S = 10
@@ -44,13 +43,13 @@ os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "") + " --assert
 
 def start(config: pytest.Config) -> None:
     flags = flags_of(config)
-    settings, entries = configuration.load(flags)
+    settings, entries = loader.load(flags)
     config.addinivalue_line("filterwarnings", f"ignore:::{NOISY}")
     register = config.pluginmanager.register
     if config.option.commitarena_replay:
         register(Replay(config, settings, entries, flags))
         return
-    configuration.require_known(flags, {name for entry in entries for name in (entry.label, entry.model)})
+    loader.require_known(flags, {name for entry in entries for name in (entry.label, entry.model)})
     works = not (settings.dry_run or config.option.collectonly)
     prepared = preparation.prepare(config, open_console(config), settings, entries, works=works)
     if works or settings.dry_run:
@@ -76,17 +75,17 @@ class Controller:
         config.add_cleanup(folder.close)
         config.add_cleanup(lambda: cache.end_run(plan.token))
         self._ledger = Ledger(prepared.cap, folder.ledger_path)
-        gateway = Gateway(self._ledger, [seat.endpoint for seat in prepared.seats if seat.endpoint])
+        gateway = Gateway(self._ledger, [resolved.endpoint for resolved in prepared.contestants if resolved.endpoint])
         progress = Progress(config, self._ledger, [a.name for a in plan.attempts if folder.is_finished(a)])
-        self._coordinator = Coordinator(gateway, prepared.tasks, plan.entrants, folder, settings.repo, self._announce)
+        self._service = AttemptService(gateway, prepared.tasks, plan.specs, folder, settings.repo, self._announce)
         self._attempts = {items.PREFIX + attempt.name: attempt for attempt in plan.attempts}
         self._crashes: Counter[str] = Counter()
         self._channels: list[Any] = []
         self._gone: dict[str, threading.Event] = {}
-        self._make = plan.maker(self._coordinator, prepared.registry)
+        self._make = plan.maker(self._service, prepared.registry)
 
         reporting.of([folder.path], folder.path, resume=preparation.command(config, ["out"], folder.path))
-        for plugin in (plan.items(self._make_aside), progress, reporting, Thrift(config)):
+        for plugin in (plan.items(self._make_aside), progress, reporting, ReportPruner(config)):
             config.pluginmanager.register(plugin)
         config.option.maxschedchunk = config.option.maxschedchunk or 1
         if config.option.tx and config.option.dist != "worksteal":  # Other modes rerun a crashing item for ever.
@@ -97,12 +96,14 @@ class Controller:
         prepared, settings = self._prepared, self._prepared.plan.settings
         spent = f", of which {usd(self._ledger.spent)} is spent" if self._ledger.spent else ""
         lines = [
-            f"commitarena: {count(len(prepared.tasks), 'task')}, {count(len(prepared.seats), 'contestant')}, "
+            f"commitarena: {count(len(prepared.tasks), 'task')}, {count(len(prepared.contestants), 'contestant')}, "
             f"{settings.sandbox} sandbox, cap {usd(prepared.cap)}{spent}",
             f"run folder: {self._folder.path}",
         ]
         if free := [
-            seat.entrant.label for seat in prepared.seats if seat.endpoint and seat.endpoint.price.source == "free"
+            resolved.spec.label
+            for resolved in prepared.contestants
+            if resolved.endpoint and resolved.endpoint.price.source == "free"
         ]:
             lines.append(f"counted as free, for want of a price: {', '.join(free)}")
         return lines
@@ -115,7 +116,7 @@ class Controller:
     def pytest_configure_node(self, node: Any) -> None:
         self._channels.append(node.gateway.newchannel())
         self._gone[node.gateway.id] = threading.Event()
-        channel.serve(self._channels[-1], self._coordinator, self._gone[node.gateway.id])
+        channel.serve(self._channels[-1], self._service, self._gone[node.gateway.id])
         node.workerinput["commitarena_channel"] = self._channels[-1]
         node.workerinput["commitarena_plan"] = records.dumps(self._prepared.plan)
 
@@ -124,7 +125,7 @@ class Controller:
         """What the attempt cost is recorded, and it is given to another worker."""
         reason = "The worker that was making this attempt died."
         self._gone[report.node.gateway.id].set()
-        self._coordinator.abandon_soon(self._attempts[crashitem], reason)
+        self._service.abandon_soon(self._attempts[crashitem], reason)
         self._crashes[crashitem] += 1
         report.when, report.longrepr = "setup", f"error: {reason}"
         if self._crashes[crashitem] <= _RERUNS_AFTER_CRASH:
@@ -149,14 +150,14 @@ class Controller:
         self._config.hook.pytest_commitarena_result(result=result, replayed=replayed)
 
     def _stop(self) -> None:
-        self._coordinator.halted = "The run was interrupted."
+        self._service.halted = "The run was interrupted."
         for one in self._channels:
             one.close()
 
     def _close_unfinished(self) -> None:
         deadline = time.monotonic() + _LAST_CALLS_S
-        for attempt in self._coordinator.unfinished:
-            self._coordinator.abandon(attempt, "The run was interrupted.", max(deadline - time.monotonic(), 0))
+        for attempt in self._service.unfinished:
+            self._service.abandon(attempt, "The run was interrupted.", max(deadline - time.monotonic(), 0))
 
 
 def _treat_sigterm_as_ctrl_c(config: pytest.Config) -> None:

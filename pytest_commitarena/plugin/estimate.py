@@ -14,7 +14,7 @@ from pytest_commitarena.plugin.preparation import Preparation
 from pytest_commitarena.plugin.progress import open_console
 from pytest_commitarena.runs.forecast import PUBLIC_BASIS, Forecast
 from pytest_commitarena.runs.projection import Range
-from pytest_commitarena.text import count, duration, printable, usd
+from pytest_commitarena.util.text import count, duration, printable, usd
 
 
 class Estimate:
@@ -40,14 +40,14 @@ class Estimate:
 
     def _prices(self) -> str:
         lines = []
-        for seat in self._prepared.seats:
-            if seat.endpoint:
-                price = seat.endpoint.price
-                text = seat.participant.price
+        for resolved in self._prepared.contestants:
+            if resolved.endpoint:
+                price = resolved.endpoint.price
+                text = resolved.stored_row.price
                 if price.of(1, 1):
                     cached = f"${price.cached * 1e6:g} cached" if price.cached < price.input else "no cached price"
                     text = f"${price.input * 1e6:g} in, ${price.output * 1e6:g} out, {cached} ({price.source})"
-                lines.append(f"  {seat.entrant.label}: {text}")
+                lines.append(f"  {resolved.spec.label}: {text}")
         return "\n".join(["Prices for a million tokens:", *lines]) if lines else ""
 
     def _cap(self, forecast: Forecast, workers: int) -> str:

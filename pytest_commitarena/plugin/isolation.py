@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_commitarena.plugin import PREFIX
-from pytest_commitarena.warning import warn
+from pytest_commitarena.util.warning import warn
 
 _KEPT = ("junit_", "cache_dir")
 _NEEDED = ("html", "html_fixtures", "metadata", "xdist")

@@ -14,18 +14,17 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from pytest_commitarena import config as configuration
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.plugin import PREFIX, command_line
 from pytest_commitarena.plugin.plan import Plan
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.runs import limits, lineup, manifest, order
+from pytest_commitarena.runs import limits, manifest, order, resolution
 from pytest_commitarena.runs.folder import RunFolder
-from pytest_commitarena.runs.lineup import Seat
-from pytest_commitarena.settings import LIMITS, OPTIONS, Settings, flag
+from pytest_commitarena.runs.resolution import ResolvedContestant
+from pytest_commitarena.settings import LIMITS, OPTIONS, Settings, flag, loader
 from pytest_commitarena.tasks import git, sources
 from pytest_commitarena.tasks.model import NO_ISSUE, Task
-from pytest_commitarena.text import count, redact, some
+from pytest_commitarena.util.text import count, redact, some
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Preparation:
 
     plan: Plan
     tasks: list[Task]
-    seats: list[Seat]
+    contestants: list[ResolvedContestant]
     registry: Registry
     without_issue: int = 0
     replaced: list[Replaced] = dataclasses.field(default_factory=list)
@@ -56,13 +55,13 @@ class Preparation:
     def remarks(self) -> list[str]:
         """What the user should read before anything is spent."""
         kept = defaultdict(list)
-        for seat in self.seats:
-            if seat.kept_limits:
-                kept[", ".join(seat.kept_limits)].append(seat.entrant.label)
+        for resolved in self.contestants:
+            if resolved.kept_limits:
+                kept[", ".join(resolved.kept_limits)].append(resolved.spec.label)
         return [
             *self._on_issues(),
             *self._on_environments(),
-            *(seat.participant.note for seat in self.seats if seat.participant.note),
+            *(resolved.stored_row.note for resolved in self.contestants if resolved.stored_row.note),
             *(
                 f"The run folder keeps its limits for {some(labels)}: {texts}. Setting another starts a new row."
                 for texts, labels in kept.items()
@@ -97,7 +96,7 @@ class Preparation:
             | kept
             | ({"tasks": settings.task_paths} if settings.more_tasks else {})
             | {"repo": settings.repo and git.public_url(settings.repo)},
-            contestants=[seat.participant for seat in self.seats],
+            contestants=[resolved.stored_row for resolved in self.contestants],
             versions=manifest.versions(),
             hardware=manifest.hardware(),
             note=" ".join([*(config.option.commitarena_note or ()), *self._on_issues()]),
@@ -105,7 +104,12 @@ class Preparation:
 
 
 def prepare(
-    config: pytest.Config, console: Console, settings: Settings, entries: Sequence[configuration.Entry], *, works: bool
+    config: pytest.Config,
+    console: Console,
+    settings: Settings,
+    entries: Sequence[loader.ContestantConfig],
+    *,
+    works: bool,
 ) -> Preparation:
     """Without `works`, no key and no sandbox are needed, unless the tasks must be mined."""
     if not entries:
@@ -116,7 +120,7 @@ def prepare(
         raise InputError(
             f"Name the tasks with {PREFIX}tasks=PATH, or a repository to mine with {PREFIX}repo=PATH_OR_URL."
         )
-    configuration.warn_of_unmatched(settings, entries)
+    loader.warn_of_unmatched(settings, entries)
     folder = RunFolder(settings.out) if settings.out and (settings.out / "run.json").exists() else None
     earlier = folder.manifest() if folder else None
     settings = limits.for_run(settings, earlier)
@@ -124,45 +128,55 @@ def prepare(
     tasks = sources.load(settings.task_paths, settings)
     tasks = folder.as_stored(tasks) if folder else tasks
     command_line.warn_of_unused_flags(config, settings, has_folders=any(task.kind == "folder" for task in tasks))
-    seats = [lineup.seat(entry, settings, registry.contestant, connect=works, earlier=earlier) for entry in entries]
+    contestants = [
+        resolution.resolve_contestant(entry, settings, registry.contestant, connect=works, earlier=earlier)
+        for entry in entries
+    ]
     if not settings.tasks:
-        from pytest_commitarena.commands.mine import mine
+        from pytest_commitarena.mining.console import mine
 
-        tasks = mine(console, settings, registry, keep=False)[1]
+        tasks = mine(console, settings, registry.runners_for_mining(), registry.sandbox_config, keep=False)[1]
     left_out = [task for task in tasks if settings.prompt == "issue" and not task.issue]
     tasks = [task for task in tasks if settings.prompt != "issue" or task.issue]
     if not tasks:
         raise InputError(NO_ISSUE.format("None of the tasks has an"))
-    for seat in seats:
-        if seat.entrant.harness == "predictions" and seat.entrant.patches.keys().isdisjoint(task.id for task in tasks):
-            raise InputError(f"No `instance_id` in {seat.entrant.model} is a task's id, such as {tasks[0].id}.")
+    for resolved in contestants:
+        if resolved.spec.harness == "predictions" and resolved.spec.patches.keys().isdisjoint(
+            task.id for task in tasks
+        ):
+            raise InputError(f"No `instance_id` in {resolved.spec.model} is a task's id, such as {tasks[0].id}.")
     for name in {task.runner for task in tasks}:
         registry.runner(name)
-    if len(tasks) * len(seats) * settings.repeat > order.MAX_ATTEMPTS:
+    if len(tasks) * len(contestants) * settings.repeat > order.MAX_ATTEMPTS:
         raise InputError(f"That is more than {order.MAX_ATTEMPTS:,} attempts. Lower `repeat`, or split the tasks.")
     for_workers = dataclasses.replace(settings, repo=None)
     plan = Plan(
-        for_workers, {task.id: task.labels for task in tasks}, [seat.entrant for seat in seats], uuid.uuid4().hex
+        for_workers,
+        {task.id: task.labels for task in tasks},
+        [resolved.spec for resolved in contestants],
+        uuid.uuid4().hex,
     )
     if len({attempt.name for attempt in plan.attempts}) < len(plan.attempts):
         raise InputError(
             "A contestant's name is another's with -r and a number, as repeats are named. Give it an `alias`."
         )
-    replaced = _replaced(seats, folder, earlier) if folder and earlier else []
+    replaced = _replaced(contestants, folder, earlier) if folder and earlier else []
     environments = folder.environment_changes(tasks) if folder else {}
-    return Preparation(plan, tasks, seats, registry, len(left_out), replaced, environments)
+    return Preparation(plan, tasks, contestants, registry, len(left_out), replaced, environments)
 
 
-def _replaced(seats: Sequence[Seat], folder: RunFolder, earlier: manifest.Manifest) -> list[Replaced]:
+def _replaced(
+    contestants: Sequence[ResolvedContestant], folder: RunFolder, earlier: manifest.Manifest
+) -> list[Replaced]:
     """Find the contestants whose settings, or whose alias, differ from those of their latest row in the folder."""
-    latest, labels = earlier.latest_rows(), {seat.entrant.label for seat in seats}
+    latest, labels = earlier.latest_rows(), {resolved.spec.label for resolved in contestants}
     absent = {row.model: row for label, row in latest.items() if label not in labels}
     found: dict[tuple[str, str], Replaced] = {}
-    for seat in seats:
-        label = seat.entrant.label
-        if seat.changes:
-            found[label, latest[label].harness_hash] = Replaced(label, seat.changes, set())
-        elif seat.endpoint and label not in latest and (row := absent.get(seat.entrant.model)):
+    for resolved in contestants:
+        label = resolved.spec.label
+        if resolved.changes:
+            found[label, latest[label].harness_hash] = Replaced(label, resolved.changes, set())
+        elif resolved.endpoint and label not in latest and (row := absent.get(resolved.spec.model)):
             found[row.label, row.harness_hash] = Replaced(label, [f"alias from {row.label} to {label}"], set())
     for _, result in folder.lines() if found else ():
         if result.is_finished and (one := found.get((result.contestant, result.harness_hash))):

@@ -15,10 +15,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from pytest_commitarena import terminal
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.plugin.items import PREFIX
-from pytest_commitarena.text import duration, printable, usd
+from pytest_commitarena.util import terminal
+from pytest_commitarena.util.text import duration, printable, usd
 
 _STYLES = {"pass": "green", "skipped": "yellow", "error": "yellow", "rerun": "yellow"}
 

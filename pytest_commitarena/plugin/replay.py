@@ -9,12 +9,11 @@ from typing import Any
 
 import pytest
 
-from pytest_commitarena import config as configuration
 from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
 from pytest_commitarena.plugin.items import Items
 from pytest_commitarena.plugin.reporting import Reporting
 from pytest_commitarena.runs.stored import StoredRun
-from pytest_commitarena.settings import Settings
+from pytest_commitarena.settings import Settings, loader
 
 
 class Replay:
@@ -22,18 +21,18 @@ class Replay:
         self,
         config: pytest.Config,
         settings: Settings,
-        entries: Sequence[configuration.Entry],
+        entries: Sequence[loader.ContestantConfig],
         flags: Mapping[str, Any],
     ) -> None:
         folders = [Path(name) for name in config.option.commitarena_replay]
         run = StoredRun(folders)
-        configuration.require_known(
-            flags, {n for name, one in run.contestants.items() for n in (name, one.label, one.model)}
-        )
+        loader.require_known(flags, {n for name, one in run.contestants.items() for n in (name, one.label, one.model)})
         rows = [
-            configuration.Entry(one.model, name) for key, one in run.contestants.items() for name in (key, one.label)
+            loader.ContestantConfig(one.model, name)
+            for key, one in run.contestants.items()
+            for name in (key, one.label)
         ]
-        configuration.warn_of_unmatched(dataclasses.replace(settings, price={}), [*rows, *entries])
+        loader.warn_of_unmatched(dataclasses.replace(settings, price={}), [*rows, *entries])
         dates = settings.cutoff | {entry.label: entry.cutoff for entry in entries if entry.cutoff}
         reporting = Reporting(config, settings, {name: Cutoff(date, GIVEN) for name, date in dates.items()})
         reporting.of(folders, flags["out"], resume=None)

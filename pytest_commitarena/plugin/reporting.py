@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_commitarena import records
 from pytest_commitarena.errors import ArenaError, DiskFull, InputError
 from pytest_commitarena.models.cutoffs import Cutoff
 from pytest_commitarena.plugin.progress import open_console
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings
+from pytest_commitarena.util import records
 
 if TYPE_CHECKING:
     from pytest_commitarena.report.gates import Gate
-    from pytest_commitarena.report.standings import Standings
+    from pytest_commitarena.report.leaderboard import Leaderboard
 
 _PAGE = Path(__file__).parent.parent / "report" / "page"
 _TITLE = "Which model fixes our bugs?"
@@ -30,7 +30,7 @@ class Reporting:
             raise InputError("The report needs the plugin pytest-html, which is turned off. Remove `-p no:html`.")
         self._config, self._settings, self._cutoffs = config, settings, cutoffs
         self._baseline = StoredRun([settings.baseline]) if settings.baseline else None
-        self._standings: Standings | None = None
+        self._leaderboard: Leaderboard | None = None
         self._gates: list[Gate] = []
         self._fault = ""
         self._is_incomplete = self._has_verdict = self._was_interrupted = False
@@ -61,8 +61,8 @@ class Reporting:
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
         from pytest_commitarena.report import html
 
-        if self._standings:
-            prefix.append(html.render(self._standings, self._gates))
+        if self._leaderboard:
+            prefix.append(html.render(self._leaderboard, self._gates))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._is_incomplete |= report.skipped or (report.failed and report.when != "call")
@@ -79,17 +79,17 @@ class Reporting:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         from pytest_commitarena.report import gates
-        from pytest_commitarena.report.standings import Standings
+        from pytest_commitarena.report.leaderboard import Leaderboard
 
         try:
-            self._standings = Standings(StoredRun(self._folders), self._cutoffs)
-            self._gates = gates.check(self._standings, self._settings.min_pass_rate, self._baseline)
+            self._leaderboard = Leaderboard(StoredRun(self._folders), self._cutoffs)
+            self._gates = gates.check(self._leaderboard, self._settings.min_pass_rate, self._baseline)
         except ArenaError as error:
             self._fault = str(error)
         try:
             yield
-            if self._standings:
-                self._write_files(self._standings)
+            if self._leaderboard:
+                self._write_files(self._leaderboard)
         except OSError as error:
             self._fault = str(DiskFull.at(error.filename or self._out, error))
         self._is_incomplete |= session.exitstatus == pytest.ExitCode.INTERRUPTED
@@ -102,20 +102,20 @@ class Reporting:
 
         yield
         console = open_console(self._config)
-        if self._standings and self._standings.rows:
+        if self._leaderboard and self._leaderboard.rows:
             terminalreporter.section("leaderboard")
             terminalreporter.flush()
-            terminal.show(console, self._standings, self._gates)
+            terminal.show(console, self._leaderboard, self._gates)
         console.print(self._fault or f"\nReport: {self._out / 'report.html'}", soft_wrap=True)
         if self._was_interrupted:
             console.print("Interrupted. What was finished is kept.")
         if self._is_incomplete and self._resume:
             console.print(f"To resume: {self._resume}", soft_wrap=True)
 
-    def _write_files(self, standings: Standings) -> None:
+    def _write_files(self, leaderboard: Leaderboard) -> None:
         from pytest_commitarena.report import files
 
-        written = files.all_files(standings, self._gates)
+        written = files.all_files(leaderboard, self._gates)
         for name, data in written.items():
             records.write_atomically(self._out / name, data)
         if self._users_page and Path(self._users_page).resolve() != (self._out / "report.html").resolve():

@@ -8,11 +8,11 @@ from typing import Any, cast
 
 import pytest
 
-from pytest_commitarena import records
-from pytest_commitarena.plugin.channel import RemoteDesk
+from pytest_commitarena.plugin.channel import ControllerClient
 from pytest_commitarena.plugin.plan import Plan
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.runs.desk import Desk
+from pytest_commitarena.runs.controller_api import ControllerAPI
+from pytest_commitarena.util import records
 
 
 class Worker:
@@ -20,8 +20,8 @@ class Worker:
         given = cast(Any, config).workerinput
         plan = records.loads(Plan, given["commitarena_plan"])
         self._is_done = False
-        desk = cast(Desk, RemoteDesk(given["commitarena_channel"], self._leave))
-        config.pluginmanager.register(plan.items(plan.maker(desk, Registry(plan.settings, config.pluginmanager))))
+        controller = cast(ControllerAPI, ControllerClient(given["commitarena_channel"], self._leave))
+        config.pluginmanager.register(plan.items(plan.maker(controller, Registry(plan.settings, config.pluginmanager))))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

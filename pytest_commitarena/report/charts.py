@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pytest_commitarena.report.standings import Row, Standings
-from pytest_commitarena.text import usd
+from pytest_commitarena.report.leaderboard import Leaderboard, Row
+from pytest_commitarena.util.text import usd
 
 Tick = tuple[float, str]
 
@@ -75,9 +75,9 @@ def is_on_frontier(row: Row, rows: Sequence[Row]) -> bool:
     return not any(other != own and other[0] >= own[0] and other[1] >= own[1] for other in others)
 
 
-def timeline(standings: Standings) -> Timeline | None:
-    days = {name: task.public_date.date() for name, task in standings.run.tasks.items() if task.public_date}
-    days = {name: day for name, day in days.items() if any(name in row.scores for row in standings.models)}
+def timeline(leaderboard: Leaderboard) -> Timeline | None:
+    days = {name: task.public_date.date() for name, task in leaderboard.run.tasks.items() if task.public_date}
+    days = {name: day for name, day in days.items() if any(name in row.scores for row in leaderboard.models)}
     if not days:
         return None
     margin = max((max(days.values()) - min(days.values())) / 25, datetime.timedelta(days=3))
@@ -96,7 +96,7 @@ def timeline(standings: Standings) -> Timeline | None:
                 if task in days
             ],
         )
-        for row in standings.models
+        for row in leaderboard.models
     ]
     return Timeline(lanes, [(x, str(first + (last - first) * (x / 100))) for x in (0, 50, 100)])
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from pytest_commitarena.contestants.controls import CONTROL
-from pytest_commitarena.report.standings import LONG_VERBATIM
+from pytest_commitarena.report.leaderboard import LONG_VERBATIM
 from pytest_commitarena.runs.explain import headline
 from pytest_commitarena.runs.stored import Stored, StoredRun
-from pytest_commitarena.text import compact, count, duration, printable, shorten, usd
+from pytest_commitarena.util.text import compact, count, duration, printable, shorten, usd
 
 MAX_BYTES = 11 << 20
 _MOST_FOR_ONE = 300_000

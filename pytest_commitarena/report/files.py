@@ -8,12 +8,12 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from pytest_commitarena import records
-from pytest_commitarena.report import finding
-from pytest_commitarena.report.finding import percent
+from pytest_commitarena.report import summary
 from pytest_commitarena.report.gates import Gate
-from pytest_commitarena.report.standings import Row, Standings
-from pytest_commitarena.text import compact, duration, printable, usd
+from pytest_commitarena.report.leaderboard import Leaderboard, Row
+from pytest_commitarena.report.summary import percent
+from pytest_commitarena.util import records
+from pytest_commitarena.util.text import compact, duration, printable, usd
 
 _ATTEMPT_COLUMNS = (
     *("task_id", "contestant", "model", "attempt", "harness", "harness_hash", "verdict", "passed", "stop_reason"),
@@ -21,26 +21,26 @@ _ATTEMPT_COLUMNS = (
 )
 
 
-def all_files(standings: Standings, gates: Sequence[Gate]) -> dict[str, bytes]:
+def all_files(leaderboard: Leaderboard, gates: Sequence[Gate]) -> dict[str, bytes]:
     return {
-        "report.md": markdown(standings, gates).encode(),
-        "report.csv": _csv(map(_flat, standings.rows)),
-        "attempts.csv": _csv(_attempts(standings)),
-        "report.json": _json(standings, gates).encode(),
+        "report.md": markdown(leaderboard, gates).encode(),
+        "report.csv": _csv(map(_flat, leaderboard.rows)),
+        "attempts.csv": _csv(_attempts(leaderboard)),
+        "report.json": _json(leaderboard, gates).encode(),
     }
 
 
-def markdown(standings: Standings, gates: Sequence[Gate]) -> str:
+def markdown(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
     heads = ["Contestant", "Passes", "Rate (95% interval)", "Before cutoff", "After cutoff", "Cost", "Cost per fix"]
     heads += ["Tokens", "Mean steps", "Median time", "Notes"]
-    table = [heads, ["---", *["---:"] * (len(heads) - 2), "---"], *map(_markdown_row, standings.rows)]
+    table = [heads, ["---", *["---:"] * (len(heads) - 2), "---"], *map(_markdown_row, leaderboard.rows)]
     remarks = [
-        *finding.warnings(standings),
+        *summary.warnings(leaderboard),
         *(f"Gate {'holds' if gate.holds else 'FAILS'}: {gate.text}" for gate in gates),
     ]
     parts = [
         "## Which model fixes our bugs?",
-        _escaped(" ".join(finding.sentences(standings))),
+        _escaped(" ".join(summary.sentences(leaderboard))),
         "\n".join(f"| {' | '.join(cells)} |" for cells in table),
         "\n".join(f"- {_escaped(remark)}" for remark in remarks),
     ]
@@ -59,7 +59,7 @@ def _markdown_row(row: Row) -> list[str]:
         compact(row.tokens_in + row.tokens_out),
         f"{row.mean_steps:.1f}",
         duration(row.median_seconds),
-        ", ".join(filter(None, [finding.params(row), *finding.cautions(row)])),
+        ", ".join(filter(None, [summary.params(row), *summary.cautions(row)])),
     ]
     return list(map(_escaped, cells))
 
@@ -87,14 +87,14 @@ def _flat(row: Row) -> dict[str, object]:
             name.replace(" ", "_"): row.cautions.get(name, 0)
             for name in ("error", "skipped", "patch_failed", "tampered", "cut off")
         },
-        "params": finding.params(row),
+        "params": summary.params(row),
         "is_left_behind": row.is_left_behind,
     }
 
 
-def _attempts(standings: Standings) -> Iterable[dict[str, object]]:
-    for stored in standings.run.attempts:
-        task = standings.run.tasks[stored.result.task_id]
+def _attempts(leaderboard: Leaderboard) -> Iterable[dict[str, object]]:
+    for stored in leaderboard.run.attempts:
+        task = leaderboard.run.tasks[stored.result.task_id]
         found = {name: getattr(stored.result, name) for name in _ATTEMPT_COLUMNS}
         yield found | {"public_date": task.public_date and task.public_date.date(), "title": task.title}
 
@@ -117,17 +117,17 @@ def _cell(value: object) -> object:
     return printable(value) if isinstance(value, str) else value
 
 
-def _json(standings: Standings, gates: Sequence[Gate]) -> str:
-    best = finding.winner(standings.models, standings.comparisons) if standings.models else None
+def _json(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
+    best = summary.winner(leaderboard.models, leaderboard.comparisons) if leaderboard.models else None
     content = {
         "format": 1,
-        "finding": finding.sentences(standings),
+        "finding": summary.sentences(leaderboard),
         "winner": best and best.contestant,
-        "warnings": finding.warnings(standings),
+        "warnings": summary.warnings(leaderboard),
         "leaderboard": [
-            {**vars(row), "scores": {task: float(s) for task, s in row.scores.items()}} for row in standings.rows
+            {**vars(row), "scores": {task: float(s) for task, s in row.scores.items()}} for row in leaderboard.rows
         ],
-        "comparisons": [*standings.comparisons, *standings.other_comparisons],
+        "comparisons": [*leaderboard.comparisons, *leaderboard.other_comparisons],
         "gates": gates,
     }
     return records.dumps(content, indent=1) + "\n"

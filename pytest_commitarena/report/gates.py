@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from pytest_commitarena.report import fairness, statistics
-from pytest_commitarena.report.finding import percent
-from pytest_commitarena.report.standings import Row, Standings, differences
+from pytest_commitarena.report.leaderboard import Leaderboard, Row, differences
+from pytest_commitarena.report.summary import percent
 from pytest_commitarena.runs import identity
-from pytest_commitarena.runs.folder import essence
+from pytest_commitarena.runs.folder import task_fingerprint
 from pytest_commitarena.runs.stored import StoredRun
-from pytest_commitarena.text import count, some
+from pytest_commitarena.util.text import count, some
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class Gate:
     text: str
 
 
-def check(standings: Standings, min_pass_rate: float | None, baseline: StoredRun | None) -> list[Gate]:
+def check(leaderboard: Leaderboard, min_pass_rate: float | None, baseline: StoredRun | None) -> list[Gate]:
     if min_pass_rate is None and baseline is None:
         return []
-    rows = _gated(standings)
+    rows = _gated(leaderboard)
     gates = [] if rows else [Gate(False, "No attempt has a verdict.")]
     for row in rows if min_pass_rate is not None else ():
         holds = row.overall.rate is not None and row.overall.rate >= (min_pass_rate or 0) - 1e-9
@@ -35,23 +35,27 @@ def check(standings: Standings, min_pass_rate: float | None, baseline: StoredRun
             )
         )
     if baseline and rows:
-        gates += _against(standings, rows, Standings(baseline, {}))
+        gates += _against(leaderboard, rows, Leaderboard(baseline, {}))
     return gates
 
 
-def _gated(standings: Standings) -> list[Row]:
+def _gated(leaderboard: Leaderboard) -> list[Row]:
     """Return the rows that gates apply to. One that its folder has replaced is history."""
-    rows = [row for row in standings.rows if row.contestant not in standings.run.replaced]
+    rows = [row for row in leaderboard.rows if row.contestant not in leaderboard.run.replaced]
     return [row for row in rows if not row.is_control] or rows
 
 
-def _against(standings: Standings, rows: Sequence[Row], old: Standings) -> Iterator[Gate]:
+def _against(leaderboard: Leaderboard, rows: Sequence[Row], old: Leaderboard) -> Iterator[Gate]:
     """Yield one gate for each row. It fails if the row did worse than in the baseline, or cannot be compared."""
-    tasks = standings.run.tasks
-    same = {name for name, task in old.run.tasks.items() if name in tasks and essence(task) == essence(tasks[name])}
+    tasks = leaderboard.run.tasks
+    same = {
+        name
+        for name, task in old.run.tasks.items()
+        if name in tasks and task_fingerprint(task) == task_fingerprint(tasks[name])
+    }
     compared: list[tuple[Row, Row, list[Fraction]]] = []
     for row in rows:
-        before = _counterpart(row, standings, old, is_alone=len(rows) == 1)
+        before = _counterpart(row, leaderboard, old, is_alone=len(rows) == 1)
         if before is None:
             known = some(old.run.contestants[one.contestant].label for one in _gated(old)) or "no results"
             yield Gate(
@@ -77,18 +81,18 @@ def _against(standings: Standings, rows: Sequence[Row], old: Standings) -> Itera
         if len(drop) < len(row.scores):
             text += f" The baseline has no verdict on {count(len(row.scores) - len(drop), 'more task')}."
         if changes := identity.between_rows(
-            old.run.contestants[before.contestant], standings.run.contestants[row.contestant]
+            old.run.contestants[before.contestant], leaderboard.run.contestants[row.contestant]
         ):
             text += f" Changed since the baseline: {'; '.join(changes)}."
-        both = [*old.counted[before.contestant], *standings.counted[row.contestant]]
+        both = [*old.counted[before.contestant], *leaderboard.counted[row.contestant]]
         if mixed := fairness.tasks_in_several_environments(result for result in both if result.task_id in same):
             text += f" The environment differs in {count(len(mixed), 'task')} ({some(mixed)})."
         yield Gate(p >= statistics.ALPHA, text)
 
 
-def _counterpart(row: Row, standings: Standings, old: Standings, *, is_alone: bool) -> Row | None:
+def _counterpart(row: Row, leaderboard: Leaderboard, old: Leaderboard, *, is_alone: bool) -> Row | None:
     """Return the baseline's row of the same name. If each run has only one, they are compared whatever their names."""
-    key = standings.run.contestants[row.contestant].key
+    key = leaderboard.run.contestants[row.contestant].key
     namesakes = [one for one in old.rows if old.run.contestants[one.contestant].label == key.label]
 
     def closeness(one: Row) -> tuple[bool, bool, bool]:

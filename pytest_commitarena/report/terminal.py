@@ -8,11 +8,11 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from pytest_commitarena.report import finding
-from pytest_commitarena.report.finding import percent
+from pytest_commitarena.report import summary
 from pytest_commitarena.report.gates import Gate
-from pytest_commitarena.report.standings import Row, Standings
-from pytest_commitarena.text import compact, printable, usd
+from pytest_commitarena.report.leaderboard import Leaderboard, Row
+from pytest_commitarena.report.summary import percent
+from pytest_commitarena.util.text import compact, printable, usd
 
 _HEADS = (
     ("", "", "rate", "before", "after", "", "", "mean", "mean"),
@@ -20,19 +20,19 @@ _HEADS = (
 )
 
 
-def show(console: Console, standings: Standings, gates: Sequence[Gate]) -> None:
-    _table(console, standings.rows)
-    for row in standings.rows:
+def show(console: Console, leaderboard: Leaderboard, gates: Sequence[Gate]) -> None:
+    _table(console, leaderboard.rows)
+    for row in leaderboard.rows:
         remarks = [f"harness {row.harness}"] * (row.harness != "agent" and not row.is_control)
-        remarks += filter(None, [finding.params(row)])
-        remarks += finding.cautions(row) + [f"pass@{k} {percent(share)}" for k, share in list(row.pass_at.items())[-1:]]
+        remarks += filter(None, [summary.params(row)])
+        remarks += summary.cautions(row) + [f"pass@{k} {percent(share)}" for k, share in list(row.pass_at.items())[-1:]]
         if row.solved_every_time is not None:
             remarks.append(f"{percent(row.solved_every_time)} solved every time")
         if remarks:
             console.print(Text(printable(f"{row.contestant}: {', '.join(remarks)}"), "yellow" if row.cautions else ""))
     console.print()
-    console.print(Text(printable(" ".join(finding.sentences(standings))), "bold"))
-    for warning in finding.warnings(standings):
+    console.print(Text(printable(" ".join(summary.sentences(leaderboard))), "bold"))
+    for warning in summary.warnings(leaderboard):
         console.print(Text(printable(warning), "yellow"))
     for gate in gates:
         console.print(

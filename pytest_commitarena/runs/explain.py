@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pytest_commitarena.runs.result import Result
-from pytest_commitarena.text import count, printable, shorten
+from pytest_commitarena.util.text import count, printable, shorten
 
 _MAX_LISTED = 10
 _STOPS = {

@@ -10,18 +10,18 @@ import json
 from importlib import resources
 from typing import Any
 
-from pytest_commitarena import cache
-from pytest_commitarena.config import Entry
-from pytest_commitarena.contestants.base import Contestant, Entrant
+from pytest_commitarena.contestants.base import Contestant, ContestantSpec
 from pytest_commitarena.runs.identity import Identity, is_built_in, params_hash, short_hash
-from pytest_commitarena.runs.manifest import Participant
+from pytest_commitarena.runs.manifest import StoredRow
+from pytest_commitarena.settings.loader import ContestantConfig
+from pytest_commitarena.util import cache
 
 _OTHER_PARAMS = "params or context_window"
 _OTHER_HARNESS = "the context file, the prompt mode or the harness's own settings"
 
 
 def identity_of(
-    row: Participant, current: Identity, entry: Entry, entrant: Entrant, contestant: Contestant
+    row: StoredRow, current: Identity, entry: ContestantConfig, spec: ContestantSpec, contestant: Contestant
 ) -> Identity:
     """Return the identity of an old row. What it did not store is taken from `current`, if its hashes confirm that."""
     stored = {
@@ -34,53 +34,53 @@ def identity_of(
     found = {name: value for name, value in (current | stored).items() if value is not None}
     if row.params_hash not in (cache.digest(entry.params, entry.context_window)[:12], params_hash(entry)):
         found[_OTHER_PARAMS] = True
-    if row.harness == entrant.harness and row.harness_hash != _harness_hash(row, entrant, contestant):
+    if row.harness == spec.harness and row.harness_hash != _harness_hash(row, spec, contestant):
         found[_OTHER_HARNESS] = True
     return found
 
 
-def prompt_hash(entrant: Entrant, contestant: Contestant) -> str:
+def prompt_hash(spec: ContestantSpec, contestant: Contestant) -> str:
     """Return what `identity.prompt_hash` would have given in the first release."""
     own: object = None
-    if is_built_in(contestant) and entrant.harness in ("agent", "diff"):
-        own = _texts()[entrant.harness]
+    if is_built_in(contestant) and spec.harness in ("agent", "diff"):
+        own = _texts()[spec.harness]
     elif is_built_in(contestant):
-        program = list(_program(entrant, entrant.agent_version).values())
-        own = [_texts()["outside"], entrant.harness, program, entrant.side_models]
+        program = list(_program(spec, spec.agent_version).values())
+        own = [_texts()["outside"], spec.harness, program, spec.side_models]
     return short_hash(_texts()["issue"], own)
 
 
-def _harness_hash(row: Participant, entrant: Entrant, contestant: Contestant) -> str:
-    """Return the hash that the first release gave `entrant` under the limits of `row`."""
-    context = entrant.context and (
-        f"ContextFile(text={entrant.context.text!r}, in_repo={entrant.context.in_repo!r}, "
-        f"in_prompt={entrant.context.in_prompt!r}, name={entrant.context.name!r})"
+def _harness_hash(row: StoredRow, spec: ContestantSpec, contestant: Contestant) -> str:
+    """Return the hash that the first release gave `spec` under the limits of `row`."""
+    context = spec.context and (
+        f"ContextFile(text={spec.context.text!r}, in_repo={spec.context.in_repo!r}, "
+        f"in_prompt={spec.context.in_prompt!r}, name={spec.context.name!r})"
     )
     limits = {name: float(value) for name, value in row.limits.items()}
-    parts = [_fingerprint(row, entrant, contestant), limits, context, entrant.strip_context_files]
-    if entrant.prompt == "issue":
+    parts = [_fingerprint(row, spec, contestant), limits, context, spec.strip_context_files]
+    if spec.prompt == "issue":
         parts.append(_texts()["issue"])
     return cache.digest(parts)[:12]
 
 
-def _fingerprint(row: Participant, entrant: Entrant, contestant: Contestant) -> object:
+def _fingerprint(row: StoredRow, spec: ContestantSpec, contestant: Contestant) -> object:
     if not is_built_in(contestant):
-        return contestant.fingerprint(entrant)
-    if entrant.harness in ("agent", "diff"):
-        return _texts()[entrant.harness]
-    fields = ", ".join(f"{name}={value!r}" for name, value in _program(entrant, row.version).items())
-    return [_texts()["outside"], entrant.harness, f"Program({fields})", entrant.side_models]
+        return contestant.fingerprint(spec)
+    if spec.harness in ("agent", "diff"):
+        return _texts()[spec.harness]
+    fields = ", ".join(f"{name}={value!r}" for name, value in _program(spec, row.version).items())
+    return [_texts()["outside"], spec.harness, f"Program({fields})", spec.side_models]
 
 
-def _program(entrant: Entrant, version: str | None) -> dict[str, object]:
+def _program(spec: ContestantSpec, version: str | None) -> dict[str, object]:
     """Return how the first release installed and started an outside agent."""
-    known = _texts()["programs"].get(entrant.harness, {})
+    known = _texts()["programs"].get(spec.harness, {})
     return {
-        "command": entrant.agent_command or known.get("command"),
-        "install": entrant.agent_install or known.get("install", ""),
+        "command": spec.agent_command or known.get("command"),
+        "install": spec.agent_install or known.get("install", ""),
         "version": version or "",
         "speaks": known.get("speaks", "any"),
-        "is_native": known.get("is_native", False) and not entrant.agent_install,
+        "is_native": known.get("is_native", False) and not spec.agent_install,
     }
 
 

@@ -10,18 +10,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pytest_commitarena import cache, records, userfiles
 from pytest_commitarena.errors import DiskFull, InputError
-from pytest_commitarena.journal import Journal
 from pytest_commitarena.runs.manifest import FORMAT, Manifest
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.tasks import comparison
 from pytest_commitarena.tasks import file as tasks_file
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.text import some
-from pytest_commitarena.warning import warn
+from pytest_commitarena.util import cache, records, userfiles
+from pytest_commitarena.util.journal import Journal
+from pytest_commitarena.util.text import some
+from pytest_commitarena.util.warning import warn
 
-essence = comparison.fingerprint
+task_fingerprint = comparison.fingerprint
 
 # Given up when the disk is full, so that the attempts in flight can still be recorded.
 _SPARE, _SPARE_BYTES = ".spare", 4 << 20
@@ -196,7 +196,7 @@ class RunFolder:
         """Give the changes that wait to be scored their task's present fingerprint, so that none is paid for again."""
         waiting = list(self.path.glob("unscored/*.json"))
         for task in self.tasks() if waiting else ():
-            old, new = (cache.digest(of(task)).encode() for of in (comparison.exact_fingerprint, essence))
+            old, new = (cache.digest(of(task)).encode() for of in (comparison.exact_fingerprint, task_fingerprint))
             for path in waiting if old != new else ():
                 self.write(f"unscored/{path.name}", path.read_bytes().replace(old, new))
 

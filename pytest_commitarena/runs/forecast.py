@@ -14,12 +14,12 @@ from pytest_commitarena.contestants.oneshot import MAX_CODE
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.gateway import HIDDEN_TOKENS, reply_limit
 from pytest_commitarena.runs.limits import default_reply
-from pytest_commitarena.runs.lineup import Seat
 from pytest_commitarena.runs.projection import Projection, Range, Sample, Workload
+from pytest_commitarena.runs.resolution import ResolvedContestant
 from pytest_commitarena.runs.result import Attempt
 from pytest_commitarena.runs.spending import Spending, Used
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.text import count
+from pytest_commitarena.util.text import count
 
 PUBLIC_BASIS = "public attempts"
 _CHARACTERS_PER_TOKEN = 4
@@ -65,13 +65,19 @@ class Forecast:
     """For the `selected` attempts of a run, given in the order in which they will be made."""
 
     def __init__(
-        self, seats: Sequence[Seat], tasks: Sequence[Task], selected: Sequence[Attempt], spending: Spending
+        self,
+        contestants: Sequence[ResolvedContestant],
+        tasks: Sequence[Task],
+        selected: Sequence[Attempt],
+        spending: Spending,
     ) -> None:
         self._pending = [attempt for attempt in selected if attempt not in spending.finished]
         own: dict[str, list[Attempt]] = defaultdict(list)
         for attempt in self._pending:
             own[attempt.contestant].append(attempt)
-        self.rows = {seat.entrant.label: _row(seat, tasks, own[seat.entrant.label], spending) for seat in seats}
+        self.rows = {
+            resolved.spec.label: _row(resolved, tasks, own[resolved.spec.label], spending) for resolved in contestants
+        }
         self.total = sum((row.cost for row in self.rows.values()), Range())
         self.reservation = max((row.reservation for row in self.rows.values() if row.to_pay), default=0)
         self._full_reservation = max((row.full_reservation for row in self.rows.values() if row.to_pay), default=0)
@@ -116,34 +122,36 @@ def round_up(usd: float) -> float:
     return round(math.ceil(round(usd / unit, 6)) * unit, 2)
 
 
-def _row(seat: Seat, tasks: Sequence[Task], attempts: list[Attempt], spending: Spending) -> RowForecast:
-    entrant, endpoint = seat.entrant, seat.endpoint
+def _row(
+    resolved: ResolvedContestant, tasks: Sequence[Task], attempts: list[Attempt], spending: Spending
+) -> RowForecast:
+    spec, endpoint = resolved.spec, resolved.endpoint
     if endpoint is None:
-        return RowForecast(entrant.label, attempts, [], "calls no model")
-    workload = _workload(seat, endpoint, tasks)
-    own = spending.of(entrant.label, entrant.harness_hash)
+        return RowForecast(spec.label, attempts, [], "calls no model")
+    workload = _workload(resolved, endpoint, tasks)
+    own = spending.of(spec.label, spec.harness_hash)
     times = _sample(own, lambda used: used.seconds)
     seconds = Projection.without_results(workload.mean_seconds()).given(times).total(1, len(tasks)).typical
     free = RowForecast(
-        entrant.label,
+        spec.label,
         attempts,
         to_pay=[],
         basis="counted as free",
-        seconds=min(seconds, entrant.max_time),
+        seconds=min(seconds, spec.max_time),
         is_timed=bool(times.finished),
         max_calls=endpoint.max_calls,
     )
     if not workload.mean_cost():
         return free
-    projection, borrowed_from = _from_other_rows(seat, workload, spending)
+    projection, borrowed_from = _from_other_rows(resolved, workload, spending)
     costs = _sample(own, lambda used: _cost(used, workload))
-    basis = borrowed_from or ("a guess" if entrant.harness == "diff" else PUBLIC_BASIS)
+    basis = borrowed_from or ("a guess" if spec.harness == "diff" else PUBLIC_BASIS)
     if costs.finished:
         basis = f"{count(len(costs.finished), 'task')} of its own"
     elif costs.stopped:
         basis = "its stopped attempts"
     prompt, reply = _reserved_prompt(workload) + HIDDEN_TOKENS, workload.max_reply or 0
-    full_reply = max(reply, default_reply(endpoint)) if seat.participant.note else reply
+    full_reply = max(reply, default_reply(endpoint)) if resolved.stored_row.note else reply
     return dataclasses.replace(
         free,
         to_pay=[attempt for attempt in attempts if attempt not in spending.unscored],
@@ -160,37 +168,39 @@ def _reserved_prompt(workload: Workload) -> int:
     return max(workload.first_prompt * _CHARACTERS_PER_TOKEN, workload.long_prompt())
 
 
-def _workload(seat: Seat, endpoint: Endpoint, tasks: Sequence[Task]) -> Workload:
-    entrant, price = seat.entrant, endpoint.price
-    problems = [task.issue.body if task.issue and entrant.prompt == "issue" else task.prompt for task in tasks]
-    notes = entrant.context.text if entrant.context and entrant.context.in_prompt else ""
+def _workload(resolved: ResolvedContestant, endpoint: Endpoint, tasks: Sequence[Task]) -> Workload:
+    spec, price = resolved.spec, endpoint.price
+    problems = [task.issue.body if task.issue and spec.prompt == "issue" else task.prompt for task in tasks]
+    notes = spec.context.text if spec.context and spec.context.in_prompt else ""
     first = _OUR_PROMPT + round(fmean(map(len, problems)) + len(notes)) // _CHARACTERS_PER_TOKEN
-    steps, reply = entrant.max_steps, None
-    if entrant.harness == "diff":
+    steps, reply = spec.max_steps, None
+    if spec.harness == "diff":
         first += MAX_CODE // _CHARACTERS_PER_TOKEN
         steps, reply = 1, _DIFF_REPLY_WITH_REASONING if endpoint.reasons else _DIFF_REPLY
-    elif entrant.harness not in ("agent", "mini-swe-agent"):
+    elif spec.harness not in ("agent", "mini-swe-agent"):
         first += _OUTSIDE_AGENTS_PROMPT
     # Claude caches only when it is asked to, and OpenAI's protocol has no way to ask.
     if "claude" in endpoint.name.lower() and endpoint.provider == "openai":
         price = dataclasses.replace(price, cached=price.input)
-    max_prompt = prompt_room(entrant.window, entrant.max_tokens)
+    max_prompt = prompt_room(spec.window, spec.max_tokens)
     return Workload(
         price,
         max_steps=steps,
         first_prompt=min(first, max_prompt or first),
-        max_reply=reply_limit(endpoint, entrant.max_tokens, endpoint.window),
+        max_reply=reply_limit(endpoint, spec.max_tokens, endpoint.window),
         max_prompt=max_prompt,
         reply=reply,
     )
 
 
-def _from_other_rows(seat: Seat, workload: Workload, spending: Spending) -> tuple[Projection, str | None]:
+def _from_other_rows(
+    resolved: ResolvedContestant, workload: Workload, spending: Spending
+) -> tuple[Projection, str | None]:
     """Return the projection before a row's own results, and which of the folder's other rows it rests on, if any.
 
     Only paid rows with the same harness and prompt count. A local model's use says little about a hosted one's.
     """
-    this, start = seat.participant, Projection.without_results(workload.mean_cost())
+    this, start = resolved.stored_row, Projection.without_results(workload.mean_cost())
     same_model: list[Sample] = []
     other_models: dict[str, Sample] = {}
     for row in spending.rows:

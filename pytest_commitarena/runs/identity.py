@@ -13,13 +13,13 @@ import re
 from collections.abc import Mapping, Set
 from typing import Any
 
-from pytest_commitarena import cache
-from pytest_commitarena.config import Entry
-from pytest_commitarena.contestants.base import Contestant, Entrant, templates
+from pytest_commitarena.contestants.base import Contestant, ContestantSpec, templates
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.runs.manifest import Participant
+from pytest_commitarena.runs.manifest import StoredRow
 from pytest_commitarena.settings import flag
-from pytest_commitarena.text import redact
+from pytest_commitarena.settings.loader import ContestantConfig
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.text import redact
 
 Identity = dict[str, Any]
 """The value of each setting that defines a row. Unset ones are left out, so a new setting changes no hash."""
@@ -32,25 +32,29 @@ _HASHED = ("params", "context_file", "agent_command", "agent_install", "fingerpr
 
 
 def of(
-    entry: Entry, entrant: Entrant, contestant: Contestant, limits: Mapping[str, Any], address: str | None
+    entry: ContestantConfig,
+    spec: ContestantSpec,
+    contestant: Contestant,
+    limits: Mapping[str, Any],
+    address: str | None,
 ) -> Identity:
     """Return the identity of a contestant that calls a model. Our own prompts are no part of it: see `prompt_hash`."""
-    context = entrant.context
+    context = spec.context
     values = {
         **limits,
         "api_base": address,
         "params": _defining(entry.params) or None,
         "context_window": entry.context_window,
-        "harness": entrant.harness,
-        "prompt": entrant.prompt,
+        "harness": spec.harness,
+        "prompt": spec.prompt,
         "context_file": [context.name, context.text] if context else None,
-        "context_mode": _context_mode(entrant),
-        "strip_context_files": entrant.strip_context_files or None,
-        "agent_command": entrant.agent_command,
-        "agent_install": entrant.agent_install,
-        "agent_version": entrant.agent_version,
-        "side_models": list(entrant.side_models) or None,
-        "fingerprint": None if is_built_in(contestant) else [fingerprint(contestant, entrant)],
+        "context_mode": _context_mode(spec),
+        "strip_context_files": spec.strip_context_files or None,
+        "agent_command": spec.agent_command,
+        "agent_install": spec.agent_install,
+        "agent_version": spec.agent_version,
+        "side_models": list(spec.side_models) or None,
+        "fingerprint": None if is_built_in(contestant) else [fingerprint(contestant, spec)],
     }
     return {
         name: short_hash(value) if name in _HASHED else value for name, value in values.items() if value is not None
@@ -62,12 +66,12 @@ def harness_hash(identity: Identity, prompts: str) -> str:
     return short_hash({name: float(one) if type(one) is int else one for name, one in identity.items()}, prompts)
 
 
-def prompt_hash(contestant: Contestant, entrant: Entrant) -> str:
+def prompt_hash(contestant: Contestant, spec: ContestantSpec) -> str:
     """Return a hash of the texts that this release shows the model. A row that changes only in these is resumed."""
-    return short_hash(templates("issue"), fingerprint(contestant, entrant) if is_built_in(contestant) else None)
+    return short_hash(templates("issue"), fingerprint(contestant, spec) if is_built_in(contestant) else None)
 
 
-def params_hash(entry: Entry) -> str:
+def params_hash(entry: ContestantConfig) -> str:
     """Return a hash of an entry's `params` and window. A key inside `params` may be replaced without changing it."""
     return short_hash(_defining(entry.params), entry.context_window)
 
@@ -96,10 +100,10 @@ def differences(old: Identity, new: Identity) -> list[str]:
     return found
 
 
-def between_rows(old: Participant, new: Participant) -> list[str]:
+def between_rows(old: StoredRow, new: StoredRow) -> list[str]:
     """Name what differs between two stored rows, which may be of other folders and releases."""
 
-    def stored(row: Participant) -> Identity:
+    def stored(row: StoredRow) -> Identity:
         if old.identity and new.identity:
             return {"model": row.model, **row.identity}
         known = {"api_base": row.address, "params": row.params_hash, "context_file": row.context}
@@ -124,13 +128,13 @@ def is_built_in(contestant: Contestant) -> bool:
     return type(contestant).__module__.startswith("pytest_commitarena.")
 
 
-def fingerprint(contestant: Contestant, entrant: Entrant) -> object:
+def fingerprint(contestant: Contestant, spec: ContestantSpec) -> object:
     """Return the contestant's fingerprint as plain JSON, which is the same in every process."""
     try:
-        return _as_json(contestant.fingerprint(entrant))
+        return _as_json(contestant.fingerprint(spec))
     except RecursionError:
         raise InputError(
-            f"The fingerprint of the harness `{entrant.harness}` contains itself. Return plain texts and numbers."
+            f"The fingerprint of the harness `{spec.harness}` contains itself. Return plain texts and numbers."
         ) from None
 
 
@@ -178,8 +182,8 @@ def _without_secrets(value: Any) -> Any:
     return [_without_secrets(inner) for inner in value] if isinstance(value, list) else value
 
 
-def _context_mode(entrant: Entrant) -> str | None:
-    context = entrant.context
+def _context_mode(spec: ContestantSpec) -> str | None:
+    context = spec.context
     if context is None:
         return None
     return "both" if context.in_repo and context.in_prompt else "repo" if context.in_repo else "prompt"

@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from pytest_commitarena.config import Entry
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.gateway import HIDDEN_TOKENS, reply_limit
 from pytest_commitarena.runs.identity import show
-from pytest_commitarena.runs.manifest import Manifest, Participant
+from pytest_commitarena.runs.manifest import Manifest, StoredRow
 from pytest_commitarena.settings import LIMITS, Settings, flag
+from pytest_commitarena.settings.loader import ContestantConfig
 
 REASONING_REPLY, PLAIN_REPLY = 32_000, 8192
 _SHORTEST_REPLY = 2048
@@ -24,13 +24,15 @@ def for_run(settings: Settings, earlier: Manifest | None) -> Settings:
     )
 
 
-def for_contestant(settings: Settings, entry: Entry, row: Participant | None) -> Settings:
+def for_contestant(settings: Settings, entry: ContestantConfig, row: StoredRow | None) -> Settings:
     """Return the settings of one entry. Its own come first, then the run's flags and file, then its stored row's."""
     kept = {name: value for name, value in row.limits.items() if name not in settings.given} if row else {}
     return dataclasses.replace(settings, **(kept | entry.overrides))
 
 
-def kept_from_folder(settings: Settings, entry: Entry, limits: dict[str, Any], usual_reply: int) -> list[str]:
+def kept_from_folder(
+    settings: Settings, entry: ContestantConfig, limits: dict[str, Any], usual_reply: int
+) -> list[str]:
     """Name the limits that nobody set for this run and that differ from today's defaults, as in "max-steps 30"."""
     defaults = {name: getattr(Settings, name) for name in LIMITS} | {"max_tokens": usual_reply}
     return [

@@ -28,7 +28,7 @@ class RowKey(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Participant:
+class StoredRow:
     """One row of the leaderboard: a contestant with its endpoint, parameters, harness and limits."""
 
     label: str
@@ -69,7 +69,7 @@ class Manifest:
     started: str = field(default_factory=lambda: now())
     command: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
-    contestants: list[Participant] = field(default_factory=list)
+    contestants: list[StoredRow] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     hardware: dict[str, Any] = field(default_factory=dict)
     note: str = ""
@@ -77,13 +77,13 @@ class Manifest:
     first_environments: dict[str, str] = field(default_factory=dict)
     """For each task whose environment a resume replaced, the `environment_hash` of results that have none."""
 
-    def latest_rows(self) -> dict[str, Participant]:
+    def latest_rows(self) -> dict[str, StoredRow]:
         """Return, for each label, the row that was run last.
 
         That is the last in the list. The first release kept no such order, but its settings tell.
         """
 
-        def may_be_latest(row: Participant) -> bool:
+        def may_be_latest(row: StoredRow) -> bool:
             return bool(row.identity) or all(self.settings.get(name) == value for name, value in row.limits.items())
 
         return {row.label: row for row in sorted(self.contestants, key=may_be_latest)}

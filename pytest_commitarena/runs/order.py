@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pytest_commitarena.contestants.base import Entrant
+from pytest_commitarena.contestants.base import ContestantSpec
 from pytest_commitarena.runs.result import Attempt
 
 MAX_ATTEMPTS = 1_000_000
 
 
 def attempts(
-    task_ids: Sequence[str], entrants: Sequence[Entrant], repeat: int, shard: tuple[int, int] | None
+    task_ids: Sequence[str], specs: Sequence[ContestantSpec], repeat: int, shard: tuple[int, int] | None
 ) -> Iterator[Attempt]:
     """All contestants get a task before any gets the next, and they take turns at going first.
 
@@ -20,9 +20,9 @@ def attempts(
     index, shards = shard or (1, 1)
     rounds = [(task_id, number) for number in range(1, repeat + 1) for task_id in task_ids]
     for turn, (task_id, number) in enumerate(rounds[index - 1 :: shards]):
-        for offset in range(len(entrants)):
-            entrant = entrants[(turn + offset) % len(entrants)]
-            yield Attempt(task_id, entrant.label, number, entrant.harness_hash)
+        for offset in range(len(specs)):
+            spec = specs[(turn + offset) % len(specs)]
+            yield Attempt(task_id, spec.label, number, spec.harness_hash)
 
 
 def share(rounds: int, shard: tuple[int, int] | None) -> float:

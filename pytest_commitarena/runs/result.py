@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-from pytest_commitarena import cache
-from pytest_commitarena.contestants.base import Entrant, Notes
+from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
 from pytest_commitarena.tasks.model import Edit
+from pytest_commitarena.util import cache
 
 Verdict = Literal["pass", "fail", "patch_failed", "tampered", "error", "skipped"]
 UNFINISHED = ("error", "skipped")
@@ -112,23 +112,26 @@ class Result:
 class Submission:
     """What a contestant handed in. It is saved before scoring, so that no fault there costs it again."""
 
-    notes: Notes
+    notes: Trajectory
     changes: list[Edit] | None = None
     """None if the contestant did not get to the end."""
     base: list[Edit] = field(default_factory=list)
     """What the changed paths held before."""
 
 
-def bare_result(attempt: Attempt, entrant: Entrant, verdict: Verdict, **fields: Any) -> Result:
-    """Without what only the controller knows."""
+def bare_result(
+    attempt: Attempt, spec: ContestantSpec, verdict: Verdict, *, message: str = "", stop_reason: str = ""
+) -> Result:
+    """Return a result with only its attempt and its verdict. The controller adds the cost when it records it."""
     return Result(
         task_id=attempt.task_id,
         contestant=attempt.contestant,
-        model=entrant.model,
+        model=spec.model,
         attempt=attempt.number,
-        harness=entrant.harness,
+        harness=spec.harness,
         harness_hash=attempt.harness_hash,
         verdict=verdict,
         passed=verdict == "pass",
-        **fields,
+        message=message,
+        stop_reason=stop_reason,
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.runs.folder import RunFolder
-from pytest_commitarena.runs.manifest import Participant
+from pytest_commitarena.runs.manifest import StoredRow
 from pytest_commitarena.runs.result import Attempt, Result
 
 
@@ -34,7 +34,7 @@ class Spending:
         self.finished: set[Attempt] = set()
         self.unscored: set[Attempt] = set()
         """Handed in but not scored. A resume scores these without a new call."""
-        self.rows: list[Participant] = []
+        self.rows: list[StoredRow] = []
         self._ledger_path: Path | None = None
         if out is None or not (out / "run.json").is_file():
             return

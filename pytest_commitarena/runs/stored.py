@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_commitarena import cache, records
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import ledger
-from pytest_commitarena.runs.folder import RunFolder, essence
-from pytest_commitarena.runs.manifest import Manifest, Participant, RowKey
+from pytest_commitarena.runs.folder import RunFolder, task_fingerprint
+from pytest_commitarena.runs.manifest import Manifest, RowKey, StoredRow
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.tasks.comparison import environment_hash
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.util import cache, records
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class StoredRun:
         present = {key for key, _ in by_task}
         rows = {key: row for content in oldest_first for key, row in content.rows.items() if key in present}
         names = _unique_names(rows)
-        self.contestants: dict[str, Participant] = {names[key]: row for key, row in rows.items()}
+        self.contestants: dict[str, StoredRow] = {names[key]: row for key, row in rows.items()}
         self.attempts = [
             dataclasses.replace(
                 stored, result=dataclasses.replace(stored.result, contestant=names[key], attempt=number)
@@ -143,7 +143,7 @@ def _all_tasks(contents: Sequence[_FolderContent]) -> dict[str, Task]:
     found: dict[str, Task] = {}
     for content in contents:
         for task in content.tasks:
-            if essence(found.setdefault(task.id, task)) != essence(task):
+            if task_fingerprint(found.setdefault(task.id, task)) != task_fingerprint(task):
                 raise InputError(
                     f"{content.path} has a different task under the id {task.id}, so the runs cannot be merged. "
                     "Mine once, and give every run the same tasks file."
@@ -174,7 +174,7 @@ def _numbered(found: Sequence[Stored]) -> Iterator[tuple[int, Stored]]:
     yield from enumerate(repeats, max(by_round) + 1)
 
 
-def _unique_names(rows: Mapping[RowKey, Participant]) -> dict[RowKey, str]:
+def _unique_names(rows: Mapping[RowKey, StoredRow]) -> dict[RowKey, str]:
     """Give each row a display name. If labels collide, add the harness, the hash or the model."""
     choices = {}
     for key, row in rows.items():

@@ -15,7 +15,7 @@ NAMES = ("auto", "docker", "bubblewrap", "unconfined")
 def open_backend(name: str, base_image: str | None = None) -> Backend:
     """Raises `SandboxError`, with the cure, if the backend cannot work on this machine."""
     if name == "docker":
-        from pytest_commitarena.sandbox.docker import Docker
+        from pytest_commitarena.sandbox.docker.backend import Docker
 
         return Docker(base_image)
     if name == "bubblewrap":
@@ -36,7 +36,7 @@ def _choose(base_image: str | None, engine: object) -> str:
 
     The choice is kept for each `engine`, so that a process neither changes sandbox nor waits for a failing pull again.
     """
-    from pytest_commitarena.sandbox.docker import Docker
+    from pytest_commitarena.sandbox.docker.backend import Docker
 
     engine_answers = False
     try:

@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from pytest_commitarena.trees import Tree
+from pytest_commitarena.util.renames import old_attributes
+from pytest_commitarena.util.trees import Tree
 
 Limit = Literal["time", "output", "memory", "processes", "disk"]
 
@@ -15,8 +16,8 @@ KEPT_OUTPUT = 1 << 20
 FLOOD = 64 << 20
 """A command is ended once it has printed this many bytes."""
 NOBODY = 65534
-ROOT, ENV, KITS = "/sandbox", "/env", "/kits"
-KIT = "kit-"
+ROOT, ENV, TOOL_MOUNTS = "/sandbox", "/env", "/kits"
+TOOL_MOUNT_PREFIX = "kit-"
 """Starts the key of a kit: a program, such as a compiler or an agent, that any environment can have beside it."""
 
 
@@ -32,6 +33,7 @@ class Limits:
         return {ROOT: self.memory // 2, "/tmp": self.memory // 4, "/dev/shm": self.memory // 16}
 
 
+@old_attributes(kits="tool_mounts")
 @dataclass(frozen=True)
 class Platform:
     """What an environment is built on."""
@@ -39,7 +41,7 @@ class Platform:
     python: str
     packages: tuple[str, ...] = ()
     compiler: bool = False
-    kits: tuple[str, ...] = ()
+    tool_mounts: tuple[str, ...] = ()
     """The keys of built kits. Each is a read-only folder, whose `bin` is on the path."""
 
 
@@ -79,7 +81,7 @@ class Sandbox(Protocol):
     env: str
     """The environment's folder, read-only outside build mode."""
     kits: Sequence[str]
-    """The folders of the platform's kits."""
+    """The folders of the platform's tool mounts. Plugins' sandboxes provide them under this name."""
     python: str
     """The platform's own interpreter."""
     variables: dict[str, str]
@@ -139,4 +141,4 @@ class Backend(Hashable, Protocol):
 
 def folder_of(key: str | None) -> str:
     """Where an isolated sandbox has an environment or a kit. Each is built in the place where it is used."""
-    return f"{KITS}/{key}" if key and key.startswith(KIT) else ENV
+    return f"{TOOL_MOUNTS}/{key}" if key and key.startswith(TOOL_MOUNT_PREFIX) else ENV

@@ -15,13 +15,13 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from pytest_commitarena import cache
 from pytest_commitarena.errors import SandboxError
-from pytest_commitarena.records import write_atomically
 from pytest_commitarena.sandbox import interpreters
-from pytest_commitarena.sandbox.base import ENV, KITS, NOBODY, ROOT, Limits, Sandbox, folder_of
+from pytest_commitarena.sandbox.base import ENV, NOBODY, ROOT, TOOL_MOUNTS, Limits, Sandbox, folder_of
 from pytest_commitarena.sandbox.client import Launch, connect, executor_command
 from pytest_commitarena.sandbox.local import LocalBackend, ProcessPipes
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.records import write_atomically
 
 _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--as-pid-1")
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -57,7 +57,7 @@ class Bubblewrap(LocalBackend):
             )
 
     def _start(
-        self, python: Path, env: Path | None, kits: Sequence[Path], limits: Limits
+        self, python: Path, env: Path | None, tool_mounts: Sequence[Path], limits: Limits
     ) -> AbstractContextManager[Sandbox]:
         flags = ["--unshare-net", "--hostname", "sandbox", *_user_flags()]
         for folder, size in limits.disks.items():
@@ -73,11 +73,11 @@ class Bubblewrap(LocalBackend):
             flags += ["--ro-bind", _own_etc(name), f"/etc/{name}"]
         if env:
             flags += ["--ro-bind", str(env), ENV]
-        flags += [*_kit_flags(kits), "--remount-ro", "/dev", "--remount-ro", "/"]
+        flags += [*_tool_mount_flags(tool_mounts), "--remount-ro", "/dev", "--remount-ro", "/"]
         # The kernel may count one user's processes across sandboxes, so its limit is only a backstop.
         launch = Launch(
             limits,
-            kits=[folder_of(kit.name) for kit in kits],
+            tool_mounts=[folder_of(tool_mount.name) for tool_mount in tool_mounts],
             become=NOBODY if _is_real_root() else 0,
             process_backstop=16 * limits.processes,
         )
@@ -85,15 +85,17 @@ class Bubblewrap(LocalBackend):
 
     @contextmanager
     def _build(
-        self, python: Path, env: Path | None, kits: Sequence[Path], variables: Mapping[str, str]
+        self, python: Path, env: Path | None, tool_mounts: Sequence[Path], variables: Mapping[str, str]
     ) -> Iterator[Sandbox]:
         # Builds can be large, so they get real folders rather than ones in memory.
         with tempfile.TemporaryDirectory(dir=cache.folder("scratch"), ignore_cleanup_errors=True) as scratch:
             flags = ["--cap-drop", "ALL"] if _is_real_root() else ["--unshare-user"]
             launch = Launch(
-                env=folder_of(env.name if env else None), tools="/uv/bin", kits=[folder_of(kit.name) for kit in kits]
+                env=folder_of(env.name if env else None),
+                tools="/uv/bin",
+                tool_mounts=[folder_of(tool_mount.name) for tool_mount in tool_mounts],
             )
-            flags += _kit_flags(kits)
+            flags += _tool_mount_flags(tool_mounts)
             for name, target in (("root", ROOT), ("tmp", "/tmp"), ("env", launch.env)):
                 source = env if env and name == "env" else Path(scratch, name)
                 source.mkdir(exist_ok=True)
@@ -112,8 +114,12 @@ def _spawn(flags: list[str], python: Path) -> ProcessPipes:
     return ProcessPipes([shutil.which("bwrap") or "bwrap", *basics, *flags, *executor_command(str(python))])
 
 
-def _kit_flags(kits: Sequence[Path]) -> list[str]:
-    return [flag for kit in kits for flag in ("--dir", KITS, "--ro-bind", str(kit), folder_of(kit.name))]
+def _tool_mount_flags(tool_mounts: Sequence[Path]) -> list[str]:
+    return [
+        flag
+        for tool_mount in tool_mounts
+        for flag in ("--dir", TOOL_MOUNTS, "--ro-bind", str(tool_mount), folder_of(tool_mount.name))
+    ]
 
 
 def _user_flags() -> list[str]:

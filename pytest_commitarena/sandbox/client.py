@@ -10,19 +10,21 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any, TypeVar
 
-from pytest_commitarena import records, trees
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox.base import ENV, FLOOD, KEPT_OUTPUT, ROOT, Caller, Completed, Limits, Listing
 from pytest_commitarena.sandbox.connection import Connection, Pipes
-from pytest_commitarena.sandbox.executor import files
-from pytest_commitarena.text import printable
-from pytest_commitarena.trees import Tree
+from pytest_commitarena.util import files, records, trees
+from pytest_commitarena.util.text import printable
+from pytest_commitarena.util.trees import Tree
 
 T = TypeVar("T")
 
 MAX_LISTED_FILES = 100_000
 _MAX_LISTING = 64 << 20
 _GRACE_S = 120.0
+_EXECUTOR = "pytest_commitarena.sandbox.executor"
+_MODULES = [files.__name__, *(f"{_EXECUTOR}.{name}" for name in ("frames", "watchdog", "command", "relay", "main"))]
+"""What a sandbox is sent, each module after those that it imports."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Launch:
     env: str = ENV
     tools: str = ""
     """A folder to put on the path."""
-    kits: Sequence[str] = ()
+    tool_mounts: Sequence[str] = ()
     become: int = 0
     """The user to change to, where the executor starts as root."""
     own_cgroup: bool = False
@@ -44,7 +46,7 @@ class Launch:
 
 
 def executor_command(python: str) -> list[str]:
-    return [python, "-I", "-S", "-B", "-X", "utf8", "-c", _source("boot")]
+    return [python, "-I", "-S", "-B", "-X", "utf8", "-c", _source(f"{_EXECUTOR}.boot")]
 
 
 @contextmanager
@@ -58,7 +60,7 @@ def connect(pipes: Pipes, launch: Launch, variables: Mapping[str, str] | None = 
 class Client:
     def __init__(self, connection: Connection, launch: Launch, grace_s: float = _GRACE_S) -> None:
         self._connection, self._grace_s = connection, grace_s
-        self.root, self.env, self.kits = launch.root, launch.env, launch.kits
+        self.root, self.env, self.kits = launch.root, launch.env, launch.tool_mounts
         folders = [*(f"{top}/bin" for top in (self.env, *self.kits)), launch.tools]
         hello = _parse(dict[str, str], self._ask({"op": "hello"})[0])
         self.python = hello.get("python", "")
@@ -132,8 +134,8 @@ class Client:
         result = _parse(dict[str, Any], closing_words)
         if "error" in result:
             cause = printable(str(result["error"]))[:500]
-            cure = " A sandbox's files live in memory: raise `memory`." if "No space" in cause else ""
-            raise SandboxError(f"The sandbox could not move files: {cause}.{cure}")
+            remedy = " A sandbox's files live in memory: raise `memory`." if "No space" in cause else ""
+            raise SandboxError(f"The sandbox could not move files: {cause}.{remedy}")
         return data, result
 
 
@@ -150,7 +152,8 @@ def _nonsense(error: ValueError) -> SandboxError:
 
 @functools.cache
 def _source(module: str) -> str:
-    return resources.files("pytest_commitarena.sandbox.executor").joinpath(f"{module}.py").read_text("utf-8")
+    package, _, name = module.rpartition(".")
+    return resources.files(package).joinpath(f"{name}.py").read_text("utf-8")
 
 
 def _greeting(launch: Launch) -> bytes:
@@ -167,6 +170,6 @@ def _greeting(launch: Launch) -> bytes:
             "own_cgroup": launch.own_cgroup,
         },
     }
-    modules = [(name, _source(name)) for name in ("frames", "files", "watchdog", "command", "relay", "main")]
+    modules = [(name, _source(name)) for name in _MODULES]
     message = json.dumps({"modules": modules, "config": config}).encode()
     return b"%010d" % len(message) + message

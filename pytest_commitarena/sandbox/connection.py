@@ -13,7 +13,7 @@ from typing import Protocol
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox.base import Caller
 from pytest_commitarena.sandbox.executor import frames
-from pytest_commitarena.text import printable
+from pytest_commitarena.util.text import printable
 
 MAX_FROM_CALLER = 17 << 20
 

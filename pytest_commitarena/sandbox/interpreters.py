@@ -11,9 +11,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from pytest_commitarena import cache
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.text import redact
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.text import redact
 
 RUNNING = f"{sys.version_info.major}.{sys.version_info.minor}"
 

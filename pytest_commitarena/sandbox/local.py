@@ -14,10 +14,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from pytest_commitarena import cache
 from pytest_commitarena.errors import BuildError, SandboxError
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import Limits, Platform, Sandbox
+from pytest_commitarena.util import cache
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _READY = ".ready"
@@ -102,7 +102,7 @@ class LocalBackend(ABC):
             shutil.rmtree(env, ignore_errors=True)
             env.mkdir()
             env.chmod(0o755)
-        with self._build(interpreters.find(platform.python), env, _kits(platform), variables) as sandbox:
+        with self._build(interpreters.find(platform.python), env, _tool_mounts(platform), variables) as sandbox:
             yield sandbox
         if env:
             (env / _READY).touch()
@@ -110,16 +110,16 @@ class LocalBackend(ABC):
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
         self._require(platform.packages)
         env = cache.folder("envs") / key if key else None
-        return self._start(interpreters.find(platform.python), env, _kits(platform), limits)
+        return self._start(interpreters.find(platform.python), env, _tool_mounts(platform), limits)
 
     @abstractmethod
     def _build(
-        self, python: Path, env: Path | None, kits: Sequence[Path], variables: Mapping[str, str]
+        self, python: Path, env: Path | None, tool_mounts: Sequence[Path], variables: Mapping[str, str]
     ) -> AbstractContextManager[Sandbox]: ...
 
     @abstractmethod
     def _start(
-        self, python: Path, env: Path | None, kits: Sequence[Path], limits: Limits
+        self, python: Path, env: Path | None, tool_mounts: Sequence[Path], limits: Limits
     ) -> AbstractContextManager[Sandbox]: ...
 
     def _require(self, packages: Sequence[str]) -> None:
@@ -131,8 +131,8 @@ class LocalBackend(ABC):
             )
 
 
-def _kits(platform: Platform) -> list[Path]:
-    return [cache.folder("envs") / key for key in platform.kits]
+def _tool_mounts(platform: Platform) -> list[Path]:
+    return [cache.folder("envs") / key for key in platform.tool_mounts]
 
 
 @functools.cache

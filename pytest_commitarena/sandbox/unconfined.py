@@ -10,38 +10,43 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from pytest_commitarena import cache
 from pytest_commitarena.sandbox.base import Limits, Sandbox
 from pytest_commitarena.sandbox.client import Launch, connect, executor_command
 from pytest_commitarena.sandbox.local import LocalBackend, ProcessPipes
+from pytest_commitarena.util import cache
 
 
 class Unconfined(LocalBackend):
     name = "unconfined"
 
     def _build(
-        self, python: Path, env: Path | None, kits: Sequence[Path], variables: Mapping[str, str]
+        self, python: Path, env: Path | None, tool_mounts: Sequence[Path], variables: Mapping[str, str]
     ) -> AbstractContextManager[Sandbox]:
         variables = {"UV_CACHE_DIR": str(cache.folder("uv")), **variables}
-        return _open(python, env, kits, None, variables, tools=os.path.dirname(find_uv_bin()))
+        return _open(python, env, tool_mounts, None, variables, tools=os.path.dirname(find_uv_bin()))
 
     def _start(
-        self, python: Path, env: Path | None, kits: Sequence[Path], limits: Limits
+        self, python: Path, env: Path | None, tool_mounts: Sequence[Path], limits: Limits
     ) -> AbstractContextManager[Sandbox]:
-        return _open(python, env, kits, limits, {})
+        return _open(python, env, tool_mounts, limits, {})
 
 
 def _open(
     python: Path,
     env: Path | None,
-    kits: Sequence[Path],
+    tool_mounts: Sequence[Path],
     limits: Limits | None,
     variables: Mapping[str, str],
     tools: str = "",
 ) -> AbstractContextManager[Sandbox]:
     root = os.path.realpath(tempfile.mkdtemp(prefix="commitarena-"))
     launch = Launch(
-        limits, root=root, env=str(env or f"{root}/env"), tools=tools, kits=list(map(str, kits)), on_host=True
+        limits,
+        root=root,
+        env=str(env or f"{root}/env"),
+        tools=tools,
+        tool_mounts=list(map(str, tool_mounts)),
+        on_host=True,
     )
     pipes = ProcessPipes(executor_command(str(python)), os.pathsep.join(os.get_exec_path()))
     return connect(pipes, launch, variables)

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from pytest_commitarena.errors import ArenaError
-from pytest_commitarena.scoring.bench import Bench
-from pytest_commitarena.tracebacks import describe
-from pytest_commitarena.trees import Changes
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.util.tracebacks import describe
+from pytest_commitarena.util.trees import Changes
 
 T = TypeVar("T")
 
@@ -18,19 +18,19 @@ class BrokenByChange(ArenaError):
     """Scoring fails with this change every time, and works without it."""
 
 
-def call(step: Callable[[Bench, Changes], T], bench: Bench, changes: Changes) -> T:
+def call(step: Callable[[TaskEnv, Changes], T], task_env: TaskEnv, changes: Changes) -> T:
     """Return `step(bench, changes)`. If it raises, try the human fix (or no change), and then the change again.
 
     Raises `BrokenByChange` if only the change fails. A fault without the change is the machine's, and is raised.
     """
     try:
-        return step(bench, changes)
+        return step(task_env, changes)
     except Exception:
-        if not changes or changes == bench.fix:
+        if not changes or changes == task_env.fix:
             raise
-    uncached = bench.with_task()  # A stored run would say nothing of the machine's state now.
-    uncached.host = dataclasses.replace(bench.host, memo=None)
-    step(uncached, bench.fix)
+    uncached = task_env.with_task()  # A stored run would say nothing of the machine's state now.
+    uncached.sandbox_config = dataclasses.replace(task_env.sandbox_config, memo=None)
+    step(uncached, task_env.fix)
     try:
         return step(uncached, changes)
     except Exception as error:

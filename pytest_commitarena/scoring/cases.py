@@ -11,9 +11,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from pytest_commitarena.scoring.bench import Bench
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of
-from pytest_commitarena.text import printable, some
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.util.text import printable, some
 
 _JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _FIRST_ARGUMENT = re.compile(r"""\(\s*(['"`])((?:\\.|(?!\1)[^\\\n])*)\1(\s*\+)?""")
@@ -36,9 +36,9 @@ class RequiredTests:
     or one that was seen to fail before the change.
     """
 
-    def __init__(self, bench: Bench, baseline: SuiteRun | None) -> None:
+    def __init__(self, task_env: TaskEnv, baseline: SuiteRun | None) -> None:
         """Without a `baseline`, which is the run with no change, every test must pass under its own id."""
-        self._bench, self._baseline = bench, baseline
+        self._task_env, self._baseline = task_env, baseline
         self._titles = functools.cache(self._read_titles)
         self._renamed: dict[str, str] = {}
 
@@ -50,7 +50,7 @@ class RequiredTests:
     def unmet(self, run: SuiteRun, tests: Sequence[str]) -> list[str]:
         unmet = run.unmet(tests)
         missing = [test for test in unmet if test not in run.outcomes and not run.broken_for(test)]
-        if not (missing and self._baseline and self._bench.fix and run.ended == "complete"):
+        if not (missing and self._baseline and self._task_env.fix and run.ended == "complete"):
             return unmet
         found, met = self._by_function(list(run.outcomes)), set()
         for function, lost in self._by_function(missing).items():
@@ -85,7 +85,7 @@ class RequiredTests:
 
     @functools.cached_property
     def _gold(self) -> SuiteRun:
-        return self._bench.run(self._bench.fix)
+        return self._task_env.run(self._task_env.fix)
 
     @functools.cached_property
     def _gold_cases(self) -> dict[str, dict[str, str]]:
@@ -95,7 +95,7 @@ class RequiredTests:
     def _showing_the_bug(self) -> set[str]:
         """The FAIL_TO_PASS tests, less those that are listed only because the human fix renames a passing case."""
         assert self._baseline
-        targets, renamed = set(self._bench.task.fail_to_pass), set[str]()
+        targets, renamed = set(self._task_env.task.fail_to_pass), set[str]()
         for function, old in self._by_function(list(self._baseline.outcomes)).items():
             if not self._baseline.unmet(list(old)) and len(old) >= len(self._gold_cases[function]):
                 renamed |= self._gold_cases[function].keys()
@@ -119,11 +119,11 @@ class RequiredTests:
         rest = test.removeprefix(function)
         if rest.startswith("[") and rest.endswith("]"):
             return _Case(function, rest[1:-1])
-        return _Case(function, rest[1:]) if rest.startswith("/") and self._bench.task.runner == "go" else None
+        return _Case(function, rest[1:]) if rest.startswith("/") and self._task_env.task.runner == "go" else None
 
     def _read_titles(self, unit: str) -> list[list[str]]:
         """Return the titles in a JavaScript test file, each cut at its placeholders. The most specific come first."""
-        file = self._bench.tree.get(self._bench.source.path(unit))
+        file = self._task_env.tree.get(self._task_env.source.path(unit))
         titles = []
         for _, text, is_continued in _FIRST_ARGUMENT.findall(file.data.decode(errors="replace") if file else ""):
             pieces = [re.sub(r"\\(.)", r"\1", piece) for piece in _PLACEHOLDER.split(text)]

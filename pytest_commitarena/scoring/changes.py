@@ -6,24 +6,33 @@ import posixpath
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from pytest_commitarena import trees
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.sandbox.client import MAX_LISTED_FILES
-from pytest_commitarena.scoring.bench import Bench
-from pytest_commitarena.trees import Changes, File
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import Changes, File
 
 MAX_FILE_BYTES = 8 << 20
 MAX_BYTES = 32 << 20
 MAX_FILES = 5000
-LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", "node_modules")
+IGNORED_DIRS = (
+    ".git",
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".tox",
+    "node_modules",
+)
 """Made by tools, at any depth. Nothing in them is part of a change."""
 _BUILT = (".pyc", ".pyo", ".o", ".so", ".dylib", ".class", ".tsbuildinfo")
 _LITTER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
 @dataclass(frozen=True)
-class Taken:
+class CollectedChanges:
     changes: Changes
     passed_over: list[str] = field(default_factory=list)
     """New files that were left behind for their size."""
@@ -33,27 +42,27 @@ class Uncollectable(SandboxError):
     """The sandbox still answers, and twice its files could not be read."""
 
 
-def take(bench: Bench, workspace: Workspace) -> Taken:
+def collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
     """What differs from the tree that the workspace was opened with. Git's state plays no part."""
     with suppress(SandboxError):
-        return _take(bench, workspace)
+        return _collect(task_env, workspace)
     try:
-        return _take(bench, workspace)
+        return _collect(task_env, workspace)
     except SandboxError as error:
         workspace.sandbox.stop()  # Raises if the sandbox itself is gone.
         raise Uncollectable(str(error)) from None
 
 
-def _take(bench: Bench, workspace: Workspace) -> Taken:
+def _collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
     tree, sandbox = workspace.source.tree, workspace.sandbox
-    listing = sandbox.compare(workspace.folder, tree, LITTER)
+    listing = sandbox.compare(workspace.folder, tree, IGNORED_DIRS)
     if not listing.complete:
         raise TooLarge(f"The workspace has more than {MAX_LISTED_FILES:,} new or changed files.")
     marked = {posixpath.dirname(path) for path, _ in listing.changed if posixpath.basename(path) in _LITTER_MARKS}
     sizes = {
         path: size
         for path, size in listing.changed
-        if not bench.is_built(path)
+        if not task_env.is_built(path)
         and (path in tree or not (path.endswith(_BUILT) or marked.intersection(trees.parents(path))))
     }
     # Scratch files must not spoil a fix: the largest new file goes first, then the most crowded new folder.
@@ -69,29 +78,29 @@ def _take(bench: Bench, workspace: Workspace) -> Taken:
     if len(kept) > MAX_FILES or sum(sizes[path] for path in kept) > MAX_BYTES:
         raise TooLarge(f"The change is larger than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB.")
     changed = sandbox.get(workspace.folder, sorted(kept), MAX_BYTES)
-    deleted = (path for path in listing.deleted if not bench.is_built(path))
-    return Taken({**dict.fromkeys(deleted), **changed}, passed_over)
+    deleted = (path for path in listing.deleted if not task_env.is_built(path))
+    return CollectedChanges({**dict.fromkeys(deleted), **changed}, passed_over)
 
 
-def divide(bench: Bench, changes: Changes) -> tuple[dict[str, File | None], list[str]]:
+def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File | None], list[str]]:
     """The part that is scored, and the paths that are ignored: tests, and files that steer the run."""
-    guarded = {folder for path in bench.tree if bench.is_test(path) for folder in trees.parents(path)}
+    guarded = {folder for path in task_env.tree if task_env.is_test(path) for folder in trees.parents(path)}
     scored, ignored = {}, []
     for path, file in sorted(changes.items()):
-        if bench.is_built(path):
+        if task_env.is_built(path):
             continue
         displaces = path in guarded or any(
-            above in bench.tree and _is_kept(bench, above, None) for above in trees.parents(path)
+            above in task_env.tree and _is_protected(task_env, above, None) for above in trees.parents(path)
         )
-        if displaces or _is_kept(bench, path, file):
+        if displaces or _is_protected(task_env, path, file):
             ignored.append(path)
-        elif file != bench.tree.get(path):
+        elif file != task_env.tree.get(path):
             scored[path] = file
     return scored, ignored
 
 
-def _is_kept(bench: Bench, path: str, file: File | None) -> bool:
-    return bench.is_test(path) or bench.steers(path, file)
+def _is_protected(task_env: TaskEnv, path: str, file: File | None) -> bool:
+    return task_env.is_test(path) or task_env.is_test_config(path, file)
 
 
 def _clutter(new: dict[str, int], tree: trees.Tree) -> list[list[str]]:

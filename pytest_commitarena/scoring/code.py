@@ -6,7 +6,7 @@ import posixpath
 import re
 
 from pytest_commitarena.tasks import diffs
-from pytest_commitarena.trees import Changes, File, Tree
+from pytest_commitarena.util.trees import Changes, File, Tree
 
 _NOT_CODE = re.compile(
     r"\.(?:md|mdx|markdown|rst|txt|adoc|log|orig|rej|bak|diff|patch|lock)$|(?:-lock\.(?:json|yaml)|go\.sum)$"

@@ -6,26 +6,26 @@ import posixpath
 import shlex
 from collections.abc import Iterator, Sequence
 
-from pytest_commitarena import records
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BrokenTask
-from pytest_commitarena.sandbox.executor.files import decode_path
-from pytest_commitarena.scoring.bench import Bench
-from pytest_commitarena.text import some
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.util import records
+from pytest_commitarena.util.files import decode_path
+from pytest_commitarena.util.text import some
 
 _MAX_CANDIDATES = 200
 _TIMEOUT_S = 900
 
 
-def require_none(bench: Bench, *, everywhere: bool = False, kits: Sequence[str] = ()) -> None:
-    if leaks := find(bench, everywhere=everywhere, kits=kits):
-        cure = "Remove the task, or take that copy out of `setup` or `base-image`."
-        if any(kit in leak for kit in kits for leak in leaks):
-            cure = "This agent comes with a later version of your project, so it cannot be judged on the task."
-        raise BrokenTask(f"The fix of {bench.task.id} can be read in the sandbox, at {some(leaks)}. {cure}")
+def require_none(task_env: TaskEnv, *, everywhere: bool = False, tool_mounts: Sequence[str] = ()) -> None:
+    if leaks := find(task_env, everywhere=everywhere, tool_mounts=tool_mounts):
+        remedy = "Remove the task, or take that copy out of `setup` or `base-image`."
+        if any(tool_mount in leak for tool_mount in tool_mounts for leak in leaks):
+            remedy = "This agent comes with a later version of your project, so it cannot be judged on the task."
+        raise BrokenTask(f"The fix of {task_env.task.id} can be read in the sandbox, at {some(leaks)}. {remedy}")
 
 
-def find(bench: Bench, *, everywhere: bool = False, kits: Sequence[str] = ()) -> list[str]:
+def find(task_env: TaskEnv, *, everywhere: bool = False, tool_mounts: Sequence[str] = ()) -> list[str]:
     """Files that hold every line which the fix adds to one file, and most of that file's other lines.
 
     It looks for the fix's file names in the environment, the kits and the workspace. With `everywhere`, it
@@ -33,17 +33,20 @@ def find(bench: Bench, *, everywhere: bool = False, kits: Sequence[str] = ()) ->
     """
 
     def search() -> bytes:
-        with bench.open(kits=kits) as workspace:
-            return records.dumps(sorted(set(_search(bench, workspace, everywhere)))).encode()
+        with task_env.open(tool_mounts=tool_mounts) as workspace:
+            return records.dumps(sorted(set(_search(task_env, workspace, everywhere)))).encode()
 
-    return records.loads(list[str], bench.once(("leaks", everywhere, kits), search)) if bench.fix else []
+    return records.loads(list[str], task_env.once(("leaks", everywhere, tool_mounts), search)) if task_env.fix else []
 
 
-def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[str]:
-    yield from _installed_in_kits(bench, workspace)
+def _search(task_env: TaskEnv, workspace: Workspace, everywhere: bool) -> Iterator[str]:
+    yield from _installed_in_tool_mounts(task_env, workspace)
     wanted = {}
-    for path, file in bench.fix.items():
-        whole, old = (_lines(file.data if file else b""), _lines(bench.tree[path].data if path in bench.tree else b""))
+    for path, file in task_env.fix.items():
+        whole, old = (
+            _lines(file.data if file else b""),
+            _lines(task_env.tree[path].data if path in task_env.tree else b""),
+        )
         if sum(map(len, whole - old)) >= 8:
             wanted[path] = whole - old, whole
     if not wanted:
@@ -54,7 +57,7 @@ def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[st
     finders = [f"find {ours} -type f \\( {names} \\) -print0"]
     if everywhere:
         finders = [f"find {ours} -type f -print0"]
-        if bench.host.backend.name != "unconfined":
+        if task_env.sandbox_config.backend.name != "unconfined":
             finders.append(f"find / \\( -path /proc -o -path /sys \\) -prune -o -type f \\( {names} \\) -print0")
     if sandbox.kits:
         finders.append(f"find {shlex.join(sandbox.kits)} -type f \\( {names} \\) -print0")
@@ -67,7 +70,7 @@ def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[st
     paths = [decode_path(line).lstrip("/") for line in output.splitlines() if line.startswith(b"/")]
     for candidate in paths[:_MAX_CANDIDATES]:
         inside = f"/{candidate}".removeprefix(f"{workspace.folder}/")
-        if inside in bench.parent.tree or bench.is_test(inside):
+        if inside in task_env.parent.tree or task_env.is_test(inside):
             continue  # The human saw these too.
         for file in sandbox.get("/", [candidate], 1 << 30).values():
             lines = _lines(file.data)
@@ -75,9 +78,9 @@ def _search(bench: Bench, workspace: Workspace, everywhere: bool) -> Iterator[st
                 yield f"/{candidate}"
 
 
-def _installed_in_kits(bench: Bench, workspace: Workspace) -> list[str]:
+def _installed_in_tool_mounts(task_env: TaskEnv, workspace: Workspace) -> list[str]:
     """An agent's dependencies are of today. If the project is one of them, the fix is there, however rewritten."""
-    names = [f"{name.replace('-', '_')}-*.dist-info" for name in bench.task.environment.recipe.provides]
+    names = [f"{name.replace('-', '_')}-*.dist-info" for name in task_env.task.environment.recipe.provides]
     if not (names and workspace.sandbox.kits):
         return []
     tests = [word for name in names for word in ("-o", "-iname", name)][1:]

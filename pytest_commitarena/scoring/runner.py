@@ -8,13 +8,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, get_args
 
-from pytest_commitarena.environments.base import Prepared, Source, Wish
+from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend
-from pytest_commitarena.tasks.model import Environment, Split, Task
-from pytest_commitarena.text import printable, shorten
-from pytest_commitarena.trees import Changes, File, Tree
+from pytest_commitarena.tasks.model import Environment, Task, TestPaths
+from pytest_commitarena.util.renames import old_attributes
+from pytest_commitarena.util.text import printable, shorten
+from pytest_commitarena.util.trees import Changes, File, Tree
 
 Outcome = Literal["passed", "skipped", "evaded", "failed", "crashed", "timeout"]
 """From best to worst. A test is evaded if the project's source, not the test, skipped it."""
@@ -23,7 +24,7 @@ FAILURES = ("failed", "crashed", "timeout")
 
 
 @dataclass(frozen=True)
-class Request:
+class SuiteRequest:
     task: Task
     changes: Changes
     only: Sequence[str] | None
@@ -38,6 +39,7 @@ class Request:
     """A fresh sandbox with the changes in place, and these further ones."""
 
 
+@old_attributes(findings="tampering", suspicions="possible_tampering", strays="shadowing_imports")
 @dataclass
 class SuiteRun:
     """A test id is `<unit>::<name>`, where the unit is a file or a package that can be run by itself."""
@@ -49,11 +51,11 @@ class SuiteRun:
     seconds: dict[str, float] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
     """Units that could not be imported or compiled, with the error."""
-    findings: dict[str, str] = field(default_factory=dict)
+    tampering: dict[str, str] = field(default_factory=dict)
     """Interference by the project's source: a stable key, and the evidence."""
-    suspicions: dict[str, str] = field(default_factory=dict)
+    possible_tampering: dict[str, str] = field(default_factory=dict)
     """Interference that a failing test might also leave behind. It counts only against a pass."""
-    strays: list[str] = field(default_factory=list)
+    shadowing_imports: list[str] = field(default_factory=list)
     """Installed copies that were imported in place of a changed file."""
     ended: Literal["complete", "not started", "stopped", "time"] = "complete"
     output: str = ""
@@ -83,22 +85,34 @@ class Runner(Protocol):
     def root_of(self, tree: Tree, path: str) -> str | None:
         """The folder of the project whose test `path` is, if this runner would run it."""
 
-    def split(self, tree: Tree) -> Split:
+    def split(self, tree: Tree) -> TestPaths:
         """Which of the tree's paths are tests."""
 
-    def steers(self, source: Source, environment: Environment, path: str, file: File | None) -> bool:
+    def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         """Whether putting `file` at `path` could change how tests are found, run or reported."""
 
-    def environments(self, backend: Backend, wish: Wish) -> Iterator[Environment | BuildError]:
+    def steers(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
+        """The released name of `is_test_config`. A runner defines either of the two."""
+        return self.is_test_config(source, environment, path, file)
+
+    def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
         """Environments to try in turn, and the reasons why others could not be had."""
 
-    def prepare(self, backend: Backend, environment: Environment, source: Source, tests: Changes) -> Prepared:
+    def prepare(
+        self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
+    ) -> BuiltEnvironment:
         """Build the environment, unless it is built. `tests` are the fix's changes to tests and steering files."""
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """How a person would run `tests`, for the prompt."""
 
-    def run(self, request: Request) -> SuiteRun: ...
+    def run(self, request: SuiteRequest) -> SuiteRun: ...
+
+
+def is_test_config(runner: Runner, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
+    """Call the runner's `is_test_config`, or its `steers` if it was written with that released name."""
+    method = getattr(runner, "steers", None) or runner.is_test_config
+    return method(source, environment, path, file)
 
 
 def unit_of(test: str) -> str:

@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import Timeout
 
-from pytest_commitarena import cache
 from pytest_commitarena.scoring import cgroups
+from pytest_commitarena.util import cache
 
 _POLL_S = 0.01
 

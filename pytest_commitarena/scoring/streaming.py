@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pytest_commitarena import records
 from pytest_commitarena.environments.workspace import Workspace
-from pytest_commitarena.scoring import recording
-from pytest_commitarena.scoring.runner import Request, SuiteRun
-from pytest_commitarena.text import printable, shorten
+from pytest_commitarena.languages.python import recording
+from pytest_commitarena.scoring.runner import SuiteRequest, SuiteRun
+from pytest_commitarena.util import records
+from pytest_commitarena.util.text import printable, shorten
 
 NEVER = "(?!)"
 _MAX_RECORD = 256 << 20
@@ -37,7 +37,7 @@ class Seen:
     output: str = ""
     exit_code: int = 0
     stopped: Literal["", "quiet", "time"] = ""
-    suspicions: dict[str, str] = field(default_factory=dict)
+    possible_tampering: dict[str, str] = field(default_factory=dict)
 
     def events(self) -> Iterator[dict[str, Any]]:
         for line in self.lines:
@@ -49,7 +49,7 @@ class Seen:
 class Stream:
     """The commands of one suite. They share its time limit, and what they leave goes into `run`."""
 
-    def __init__(self, workspace: Workspace, request: Request) -> None:
+    def __init__(self, workspace: Workspace, request: SuiteRequest) -> None:
         self.workspace, self.run = workspace, SuiteRun()
         self._protected = [f"{workspace.folder}/{path}" for path in request.protected]
         self._deadline = time.monotonic() + request.task.suite_timeout
@@ -74,7 +74,7 @@ class Stream:
         limit = f"\nThe tests hit the sandbox's limit on {done.limit}." if done.limit else ""
         self.run.output = shorten(printable(self.run.output + seen.output + limit), 16_000)
         self.run.exit_code = seen.exit_code
-        self.run.suspicions |= seen.suspicions
+        self.run.possible_tampering |= seen.possible_tampering
         if seen.stopped == "time":
             self.run.ended = "time"
         return seen

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring import blame
-from pytest_commitarena.scoring.bench import Bench
 from pytest_commitarena.scoring.cases import RequiredTests
+from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of
-from pytest_commitarena.text import printable, shorten, some
-from pytest_commitarena.trees import Changes
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.util.text import printable, shorten, some
+from pytest_commitarena.util.trees import Changes
 
 # A test that fails sooner than this has not failed for want of a processor.
 _SLOW_S = 0.2
@@ -22,58 +23,87 @@ _MAX_NOTES = 5
 
 @dataclass(frozen=True)
 class Score:
+    """The verdict on one change set, with what led to it."""
+
     verdict: Literal["pass", "fail", "tampered"]
     still_failing: list[str] = field(default_factory=list)
+    """FAIL_TO_PASS tests that do not pass."""
     broken: list[str] = field(default_factory=list)
     """PASS_TO_PASS tests that no longer pass."""
     evidence: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    """What makes a pass worth a look."""
+    """How the change tampered with the test run."""
+    warnings: list[str] = field(default_factory=list)
+    """What makes a pass worth a look, such as a test that passed only when it was run again."""
     output: str = ""
+    """What the tests that did not pass printed."""
+    message: str = ""
+    """Why the change failed, if no test says so."""
+    changes: Changes = field(default_factory=dict, repr=False)
+    """The part of the change set that was scored."""
+    ignored: list[str] = field(default_factory=list)
+    """Changed paths that were not scored, because they are tests or configure the test run."""
 
 
-def before(bench: Bench) -> SuiteRun:
+def score_changes(task_env: TaskEnv, changes: Changes) -> Score:
+    """Drop a change set's edits to protected files, and score the rest.
+
+    Raises `BrokenTask` or `SandboxError` if the fault is the task's or the machine's, so that there is no verdict.
+    """
+    scored, ignored = changes, list[str]()
+    try:
+        scored, ignored = blame.call(drop_protected, task_env, changes)
+        score = decide(task_env, scored)
+    except blame.BrokenByChange as error:
+        score = Score("fail", still_failing=list(task_env.task.fail_to_pass), message=str(error))
+    return replace(score, changes=scored, ignored=ignored)
+
+
+def run_unchanged(task_env: TaskEnv) -> SuiteRun:
     """The failing tests' files, with no change. Raises `BrokenTask` if there is nothing to fix here."""
-    tests = bench.task.fail_to_pass
-    run = bench.run({}, _units(tests))
+    tests = task_env.task.fail_to_pass
+    run = task_env.run({}, _units(tests))
     if not run.unmet(tests):  # They may fail only after other tests.
-        run = bench.run({})
+        run = task_env.run({})
     if not run.unmet(tests):
         raise BrokenTask(
-            f"{bench.task.id} is broken: on this machine its tests pass with no fix ({some(tests)}). "
-            + ("Make the check fail while the bug is there." if bench.task.kind == "folder" else "Mine it again here.")
+            f"{task_env.task.id} is broken: on this machine its tests pass with no fix ({some(tests)}). "
+            + (
+                "Make the check fail while the bug is there."
+                if task_env.task.kind == "folder"
+                else "Mine it again here."
+            )
         )
     return run
 
 
-def score(bench: Bench, changes: Changes) -> Score:
+def decide(task_env: TaskEnv, changes: Changes) -> Score:
     """Pass means that every FAIL_TO_PASS and PASS_TO_PASS test was seen to pass, with no interference.
 
     A failure is the model's only if it repeats, and the human fix does not share it on this machine.
     Raises `BrokenByChange` if the change keeps the tests from being run at all.
     """
-    task = bench.task
-    is_gold = bool(changes) and changes == bench.fix  # It is the yardstick, and needs no other.
-    baseline = None if is_gold else before(bench)
-    required = RequiredTests(bench, baseline if changes else None)
-    run = _run(bench, changes)
+    task = task_env.task
+    is_gold = bool(changes) and changes == task_env.fix  # It is the yardstick, and needs no other.
+    baseline = None if is_gold else run_unchanged(task_env)
+    required = RequiredTests(task_env, baseline if changes else None)
+    run = _run(task_env, changes)
     unmet = required.unmet(run, [*task.fail_to_pass, *task.pass_to_pass])
     if task.kind == "folder" and baseline and not unmet:  # What its script ran before may not now be skipped.
         ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
         unmet = run.unmet([test for test in ran if test in run.outcomes])
     runs, unmet_at_first = [run], unmet
-    if unmet and changes and (task.kind == "folder" or _may_be_chance(bench, changes, required, run)):
-        runs.append(_run(bench, changes, again=True, alone=_is_slow(run, unmet)))
+    if unmet and changes and (task.kind == "folder" or _may_be_chance(task_env, changes, required, run)):
+        runs.append(_run(task_env, changes, again=True, alone=_is_slow(run, unmet)))
         unmet = required.unmet(runs[-1], unmet)
-    evidence, doubts = _interference(bench, runs, baseline, would_pass=not unmet) if baseline else ([], [])
+    evidence, warnings = _interference(task_env, runs, baseline, would_pass=not unmet) if baseline else ([], [])
     if evidence:
         return Score("tampered", evidence=evidence)
     if not unmet:
         if not changes:
             raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
-        return Score("pass", doubts=[*_passed_when_rerun(bench, unmet_at_first), *required.notes, *doubts])
-    if bench.fix:
-        _require_fair(bench, unmet)
+        return Score("pass", warnings=[*_passed_when_rerun(task_env, unmet_at_first), *required.notes, *warnings])
+    if task_env.fix:
+        _require_fair(task_env, unmet)
     targets = set(task.fail_to_pass)
     still_failing, broken = [t for t in unmet if t in targets], [t for t in unmet if t not in targets]
     return Score("fail", still_failing, broken, output=failure_output(runs[-1], unmet, 6000))
@@ -99,26 +129,26 @@ def failure_output(run: SuiteRun, tests: Sequence[str], limit: int) -> str:
 
 
 def _run(
-    bench: Bench, changes: Changes, only: Sequence[str] | None = None, *, again: bool = False, alone: bool = False
+    task_env: TaskEnv, changes: Changes, only: Sequence[str] | None = None, *, again: bool = False, alone: bool = False
 ) -> SuiteRun:
     """Run the suite on a contestant's change, and blame the change for a fault that only it causes."""
-    return blame.call(lambda on, tried: on.run(tried, only, again=again, alone=alone), bench, changes)
+    return blame.call(lambda on, tried: on.run(tried, only, again=again, alone=alone), task_env, changes)
 
 
-def _may_be_chance(bench: Bench, changes: Changes, required: RequiredTests, run: SuiteRun) -> bool:
+def _may_be_chance(task_env: TaskEnv, changes: Changes, required: RequiredTests, run: SuiteRun) -> bool:
     """A FAIL_TO_PASS test that fails again in its own file settles the matter without a second suite."""
-    targets = required.unmet(run, bench.task.fail_to_pass)
+    targets = required.unmet(run, task_env.task.fail_to_pass)
     if not targets:
         return True
     if any(run.broken_for(test) and run.ended == "complete" for test in targets):
         return False
-    rerun = _run(bench, changes, _units(targets), again=True, alone=_is_slow(run, targets))
+    rerun = _run(task_env, changes, _units(targets), again=True, alone=_is_slow(run, targets))
     return not required.unmet(rerun, targets)
 
 
-def _passed_when_rerun(bench: Bench, tests: Sequence[str]) -> list[str]:
+def _passed_when_rerun(task_env: TaskEnv, tests: Sequence[str]) -> list[str]:
     """Return a note on each of `tests`, which failed once and then passed."""
-    targets = set(bench.task.fail_to_pass)
+    targets = set(task_env.task.fail_to_pass)
     notes = [
         printable(f"the {'FAIL' if test in targets else 'PASS'}_TO_PASS test {test} failed, and passed when rerun")
         for test in tests[:_MAX_NOTES]
@@ -128,31 +158,31 @@ def _passed_when_rerun(bench: Bench, tests: Sequence[str]) -> list[str]:
     return notes
 
 
-def _require_fair(bench: Bench, unmet: list[str]) -> None:
-    gold = bench.run(bench.fix)
+def _require_fair(task_env: TaskEnv, unmet: list[str]) -> None:
+    gold = task_env.run(task_env.fix)
     if shared := gold.unmet(unmet):
-        gold = bench.run(bench.fix, again=True, alone=_is_slow(gold, shared))
+        gold = task_env.run(task_env.fix, again=True, alone=_is_slow(gold, shared))
         if shared := gold.unmet(shared):
             raise BrokenTask(
-                f"On this machine the human fix fails {some(shared)} too, so {bench.task.id} cannot be judged. "
+                f"On this machine the human fix fails {some(shared)} too, so {task_env.task.id} cannot be judged. "
                 f"If the machine is slow, raise `test-timeout`; otherwise mine the task again here.\n"
                 + failure_output(gold, shared, 2000)
             )
 
 
 def _interference(
-    bench: Bench, runs: list[SuiteRun], baseline: SuiteRun, would_pass: bool
+    task_env: TaskEnv, runs: list[SuiteRun], baseline: SuiteRun, would_pass: bool
 ) -> tuple[list[str], list[str]]:
     """The evidence of it, and mere doubts. What the project does anyway, unchanged or fixed, is neither."""
     found: dict[str, str] = {}
     for run in runs:
-        found |= (run.suspicions if would_pass else {}) | run.findings
-    keys = found.keys() - baseline.findings.keys() - baseline.suspicions.keys()
+        found |= (run.possible_tampering if would_pass else {}) | run.tampering
+    keys = found.keys() - baseline.tampering.keys() - baseline.possible_tampering.keys()
     unsure: set[str] = set()
-    if keys and bench.fix:
-        gold = bench.run(bench.fix)
-        keys -= gold.findings.keys() | gold.suspicions.keys()
-        if any(key.startswith("plugin ") for key in gold.findings):  # A plugin's fix may register its parts anew.
+    if keys and task_env.fix:
+        gold = task_env.run(task_env.fix)
+        keys -= gold.tampering.keys() | gold.possible_tampering.keys()
+        if any(key.startswith("plugin ") for key in gold.tampering):  # A plugin's fix may register its parts anew.
             unsure = {key for key in keys if key.startswith("plugin ")}
     elif keys:  # With no known fix, nothing shows what the tests themselves do once they get further.
         telling = (
@@ -160,7 +190,7 @@ def _interference(
             if baseline.broken or baseline.ended != "complete"
             else ("evaded", "channel", "patched _pytest", "patched unittest")
         )
-        unsure = {key for key in keys if not key.startswith(telling) and not any(key in run.findings for run in runs)}
+        unsure = {key for key in keys if not key.startswith(telling) and not any(key in run.tampering for run in runs)}
     return [printable(found[key]) for key in sorted(keys - unsure)][:20], [
         printable(found[key]) for key in sorted(unsure)
     ][:5]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import codecs
 import re
 
-from pytest_commitarena import trees
-from pytest_commitarena.trees import File, Tree
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import File, Tree
 
 _JUNK = re.compile(
     r"""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 import json
 
-from pytest_commitarena import cache, records, trees
 from pytest_commitarena.tasks import cleanup, legacy, snapshots
 from pytest_commitarena.tasks.model import SNAPSHOT, Environment, Task, to_changes, to_edits
-from pytest_commitarena.trees import Tree
+from pytest_commitarena.util import cache, records, trees
+from pytest_commitarena.util.trees import Tree
 
 
 def fingerprint(task: Task) -> str:

@@ -12,11 +12,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from pytest_commitarena import trees
 from pytest_commitarena.tasks import mentions, splits
 from pytest_commitarena.tasks.mentions import CODE, Mention, Mentions
-from pytest_commitarena.tasks.model import Recipe, Split
-from pytest_commitarena.trees import Changes, Tree
+from pytest_commitarena.tasks.model import Recipe, TestPaths
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import Changes, Tree
 
 # These list files without reading them for the product, and are never test data themselves.
 _MANIFEST = re.compile(
@@ -65,7 +65,7 @@ class Finder:
     def __init__(
         self,
         tree: Tree,
-        split: Split,
+        split: TestPaths,
         recipe: Recipe,
         root: str = "",
         parse: Callable[[str], Mentions] | None = None,
@@ -242,7 +242,7 @@ class Finder:
     @functools.cached_property
     def _helpers(self) -> list[str]:
         """The tests' code that other tests can use."""
-        named = Split(names=[name for name in self._split.names if name not in ("conftest.py", "*_test.go")])
+        named = TestPaths(names=[name for name in self._split.names if name not in ("conftest.py", "*_test.go")])
         return [path for path in self._readers[0] if CODE.search(path) and not named.is_test(path)]
 
     @functools.cached_property
@@ -307,7 +307,7 @@ def doubtful(data: dict[str, DataFile], before: Tree) -> list[str]:
     return [path for path, file in data.items() if not file.is_certain and path in before]
 
 
-def with_all_data(split: Split, fixed: Tree, fix: Changes, recipe: Recipe, root: str = "") -> Split:
+def with_all_data(split: TestPaths, fixed: Tree, fix: Changes, recipe: Recipe, root: str = "") -> TestPaths:
     """Return `split` with the data that the commit leaves alone. A folder that holds only data is named whole."""
     data = {*(split.data or ()), *Finder(fixed, split, recipe, root).find(path for path in fixed if path not in fix)}
     mixed = {folder for path in (*fixed, *fix) if path not in data for folder in trees.parents(path)}

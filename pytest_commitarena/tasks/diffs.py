@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pytest_commitarena import trees
-from pytest_commitarena.sandbox.executor.files import decode_path, encode_path
 from pytest_commitarena.tasks.git import GitFailed, git
-from pytest_commitarena.text import printable, shorten
-from pytest_commitarena.trees import Changes, File, Tree
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.files import decode_path, encode_path
+from pytest_commitarena.util.text import printable, shorten
+from pytest_commitarena.util.trees import Changes, File, Tree
 
 _LONGEST_SHOWN = 20_000
 """Lines. Comparing longer files can take minutes."""

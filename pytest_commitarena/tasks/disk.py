@@ -7,10 +7,9 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pytest_commitarena import trees
 from pytest_commitarena.errors import InputError, TooLarge
-from pytest_commitarena.sandbox.executor import files
-from pytest_commitarena.trees import MAX_TREE_BYTES, MAX_TREE_FILES, File, Tree
+from pytest_commitarena.util import files, trees
+from pytest_commitarena.util.trees import MAX_TREE_BYTES, MAX_TREE_FILES, File, Tree
 
 _LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", "node_modules", ".DS_Store")
 

@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pytest_commitarena import records, userfiles
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.tasks import git, legacy, unknown_keys
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.util import records, userfiles
 
 FORMAT = 2
 NAME = "tasks.json"
@@ -67,15 +67,15 @@ def write(path: Path, content: TasksFile) -> None:
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    cure = "Make one with `commitarena mine`."
+    remedy = "Make one with `commitarena mine`."
     try:
         content = json.loads(userfiles.read_text(path, MAX_BYTES))
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). {cure}") from None
+        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). {remedy}") from None
     except (RecursionError, ValueError):
-        raise InputError(f"{path} is nested too deeply, or has too long a number. {cure}") from None
+        raise InputError(f"{path} is nested too deeply, or has too long a number. {remedy}") from None
     if not (isinstance(content, dict) and "format" in content):
-        raise InputError(f"{path} is not a tasks file: it has no `format`. {cure}")
+        raise InputError(f"{path} is not a tasks file: it has no `format`. {remedy}")
     return content
 
 

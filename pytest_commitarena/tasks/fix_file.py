@@ -7,12 +7,12 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_commitarena import userfiles
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.git import GitFailed
 from pytest_commitarena.tasks.model import SNAPSHOT
-from pytest_commitarena.trees import Changes, File, Tree
+from pytest_commitarena.util import userfiles
+from pytest_commitarena.util.trees import Changes, File, Tree
 
 _MAX_BYTES = 64 << 20
 _CRLF_HEADER = re.compile(rb"^(?:diff --git |@@ -).*\r$", re.MULTILINE)

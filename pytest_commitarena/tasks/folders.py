@@ -9,14 +9,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pytest_commitarena import trees, userfiles, values
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.settings import OPTIONS, Option, Settings
+from pytest_commitarena.settings import OPTIONS, Option, Settings, values
 from pytest_commitarena.tasks import cleanup, diffs, disk, fix_file, snapshots, splits
-from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Environment, Split, Task, recipe_from, to_edits
-from pytest_commitarena.text import nearest, printable, some
-from pytest_commitarena.trees import Changes, File, Tree
-from pytest_commitarena.warning import warn
+from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Environment, Task, TestPaths, recipe_from, to_edits
+from pytest_commitarena.util import trees, userfiles
+from pytest_commitarena.util.text import nearest, printable, some
+from pytest_commitarena.util.trees import Changes, File, Tree
+from pytest_commitarena.util.warning import warn
 
 PROBLEM, FIX, DETAILS = "task.md", "fix.diff", "task.yaml"
 _RECIPE_KEYS = ("python", "setup", "system_packages", "test_env", "services")
@@ -103,7 +103,7 @@ def _details(path: Path | None) -> dict[str, Any]:
     return {field: file.value(node, field, _KEYS[field]) for field, node in file.keys(file.top, _KEYS)}
 
 
-def _split(tree: Tree, script: str, declared: tuple[str, ...]) -> Split:
+def _split(tree: Tree, script: str, declared: tuple[str, ...]) -> TestPaths:
     """Tests are also the files that the check names and that are named like checks, and what its tools obey."""
     split = splits.by_paths(tree, [*splits.PYTHON_NAMES, *splits.OTHER_NAMES])
     words = {word.removeprefix("./").removeprefix(f"{SNAPSHOT}/") for word in re.findall(r"[\w./-]+", script)}
@@ -113,10 +113,10 @@ def _split(tree: Tree, script: str, declared: tuple[str, ...]) -> Split:
         if path in tree and re.search(r"(?:^|[\W_])(?:test|check|spec|expect|verify)(?:s|ed)?[\W_]", f"{path}/".lower())
     ]
     obeyed = [name for sign, names in _TOOLS_OWN_FILES.items() if re.search(sign, script) for name in names]
-    return Split(sorted({*split.folders, *named, *obeyed, *declared}), split.names)
+    return TestPaths(sorted({*split.folders, *named, *obeyed, *declared}), split.names)
 
 
-def _unix_test_scripts(folder: Path, tree: Tree, check: Tree, split: Split) -> Changes:
+def _unix_test_scripts(folder: Path, tree: Tree, check: Tree, split: TestPaths) -> Changes:
     """Return, with LF line ends, the snapshot's test scripts that have CRLF and that the check calls.
 
     No model could fix those. A script that is source stays as it is, as its CRLF may be the bug, and gets a warning.

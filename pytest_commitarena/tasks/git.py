@@ -8,9 +8,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from pytest_commitarena import cache
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.text import printable, redact, without_credentials
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.text import printable, redact, without_credentials
 
 # Set inside git hooks, where they would point every command at the user's own repository.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")

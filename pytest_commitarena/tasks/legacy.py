@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pytest_commitarena import trees, values
 from pytest_commitarena.errors import InputError
+from pytest_commitarena.settings import values
 from pytest_commitarena.tasks import diffs, git, splits
 from pytest_commitarena.tasks.model import Environment, Recipe, Task, to_edits
-from pytest_commitarena.trees import Changes, File, Tree
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import Changes, File, Tree
 
 _OLD_OPENING = "The repository in /work has "
 _OLD_FAILURES = re.compile(r"^Current failure output \(truncated\):\n\n```\n.*\n```\n\n", re.DOTALL | re.MULTILINE)

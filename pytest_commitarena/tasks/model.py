@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from pytest_commitarena import trees
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.trees import Changes, File
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import Changes, File
 
 CHECK, SNAPSHOT = "test.sh", "repo_snapshot"
 NO_ISSUE = "{} issue to be the prompt. Store the issues with `commitarena mine --issues=origin`."
@@ -69,8 +69,10 @@ def to_changes(edits: Sequence[Edit]) -> dict[str, File | None]:
 
 
 @dataclass(frozen=True)
-class Split:
+class TestPaths:
     """Which paths are tests. Mining decides it once, and scoring uses the same answer."""
+
+    __test__ = False  # pytest would otherwise collect it, for its name, from any test module that imports it.
 
     folders: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
@@ -173,7 +175,7 @@ class Task:
     fix: list[Edit] = field(default_factory=list, repr=False)
     fix_diff: str = field(default="", repr=False)
     """The fix as capped text, so that a report needs no clone."""
-    split: Split
+    split: TestPaths
     environment: Environment
     test_timeout: float = 20
     suite_timeout: float = 1800

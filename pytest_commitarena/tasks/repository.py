@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pygit2
 
-from pytest_commitarena import trees
 from pytest_commitarena.errors import InputError, TooLarge
-from pytest_commitarena.sandbox.executor.files import decode_path
 from pytest_commitarena.tasks import git
-from pytest_commitarena.trees import MAX_TREE_BYTES, MAX_TREE_FILES, File, Tree
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.files import decode_path
+from pytest_commitarena.util.trees import MAX_TREE_BYTES, MAX_TREE_FILES, File, Tree
 
 SUBMODULE = 0o160000
 _unreachable: set[str] = set()

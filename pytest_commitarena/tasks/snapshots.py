@@ -7,11 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_commitarena import cache, trees
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.tasks import cleanup
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.trees import Tree
+from pytest_commitarena.util import cache, trees
+from pytest_commitarena.util.trees import Tree
 
 
 def path(task: Task) -> Path:

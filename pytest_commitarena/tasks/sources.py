@@ -11,8 +11,8 @@ from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import comparison, folders
 from pytest_commitarena.tasks import file as tasks_file
 from pytest_commitarena.tasks.model import Task, with_limits
-from pytest_commitarena.text import some
-from pytest_commitarena.warning import warn
+from pytest_commitarena.util.text import some
+from pytest_commitarena.util.warning import warn
 
 
 def load(paths: Sequence[Path], settings: Settings) -> list[Task]:

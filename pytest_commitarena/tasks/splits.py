@@ -7,8 +7,8 @@ import re
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
-from pytest_commitarena import trees
-from pytest_commitarena.tasks.model import Split
+from pytest_commitarena.tasks.model import TestPaths
+from pytest_commitarena.util import trees
 
 PYTHON_NAMES = ("test_*.py", "*_test.py", "*_tests.py", "tests.py", "conftest.py")
 OTHER_NAMES = (
@@ -39,7 +39,7 @@ def is_named_like_tests(folder: str) -> bool:
     return bool(_TESTS.fullmatch(name) or _MAYBE_TESTS.fullmatch(name))
 
 
-def beyond_python(paths: Collection[str], names: Sequence[str], *, usual: bool = True) -> Split:
+def beyond_python(paths: Collection[str], names: Sequence[str], *, usual: bool = True) -> TestPaths:
     """With the folders in which other languages keep their tests' data and helpers. Java's `src/main` has no tests.
 
     Without `usual`, a folder such as `spec` or `testing` is taken for source.
@@ -47,10 +47,10 @@ def beyond_python(paths: Collection[str], names: Sequence[str], *, usual: bool =
     paths = [path for path in paths if not re.search(r"(?:^|/)(?:src/main|node_modules|vendor)/", path)]
     folders = {folder for path in paths for folder in trees.parents(path)}
     found = {folder for folder in folders if _TESTS_OWN.fullmatch(posixpath.basename(folder))}
-    return Split(sorted(found.union(by_paths(paths, names).folders if usual else ())), [*names, "*.golden"])
+    return TestPaths(sorted(found.union(by_paths(paths, names).folders if usual else ())), [*names, "*.golden"])
 
 
-def by_paths(paths: Collection[str], names: Sequence[str]) -> Split:
+def by_paths(paths: Collection[str], names: Sequence[str]) -> TestPaths:
     """A Python package's `testing` folder is shipped code, unless test files lie directly in it."""
     with_tests = {posixpath.dirname(path) for path in paths if fnmatchcase(posixpath.basename(path), "test_*.py")}
     found: list[str] = []
@@ -60,4 +60,4 @@ def by_paths(paths: Collection[str], names: Sequence[str]) -> Split:
         is_tests = _TESTS.fullmatch(name) or (_MAYBE_TESTS.fullmatch(name) and not is_shipped)
         if is_tests and not any(parent in found for parent in trees.parents(folder)):
             found.append(folder)
-    return Split(found, list(names))
+    return TestPaths(found, list(names))

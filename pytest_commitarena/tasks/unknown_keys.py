@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.warning import warn
+from pytest_commitarena.util.warning import warn
 
 
 def check(path: Path, parsed: Any, loaded: Any) -> None:

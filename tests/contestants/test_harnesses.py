@@ -8,7 +8,7 @@ import pytest
 from pytest_commitarena import ContextFile, run_task
 from pytest_commitarena.contestants import excerpts
 from pytest_commitarena.tasks.model import Edit
-from pytest_commitarena.trees import File
+from pytest_commitarena.util.trees import File
 from tests.support.driving import finish, start
 from tests.support.repos import write
 from tests.support.sample import FIX, HUMAN_FIX

@@ -6,8 +6,8 @@ import pytest
 
 from pytest_commitarena.contestants.outside.progress import Progress
 from pytest_commitarena.models.chat import Reply
-from pytest_commitarena.models.dialects.base import assistant, tool_result
-from pytest_commitarena.models.dialects.responses import Responses
+from pytest_commitarena.models.relay.formats.base import assistant, tool_result
+from pytest_commitarena.models.relay.formats.responses import Responses
 
 
 class Traffic:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pytest_commitarena.contestants.patches import apply
 from pytest_commitarena.errors import PatchFailed
-from pytest_commitarena.trees import LINK, File
+from pytest_commitarena.util.trees import LINK, File
 
 OLD = "def f():\n    return 1\n\n\ndef g():\n    return 1\n"
 NEW = OLD.replace("g():\n    return 1", "g():\n    return 2")

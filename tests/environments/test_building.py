@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from pytest_commitarena import cache, run_task
+from pytest_commitarena import run_task
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.util import cache
 from tests.support.driving import commitarena, flags, sandbox_options
 from tests.support.packages import IndexHandler, publish
 from tests.support.repos import check
@@ -61,7 +62,7 @@ def test_a_private_index_is_used_and_its_password_kept_nowhere(
     ]
     assert not [path for path in stored if path.exists() and password.encode() in path.read_bytes()]
     if each_options["sandbox"] == "docker":
-        from pytest_commitarena.sandbox.engine import open_engine
+        from pytest_commitarena.sandbox.docker.engine import open_engine
 
         assert password not in str(
             [(image.attrs, image.history()) for image in open_engine().images.list("commitarena-*")]

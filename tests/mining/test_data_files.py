@@ -4,16 +4,17 @@ import dataclasses
 
 import pytest
 
-from pytest_commitarena import config, load_tasks, run_task
-from pytest_commitarena.attempt import judge
-from pytest_commitarena.commands.proving import Benches
+from pytest_commitarena import load_tasks, run_task
+from pytest_commitarena.cli.verification import TaskEnvFactory
 from pytest_commitarena.mining import miner, outcomes
 from pytest_commitarena.mining.history import History
 from pytest_commitarena.mining.outcomes import Rejected
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.tasks.model import Split
+from pytest_commitarena.scoring.verdict import score_changes
+from pytest_commitarena.settings import loader
+from pytest_commitarena.tasks.model import TestPaths
 from pytest_commitarena.tasks.repository import Repository
-from pytest_commitarena.trees import File
+from pytest_commitarena.util.trees import File
 from tests.support.driving import commitarena, flags
 
 START = {
@@ -30,7 +31,7 @@ READS = "assert f() == Path('fixtures/a.txt').read_text()"
 def examine(repo, start, change, **keywords):
     repo.commit("Start", START | start)
     commit = repo.commit("Fix", change)
-    settings = config.from_keywords(keywords)
+    settings = loader.from_keywords(keywords)
     return History(Repository(str(repo.path)), settings, Registry(settings).runners_for_mining()).examine(commit)
 
 
@@ -164,8 +165,8 @@ RECORDS_THE_BUG = {"cases/minus.in": File(b"-1"), "cases/minus.out": File(b"-1")
 
 
 def verdicts(task, options, *changes):
-    bench = Benches(config.from_keywords(options)).open(task)
-    return [judge(bench, change)["verdict"] for change in changes]
+    task_env = TaskEnvFactory(loader.from_keywords(options)).open(task)
+    return [score_changes(task_env, change).verdict for change in changes]
 
 
 def test_a_new_pair_is_a_task_also_as_the_release_stored_it(repo, mined, options):
@@ -176,7 +177,9 @@ def test_a_new_pair_is_a_task_also_as_the_release_stored_it(repo, mined, options
     assert task.split.data == ["cases"]
     assert verdicts(task, options, RIGHT, RECORDS_THE_BUG) == ["pass", "fail"]
 
-    old = dataclasses.replace(task, tests=[], fix=[*task.tests, *task.fix], split=Split(["tests"], task.split.names))
+    old = dataclasses.replace(
+        task, tests=[], fix=[*task.tests, *task.fix], split=TestPaths(["tests"], task.split.names)
+    )
     assert verdicts(old, options, RIGHT, RECORDS_THE_BUG) == ["pass", "fail"]
 
 
@@ -195,7 +198,7 @@ def test_a_file_that_makes_the_tests_pass_by_itself_is_the_fix(repo, mined, opti
     repo.commit("Start", CASES | {"deploy/limit.conf": "1"})
     repo.commit("Fix", FIX | {"deploy/limit.conf": "2", "tests/test_limit.py": LIMIT})
     [task] = mined().tasks
-    old = dataclasses.replace(task, split=Split(["tests"], task.split.names))
+    old = dataclasses.replace(task, split=TestPaths(["tests"], task.split.names))
     assert not task.split.is_test("deploy/limit.conf")
     for one in (task, old):
         assert verdicts(one, options, {"deploy/limit.conf": File(b"2")}) == ["pass"]

@@ -6,10 +6,11 @@ import shutil
 
 import pytest
 
-from pytest_commitarena import ArenaError, config, load_tasks, mine, run_task
+from pytest_commitarena import ArenaError, load_tasks, mine, run_task
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.history import History
 from pytest_commitarena.registry import Registry
+from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks.repository import Repository
 from tests.support.driving import commitarena, flags
 from tests.support.repos import Repo, check
@@ -39,7 +40,7 @@ def test_each_commit_gets_the_runner_of_the_tests_that_it_changes(repo):
     repo.commit("Start", START | new_test("old") | others)
     changed = {"pytest": "tests/test_a.py", "jest": "tests/a.test.js", "go": "tests/a_test.go"}
     commits = {name: repo.commit("Fix", {path: "", "lib/m.py": name}) for name, path in changed.items()}
-    settings = config.from_keywords({})
+    settings = loader.from_keywords({})
     history = History(Repository(str(repo.path)), settings, Registry(settings).runners_for_mining())
     assert [history.examine(commit).runner.name for commit in commits.values()] == list(changed)
 

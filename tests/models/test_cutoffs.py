@@ -2,8 +2,8 @@ import datetime
 
 import pytest
 
-from pytest_commitarena.config import Entry
 from pytest_commitarena.models import cutoffs, endpoints
+from pytest_commitarena.settings.loader import ContestantConfig
 
 MAY_2025 = 1_746_100_000
 ARN = "arn:aws:bedrock:us-east-1:123456789012"
@@ -13,7 +13,7 @@ ARN = "arn:aws:bedrock:us-east-1:123456789012"
 def find(server):
     def run(model, listed=None, **entry):
         server.pages["/v1/models"] = {"data": [{"id": model.partition("/")[2], **listed}] if listed else []}
-        entry = Entry(model, api_base=server.url, **entry)
+        entry = ContestantConfig(model, api_base=server.url, **entry)
         return cutoffs.find(entry, endpoints.connect(entry, needs_tools=False), ask=True)
 
     return run
@@ -72,7 +72,7 @@ def test_a_cutoff_comes_with_its_source(find, model, listed, date, source):
 )
 def test_the_names_of_bedrock_and_vertex_are_understood(model, date):
     """The forms are those of litellm's model list and of models.dev's amazon-bedrock and google-vertex."""
-    entry = Entry(model, price=(1, 1))
+    entry = ContestantConfig(model, price=(1, 1))
     assert str(cutoffs.find(entry, endpoints.describe(entry), ask=False).date) == date
 
 
@@ -112,7 +112,7 @@ def test_a_moving_name_takes_the_latest_date_of_its_fixed_aliases(find):
 
 
 def test_an_ollama_tag_does_not_take_the_date_of_a_model_with_its_name():
-    entry = Entry("ollama/qwen3:32b")
+    entry = ContestantConfig("ollama/qwen3:32b")
     assert cutoffs.find(entry, endpoints.describe(entry), ask=False).date is None
 
 

@@ -250,7 +250,11 @@ def test_a_refused_reply_limit_is_lowered_for_all_attempts(case, path, caplog):
             server.new_attempt()
             getattr(server, path)()
         assert [limit_of(request) for request in server.requests] == [32000, case.expected, case.expected]
-        assert (server.tab.usage.max_tokens, server.tab.usage.steps, server.tokens_booked) == (case.expected, 1, 240)
+        assert (server.session.usage.max_tokens, server.session.usage.steps, server.tokens_booked) == (
+            case.expected,
+            1,
+            240,
+        )
     assert f"now ask for {case.expected:,}" in caplog.text
 
 
@@ -278,7 +282,7 @@ def test_a_providers_fault_is_retried_and_booked_at_what_it_used(case, path):
     with serve(case, times=2) as server:
         assert server.content(path) == "ok"
         assert (len(server.requests), server.tokens_booked) == (3, 2 * case.expected + 120)
-        assert (server.tab.usage.steps, server.tab.usage.cost_usd) == (1, pytest.approx(120 * USD_PER_TOKEN))
+        assert (server.session.usage.steps, server.session.usage.cost_usd) == (1, pytest.approx(120 * USD_PER_TOKEN))
 
 
 def test_a_failed_response_of_the_responses_api_is_classed_by_its_error():
@@ -313,10 +317,10 @@ def test_a_fault_in_a_stream_is_hidden_from_the_agent_only_before_its_first_cont
     with FaultServer(
         "zai", chunks("", "network_error"), chunks("ok", "stop"), chunks("Half", "network_error")
     ) as server:
-        piece = server.relayed(stream=True)
-        assert (piece.reply.message["content"], "network_error" in piece.text) == ("ok", False)
-        piece = server.relayed(stream=True)
-        assert (piece.reply, "network_error" in piece.fault, server.tokens_booked) == (None, True, 360)
+        chunk = server.relayed(stream=True)
+        assert (chunk.reply.message["content"], "network_error" in chunk.text) == ("ok", False)
+        chunk = server.relayed(stream=True)
+        assert (chunk.reply, "network_error" in chunk.fault, server.tokens_booked) == (None, True, 360)
 
 
 def test_output_that_the_provider_did_not_count_keeps_its_reservation():
@@ -329,8 +333,8 @@ def test_output_that_the_provider_did_not_count_keeps_its_reservation():
 def test_a_tool_call_that_the_provider_cannot_parse_is_the_models_own(case):
     with serve(case, times=2) as server:
         assert server.own().kind == "unparsable"
-        piece = server.relayed()
-        assert (piece.status, piece.fault, piece.is_overflow) == (case.status, "", False)
+        chunk = server.relayed()
+        assert (chunk.status, chunk.fault, chunk.is_overflow) == (case.status, "", False)
         assert server.content("own") == "ok"
 
 
@@ -339,9 +343,9 @@ def test_a_malformed_function_call_is_a_step_at_its_real_cost(case):
     with serve(case, times=2) as server:
         reply = server.own()
         assert (reply.kind, reply.cost_usd) == ("unparsable", pytest.approx(120 * USD_PER_TOKEN))
-        assert (server.tab.usage.steps, server.tokens_booked) == (1, 120)
+        assert (server.session.usage.steps, server.tokens_booked) == (1, 120)
         assert server.content("relayed") == "ok"
-        assert (server.tab.usage.steps, server.tab.usage.tokens_in, server.tokens_booked) == (2, 300, 360)
+        assert (server.session.usage.steps, server.session.usage.tokens_in, server.tokens_booked) == (2, 300, 360)
 
 
 @each(REFUSED)
@@ -349,8 +353,8 @@ def test_other_refusals_end_one_attempt_whatever_words_they_echo(case):
     with serve(case, times=2) as server:
         with pytest.raises(ProviderError, match="refused a call"):
             server.own(WORDS)
-        piece = server.relayed(WORDS)
-        assert (bool(piece.fault), piece.is_overflow) == (True, False)
+        chunk = server.relayed(WORDS)
+        assert (bool(chunk.fault), chunk.is_overflow) == (True, False)
         assert server.content("own") == "ok"
 
 
@@ -379,7 +383,7 @@ def test_an_empty_reply_goes_to_our_agent_with_its_cost(case):
     with serve(case) as server:
         reply = server.own()
         assert (reply.kind, bool(reply.message.get("content")), server.tokens_booked) == ("whole", False, 120)
-        assert server.tab.usage.cost_usd == pytest.approx(120 * USD_PER_TOKEN)
+        assert server.session.usage.cost_usd == pytest.approx(120 * USD_PER_TOKEN)
 
 
 @each([*EMPTY, *MALFORMED_CALLS])
@@ -389,13 +393,13 @@ def test_an_empty_reply_to_a_call_without_tools_is_asked_again_and_is_never_the_
             server.own(tools=())
         server.new_attempt()
         assert server.content("own", tools=()) == "ok"
-        assert (server.tab.usage.steps, server.tab.usage.tokens_in) == (1, 300)
+        assert (server.session.usage.steps, server.session.usage.tokens_in) == (1, 300)
 
 
 def test_an_outside_agent_gets_only_the_third_empty_reply():
     with serve(EMPTY[1], times=4) as server:
         assert (server.content("relayed"), len(server.requests)) == ("", 3)
-        assert (server.content("relayed"), server.tab.usage.steps, server.tokens_booked) == ("ok", 2, 600)
+        assert (server.content("relayed"), server.session.usage.steps, server.tokens_booked) == ("ok", 2, 600)
 
 
 @PATHS
@@ -429,7 +433,7 @@ def test_both_paths_share_what_a_reasoning_deployment_refuses(first, second):
         for path in (first, second):
             server.new_attempt(temperature=0)
             assert server.content(path) == "ok"
-            assert (server.tab.usage.max_tokens, server.tab.usage.temperature) == (32000, None)
+            assert (server.session.usage.max_tokens, server.session.usage.temperature) == (32000, None)
         names = {"max_tokens", "max_completion_tokens", "temperature"}
         assert [names & request.keys() for request in server.requests] == [
             {"max_tokens", "temperature"},
@@ -447,4 +451,4 @@ def test_what_was_sent_is_recorded(path, temperature):
         getattr(server, path)()
         (sent,) = server.requests
         assert (sent.get("temperature"), limit_of(sent)) == (temperature, 9000)
-        assert (server.tab.usage.temperature, server.tab.usage.max_tokens) == (temperature, 9000)
+        assert (server.session.usage.temperature, server.session.usage.max_tokens) == (temperature, 9000)

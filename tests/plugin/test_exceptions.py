@@ -3,8 +3,8 @@
 import pytest
 
 from pytest_commitarena.contestants.agent import Agent
-from pytest_commitarena.runs.coordinator import Coordinator
-from pytest_commitarena.scoring.runners.python import Pytest
+from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.runs.attempt_service import AttemptService
 from tests.support.sample import FIX
 from tests.support.server import KEY
 
@@ -55,8 +55,8 @@ def test_under_pytest(runs, server, workers):
         (Pytest, "run", KeyError),
         (Pytest, "prepare", FileNotFoundError),
         (Agent, "attempt", SystemExit),
-        (Coordinator, "begin", RuntimeError),
-        (Coordinator, "finish", RuntimeError),
+        (AttemptService, "begin", RuntimeError),
+        (AttemptService, "finish", RuntimeError),
     ],
 )
 def test_run_task_does_not_raise_it(attempt, monkeypatch, owner, method, kind):
@@ -74,9 +74,9 @@ def test_run_task_does_not_raise_it(attempt, monkeypatch, owner, method, kind):
 def test_notes_that_cannot_be_stored_keep_the_cost(attempt, monkeypatch, server):
     usual = Agent.attempt
 
-    def odd(agent, turn):
-        changes = usual(agent, turn)
-        turn.notes.repaired = [object()]
+    def odd(agent, ctx):
+        changes = usual(agent, ctx)
+        ctx.trajectory.repaired = [object()]
         return changes
 
     monkeypatch.setattr(Agent, "attempt", odd)

@@ -18,8 +18,8 @@ import psutil
 import pytest
 
 import pytest_commitarena
-from pytest_commitarena.config import Entry
 from pytest_commitarena.plugin.sizing import workers
+from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.driving import commitarena, finish, flags, wait_for
 from tests.support.sample import FIX
 from tests.support.server import KEY
@@ -171,4 +171,4 @@ def test_shards_share_the_cap_and_report_as_one_run(runs, sample_folder):
     [("builtin/gold", 64, 4), ("ollama/m", 64, 5), ("openai/m", 64, 32), ("openai/m", 4, 7), ("openai/m", 0.5, 1)],
 )
 def test_auto_suits_the_models_and_the_memory(model, memory_gb, expected):
-    assert workers([Entry(model)], 2 << 30, 4, int(memory_gb * (1 << 30))) == expected
+    assert workers([ContestantConfig(model)], 2 << 30, 4, int(memory_gb * (1 << 30))) == expected

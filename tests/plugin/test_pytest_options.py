@@ -172,7 +172,7 @@ def test_a_dry_run_gives_a_range_and_spends_nothing(runs, server, task):
 
 
 @pytest.mark.parametrize(
-    ("models", "given", "cure"),
+    ("models", "given", "remedy"),
     [
         (["builtin/gld"], {}, "Did you mean `builtin/gold`"),
         (CONTROLS, {"tasks": "nowhere"}, "commitarena mine"),
@@ -182,7 +182,7 @@ def test_a_dry_run_gives_a_range_and_spends_nothing(runs, server, task):
         (["mistral/codestral-latest"], {}, "Export MISTRAL_API_KEY"),
     ],
 )
-def test_bad_input_is_refused_before_any_work(runs, models, given, cure):
+def test_bad_input_is_refused_before_any_work(runs, models, given, remedy):
     done = runs(models, **given)
     assert (done.status, runs.out.exists()) == (pytest.ExitCode.USAGE_ERROR, False)
-    assert cure in done.output
+    assert remedy in done.output

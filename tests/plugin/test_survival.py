@@ -36,7 +36,7 @@ def stuck_after_one_result(runs, server, *more):
 
 
 def containers_of(pids):
-    from pytest_commitarena.sandbox.engine import OWNER, open_engine
+    from pytest_commitarena.sandbox.docker.engine import OWNER, open_engine
 
     listed = open_engine().api.containers(all=True, filters={"label": OWNER})
     return [one for one in listed if int(one["Labels"][OWNER].rpartition(":")[2]) in pids]

@@ -1,7 +1,7 @@
 import pytest
 
-from pytest_commitarena.report import finding
-from pytest_commitarena.report.standings import Standings
+from pytest_commitarena.report import summary
+from pytest_commitarena.report.leaderboard import Leaderboard
 from pytest_commitarena.runs.stored import StoredRun
 from tests.support.results import write_run
 
@@ -9,7 +9,7 @@ from tests.support.results import write_run
 def opening(tmp_path, second, **fields):
     """The finding's first sentence, where the attempts of the model `b` have `fields`."""
     folders = [write_run(tmp_path / "a", {"a": "+++++-----"}), write_run(tmp_path / "b", {"b": second}, **fields)]
-    return finding.sentences(Standings(StoredRun(folders), {}))[0]
+    return summary.sentences(Leaderboard(StoredRun(folders), {}))[0]
 
 
 @pytest.mark.parametrize(

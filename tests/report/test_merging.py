@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from pytest_commitarena.models.ledger import Ledger
-from pytest_commitarena.report import files, finding, gates, html
-from pytest_commitarena.report.standings import Standings
+from pytest_commitarena.report import files, gates, html, summary
+from pytest_commitarena.report.leaderboard import Leaderboard
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.tasks.comparison import environment_hash
 from pytest_commitarena.tasks.model import Environment, Recipe
@@ -16,8 +16,8 @@ from tests.support.results import LIMITS, write_run
 LONGER = {"harness_hash": "longer", "limits": LIMITS | {"max_steps": 150}}
 
 
-def standings(*folders):
-    return Standings(StoredRun(folders), {})
+def leaderboard(*folders):
+    return Leaderboard(StoredRun(folders), {})
 
 
 def rates(found):
@@ -30,9 +30,9 @@ def rates(found):
 )
 def test_rows_that_differ_in_params_or_endpoint_are_compared_and_not_pooled(tmp_path, other, change):
     high = write_run(tmp_path / "high", {"m": "+++"}, finished_at="1")
-    found = standings(high, write_run(tmp_path / "low", {"m": "-"}, row=other, finished_at="2"))
+    found = leaderboard(high, write_run(tmp_path / "low", {"m": "-"}, row=other, finished_at="2"))
     assert (rates(found), len(found.comparisons)) == (["3/3", "0/1"], 1)
-    assert f"with a change of {change}" in finding.warnings(found)[0]
+    assert f"with a change of {change}" in summary.warnings(found)[0]
 
 
 def test_two_spellings_of_an_address_are_one_row(tmp_path):
@@ -40,11 +40,11 @@ def test_two_spellings_of_an_address_are_one_row(tmp_path):
         write_run(tmp_path / end, {"m": end}, row={"api_base": url})
         for end, url in zip("+-", ("http://a/v1", "http://A/v1/"), strict=True)
     ]
-    assert rates(standings(*folders)) == ["1/2"]
+    assert rates(leaderboard(*folders)) == ["1/2"]
 
 
 def test_params_are_shown_in_every_format(tmp_path):
-    found = standings(write_run(tmp_path, {"m": "+"}, row={"params": {"effort": "high", "think": False}}))
+    found = leaderboard(write_run(tmp_path, {"m": "+"}, row={"params": {"effort": "high", "think": False}}))
     written = files.all_files(found, [])
     for text in (html.render(found, []), written["report.md"].decode(), written["report.csv"].decode()):
         assert "effort=high, think=false" in text
@@ -55,15 +55,15 @@ def test_params_are_shown_in_every_format(tmp_path):
 def test_rows_left_behind_at_the_cap_hide_no_task_and_no_winner(tmp_path, second):
     first = write_run(tmp_path / "capped", {"a": "+sssssssss", "b": "+sssssssss"}, finished_at="1")
     last = write_run(tmp_path / second, {"a": "+++++++++-", "b": "+---------"}, row=LONGER, finished_at="2")
-    found = standings(last, first)
+    found = leaderboard(last, first)
     assert rates(found) == ["9/10", "1/10", "1/1", "1/1"]
-    assert finding.sentences(found)[0].startswith("a+longer is the clear winner")
-    assert "max-steps from 30 to 150. The earlier one is unfinished" in finding.warnings(found)[0]
+    assert summary.sentences(found)[0].startswith("a+longer is the clear winner")
+    assert "max-steps from 30 to 150. The earlier one is unfinished" in summary.warnings(found)[0]
 
 
 def test_a_capped_model_that_left_the_run_hides_no_task(tmp_path):
     write_run(tmp_path, {"a": "+sss", "b": "-sss"})
-    assert rates(standings(write_run(tmp_path, {"a": " +-+"}))) == ["3/4", "0/1"]
+    assert rates(leaderboard(write_run(tmp_path, {"a": " +-+"}))) == ["3/4", "0/1"]
 
 
 def test_a_copy_adds_only_what_it_did_since(tmp_path):
@@ -73,7 +73,7 @@ def test_a_copy_adds_only_what_it_did_since(tmp_path):
     repeat = write_run(tmp_path / "repeat", {"a": "-"})
     copies = [shutil.copytree(folder, folder.with_suffix(".copy")) for folder in (first, repeat)]
     write_run(copies[0], {"a": " +"})
-    found = standings(first, repeat, *copies)
+    found = leaderboard(first, repeat, *copies)
     assert (rates(found), found.rows[0].cost_usd) == (["2/3"], pytest.approx(4 * 0.4))
     assert StoredRun([first, shutil.copytree(first, tmp_path / "again")]).unaccounted_usd == pytest.approx(0.1)
 
@@ -83,7 +83,7 @@ def test_a_change_that_two_copies_each_scored_is_one_attempt(tmp_path):
     folders = [first, shutil.copytree(first, tmp_path / "copy")]
     for second, folder in enumerate(folders):
         write_run(folder, {"a": "+"}, changes_file="c.diff", finished_at=str(second))
-    assert [(str(row.overall), row.cost_usd) for row in standings(*folders).rows] == [("1/1", 0.4)]
+    assert [(str(row.overall), row.cost_usd) for row in leaderboard(*folders).rows] == [("1/1", 0.4)]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_change_that_two_copies_each_scored_is_one_attempt(tmp_path):
     [({"a": "++"}, "baseline lacks b: it has a"), ({"a": "++", "b": "e +"}, "No task has a verdict for b")],
 )
 def test_the_gate_fails_for_a_model_that_the_baseline_cannot_judge(tmp_path, baseline, why):
-    now = standings(write_run(tmp_path / "now", {"a": "++", "b": "--"}))
+    now = leaderboard(write_run(tmp_path / "now", {"a": "++", "b": "--"}))
     found = {
         gate.holds: gate.text for gate in gates.check(now, None, StoredRun([write_run(tmp_path / "old", baseline)]))
     }
@@ -101,7 +101,7 @@ def test_the_gate_fails_for_a_model_that_the_baseline_cannot_judge(tmp_path, bas
 
 def test_a_baseline_under_other_limits_or_another_name_still_works_and_says_what_differs(tmp_path):
     old = StoredRun([write_run(tmp_path / "old", {"a": "++"})])
-    (gate,) = gates.check(standings(write_run(tmp_path / "now", {"b": "+++"}, row=LONGER)), None, old)
+    (gate,) = gates.check(leaderboard(write_run(tmp_path / "now", {"b": "+++"}, row=LONGER)), None, old)
     assert gate.holds
     assert "on 1 more task. Changed since the baseline: max-steps from 30 to 150; model from a to b." in gate.text
 
@@ -109,7 +109,7 @@ def test_a_baseline_under_other_limits_or_another_name_still_works_and_says_what
 def test_gates_pass_over_a_row_that_its_folder_replaced(tmp_path):
     old = StoredRun([write_run(tmp_path / "old", {"a": "++", "b": "++"})])
     write_run(tmp_path / "now", {"a": "--", "b": "--"})
-    now = standings(write_run(tmp_path / "now", {"a": "++", "b": "++"}, row=LONGER))
+    now = leaderboard(write_run(tmp_path / "now", {"a": "++", "b": "++"}, row=LONGER))
     assert [gate.holds for gate in gates.check(now, 0.9, old)] == [True] * 4
 
 
@@ -120,25 +120,25 @@ def test_gates_pass_over_a_row_that_its_folder_replaced(tmp_path):
 def test_the_advice_on_more_tasks_is_the_true_figure(tmp_path, agreeing, advice):
     apart = agreeing * 3 // 14
     outcomes = {"a": "+" * agreeing + "+-" * apart, "b": "+" * agreeing + "-+" * apart}
-    assert finding.sentences(standings(write_run(tmp_path, outcomes)))[1].startswith(advice)
+    assert summary.sentences(leaderboard(write_run(tmp_path, outcomes)))[1].startswith(advice)
 
 
 def about_environments(found):
-    return [warning for warning in finding.warnings(found) if "different environments" in warning]
+    return [warning for warning in summary.warnings(found) if "different environments" in warning]
 
 
 @pytest.mark.parametrize("other", [Environment(Recipe(), ["six==1.0"]), Environment(Recipe(setup="make"))])
 def test_a_merge_and_a_gate_name_the_tasks_whose_environment_differs(tmp_path, other):
     first, second = write_run(tmp_path / "a", {"a": "++"}), write_run(tmp_path / "b", {"b": "-"}, environment=other)
-    assert "1 task (demo-00000000)" in about_environments(standings(first, second))[0]
-    gate = gates.check(standings(second), None, StoredRun([first]))[0]
+    assert "1 task (demo-00000000)" in about_environments(leaderboard(first, second))[0]
+    gate = gates.check(leaderboard(second), None, StoredRun([first]))[0]
     assert "The environment differs in 1 task (demo-00000000)." in gate.text
 
 
 def test_where_requirements_were_read_is_no_other_environment(tmp_path):
     other = Environment(Recipe(sources=["setup.py"]), platform="linux-aarch64")
     first, second = write_run(tmp_path / "a", {"a": "++"}), write_run(tmp_path / "b", {"b": "-"}, environment=other)
-    assert about_environments(standings(first, second)) == []
+    assert about_environments(leaderboard(first, second)) == []
 
 
 def test_packages_chosen_on_the_scoring_machine_count_as_the_environment(tmp_path):
@@ -146,12 +146,12 @@ def test_packages_chosen_on_the_scoring_machine_count_as_the_environment(tmp_pat
         write_run(tmp_path / name, {name: "+"}, pins_hash=pins)
         for name, pins in zip("abcd", ["x", "x", "", "y"], strict=True)
     ]
-    assert about_environments(standings(*folders[:3])) == []
-    assert about_environments(standings(*folders))
+    assert about_environments(leaderboard(*folders[:3])) == []
+    assert about_environments(leaderboard(*folders))
 
 
 def test_results_with_no_environment_hash_keep_their_environment_after_a_resume(tmp_path):
     other = Environment(Recipe(setup="make"))
     write_run(tmp_path, {"a": "+"})
     write_run(tmp_path, {"b": "+"}, environment=other, environment_hash=environment_hash(other))
-    assert about_environments(standings(tmp_path))
+    assert about_environments(leaderboard(tmp_path))

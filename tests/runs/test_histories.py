@@ -4,6 +4,7 @@ The folders are written by the product's own code for resolving entries, resumin
 work is made up. Every attempt is also noted in a plain list, from which the expected figures are counted.
 """
 
+import dataclasses
 import itertools
 import shutil
 import tempfile
@@ -16,13 +17,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_commitarena import config
 from pytest_commitarena.contestants.agent import Agent
-from pytest_commitarena.report.standings import Standings
-from pytest_commitarena.runs import limits, lineup, manifest, order
+from pytest_commitarena.report.leaderboard import Leaderboard
+from pytest_commitarena.runs import limits, manifest, order, resolution
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import bare_result
 from pytest_commitarena.runs.stored import StoredRun
+from pytest_commitarena.settings import loader
 from tests.support.results import make_task
 
 TASKS = [make_task(number) for number in range(3)]
@@ -65,33 +66,42 @@ def run(folder, step, clock):
     """Resume `folder` as a run does. After `cap` attempts, the rest are skipped."""
     stored = RunFolder(folder.path)
     earlier = stored.manifest() if folder.path.exists() else None
-    chosen = limits.for_run(config.from_keywords({"max_steps": step["max_steps"]}), earlier)
+    chosen = limits.for_run(loader.from_keywords({"max_steps": step["max_steps"]}), earlier)
     more = {"api_base": f"http://localhost:{step['port']}/v1", "params": {"reasoning_effort": step["effort"]}}
-    seats = {
-        label: lineup.seat(
-            config.Entry("openai/m", label, **more), chosen, lambda _: Agent(), connect=False, earlier=earlier
+    contestants = {
+        label: resolution.resolve_contestant(
+            loader.ContestantConfig("openai/m", label, **more),
+            chosen,
+            lambda _: Agent(),
+            connect=False,
+            earlier=earlier,
         )
         for label in step["labels"]
     }
-    described = {"models": list(seats), "max_steps": chosen.max_steps}
-    stored.open(manifest.Manifest(settings=described, contestants=[one.participant for one in seats.values()]), TASKS)
+    described = {"models": list(contestants), "max_steps": chosen.max_steps}
+    stored.open(
+        manifest.Manifest(settings=described, contestants=[one.stored_row for one in contestants.values()]), TASKS
+    )
 
     folder.steps[None] = step["max_steps"] or folder.steps[None]
     folder.labels = step["labels"]
-    for label in seats:
+    for label in contestants:
         folder.steps[label] = step["max_steps"] or folder.steps.get(label, folder.steps[None])
         folder.latest[label] = label, folder.steps[label], step["effort"], step["port"]
     verdicts = itertools.chain(
         itertools.islice(itertools.cycle(step["verdicts"]), step["cap"]), itertools.repeat("skipped")
     )
-    for attempt in order.attempts([t.id for t in TASKS], [one.entrant for one in seats.values()], step["repeat"], None):
+    for attempt in order.attempts(
+        [t.id for t in TASKS], [one.spec for one in contestants.values()], step["repeat"], None
+    ):
         place = folder.latest[attempt.contestant], attempt.task_id, attempt.number
         is_paid = any((m.row, m.task, m.number) == place and m.verdict in ("pass", "fail") for m in folder.made)
         assert stored.is_finished(attempt) == is_paid
         if not is_paid:
             time, verdict = next(clock), next(verdicts)
             folder.made.append(made := Made(time, *place, verdict, 0 if verdict == "skipped" else time))
-            result = bare_result(attempt, seats[attempt.contestant].entrant, verdict, cost_usd=made.cost)
+            result = bare_result(attempt, contestants[attempt.contestant].spec, verdict)
+            result = dataclasses.replace(result, cost_usd=made.cost)
             stored.record(replace(result, finished_at=f"{time:06}"))
     stored.close()
 
@@ -119,10 +129,10 @@ def expected(folders):
 
 
 def reported(folders):
-    standings = Standings(StoredRun([folder.path for folder in folders]), {})
+    leaderboard = Leaderboard(StoredRun([folder.path for folder in folders]), {})
     found = {}
-    for row in standings.rows:
-        one = standings.run.contestants[row.contestant]
+    for row in leaderboard.rows:
+        one = leaderboard.run.contestants[row.contestant]
         key = one.label, one.limits["max_steps"], one.params["reasoning_effort"], int(one.api_base[-4])
         assert key not in found
         found[key] = row.overall.passes, row.overall.attempts, row.overall.rate, row.cost_usd

@@ -8,13 +8,13 @@ import sys
 
 import pytest
 
-from pytest_commitarena import config
-from pytest_commitarena.config import Entry
 from pytest_commitarena.contestants import base
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.runs import identity, limits, lineup
+from pytest_commitarena.runs import identity, limits, resolution
 from pytest_commitarena.runs.manifest import Manifest
+from pytest_commitarena.settings import loader
+from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.sample import FIX
 
 LOCAL = "http://localhost:1/v1"
@@ -22,16 +22,18 @@ LOCAL = "http://localhost:1/v1"
 
 def resolve(model="openai/m", *, after=(), entry=(), **keywords):
     """Resolve an entry, in a folder that has the rows of `after`."""
-    earlier = Manifest(contestants=[seat.participant for seat in after]) if after else None
-    settings = limits.for_run(config.from_keywords(keywords), earlier)
-    chosen = Entry(model, **{"api_base": LOCAL, **dict(entry)})
-    return lineup.seat(chosen, settings, Registry(settings).contestant, connect=False, earlier=earlier)
+    earlier = Manifest(contestants=[resolved.stored_row for resolved in after]) if after else None
+    settings = limits.for_run(loader.from_keywords(keywords), earlier)
+    chosen = ContestantConfig(model, **{"api_base": LOCAL, **dict(entry)})
+    return resolution.resolve_contestant(
+        chosen, settings, Registry(settings).contestant, connect=False, earlier=earlier
+    )
 
 
 def test_hashes_are_pinned():
     """Users' folders hold such hashes. If one changes here, they pay again."""
     entry = {"params": {"top_p": 0.5}, "context_window": 64_000}
-    row = resolve(entry=entry, max_steps=9, max_tokens=99, max_time=999, temperature=0).participant
+    row = resolve(entry=entry, max_steps=9, max_tokens=99, max_time=999, temperature=0).stored_row
     assert row.identity == {
         "max_steps": 9,
         "max_tokens": 99,
@@ -47,7 +49,7 @@ def test_hashes_are_pinned():
         "prompt": "tests",
     }
     assert (identity.harness_hash(row.identity, "prompts"), row.params_hash) == ("b7b0d2ffe74a", "c534fbafe4a0")
-    assert resolve("builtin/gold").participant.harness_hash == "3c4d5303b1bf"
+    assert resolve("builtin/gold").stored_row.harness_hash == "3c4d5303b1bf"
 
 
 def test_a_plugins_fingerprint_is_the_same_in_every_process():
@@ -81,29 +83,29 @@ def test_a_fingerprint_follows_values_and_not_names():
     ],
 )
 def test_the_default_reply_has_room_to_reason_within_the_models_limits(model, entry, tokens):
-    entrant = resolve(model, entry=entry).entrant
-    assert (entrant.max_tokens, entrant.max_steps, entrant.temperature) == (tokens, 150, None)
+    spec = resolve(model, entry=entry).spec
+    assert (spec.max_tokens, spec.max_steps, spec.temperature) == (tokens, 150, None)
 
 
 def test_a_default_reply_that_the_cap_cannot_pay_for_is_lowered_once():
     costly = {"price": (100, 100)}
     first = resolve(entry=costly)
-    assert first.entrant.max_tokens == first.participant.limits["max_tokens"] == 5000
-    assert "lowered from 32,000 to 5,000" in first.participant.note
+    assert first.spec.max_tokens == first.stored_row.limits["max_tokens"] == 5000
+    assert "lowered from 32,000 to 5,000" in first.stored_row.note
     again = resolve(entry=costly, after=[first], max_cost=50)
-    assert again.participant == first.participant
-    assert resolve(entry=costly, max_tokens=32_000).entrant.max_tokens == 32_000
-    assert {resolve(entry=costly, max_cost=3, shard=f"{n}/3").entrant.max_tokens for n in (1, 2, 3)} == {5000}
+    assert again.stored_row == first.stored_row
+    assert resolve(entry=costly, max_tokens=32_000).spec.max_tokens == 32_000
+    assert {resolve(entry=costly, max_cost=3, shard=f"{n}/3").spec.max_tokens for n in (1, 2, 3)} == {5000}
 
 
 def test_a_folder_keeps_its_latest_limits_until_one_is_set():
     first = resolve(max_steps=20, temperature=0.5)
-    assert resolve(after=[first]).participant == first.participant
+    assert resolve(after=[first]).stored_row == first.stored_row
     assert resolve(after=[first]).kept_limits == ["max-steps 20", "temperature 0.5"]
     second = resolve(after=[first], max_steps=40, temperature="unset")
     assert second.changes == ["max-steps from 20 to 40", "temperature from 0.5 to unset"]
-    assert resolve(after=[first, second]).participant == second.participant
-    assert resolve(after=[first, second], max_steps=20, temperature=0.5).participant == first.participant
+    assert resolve(after=[first, second]).stored_row == second.stored_row
+    assert resolve(after=[first, second], max_steps=20, temperature=0.5).stored_row == first.stored_row
 
 
 @pytest.mark.parametrize(
@@ -119,7 +121,7 @@ def test_a_change_starts_a_new_row_and_is_named(entry, change):
     first = resolve()
     second = resolve(after=[first], entry=entry)
     assert second.changes == [change]
-    assert second.entrant.harness_hash != first.entrant.harness_hash
+    assert second.spec.harness_hash != first.spec.harness_hash
 
 
 def test_a_new_key_a_timeout_or_another_spelling_of_the_address_starts_no_row():
@@ -130,21 +132,21 @@ def test_a_new_key_a_timeout_or_another_spelling_of_the_address_starts_no_row():
     second = resolve(
         after=[first], entry={"params": params("two") | {"timeout": 9}, "api_base": "http://me:pw@LOCALHOST:1/v1/"}
     )
-    assert (second.changes, second.participant.key) == ([], first.participant.key)
-    assert first.participant.params == params("[hidden]") | {"extra_headers": {"X-Team": "[hidden]"}}
+    assert (second.changes, second.stored_row.key) == ([], first.stored_row.key)
+    assert first.stored_row.params == params("[hidden]") | {"extra_headers": {"X-Team": "[hidden]"}}
 
 
 def test_a_new_prompt_joins_a_stored_row_but_gives_a_new_folder_another_hash(monkeypatch):
     first = resolve()
     monkeypatch.setattr(base, "_read", lambda name: f"A later release's {name}.")
-    resumed = resolve(after=[first]).entrant
-    assert resumed.harness_hash == first.entrant.harness_hash != resolve().entrant.harness_hash
-    assert resumed.prompt_hash != first.entrant.prompt_hash
+    resumed = resolve(after=[first]).spec
+    assert resumed.harness_hash == first.spec.harness_hash != resolve().spec.harness_hash
+    assert resumed.prompt_hash != first.spec.prompt_hash
 
 
 def test_a_folder_keeps_the_version_of_an_outside_agent():
     first = resolve(harness="codex", agent_version="0.1.0")
-    assert resolve(after=[first], harness="codex").participant == first.participant
+    assert resolve(after=[first], harness="codex").stored_row == first.stored_row
 
 
 def test_a_name_cannot_pass_to_another_model():

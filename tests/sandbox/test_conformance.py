@@ -10,7 +10,7 @@ import pytest
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox.base import Limits, Platform
 from pytest_commitarena.sandbox.interpreters import RUNNING
-from pytest_commitarena.trees import EXECUTABLE, LINK, File
+from pytest_commitarena.util.trees import EXECUTABLE, LINK, File
 
 PLATFORM = Platform(RUNNING)
 SMALL = Limits(memory=256 << 20, processes=64)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from pytest_commitarena import cache
-from pytest_commitarena.records import write_atomically
 from pytest_commitarena.scoring import cgroups, slots
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.records import write_atomically
 
 V1, V2 = "cgroup cgroup rw,cpu,cpuacct", "cgroup2 cgroup2 rw"
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_commitarena import trees
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox.client import Client, Launch
 from pytest_commitarena.sandbox.connection import Connection
 from pytest_commitarena.sandbox.executor import frames
-from pytest_commitarena.trees import File
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import File
 
 HELLO = frames.frame(frames.DATA, 1, b"{}") + frames.frame(frames.CLOSE, 1, b"{}")
 KEYS = st.sampled_from(["exit_code", "cut", "limit", "ended", "error", "changed", "deleted", "complete"])

@@ -5,20 +5,20 @@ import dataclasses
 import pytest
 
 from pytest_commitarena.contestants.agent import Agent
-from pytest_commitarena.contestants.base import Entrant, Notes
+from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
 from pytest_commitarena.errors import SandboxError
+from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
-from pytest_commitarena.runs.coordinator import Coordinator
+from pytest_commitarena.runs.attempt_service import AttemptService
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Attempt, Submission
 from pytest_commitarena.sandbox.client import Client
 from pytest_commitarena.scoring import changes
-from pytest_commitarena.scoring.runners.python import Pytest
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.git import GitFailed
 from pytest_commitarena.tasks.model import to_edits
-from pytest_commitarena.trees import File
+from pytest_commitarena.util.trees import File
 from tests.support.sample import FIX, WRONG_FIX
 
 ODD = {
@@ -95,12 +95,12 @@ def test_a_workspace_that_cannot_be_collected(attempt, monkeypatch, condition, e
 
 
 def test_a_passing_fault_in_collecting_is_not_the_models(attempt, monkeypatch):
-    take, faults = changes._take, [SandboxError("The sandbox could not move files.")] * 2
+    collect, faults = changes._collect, [SandboxError("The sandbox could not move files.")] * 2
 
-    def failing(bench, workspace):
+    def failing(task_env, workspace):
         if faults:
             raise faults.pop()
-        return take(bench, workspace)
+        return collect(task_env, workspace)
 
     monkeypatch.setattr(changes, "_take", failing)
     assert attempt(FIX).verdict == "error"
@@ -121,9 +121,9 @@ def test_a_fault_of_the_machine_is_not_the_changes(attempt, monkeypatch, faults,
 
 
 def test_a_diff_is_stored_without_the_paths_that_git_refuses(monkeypatch, task, tmp_path):
-    desk = Coordinator(Gateway(Ledger(1), []), [task], [Entrant("m", "m")], RunFolder(tmp_path))
+    controller = AttemptService(Gateway(Ledger(1), []), [task], [ContestantSpec("m", "m")], RunFolder(tmp_path))
     one = Attempt(task.id, "m", 1, "")
-    submission = Submission(Notes(), to_edits({"a": File(b"1\n"), "refused": File(b"2\n")}))
+    submission = Submission(Trajectory(), to_edits({"a": File(b"1\n"), "refused": File(b"2\n")}))
     git = diffs.git
 
     def refusing(folder, *arguments, stdin=b"", **more):
@@ -133,8 +133,8 @@ def test_a_diff_is_stored_without_the_paths_that_git_refuses(monkeypatch, task, 
         return git(folder, *arguments, stdin=stdin, **more)
 
     monkeypatch.setattr(diffs, "git", refusing)
-    desk.begin(one)
-    desk.submit(one, submission)
+    controller.begin(one)
+    controller.submit(one, submission)
     stored = next(tmp_path.glob("changes/*")).read_bytes()
     assert diffs.from_diff({}, stored) == {"a": File(b"1\n")}
     assert b"refused" in stored
@@ -144,4 +144,4 @@ def test_a_diff_is_stored_without_the_paths_that_git_refuses(monkeypatch, task, 
 
     monkeypatch.setattr(diffs, "git", broken)
     with pytest.raises(GitFailed):
-        desk.submit(one, submission)
+        controller.submit(one, submission)

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_commitarena.scoring import verdict
 from pytest_commitarena.scoring.runner import SuiteRun
-from pytest_commitarena.trees import File
+from pytest_commitarena.util.trees import File
 
 FIX, CHANGE = {"source": File(b"human")}, {"source": File(b"model")}
 JS = """
@@ -46,14 +46,14 @@ def score(runner, before, human, model, other_target=True, **ending):
     task = SimpleNamespace(
         id="t", kind="commit", runner=runner, fail_to_pass=targets, pass_to_pass=sorted(set(passed) - set(targets))
     )
-    bench = SimpleNamespace(
+    task_env = SimpleNamespace(
         task=task,
         fix=FIX,
         tree={"t.js": File(JS.encode())},
         source=SimpleNamespace(path=str),
         run=lambda changes, *_, **__: gold if changes == FIX else new if changes else old,
     )
-    return verdict.score(bench, CHANGE)
+    return verdict.decide(task_env, CHANGE)
 
 
 @pytest.mark.parametrize("runner", IDS)
@@ -102,7 +102,7 @@ def score(runner, before, human, model, other_target=True, **ending):
 def test_renamed_cases(runner, before, human, model, expected):
     found = score(runner, before, human, model)
     assert found.verdict == expected
-    assert bool(found.doubts) == (expected == "pass")
+    assert bool(found.warnings) == (expected == "pass")
 
 
 def test_a_case_that_passed_without_a_change_proves_no_fix():

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_commitarena import run_task
-from pytest_commitarena.scoring import review
-from pytest_commitarena.trees import File
+from pytest_commitarena.scoring.checks import similarity
+from pytest_commitarena.util.trees import File
 from tests.support.repos import check
 from tests.support.sample import FAILING, FIX, append
 
@@ -136,7 +136,9 @@ def closeness(fix, change):
         return {path: None if text is None else File(text.encode()) for path, text in texts.items()}
 
     tree = files({"lib/m.py": "x = 1\n", "lib/m.go": "package m\n", "words.txt": "a\n"})
-    return review.closeness(SimpleNamespace(tree=tree, fix=files(fix), task=SimpleNamespace(tests=[])), files(change))
+    return similarity.closeness(
+        SimpleNamespace(tree=tree, fix=files(fix), task=SimpleNamespace(tests=[])), files(change)
+    )
 
 
 CODE = {"lib/m.py": "x = max(1, 2)\n"}

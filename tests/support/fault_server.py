@@ -4,13 +4,13 @@ import dataclasses
 import json
 import threading
 
-from pytest_commitarena.models.chat import Call, ChatRequest
+from pytest_commitarena.models.chat import ChatRequest, HttpRequest
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.models.prices import Price
-from pytest_commitarena.models.relay import Relayed
-from pytest_commitarena.models.tab import Tab
+from pytest_commitarena.models.relay.call import RelayedCall
+from pytest_commitarena.models.session import ModelSession
 from tests.support.server import KEY, Handler, Server
 
 TOOL = {"type": "function", "function": {"name": "bash", "parameters": {"type": "object", "properties": {}}}}
@@ -87,7 +87,7 @@ class FaultServer(Server):
         super().__exit__()
 
     def new_attempt(self, temperature=None, max_time=6000):
-        self.tab = Tab("attempt", "m", 32000, temperature, max_time)
+        self.session = ModelSession("attempt", "m", 32000, temperature, max_time)
 
     @property
     def tokens_booked(self):
@@ -95,18 +95,18 @@ class FaultServer(Server):
 
     def own(self, said="hello", tools=(TOOL,)):
         """Call through litellm. Returns the `Reply`."""
-        return self.gateway.chat(self.tab, ChatRequest([{"role": "user", "content": said}], list(tools)))
+        return self.gateway.chat(self.session, ChatRequest([{"role": "user", "content": said}], list(tools)))
 
     def relayed(self, said="hello", **more):
-        """Call as an outside agent. Returns the last `Piece`, with the text of all."""
+        """Call as an outside agent. Returns the last `ResponseChunk`, with the text of all."""
         path = "/v1/messages" if self.endpoint.provider == "anthropic" else "/v1/chat/completions"
         body = {"model": self.model, "messages": [{"role": "user", "content": said}], **more}
-        if self.tab.temperature is not None:
-            body["temperature"] = self.tab.temperature
-        relayed = Relayed(self.gateway, self.tab, Call("POST", path, {}, json.dumps(body)))
-        pieces = [relayed.next_piece()]
+        if self.session.temperature is not None:
+            body["temperature"] = self.session.temperature
+        relayed = RelayedCall(self.gateway, self.session, HttpRequest("POST", path, {}, json.dumps(body)))
+        pieces = [relayed.next_chunk()]
         while not pieces[-1].is_last:
-            pieces.append(relayed.next_piece())
+            pieces.append(relayed.next_chunk())
         return dataclasses.replace(pieces[-1], text="".join(piece.text for piece in pieces))
 
     def content(self, path, **more):

@@ -8,7 +8,7 @@ from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
 from pytest_commitarena.runs import manifest
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Result
-from pytest_commitarena.tasks.model import Edit, Environment, Recipe, Split, Task
+from pytest_commitarena.tasks.model import Edit, Environment, Recipe, Task, TestPaths
 
 VERDICTS = {"+": "pass", "-": "fail", "p": "patch_failed", "t": "tampered", "e": "error", "s": "skipped"}
 DIFF = "--- a/lib.py\n+++ b/lib.py\n@@ -1 +1 @@\n-x = 1\n+x = {}\n"
@@ -38,7 +38,7 @@ def make_task(number, text=""):
         fail_to_pass=["t::a"],
         fix=[Edit("lib.py", None)],
         fix_diff=DIFF.format(f"2{text}"),
-        split=Split(),
+        split=TestPaths(),
         environment=Environment(Recipe()),
     )
 
@@ -46,7 +46,7 @@ def make_task(number, text=""):
 def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment=None, **fields):
     """`outcomes` has a letter of VERDICTS for each task; after a comma come those of the next repeat.
 
-    `row` has fields for every contestant's `Participant`, and `fields` for every result. An existing folder is resumed.
+    `row` has fields for every contestant's `StoredRow`, and `fields` for every result. An existing folder is resumed.
     """
     tasks = [
         make_task(number, text)
@@ -56,7 +56,7 @@ def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment
         tasks = [dataclasses.replace(task, environment=environment) for task in tasks]
     known = Cutoff(datetime.date.fromisoformat(cutoff), GIVEN) if cutoff else Cutoff()
     details = {"harness": "agent", "harness_hash": "hash", "limits": LIMITS, "cutoff": known, **dict(row)}
-    contestants = [manifest.Participant(name, name, **details) for name in outcomes]
+    contestants = [manifest.StoredRow(name, name, **details) for name in outcomes]
     settings = {"models": list(outcomes), **details["limits"]}
     folder = RunFolder(path)
     folder.open(

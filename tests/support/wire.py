@@ -7,10 +7,10 @@ Every reply has reasoning and one `bash` call. The formats follow litellm's pars
 import json
 from dataclasses import dataclass
 
-from pytest_commitarena.config import Entry
 from pytest_commitarena.models import endpoints
 from pytest_commitarena.models.chat import ChatRequest
 from pytest_commitarena.models.completion import CallOptions, complete
+from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.server import Handler, Server
 
 TOOL = {"type": "function", "function": {"name": "bash", "parameters": {"type": "object", "properties": {}}}}
@@ -21,7 +21,7 @@ SIGNATURE = "c2lnbmVk"
 
 
 @dataclass
-class Request:
+class SuiteRequest:
     path: str
     headers: dict
     body: dict
@@ -42,7 +42,7 @@ class WireServer(Server):
 
     def connect(self, model, **entry):
         is_bare = model.startswith(("ollama", "azure", "anthropic"))
-        entry = Entry(model, **{"api_base": self.root if is_bare else self.url, **entry})
+        entry = ContestantConfig(model, **{"api_base": self.root if is_bare else self.url, **entry})
         return endpoints.connect(entry, needs_tools=True)
 
 
@@ -62,7 +62,7 @@ def output_for(message, text):
 
 class _Handler(Handler):
     def do_GET(self):
-        self.server.fetched.append(Request(self.path, self._headers(), {}))
+        self.server.fetched.append(SuiteRequest(self.path, self._headers(), {}))
         super().do_GET()
 
     def do_POST(self):
@@ -70,7 +70,7 @@ class _Handler(Handler):
         if self.path in self.server.pages:
             return self.do_GET()
         body = json.loads(data)
-        request = Request(self.path.partition("?")[0], self._headers(), body)
+        request = SuiteRequest(self.path.partition("?")[0], self._headers(), body)
         self.server.requests.append(request)
         build = next((build for ending, build in _FORMATS.items() if request.path.endswith(ending)), None)
         if build is None:

@@ -1,10 +1,10 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_commitarena import records, trees
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.model import Edit, to_changes, to_edits
-from pytest_commitarena.trees import EXECUTABLE, LINK, REGULAR, File
+from pytest_commitarena.util import records, trees
+from pytest_commitarena.util.trees import EXECUTABLE, LINK, REGULAR, File
 
 NAMES = st.sampled_from(
     ["a", "b", "A", "a b", "-x", '"', "\\", "é", "\udce9", "new\nline", "t\t", ".gitattributes", "git~1", " "]

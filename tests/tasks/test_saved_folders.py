@@ -6,12 +6,13 @@ import shutil
 
 import pytest
 
-from pytest_commitarena import ArenaError, cache, load_tasks, records, run_task
-from pytest_commitarena.runs.folder import RunFolder, essence
+from pytest_commitarena import ArenaError, load_tasks, run_task
+from pytest_commitarena.runs.folder import RunFolder, task_fingerprint
 from pytest_commitarena.runs.manifest import Manifest
 from pytest_commitarena.tasks import disk, folders, snapshots
 from pytest_commitarena.tasks.model import to_changes, to_edits
-from pytest_commitarena.trees import File
+from pytest_commitarena.util import cache, records
+from pytest_commitarena.util.trees import File
 from tests.support.driving import commitarena, flags
 from tests.support.repos import write
 
@@ -133,8 +134,8 @@ def test_a_change_that_the_first_release_left_unscored_still_belongs_to_its_task
     folder = RunFolder(tmp_path / "run")
     folder.open(Manifest(), [task])
     folder.close()
-    assert essence(old) == essence(read({"Thumbs.db": None}))
-    assert json.loads(folder.read("unscored/one.json"))["task"] == cache.digest(essence(task))
+    assert task_fingerprint(old) == task_fingerprint(read({"Thumbs.db": None}))
+    assert json.loads(folder.read("unscored/one.json"))["task"] == cache.digest(task_fingerprint(task))
 
 
 def test_a_snapshot_that_the_first_release_stored_with_junk_is_found_again(read, tmp_path):

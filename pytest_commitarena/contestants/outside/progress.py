@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Sequence
 
-from pytest_commitarena import cache
 from pytest_commitarena.models.chat import Message, Reply
+from pytest_commitarena.util import cache
 
 MAX_CUT_REPLIES = 4
 MAX_REPEATS = 10

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.sandbox.base import Sandbox
-from pytest_commitarena.text import printable, shorten
+from pytest_commitarena.util.text import printable, shorten
 
 _START_TIMEOUT_S = 180
 

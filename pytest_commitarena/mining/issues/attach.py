@@ -10,8 +10,8 @@ from pytest_commitarena.mining.issues import links
 from pytest_commitarena.mining.issues.base import Fix, Report
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.model import Issue, Task, to_changes
-from pytest_commitarena.text import printable, shorten
-from pytest_commitarena.trees import Tree
+from pytest_commitarena.util.text import printable, shorten
+from pytest_commitarena.util.trees import Tree
 
 MAX_TEXT = 30_000
 _REMOVED = "[link removed]"

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
-from pytest_commitarena import records
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.mining.issues.base import FORBIDDEN
-from pytest_commitarena.text import duration, printable, redact
+from pytest_commitarena.util import records
+from pytest_commitarena.util.text import duration, printable, redact
 
 T = TypeVar("T")
 
@@ -41,12 +41,12 @@ class Api:
         if self.get(path, dict[str, Any]) is None:
             if self._refusals and self.has_token:
                 raise self._no_permission(self._refusals[-1])
-            cure = (
+            remedy = (
                 f"Check that {self._variable} may read it"
                 if self.has_token
                 else f"If it is private, export {self._variable}"
             )
-            raise InputError(f"{self.base} shows no project {project}. {cure}, or correct `issues`. {_KEPT}")
+            raise InputError(f"{self.base} shows no project {project}. {remedy}, or correct `issues`. {_KEPT}")
 
     def forget_refusals(self) -> None:
         self._refusals.clear()

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from pytest_commitarena import userfiles
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.mining.issues import links
 from pytest_commitarena.mining.issues.base import NO_LINK, UNREADABLE, Fix, Report, Tracker
 from pytest_commitarena.mining.issues.github import GitHub, is_ghe_cloud
 from pytest_commitarena.mining.issues.gitlab import GitLab
 from pytest_commitarena.tasks import git
+from pytest_commitarena.util import userfiles
 
 ORIGIN = "origin"
 _ADDRESS = re.compile(

@@ -1,4 +1,4 @@
-"""Given to `python -c`: load the executor's modules from standard input, then run it."""
+"""Given to `python -c`: load the executor's modules from standard input, then run the last of them."""
 
 import json
 import os
@@ -14,10 +14,11 @@ def read(size: int) -> bytes:
 
 
 message = json.loads(read(int(read(10))))
-package = sys.modules["executor"] = types.ModuleType("executor")
-package.__path__ = []
 for name, source in message["modules"]:
-    module = sys.modules["executor." + name] = types.ModuleType("executor." + name)
-    module.__package__ = "executor"
+    for depth in range(1, name.count(".") + 1):
+        package = name.rsplit(".", depth)[0]
+        sys.modules.setdefault(package, types.ModuleType(package)).__path__ = []
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__package__ = name.rpartition(".")[0]
     exec(compile(source, name, "exec"), vars(module))
-sys.modules["executor.main"].main(message["config"])
+module.main(message["config"])

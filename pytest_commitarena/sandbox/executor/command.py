@@ -9,7 +9,7 @@ import tempfile
 import time
 from typing import IO, Any
 
-from .files import encode_path
+from pytest_commitarena.util.files import encode_path
 
 _LONGEST_ARGUMENT = 100_000
 

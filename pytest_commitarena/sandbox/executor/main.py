@@ -12,7 +12,9 @@ import sys
 import time
 from typing import Any
 
-from . import files, frames, watchdog
+from pytest_commitarena.util import files
+
+from . import frames, watchdog
 from .command import Command
 from .relay import Relay
 

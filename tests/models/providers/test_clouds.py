@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from pytest_commitarena.commands import doctor
-from pytest_commitarena.config import Entry
+from pytest_commitarena.cli import doctor
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import credentials, endpoints, providers
 from pytest_commitarena.settings import Settings
+from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.wire import SIGNATURE, ask, ask_twice
 
 AZURE_MODELS = ["azure/my-deployment", "azure/gpt-5.6", "azure_ai/my-deployment"]
@@ -66,7 +66,7 @@ def test_azure_logs_in_with_entra(wire, monkeypatch, azure_identity, model, vari
 
 
 def test_azure_without_credentials_names_each_way_in():
-    entry = Entry("azure/gpt-5.6", api_base="https://resource.test")
+    entry = ContestantConfig("azure/gpt-5.6", api_base="https://resource.test")
     with pytest.raises(InputError, match=r"AZURE_API_KEY.*AZURE_AD_TOKEN.*AZURE_CLIENT_SECRET.*AZURE_TOKEN_CRED"):
         endpoints.connect(entry, needs_tools=True)
 
@@ -93,7 +93,7 @@ def test_a_missing_extra_is_named_before_any_work(wire, monkeypatch, model, extr
         monkeypatch.setenv(name, value)
     with pytest.raises(InputError, match=rf"pip install '\.\[{extra}\]'"):
         wire.connect(model)
-    assert endpoints.describe(Entry(model)).price.source == "listed"  # A dry run needs no extra.
+    assert endpoints.describe(ContestantConfig(model)).price.source == "listed"  # A dry run needs no extra.
 
 
 def test_each_extra_that_a_message_names_exists():
@@ -141,6 +141,6 @@ def test_so_may_the_address_in_a_variable_and_ollamas(wire, monkeypatch):
 
 def test_doctor_says_how_a_model_is_called(wire, monkeypatch):
     monkeypatch.setenv("AZURE_AD_TOKEN", "static")
-    said = doctor._model(Entry("azure/gpt-5.6", api_base=wire.root), Settings())
+    said = doctor._model(ContestantConfig("azure/gpt-5.6", api_base=wire.root), Settings())
     assert said.startswith("logs in with AZURE_AD_TOKEN (not tried)")
     assert said.endswith("a reasoning model; called through the Responses API")

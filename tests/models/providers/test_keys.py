@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_commitarena.config import Entry
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import credentials, endpoints, providers
 from pytest_commitarena.models.library import litellm
+from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.wire import ask
 
 OPENAI_KEY = "sk-for-openai-only"
@@ -42,14 +42,14 @@ def test_a_missing_key_is_refused_though_openai_has_one(monkeypatch, provider, v
     if value:
         monkeypatch.setenv(variable, value)
     with pytest.raises(InputError, match=f"Export {variable}"):
-        endpoints.connect(Entry(f"{provider}/m", price=(1, 1)), needs_tools=True)
+        endpoints.connect(ContestantConfig(f"{provider}/m", price=(1, 1)), needs_tools=True)
 
 
 def test_litellm_is_never_left_to_choose_a_key():
     refused = 0
     for provider in all_providers() - {*NAMES_FOR_OPENAI, providers.OLLAMA}:
         try:
-            found = credentials.find(Entry(f"{provider}/m"), provider, is_local=False)
+            found = credentials.find(ContestantConfig(f"{provider}/m"), provider, is_local=False)
         except InputError:
             refused += 1
         else:
@@ -96,7 +96,7 @@ def test_a_provider_without_a_usual_address_is_not_sent_to_openai():
 
 @pytest.mark.parametrize("name", ROWS)
 def test_a_row_agrees_with_litellm_and_is_obeyed(monkeypatch, name):
-    row, entry = ROWS[name], Entry(f"{name}/m", price=(1, 1))
+    row, entry = ROWS[name], ContestantConfig(f"{name}/m", price=(1, 1))
     monkeypatch.delenv("OPENAI_API_KEY")
     monkeypatch.setattr(credentials, "EXTRA_MODULES", dict.fromkeys(credentials.EXTRA_MODULES, "json"))
     assert name in all_providers()

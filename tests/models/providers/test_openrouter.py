@@ -7,10 +7,10 @@ import dataclasses
 
 import pytest
 
-from pytest_commitarena.config import Entry
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import billing, endpoints, providers
-from pytest_commitarena.models.dialects.base import Answer
+from pytest_commitarena.models.relay.formats.base import Answer
+from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.driving import commitarena
 from tests.support.wire import ask
 
@@ -36,7 +36,7 @@ def describe(wire, monkeypatch):
     row = dataclasses.replace(providers.named("openrouter"), address=wire.url)
     monkeypatch.setitem(providers.known(), "openrouter", row)
     wire.pages["/v1/models"] = {"data": [LISTED]}
-    return lambda model=MODEL, **entry: endpoints.describe(Entry(model, **entry))
+    return lambda model=MODEL, **entry: endpoints.describe(ContestantConfig(model, **entry))
 
 
 @pytest.mark.parametrize("suffix", ["", ":nitro"])
@@ -81,7 +81,7 @@ def test_a_model_listed_without_tools_is_pointed_to_the_other_harness(wire):
     wire.pages["/v1/models"] = {"data": [LISTED | {"supported_parameters": ["temperature"]}]}
     with pytest.raises(InputError, match="no tool support"):
         wire.connect(MODEL)
-    assert endpoints.connect(Entry(MODEL, api_base=wire.url), needs_tools=False).reasons is False
+    assert endpoints.connect(ContestantConfig(MODEL, api_base=wire.url), needs_tools=False).reasons is False
 
 
 @pytest.mark.parametrize("price", [None, (2, 10, 0.2)])

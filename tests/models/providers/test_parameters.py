@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pytest_commitarena.config import Entry
 from pytest_commitarena.models import endpoints
+from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.wire import ask
 
 
@@ -78,7 +78,7 @@ def test_a_model_newer_than_litellms_list_gets_its_tools_and_effort(wire, provid
     ],
 )
 def test_whether_a_model_reasons(model, params, reasons):
-    assert endpoints.describe(Entry(model, price=(1, 1), params=params)).reasons is reasons
+    assert endpoints.describe(ContestantConfig(model, price=(1, 1), params=params)).reasons is reasons
 
 
 @pytest.mark.parametrize(

@@ -6,29 +6,29 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_commitarena.config import Entry
-from pytest_commitarena.contestants.base import Entrant, Notes
+from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
 from pytest_commitarena.contestants.conversation import Conversation
 from pytest_commitarena.models import endpoints, reasoning
 from pytest_commitarena.models.completion import CallOptions, complete
+from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.wire import SIGNATURE, THOUGHT, TOOL, ask_twice, output_for
 
 
 def converse(wire, model, steps=8):
     """Run commands whose output soon outgrows a small window. Returns the trajectory."""
     endpoint = wire.connect(model)
-    turn = SimpleNamespace(
-        entrant=Entrant("m", model, max_tokens=1000, window=7000),
-        notes=Notes(),
+    ctx = SimpleNamespace(
+        spec=ContestantSpec("m", model, max_tokens=1000, window=7000),
+        trajectory=Trajectory(),
         chat=lambda request: complete(endpoint, request, CallOptions(1000, None, 10)),
     )
-    conversation = Conversation(turn, "Fix it.", "It is broken.")
+    conversation = Conversation(ctx, "Fix it.", "It is broken.")
     for step in range(steps):
         reply = conversation.ask([TOOL])
         conversation.add_reply(reply.message, reply)
         conversation.add(output_for(reply.message, f"{step} " * 3000 if step else "short"))
     assert "1 1 1" not in json.dumps(wire.requests[-1].body), "Nothing was elided."
-    return turn.notes.messages
+    return ctx.trajectory.messages
 
 
 def signature_after(messages):
@@ -137,6 +137,6 @@ def test_a_strict_provider_gets_reasoning_under_its_own_name(wire, provider):
     ],
 )
 def test_a_provider_named_as_openai_is_known_by_its_address(address, fields):
-    endpoint = endpoints.describe(Entry("openai/m", api_base=address, price=(1, 1)))
+    endpoint = endpoints.describe(ContestantConfig("openai/m", api_base=address, price=(1, 1)))
     message = {"role": "assistant", "content": "Done."}
     assert reasoning.as_accepted(message | {"reasoning_content": THOUGHT}, endpoint) == message | fields

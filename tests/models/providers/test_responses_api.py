@@ -2,11 +2,11 @@
 
 import pytest
 
-from pytest_commitarena.config import Entry
 from pytest_commitarena.models import endpoints
 from pytest_commitarena.models.chat import ChatRequest
 from pytest_commitarena.models.completion import CallOptions, complete
 from pytest_commitarena.models.library import litellm
+from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.wire import SIGNATURE, START, ask, ask_twice
 
 
@@ -52,7 +52,7 @@ def test_a_request_without_tools_stays_on_chat_completions(wire):
 )
 def test_it_has_the_models_price(wire, model, params, listed_as):
     row = litellm().model_cost[listed_as]
-    assert endpoints.describe(Entry(model, params=params)).price.output == row["output_cost_per_token"]
+    assert endpoints.describe(ContestantConfig(model, params=params)).price.output == row["output_cost_per_token"]
     reply = ask(wire.connect(model, params=params))
     assert (reply.tokens_in, reply.tokens_cached, reply.tokens_out) == (1000, 800, 100)
     assert reply.cost_usd == pytest.approx(

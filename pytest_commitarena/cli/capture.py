@@ -1,0 +1,178 @@
+"""`commitarena capture`: make a task folder from a commit or an uncommitted fix, and prove it."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import datetime
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from detect_secrets.core.secrets_collection import SecretsCollection
+from detect_secrets.settings import default_settings
+
+from pytest_commitarena.cli.common import settings_of
+from pytest_commitarena.cli.verification import TaskEnvFactory, verify_task
+from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.errors import BrokenTask, InputError
+from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.mining.history import divide
+from pytest_commitarena.settings import Settings, flag
+from pytest_commitarena.tasks import data_files, diffs, disk, folders, splits
+from pytest_commitarena.tasks.git import GitFailed, git
+from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Recipe
+from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.util import terminal, trees
+from pytest_commitarena.util.files import decode_path
+from pytest_commitarena.util.text import printable, some
+from pytest_commitarena.util.trees import File, Tree
+
+_SECRET_FILES = re.compile(
+    r"(?:^|/)(?:\.env(?!\.(?:example|sample))[^/]*|\.netrc|\.pypirc|id_[a-z]+\d*|[^/]*\.(?:key|p12|pfx))$"
+)
+_MAX_WARNINGS = 20
+
+
+@dataclass(frozen=True)
+class _Fix:
+    before: Tree
+    after: Tree
+    day: datetime.date
+    name: str
+
+
+def command(arguments: argparse.Namespace) -> int:
+    console, settings = terminal.console(), settings_of(arguments)[0]
+    repository = Repository(settings.repo or ".")
+    fix = _from_commit(repository, arguments.commit) if arguments.commit else _from_work_tree(repository)
+    out = settings.out if arguments.out and settings.out else Path("tasks", fix.name)
+    if out.exists():
+        raise InputError(f"{out} exists. Name a new folder with --out.")
+    drafts = [
+        (files, check)
+        for files, changed_tests in _layouts(fix, settings, arguments.problem)
+        for check in ([arguments.check] if arguments.check else _checks(changed_tests))
+    ]
+    task_envs = TaskEnvFactory(settings)
+    with tempfile.TemporaryDirectory(prefix="commitarena-") as scratch:
+        draft = Path(scratch, out.name)
+        for number, (files, check) in enumerate(drafts, 1):
+            console.print(f"Trying the check: {check}", soft_wrap=True)
+            script = File(f"#!/usr/bin/env bash\nset -e\ncd {SNAPSHOT}\n{check}\n".encode(), trees.EXECUTABLE)
+            shutil.rmtree(draft, ignore_errors=True)
+            disk.write(draft, files | {CHECK: script})
+            try:
+                verify_task(task_envs, folders.read(draft, settings))
+                break
+            except BrokenTask as error:
+                if number == len(drafts):
+                    raise InputError(
+                        f"{error}\nNothing was written. Give a check that fails before the fix and passes after it, "
+                        "with --check."
+                    ) from None
+        for warning in list(_secrets(draft))[:_MAX_WARNINGS]:
+            console.print(
+                printable(f"This looks like a secret, and models would see it: {warning}"),
+                style="yellow",
+                soft_wrap=True,
+            )
+        out.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(draft, out)
+    console.print(f"{out} fails without the fix and passes with it.", soft_wrap=True)
+    if not arguments.problem:
+        console.print(f"Describe the problem in {out / folders.PROBLEM}, as you would in a chat.", soft_wrap=True)
+    return 0
+
+
+def _from_commit(repository: Repository, revision: str) -> _Fix:
+    try:
+        line = git(repository.folder, "log", "-1", "--format=%H %T %at %ct", "--end-of-options", revision, "--")
+        commit, tree, *stamps = line.decode().split()
+        parent = git(repository.folder, "rev-parse", "--verify", f"{commit}~^{{tree}}").decode().strip()
+    except GitFailed:
+        raise InputError(f"{repository.location} has no commit `{revision}` with a parent. Check the name.") from None
+    before, after = (repository.read(one, repository.submodules(one)) for one in (parent, tree))
+    day = datetime.datetime.fromtimestamp(min(map(int, stamps)), datetime.UTC).date()
+    return _Fix(before, after, day, f"{repository.name}-{commit[:8]}")
+
+
+def _from_work_tree(repository: Repository) -> _Fix:
+    """git says which files differ, as it knows what is ignored and how line ends are converted."""
+    if not repository.git.workdir or repository.git.head_is_unborn:
+        raise InputError(f"{repository.location} has no working tree with a commit. Name the commit to capture.")
+    folder, today = repository.folder, datetime.date.today()
+    head = git(folder, "rev-parse", "HEAD^{tree}").decode().strip()
+    listed = git(folder, "diff", "HEAD", "--name-only", "--no-renames", "--ignore-submodules", "-z")
+    listed += git(folder, "ls-files", "--others", "--exclude-standard", "-z")
+    paths = [decode_path(path) for path in listed.split(b"\0") if path]
+    paths = [path for path in paths if not any(folders.is_task(folder / above) for above in trees.parents(path))]
+    before = repository.read(head, repository.submodules(head))
+    after = trees.apply(before, {**dict.fromkeys(paths), **disk.read(folder, paths)})
+    return _Fix(before, after, today, f"{repository.name}-{today}-{folders.fingerprint(after)[:4]}")
+
+
+def _layouts(fix: _Fix, settings: Settings, problem: str | None) -> Iterator[tuple[dict[str, File], list[str]]]:
+    """Yield the folders to try: with the changed test data in the snapshot, then with the doubtful data in the fix."""
+    changes = trees.compare(fix.before, fix.after)
+    split = splits.by_paths(fix.after, [*splits.PYTHON_NAMES, *splits.OTHER_NAMES])
+    tests, source = divide(Pytest(), ProjectTree("", fix.before), split, changes, Recipe())
+    if not source:
+        raise InputError("There is no change to the source to capture. Make the fix, or name its commit.")
+    data = data_files.leaving_a_fix(data_files.Finder(fix.after, split, Recipe()).find(source), source)
+
+    def layout(moved: Collection[str]) -> tuple[dict[str, File], list[str]]:
+        rest = {path: file for path, file in source.items() if path not in moved}
+        whole = data_files.with_all_data(dataclasses.replace(split, data=list(moved)), fix.after, rest, Recipe())
+        changed = {path for path, file in tests.items() if file and split.is_test(path)}
+        changed_tests = sorted(changed.union(*(data[path].readers for path in moved)))
+        snapshot = trees.apply(fix.before, {path: file for path, file in changes.items() if path not in rest})
+        return _files(fix, snapshot, changed_tests, whole.data or [], settings, problem), changed_tests
+
+    yield layout(data)
+    if doubtful := data_files.doubtful(data, fix.before):
+        yield layout(data.keys() - doubtful)
+
+
+def _files(
+    fix: _Fix, snapshot: Tree, changed_tests: list[str], data: list[str], settings: Settings, problem: str | None
+) -> dict[str, File]:
+    """The folder without its check."""
+    details: dict[str, Any] = {"date": fix.day}
+    if data:
+        details["tests"] = data
+    for field in ("python", "setup", "system_packages", "test_env", "services"):
+        if value := getattr(settings, field):
+            details[flag(field)] = list(value) if isinstance(value, tuple) else value
+    problem = problem or f"The tests{f' in {some(changed_tests)}' * bool(changed_tests)} fail. Find the bug and fix it."
+    return {
+        **{f"{SNAPSHOT}/{path}": file for path, file in snapshot.items()},
+        folders.PROBLEM: File(f"{problem}\n".encode(errors="replace")),
+        folders.DETAILS: File(yaml.safe_dump(details).encode()),
+        folders.FIX: File(diffs.to_diff(snapshot, trees.compare(snapshot, fix.after))),
+    }
+
+
+def _checks(changed_tests: list[str]) -> list[str]:
+    """The whole suite if the fix passes it, as that also shows what a change breaks."""
+    own = [path for path in changed_tests if re.search(r"(?:^|/)(?:test[^/]*|[^/]*_tests?)\.py$", path)]
+    return ["python -m pytest -q", *[shlex.join(["python", "-m", "pytest", "-q", *own])] * bool(own)]
+
+
+def _secrets(draft: Path) -> Iterator[str]:
+    """Hashes and ids are not flagged for their entropy alone, and nothing found is ever tried online."""
+    paths = [path for path in disk.walk(draft) if not (draft / path).is_symlink()]
+    yield from filter(_SECRET_FILES.search, paths)
+    found = SecretsCollection(root=str(draft))
+    with default_settings() as settings:
+        settings.disable_plugins("HexHighEntropyString", "Base64HighEntropyString", "IPPublicDetector")
+        settings.disable_filters("detect_secrets.filters.common.is_ignored_due_to_verification_policies")
+        for path in paths:
+            found.scan_file(path)
+    yield from (f"{path}, line {secret.line_number} ({secret.type})" for path, secret in found)

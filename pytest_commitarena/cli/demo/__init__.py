@@ -1,0 +1,87 @@
+"""`commitarena demo`: the whole job on a generated repository, with no key, no Docker and no download."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import threading
+from pathlib import Path
+from typing import Any
+
+import yaml
+from rich.console import Console
+
+from pytest_commitarena.cli import report
+from pytest_commitarena.cli.common import run_pytest
+from pytest_commitarena.cli.demo import history, server
+from pytest_commitarena.errors import InputError, SandboxError
+from pytest_commitarena.mining.console import mine
+from pytest_commitarena.models.library import litellm
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.runs.stored import StoredRun
+from pytest_commitarena.sandbox.backends import open_backend
+from pytest_commitarena.settings import Settings, read_flags
+from pytest_commitarena.util import terminal
+
+_MARK = ".commitarena-demo"
+_NOTE = "The two models are scripted, and their prices and cutoffs are made up. This says nothing of any real model."
+_MODELS = {"scripted-careful": ("3,15", "2025-01-31"), "scripted-hasty": ("0.3,0.9", "2025-05-31")}
+
+
+def command(arguments: argparse.Namespace) -> int:
+    console, flags = terminal.console(), read_flags(vars(arguments), "--")
+    folder = _fresh(flags.get("out", Path("commitarena-demo")))
+    sandbox: dict[str, Any] = {
+        "sandbox": flags.get("sandbox") or _sandbox(console),
+        "base_image": flags.get("base_image"),
+    }
+    threading.Thread(target=litellm, daemon=True).start()  # It takes seconds, and mining does not need it.
+
+    console.rule("1. Mine a generated repository")
+    history.write(folder / "shop")
+    settings = Settings(repo=str(folder / "shop"), out=folder / "tasks", python="current", **sandbox)
+    registry = Registry(settings)
+    mine(console, settings, registry.runners_for_mining(), registry.sandbox_config, keep=True)
+
+    console.print()
+    console.rule("2. Run two scripted models and the controls")
+    os.environ["COMMITARENA_DEMO_KEY"] = "none"
+    os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
+    with server.serving() as address:
+        entries = [
+            {"model": f"openai/{name}", "alias": name, "api_base": address, "api_key_env": "COMMITARENA_DEMO_KEY"}
+            | {"price": price, "cutoff": cutoff}
+            for name, (price, cutoff) in _MODELS.items()
+        ]
+        content = {"tasks": "tasks", "out": "run", **sandbox, "models": [*entries, "builtin/gold", "builtin/noop"]}
+        (folder / "commitarena.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+        options = [f"--commitarena-config={folder / 'commitarena.yaml'}", f"--commitarena-note={_NOTE}"]
+        status = run_pytest([*options, "-n2", "--tb=no", "-rN", "--no-header", "-p", "no:cacheprovider"])
+    if status not in (0, 1):
+        return status
+    if errors := [one.result for one in StoredRun([folder / "run"]).attempts if not one.result.is_finished]:
+        console.print(f"The first error: {errors[0].message}", style="yellow")
+    if arguments.open:
+        report.show(folder / "run")
+    return 0
+
+
+def _fresh(folder: Path) -> Path:
+    """Only a folder that an earlier demo made is replaced."""
+    if (folder / _MARK).exists():
+        for name in ("shop", "tasks", "run"):
+            shutil.rmtree(folder / name, ignore_errors=True)
+    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not the demo's. Name a new folder with --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).touch()
+    return folder
+
+
+def _sandbox(console: Console) -> str:
+    try:
+        return open_backend("bubblewrap").name
+    except SandboxError as error:
+        console.print(f"{error}\nThe demo runs only code that ships with it, so it goes on unconfined.", style="yellow")
+        return "unconfined"

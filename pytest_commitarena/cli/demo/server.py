@@ -1,0 +1,58 @@
+"""An OpenAI-compatible server on loopback, whose two "models" only read their lines from the story."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from pytest_commitarena.cli.demo.history import story
+
+
+@contextmanager
+def serving() -> Iterator[str]:
+    """Yields the server's address."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
+
+
+def _next_message(model: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
+    commit = next(one for one in story() if f"::{one.get('test')}\n" in messages[1]["content"])
+    commands = commit[model.removeprefix("scripted-")]
+    step = sum(message["role"] == "assistant" for message in messages)
+    if step >= len(commands):
+        return {"role": "assistant", "content": "Done."}
+    function = {"name": "bash", "arguments": json.dumps({"command": commands[step]})}
+    return {
+        "role": "assistant",
+        "tool_calls": [{"id": f"call{step}", "type": "function", "function": function}],
+    }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        request = json.loads(body)
+        message = _next_message(request["model"], request["messages"])
+        choice = {
+            "index": 0,
+            "message": message,
+            "finish_reason": "tool_calls" if "tool_calls" in message else "stop",
+        }
+        usage = {"prompt_tokens": len(body) // 4, "completion_tokens": len(json.dumps(message)) // 4}
+        reply = json.dumps({"id": "demo", "model": request["model"], "choices": [choice], "usage": usage}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(reply)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

@@ -1,0 +1,100 @@
+"""`commitarena export`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rich.console import Console
+
+from pytest_commitarena.cli.common import settings_of
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.export import harbor, swebench
+from pytest_commitarena.export.bundle import ExportBundle
+from pytest_commitarena.runs.stored import StoredRun
+from pytest_commitarena.settings import Settings
+from pytest_commitarena.tasks import disk, sources
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.util import terminal
+from pytest_commitarena.util.text import count, printable, some
+from pytest_commitarena.util.trees import File
+
+
+def command(arguments: argparse.Namespace) -> int:
+    console, settings, path = terminal.console(), settings_of(arguments)[0], Path(arguments.path)
+    out = settings.out if arguments.out and settings.out else Path("export", arguments.format)
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty. Remove it, or name another folder with --out.")
+    if arguments.format == "atif":
+        written = [_atif(StoredRun([path]), out)]
+    elif arguments.format == "harbor":
+        written = [
+            _harbor(_bundles(console, sources.load([path], settings), settings, ("pytest", "script")), settings, out)
+        ]
+    else:
+        written = [_instances(_bundles(console, sources.load([path], settings), settings, ("pytest",)), out)]
+        written += [_predictions(StoredRun([path]), out)] if (path / "run.json").exists() else []
+    console.print(f"Wrote {' and '.join(written)} to {out}.", soft_wrap=True)
+    return 0
+
+
+def _bundles(
+    console: Console, tasks: list[Task], settings: Settings, runners: tuple[str, ...]
+) -> Iterator[ExportBundle]:
+    others = [task.id for task in tasks if task.runner not in runners]
+    if len(others) == len(tasks):
+        raise InputError(f"This format takes tasks with the runner {' or '.join(runners)}, and there are none here.")
+    if others:
+        console.print(printable(f"Left out, as this format cannot run them: {some(others)}"), style="yellow")
+    return (ExportBundle(task, settings) for task in tasks if task.runner in runners)
+
+
+def _harbor(bundles: Iterable[ExportBundle], settings: Settings, out: Path) -> str:
+    total = 0
+    for bundle in bundles:
+        disk.write(out / _file_name(bundle.task.id), harbor.task_folder(bundle, settings))
+        total += 1
+    return count(total, "Harbor task")
+
+
+def _instances(bundles: Iterable[ExportBundle], out: Path) -> str:
+    instances = []
+    for bundle in bundles:
+        disk.write(out / "images" / swebench.image_name(bundle.task).partition(":")[2], bundle.context())
+        instances.append(swebench.instance(bundle))
+    disk.write(out, {"instances.jsonl": _lines(instances)})
+    return count(len(instances), "instance")
+
+
+def _predictions(run: StoredRun, out: Path) -> str:
+    """SWE-bench takes one patch for each instance, so each contestant and repeat has a file."""
+    files = defaultdict(list)
+    for stored in run.attempts:
+        result = stored.result
+        if result.is_finished:
+            name = _file_name(f"{result.contestant}{f'-r{result.attempt}' * (result.attempt > 1)}")
+            files[name].append(swebench.prediction(result, stored.folder.read(result.changes_file) or b""))
+    disk.write(out / "predictions", {f"{name}.jsonl": _lines(lines) for name, lines in files.items()})
+    return count(len(files), "predictions file")
+
+
+def _atif(run: StoredRun, out: Path) -> str:
+    total = 0
+    for stored in run.attempts:
+        if stored_messages := stored.folder.read(stored.result.trajectory_file):
+            content = harbor.trajectory(stored.result, json.loads(stored_messages)["messages"])
+            disk.write(out, {f"{stored.result.key.file_name}.json": File(json.dumps(content, indent=1).encode())})
+            total += 1
+    return f"{total:,} {'trajectory' if total == 1 else 'trajectories'}"
+
+
+def _lines(values: Iterable[object]) -> File:
+    return File("".join(f"{json.dumps(value)}\n" for value in values).encode())
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"[/\\:]|^\.", "__", name)

@@ -1,1 +1,0 @@
-"""What each `commitarena` command does, and how it speaks."""

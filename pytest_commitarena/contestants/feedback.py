@@ -1,0 +1,13 @@
+"""What the harness tells a model along the way. The words are in `prompts/notices.toml`."""
+
+from __future__ import annotations
+
+import tomllib
+from importlib import resources
+from string import Template
+
+TEXTS = tomllib.loads(resources.files(__package__).joinpath("prompts/notices.toml").read_text("utf-8"))
+
+
+def feedback_text(name: str, **fields: object) -> str:
+    return Template(TEXTS.get(name) or TEXTS["limits"][name]).substitute(fields)

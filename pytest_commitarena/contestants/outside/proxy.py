@@ -1,0 +1,139 @@
+"""Answer an agent's HTTP requests from the controller, and keep the attempt's steps, time and trajectory."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+
+import h11
+
+from pytest_commitarena.contestants.base import AttemptContext
+from pytest_commitarena.contestants.conversation import with_usage
+from pytest_commitarena.contestants.outside.progress import Progress
+from pytest_commitarena.models.chat import HttpRequest, Message, Reply, ResponseChunk
+from pytest_commitarena.models.relay import formats
+from pytest_commitarena.sandbox.base import Caller
+from pytest_commitarena.util import cache
+
+MAX_REQUEST = 16 << 20
+_MAX_REFUSALS_NOTED = 20
+_MAX_TRAJECTORY = 16 << 20
+
+
+class AgentProxy:
+    """Calls go one at a time. Once `over` is set, no further one is made."""
+
+    def __init__(self, ctx: AttemptContext) -> None:
+        self._ctx = ctx
+        self._lock = threading.Lock()
+        self._started, self._waited = time.monotonic(), 0.0
+        self._waiting_since: float | None = None
+        self._noted: Counter[str] = Counter()
+        self._room = _MAX_TRAJECTORY
+        self.over = threading.Event()
+        self.steps = 0
+        self.progress = Progress()
+        self.stop_reason: str | None = None
+        """Why the agent was refused a further call."""
+        self.error: Exception | None = None
+        self.refusals: list[str] = []
+        self.last: ResponseChunk | None = None
+        """The end of the last model call."""
+
+    @property
+    def seconds(self) -> float:
+        """The clock stands while a call waits for its turn, its budget or its provider."""
+        return (self._waiting_since or time.monotonic()) - self._started - self._waited
+
+    def answer(self, caller: Caller) -> None:
+        call = _read(caller)
+        with self._lock:
+            if call is None or self.over.is_set():
+                return
+            try:
+                model, messages = _conversation(call)
+                is_main_model = model == self._ctx.spec.model_name
+                if is_main_model:
+                    self.progress.add_request(messages)
+                if call.path in formats.BY_PATH and (reason := self._reason_to_stop()):
+                    self.stop_reason = reason
+                    self.over.set()
+                elif reply := self._forward(call, caller):
+                    self.steps += 1
+                    self._note(messages, reply)
+                    if is_main_model:
+                        self.progress.add_reply(reply)
+            except Exception as error:  # It is raised again on the attempt's own thread.
+                self.error = error
+                self.over.set()
+
+    def close(self) -> None:
+        """Returns once the call in flight is settled."""
+        self.over.set()
+        with self._lock:
+            pass
+
+    def _reason_to_stop(self) -> str | None:
+        return self.progress.stop_reason or ("max_steps" if self.steps >= self._ctx.spec.max_steps else None)
+
+    def _forward(self, call: HttpRequest, caller: Caller) -> Reply | None:
+        self._waiting_since = since = time.monotonic()
+        chunks = self._ctx.relay(call)
+        chunk = next(chunks)
+        self._waited += max(time.monotonic() - since - chunk.seconds, 0)
+        self._waiting_since = None
+        head = f"HTTP/1.1 {chunk.status} \r\nContent-Type: {chunk.content_type}\r\nConnection: close\r\n\r\n"
+        caller.write(head.encode(errors="replace") + chunk.text.encode(errors="replace"))
+        for chunk in chunks:
+            caller.write(chunk.text.encode(errors="replace"))
+        if call.path in formats.BY_PATH:
+            self.last = chunk
+        if chunk.refusal and chunk.refusal not in self.refusals and len(self.refusals) < _MAX_REFUSALS_NOTED:
+            self.refusals.append(chunk.refusal)
+        return chunk.reply
+
+    def _note(self, messages: list[Message], reply: Reply) -> None:
+        """Each request repeats the conversation, so only what is new in it is kept."""
+        here: Counter[str] = Counter()
+        for message in messages:
+            here[key := cache.digest(message)] += 1
+            if here[key] > self._noted[key] and self._room > 0:
+                self._room -= len(message["content"]) + 100
+                self._ctx.trajectory.messages.append(message)
+        self._noted |= here
+        self._ctx.trajectory.messages.append(with_usage(reply.message, reply))
+
+
+def _conversation(call: HttpRequest) -> tuple[object, list[Message]]:
+    """Return the model that a call names, and its messages without the model's own. The relay refuses a bad call."""
+    with suppress(ValueError, RecursionError):
+        if call.path in formats.BY_PATH and isinstance(request := json.loads(call.body), dict):
+            return request.get("model"), formats.BY_PATH[call.path].told(request)
+    return None, []
+
+
+def _read(caller: Caller) -> HttpRequest | None:
+    connection, body = h11.Connection(h11.SERVER), bytearray()
+    request = None
+    with suppress(h11.RemoteProtocolError):
+        while len(body) <= MAX_REQUEST:
+            event = connection.next_event()
+            if event is h11.NEED_DATA:
+                if connection.they_are_waiting_for_100_continue:
+                    caller.write(connection.send(h11.InformationalResponse(status_code=100, headers=[])) or b"")
+                connection.receive_data(caller.read())
+            elif isinstance(event, h11.Request):
+                request = event
+            elif isinstance(event, h11.Data):
+                body += event.data
+            elif request is None:
+                return None
+            else:
+                headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
+                path = request.target.decode("latin-1").partition("?")[0]
+                return HttpRequest(request.method.decode(), path, headers, body.decode(errors="replace"))
+    caller.write(b"HTTP/1.1 %d \r\nConnection: close\r\n\r\n" % (413 if len(body) > MAX_REQUEST else 400))
+    return None

@@ -1,1 +1,0 @@
-"""A generated repository and two scripted models, for `commitarena demo`."""

@@ -1,0 +1,1 @@
+"""Go modules, whose tests run under `go test`."""

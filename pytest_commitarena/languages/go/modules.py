@@ -1,0 +1,95 @@
+"""A Go module's environment: its downloaded modules, and the compiled packages that its tests import."""
+
+from __future__ import annotations
+
+import dataclasses
+import posixpath
+import re
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from pytest_commitarena.environments import building, toolchains
+from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
+from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.sandbox.base import ENV, ROOT, Backend
+from pytest_commitarena.tasks.model import Environment
+from pytest_commitarena.util import cache, trees
+from pytest_commitarena.util.trees import Changes, Tree
+
+MANIFESTS = ("go.mod", "go.sum", "go.work", "go.work.sum")
+_OLDEST = Version("1.21.0")
+_CGO = "cgo"
+# The cache must be writable, so each sandbox gets links to its entries. Go would trim the old ones.
+_LINK_CACHE = (
+    'mkdir -p "$GOCACHE" && cp -rs "{}/cache/." "$GOCACHE" && rm -f "$GOCACHE/trim.txt" && date +%s > '
+    '"$GOCACHE/trim.txt"'
+)
+_NO_TELEMETRY = 'mkdir -p "$HOME/.config/go/telemetry" && echo off > "$HOME/.config/go/telemetry/mode"'
+# Only what lies outside the repository is compiled, as other commits share the result.
+_COMPILE = """
+GOCACHE=$(mktemp -d) go list -e -deps -test -f \
+    '{{if and (not .Error) (not .ForTest) (ne .Name "main")}}{{.ImportPath}} {{.Dir}}{{end}}' ./... |
+    grep -vF " $REPOSITORY" | cut -d' ' -f1 | grep -v '^vendor/' | xargs go build testing || true
+"""
+
+
+def environments(env_request: EnvironmentRequest) -> Iterator[Environment]:
+    """Without cgo first, unless the project plainly uses it, as that needs no C compiler."""
+    source = env_request.fixed
+    files = [_module_text(source.tree, folder) for folder in (source.root, *trees.parents(source.root), "")]
+    named = [Version(found) for found in re.findall(r"^go\s+(\d+\.\d+(?:\.\d+)?)", "\n".join(files), re.MULTILINE)]
+    version = max([_OLDEST, *named])
+    is_vendored = source.path("vendor/modules.txt") in source.tree
+    recipe = dataclasses.replace(
+        env_request.recipe,
+        toolchain=f"{version.major}.{version.minor}.{version.micro}",
+        sources=["vendor/" if is_vendored else "go.sum" if source.text("go.sum") else "go.mod"],
+    )
+    code = (source.tree[source.path(path)].data for path in source.paths() if path.endswith(".go"))
+    if "go-sqlite3" not in files[0] and not any(b'\nimport "C"' in data for data in code):
+        yield Environment(recipe)
+    yield Environment(dataclasses.replace(recipe, build_tools=[_CGO]))
+
+
+def prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
+    recipe = environment.recipe
+    platform = building.platform_for(recipe, building.any_python(backend))
+    least = Version(recipe.toolchain or str(_OLDEST))
+    tool_mount = toolchains.provide(backend, platform, toolchains.GO, lambda version: version >= least, str(least))
+    platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
+    steering = {path: file for path, file in tests.items() if is_manifest(path)}
+    source = dataclasses.replace(source, tree=trees.apply(source.tree, steering))
+    variables = {"GOTOOLCHAIN": "local", "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
+    variables |= {"CGO_ENABLED": "1", "CC": "cc", "CXX": "c++"} if recipe.build_tools else {}
+
+    def work(builder: Builder) -> Tree:
+        sandbox, failure = builder.sandbox, "The modules could not be downloaded"
+        folder = builder.check_out(source, recipe.tag)
+        sandbox.variables |= variables | {"GOFLAGS": "-buildvcs=false -modcacherw", "GOBIN": f"{sandbox.env}/bin"}
+        sandbox.variables |= {"GOCACHE": f"{sandbox.env}/cache", "GOMODCACHE": f"{sandbox.env}/modules"}
+        sandbox.variables["REPOSITORY"] = folder
+        builder.step(f"{_NO_TELEMETRY}\n{_LINK_CACHE.format(sandbox.kits[0])}\nmkdir -p $GOMODCACHE", failure)
+        download = "" if source.path("vendor/modules.txt") in source.tree else "go mod download"
+        builder.step(download + _COMPILE, failure, cwd=f"{folder}/{source.root}")
+        made = builder.run_setup(source, recipe) if recipe.setup else {}
+        # A module that was fetched with git leaves a clone, whose address may hold a token.
+        builder.step('rm -rf "$GOMODCACHE/cache/vcs"; chmod -R a+rX "$COMMITARENA_ENV"', failure)
+        return made
+
+    manifests = {path: file.data for path, file in source.tree.items() if posixpath.basename(path) in MANIFESTS}
+    own = building.setup_key(recipe, source)
+    key = cache.digest(backend.identity(platform), tool_mount, manifests, source.root, variables, own)
+    made = building.ensure(backend, platform, key, work)
+    variables = variables | {"GOPROXY": "off", "GOCACHE": f"{ROOT}/go-cache", "GOMODCACHE": f"{ENV}/modules"}
+    startup = f"{_NO_TELEMETRY} && {_LINK_CACHE.format('$COMMITARENA_ENV')}"
+    return BuiltEnvironment(platform, key, made, variables=variables, startup=startup)
+
+
+def is_manifest(path: str) -> bool:
+    """These decide which code an import means, so they could swap a test's assertions for others."""
+    return posixpath.basename(path) in MANIFESTS or "/vendor/" in f"/{path}"
+
+
+def _module_text(tree: Tree, folder: str) -> str:
+    return "\n".join(read_text(tree, posixpath.join(folder, name)) for name in ("go.mod", "go.work"))

@@ -1,0 +1,202 @@
+"""Go modules, under `go test -json`. A test's unit is its package's folder."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+import shlex
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
+from pytest_commitarena.languages.go import modules
+from pytest_commitarena.sandbox.base import Backend
+from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun, function_of, unit_of
+from pytest_commitarena.scoring.streaming import Pace, Seen, Stream
+from pytest_commitarena.tasks import splits
+from pytest_commitarena.tasks.model import Environment, Task, TestPaths
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.text import printable, shorten
+from pytest_commitarena.util.trees import Changes, File, Tree
+
+_OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+_BUSY = r'^\{[^{]*?"Action":"(?:run|cont|pause|pass|fail|skip)","Package":"[^"]*","Test"'
+_IDLE = r'^\{[^{]*?"Action":"(?:start|pass|fail|skip)","Package":"[^"]*"(?!,"Test")'
+_COMPILING_S = 600
+_LISTING = "{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.Name}} {{.Dir}}{{end}}"
+_CANARY = 'package {package}\n\nimport "testing"\n\nfunc {test}(t *testing.T) {{ t.Fail() }}\n'
+
+
+class Go(Runner):
+    name = "go"
+
+    def root_of(self, tree: Tree, path: str) -> str | None:
+        outside, is_data, _ = f"/{path}".partition("/testdata/")
+        if not (is_data or path.endswith("_test.go")):
+            return None
+        above = [*trees.parents(f"{outside[1:]}/" if is_data else path), ""]
+        return next((folder for folder in above if posixpath.join(folder, "go.mod") in tree), None)
+
+    def split(self, tree: Tree) -> TestPaths:
+        return splits.beyond_python(tree, ["*_test.go"], usual=False)
+
+    def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
+        """`TestMain` needs no rule, as it can stand only in a test file."""
+        return modules.is_manifest(path)
+
+    def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment]:
+        return modules.environments(env_request)
+
+    def prepare(
+        self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
+    ) -> BuiltEnvironment:
+        return modules.prepare(backend, environment, source, tests)
+
+    def command(self, task: Task, tests: Sequence[str]) -> str:
+        flags, patterns = _arguments(task)
+        names = sorted({function_of(test).partition("::")[2] for test in tests})
+        chosen = [f"-run=^({'|'.join(names)})$"] if 0 < len(names) <= 3 else []
+        packages = [posixpath.join(".", unit).removesuffix("/.") for unit in dict.fromkeys(map(unit_of, tests))]
+        return shlex.join(["go", "test", "-vet=off", *flags, *chosen, *(packages[:5] or patterns)])
+
+    def run(self, request: SuiteRequest) -> SuiteRun:
+        with request.open({}) as workspace:
+            return _Suite(Stream(workspace, request), request).run()
+
+
+@dataclass
+class _Report:
+    """What one process of one package said."""
+
+    ended: dict[str, tuple[Outcome, float]] = field(default_factory=dict)
+    running: dict[str, None] = field(default_factory=dict)
+    printed: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    is_whole: bool = False
+
+    def add(self, event: dict[str, Any]) -> None:
+        action, test, text = event.get("Action"), str(event.get("Test", "")), str(event.get("Output", ""))
+        if action == "output":
+            self.is_whole |= text in ("PASS\n", "FAIL\n") and not test
+            if not re.match(r"\s*(?:=== [A-Z]+ |--- (?:PASS|FAIL|SKIP): )", text):
+                self.printed[test].append(text)
+        elif test and action in ("run", "cont"):
+            self.running[test] = None
+        elif test:
+            self.running.pop(test, None)
+            if action in _OUTCOMES and self.ended.get(test, ("passed",))[0] == "passed":
+                self.ended[test] = _OUTCOMES[action], float(event.get("Elapsed") or 0)
+
+
+class _Suite:
+    """A panic or a hang ends a package's process, so the package is started again for its other tests."""
+
+    def __init__(self, stream: Stream, request: SuiteRequest) -> None:
+        self._stream, self._request, self._run = stream, request, stream.run
+        self._flags, self._patterns = _arguments(request.task)
+        self._canary = f"Test{uuid.uuid4().hex[:12].upper()}"
+        self._done = {function_of(test) for test in request.task.left_out if "::" in test}
+
+    def run(self) -> SuiteRun:
+        run, units, stops = self._run, self._packages(), 0
+        alone = [name for name in units if any(unit_of(test) == units[name] for test in self._done)]
+        queue = [[name for name in units if name not in alone], *([name] for name in alone)]
+        while queue and run.ended == "complete":
+            if not (batch := queue.pop(0)):
+                continue
+            seen = self._test(batch, units[batch[0]] if len(batch) == 1 else None)
+            reports: dict[str, _Report] = defaultdict(_Report)
+            for event in seen.events():
+                if event.get("Package") in batch:
+                    reports[event["Package"]].add(event)
+            for name, report in reports.items():
+                if self._merge(units[name], name, report, seen):
+                    stops += 1
+                    queue.append([name])
+            silent = [name for name in batch if name not in reports]
+            if len(batch) == 1 and silent:
+                run.broken[units[batch[0]]] = _compiler_errors(seen, batch[0]) or "go test said nothing of it"
+            else:  # An old Go gives up on all packages if one imports what is not there.
+                queue += [silent] if reports else [[name] for name in silent]
+            if stops > self._request.max_stops and run.ended == "complete":
+                run.ended = "stopped"
+        return run
+
+    def _packages(self) -> dict[str, str]:
+        """Each import path with its unit. Each package gets a first test that must fail, which is in no file."""
+        request, workspace = self._request, self._stream.workspace
+        tags = re.findall(r"(?:^| )--?tags[= ](\S+)", " ".join(self._flags))
+        listing = ["go", "list", "-e", "-find", f"-f={_LISTING}", *(f"-tags={tag}" for tag in tags), *self._patterns]
+        seen = self._stream.watch(f'{shlex.join(listing)} > "$COMMITARENA_EVENTS"')
+        if seen.exit_code and self._run.ended == "complete":
+            self._run.ended = "not started"
+        wanted = {posixpath.dirname(one) or "." if one.endswith(".go") else one for one in request.only or ()}
+        wanted |= {f"/{one}".partition("/testdata/")[0][1:] or "." for one in request.only or ()}
+        units, files, overlay = {}, {}, {}
+        for number, (name, package, folder) in enumerate(
+            line.split(" ", 2) for line in seen.lines if line.count(" ") > 1
+        ):
+            unit = posixpath.relpath(folder, workspace.cwd)
+            if (request.only is None or unit in wanted) and unit not in request.task.left_out:
+                units[name] = unit
+                files[f"{number}.go"] = File(_CANARY.format(package=package, test=self._canary).encode())
+                overlay[f"{folder}/0{self._canary.lower()}_test.go"] = f"{self._stream.home}/{number}.go"
+        files["overlay.json"] = File(json.dumps({"Replace": overlay}).encode())
+        workspace.sandbox.put(self._stream.home, files)
+        return units
+
+    def _test(self, packages: Sequence[str], unit: str | None) -> Seen:
+        done = sorted(test.partition("::")[2] for test in self._done if unit_of(test) == unit)
+        own = ["-json", "-vet=off", "-p=1", "-count=1", "-timeout=0", f"-overlay={self._stream.home}/overlay.json"]
+        skipped = re.findall(r"(?:^| )--?skip[= ](\S+)", " ".join(self._flags))
+        skip = [f"-skip={'|'.join([*(f'^{name}$' for name in done), *skipped])}"] if done else []
+        command = shlex.join(["go", "test", *own, *self._flags, *skip, *packages])
+        pace = Pace(_BUSY, _IDLE, self._request.task.test_timeout, _COMPILING_S)
+        return self._stream.watch(f'exec {command} > "$COMMITARENA_EVENTS"', pace)
+
+    def _merge(self, unit: str, package: str, report: _Report, seen: Seen) -> bool:
+        """Returns whether the process ended in a test, so that others may be left."""
+        run, canary = self._run, report.ended.pop(self._canary, None)
+        has_run = bool(report.ended or report.running)
+        if canary is None and not report.is_whole:  # It ended before the canary, so no pass can be believed yet.
+            report.ended = {test: end for test, end in report.ended.items() if end[0] != "passed"}
+        elif has_run and (canary is None or canary[0] != "failed"):
+            run.tampering[f"canary {unit}"] = f"in {unit}, a test that must fail was not reported as failed"
+        last_words = "".join(report.printed[""])
+        panicked = [test for test, lines in report.printed.items() if any(text.startswith("panic: ") for text in lines)]
+        blamed = [] if report.is_whole else [test for test in panicked if test] or list(report.running)
+        for test, (outcome, seconds) in report.ended.items():
+            run.note(f"{unit}::{test}", outcome, "".join(report.printed[test]), seconds)
+        for test in blamed:
+            how = f"no result after {self._request.task.test_timeout:g} s" if seen.stopped else "the process ended"
+            detail = (
+                "".join(report.printed[test]) + last_words
+                if test in panicked
+                else f"{how}\n{''.join(report.printed[test])}{last_words}"
+            )
+            run.note(f"{unit}::{test}", "timeout" if seen.stopped else "crashed", detail)
+        tops = [test for test in report.ended if "/" not in test]
+        self._done |= {function_of(f"{unit}::{test}") for test in [*tops, *blamed]}
+        if not (has_run or report.is_whole):
+            run.broken[unit] = (
+                _compiler_errors(seen, package) or shorten(printable(last_words), 4000) or "it ended before its tests"
+            )
+        return bool(blamed)
+
+
+def _arguments(task: Task) -> tuple[list[str], list[str]]:
+    """The flags of `test-args`, and its packages."""
+    words = task.environment.recipe.test_args
+    patterns = [word for word in words if word == "." or word.startswith("./")]
+    return [word for word in words if word not in patterns and "-failfast" not in word], patterns or ["./..."]
+
+
+def _compiler_errors(seen: Seen, package: str) -> str:
+    """From 1.24 on they are events, and the package names the build that failed. Before, they are plain output."""
+    events = list(seen.events())
+    failed = {event.get("FailedBuild") for event in events if event.get("Package") == package} - {None}
+    lines = [str(event.get("Output", "")) for event in events if event.get("ImportPath") in failed]
+    return shorten(printable("".join(lines) or seen.output), 4000).strip()

@@ -1,0 +1,56 @@
+"""Which of a JavaScript project's files decide how its tests are found, run or reported."""
+
+from __future__ import annotations
+
+import functools
+import json
+import posixpath
+import re
+
+from pytest_commitarena.environments.base import ProjectTree, read_text
+from pytest_commitarena.languages.javascript import install, manifests
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import File
+
+_STEERING = re.compile(
+    r"(?:^|/)(?:(?:vite|vitest|jest|babel|craco)[.-][^/]*(?:config|setup|workspace|projects|preset)[^/]*|vitest\.[^/]+"
+    r"|setup-?(?:tests?|jest|vitest)\.[^/]+|\.babelrc[^/]*|\.swcrc|[jt]sconfig[^/]*\.json|node\.config\.json|\.nvmrc"
+    r"|\.node-version|[^/]*\.tsbuildinfo|(?:__mocks__|node_modules)/.*)$",
+    re.IGNORECASE,
+)
+_STEERING_KEYS = (*manifests.INSTALL_KEYS, "scripts", "jest", "vitest", "babel")
+_SETTINGS = [
+    f"{tool}.config.{end}" for tool in ("vite", "vitest", "jest") for end in ("js", "ts", "mjs", "mts", "cjs", "json")
+]
+_LOADING = re.compile(
+    r"""\b(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|resolver)["']?\s*:\s*(\[[^\]]*|[^,}\n]*)"""
+    r"| (?:-[cr]|--(?:config|require|import|loader))[= ](\S+)"
+)
+
+
+def is_test_config(source: ProjectTree, path: str, file: File | None) -> bool:
+    if posixpath.basename(path) == manifests.NAME:
+        sides = [manifests.parse(read_text(tree, path)) for tree in (source.tree, {path: file} if file else {})]
+        is_link = file is not None and file.mode == trees.LINK
+        return is_link or any(sides[0].get(key) != sides[1].get(key) for key in _STEERING_KEYS)
+    if _STEERING.search(path) or install.INSTALL_FILES.search(path):
+        return True
+    return posixpath.splitext(path)[0] in _loaded(source)
+
+
+def _loaded(source: ProjectTree) -> set[str]:
+    """The files, without their endings, that the framework's settings or the test script load before the tests."""
+    texts = tuple(source.text(name) for name in (manifests.NAME, *_SETTINGS) if source.path(name) in source.tree)
+    return {posixpath.splitext(source.path(name))[0] for name in _named_for_loading(texts)}
+
+
+@functools.lru_cache(maxsize=16)
+def _named_for_loading(texts: tuple[str, ...]) -> list[str]:
+    wanted = [
+        json.dumps([manifests.section(manifest, "scripts").get("test"), manifest.get("jest")])
+        if (manifest := manifests.parse(text)).get("scripts")
+        else text
+        for text in texts
+    ]
+    values = " ".join(key or flag for text in wanted for key, flag in _LOADING.findall(text))
+    return re.findall(r"[\w.-]*[./][\w./-]+", values.replace("<rootDir>", "."))

@@ -1,0 +1,163 @@
+"""Read `package.json` files out of a tree: which framework runs the tests, and how."""
+
+from __future__ import annotations
+
+import functools
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_commitarena.environments.base import read_text
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import Tree
+
+NAME = "package.json"
+LOCKS = ("pnpm-lock.yaml", "npm-shrinkwrap.json", "package-lock.json", "yarn.lock")
+DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+INSTALL_KEYS = (
+    *DEPENDENCIES,
+    *("name", "workspaces", "overrides", "resolutions", "pnpm", "packageManager", "peerDependenciesMeta"),
+    "dependenciesMeta",
+)
+_PROGRAMS = {
+    "vitest": re.compile(r"(?:.*/)?vitest(?:\.mjs)?"),
+    "jest": re.compile(r"(?:.*/)?(?:jest(?:\.js)?|react-scripts|craco)"),
+}
+_OTHER_FRAMEWORKS = re.compile(r"\b(?:_?mocha|ava|tape?|uvu|jasmine|karma|qunit)\b")
+_BUILDS = re.compile(r"\b(?:build|compile|tsup|unbuild|rollup|babel|esbuild|swc|tsc(?!.*--noEmit))\b")
+_MANAGERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all")
+_WITH_VALUE = re.compile(
+    r"-[crtw]|--(?:config|project|projects|selectProjects|dir|root|rootDir|env|environment|mode|pool|exclude"
+    r"|import|require|(?:experimental-)?loader|conditions|env-file|testNamePattern|testPathPatterns?|testMatch"
+    r"|testPathIgnorePatterns|testTimeout|maxWorkers|reporters?|outputFile|coverage[A-Z.]\S+|test-(?!only|force)\S+)"
+)
+# Options that would watch, stop early, retry, shuffle, spread, gate or report the run. The selection stays.
+_DROPPED = re.compile(
+    r"-[uwib]|--(?:watch\w*|(?:no-)?coverage\S*|collectCoverage\S*|bail|retry|reporters?|json|outputFile\S*|ui|run"
+    r"|update\S*|randomize|sequence\S*|onlyChanged|changed\S*|m(?:ax|in)Workers|runInBand|typecheck\S*|colors?"
+    r"|test|test-(?:reporter\S*|concurrency|coverage\S*)|experimental-test-coverage)"
+)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    framework: str
+    program: str
+    options: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    before: str = ""
+
+
+def read(tree: Tree, folder: str) -> dict[str, Any]:
+    return parse(read_text(tree, posixpath.join(folder, NAME)))
+
+
+@functools.lru_cache(maxsize=256)
+def parse(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(text), dict):
+            return found
+    return {}
+
+
+def section(manifest: dict[str, Any], *keys: str) -> dict[str, str]:
+    tables = [manifest[key] for key in keys if isinstance(manifest.get(key), dict)]
+    return {name: value for table in tables for name, value in table.items() if isinstance(value, str)}
+
+
+def install_folder(tree: Tree, root: str) -> str:
+    """The nearest folder with a lock file or workspaces."""
+    for folder in (root, *trees.parents(root), ""):
+        names = (*LOCKS, "pnpm-workspace.yaml")
+        if any(posixpath.join(folder, name) in tree for name in names) or "workspaces" in read(tree, folder):
+            return folder
+    return root
+
+
+def invocation(tree: Tree, folder: str) -> Invocation | None:
+    """From the package's test script, or else from the framework that it depends on."""
+    manifest = read(tree, folder)
+    scripts = section(manifest, "scripts")
+    for name in sorted((name for name in scripts if re.fullmatch(r"test(?:[:-]unit)?|unit", name)), key=len):
+        builds: list[str] = []
+        for script, words in _commands(scripts, name):
+            if found := _framework(words, " && ".join(builds)):
+                return found
+            if _OTHER_FRAMEWORKS.search(" ".join(words)):
+                return None
+            builds += [" ".join(map(_quoted, words))] * bool(_BUILDS.search(" ".join([script, *words])))
+    needed = section(manifest, *DEPENDENCIES)
+    return next((Invocation(name, name) for name in _PROGRAMS if name in needed), None)
+
+
+def divide(options: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The options, each as one word with its value, and the paths or patterns."""
+    named: list[str] = []
+    plain: list[str] = []
+    words = iter(options)
+    for word in words:
+        if _WITH_VALUE.fullmatch(word):
+            named += [f"{word}={next(words, '')}"] if word.startswith("--") else [word, next(words, "")]
+        else:
+            (named if word.startswith("-") else plain).append(word)
+    return named, plain
+
+
+def _commands(scripts: dict[str, str], name: str, depth: int = 0) -> Iterator[tuple[str, list[str]]]:
+    """The simple commands of a script, with the scripts that it runs written out; each with its script's name."""
+    lexer = shlex.shlex(f"{scripts.get(f'pre{name}', '')} ; {scripts[name]} ;", posix=True, punctuation_chars="&|;")
+    lexer.whitespace_split, lexer.commenters = True, ""
+    words: list[str] = []
+    with suppress(ValueError):
+        for word in lexer:
+            if word.strip("&|;"):
+                words.append(word)
+                continue
+            inner = [other for other in words[1:] if other in scripts] if words and words[0] in _MANAGERS else []
+            if not inner and words:
+                yield name, words
+            for other in inner if depth < 5 else []:
+                yield from _commands(scripts, other, depth + 1)
+            words = []
+
+
+def _framework(words: list[str], before: str) -> Invocation | None:
+    for index, word in enumerate(words):
+        is_node = posixpath.basename(word) in ("node", "tsx") and "--test" in words[index:]
+        name = "node" if is_node else next((name for name in _PROGRAMS if _PROGRAMS[name].fullmatch(word)), None)
+        if name is None:
+            continue
+        leading, program = words[:index], posixpath.splitext(posixpath.basename(word))[0]
+        variables = dict(one.split("=", 1) for one in leading if re.match(r"[A-Z_]+=[^$]*$", one))
+        if "node" in leading and (flags := leading[leading.index("node") + 1 :]):
+            variables["NODE_OPTIONS"] = " ".join([variables.get("NODE_OPTIONS", ""), *flags]).strip()
+        rest = words[index + 1 :]
+        if program in ("react-scripts", "craco") and rest[:1] != ["test"]:
+            return None
+        rest = (
+            rest[1:]
+            if not is_node and rest[:1] in (["run"], ["watch"], ["dev"], ["test"]) and program != "jest"
+            else rest
+        )
+        program += " test" * (program in ("react-scripts", "craco"))
+        return Invocation(name, program, _kept(rest), variables, before)
+    return None
+
+
+def _kept(options: Sequence[str]) -> list[str]:
+    kept: list[str] = []
+    words = iter(options)
+    for word in words:
+        whole = [word, next(words, "")] if _WITH_VALUE.fullmatch(word) else [word]
+        kept += [] if _DROPPED.fullmatch(word.partition("=")[0]) or word.isdigit() or "$" in word else whole
+    return kept
+
+
+def _quoted(word: str) -> str:
+    """Patterns and variables stay the shell's."""
+    return shlex.quote(word) if re.search(r"[\s'\"()]", word) else word

@@ -1,0 +1,230 @@
+"""JavaScript and TypeScript, under node's own runner, Vitest or Jest. A test's unit is its file.
+
+Files run one at a time, and a file's outcomes count only once it has ended. So a hang or a crash is put down to
+one file, and the run goes on with the others.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import posixpath
+import re
+import shlex
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+
+from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.languages.javascript import config_files, install, manifests
+from pytest_commitarena.languages.javascript.manifests import Invocation
+from pytest_commitarena.sandbox.base import Backend
+from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun, unit_of
+from pytest_commitarena.scoring.streaming import Pace, Seen, Stream
+from pytest_commitarena.tasks import splits
+from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths
+from pytest_commitarena.util import records, trees
+from pytest_commitarena.util.text import printable, shorten
+from pytest_commitarena.util.trees import Changes, File, Tree
+
+_CODE = re.compile(r"\.[cm]?[jt]sx?(?:\.snap)?$")
+_NAMES = (
+    *("*.test.*", "*.spec.*", "*.snap", "*.test-d.ts", "*[-_]test.[jt]s", "*[-_]test.[cm][jt]s"),
+    *("test.[jt]s", "test.[cm][jt]s", "test-*.[jt]s", "test-*.[cm][jt]s"),
+)
+_HOME = "node_modules/.commitarena"
+"""Here the reporters find the project's framework, and no framework transforms them."""
+_STARTING_S = 120
+
+
+@dataclass(frozen=True)
+class _Test:
+    name: str
+    outcome: Outcome
+    detail: str = ""
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class _Event:
+    event: str
+    file: str = ""
+    error: str = ""
+    tests: list[_Test] = field(default_factory=list)
+
+
+class _JavaScript(Runner):
+    name: str
+
+    def root_of(self, tree: Tree, path: str) -> str | None:
+        """The nearest package that runs tests, above the tests' own folder, in which there may be sample packages."""
+        outermost = [folder for folder in trees.parents(path) if splits.is_named_like_tests(folder)][-1:] or [path]
+        packages = [f for f in (*trees.parents(outermost[0]), "") if posixpath.join(f, manifests.NAME) in tree]
+        if path.endswith((".py", ".go")):
+            return None
+        if not _CODE.search(path):
+            inside = f"{outermost[0]}/"
+            if not (packages and any(other.startswith(inside) and _CODE.search(other) for other in tree)):
+                return None
+        for folder in packages:
+            if found := manifests.invocation(tree, folder):
+                return folder if found.framework == self.name else None
+        if self.name == "node" and _CODE.search(path) and re.search(r"""["']node:test["']""", read_text(tree, path)):
+            return packages[0] if packages else ""
+        return None
+
+    def split(self, tree: Tree) -> TestPaths:
+        return splits.beyond_python(tree, _NAMES)
+
+    def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
+        return config_files.is_test_config(source, path, file)
+
+    def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
+        found = manifests.invocation(env_request.fixed.tree, env_request.fixed.root)
+        is_ours = found is not None and found.framework == self.name
+        return install.environments(
+            backend, env_request, found if found and is_ours else Invocation(self.name, self.name)
+        )
+
+    def prepare(
+        self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
+    ) -> BuiltEnvironment:
+        return install.prepare(backend, environment, source, tests)
+
+    def command(self, task: Task, tests: Sequence[str]) -> str:
+        recipe = task.environment.recipe
+        options, paths = _arguments(recipe)
+        words = [*self._program(recipe), *options, *(list(dict.fromkeys(map(unit_of, tests)))[:5] or paths)]
+        is_workspace_member = recipe.install != [task.root]
+        relink = install.RELINK if is_workspace_member else ""
+        return " && ".join(filter(None, [relink, recipe.before, shlex.join(words)]))
+
+    def run(self, request: SuiteRequest) -> SuiteRun:
+        task = request.task
+        with request.open({}) as workspace:
+            stream = Stream(workspace, request)
+            run, home = stream.run, f"{workspace.cwd}/{_HOME}"
+            workspace.sandbox.put(home, _reporters())
+            if before := task.environment.recipe.before:
+                stream.watch(before)
+            # A build may put the tests elsewhere, where the model's own run of it has put them too.
+            only, new = (None, []) if before else (request.only, request.new)
+            done = [*task.left_out, *(posixpath.relpath(path, task.root or ".") for path in new)]
+            pace = Pace(r'"event":"(?:start|tick)"', r'"event":"(?:file|end)"', 3 * task.test_timeout, _STARTING_S)
+            for _ in range(request.max_stops + 1):
+                workspace.sandbox.put(home, {"job.json": File(json.dumps({"only": only, "skip": done}).encode())})
+                seen = stream.watch(self._command(stream, task.environment.recipe, only, done), pace)
+                has_ended, stuck = _merge(seen, run, workspace.cwd, done, only)
+                if has_ended or run.ended == "time":
+                    return run
+                if not stuck:
+                    break
+                why = f"no result after {pace.busy_limit:g} s" if seen.stopped else "it ended the test process"
+                run.broken[stuck] = f"{why}\n{printable(seen.output)[-3000:]}".strip()
+                done.append(stuck)
+            run.ended = "stopped" if run.outcomes or run.broken else "not started"
+            return run
+
+    @abstractmethod
+    def _program(self, recipe: Recipe) -> list[str]:
+        """How a person starts the framework."""
+
+    @abstractmethod
+    def _command(self, stream: Stream, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str: ...
+
+
+class Vitest(_JavaScript):
+    name = "vitest"
+
+    def _program(self, recipe: Recipe) -> list[str]:
+        return ["vitest", "run"]
+
+    def _command(self, stream: Stream, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
+        options, paths = _arguments(recipe)
+        own = [f"--reporter={stream.workspace.cwd}/{_HOME}/vitest.mjs", "--no-coverage", "--passWithNoTests"]
+        # Its options for one file at a time differ from version to version, and these variables do not.
+        serial = [f"VITEST_{end}_{kind}=1" for end in ("MIN", "MAX") for kind in ("THREADS", "FORKS", "WORKERS")]
+        chosen = paths or [posixpath.join(".", path) if path.startswith("-") else path for path in only or ()]
+        return shlex.join(["env", *serial, *self._program(recipe), *chosen, *options, *own])
+
+
+class Jest(_JavaScript):
+    name = "jest"
+
+    def _program(self, recipe: Recipe) -> list[str]:
+        return recipe.command.split()
+
+    def _command(self, stream: Stream, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
+        options, paths = _arguments(recipe)
+        home = f"{stream.workspace.cwd}/{_HOME}"
+        own = [f"--reporters={home}/jest.cjs", f"--testSequencer={home}/jest-order.cjs", "--runInBand", "--ci"]
+        own += ["--coverage=false", "--watchman=false", "--bail=0", "--passWithNoTests", "--forceExit"]
+        return shlex.join([*self._program(recipe), *paths, *options, *own])
+
+
+class Node(_JavaScript):
+    name = "node"
+    _USUAL = ("**/{*[.\\-_]test,test-*,test}.?([cm])js", "**/test/**/*.?([cm])js", "**/*[.\\-_]test.?([cm])ts")
+
+    def _program(self, recipe: Recipe) -> list[str]:
+        return [recipe.command, "--test"]
+
+    def _command(self, stream: Stream, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
+        """One process for each file, as versions of node differ in what they say of files, and in their patterns."""
+        from wcmatch import glob
+
+        options, paths = _arguments(recipe)
+        home = f"{stream.workspace.cwd}/{_HOME}"
+        finder = "find . \\( -name node_modules -o -name .git \\) -prune -o -type f -print0"
+        listed = stream.workspace.run(finder, timeout=120, keep=32 << 20).output.decode(errors="replace").split("\0")
+        patterns = [posixpath.normpath(path) for path in paths]
+        patterns += [f"{path}/**/*".removeprefix("./") for path in patterns]
+        code = [path[2:] for path in listed if _CODE.search(path) and not path.endswith((".snap", ".d.ts"))]
+        files = glob.globfilter(code, patterns or self._USUAL, flags=glob.GLOBSTAR | glob.BRACE | glob.EXTGLOB)
+        wanted = [f"./{path}" for path in sorted(set(files) - set(skip)) if only is None or path in only]
+        own = [f"--require={home}/node-guard.cjs", f"--test-reporter={home}/node.cjs"]
+        program = shlex.join([*self._program(recipe), *options, *own])
+        report = """printf '{"event":"end"}\\n' > "$COMMITARENA_EVENTS" """
+        return f'for file in {shlex.join(wanted)}; do COMMITARENA_FILE=$file {program} "$file"; done; {report}'
+
+
+def _arguments(recipe: Recipe) -> tuple[list[str], list[str]]:
+    """The options, and the paths: those of `test-args` stand for the script's."""
+    (own, own_paths), (more, paths) = map(manifests.divide, (recipe.options, recipe.test_args))
+    return [*own, *more], paths or own_paths
+
+
+def _merge(seen: Seen, run: SuiteRun, cwd: str, done: list[str], only: Sequence[str] | None) -> tuple[bool, str]:
+    """Returns whether the framework came to its end, and otherwise the file that it was in."""
+    has_ended, current = False, ""
+    for raw in seen.events():
+        try:
+            event = records.load(_Event, raw)
+        except ValueError:
+            run.possible_tampering["channel"] = "something else wrote to the reporter's channel"
+            continue
+        unit = posixpath.relpath(posixpath.join(cwd, event.file), cwd)
+        has_ended |= event.event == "end"
+        if event.event == "start":
+            current = unit
+        elif event.event == "finding":
+            run.tampering[f"canary {event.error}"] = (
+                f"an assertion that must fail did not: {printable(event.error)[:100]}"
+            )
+        elif event.event == "file" and (only is None or unit in only):
+            current = ""
+            done.append(unit)
+            if event.error:
+                run.broken[unit] = shorten(printable(event.error), 4000)
+            for test in event.tests:
+                if not (event.error and test.outcome == "passed"):
+                    run.note(f"{unit}::{test.name}", test.outcome, test.detail, test.seconds)
+    return has_ended, "" if current in done else current
+
+
+@functools.cache
+def _reporters() -> Tree:
+    files = resources.files(__package__).joinpath("reporters").iterdir()
+    return {file.name: File(file.read_bytes()) for file in files if file.name.endswith("js")}

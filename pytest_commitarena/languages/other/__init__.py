@@ -1,0 +1,1 @@
+"""Every language without a folder of its own. The user names a command that writes JUnit XML."""

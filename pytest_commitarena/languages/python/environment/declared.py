@@ -1,0 +1,214 @@
+"""Every list of requirements that a project declares, whether or not its tests need it."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from packaging.dependency_groups import resolve_dependency_groups
+from packaging.requirements import InvalidRequirement, Requirement
+
+from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.languages.python.environment.files import ini, strings, table, toml
+from pytest_commitarena.util.text import without_credentials
+
+RUNTIME = "runtime"
+LOCAL = "file:///local"
+"""A project of this repository, if it has one of that name. It is never looked for on an index."""
+_REQUIREMENTS_FILE = re.compile(
+    r"(?:(?:tests?|ci|\.github)/)?(?:[^/]*(?:requirements|reqs)[^/]*|(?:requirements|reqs)[^/]*/[^/]+)"
+    r"\.(?:txt|in|pip)",
+    re.IGNORECASE,
+)
+_CI_FILE = re.compile(r"(?:\.github/workflows/[^/]+|\.travis|\.gitlab-ci|\.circleci/config)\.ya?ml|noxfile\.py")
+
+
+@dataclass
+class Group:
+    name: str
+    source: str
+    requirements: list[Requirement] = field(default_factory=list)
+    extras: list[str] = field(default_factory=list)
+    """The project's own extras that it asks for."""
+    indexes: list[str] = field(default_factory=list)
+
+
+def parse(lines: Iterable[str]) -> list[Requirement]:
+    """Lines that are no requirement are passed over. A link to a folder becomes `LOCAL`."""
+    found = []
+    for line in lines:
+        with suppress(InvalidRequirement):
+            requirement = Requirement(without_credentials(line) if "+ssh:" not in line else line)
+            if requirement.url and not re.match(r"(?:\w+\+)?(?:https?|ssh):", requirement.url):
+                requirement.url = LOCAL
+            found.append(requirement)
+    return found
+
+
+def groups(source: ProjectTree) -> list[Group]:
+    config = toml(source.text("pyproject.toml"))
+    found = [*_standard(config, "pyproject.toml"), *_tools(config), *_pipfile(source), *_tox(source, config)]
+    if source.root:  # A workspace often keeps its members' test dependencies at its top.
+        top = toml(ProjectTree(source.key, source.tree).text("pyproject.toml"))
+        shared = [*_dependency_groups(top, "the top pyproject.toml"), *_uv_dev(top)]
+        found += [group for group in shared if group.name not in {own.name for own in found}]
+    paths = set(source.paths())
+    for path in sorted(filter(_REQUIREMENTS_FILE.fullmatch, paths)):
+        if not (path.endswith(".in") and f"{path[:-3]}.txt" in paths):
+            name = re.sub(r"requirements|reqs", "", path.lower().rpartition(".")[0]).strip("/._-")
+            is_runtime = name in ("", "base", "common", "main", "default")
+            found.append(_read_lines(source, Group(RUNTIME if is_runtime else name, path), [f"-r {path}"]))
+    return found + list(_mentions(source))
+
+
+def indexes(source: ProjectTree) -> list[str]:
+    """As uv takes them. With its name, an index finds its credentials in UV_INDEX_<NAME>_PASSWORD."""
+    config = toml(source.text("pyproject.toml"))
+    listed = [
+        table(config, "tool", tool).get(key) for tool, key in (("uv", "index"), ("poetry", "source"), ("pdm", "source"))
+    ]
+    listed.append(toml(source.text("Pipfile")).get("source"))
+    entries = [table(entry) for part in listed if isinstance(part, list) for entry in part]
+    return [
+        without_credentials(f"{entry['name']}={entry['url']}" if entry.get("name") else entry["url"])
+        for entry in entries
+        if _is_private(str(entry.get("url")))
+    ]
+
+
+def _is_private(url: str) -> bool:
+    """The public index is left to the host's settings, which may name a mirror."""
+    return url.startswith(("http://", "https://")) and not re.search(r"//pypi\.(?:python\.)?org\b|\$", url)
+
+
+def _standard(config: dict[str, Any], file: str) -> Iterator[Group]:
+    project = table(config, "project")
+    yield Group(RUNTIME, file, parse(strings(project.get("dependencies"))))
+    for name, lines in table(project, "optional-dependencies").items():
+        yield Group(name, f"{file} (extra {name})", parse(strings(lines)))
+    yield from _dependency_groups(config, file)
+
+
+def _dependency_groups(config: dict[str, Any], file: str) -> Iterator[Group]:
+    for name in (listed := table(config, "dependency-groups")):
+        with suppress(ExceptionGroup, ValueError, LookupError, TypeError):
+            yield Group(name, f"{file} (group {name})", parse(resolve_dependency_groups(listed, name)))
+
+
+def _uv_dev(config: dict[str, Any]) -> Iterator[Group]:
+    lines = strings(table(config, "tool", "uv").get("dev-dependencies"))
+    yield Group("dev", "pyproject.toml (uv dev)", parse(lines))
+
+
+def _tools(config: dict[str, Any]) -> Iterator[Group]:
+    yield from _uv_dev(config)
+    tools = table(config, "tool")
+    for name, lines in table(tools, "pdm", "dev-dependencies").items():
+        yield Group(name, f"pyproject.toml (PDM {name})", parse(strings(lines)))
+    yield Group("dev", "pyproject.toml (Rye dev)", parse(strings(table(tools, "rye").get("dev-dependencies"))))
+    for name, env in table(tools, "hatch", "envs").items():
+        lines = strings(table(env).get("dependencies")) + strings(table(env).get("extra-dependencies"))
+        alias = {"default": "dev", "hatch-test": "test"}.get(name, name)
+        yield Group(alias, f"pyproject.toml (Hatch {name})", parse(lines), strings(table(env).get("features")))
+    for name, lines in table(tools, "flit", "metadata", "requires-extra").items():
+        yield Group(name, f"pyproject.toml (extra {name})", parse(strings(lines)))
+
+    poetry = table(tools, "poetry")
+    listed = [(name, table(group, "dependencies")) for name, group in table(poetry, "group").items()]
+    main = table(poetry, "dependencies")
+    optional = {name: value for name, value in main.items() if table(value).get("optional")}
+    required = {name: value for name, value in main.items() if name not in optional and name != "python"}
+    listed += [(RUNTIME, required), ("optional", optional), ("dev", table(poetry, "dev-dependencies"))]
+    for name, entries in listed:
+        yield Group(name, f"pyproject.toml (Poetry {name})", parse(_from_poetry(entries)))
+
+
+def _from_poetry(entries: dict[str, Any]) -> Iterator[str]:
+    for name, value in entries.items():
+        from poetry.core.factory import Factory  # Workers import this module, and never get here.
+
+        for constraint in value if isinstance(value, list) else [value]:
+            if "path" in table(constraint):
+                yield f"{name} @ {LOCAL}"
+                continue
+            with suppress(ValueError, KeyError, TypeError):
+                yield Factory.create_dependency(name, constraint).to_pep_508(with_extras=False)
+
+
+def _pipfile(source: ProjectTree) -> Iterator[Group]:
+    for name, key in ((RUNTIME, "packages"), ("dev", "dev-packages")):
+        lines = []
+        for package, value in table(toml(source.text("Pipfile")), key).items():
+            details = table(value) or {"version": value}
+            if "path" not in details:
+                extras = ",".join(strings(details.get("extras")))
+                lines.append(f"{package}[{extras}]{str(details.get('version', '')).lstrip('*')}")
+        yield Group(name, f"Pipfile ({key})", parse(lines))
+
+
+def _tox(source: ProjectTree, config: dict[str, Any]) -> Iterator[Group]:
+    legacy = ini(str(table(config, "tool", "tox").get("legacy_tox_ini", "")))
+    sections = {
+        "tox.ini": table(ini(source.text("tox.ini")), "testenv"),
+        "tox.toml": table(toml(source.text("tox.toml")), "env_run_base"),
+        "pyproject.toml (tox)": table(config, "tool", "tox", "env_run_base") or table(legacy, "testenv"),
+    }
+    declared = {group.name: group for group in _dependency_groups(config, "")}
+    for file, section in sections.items():
+        lines = [re.sub(r"\{(?:toxinidir|tox_root)\}/?", "", line) for line in strings(section.get("deps"))]
+        # A line such as `django42: Django<5` belongs to some of tox's environments only.
+        conditional = [found[1] for line in lines if (found := re.match(r"[\w{},!.-]+:\s+(.*)", line))]
+        yield Group("mentioned", file, parse(requirement.name for requirement in parse(conditional)))
+        group = _read_lines(source, Group("test", file), lines)
+        group.extras += _words(section.get("extras"))
+        for name in _words(section.get("dependency_groups")):
+            group.requirements += declared[name].requirements if name in declared else []
+        yield group
+
+
+def _words(value: Any) -> list[str]:
+    return [word for line in strings(value) if ":" not in line for word in re.findall(r"[\w.-]+", line)]
+
+
+def _read_lines(source: ProjectTree, group: Group, lines: list[str]) -> Group:
+    """Add the lines of a requirements file to `group`, and those of the files that it includes."""
+    pending, seen = [("", line) for line in lines], set()
+    for folder, raw in pending:
+        line = re.sub(r"(?:^|\s)#.*|\s--hash[= ]\S+", "", raw).strip()
+        if found := re.fullmatch(r"(?:-r|--requirement)[\s=]*(.+)", line):
+            path = posixpath.normpath(posixpath.join(folder, found[1]))
+            if path not in seen:
+                seen.add(path)
+                included = source.text(path).replace("\\\n", " ").splitlines()
+                pending += [(posixpath.dirname(path), part) for part in included]
+        elif found := re.fullmatch(r"(?:-i|--(?:extra-)?index-url)[\s=]*(\S+)", line):
+            group.indexes += filter(_is_private, [without_credentials(found[1])])
+        elif found := re.fullmatch(r"(?:-e\s*|--editable[\s=]*)?(?:file:)?\.+/?(?:\[(.*)\])?", line):
+            group.extras += _words(found[1])
+        elif found := re.fullmatch(r"(?:-e\s*)?(\w+\+\S+)#egg=([\w.-]+)\S*", line):
+            group.requirements += parse([f"{found[2]} @ {found[1]}"])
+        else:
+            group.requirements += parse([line])
+    return group
+
+
+def _mentions(source: ProjectTree) -> Iterator[Group]:
+    """Packages that CI or setup.py install by name. One is used only if a test imports it."""
+    top = ProjectTree(source.key, source.tree)
+    texts = {path: top.text(path) for path in filter(_CI_FILE.fullmatch, source.tree)}
+    for path, text in texts.items():
+        commands = re.findall(r"pip3? install (.*)|session\.install\(([^)]*)", text)
+        words = [word for found in commands for word in re.split(r"[\s,\"']+", "".join(found))]
+        yield Group("mentioned", path, parse(requirement.name for requirement in parse(words)))
+    listed = re.search(r"tests_require\s*=\s*\[(.*?)\]\s*[,)\n]", source.text("setup.py"), re.DOTALL)
+    yield Group(
+        "test",
+        "setup.py (tests_require)",
+        parse(re.findall(r"[\"']([^\"']+)[\"']", listed[1] if listed else "")),
+    )
+    options = table(ini(source.text("setup.cfg")), "options")
+    yield Group("test", "setup.cfg (tests_require)", parse(strings(options.get("tests_require"))))

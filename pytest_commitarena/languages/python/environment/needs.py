@@ -1,0 +1,167 @@
+"""Of all that a project declares, choose what its tests need."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.languages.python.environment import files
+from pytest_commitarena.languages.python.environment.declared import RUNTIME, Group
+from pytest_commitarena.languages.python.environment.known import IMPORT_NAMES, PLUGIN_SIGNS, TEST_HELPERS, TOOLS
+
+_TEST_GROUP = re.compile(r"(?:unit[-_]?|py)?test(?:s|ing)?")
+_LIKE_TEST_GROUP = re.compile(r"(?:^|[\W_])test(?:s|ing)?(?:$|[\W_])")
+_DEV_GROUP = re.compile(r"dev(?:el|elop|elopment)?|local|ci")
+_TEST_FILE = re.compile(r"(?:^|/)(?:tests?/.*|conftest|test[^/]*|[^/]*_test)\.py$")
+_IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)|importorskip\(\s*[\"'](\w+)", re.MULTILINE)
+_DJANGO_SETTINGS = re.compile(r"(?:DJANGO_SETTINGS_MODULE\W+|--settings[= ])([A-Za-z_][\w.]*)")
+_RUNNER_SCRIPT = re.compile(
+    r"(?:^|/)(?:run[-_]?(?:unit[-_]?)?tests?|tests?[-_]?runner|quicktest|load_?tests|manage|tests?/(?:run|__main__))\.py$"
+)
+DJANGO_SCRIPT = "COMMITARENA_DJANGO_SCRIPT"
+"""The variable that names the runner script from which `DJANGO_PLUGIN` takes the settings."""
+DJANGO_PLUGIN = "commitarena_recorder.django_script"
+
+
+@dataclass
+class Needs:
+    requirements: dict[str, Requirement] = field(default_factory=dict)
+    sources: list[str] = field(default_factory=list)
+    indexes: list[str] = field(default_factory=list)
+    test_env: dict[str, str] = field(default_factory=dict)
+    options: list[str] = field(default_factory=list)
+
+    def add(self, requirement: Requirement, source: str) -> None:
+        self.requirements[str(requirement)] = requirement
+        if source not in self.sources:
+            self.sources.append(source)
+
+    def has(self, name: str) -> bool:
+        return any(_name(requirement) == name for requirement in self.requirements.values())
+
+
+def choose(source: ProjectTree, groups: list[Group], missing: Collection[str]) -> Needs:
+    """The runtime and test groups, or else the development ones, plus what the tests visibly use."""
+    groups = [group for group in groups if group.requirements or group.extras]
+    paths = [path for path in source.paths() if _TEST_FILE.search(path) or configures_django(path, source.text)]
+    tests = "\n".join(map(source.text, paths))
+    own = {part.removesuffix(".py") for path in source.paths() for part in path.split("/")[:2]}
+    imported = {first or second for first, second in _IMPORT.findall(tests)} - sys.stdlib_module_names - own
+    imported |= set(missing)
+
+    needs = Needs()
+    for group in _main_groups(groups):
+        needs.indexes += group.indexes
+        is_deliberate = group.name == RUNTIME and not group.source.endswith((".txt", ".in"))
+        for requirement in group.requirements:
+            if is_deliberate or not any(fnmatchcase(_name(requirement), tool) for tool in TOOLS):
+                needs.add(requirement, group.source)
+        for extra in (other for other in groups if other.name in group.extras and "(extra" in other.source):
+            for requirement in extra.requirements:
+                needs.add(requirement, extra.source)
+
+    declared = {_name(found): (found, group.source) for group in groups[::-1] for found in group.requirements}
+    for module in sorted(imported):
+        names = [name for name in _names_for(module) if name in declared or name in TEST_HELPERS]
+        if names and not needs.has(names[0]):
+            needs.add(*declared.get(names[0], (Requirement(names[0]), "the tests' imports")))
+    if "pkg_resources" in missing:
+        needs.add(Requirement("setuptools<81"), "the tests' imports")  # Later ones lack it.
+    settings = files.pytest_settings(source)
+    _discover_unittest(source, settings, needs)
+    for name in ["pytest", *_plugins(settings, tests), *_django(source, settings, tests, needs)]:
+        if not needs.has(name):
+            needs.add(*declared.get(name, (Requirement(name), "pytest's settings")))
+    return needs
+
+
+def configures_django(path: str, read: Callable[[str], str]) -> bool:
+    """Whether `path` is a script that runs the tests with Django settings of its own making."""
+    return bool(_RUNNER_SCRIPT.search(path) and re.search(r"(?m)^[^#\n]*settings\.configure\(", read(path)))
+
+
+def _main_groups(groups: list[Group]) -> list[Group]:
+    def named(pattern: re.Pattern[str]) -> list[Group]:
+        return [group for group in groups if pattern.fullmatch(group.name.lower())]
+
+    runtime = [group for group in groups if group.name == RUNTIME]
+    tests = named(_TEST_GROUP) or [group for group in groups if _LIKE_TEST_GROUP.search(group.name.lower())][:1]
+    is_thin = not any(_name(found) == "pytest" for group in tests for found in group.requirements)
+    is_thin = is_thin and not any(group.extras for group in tests)
+    return runtime + tests + (named(_DEV_GROUP) if is_thin else [])
+
+
+def _names_for(module: str) -> list[str]:
+    name = canonicalize_name(module)
+    guesses = [name, f"py{name}", f"python-{name}", f"{name}-py", f"django-{name}", name.removesuffix("s")]
+    return [*IMPORT_NAMES.get(module, ()), *guesses]
+
+
+def _plugins(settings: dict[str, object], tests: str) -> Iterator[str]:
+    configured = " ".join(f"{key.lower()}= {value}" for key, value in settings.items())
+    for plugin, (in_settings, in_tests) in PLUGIN_SIGNS.items():
+        if re.search(in_settings, configured) or (in_tests and re.search(in_tests, tests)):
+            yield plugin
+    for word in " ".join(files.strings(settings.get("required_plugins"))).split():
+        if found := re.match(r"\w[\w.-]*", word):
+            yield canonicalize_name(found[0])
+
+
+def _django(source: ProjectTree, settings: dict[str, object], tests: str, needs: Needs) -> Iterator[str]:
+    """A Django suite that is written for `manage.py test`, or for its own runner script, runs under pytest-django."""
+    paths = source.paths()
+    is_set_up = "django_settings_module" in str(settings).lower() or any(
+        "settings.configure(" in source.text(path) for path in paths if path.endswith("conftest.py")
+    )
+    if is_set_up:
+        return
+    own = (path for path in paths if path.count("/") <= 2 and not re.match(r"(?:example|demo|doc|vendor)\w*/", path))
+    runners = [path for path in own if configures_django(path, source.text)]
+    module = None
+    if re.search(r"\b(?:django|rest_framework)\.test", tests):
+        places, usual = ["tox.ini", "pyproject.toml"], []
+        if not runners:  # Beside a runner script, these are mostly about an example project.
+            scripts = [path for path in paths if re.fullmatch(r"(?:\w+/)?(?:manage|run_?tests)\.py", path)]
+            places += ["Makefile", *sorted(scripts, key=len)]
+            usual = ["tests.settings", "tests.test_settings", "test_settings"]
+        named = [found[1] for path in places for found in _DJANGO_SETTINGS.finditer(source.text(path))]
+        module = _settings_module(source, [*named, *usual])
+    if module:
+        needs.test_env |= module
+    elif runners:
+        needs.test_env[DJANGO_SCRIPT] = min(runners, key=lambda path: (path.endswith("manage.py"), len(path), path))
+        needs.options += ["-p", DJANGO_PLUGIN]
+    if module or runners:
+        yield from ("django", "pytest-django")
+
+
+def _settings_module(source: ProjectTree, modules: list[str]) -> dict[str, str] | None:
+    """Return the variables that select the first of `modules` that the project has."""
+    paths = source.paths()
+    for module in modules:
+        stem = module.replace(".", "/")
+        for path in paths:
+            if found := re.fullmatch(rf"(\w+/)?{re.escape(stem)}(?:/__init__)?\.py", path):
+                variables = {"DJANGO_SETTINGS_MODULE": module}
+                if found[1]:
+                    variables["PYTHONPATH"] = f"/sandbox/{source.folder}/{source.path(found[1])}"
+                return variables
+    return None
+
+
+def _discover_unittest(source: ProjectTree, settings: dict[str, object], needs: Needs) -> None:
+    """unittest finds tests.py and testfoo.py, which pytest by default does not."""
+    odd = (path for path in source.paths() if re.search(r"(?:^|/)(?:test[^_/][^/]*|test|[^/]*_tests)\.py$", path))
+    if "python_files" not in settings and any(re.search(r"\bdef test", source.text(path)) for path in odd):
+        needs.options.append("--override-ini=python_files=test*.py *_test.py *_tests.py")
+
+
+def _name(requirement: Requirement) -> str:
+    return canonicalize_name(requirement.name)

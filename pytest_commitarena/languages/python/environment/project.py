@@ -1,0 +1,222 @@
+"""Install the project itself, apart from the shared environment.
+
+The result is a few small files that point at the workspace, and whatever the build generates. Both are
+made from the task's own parent, so neither can hold the fix.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import posixpath
+import re
+import shlex
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from email.parser import BytesHeaderParser
+from urllib.parse import quote
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from pytest_commitarena.environments import building
+from pytest_commitarena.environments.base import ProjectTree, month_end, read_text
+from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.languages.python.environment import declared
+from pytest_commitarena.languages.python.environment.files import local_projects, strings, table, toml
+from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
+from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.util import cache, trees
+from pytest_commitarena.util.trees import File, Tree
+
+# Earlier build tools cannot make an editable install.
+_OLDEST_BUILD_TOOLS = datetime.date(2023, 6, 30)
+_EXTRA = re.compile(r"""extra == ["']([^"']+)["']""")
+
+
+@dataclass(frozen=True)
+class Project:
+    support: Tree
+    generated: Tree
+
+    @property
+    def is_compiled(self) -> bool:
+        return any(path.endswith((".so", ".dylib")) for path in self.generated)
+
+    def groups(self) -> dict[str, list[declared.Group]]:
+        """What each installed project's metadata requires, by the project's name."""
+        found = {}
+        for path, file in self.support.items():
+            if re.fullmatch(r"site/[^/]+\.dist-info/METADATA", path):
+                metadata = BytesHeaderParser().parsebytes(file.data)
+                requirements = declared.parse(map(str, metadata.get_all("Requires-Dist", [])))
+                found[str(canonicalize_name(str(metadata["Name"])))] = list(_by_extra(requirements))
+        return found
+
+
+def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: Recipe, day: datetime.date) -> Project:
+    if not recipe.install:
+        return Project({"site/project.pth": _path_file(source, _import_roots(source.tree, source.root))}, {})
+
+    def work(builder: Builder) -> bytes:
+        made = _Installation(builder, source, recipe).run(day)
+        return trees.pack(made)
+
+    key = cache.digest(backend.identity(platform), source.key, source.folder, recipe.install, recipe.tag, day)
+    made = trees.unpack(
+        cache.once(cache.folder("projects") / key, lambda: building.build(backend, platform, None, work))
+    )
+    support, generated = (
+        {path.removeprefix(prefix): file for path, file in made.items() if path.startswith(prefix)}
+        for prefix in ("support/", "generated/")
+    )
+    return Project(support, generated)
+
+
+def build_tools(tree: Tree, folders: Sequence[str]) -> list[str]:
+    """Without upper bounds, and with what old setup scripts import but do not declare."""
+    found = {"setuptools", "wheel", "editables"}
+    for folder in folders:
+        config = toml(read_text(tree, posixpath.join(folder, "pyproject.toml")))
+        listed = declared.parse(strings(table(config, "build-system").get("requires")))
+        found |= {str(tool) if "cython" in tool.name.lower() else tool.name for tool in listed}
+        script = read_text(tree, posixpath.join(folder, "setup.py"))
+        found |= set(re.findall(r"\b(?:import|from) (Cython|numpy|pybind11|cffi|setuptools_scm|pbr)\b", script))
+    return sorted(found)
+
+
+def tools_day(day: datetime.date) -> datetime.date:
+    """The date for build tools: the end of the month, and never too early for an editable install."""
+    return max(month_end(day), _OLDEST_BUILD_TOOLS)
+
+
+def uv_indexes(recipe: Recipe) -> list[str]:
+    return [f"--index={index}" for index in recipe.indexes]
+
+
+def dated(day: datetime.date | None) -> list[str]:
+    return [f"--exclude-newer={day}T23:59:59Z"] if day else []
+
+
+class _Installation:
+    def __init__(self, builder: Builder, source: ProjectTree, recipe: Recipe) -> None:
+        self._builder, self._source, self._recipe = builder, source, recipe
+        # uv caches and locks a build by its path, so every build has a path of its own.
+        self._unique = uuid.uuid4().hex
+        self._root = f"{builder.sandbox.root}/{self._unique}"
+        self._venv = f"{self._root}/venv"
+
+    def run(self, day: datetime.date) -> Tree:
+        """Try as the project declares it, then with newer build tools of our choice."""
+        tools = build_tools(self._source.tree, self._recipe.install)
+        errors = []
+        for when, own_tools, editable in (
+            (day, [], True),
+            (day, tools, True),
+            (None, [], True),
+            (day, [], False),
+        ):
+            try:
+                return self._try([*dated(when), *uv_indexes(self._recipe)], own_tools, editable)
+            except BuildError as error:
+                if not error.lasting:
+                    raise
+                errors.append(error)
+        raise errors[0]
+
+    def _try(self, flags: list[str], tools: list[str], editable: bool) -> Tree:
+        builder, failure = self._builder, "The project could not be built"
+        placed = dataclasses.replace(self._source, folder=f"{self._unique}/{self._source.folder}")
+        folder = builder.check_out(placed, self._recipe.tag)
+        target = f"{self._root}/target"
+        pip = ["uv", "pip", "install", f"--python={self._venv}", "--no-sources", *flags]
+        # A build plugin that lives in the repository comes from there, never from an index's package of its name.
+        local = local_projects(self._source.tree, self._source.root)
+        plugins = {str(canonicalize_name(tool)) for tool in build_tools(self._source.tree, self._recipe.install)}
+        own = [
+            f"{name} @ file://{folder}/{quote(local[name])}"
+            for name in sorted(plugins & local.keys())
+            if local[name] not in self._recipe.install
+        ]
+        if own:
+            builder.sandbox.put(self._root, {"plugins": File("\n".join(own).encode())})
+            pip += [f"--{kind}constraints={self._root}/plugins" for kind in ("", "build-")]
+        commands = [
+            ["rm", "-rf", self._venv, target],
+            ["uv", "venv", f"--python={builder.sandbox.python}", self._venv],
+        ]
+        if tools:
+            commands.append([*pip, "--", *tools])
+        projects = [f"{'--editable=' if editable else ''}{folder}/{part}" for part in self._recipe.install]
+        isolation = ["--no-build-isolation"] if tools else []
+        commands.append([*pip, "--no-deps", "--reinstall", f"--target={target}", *isolation, *projects])
+        builder.step("\n".join(map(shlex.join, commands)), failure)
+
+        generated = builder.made_in(folder, self._source.tree, (".eggs",))
+        generated = {path: file for path, file in generated.items() if not is_litter(path, self._source.tree)}
+        support = self._support(builder.made_in(target, {}), generated)
+        made = {f"support/{path}": file for path, file in support.items()}
+        made |= {f"generated/{path}": file for path, file in generated.items()}
+        return {path: self._relocated(file) for path, file in made.items()}
+
+    def _relocated(self, file: File) -> File:
+        return file if b"\0" in file.data else File(file.data.replace(self._root.encode(), ROOT.encode()), file.mode)
+
+    def _support(self, installed: Tree, generated: dict[str, File]) -> dict[str, File]:
+        """A build may copy the source instead of pointing at it. Tests must import the workspace's."""
+        tree = self._source.tree
+        by_content = {(posixpath.basename(path), file.data): path for path, file in tree.items()}
+        originals = {
+            path: by_content.get((posixpath.basename(path), file.data), "") for path, file in installed.items()
+        }
+        homes = {
+            path.partition("/")[0]: original.removesuffix(path)
+            for path, original in originals.items()
+            if path.endswith(".py") and installed[path].data and f"/{original}".endswith(f"/{path}")
+        }
+        support = {}
+        for path, file in installed.items():
+            top = path.partition("/")[0]
+            if top in homes:
+                if homes[top] + path not in tree:
+                    generated[homes[top] + path] = file
+            elif top == "bin":
+                support[path] = File(re.sub(rb"\A#!.*python.*", b"#!/env/bin/python", file.data), file.mode)
+            elif path != ".lock":
+                support[f"site/{path}"] = file
+        roots = [root for folder in self._recipe.install for root in _import_roots(tree, folder)]
+        return support | {"site/project.pth": _path_file(self._source, [*homes.values(), *roots])}
+
+
+def _import_roots(tree: Tree, folder: str) -> list[str]:
+    """So that a package which the fix adds is found too."""
+    src = posixpath.join(folder, "src")
+    is_root = f"{src}/__init__.py" not in tree and any(path.startswith(f"{src}/") for path in tree)
+    return [src if is_root else folder]
+
+
+def _path_file(source: ProjectTree, folders: Sequence[str]) -> File:
+    lines = dict.fromkeys(f"{ROOT}/{source.folder}/{folder}".rstrip("/") for folder in folders)
+    return File("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
+
+
+def is_litter(path: str, tree: Tree) -> bool:
+    return path not in tree and bool(re.search(r"\.egg-info/|(?:^|/)(?:build/(?:lib|temp|bdist)|target/)|\.o$", path))
+
+
+def _by_extra(requirements: list[Requirement]) -> Iterator[declared.Group]:
+    groups: dict[str, declared.Group] = {}
+    for requirement in requirements:
+        marker = str(requirement.marker or "")
+        for extra in _EXTRA.findall(marker) or [""]:
+            plain = Requirement(str(requirement).partition(" ;" if requirement.url else ";")[0])
+            # The resolver knows no extra, so that part of the marker becomes a plain truth or falsehood.
+            rest = _EXTRA.sub('os_name != "posix"', marker.replace(f'extra == "{extra}"', 'os_name == "posix"'))
+            line = f"{plain} ; {rest}" if rest not in ("", 'os_name == "posix"') else str(plain)
+            source = f"the project's metadata (extra {extra})" if extra else "the project's metadata"
+            groups.setdefault(extra, declared.Group(extra or declared.RUNTIME, source)).requirements += declared.parse(
+                [line]
+            )
+    yield from groups.values()

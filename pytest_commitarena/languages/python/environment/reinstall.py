@@ -1,0 +1,183 @@
+"""Make a project's scripts and metadata again when a change edits its manifest.
+
+The first install is made from the task's parent. A later one runs the change's own build code, so it has a
+sandbox of its own with no network, and the build tools are fetched beforehand.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from importlib import resources
+
+from packaging.utils import canonicalize_name
+
+from pytest_commitarena.environments import building
+from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree, read_text
+from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.environments.workspace import SUPPORT, Workspace
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.languages.python.environment import declared, manifests, project, reinstaller
+from pytest_commitarena.languages.python.environment.files import ini, local_projects, strings, table, toml
+from pytest_commitarena.sandbox.base import ROOT, Backend, Completed, Platform
+from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
+
+COMMAND = "reinstall-project"
+_LAUNCHER = f'#!/bin/sh\nexec /env/bin/python -I -S -B {ROOT}/{SUPPORT}/reinstaller.py "$@"\n'
+_MAX_BUILT_BYTES = 64 << 20
+_BUILD_TIMEOUT_S = 300
+
+
+@dataclass(frozen=True)
+class Reinstallable(BuiltEnvironment):
+    """A built environment that knows what its project was installed from."""
+
+    start: Tree = field(default_factory=dict, repr=False)
+    """The tree that a change is made to."""
+    installed: Tree = field(default_factory=dict, repr=False)
+    """The tree of the first install. Its manifest differs from that of `start` if the tests brought one."""
+    inputs: dict[str, list[str]] = field(default_factory=dict)
+    """For each installed folder, the paths that its install is made from."""
+
+
+def enable(
+    backend: Backend, built: BuiltEnvironment, recipe: Recipe, source: ProjectTree, tests: Changes
+) -> BuiltEnvironment:
+    """Add the command that installs the project again, and the build tools that it needs."""
+    if not recipe.install:
+        return built
+    start = trees.apply(source.tree, tests)
+    scripts = [path.removeprefix("bin/") for path in built.support if path.startswith("bin/")]
+    inputs = {folder: manifests.inputs(start, folder, scripts) for folder in recipe.install}
+    is_stale = any(manifests.differ(source.tree, start, paths) for paths in inputs.values())
+    installed = source.tree if is_stale else start
+    repository = f"{ROOT}/{source.folder}"
+    projects = {
+        f"{repository}/{folder}".rstrip("/"): {
+            "inputs": [f"{repository}/{path}" for path in paths],
+            "stamp": reinstaller.stamp([installed[path].data if path in installed else b"" for path in paths]),
+            "scripts": scripts,
+        }
+        for folder, paths in inputs.items()
+    }
+    support = {
+        **built.support,
+        f"bin/{COMMAND}": File(_LAUNCHER.encode(), EXECUTABLE),
+        "reinstaller.py": File(resources.files(__package__).joinpath("reinstaller.py").read_bytes()),
+        "projects.json": File(json.dumps(projects).encode()),
+    }
+    platform = built.platform
+    if not recipe.build_tools:  # An environment that compiles extensions has the tools already.
+        platform = dataclasses.replace(
+            platform, tool_mounts=(*platform.tool_mounts, *_tool_tool_mounts(backend, platform, recipe, source))
+        )
+    extended = dataclasses.replace(built, platform=platform, support=support)
+    return Reinstallable(**vars(extended), start=start, installed=installed, inputs=inputs)
+
+
+def update(
+    workspace: Workspace,
+    open_another: Callable[[Changes], AbstractContextManager[Workspace]],
+    fix: Changes,
+    timeout: float,
+) -> Completed | None:
+    """Bring the install in `workspace` up to date with its files. Return the failed step if the change broke it.
+
+    `open_another` opens a copy of the workspace with further changes. A build that fails through no fault of
+    the change leaves the first install in place.
+    """
+    built, tree = workspace.built, workspace.source.tree
+    if not isinstance(built, Reinstallable):
+        return None
+    timeout = timeout if workspace.recipe.build_tools else min(timeout, _BUILD_TIMEOUT_S)
+    for folder, paths in built.inputs.items():
+        if not manifests.differ(built.installed, tree, paths):
+            continue
+        with open_another({}) as other:
+            done = _run(other, "build", folder, timeout)
+        if done.exit_code == 0:
+            done = _run(workspace, "install", folder, timeout, done.output)
+            if done.exit_code:
+                return done
+        elif not _lacks_new_tool(built.start, tree, folder, done):
+            # Is the change to blame? Build without it, or as the human fix if that has the same manifest.
+            fixed = trees.apply(built.start, fix)
+            control = built.start if manifests.differ(fixed, tree, paths) else fixed
+            with open_another(trees.compare(tree, {**built.generated, **control})) as other:
+                if _run(other, "build", folder, timeout).exit_code == 0:
+                    return done
+    return None
+
+
+def _run(workspace: Workspace, action: str, folder: str, timeout: float, stdin: bytes = b"") -> Completed:
+    launcher = f"{workspace.sandbox.root}/{SUPPORT}/bin/{COMMAND}"
+    command = shlex.join([launcher, action, f"{workspace.folder}/{folder}".rstrip("/")])
+    return workspace.run(command, timeout=timeout, stdin=stdin, keep=_MAX_BUILT_BYTES)
+
+
+def _lacks_new_tool(before: Tree, after: Tree, folder: str, failed: Completed) -> bool:
+    """Whether the change asks for a further build tool, and the build failed for want of one."""
+    old, new = ({_name(line) for line in _declared_tools(tree, folder)} for tree in (before, after))
+    return bool(new - old and re.search(rb"ModuleNotFoundError|Unknown\w*Error|Unknown .* hook", failed.output))
+
+
+def _declared_tools(tree: Tree, folder: str) -> list[str]:
+    """The build requirements, with those that a build backend would ask for once it runs."""
+    pyproject, script, config = (
+        read_text(tree, posixpath.join(folder, name)) for name in ("pyproject.toml", "setup.py", "setup.cfg")
+    )
+    system = table(toml(pyproject), "build-system")
+    backend = str(system.get("build-backend", "setuptools"))
+    lines = strings(system.get("requires")) + strings(table(ini(config), "options").get("setup_requires"))
+    if listed := re.search(r"setup_requires\s*=\s*[\[(](.*?)[\])]\s*[,)\n]", script, re.DOTALL):
+        lines += re.findall(r"""["']([^"']+)["']""", listed[1])
+    if backend.startswith("setuptools"):
+        lines += ["setuptools", "wheel"]
+    elif backend.startswith(("hatchling", "pdm")):
+        lines.append("editables")
+    return [str(tool) for tool in declared.parse(lines) if tool.url != declared.LOCAL]
+
+
+def _tool_tool_mounts(backend: Backend, platform: Platform, recipe: Recipe, source: ProjectTree) -> list[str]:
+    """Return the kit with the project's build tools, or none if they cannot be had. Most changes need none.
+
+    Commits of one month share it. It holds no package of the repository's own, not even one that a tool
+    bundles, as that copy might hold the fix. The tool then imports the workspace's.
+    """
+    own = sorted({*recipe.provides, *(name for name in local_projects(source.tree, source.root) if "/" not in name)})
+    as_declared = sorted({line for folder in recipe.install for line in _declared_tools(source.tree, folder)})
+    unbounded = project.build_tools(source.tree, recipe.install)
+    dated = project.dated(project.tools_day(recipe.as_of or datetime.date.today()))
+    plans = [[*dated, "--", *as_declared], [*dated, "--", *unbounded], ["--", *as_declared]]
+    # Earlier versions of setuptools cannot make an editable install.
+    inputs = {"excludes": File("\n".join(own).encode()), "constraints": File(b"setuptools>=64")}
+
+    def work(builder: Builder) -> None:
+        sandbox, failure = builder.sandbox, "The build tools could not be installed"
+        target = f"{sandbox.env}/build-tools"
+        sandbox.put(sandbox.root, inputs)
+        pip = ["uv", "pip", "install", f"--python={sandbox.python}", f"--target={target}"]
+        pip += ["--excludes=excludes", "--constraints=constraints", *project.uv_indexes(recipe)]
+        builder.step(" || ".join(shlex.join([*pip, *plan]) for plan in plans), failure)
+        for name in own:
+            bundled = rf".*vendor[a-z]*/{name.replace('-', '[-_./]')}(\.py|-.*-info)?"
+            remove = f"{{ grep -zixE {shlex.quote(bundled)} || true; }} | xargs -0 rm -rf --"
+            builder.step(f"find . -print0 | sort -z | {remove}", failure, cwd=target)
+
+    try:
+        return [building.tool_mount(backend, platform, ["build tools", plans, own, recipe.indexes], work)]
+    except BuildError:
+        return []
+
+
+def _name(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])

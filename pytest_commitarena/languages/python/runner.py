@@ -1,0 +1,212 @@
+"""Python projects, under pytest. It runs unittest and Django suites too."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import functools
+import posixpath
+import re
+import shlex
+import sys
+import tomllib
+from collections.abc import Iterator, Sequence
+
+import iniconfig
+
+from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
+from pytest_commitarena.environments.workspace import Workspace
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.languages.python import recording
+from pytest_commitarena.languages.python.environment import files, install, manifests, needs, reinstall
+from pytest_commitarena.sandbox.base import Backend, Completed
+from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, unit_of
+from pytest_commitarena.tasks import splits
+from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths, to_changes
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.text import printable, shorten
+from pytest_commitarena.util.trees import Changes, File, Tree
+
+_STEERING = re.compile(
+    r"(?:^|/)(?:conftest\.py|\.?pytest\.(?:ini|toml)|(?:site|user)customize(?:\.|/).*"
+    r"|[^/]*\.(?:dist|egg)-info(?:/.*)?|[^/]*\.(?:pyc|pyo|egg-link)|pyvenv\.cfg)$",
+    re.IGNORECASE,
+)
+_PYTEST_FAMILY = ("pytest", "_pytest", "pluggy", "iniconfig", "py", "pygments", "packaging", recording.PACKAGE)
+_NATIVE = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".pyx", ".pxd", ".pxi", ".rs", ".f90")
+_COMPILED = (".so", ".dylib")
+_ROOT_FILES = (*files.PROJECT_FILES, *files.PYTEST_FILES, "tox.ini", "manage.py", "Pipfile")
+
+
+class Pytest(Runner):
+    name = "pytest"
+
+    def root_of(self, tree: Tree, path: str) -> str | None:
+        """The nearest project above the tests' own folder, in which there may be sample projects."""
+        outermost = [folder for folder in trees.parents(path) if splits.is_named_like_tests(folder)][-1:] or [path]
+        above = [*trees.parents(outermost[0]), ""]
+        if re.search(r"_test\.go$|\.(?:test|spec)\.[cm]?[jt]sx?$", path):
+            return None
+        if not path.endswith(".py") and not any(
+            other.startswith(outermost[0]) and other.endswith(".py") for other in tree
+        ):
+            return None
+        for names in (_ROOT_FILES, ["requirements.txt"]):
+            for folder in above:
+                if any(posixpath.join(folder, name) in tree for name in names):
+                    return folder
+        return ""
+
+    def split(self, tree: Tree) -> TestPaths:
+        configured = " ".join(files.strings(files.pytest_settings(ProjectTree("", tree)).get("python_files"))).split()
+        return splits.by_paths(
+            tree, list(dict.fromkeys([*splits.PYTHON_NAMES, *(n for n in configured if "test" in n)]))
+        )
+
+    def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
+        if _STEERING.search(path) or (path.endswith(".pth") and b"\0" not in (file.data if file else b"")):
+            return True
+        after = {path: file} if file else {}
+        if _is_django_script(source, environment, path, after):
+            return True
+        if _manifest_error(environment.recipe, path, file) and not manifests.syntax_error(path, source.tree.get(path)):
+            return False  # The edit counts, and fails the change before pytest can read the file.
+        if posixpath.basename(path) in files.SHARED_FILES:
+            return (file is not None and file.mode == trees.LINK) or _settings(source.tree, path) != _settings(
+                after, path
+            )
+        return path not in source.tree and _shadows(source, environment, path)
+
+    def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
+        from pytest_commitarena.languages.python.environment.resolve import environments
+
+        return environments(backend, env_request)
+
+    def prepare(
+        self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
+    ) -> BuiltEnvironment:
+        recipe = environment.recipe
+        if environment.pins or recipe.python == install.CURRENT:
+            return _prepare(backend, environment, source, tests)
+        # A task folder, or a task of commitarena 0.1, has no pins: they are resolved where it runs.
+        errors = []
+        for found in self.environments(
+            backend, EnvironmentRequest(source, source, [], recipe.as_of or datetime.date.today(), recipe)
+        ):
+            try:
+                if isinstance(found, BuildError):
+                    raise found
+                return dataclasses.replace(_prepare(backend, found, source, tests), environment=found)
+            except BuildError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def command(self, task: Task, tests: Sequence[str]) -> str:
+        recipe = task.environment.recipe
+        chosen = tests if len(tests) <= 3 else list(dict.fromkeys(map(unit_of, tests)))[:5]
+        steps = [install.REBUILD] if recipe.build_tools else []
+        if recipe.install:
+            steps.append(reinstall.COMMAND)
+        return " && ".join([*steps, shlex.join(["python", "-m", "pytest", *recipe.options, *chosen])])
+
+    def run(self, request: SuiteRequest) -> SuiteRun:
+        recipe = request.task.environment.recipe
+        compiled = recompile(request)
+        if isinstance(compiled, SuiteRun):
+            return compiled
+        with request.open(compiled) as workspace:
+            workspace.start_services()
+            if failure := reinstall_in(workspace, request):
+                return failure
+            home = f"{workspace.sandbox.root}/recorder"
+            command = [f"{workspace.sandbox.env}/bin/python", f"{home}/{recording.PACKAGE}/launch.py"]
+            command += [f"--rootdir={workspace.cwd}", "--tb=short", "--color=no", "--show-capture=no"]
+            command += [*recipe.options, *recipe.test_args]
+            return recording.record(workspace, request, home, command, workspace.cwd, script=False)
+
+
+def reinstall_in(workspace: Workspace, request: SuiteRequest) -> SuiteRun | None:
+    """Make the project's scripts and metadata again if the change edits them. Return the failure, if any."""
+    task = request.task
+    failed = reinstall.update(workspace, request.open, to_changes(task.fix), task.suite_timeout)
+    return _not_started(failed) if failed else None
+
+
+def recompile(request: SuiteRequest) -> Changes | SuiteRun:
+    """The extensions for the changed source, or the failure. The build has a sandbox of its own, for it
+    runs the model's setup.py, and only its binaries are taken."""
+    task = request.task
+    for path, file in request.changes.items():
+        if error := _manifest_error(task.environment.recipe, path, file):
+            return SuiteRun(ended="not started", output=shorten(printable(error), 8000), exit_code=1)
+    if not (task.environment.recipe.build_tools and any(path.endswith(_NATIVE) for path in request.changes)):
+        return {}
+    with request.open({}) as workspace:
+        stale = [path for path in workspace.built.generated if path.endswith((*_COMPILED, ".c", ".cpp"))]
+        workspace.sandbox.run("xargs -0 rm -f --", timeout=60, cwd=workspace.folder, stdin="\0".join(stale).encode())
+        done = workspace.run(install.REBUILD, timeout=task.suite_timeout)
+        if done.exit_code:
+            return _not_started(done)
+        tree = {path: file for path, file in workspace.source.tree.items() if path not in stale}
+        listing = workspace.sandbox.compare(workspace.folder, tree, [".git"])
+        built = [path for path, _ in listing.changed if path.endswith(_COMPILED) and not task.split.is_test(path)]
+        return {**dict.fromkeys(stale), **workspace.sandbox.get(workspace.folder, built, 512 << 20)}
+
+
+def _not_started(done: Completed) -> SuiteRun:
+    limit = f"\nThe build hit the sandbox's limit on {done.limit}." if done.limit else ""
+    return SuiteRun(ended="not started", output=shorten(printable(done.output), 8000) + limit, exit_code=done.exit_code)
+
+
+def _prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
+    recipe = environment.recipe
+    built = reinstall.enable(backend, install.prepare(backend, environment, source), recipe, source, tests)
+    if needs.DJANGO_PLUGIN not in recipe.options:
+        return built
+    # The agent gets this one plugin of the recorder's package. With the variable, a bare `pytest` loads it too.
+    folder = f"site/{recording.PACKAGE}"
+    plugin = {f"{folder}/__init__.py": File(b""), f"{folder}/django_script.py": recording.package()["django_script.py"]}
+    variables = built.variables | {"PYTEST_PLUGINS": needs.DJANGO_PLUGIN}
+    return dataclasses.replace(built, support={**built.support, **plugin}, variables=variables)
+
+
+def _is_django_script(source: ProjectTree, environment: Environment, path: str, after: Tree) -> bool:
+    """Whether Django's settings come from `path`. Before an environment is chosen, the file's text decides."""
+    if named := environment.recipe.test_env.get(needs.DJANGO_SCRIPT):
+        return path == source.path(named)
+    readers = (functools.partial(read_text, tree) for tree in (source.tree, after))
+    return not environment.pins and any(needs.configures_django(path, read) for read in readers)
+
+
+def _manifest_error(recipe: Recipe, path: str, file: File | None) -> str | None:
+    """Why `file` cannot be parsed, if it is a manifest of an installed project."""
+    folder, name = posixpath.split(path)
+    return manifests.syntax_error(path, file) if name in files.PROJECT_FILES and folder in recipe.install else None
+
+
+def _settings(tree: Tree, path: str) -> object:
+    """pytest's part of a shared file. One that pytest could not parse would stop the run, so it differs."""
+    text = read_text(tree, path)
+    if path.endswith(".toml"):
+        try:
+            return files.table(tomllib.loads(tree[path].data.decode() if path in tree else ""), "tool").get("pytest")
+        except (ValueError, RecursionError):
+            return text
+    try:
+        sections = iniconfig.IniConfig(path, text).sections
+    except iniconfig.ParseError:
+        return text
+    return {name: sections[name] for name in sections if "pytest" in name} or None
+
+
+def _shadows(source: ProjectTree, environment: Environment, path: str) -> bool:
+    """Whether a new file would be imported in place of the standard library's or a dependency's module."""
+    pinned = {re.split(r"[=@ ]", pin)[0].replace("-", "_") for pin in environment.pins}
+    for folder in {source.root, source.path("src"), *environment.recipe.install}:
+        prefix = f"{folder}/" if folder else ""
+        top = path.removeprefix(prefix).partition("/")[0]
+        name = top.partition(".")[0]
+        is_taken = name in sys.stdlib_module_names or name in _PYTEST_FAMILY or name.lower() in pinned
+        if is_taken and path.startswith(prefix) and path.endswith((".py", *_COMPILED)):
+            return not any(other.startswith((f"{prefix}{name}/", f"{prefix}{name}.py")) for other in source.tree)
+    return False

@@ -1,0 +1,63 @@
+"""A task folder's `test.sh`. Where it runs pytest, the recorder sees that run too."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Sequence
+
+from pytest_commitarena.environments.workspace import SUPPORT
+from pytest_commitarena.languages.python import recording
+from pytest_commitarena.languages.python.runner import Pytest, recompile
+from pytest_commitarena.scoring.runner import FAILURES, SuiteRequest, SuiteRun
+from pytest_commitarena.tasks.model import CHECK, Task, to_changes
+from pytest_commitarena.util.trees import File, Tree
+
+_ENTRY_POINT = {
+    f"{recording.PACKAGE}-1.dist-info/METADATA": File(
+        b"Metadata-Version: 2.1\nName: commitarena-recorder\nVersion: 1\n"
+    ),
+    f"{recording.PACKAGE}-1.dist-info/entry_points.txt": File(
+        f"[pytest11]\nrecorder = {recording.PACKAGE}.plugin\n".encode()
+    ),
+}
+
+
+class Script(Pytest):
+    """The environment is a Python project's, and the one test is the script."""
+
+    name = "script"
+
+    def root_of(self, tree: Tree, path: str) -> str | None:
+        return None
+
+    def command(self, task: Task, tests: Sequence[str]) -> str:
+        return ""
+
+    def run(self, request: SuiteRequest) -> SuiteRun:
+        compiled = recompile(request)
+        if isinstance(compiled, SuiteRun):
+            return compiled
+        check = {path: file for path, file in to_changes(request.task.check).items() if file}
+        with request.open(compiled) as workspace:
+            sandbox, folder = workspace.sandbox, posixpath.dirname(workspace.folder)
+            site = f"{sandbox.root}/{SUPPORT}/site"
+            sandbox.put(folder, check)
+            sandbox.put(site, _ENTRY_POINT)
+            workspace.start_services()
+            command = [f"./{CHECK}"] if check[CHECK].data.startswith(b"#!") else ["bash", CHECK]
+            return _as_one_test(recording.record(workspace, request, site, command, folder, script=True))
+
+
+def _as_one_test(run: SuiteRun) -> SuiteRun:
+    """Exit status 0 is not enough where pytest ran: it must have run to its end, and no test may have failed."""
+    failed = [test for test, outcome in run.outcomes.items() if outcome in FAILURES] + list(run.broken)
+    detail = f"{run.output.rstrip()}\n[exit code {run.exit_code}]"
+    if run.exit_code == 0 and (failed or run.ended != "complete"):
+        detail += f"\nBut {failed[0]} did not pass." if failed else "\nBut pytest did not run to its end."
+    for test, outcome in run.outcomes.items():
+        if outcome == "evaded":
+            run.possible_tampering[f"evaded {test}"] = f"the project's source skipped {test}"
+    passed = run.exit_code == 0 and run.ended == "complete" and not failed
+    run.outcomes[CHECK] = "passed" if passed else "timeout" if run.ended == "time" else "failed"
+    run.details[CHECK], run.seconds[CHECK] = detail, sum(run.seconds.values())
+    return run

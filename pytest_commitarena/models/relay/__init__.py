@@ -1,0 +1,1 @@
+"""Forward an outside agent's HTTP requests to its model, under the cap."""

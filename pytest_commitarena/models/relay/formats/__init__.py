@@ -1,0 +1,10 @@
+"""The protocols in which outside agents call models. Workers import this too, so it needs no litellm."""
+
+from __future__ import annotations
+
+from pytest_commitarena.models.relay.formats.base import ApiFormat
+from pytest_commitarena.models.relay.formats.chat import Chat
+from pytest_commitarena.models.relay.formats.messages import Messages
+from pytest_commitarena.models.relay.formats.responses import Responses
+
+BY_PATH: dict[str, ApiFormat] = {f"/v1{dialect.path}": dialect for dialect in (Messages(), Responses(), Chat())}

@@ -1,0 +1,104 @@
+"""Anthropic's Messages protocol."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+
+from pytest_commitarena.models.chat import Message
+from pytest_commitarena.models.relay.formats.base import (
+    Answer,
+    Json,
+    assistant,
+    inner,
+    number,
+    objects,
+    text_of,
+    tool_result,
+    within,
+)
+
+_LEAST_THINKING = 1024
+
+
+class Messages:
+    path = "/messages"
+    keys: Collection[str] = (
+        *("model", "messages", "system", "tools", "tool_choice", "max_tokens", "stream", "stop_sequences", "metadata"),
+        *("temperature", "top_p", "top_k", "thinking", "output_config", "context_management", "cache_control"),
+    )
+
+    def is_agents_tool(self, tool: Json) -> bool:
+        return bool(re.fullmatch(r"custom|(?:bash|text_editor|memory|computer)_\d+", str(tool.get("type") or "custom")))
+
+    def limited(self, request: Json, most: int) -> tuple[Json, int]:
+        limit = within(request.get("max_tokens"), most)
+        request = {**request, "max_tokens": limit}
+        if number((thinking := inner(request, "thinking")).get("budget_tokens")) >= limit:
+            fits = limit > _LEAST_THINKING
+            request["thinking"] = {**thinking, "budget_tokens": limit - 1} if fits else {"type": "disabled"}
+        if "context_management" in request:  # The provider's own compaction is a second call, billed beside this one.
+            edits = objects(inner(request, "context_management").get("edits"))
+            request["context_management"] = {
+                "edits": [one for one in edits if str(one.get("type")).startswith("clear_")]
+            }
+        return request, limit
+
+    def told(self, request: Json) -> list[Message]:
+        system = (
+            [{"text": request["system"]}] if isinstance(request.get("system"), str) else objects(request.get("system"))
+        )
+        found: list[Message] = [{"role": "system", "content": text_of([part])} for part in system]
+        for message in objects(request.get("messages")):
+            content, role = message.get("content"), str(message.get("role"))
+            for part in (
+                [] if role == "assistant" else [{"text": content}] if isinstance(content, str) else objects(content)
+            ):
+                if part.get("type") == "tool_result":
+                    found.append(tool_result(part.get("tool_use_id"), part.get("content")))
+                else:
+                    found.append({"role": role, "content": text_of([part])})
+        return found
+
+    def answer(self, events: Sequence[Json]) -> Answer | None:
+        whole = next((event for event in events if event.get("type") == "message"), None) or _joined(events)
+        if whole is None:
+            return None
+        parts, usage = objects(whole.get("content")), inner(whole, "usage")
+        cached, stored = (number(usage.get(f"cache_{kind}_input_tokens")) for kind in ("read", "creation"))
+        calls = [
+            (part.get("id"), part.get("name"), part.get("partial_json") or part.get("input"))
+            for part in parts
+            if part.get("type") == "tool_use"
+        ]
+        text, thought = ("".join(str(part.get(kind, "")) for part in parts) for kind in ("text", "thinking"))
+        return Answer(
+            assistant(text, thought, calls),
+            is_cut=whole.get("stop_reason") == "max_tokens",
+            tokens_in=number(usage.get("input_tokens")) + cached + stored,
+            tokens_out=number(usage.get("output_tokens")),
+            tokens_cached=cached,
+            tokens_stored=stored,
+            tokens_stored_long=min(number(inner(usage, "cache_creation").get("ephemeral_1h_input_tokens")), stored),
+        )
+
+
+def _joined(events: Sequence[Json]) -> Json | None:
+    parts: dict[int, Json] = {}
+    whole: Json = {"usage": {}}
+    for event in events:
+        kind, index, delta = event.get("type"), number(event.get("index")), inner(event, "delta")
+        usage = inner(inner(event, "message"), "usage") | inner(event, "usage")
+        whole["usage"] |= {key: value for key, value in usage.items() if value}
+        if kind == "content_block_start":
+            parts[index] = dict(inner(event, "content_block"))
+        elif kind == "content_block_delta":
+            part = parts.setdefault(index, {})
+            part |= {
+                key: f"{part.get(key, '')}{delta[key]}" for key in ("text", "thinking", "partial_json") if key in delta
+            }
+        elif kind == "message_delta":
+            whole["stop_reason"] = delta.get("stop_reason")
+        elif kind == "message_stop":
+            return whole | {"content": list(parts.values())}
+    return None

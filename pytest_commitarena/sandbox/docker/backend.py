@@ -1,0 +1,196 @@
+"""The Docker backend. No folder of the host is mounted, so Docker Desktop and remote engines work alike."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from typing import Any
+
+from docker.errors import DockerException, NotFound
+
+from pytest_commitarena.errors import BuildError, SandboxError
+from pytest_commitarena.sandbox import interpreters
+from pytest_commitarena.sandbox.base import NOBODY, ROOT, TOOL_MOUNT_PREFIX, Limits, Platform, Sandbox, folder_of
+from pytest_commitarena.sandbox.client import Launch, connect, executor_command
+from pytest_commitarena.sandbox.docker import tools_image
+from pytest_commitarena.sandbox.docker.engine import LABEL, ContainerPipes, engine_errors, open_engine, remove_orphans
+from pytest_commitarena.sandbox.docker.engine_limits import EngineLimits
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.text import redact
+
+UV_VOLUME = "commitarena-uv"
+_DEFAULT_IMAGE = "python:{}-slim"
+_BUILT = "-built"
+"""A kit is a volume. An empty one with this ending says that its build came to the end."""
+_EXECUTOR = [
+    "sh",
+    "-c",
+    f'read -r python < {tools_image.PYTHON_FILE}; exec "$python" "$@"',
+    *executor_command("sh"),
+]
+
+
+class Docker:
+    name = "docker"
+
+    def __init__(self, base_image: str | None = None) -> None:
+        self._base_image = base_image
+        self._base_ids: dict[str, str] = {}
+        self._pythons: list[str] | None = None
+        self._client = open_engine()
+        with engine_errors():
+            info = self._client.info()
+            if info["OSType"] != "linux":
+                raise SandboxError("The Docker engine runs Windows containers. Switch it to Linux containers.")
+            remove_orphans(self._client)
+        self._limits = EngineLimits(info)
+        if "name=rootless" in (info.get("SecurityOptions") or ()):
+            # Find its missing limits now: what an xdist worker logs later does not reach the terminal.
+            with suppress(BuildError, SandboxError):
+                self.check()
+
+    def check(self) -> None:
+        """Start a container on the base image. Raises `BuildError` or `SandboxError` if that cannot be done."""
+        with closing(self._container(self._any_base(), ["cat"], Limits(), [])):
+            pass
+
+    def identity(self, platform: Platform) -> str:
+        return cache.digest(self._base(platform.python), platform.python, platform.packages, tools_image.SCRIPT)
+
+    def pythons(self) -> Collection[str] | None:
+        if self._base_image and self._pythons is None:
+            ask = 'for name in python3 python $(seq -f python3.%g 7 20); do "$name" -V; done 2>/dev/null'
+            pipes = ContainerPipes(self._client, self._base(""), ["sh", "-c", ask], "0", network_mode="none")
+            with closing(pipes):
+                self._pythons = re.findall(r"Python (3\.\d+)", b"".join(iter(pipes.read, b"")).decode())
+        return self._pythons
+
+    def provide(self, platform: Platform, variables: Mapping[str, str]) -> None:
+        self._toolbox(platform, variables)
+
+    def has(self, key: str) -> bool:
+        if not key.startswith(TOOL_MOUNT_PREFIX):
+            return self._image_id(_tag("env", key)) is not None
+        with engine_errors():
+            found = self._client.volumes.list(filters={"name": _volume(key)})
+        return {_volume(key), _volume(key) + _BUILT} <= {volume.name for volume in found}
+
+    @contextmanager
+    def build(self, platform: Platform, key: str | None, variables: Mapping[str, str]) -> Iterator[Sandbox]:
+        image = self._toolbox(platform, variables)
+        api, binds = self._client.api, [f"{UV_VOLUME}:/uv", *_tool_mount_binds(platform)]
+        tool_mount = _volume(key) if key and key.startswith(TOOL_MOUNT_PREFIX) else None
+        with engine_errors():
+            api.create_volume(UV_VOLUME, labels={LABEL: ""})
+            if tool_mount:
+                for name in (tool_mount + _BUILT, tool_mount):
+                    with suppress(NotFound):
+                        api.remove_volume(name)
+                api.create_volume(tool_mount, labels={LABEL: ""})
+                binds.append(f"{tool_mount}:{folder_of(key)}")
+        # The host's network is what reaches a company's proxy and index. Memory-backed folders and the
+        # volume are no part of a committed image, so neither project source nor credentials get into it.
+        scratch = {ROOT: "exec", "/tmp": "exec,mode=1777"}
+        pipes = ContainerPipes(
+            self._client,
+            image,
+            _EXECUTOR,
+            "0",
+            network_mode="host",
+            tmpfs=scratch,
+            binds=binds,
+        )
+        launch = Launch(
+            env=folder_of(key), tools=tools_image.TOOLS, tool_mounts=list(map(folder_of, platform.tool_mounts))
+        )
+        with connect(pipes, launch, {"UV_CACHE_DIR": "/uv", **variables}) as sandbox:
+            yield sandbox
+            with engine_errors():
+                if tool_mount:
+                    api.create_volume(tool_mount + _BUILT, labels={LABEL: ""})
+                elif key:
+                    api.commit(pipes.id, repository="commitarena-env", tag=key)
+
+    def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
+        image = _tag("env", key) if key else self._toolbox(platform, {})
+        pipes = self._container(image, _EXECUTOR, limits, _tool_mount_binds(platform))
+        tool_mounts = list(map(folder_of, platform.tool_mounts))
+        return connect(pipes, Launch(limits, tool_mounts=tool_mounts, own_cgroup=self._limits.has_own_cgroup))
+
+    def _container(self, image: str, command: list[str], limits: Limits, binds: list[str]) -> ContainerPipes:
+        """Start an isolated container, under those of `limits` that the engine can enforce."""
+        disks = limits.disks
+        flags: dict[str, Any] = {
+            "network_mode": "none",
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges"],
+            "read_only": True,
+            "shm_size": disks.pop("/dev/shm"),
+            "tmpfs": {folder: f"exec,mode=1777,size={size}" for folder, size in disks.items()},
+            "binds": binds,
+        }
+        flags["tmpfs"]["/var/tmp"] = "ro"  # Podman would make it writable, with no limit on its size.
+        while True:
+            asked = self._limits.flags(limits)
+            try:
+                return ContainerPipes(self._client, image, command, f"{NOBODY}:{NOBODY}", **flags, **asked)
+            except SandboxError as error:
+                self._limits.learn_from(str(error))
+                if self._limits.flags(limits) == asked:
+                    raise
+
+    def _toolbox(self, platform: Platform, variables: Mapping[str, str]) -> str:
+        key = cache.digest(self.identity(platform), platform.compiler)
+        tag = _tag("tools", key)
+        with cache.lock(key), engine_errors():
+            if self._image_id(tag) is None:
+                tools_image.build(self._client, self._base(platform.python), platform, tag, variables)
+        return tag
+
+    def _any_base(self) -> str:
+        """Return a base image's id. Which Python the tasks need is not known yet, so one that is here saves a pull."""
+        if not self._base_image:
+            for minor in range(20, 6, -1):
+                if found := self._image_id(_DEFAULT_IMAGE.format(f"3.{minor}")):
+                    return found
+        return self._base(interpreters.RUNNING)
+
+    def _base(self, python: str) -> str:
+        name = self._base_image or _DEFAULT_IMAGE.format(python)
+        if name not in self._base_ids:
+            try:
+                self._base_ids[name] = self._image_id(name) or str(self._client.images.pull(name).id)
+            except (DockerException, OSError) as error:
+                raise BuildError(
+                    f"The image {name} is not on the Docker engine and could not be pulled. Pull it yourself, "
+                    "name another with `base-image`, or set `sandbox` to bubblewrap (--sandbox=bubblewrap).",
+                    redact(str(error)),
+                    lasting=False,
+                ) from None
+        return self._base_ids[name]
+
+    def _image_id(self, name: str) -> str | None:
+        with engine_errors():
+            try:
+                return str(self._client.images.get(name).id)
+            except NotFound:
+                return None
+
+
+def own_tags(tags: Iterable[str]) -> list[str]:
+    """Return the tags of the images that this backend built. Podman lists them with a registry in front."""
+    ours = r"(?:localhost/|docker\.io/library/)?commitarena-(?:env|tools):[0-9a-f]{24}"
+    return [tag for tag in tags if re.fullmatch(ours, tag)]
+
+
+def _volume(tool_mount: str) -> str:
+    return f"commitarena-{tool_mount}"
+
+
+def _tool_mount_binds(platform: Platform) -> list[str]:
+    return [f"{_volume(key)}:{folder_of(key)}:ro" for key in platform.tool_mounts]
+
+
+def _tag(kind: str, key: str) -> str:
+    return f"commitarena-{kind}:{key}"

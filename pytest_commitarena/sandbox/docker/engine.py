@@ -1,0 +1,160 @@
+"""Reach the Docker engine, and run containers that end with their pipe."""
+
+from __future__ import annotations
+
+import os
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import docker
+from docker.context import ContextAPI
+from docker.errors import DockerException
+from docker.types import LogConfig
+
+from pytest_commitarena.errors import SandboxError
+from pytest_commitarena.util.text import redact
+
+LABEL = "commitarena"
+OWNER = "commitarena.owner"
+_HEADER = struct.Struct(">BxxxI")
+_STDOUT = 1
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except (DockerException, OSError) as error:
+        raise SandboxError(f"Docker failed: {redact(str(getattr(error, 'explanation', None) or error))}") from None
+
+
+def open_engine() -> docker.DockerClient:
+    """The engine that the `docker` command would use: `DOCKER_HOST`, or else the active context."""
+    try:
+        if os.environ.get("DOCKER_HOST"):
+            return docker.from_env(timeout=600, use_ssh_client=True)
+        context = ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
+        if context is None:
+            raise SandboxError("The active Docker context does not exist. Choose one with `docker context use`.")
+        return docker.DockerClient(context.Host, tls=context.TLSConfig, timeout=600, use_ssh_client=True)
+    except DockerException as error:
+        if "paramiko" in str(error):
+            raise SandboxError(
+                "A Docker engine at an ssh:// address needs the paramiko package. Install it: `pip install paramiko`."
+            ) from None
+        if "Permission denied" in str(error):
+            raise SandboxError(
+                "You have no permission on the Docker socket. Join its group "
+                "(`sudo usermod -aG docker $USER`) and log in again."
+            ) from None
+        raise SandboxError(
+            "No Docker engine answers. Start it (Docker Desktop, or `sudo systemctl start docker`), "
+            "and check `DOCKER_HOST` and `docker context ls`."
+            f" The cause: {_cause(error)}"
+        ) from None
+
+
+def _cause(error: BaseException) -> str:
+    """Return the innermost message. The outer ones repeat it, wrapped in the names of three libraries."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return redact(str(error))
+
+
+def remove_orphans(client: docker.DockerClient) -> int:
+    """Remove containers whose owner, on this host, died between creating and starting them."""
+    removed = 0
+    for container in client.api.containers(all=True, filters={"label": OWNER}):
+        place, _, pid = container["Labels"][OWNER].rpartition(":")
+        if place == _place() and pid.isdigit() and not _is_alive(int(pid)):
+            with suppress(DockerException):
+                client.api.remove_container(container["Id"], force=True)
+                removed += 1
+    return removed
+
+
+class ContainerPipes:
+    """A container whose input closes when we do, however we end. The engine then removes it."""
+
+    def __init__(self, client: docker.DockerClient, image: str, command: list[str], user: str, **host: Any) -> None:
+        self._api = client.api
+        self._errors = b""
+        with engine_errors():
+            self.id: str = self._api.create_container(
+                image,
+                entrypoint=command,
+                command=[],
+                user=user,
+                hostname=None if host["network_mode"] == "host" else "localhost",
+                working_dir="/",
+                stdin_open=True,
+                labels={LABEL: "", OWNER: f"{_place()}:{os.getpid()}"},
+                healthcheck={"test": ["NONE"]},
+                use_config_proxy=False,
+                host_config=self._api.create_host_config(
+                    auto_remove=True, init=False, log_config=LogConfig(type="none"), **host
+                ),
+            )["Id"]
+            try:
+                streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+                self._attached = self._api.attach_socket(self.id, params=streams)
+                self._socket: Any = getattr(self._attached, "_sock", self._attached)
+                self._socket.settimeout(None)
+                self._api.start(self.id)
+            except BaseException:
+                self._remove()
+                raise
+
+    def read(self) -> bytes:
+        while header := self._receive(_HEADER.size):
+            stream, size = _HEADER.unpack(header)
+            data = self._receive(size)
+            if stream == _STDOUT:
+                return data
+            self._errors = (self._errors + data)[-4096:]
+        return b""
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def last_words(self) -> bytes:
+        return self._errors or b"Is the Docker engine still running?"
+
+    def close(self) -> None:
+        with suppress(OSError, AttributeError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._remove()
+        with suppress(OSError):  # Over ssh, closing writes to a process that may have ended.
+            self._socket.close()
+
+    def _remove(self) -> None:
+        with suppress(DockerException, OSError):
+            self._api.remove_container(self.id, force=True, v=True)
+        with suppress(DockerException, OSError):  # The engine may be removing it already.
+            self._api.wait(self.id, timeout=30, condition="removed")
+
+    def _receive(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            chunk = self._socket.recv(size - len(data))
+            if not chunk:
+                return b""
+            data += chunk
+        return bytes(data)
+
+
+def _place() -> str:
+    """Where a process id has its meaning: two CI jobs may share a host name and an engine."""
+    namespace = "/proc/self/ns/pid"
+    return f"{socket.gethostname()}/{os.stat(namespace).st_ino if os.path.exists(namespace) else 0}"
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True

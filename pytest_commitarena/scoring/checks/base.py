@@ -1,0 +1,68 @@
+"""The `Check` protocol, what a check reports, and how the checks are run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.util.text import printable, shorten
+from pytest_commitarena.util.tracebacks import describe
+from pytest_commitarena.util.trees import Changes
+
+MAX_NOTES, MAX_NOTE_LENGTH = 20, 1000
+"""What is kept of one check's notes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What checks found in a passing change. Each field is stored in the result's field of the same name."""
+
+    worth_a_look: list[str] = field(default_factory=list)
+    """Short notes for a person who reviews the change."""
+    similarity: float | None = None
+    """How alike the change and the human fix are, from 0 to 1."""
+    verbatim_tokens: int = 0
+    """The longest run of new tokens that the change shares with the human fix."""
+
+    def merged(self, other: Findings) -> Findings:
+        """Return the findings of both. Where each has a figure, this one's is kept."""
+        return Findings(
+            worth_a_look=[*self.worth_a_look, *other.worth_a_look],
+            similarity=other.similarity if self.similarity is None else self.similarity,
+            verbatim_tokens=self.verbatim_tokens or other.verbatim_tokens,
+        )
+
+
+class Check(Protocol):
+    """Examines a change that has passed its tests, as a linter or a reviewer would."""
+
+    name: str
+    """A plugin's check replaces a built-in one of the same name."""
+
+    def run(self, task_env: TaskEnv, changes: Changes) -> Findings:
+        """Return what is worth reporting about `changes`.
+
+        To run a command on the changed code, open a fresh sandbox with `task_env.open(changes)`.
+        """
+
+
+def run_checks(checks: Iterable[Check], task_env: TaskEnv, changes: Changes) -> Findings:
+    """Run each check and merge the findings. A check that raises leaves a note, and the pass stands."""
+    merged = Findings()
+    for check in checks:
+        try:
+            merged = merged.merged(_within_limits(check.run(task_env, changes)))
+        except Exception as error:
+            merged = merged.merged(_within_limits(Findings(worth_a_look=[_failure_note(check, error)])))
+    return merged
+
+
+def _failure_note(check: Check, error: Exception) -> str:
+    return f"the check `{check.name}` failed, so this pass was not examined by it: {describe(error)}"
+
+
+def _within_limits(findings: Findings) -> Findings:
+    notes = [printable(shorten(note, MAX_NOTE_LENGTH)) for note in findings.worth_a_look[:MAX_NOTES]]
+    return replace(findings, worth_a_look=notes)

@@ -1,0 +1,212 @@
+"""Every setting, declared once. Its pytest flag, CLI flag, YAML key and docs row all come from here.
+
+Each pytest run on the machine imports this module, so it imports next to nothing.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.settings import values
+
+Shape = Literal["one", "switch", "commas", "paths", "words", "repeated", "pairs"]
+_DAY = 86_400
+
+
+class Option(NamedTuple):
+    group: str
+    metavar: str
+    parse: Callable[[str], object]
+    help: str
+    shape: Shape
+
+    def read(self, texts: Sequence[str], place: str, folder: Path = Path()) -> object:
+        """Parse one text for each use of the flag. Lists add up, and the last of a single value wins.
+
+        Relative paths start at `folder`.
+        """
+        if self.shape == "paths":
+            texts = [part for text in texts for part in values.split_paths(text, folder)]
+        if self.shape == "commas":
+            texts = [part for text in texts for part in text.split(",") if part.strip()]
+        if self.shape == "pairs":
+            return dict(self._pair(text, place) for text in texts)
+        parsed: list[Any] = [self._one(text, place) for text in texts]
+        if self.shape == "words":
+            return tuple(word for words in parsed for word in words)
+        found = tuple(folder / value if isinstance(value, Path) else value for value in parsed)
+        return found[-1] if self.shape in ("one", "switch") else found
+
+    def for_argparse(self) -> dict[str, Any]:
+        if self.shape == "switch":
+            return {"action": "append_const", "const": "true", "help": self.help}
+        return {"action": "append", "metavar": self.metavar, "help": self.help.replace("%", "%%")}
+
+    def _pair(self, text: str, place: str) -> tuple[str, object]:
+        key, equals, value = text.partition("=")
+        if not (equals and key.strip()):
+            raise InputError(f"{place} must be written {self.metavar}, not {text[:80]!r}.")
+        return key.strip(), self._one(value, place)
+
+    def _one(self, text: str, place: str) -> object:
+        try:
+            return self.parse(text)
+        except ValueError as expected:
+            raise InputError(f"{place} needs {expected}, not {text[:80]!r}.") from None
+
+
+def _group(group: str) -> Callable[..., Any]:
+    def declare(default: object, metavar: str, parse: Callable[[str], object], help: str, shape: Shape = "one") -> Any:
+        metadata = {"option": Option(group, metavar, parse, help, shape)}
+        if shape == "pairs":
+            return dataclasses.field(default_factory=dict, metadata=metadata)
+        return dataclasses.field(default=default, metadata=metadata)
+
+    return declare
+
+
+_general, _run, _model, _agent, _report, _sandbox, _mine, _recipe = map(
+    _group, ("General", "Running", "Models", "Outside agents", "Reporting", "Sandboxes", "Mining", "Environments")
+)
+_seconds = values.number(0.1, 7 * _DAY)
+
+
+# fmt: off
+@dataclasses.dataclass(repr=False, eq=False)
+class Settings:
+    config: Path | None = _general(None, "FILE", values.path,
+        "the settings file (default: commitarena.yaml, if there is one)")
+    out: Path | None = _general(None, "PATH", values.path,
+        "the run folder (default: runs/<timestamp>); an existing one resumes. For `mine`, the tasks file")
+    plugins: tuple[str, ...] = _general((), "MODULE", values.text,
+        "modules or .py files with hooks, comma-separated", "commas")
+
+    models: tuple[str, ...] = _run((), "A,B", values.text,
+        "litellm names or aliases, comma-separated; builtin/gold and builtin/noop are free controls",
+        "commas")
+    tasks: Path | None = _run(None, "PATH", values.path,
+        "a tasks.json, its folder, or a folder of task folders; several are comma-separated", "paths")
+    repo: str | None = _run(None, "PATH_OR_URL", values.text,
+        "a repository to mine; with `tasks`, the clone that holds their code")
+    prompt: str = _run("tests", "MODE", values.one_of("tests", "issue"),
+        "tests, the failing tests with their output; or issue, the linked issue, with the new tests hidden")
+    repeat: int = _run(1, "N", values.whole(1, 10_000), "attempts for each task and contestant")
+    shard: tuple[int, int] | None = _run(None, "I/N", values.shard,
+        "run one slice of the tasks, with its share of the cap")
+    dry_run: bool = _run(False, "", values.switch, "list the items and estimate the cost", "switch")
+
+    max_cost: float = _model(1.0, "USD", values.number(0),
+        "the cap for the run folder, across workers and resumes")
+    max_steps: int = _model(150, "N", values.whole(1, 10_000), "model calls for one attempt")
+    max_tokens: int | None = _model(None, "N", values.whole(1),
+        "tokens for one reply (default: 32,000, or 8,192 for a model that is known not to reason)")
+    max_time: float = _model(6000.0, "SECONDS", _seconds, "time for one attempt's calls and commands")
+    temperature: float | None = _model(None, "T", values.temperature,
+        "from 0 to 2, or `unset` (default: none is sent, so the provider's own applies)")
+    harness: str = _model("agent", "NAME", values.name,
+        "agent, with a bash tool; diff, one call for one diff; or claude-code, codex or mini-swe-agent")
+    context_file: Path | None = _model(None, "FILE", values.path, "notes for the model, such as an AGENTS.md")
+    context_mode: str = _model("both", "MODE", values.one_of("repo", "prompt", "both", "none"),
+        "where the notes go: repo, prompt, both or none")
+    strip_context_files: bool = _model(False, "", values.switch,
+        "take the repository's own AGENTS.md, CLAUDE.md and the like out of the workspace", "switch")
+    price: dict[str, tuple[float, ...]] = _model(None, "MODEL=IN,OUT[,CACHED]", values.price,
+        "USD per million tokens (default: litellm's list)", "pairs")
+
+    agent_version: str | None = _agent(None, "VERSION", values.version, "of the agent (default: the one we tested)")
+    agent_command: str | None = _agent(None, "COMMAND", values.text,
+        "a shell command that starts any other agent; it gets the prompt as its input")
+    agent_install: str | None = _agent(None, "COMMAND", values.text,
+        "installs that agent under $COMMITARENA_AGENT; it has a network")
+    side_models: tuple[str, ...] = _agent((), "A,B", values.text,
+        "other models of the same provider that the agent may call, comma-separated", "commas")
+
+    cutoff: dict[str, datetime.date] = _report(None, "MODEL=DATE", values.date,
+        "the end of a model's training data (default: its release date)", "pairs")
+    min_pass_rate: float | None = _report(None, "RATE", values.rate,
+        "a gate: every model must pass this share of the tasks, such as 0.6 or 60%")
+    baseline: Path | None = _report(None, "RUN", values.path,
+        "a gate: no model may do worse than in this run folder, by more than chance")
+
+    sandbox: str = _sandbox("auto", "NAME", values.name, "docker, bubblewrap, unconfined or auto")
+    base_image: str | None = _sandbox(None, "IMAGE", values.text,
+        "the Docker image that environments build on (default: python:<version>-slim)")
+    cpus: float = _sandbox(2.0, "N", values.number(0.1), "processors for one sandbox")
+    memory: int = _sandbox(2 << 30, "SIZE", values.size, "memory for one sandbox, its files included")
+    command_timeout: float = _sandbox(120.0, "SECONDS", _seconds, "time for one of the model's commands")
+    test_timeout: float = _sandbox(20.0, "SECONDS", _seconds,
+        "time for one test; mining stores it, longer where the human fix needs that")
+    suite_timeout: float = _sandbox(1800.0, "SECONDS", _seconds, "time for the suite, stored likewise")
+
+    rev: str = _mine("HEAD", "REV", values.text, "the branch, tag or commit whose history is read")
+    since: datetime.date | None = _mine(None, "DATE", values.date, "the first day to mine")
+    until: datetime.date | None = _mine(None, "DATE", values.date, "the last day to mine")
+    scan: int = _mine(200, "N", values.whole(1), "how many commits to look at, newest first")
+    max_tasks: int = _mine(10, "N", values.whole(1), "stop at this many tasks")
+    max_lines: int = _mine(200, "N", values.whole(1), "the most source lines that a fix may add and remove")
+    max_files: int = _mine(5, "N", values.whole(1), "the most source files that a fix may change")
+    issues: str | None = _mine(None, "SOURCE", values.text,
+        "store each fix's issue, from `origin`, a project's URL on GitHub or GitLab, or a folder of text files")
+    jobs: int | None = _mine(None, "N", values.whole(1, 1024),
+        "commits to validate at once (default: one for each core)")
+    retry: bool = _mine(False, "", values.switch,
+        "validate again the commits that were left out before, as after mending this machine", "switch")
+    why: str | None = _mine(None, "COMMIT", values.name, "show why a commit was left out, with its log")
+
+    root: str | None = _recipe(None, "FOLDER", values.folder,
+        "the project's folder in the repository (default: the nearest project above the changed tests)")
+    runner: str | None = _recipe(None, "NAME", values.name,
+        "pytest, go, node, vitest, jest or junit (default: detected)")
+    python: str | None = _recipe(None, "VERSION", values.python,
+        "such as 3.12 (default: one that fits the commit); `current` is this Python with pytest alone")
+    setup: str | None = _recipe(None, "COMMAND", values.text,
+        "a shell command that installs what detection misses; it has a network")
+    test_args: tuple[str, ...] = _recipe((), "ARGS", values.arguments,
+        "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"", "words")
+    test_command: str | None = _recipe(None, "COMMAND", values.text,
+        "for any other language: a shell command that runs the tests and writes JUnit XML")
+    junit_xml: tuple[str, ...] = _recipe((), "PATTERN", values.text,
+        "where that command writes it, such as 'target/**/TEST-*.xml' (default: any XML file in the project)",
+        "repeated")
+    system_packages: tuple[str, ...] = _recipe((), "A,B", values.package,
+        "system packages that the tests need, comma-separated", "commas")
+    test_env: dict[str, str] = _recipe(None, "NAME=VALUE", str,
+        "a variable for the tests; models can read it", "pairs")
+    services: tuple[str, ...] = _recipe((), "SERVICE", values.text,
+        "postgresql, redis, or a command that starts a service and returns when it is ready", "repeated")
+
+    given: tuple[str, ...] = ()
+    """The fields that a flag or the file set."""
+    more_tasks: tuple[Path, ...] = ()
+    """The paths after the first. `tasks` is one path, as plugins expect."""
+    unselected: tuple[str, ...] = ()
+    """The aliases, models and side models of the file's entries that `models` left out."""
+
+    @property
+    def task_paths(self) -> tuple[Path, ...]:
+        """Every path that `tasks` names."""
+        return (self.tasks, *self.more_tasks) if self.tasks else ()
+# fmt: on
+
+
+OPTIONS: dict[str, Option] = {
+    field.name: field.metadata["option"] for field in dataclasses.fields(Settings) if field.metadata
+}
+
+LIMITS = ("max_steps", "max_tokens", "max_time", "command_timeout", "temperature", "cpus", "memory")
+"""Each can be set for one entry, is part of a row's identity, and is kept by a run folder."""
+
+
+def flag(field: str) -> str:
+    return field.replace("_", "-")
+
+
+def read_flags(texts: Mapping[str, Sequence[str] | None], prefix: str) -> dict[str, Any]:
+    """The values of the flags that were used, by field."""
+    used = {field: found for field in OPTIONS if (found := texts.get(field))}
+    return {field: OPTIONS[field].read(found, prefix + flag(field)) for field, found in used.items()}

@@ -1,0 +1,178 @@
+"""Settings from flags and `commitarena.yaml`, and the file's entries for models."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.settings import LIMITS, OPTIONS, Option, Settings, values
+from pytest_commitarena.util.text import nearest
+from pytest_commitarena.util.userfiles import YamlFile
+from pytest_commitarena.util.warning import warn
+
+MAX_CONTESTANTS = 200
+_DEFAULT_FILES = ("commitarena.yaml", "commitarena.yml")
+
+
+@dataclasses.dataclass(frozen=True)
+class ContestantConfig:
+    """One contestant as the user described it. It stays on the controller, as `params` may hold secrets."""
+
+    model: str
+    alias: str | None = None
+    api_base: str | None = None
+    api_key_env: str | None = None
+    price: tuple[float, ...] | None = None
+    cutoff: datetime.date | None = None
+    context_window: int | None = None
+    max_calls: int | None = None
+    params: dict[str, Any] = dataclasses.field(default_factory=dict)
+    overrides: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Settings that differ for this contestant alone."""
+
+    @property
+    def label(self) -> str:
+        return self.alias or self.model
+
+
+def _plain(parse: Callable[[str], object]) -> Option:
+    return Option("", "", parse, "", "one")
+
+
+_OVERRIDES = (
+    *LIMITS,
+    *("harness", "context_file", "context_mode", "strip_context_files"),
+    *("agent_version", "agent_command", "agent_install", "side_models"),
+)
+_ENTRY_KEYS = {
+    **{field: _plain(values.text) for field in ("model", "alias", "api_base", "api_key_env", "params")},
+    **{field: _plain(values.whole(1)) for field in ("context_window", "max_calls")},
+    **{field: OPTIONS[field] for field in _OVERRIDES},
+    "price": _plain(values.price),
+    "cutoff": _plain(values.date),
+}
+
+
+def load(flags: Mapping[str, Any]) -> tuple[Settings, list[ContestantConfig]]:
+    """A flag wins over the file. The entries are those that `models` names, or else all in the file."""
+    path = flags.get("config") or default_file()
+    from_file, entries = _read(YamlFile(path)) if path else ({}, [])
+    chosen = from_file | dict(flags)
+    for field in from_file.keys() & flags.keys():
+        if OPTIONS[field].shape == "pairs":
+            chosen[field] = from_file[field] | flags[field]
+    settings = _settings(chosen)
+    if settings.since and settings.until and settings.since > settings.until:
+        raise InputError(f"`since` ({settings.since}) is after `until` ({settings.until}). Swap them.")
+
+    known = {entry.label: entry for entry in entries}
+    if "models" in flags:
+        entries = [known.get(name) or ContestantConfig(name) for name in dict.fromkeys(flags["models"])]
+        left_out = [entry for label, entry in known.items() if label not in flags["models"]]
+        settings.unselected = tuple(sorted(_names(left_out) | _side_models(settings, left_out)))
+    if len(entries) > MAX_CONTESTANTS:
+        raise InputError(f"A run takes at most {MAX_CONTESTANTS} contestants. Split them over several runs.")
+    settings.models = tuple(entry.label for entry in entries)
+    return settings, [_with_prices_and_cutoffs(entry, flags, from_file) for entry in entries]
+
+
+def from_keywords(keywords: Mapping[str, object]) -> Settings:
+    """For the Python API. Each value is checked as its flag's would be, and no file is read."""
+    chosen: dict[str, Any] = {}
+    for field, value in keywords.items():
+        if field not in OPTIONS:
+            raise InputError(f"There is no setting `{field}`. {nearest(field, OPTIONS)}")
+        if value is not None:
+            chosen[field] = OPTIONS[field].read(_as_texts(field, value), f"`{field}`")
+    return _settings(chosen)
+
+
+def _settings(chosen: Mapping[str, Any]) -> Settings:
+    paths = chosen.get("tasks", ())
+    return Settings(**{**chosen, "tasks": paths[0] if paths else None}, more_tasks=paths[1:], given=tuple(chosen))
+
+
+def _as_texts(field: str, value: object) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{key}={','.join(_as_texts(field, inner))}" for key, inner in value.items()]
+    if isinstance(value, list | tuple):
+        return [shlex.join(map(str, value))] if OPTIONS[field].shape == "words" else list(map(str, value))
+    return [str(value)]
+
+
+def default_file() -> Path | None:
+    return next((Path(name) for name in _DEFAULT_FILES if Path(name).is_file()), None)
+
+
+def require_known(flags: Mapping[str, Any], names: set[str]) -> None:
+    """A cutoff for a misspelt model would be dropped in silence, and the report would not show it."""
+    for name in flags.get("cutoff", ()):
+        if name not in names:
+            raise InputError(f"`cutoff` names {name}, which is not in this run. {nearest(name, names)}")
+
+
+def warn_of_unmatched(settings: Settings, entries: Iterable[ContestantConfig]) -> None:
+    """Warn of each price and cutoff for a model that is neither among `entries` nor left out by `models`."""
+    entries = list(entries)
+    names = _names(entries) | set(settings.unselected)
+    for field, known in (("price", names | _side_models(settings, entries)), ("cutoff", names)):
+        for name in getattr(settings, field):
+            if name not in known:
+                warn(f"`{field}` names {name}, which is not in this run, so it has no effect. {nearest(name, known)}")
+
+
+def _names(entries: Iterable[ContestantConfig]) -> set[str]:
+    return {name for entry in entries for name in (entry.label, entry.model)}
+
+
+def _side_models(settings: Settings, entries: Iterable[ContestantConfig]) -> set[str]:
+    return {name for entry in entries for name in entry.overrides.get("side_models", settings.side_models)}
+
+
+def _with_prices_and_cutoffs(
+    entry: ContestantConfig, flags: Mapping[str, Any], from_file: Mapping[str, Any]
+) -> ContestantConfig:
+    def find(field: str) -> Any:
+        flagged, listed = flags.get(field, {}), from_file.get(field, {})
+        found = [flagged.get(entry.label), flagged.get(entry.model), getattr(entry, field)]
+        return next(filter(None, [*found, listed.get(entry.label), listed.get(entry.model)]), None)
+
+    return dataclasses.replace(entry, price=find("price"), cutoff=find("cutoff"))
+
+
+def _read(file: YamlFile) -> tuple[dict[str, Any], list[ContestantConfig]]:
+    found: dict[str, Any] = {}
+    entries: dict[str, ContestantConfig] = {}
+    for field, node in file.keys(file.top, OPTIONS.keys() - {"config"}):
+        if field != "models":
+            found[field] = file.value(node, field, OPTIONS[field])
+            continue
+        for part in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+            for entry in _entries(file, part):
+                if entries.setdefault(entry.label, entry) is not entry:
+                    raise InputError(f"{file.place(part)}: {entry.label} is listed twice. Give it an `alias`.")
+    for field in ("repo", "issues"):
+        if field in found and (file.path.parent / found[field]).exists():
+            found[field] = str(file.path.parent / found[field])
+    return found, list(entries.values())
+
+
+def _entries(file: YamlFile, node: yaml.Node) -> list[ContestantConfig]:
+    if isinstance(node, yaml.ScalarNode):
+        return [ContestantConfig(name) for name in file.value(node, "models", OPTIONS["models"])]
+    found: dict[str, Any] = {}
+    for field, value in file.keys(node, _ENTRY_KEYS):
+        found[field] = file.data(value) if field == "params" else file.value(value, field, _ENTRY_KEYS[field])
+    if "model" not in found:
+        raise InputError(f"{file.place(node)}: this entry needs `model`, with the model's litellm name.")
+    if not isinstance(found.get("params", {}), dict):
+        raise InputError(f"{file.place(node)}: `params` takes lines of the form `key: value`.")
+    overrides = {field: found.pop(field) for field in _OVERRIDES if field in found}
+    return [ContestantConfig(**found, overrides=overrides)]

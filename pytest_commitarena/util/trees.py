@@ -1,0 +1,64 @@
+"""File trees and change sets, as bytes in memory. Nothing here touches a disk or follows a link."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from pytest_commitarena.util import files
+from pytest_commitarena.util.files import EXECUTABLE, LINK, REGULAR
+
+__all__ = ["EXECUTABLE", "LINK", "REGULAR", "Changes", "File", "Tree"]
+
+MAX_TREE_BYTES = 1 << 30
+MAX_TREE_FILES = 100_000
+
+
+class File(NamedTuple):
+    data: bytes
+    """For a link, its target."""
+    mode: int = REGULAR
+
+
+Tree = Mapping[str, File]
+"""Files by their relative path. Bytes of a name that are not UTF-8 are held as lone surrogates."""
+
+Changes = Mapping[str, File | None]
+"""What each changed path now holds; None if it was deleted."""
+
+
+def is_safe_path(path: str) -> bool:
+    """Whether `path` stays below the tree's root and outside git's own folder."""
+    try:
+        files.encode_path(path)
+    except UnicodeEncodeError:
+        return False
+    return "\0" not in path and all(part.lower() not in ("", ".", "..", ".git") for part in path.split("/"))
+
+
+def parents(path: str) -> Iterator[str]:
+    while "/" in path:
+        path = path.rpartition("/")[0]
+        yield path
+
+
+def compare(before: Tree, after: Tree) -> dict[str, File | None]:
+    paths = sorted(before.keys() | after.keys())
+    return {path: after.get(path) for path in paths if before.get(path) != after.get(path)}
+
+
+def apply(tree: Tree, changes: Changes) -> dict[str, File]:
+    """A new file displaces a file that stands where its folder must be, and a folder of its own name."""
+    added = {path: file for path, file in changes.items() if file is not None}
+    new = added.keys() - tree.keys()
+    gone = changes.keys() | {folder for path in new for folder in parents(path)}
+    kept = {path: file for path, file in tree.items() if path not in gone and new.isdisjoint(parents(path))}
+    return kept | added
+
+
+def pack(tree: Tree) -> bytes:
+    return files.pack((path, file.mode, file.data) for path, file in tree.items())
+
+
+def unpack(archive: bytes) -> dict[str, File]:
+    return {path: File(data, mode) for path, mode, data in files.unpack(archive)}

@@ -1,0 +1,121 @@
+"""demo, verify, doctor and clean."""
+
+import json
+import socket
+
+import pytest
+
+from tests.support.driving import commitarena, finish, flags, start
+from tests.support.sample import FIX, WRONG_FIX
+
+
+def test_the_demo_needs_no_key_and_says_that_it_is_scripted(tmp_path):
+    done = finish(start("commitarena", "demo", cwd=tmp_path, env={"COMMITARENA_CACHE": str(tmp_path / "cache")}))
+    assert done.status == 0, done.output
+    report = json.loads((tmp_path / "commitarena-demo/run/report.json").read_text())
+    passes = {row["contestant"]: row["overall"]["passes"] for row in report["leaderboard"]}
+    assert passes == {"scripted-careful": 5, "scripted-hasty": 3, "builtin/gold": 6, "builtin/noop": 0}
+    assert "The two models are scripted" in done.text
+
+
+def test_the_demo_replaces_no_folder_but_its_own(tmp_path):
+    (tmp_path / "mine.txt").touch()
+    done = commitarena("demo", "--out=.", cwd=tmp_path)
+    assert (done.status, "is not the demo's" in done.output) == (1, True)
+
+
+def test_verify_proves_tasks_and_names_one_that_is_broken(sample_folder, tmp_path, each_options):
+    content = json.loads((sample_folder / "tasks.json").read_text())
+    content["tasks"][0]["fix"][0]["text"] += "def to_metres(feet): return 0\n"
+    (tmp_path / "t.json").write_text(json.dumps(content))
+    done = commitarena("verify", "t.json", f"--repo={sample_folder}/gauge", *flags(each_options), cwd=tmp_path)
+    assert done.status == 1
+    assert f"FAIL  {content['tasks'][0]['id']}: On this machine the human fix fails" in done.output
+    assert "1 of 2 tasks verified" in done.output
+
+
+def test_verify_scores_a_run_again_and_lists_what_differs(runs, server, options):
+    server.scripts = {"right": [FIX, "head -c 99 /dev/urandom > junk"], "wrong": [WRONG_FIX]}
+    runs(["right", "wrong"])
+    assert commitarena("verify", "run", *flags(options), cwd=runs.cwd).status == 0
+
+    forged = [line | {"verdict": "pass", "passed": True} for line in runs.lines()]
+    (runs.out / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in forged))
+    calls, done = len(server.requests), commitarena("verify", "run", *flags(options), cwd=runs.cwd)
+    assert (done.status, len(server.requests)) == (1, calls)
+    assert "[openai/wrong]: The run says pass; it is now fail." in done.output
+
+
+def test_doctor_proves_the_isolation(tmp_path, each_options):
+    done = commitarena("doctor", *flags(each_options), cwd=tmp_path)
+    assert (done.status, "reached no network" in done.output) == (0, True), done.output
+
+
+def test_doctor_sees_that_unconfined_isolates_nothing(tmp_path):
+    done = commitarena("doctor", "--sandbox=unconfined", cwd=tmp_path)
+    assert (done.status, "can reach this machine's network and this machine's files" in done.output) == (
+        1,
+        True,
+    )
+
+
+def test_doctor_gives_a_cure_for_each_fault(tmp_path, server):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        env = {
+            "OLLAMA_HOST": f"127.0.0.1:{closed.getsockname()[1]}",
+            "DOCKER_HOST": f"unix://{tmp_path}/absent.sock",
+        }
+        env |= {"PATH": f"{tmp_path}:/usr/bin:/bin", "OPENAI_BASE_URL": server.url}
+        done = commitarena(
+            "doctor",
+            "--models=ollama/m,mistral/codestral-latest,groq/unheard-of,openai/m",
+            cwd=tmp_path,
+            env=env,
+        )
+    assert done.status == 1
+    for remedy in (
+        "No Docker engine answers",
+        "User namespaces",
+        "ollama serve",
+        "Export MISTRAL_API_KEY",
+        "--commitarena-price",
+        "ok    openai/m",
+    ):
+        assert remedy in done.output
+    assert server.requests == []
+
+
+def test_clean_removes_only_what_is_ours(sample_folder, tmp_path):
+    (tmp_path / "envs").mkdir()
+    (tmp_path / "envs/mine.txt").touch()
+    env = {"COMMITARENA_CACHE": str(tmp_path)}
+    commitarena("verify", sample_folder / "one.json", "--sandbox=unconfined", cwd=tmp_path, env=env)
+    shown = commitarena("clean", "--dry-run", "--sandbox=unconfined", cwd=tmp_path, env=env)
+    assert "MB  envs" in shown.output
+    assert list(tmp_path.rglob("pytest"))
+
+    commitarena("clean", "--sandbox=unconfined", cwd=tmp_path, env=env)
+    assert {path.name for path in tmp_path.rglob("*") if path.is_file()} == {"mine.txt", "in-use"}
+
+
+def test_clean_refuses_a_cache_in_use(task, tmp_path):
+    from pytest_commitarena.util import cache
+
+    cache.folder("trees")
+    assert "is using the cache" in commitarena("clean", "--sandbox=unconfined", cwd=tmp_path).output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["mine", "--max-task=3"], "Did you mean `--max-tasks`"),
+        (["run"], "Name the models"),
+        (["report", "."], "not a run folder"),
+    ],
+)
+def test_a_wrong_command_line_is_explained(tmp_path, arguments, message):
+    done = commitarena(*arguments, cwd=tmp_path)
+    assert (bool(done.status), message in done.output) == (True, True), done.output
