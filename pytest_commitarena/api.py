@@ -37,10 +37,10 @@ class Budget:
 
     def __init__(
         self,
-        max_cost: float = 1.0,
+        max_cost: float = Settings.max_cost,
         *,
         max_steps: int = Settings.max_steps,
-        max_tokens: int | None = None,
+        max_tokens: int | None = Settings.max_tokens,
         max_time: float = Settings.max_time,
     ) -> None:
         limits = {

@@ -11,7 +11,7 @@ from importlib import metadata
 from typing import NamedTuple
 
 from pytest_commitarena.errors import ArenaError, BuildError
-from pytest_commitarena.settings import OPTIONS, flag
+from pytest_commitarena.settings import OPTIONS, flag, task_folder_names
 
 
 class _Command(NamedTuple):
@@ -34,7 +34,7 @@ _COMMANDS = {
     ),
     "capture": _Command(
         "make a task folder from a commit, or from the uncommitted fix",
-        ("General", "repo", "python", "setup", "system_packages", "test_env", "services", "Sandboxes"),
+        ("General", "repo", *task_folder_names(), "Sandboxes"),
     ),
     "export": _Command(
         "write tasks or a run for Harbor or SWE-bench", ("config", "out", "repo", "base_image", "cpus", "memory")

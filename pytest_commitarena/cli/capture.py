@@ -24,7 +24,7 @@ from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BrokenTask, InputError
 from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.mining.history import divide
-from pytest_commitarena.settings import Settings, flag
+from pytest_commitarena.settings import Settings, flag, task_folder_names
 from pytest_commitarena.tasks import data_files, diffs, disk, folders, splits
 from pytest_commitarena.tasks.git import GitFailed, git
 from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Recipe
@@ -147,7 +147,7 @@ def _files(
     details: dict[str, Any] = {"date": fix.day}
     if data:
         details["tests"] = data
-    for field in ("python", "setup", "system_packages", "test_env", "services"):
+    for field in task_folder_names():
         if value := getattr(settings, field):
             details[flag(field)] = list(value) if isinstance(value, tuple) else value
     problem = problem or f"The tests{f' in {some(changed_tests)}' * bool(changed_tests)} fail. Find the bug and fix it."

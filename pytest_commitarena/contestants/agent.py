@@ -9,7 +9,15 @@ import time
 from contextlib import suppress
 
 from pytest_commitarena.contestants import edits, feedback
-from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec, Needs, prompt, templates
+from pytest_commitarena.contestants.base import (
+    AttemptContext,
+    ContestantSpec,
+    Needs,
+    Traits,
+    prompt,
+    templates,
+    without_agent_settings,
+)
 from pytest_commitarena.contestants.conversation import Conversation
 from pytest_commitarena.contestants.feedback import feedback_text
 from pytest_commitarena.contestants.repeats import RepeatDetector
@@ -50,6 +58,7 @@ class Agent:
     """The built-in harness, in which a model fixes the bug by calling one bash tool."""
 
     needs: Needs = "tools"
+    traits = Traits(prepare_spec=without_agent_settings, fingerprint_starts_row=False)
 
     def fingerprint(self, spec: ContestantSpec) -> object:
         bounds = SHOWN_OUTPUT, MAX_CALLS, MAX_REMINDERS, MAX_CUT_OFF, MAX_WITHOUT_PROGRESS

@@ -12,12 +12,13 @@ from importlib import resources
 from string import Template
 from typing import Literal, Protocol
 
+from pytest_commitarena.contestants.outside.programs import Program
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ArenaError, InputError, ProviderError
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Message, Reply, ResponseChunk
 from pytest_commitarena.scoring import changes, leaks, verdict
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.settings import Settings
+from pytest_commitarena.settings import PLAIN_REPLY, Settings
 from pytest_commitarena.tasks.model import in_prompt_order
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.renames import old_arguments, old_attributes
@@ -31,7 +32,7 @@ _CONTEXT_FILES = re.compile(
 _DEPENDENCIES = re.compile(r"(?:^|/)(?:go\.(?:mod|sum|work)|vendor/.*|package\.json|[^/]*[-.]lock(?:\.json|\.yaml)?)$")
 _MAX_FAILURES = 8000
 
-Needs = Literal["nothing", "chat", "tools"]
+Needs = Literal["nothing", "chat", "tools", "relay"]
 
 
 @dataclass(frozen=True)
@@ -50,19 +51,22 @@ class ContextFile:
 
 @dataclass(frozen=True)
 class ContestantSpec:
-    """A contestant's label, model, harness and limits. It holds no secret, for workers get it."""
+    """A contestant's label, model, harness and limits. It holds no secret, for workers get it.
+
+    A field that has the name of a setting is filled with that setting's value for this contestant.
+    """
 
     label: str
     model: str
-    harness: str = "agent"
+    harness: str = Settings.harness
     max_steps: int = Settings.max_steps
-    max_tokens: int = 8192
+    max_tokens: int = PLAIN_REPLY
     max_time: float = Settings.max_time
     command_timeout: float = Settings.command_timeout
     temperature: float | None = Settings.temperature
     context: ContextFile | None = None
-    strip_context_files: bool = False
-    prompt: str = "tests"
+    strip_context_files: bool = Settings.strip_context_files
+    prompt: str = Settings.prompt
     """`issue`: the model gets the issue, and neither the new tests nor their output."""
     window: int | None = None
     harness_hash: str = ""
@@ -181,7 +185,7 @@ def unfinished_changes(ctx: AttemptContext) -> Changes:
 
 class Contestant(Protocol):
     needs: Needs
-    """Of a model. With `nothing`, no key and no price are asked for."""
+    """Of a model. With `nothing`, no key and no price are asked for. With `relay`, it is a `RelayedContestant`."""
 
     def fingerprint(self, spec: ContestantSpec) -> object:
         """All that makes this harness what it is, apart from the limits, such as its prompts.
@@ -191,6 +195,34 @@ class Contestant(Protocol):
 
     def attempt(self, ctx: AttemptContext) -> Changes:
         """The change set, relative to `ctx.task_env.tree`. May raise `PatchFailed`."""
+
+
+class RelayedContestant(Contestant, Protocol):
+    """A contestant that runs a program in the sandbox, whose model calls go through the relay. It `needs` "relay"."""
+
+    def program(self, spec: ContestantSpec) -> Program:
+        """Return the program, with its version and the API format that it speaks."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a contestant may declare beyond `Contestant`, as its attribute `traits`. Most need none of it."""
+
+    prepare_spec: Callable[[ContestantSpec], ContestantSpec] = lambda spec: spec
+    """Adjusts the spec on the controller, once, before the row's identity is made from it."""
+    fingerprint_starts_row: bool = True
+    """False where the fingerprint holds only prompts that a release may reword. A stored row is then resumed."""
+
+
+def traits_of(contestant: Contestant) -> Traits:
+    """Return the traits that a contestant declares, or else the defaults."""
+    declared = getattr(contestant, "traits", None)
+    return declared if isinstance(declared, Traits) else Traits()
+
+
+def without_agent_settings(spec: ContestantSpec) -> ContestantSpec:
+    """Return `spec` without the settings for outside agents, for a harness that they do not concern."""
+    return replace(spec, agent_command=None, agent_install=None, agent_version=None)
 
 
 def prompt(template: str, /, **fields: object) -> str:

@@ -5,7 +5,15 @@ from __future__ import annotations
 import re
 
 from pytest_commitarena.contestants import excerpts, patches
-from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec, Needs, prompt, templates
+from pytest_commitarena.contestants.base import (
+    AttemptContext,
+    ContestantSpec,
+    Needs,
+    Traits,
+    prompt,
+    templates,
+    without_agent_settings,
+)
 from pytest_commitarena.contestants.conversation import Conversation, prompt_room
 from pytest_commitarena.errors import PatchFailed
 from pytest_commitarena.scoring.runner import unit_of
@@ -19,6 +27,7 @@ _CHARACTERS_PER_TOKEN = 2.8
 
 class OneShot:
     needs: Needs = "chat"
+    traits = Traits(prepare_spec=without_agent_settings, fingerprint_starts_row=False)
 
     def fingerprint(self, spec: ContestantSpec) -> object:
         return templates("diff", "code"), MAX_CODE

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_commitarena.contestants import patches
-from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec, Needs
+from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec, Needs, Traits
 from pytest_commitarena.errors import InputError, PatchFailed
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.git import GitFailed
@@ -25,8 +25,14 @@ class _Prediction:
     model_patch: str | None
 
 
+def _with_patches(spec: ContestantSpec) -> ContestantSpec:
+    """Return `spec` with the patches of the file that its model's name points to."""
+    return replace(spec, harness="predictions", patches=read(Path(spec.model.removeprefix(PREFIX))))
+
+
 class Predictions:
     needs: Needs = "nothing"
+    traits = Traits(prepare_spec=_with_patches)
 
     def fingerprint(self, spec: ContestantSpec) -> object:
         return "predictions", spec.patches

@@ -59,8 +59,7 @@ def warn_of_unused_flags(config: pytest.Config, settings: Settings, *, has_folde
     for field, option in OPTIONS.items():
         if not settings.tasks or not getattr(config.option, f"commitarena_{field}"):
             continue
-        is_for_folders = field in ("python", "setup", "system_packages", "test_env", "services")
-        if option.group in ("Mining", "Environments") and not (is_for_folders and has_folders):
+        if option.group in ("Mining", "Environments") and not (option.in_task_folder and has_folders):
             warn(f"{_prefix(config)}{flag(field)} has no effect on tasks that are already mined. Give it to `mine`.")
 
 

@@ -21,7 +21,7 @@ from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import limits, manifest, order, resolution
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.resolution import ResolvedContestant
-from pytest_commitarena.settings import LIMITS, OPTIONS, Settings, flag, loader
+from pytest_commitarena.settings import OPTIONS, Settings, flag, limit_names, loader
 from pytest_commitarena.tasks import git, sources
 from pytest_commitarena.tasks.model import NO_ISSUE, Task
 from pytest_commitarena.util.text import count, redact, some
@@ -89,7 +89,7 @@ class Preparation:
         return settings.max_cost * order.share(len(self.tasks) * settings.repeat, settings.shard)
 
     def describe(self, config: pytest.Config, settings: Settings) -> manifest.Manifest:
-        kept = {name: getattr(self.plan.settings, name) for name in LIMITS}
+        kept = {name: getattr(self.plan.settings, name) for name in limit_names()}
         return manifest.Manifest(
             command=command(config, leaving_out=["out"]),
             settings={name: getattr(settings, name) for name in OPTIONS}

@@ -10,8 +10,8 @@ import json
 from importlib import resources
 from typing import Any
 
-from pytest_commitarena.contestants.base import Contestant, ContestantSpec
-from pytest_commitarena.runs.identity import Identity, is_built_in, params_hash, short_hash
+from pytest_commitarena.contestants.base import Contestant, ContestantSpec, traits_of
+from pytest_commitarena.runs.identity import Identity, params_hash, short_hash
 from pytest_commitarena.runs.manifest import StoredRow
 from pytest_commitarena.settings.loader import ContestantConfig
 from pytest_commitarena.util import cache
@@ -42,12 +42,17 @@ def identity_of(
 def prompt_hash(spec: ContestantSpec, contestant: Contestant) -> str:
     """Return what `identity.prompt_hash` would have given in the first release."""
     own: object = None
-    if is_built_in(contestant) and spec.harness in ("agent", "diff"):
+    if _has_stored_texts(contestant) and spec.harness in ("agent", "diff"):
         own = _texts()[spec.harness]
-    elif is_built_in(contestant):
+    elif _has_stored_texts(contestant):
         program = list(_program(spec, spec.agent_version).values())
         own = [_texts()["outside"], spec.harness, program, spec.side_models]
     return short_hash(_texts()["issue"], own)
+
+
+def _has_stored_texts(contestant: Contestant) -> bool:
+    """Tell whether the contestant's prompts change with releases, so that its old ones are in `first_release.json`."""
+    return not traits_of(contestant).fingerprint_starts_row
 
 
 def _harness_hash(row: StoredRow, spec: ContestantSpec, contestant: Contestant) -> str:
@@ -64,7 +69,7 @@ def _harness_hash(row: StoredRow, spec: ContestantSpec, contestant: Contestant) 
 
 
 def _fingerprint(row: StoredRow, spec: ContestantSpec, contestant: Contestant) -> object:
-    if not is_built_in(contestant):
+    if not _has_stored_texts(contestant):
         return contestant.fingerprint(spec)
     if spec.harness in ("agent", "diff"):
         return _texts()[spec.harness]

@@ -13,10 +13,10 @@ import re
 from collections.abc import Mapping, Set
 from typing import Any
 
-from pytest_commitarena.contestants.base import Contestant, ContestantSpec, templates
+from pytest_commitarena.contestants.base import Contestant, ContestantSpec, templates, traits_of
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.runs.manifest import StoredRow
-from pytest_commitarena.settings import flag
+from pytest_commitarena.settings import OPTIONS, Settings, flag, names_where
 from pytest_commitarena.settings.loader import ContestantConfig
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.text import redact
@@ -27,37 +27,30 @@ Identity = dict[str, Any]
 HIDDEN = "[hidden]"
 _SECRET_NAME = re.compile(r"key|token|secret|password|credential|auth|cookie", re.IGNORECASE)
 _ENTRY_KEYS = ("api_base", "context_window")
-_HASHED = ("params", "context_file", "agent_command", "agent_install", "fingerprint")
-"""Long or secret values, of which an identity has only a hash."""
 
 
 def of(
-    entry: ContestantConfig,
-    spec: ContestantSpec,
-    contestant: Contestant,
-    limits: Mapping[str, Any],
-    address: str | None,
+    entry: ContestantConfig, spec: ContestantSpec, contestant: Contestant, settings: Settings, address: str | None
 ) -> Identity:
-    """Return the identity of a contestant that calls a model. Our own prompts are no part of it: see `prompt_hash`."""
-    context = spec.context
-    values = {
-        **limits,
-        "api_base": address,
-        "params": _defining(entry.params) or None,
-        "context_window": entry.context_window,
-        "harness": spec.harness,
-        "prompt": spec.prompt,
-        "context_file": [context.name, context.text] if context else None,
+    """Return the identity of a contestant that calls a model. Our own prompts are no part of it: see `prompt_hash`.
+
+    `settings` are those in effect for this contestant. Their declarations say which of them count.
+    """
+    values = {name: getattr(settings, name) for name in names_where(lambda option: option.identity)}
+    values |= {
+        # The notes count by their content, wherever their file is, and their mode only if there are any.
+        "context_file": [spec.context.name, spec.context.text] if spec.context else None,
         "context_mode": _context_mode(spec),
-        "strip_context_files": spec.strip_context_files or None,
-        "agent_command": spec.agent_command,
-        "agent_install": spec.agent_install,
-        "agent_version": spec.agent_version,
-        "side_models": list(spec.side_models) or None,
-        "fingerprint": None if is_built_in(contestant) else [fingerprint(contestant, spec)],
+        "api_base": address,
+        "params": _defining_params(entry.params) or None,
+        "context_window": entry.context_window,
     }
+    if traits_of(contestant).fingerprint_starts_row:
+        values["fingerprint"] = [fingerprint(contestant, spec)]
     return {
-        name: short_hash(value) if name in _HASHED else value for name, value in values.items() if value is not None
+        name: short_hash(value) if _is_hashed(name) else _as_json(value)
+        for name, value in values.items()
+        if not _is_unset(value)
     }
 
 
@@ -68,12 +61,13 @@ def harness_hash(identity: Identity, prompts: str) -> str:
 
 def prompt_hash(contestant: Contestant, spec: ContestantSpec) -> str:
     """Return a hash of the texts that this release shows the model. A row that changes only in these is resumed."""
-    return short_hash(templates("issue"), fingerprint(contestant, spec) if is_built_in(contestant) else None)
+    own = None if traits_of(contestant).fingerprint_starts_row else fingerprint(contestant, spec)
+    return short_hash(templates("issue"), own)
 
 
 def params_hash(entry: ContestantConfig) -> str:
     """Return a hash of an entry's `params` and window. A key inside `params` may be replaced without changing it."""
-    return short_hash(_defining(entry.params), entry.context_window)
+    return short_hash(_defining_params(entry.params), entry.context_window)
 
 
 def shown_params(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,7 +87,7 @@ def differences(old: Identity, new: Identity) -> list[str]:
         setting = name if name in _ENTRY_KEYS else flag(name)
         if name == "fingerprint":
             found.append("the harness's own fingerprint")
-        elif name in _HASHED or not name.isidentifier():
+        elif _is_hashed(name) or not name.isidentifier():
             found.append(setting)
         else:
             found.append(f"{setting} from {show(name, old.get(name))} to {show(name, new.get(name))}")
@@ -124,10 +118,6 @@ def show(name: str, value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value).replace("True", "on")
 
 
-def is_built_in(contestant: Contestant) -> bool:
-    return type(contestant).__module__.startswith("pytest_commitarena.")
-
-
 def fingerprint(contestant: Contestant, spec: ContestantSpec) -> object:
     """Return the contestant's fingerprint as plain JSON, which is the same in every process."""
     try:
@@ -140,6 +130,16 @@ def fingerprint(contestant: Contestant, spec: ContestantSpec) -> object:
 
 def short_hash(*parts: object) -> str:
     return cache.digest(*_as_json(parts))[:12]
+
+
+def _is_hashed(name: str) -> bool:
+    """Tell whether an identity holds only a hash of this value, because it is long or secret."""
+    return OPTIONS[name].identity == "hash" if name in OPTIONS else name in ("params", "fingerprint")
+
+
+def _is_unset(value: object) -> bool:
+    """Tell whether a value is left out of an identity: None, false or an empty list. The number 0 is a value."""
+    return value is None or value is False or value in ((), {})
 
 
 def _as_json(value: Any) -> Any:
@@ -167,7 +167,7 @@ def _text(value: object) -> str:
     return json.dumps(_as_json(value), sort_keys=True)
 
 
-def _defining(params: Mapping[str, Any]) -> Any:
+def _defining_params(params: Mapping[str, Any]) -> Any:
     """Return the parameters that can change an answer. How long we wait for one does not."""
     return _without_secrets({name: value for name, value in params.items() if name != "timeout"})
 

@@ -9,10 +9,9 @@ from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.gateway import HIDDEN_TOKENS, reply_limit
 from pytest_commitarena.runs.identity import show
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
-from pytest_commitarena.settings import LIMITS, Settings, flag
+from pytest_commitarena.settings import PLAIN_REPLY, REASONING_REPLY, Settings, flag, limit_names
 from pytest_commitarena.settings.loader import ContestantConfig
 
-REASONING_REPLY, PLAIN_REPLY = 32_000, 8192
 _SHORTEST_REPLY = 2048
 
 
@@ -20,7 +19,7 @@ def for_run(settings: Settings, earlier: Manifest | None) -> Settings:
     """Return `settings` with the folder's limits in place of those that the user did not set."""
     stored = earlier.settings if earlier else {}
     return dataclasses.replace(
-        settings, **{name: stored[name] for name in LIMITS if name in stored and name not in settings.given}
+        settings, **{name: stored[name] for name in limit_names() if name in stored and name not in settings.given}
     )
 
 
@@ -34,7 +33,7 @@ def kept_from_folder(
     settings: Settings, entry: ContestantConfig, limits: dict[str, Any], usual_reply: int
 ) -> list[str]:
     """Name the limits that nobody set for this run and that differ from today's defaults, as in "max-steps 30"."""
-    defaults = {name: getattr(Settings, name) for name in LIMITS} | {"max_tokens": usual_reply}
+    defaults = {name: getattr(Settings, name) for name in limit_names()} | {"max_tokens": usual_reply}
     return [
         f"{flag(name)} {show(name, value)}"
         for name, value in limits.items()

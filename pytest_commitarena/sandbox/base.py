@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from pytest_commitarena.settings import Settings
 from pytest_commitarena.util.renames import old_attributes
 from pytest_commitarena.util.trees import Tree
 
@@ -23,8 +24,8 @@ TOOL_MOUNT_PREFIX = "kit-"
 
 @dataclass(frozen=True)
 class Limits:
-    cpus: float = 2
-    memory: int = 2 << 30
+    cpus: float = Settings.cpus
+    memory: int = Settings.memory
     processes: int = 512
 
     @property

@@ -1,4 +1,7 @@
-"""Every setting, declared once. Its pytest flag, CLI flag, YAML key and docs row all come from here.
+"""Declare every setting, once. Its pytest flag, CLI flag, YAML key, default and docs row all come from here.
+
+The declaration also says what the setting is part of: see `Option`. Code that needs "all the limits" or "all that a
+task folder may set" asks `names_where`, and keeps no list.
 
 Each pytest run on the machine imports this module, so it imports next to nothing.
 """
@@ -17,13 +20,35 @@ from pytest_commitarena.settings import values
 Shape = Literal["one", "switch", "commas", "paths", "words", "repeated", "pairs"]
 _DAY = 86_400
 
+REASONING_REPLY, PLAIN_REPLY = 32_000, 8192
+"""The tokens for one reply where `max_tokens` is unset: for a model that may reason, and for one that does not."""
+
 
 class Option(NamedTuple):
-    group: str
-    metavar: str
+    """The declaration of one setting: how it is written and parsed, and what it is part of."""
+
     parse: Callable[[str], object]
-    help: str
-    shape: Shape
+    shape: Shape = "one"
+    """How many values it takes, and how they are written."""
+    group: str = ""
+    metavar: str = ""
+    help: str = ""
+    multiline: bool = False
+    """In a YAML file, a list stands for the lines of its one value."""
+    per_contestant: bool = False
+    """An entry under `models` may set it for that contestant alone."""
+    identity: Literal["value", "hash"] | None = None
+    """A change starts a new row of the leaderboard. Of a long or secret value, only the hash is stored.
+
+    None, false and an empty list are left out of the identity. A new setting needs one of these as its default, or
+    every stored row would be paid for again.
+    """
+    limit: bool = False
+    """The run folder keeps its value for a resume. A limit is also per contestant and part of the identity."""
+    recipe: str | None = None
+    """The field of a task's `Recipe` that it fills."""
+    in_task_folder: bool = False
+    """A task folder's task.yaml may set it."""
 
     def read(self, texts: Sequence[str], place: str, folder: Path = Path()) -> object:
         """Parse one text for each use of the flag. Lists add up, and the last of a single value wins.
@@ -35,25 +60,28 @@ class Option(NamedTuple):
         if self.shape == "commas":
             texts = [part for text in texts for part in text.split(",") if part.strip()]
         if self.shape == "pairs":
-            return dict(self._pair(text, place) for text in texts)
-        parsed: list[Any] = [self._one(text, place) for text in texts]
+            return dict(self._parse_pair(text, place) for text in texts)
+        parsed: list[Any] = [self._parse_value(text, place) for text in texts]
         if self.shape == "words":
             return tuple(word for words in parsed for word in words)
         found = tuple(folder / value if isinstance(value, Path) else value for value in parsed)
         return found[-1] if self.shape in ("one", "switch") else found
 
     def for_argparse(self) -> dict[str, Any]:
+        """Return the keyword arguments for `add_argument`. The flag only collects texts, which `read` parses."""
         if self.shape == "switch":
             return {"action": "append_const", "const": "true", "help": self.help}
         return {"action": "append", "metavar": self.metavar, "help": self.help.replace("%", "%%")}
 
-    def _pair(self, text: str, place: str) -> tuple[str, object]:
+    def _parse_pair(self, text: str, place: str) -> tuple[str, object]:
+        """Parse `KEY=VALUE` into its key and its parsed value."""
         key, equals, value = text.partition("=")
         if not (equals and key.strip()):
             raise InputError(f"{place} must be written {self.metavar}, not {text[:80]!r}.")
-        return key.strip(), self._one(value, place)
+        return key.strip(), self._parse_value(value, place)
 
-    def _one(self, text: str, place: str) -> object:
+    def _parse_value(self, text: str, place: str) -> object:
+        """Parse one value. A bad one raises `InputError`, which names `place` and what was expected."""
         try:
             return self.parse(text)
         except ValueError as expected:
@@ -61,8 +89,16 @@ class Option(NamedTuple):
 
 
 def _group(group: str) -> Callable[..., Any]:
-    def declare(default: object, metavar: str, parse: Callable[[str], object], help: str, shape: Shape = "one") -> Any:
-        metadata = {"option": Option(group, metavar, parse, help, shape)}
+    """Return the function that declares the settings of one group, which is a heading in the help and the docs."""
+
+    def declare(
+        default: object, metavar: str, parse: Callable[[str], object], help: str, shape: Shape = "one", **roles: Any
+    ) -> Any:
+        """Return a dataclass field that carries the setting's `Option`. `roles` are the other fields of that."""
+        option = Option(parse, shape, group, metavar, help, **roles)
+        if option.limit:
+            option = option._replace(per_contestant=True, identity="value")
+        metadata = {"option": option}
         if shape == "pairs":
             return dataclasses.field(default_factory=dict, metadata=metadata)
         return dataclasses.field(default=default, metadata=metadata)
@@ -70,7 +106,7 @@ def _group(group: str) -> Callable[..., Any]:
     return declare
 
 
-_general, _run, _model, _agent, _report, _sandbox, _mine, _recipe = map(
+_general, _run, _model, _agent, _report, _sandbox, _mine, _environment = map(
     _group, ("General", "Running", "Models", "Outside agents", "Reporting", "Sandboxes", "Mining", "Environments")
 )
 _seconds = values.number(0.1, 7 * _DAY)
@@ -79,6 +115,8 @@ _seconds = values.number(0.1, 7 * _DAY)
 # fmt: off
 @dataclasses.dataclass(repr=False, eq=False)
 class Settings:
+    """The value of every setting for one command. A class attribute, such as `Settings.cpus`, is the default."""
+
     config: Path | None = _general(None, "FILE", values.path,
         "the settings file (default: commitarena.yaml, if there is one)")
     out: Path | None = _general(None, "PATH", values.path,
@@ -94,7 +132,8 @@ class Settings:
     repo: str | None = _run(None, "PATH_OR_URL", values.text,
         "a repository to mine; with `tasks`, the clone that holds their code")
     prompt: str = _run("tests", "MODE", values.one_of("tests", "issue"),
-        "tests, the failing tests with their output; or issue, the linked issue, with the new tests hidden")
+        "tests, the failing tests with their output; or issue, the linked issue, with the new tests hidden",
+        identity="value")
     repeat: int = _run(1, "N", values.whole(1, 10_000), "attempts for each task and contestant")
     shard: tuple[int, int] | None = _run(None, "I/N", values.shard,
         "run one slice of the tasks, with its share of the cap")
@@ -102,29 +141,36 @@ class Settings:
 
     max_cost: float = _model(1.0, "USD", values.number(0),
         "the cap for the run folder, across workers and resumes")
-    max_steps: int = _model(150, "N", values.whole(1, 10_000), "model calls for one attempt")
+    max_steps: int = _model(150, "N", values.whole(1, 10_000), "model calls for one attempt", limit=True)
     max_tokens: int | None = _model(None, "N", values.whole(1),
-        "tokens for one reply (default: 32,000, or 8,192 for a model that is known not to reason)")
-    max_time: float = _model(6000.0, "SECONDS", _seconds, "time for one attempt's calls and commands")
+        f"tokens for one reply (default: {REASONING_REPLY:,}, or {PLAIN_REPLY:,} for a model that is known not to "
+        "reason)", limit=True)
+    max_time: float = _model(6000.0, "SECONDS", _seconds, "time for one attempt's calls and commands", limit=True)
     temperature: float | None = _model(None, "T", values.temperature,
-        "from 0 to 2, or `unset` (default: none is sent, so the provider's own applies)")
+        "from 0 to 2, or `unset` (default: none is sent, so the provider's own applies)", limit=True)
     harness: str = _model("agent", "NAME", values.name,
-        "agent, with a bash tool; diff, one call for one diff; or claude-code, codex or mini-swe-agent")
-    context_file: Path | None = _model(None, "FILE", values.path, "notes for the model, such as an AGENTS.md")
+        "agent, with a bash tool; diff, one call for one diff; or claude-code, codex or mini-swe-agent",
+        per_contestant=True, identity="value")
+    context_file: Path | None = _model(None, "FILE", values.path, "notes for the model, such as an AGENTS.md",
+        per_contestant=True, identity="hash")
     context_mode: str = _model("both", "MODE", values.one_of("repo", "prompt", "both", "none"),
-        "where the notes go: repo, prompt, both or none")
+        "where the notes go: repo, prompt, both or none", per_contestant=True, identity="value")
     strip_context_files: bool = _model(False, "", values.switch,
-        "take the repository's own AGENTS.md, CLAUDE.md and the like out of the workspace", "switch")
+        "take the repository's own AGENTS.md, CLAUDE.md and the like out of the workspace", "switch",
+        per_contestant=True, identity="value")
     price: dict[str, tuple[float, ...]] = _model(None, "MODEL=IN,OUT[,CACHED]", values.price,
         "USD per million tokens (default: litellm's list)", "pairs")
 
-    agent_version: str | None = _agent(None, "VERSION", values.version, "of the agent (default: the one we tested)")
+    agent_version: str | None = _agent(None, "VERSION", values.version, "of the agent (default: the one we tested)",
+        per_contestant=True, identity="value")
     agent_command: str | None = _agent(None, "COMMAND", values.text,
-        "a shell command that starts any other agent; it gets the prompt as its input")
+        "a shell command that starts any other agent; it gets the prompt as its input",
+        per_contestant=True, identity="hash")
     agent_install: str | None = _agent(None, "COMMAND", values.text,
-        "installs that agent under $COMMITARENA_AGENT; it has a network")
+        "installs that agent under $COMMITARENA_AGENT; it has a network", per_contestant=True, identity="hash")
     side_models: tuple[str, ...] = _agent((), "A,B", values.text,
-        "other models of the same provider that the agent may call, comma-separated", "commas")
+        "other models of the same provider that the agent may call, comma-separated", "commas",
+        per_contestant=True, identity="value")
 
     cutoff: dict[str, datetime.date] = _report(None, "MODEL=DATE", values.date,
         "the end of a model's training data (default: its release date)", "pairs")
@@ -136,9 +182,9 @@ class Settings:
     sandbox: str = _sandbox("auto", "NAME", values.name, "docker, bubblewrap, unconfined or auto")
     base_image: str | None = _sandbox(None, "IMAGE", values.text,
         "the Docker image that environments build on (default: python:<version>-slim)")
-    cpus: float = _sandbox(2.0, "N", values.number(0.1), "processors for one sandbox")
-    memory: int = _sandbox(2 << 30, "SIZE", values.size, "memory for one sandbox, its files included")
-    command_timeout: float = _sandbox(120.0, "SECONDS", _seconds, "time for one of the model's commands")
+    cpus: float = _sandbox(2.0, "N", values.number(0.1), "processors for one sandbox", limit=True)
+    memory: int = _sandbox(2 << 30, "SIZE", values.size, "memory for one sandbox, its files included", limit=True)
+    command_timeout: float = _sandbox(120.0, "SECONDS", _seconds, "time for one of the model's commands", limit=True)
     test_timeout: float = _sandbox(20.0, "SECONDS", _seconds,
         "time for one test; mining stores it, longer where the human fix needs that")
     suite_timeout: float = _sandbox(1800.0, "SECONDS", _seconds, "time for the suite, stored likewise")
@@ -155,30 +201,34 @@ class Settings:
     jobs: int | None = _mine(None, "N", values.whole(1, 1024),
         "commits to validate at once (default: one for each core)")
     retry: bool = _mine(False, "", values.switch,
-        "validate again the commits that were left out before, as after mending this machine", "switch")
+        "validate again the commits that were left out before, as after fixing this machine", "switch")
     why: str | None = _mine(None, "COMMIT", values.name, "show why a commit was left out, with its log")
 
-    root: str | None = _recipe(None, "FOLDER", values.folder,
+    root: str | None = _environment(None, "FOLDER", values.folder,
         "the project's folder in the repository (default: the nearest project above the changed tests)")
-    runner: str | None = _recipe(None, "NAME", values.name,
+    runner: str | None = _environment(None, "NAME", values.name,
         "pytest, go, node, vitest, jest or junit (default: detected)")
-    python: str | None = _recipe(None, "VERSION", values.python,
-        "such as 3.12 (default: one that fits the commit); `current` is this Python with pytest alone")
-    setup: str | None = _recipe(None, "COMMAND", values.text,
-        "a shell command that installs what detection misses; it has a network")
-    test_args: tuple[str, ...] = _recipe((), "ARGS", values.arguments,
-        "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"", "words")
-    test_command: str | None = _recipe(None, "COMMAND", values.text,
-        "for any other language: a shell command that runs the tests and writes JUnit XML")
-    junit_xml: tuple[str, ...] = _recipe((), "PATTERN", values.text,
+    python: str | None = _environment(None, "VERSION", values.python,
+        "such as 3.12 (default: one that fits the commit); `current` is this Python with pytest alone",
+        recipe="python", in_task_folder=True)
+    setup: str | None = _environment(None, "COMMAND", values.text,
+        "a shell command that installs what detection misses; it has a network",
+        multiline=True, recipe="setup", in_task_folder=True)
+    test_args: tuple[str, ...] = _environment((), "ARGS", values.arguments,
+        "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"", "words", recipe="test_args")
+    test_command: str | None = _environment(None, "COMMAND", values.text,
+        "for any other language: a shell command that runs the tests and writes JUnit XML", recipe="command")
+    junit_xml: tuple[str, ...] = _environment((), "PATTERN", values.text,
         "where that command writes it, such as 'target/**/TEST-*.xml' (default: any XML file in the project)",
-        "repeated")
-    system_packages: tuple[str, ...] = _recipe((), "A,B", values.package,
-        "system packages that the tests need, comma-separated", "commas")
-    test_env: dict[str, str] = _recipe(None, "NAME=VALUE", str,
-        "a variable for the tests; models can read it", "pairs")
-    services: tuple[str, ...] = _recipe((), "SERVICE", values.text,
-        "postgresql, redis, or a command that starts a service and returns when it is ready", "repeated")
+        "repeated", recipe="reports")
+    system_packages: tuple[str, ...] = _environment((), "A,B", values.package,
+        "system packages that the tests need, comma-separated", "commas",
+        recipe="system_packages", in_task_folder=True)
+    test_env: dict[str, str] = _environment(None, "NAME=VALUE", str,
+        "a variable for the tests; models can read it", "pairs", recipe="test_env", in_task_folder=True)
+    services: tuple[str, ...] = _environment((), "SERVICE", values.text,
+        "postgresql, redis, or a command that starts a service and returns when it is ready", "repeated",
+        recipe="services", in_task_folder=True)
 
     given: tuple[str, ...] = ()
     """The fields that a flag or the file set."""
@@ -198,15 +248,28 @@ OPTIONS: dict[str, Option] = {
     field.name: field.metadata["option"] for field in dataclasses.fields(Settings) if field.metadata
 }
 
-LIMITS = ("max_steps", "max_tokens", "max_time", "command_timeout", "temperature", "cpus", "memory")
-"""Each can be set for one entry, is part of a row's identity, and is kept by a run folder."""
+
+def names_where(condition: Callable[[Option], object]) -> tuple[str, ...]:
+    """Return the names of the settings whose declaration meets `condition`, in the order of their declaration."""
+    return tuple(name for name, option in OPTIONS.items() if condition(option))
+
+
+def limit_names() -> tuple[str, ...]:
+    """Return the names of the settings that are limits, which a run folder keeps."""
+    return names_where(lambda option: option.limit)
+
+
+def task_folder_names() -> tuple[str, ...]:
+    """Return the names of the settings that a task folder may set."""
+    return names_where(lambda option: option.in_task_folder)
 
 
 def flag(field: str) -> str:
+    """Return a setting's name as users write it, such as `max-cost` for `max_cost`."""
     return field.replace("_", "-")
 
 
 def read_flags(texts: Mapping[str, Sequence[str] | None], prefix: str) -> dict[str, Any]:
-    """The values of the flags that were used, by field."""
+    """Parse the flags that were used, and return their values by field. `prefix` starts a flag's name in errors."""
     used = {field: found for field in OPTIONS if (found := texts.get(field))}
     return {field: OPTIONS[field].read(found, prefix + flag(field)) for field, found in used.items()}

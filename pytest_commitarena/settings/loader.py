@@ -5,16 +5,16 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.settings import LIMITS, OPTIONS, Option, Settings, values
+from pytest_commitarena.settings import OPTIONS, Option, Settings, names_where, values
+from pytest_commitarena.settings.yaml_file import YamlFile
 from pytest_commitarena.util.text import nearest
-from pytest_commitarena.util.userfiles import YamlFile
 from pytest_commitarena.util.warning import warn
 
 MAX_CONTESTANTS = 200
@@ -42,22 +42,13 @@ class ContestantConfig:
         return self.alias or self.model
 
 
-def _plain(parse: Callable[[str], object]) -> Option:
-    return Option("", "", parse, "", "one")
-
-
-_OVERRIDES = (
-    *LIMITS,
-    *("harness", "context_file", "context_mode", "strip_context_files"),
-    *("agent_version", "agent_command", "agent_install", "side_models"),
-)
-_ENTRY_KEYS = {
-    **{field: _plain(values.text) for field in ("model", "alias", "api_base", "api_key_env", "params")},
-    **{field: _plain(values.whole(1)) for field in ("context_window", "max_calls")},
-    **{field: OPTIONS[field] for field in _OVERRIDES},
-    "price": _plain(values.price),
-    "cutoff": _plain(values.date),
+_ENTRY_ONLY_KEYS = {
+    **dict.fromkeys(("model", "alias", "api_base", "api_key_env", "params"), Option(values.text)),
+    **dict.fromkeys(("context_window", "max_calls"), Option(values.whole(1))),
+    "price": Option(values.price),
+    "cutoff": Option(values.date),
 }
+"""The keys of an entry under `models` that are fields of `ContestantConfig`. Its other keys are settings."""
 
 
 def load(flags: Mapping[str, Any]) -> tuple[Settings, list[ContestantConfig]]:
@@ -167,12 +158,14 @@ def _read(file: YamlFile) -> tuple[dict[str, Any], list[ContestantConfig]]:
 def _entries(file: YamlFile, node: yaml.Node) -> list[ContestantConfig]:
     if isinstance(node, yaml.ScalarNode):
         return [ContestantConfig(name) for name in file.value(node, "models", OPTIONS["models"])]
+    setting_names = names_where(lambda option: option.per_contestant)
+    known = _ENTRY_ONLY_KEYS | {name: OPTIONS[name] for name in setting_names}
     found: dict[str, Any] = {}
-    for field, value in file.keys(node, _ENTRY_KEYS):
-        found[field] = file.data(value) if field == "params" else file.value(value, field, _ENTRY_KEYS[field])
+    for field, value in file.keys(node, known):
+        found[field] = file.data(value) if field == "params" else file.value(value, field, known[field])
     if "model" not in found:
         raise InputError(f"{file.place(node)}: this entry needs `model`, with the model's litellm name.")
     if not isinstance(found.get("params", {}), dict):
         raise InputError(f"{file.place(node)}: `params` takes lines of the form `key: value`.")
-    overrides = {field: found.pop(field) for field in _OVERRIDES if field in found}
+    overrides = {field: found.pop(field) for field in setting_names if field in found}
     return [ContestantConfig(**found, overrides=overrides)]

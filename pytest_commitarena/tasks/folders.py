@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.settings import OPTIONS, Option, Settings, values
+from pytest_commitarena.settings import OPTIONS, Option, Settings, task_folder_names, values
+from pytest_commitarena.settings.yaml_file import YamlFile
 from pytest_commitarena.tasks import cleanup, diffs, disk, fix_file, snapshots, splits
 from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Environment, Task, TestPaths, recipe_from, to_edits
 from pytest_commitarena.util import trees, userfiles
@@ -19,12 +20,11 @@ from pytest_commitarena.util.trees import Changes, File, Tree
 from pytest_commitarena.util.warning import warn
 
 PROBLEM, FIX, DETAILS = "task.md", "fix.diff", "task.yaml"
-_RECIPE_KEYS = ("python", "setup", "system_packages", "test_env", "services")
 _KEYS = {
-    **{field: OPTIONS[field] for field in _RECIPE_KEYS},
-    "date": Option("", "", values.date, "", "one"),
+    **{field: OPTIONS[field] for field in task_folder_names()},
+    "date": Option(values.date),
     "timeout": OPTIONS["suite_timeout"],
-    "tests": Option("", "", values.folder, "", "repeated"),
+    "tests": Option(values.folder, "repeated"),
 }
 _TOOLS_OWN_FILES = {r"\bmake\b": ("Makefile", "GNUmakefile"), r"\b(?:npm|yarn|pnpm)\b": ("package.json",)}
 
@@ -49,7 +49,8 @@ def read(folder: Path, settings: Settings) -> Task:
     if all(line.lstrip().startswith("#") for line in script.splitlines() if line.strip()):
         raise InputError(f"{entries[CHECK]} has no command. Write one that fails until the bug is fixed.")
     details = _details(entries.get(DETAILS) or entries.get("task.yml"))
-    chosen = dataclasses.replace(settings, **{field: details[field] for field in _RECIPE_KEYS if field in details})
+    overrides = {field: details[field] for field in task_folder_names() if field in details}
+    chosen = dataclasses.replace(settings, **overrides)
     tree = cleanup.without_junk(snapshot(folder))
     own = [entries[name].name for name in (PROBLEM, SNAPSHOT, CHECK, FIX, DETAILS) if name in entries]
     beside = cleanup.without_junk(disk.read(folder, disk.walk(folder, own)))
@@ -99,7 +100,7 @@ def _entries(folder: Path) -> dict[str, Path]:
 def _details(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
-    file = userfiles.YamlFile(path)
+    file = YamlFile(path)
     return {field: file.value(node, field, _KEYS[field]) for field, node in file.keys(file.top, _KEYS)}
 
 

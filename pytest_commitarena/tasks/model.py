@@ -8,9 +8,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
-from pytest_commitarena.settings import Settings
+from pytest_commitarena.settings import OPTIONS, Settings
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File
 
@@ -177,8 +177,8 @@ class Task:
     """The fix as capped text, so that a report needs no clone."""
     split: TestPaths
     environment: Environment
-    test_timeout: float = 20
-    suite_timeout: float = 1800
+    test_timeout: float = Settings.test_timeout
+    suite_timeout: float = Settings.suite_timeout
 
     def __post_init__(self) -> None:
         if not self.id or not self.id.isprintable() or "/" in self.id:
@@ -211,13 +211,11 @@ def with_limits(task: Task, settings: Settings) -> Task:
 
 
 def recipe_from(settings: Settings) -> Recipe:
-    return Recipe(
-        python=settings.python or "",
-        setup=settings.setup,
-        test_args=list(settings.test_args),
-        system_packages=list(settings.system_packages),
-        test_env=settings.test_env,
-        services=list(settings.services),
-        command=settings.test_command or "",
-        reports=list(settings.junit_xml),
-    )
+    """Return the part of a recipe that the user set. Each setting's declaration names the field that it fills."""
+    recipe = Recipe()
+    for name, option in OPTIONS.items():
+        value: Any = getattr(settings, name)
+        if option.recipe and value is not None:
+            value = list(value) if isinstance(value, tuple) else value
+            recipe = replace(recipe, **{option.recipe: value})
+    return recipe

@@ -1,24 +1,18 @@
-"""Read the files that people write, as they save them, and say where a fault is."""
+"""Read the files that people write, in whichever encoding and line ends they were saved."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
-import yaml
 from webencodings import decode
 
 from pytest_commitarena.errors import InputError, TooLarge
-from pytest_commitarena.settings import Option, flag, values
-from pytest_commitarena.util.text import nearest
-from pytest_commitarena.util.warning import warn
 
 MAX_TEXT = 1 << 20
-_MAX_NODES = 100_000
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    """Return a file's content. Raise `TooLarge` above `limit` bytes, and `InputError` if it cannot be read."""
     try:
         with path.open("rb") as file:
             data = b"" if path.stat().st_size > limit else file.read(limit + 1)
@@ -30,110 +24,13 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT) -> str:
-    """Any byte-order mark is honoured. Without one, the text is UTF-8 or else Windows-1252."""
+    """Return a file's text, with LF line ends.
+
+    A byte-order mark decides the encoding. Without one, the text is UTF-8 or else Windows-1252.
+    """
     data = read_bytes(path, limit)
     try:
         text: str = decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError:
         text = decode(data, "windows-1252")[0]
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-class YamlFile:
-    """Values stay text until a setting parses them, so that `python: 3.10` is not the number 3.1."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self.top: yaml.Node | None = yaml.compose(read_text(path), yaml.SafeLoader)
-        except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise InputError(f"{path}, line {line}: this is not valid YAML ({error.problem}).") from None
-        except (yaml.YAMLError, RecursionError):
-            raise InputError(f"{path} is not YAML text, or is nested too deeply.") from None
-        pending = [self.top]
-        for _ in range(_MAX_NODES):  # Aliases let a short file describe a huge or endless one.
-            if not pending:
-                return
-            node = pending.pop()
-            if isinstance(node, yaml.CollectionNode):
-                pending += [part[1] if isinstance(part, tuple) else part for part in node.value]
-        raise TooLarge(f"{path} expands to more than {_MAX_NODES:,} values. Use fewer aliases.")
-
-    def place(self, node: yaml.Node) -> str:
-        return f"{self.path}, line {node.start_mark.line + 1}"
-
-    def keys(self, node: yaml.Node | None, known: Collection[str]) -> Iterator[tuple[str, yaml.Node]]:
-        """The fields that a mapping sets. `max-cost`, `max_cost` and `Max-Cost` are one key."""
-        if node is None:
-            return
-        if not isinstance(node, yaml.MappingNode):
-            raise InputError(f"{self.place(node)}: expected lines of the form `key: value`.")
-        seen = set()
-        for key, value in self._pairs(node):
-            word = self.text(key).strip()
-            field = word.lower().replace("-", "_")
-            if field not in known:
-                hint = nearest(flag(field), [flag(name) for name in known])
-                raise InputError(f"{self.place(key)}: `{word}` is not a key here. {hint}")
-            if field in seen:
-                raise InputError(f"{self.place(key)}: `{word}` is given twice. Remove one.")
-            seen.add(field)
-            if not value.tag.endswith(":null"):
-                yield field, value
-
-    def value(self, node: yaml.Node, field: str, option: Option) -> Any:
-        if isinstance(node, yaml.MappingNode) and option.shape == "pairs":
-            self._warn_of_repeated_keys(node)
-            texts = [f"{self.text(key)}={self.text(value)}" for key, value in self._pairs(node)]
-        elif isinstance(node, yaml.SequenceNode) and option.shape == "words":
-            return tuple(self.text(part) for part in node.value)
-        elif isinstance(node, yaml.SequenceNode) and option.shape not in ("one", "switch"):
-            texts = [self.text(part) for part in node.value]
-        elif isinstance(node, yaml.SequenceNode) and field == "setup":
-            texts = ["\n".join(self.text(part) for part in node.value)]
-        elif isinstance(node, yaml.SequenceNode) and len(node.value) > 1 and option.parse is not values.price:
-            raise InputError(f"{self.place(node)}: `{flag(field)}` takes one value, not a list.")
-        else:
-            texts = [self.text(node)]
-        return option.read(texts, f"{self.place(node)}: `{flag(field)}`", self.path.parent)
-
-    def text(self, node: yaml.Node) -> str:
-        if isinstance(node, yaml.ScalarNode):
-            return str(node.value)
-        if isinstance(node, yaml.SequenceNode) and all(isinstance(n, yaml.ScalarNode) for n in node.value):
-            return ",".join(part.value for part in node.value)
-        raise InputError(f"{self.place(node)}: expected a single value.")
-
-    def data(self, node: yaml.Node) -> Any:
-        """The node with YAML's own types, for values that are passed on unread."""
-        self._warn_of_repeated_keys(node)
-        try:
-            return yaml.SafeLoader("").construct_document(node)
-        except (yaml.YAMLError, ValueError) as error:
-            raise InputError(f"{self.place(node)}: {str(error).splitlines()[0]}.") from None
-
-    def _warn_of_repeated_keys(self, top: yaml.Node) -> None:
-        """Warn of each key that a mapping under `top` has twice. YAML keeps the last value and says nothing."""
-        pending = [top]
-        while pending:
-            node = pending.pop()
-            if isinstance(node, yaml.SequenceNode):
-                pending += node.value
-            elif isinstance(node, yaml.MappingNode):
-                seen = set()
-                for key, value in node.value:
-                    pending.append(value)
-                    if isinstance(key, yaml.ScalarNode) and not key.tag.endswith(":merge"):
-                        if key.value in seen:
-                            warn(f"{self.place(key)}: `{key.value}` is given twice, and the last counts. Remove one.")
-                        seen.add(key.value)
-
-    def _pairs(self, node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
-        """With `<<: *anchor` merged in, where the mapping's own keys win."""
-        own = [pair for pair in node.value if not pair[0].tag.endswith(":merge")]
-        names = {self.text(key) for key, _ in own}
-        merged = [value for key, value in node.value if key.tag.endswith(":merge")]
-        if not all(isinstance(value, yaml.MappingNode) for value in merged):
-            raise InputError(f"{self.place(node)}: `<<` takes one mapping.")
-        return [pair for value in merged for pair in self._pairs(value) if pair[0].value not in names] + own

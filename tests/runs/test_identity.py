@@ -8,12 +8,13 @@ import sys
 
 import pytest
 
+from pytest_commitarena import settings as settings_module
 from pytest_commitarena.contestants import base
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import identity, limits, resolution
 from pytest_commitarena.runs.manifest import Manifest
-from pytest_commitarena.settings import loader
+from pytest_commitarena.settings import loader, values
 from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.sample import FIX
 
@@ -177,3 +178,21 @@ models:
 def test_a_run_that_finished_nothing_does_not_exit_with_0(runs):
     assert runs(["m"], price="openai/m=1,1", max_cost=0).status == 1
     assert runs.verdicts() == {"m": "skipped"}
+
+
+def test_a_new_setting_needs_only_its_declaration(monkeypatch, tmp_path):
+    def row(entry):
+        (tmp_path / "settings.yaml").write_text(f"models: [{{model: openai/m, api-base: '{LOCAL}', {entry}}}]")
+        settings, (chosen,) = loader.load({"config": tmp_path / "settings.yaml"})
+        return resolution.resolve_contestant(chosen, settings, Registry(settings).contestant, connect=False).stored_row
+
+    before = row("")
+    declared = settings_module._model(None, "LEVEL", values.name, "a new one", per_contestant=True, identity="value")
+    extended = dataclasses.make_dataclass("Settings", [("effort", str, declared)], bases=(settings_module.Settings,))
+    monkeypatch.setitem(settings_module.OPTIONS, "effort", declared.metadata["option"])
+    monkeypatch.setattr(loader, "Settings", extended)
+
+    assert row("") == before
+    changed = row("effort: High")
+    assert changed.harness_hash != before.harness_hash
+    assert identity.between_rows(before, changed) == ["effort from unset to high"]

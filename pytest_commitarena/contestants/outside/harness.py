@@ -7,7 +7,7 @@ import math
 import re
 from typing import TYPE_CHECKING
 
-from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec, Needs, prompt, templates
+from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec, Needs, Traits, prompt, templates
 from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.contestants.outside.programs import Program
 from pytest_commitarena.environments import building
@@ -31,7 +31,8 @@ _A_WEEK_S = 7 * 86_400
 
 
 class OutsideAgent:
-    needs: Needs = "tools"
+    needs: Needs = "relay"
+    traits = Traits(fingerprint_starts_row=False)
 
     def program(self, spec: ContestantSpec) -> Program:
         """The user's settings win over what is known of the agent."""
