@@ -79,7 +79,7 @@ def test_the_python_snippet_and_the_example_script_run(providers, tmp_path):
     shutil.copy(TOP / "examples/shop.bundle", tmp_path)
     shutil.copy(TOP / "examples/tasks.json", tmp_path)
     done = finish(start(sys.executable, "-c", blocks("docs/api.md", "python")[0], cwd=tmp_path, env=providers.env))
-    assert done.output.split()[:2] == ["False", "0.0"], done.output
+    assert done.output.splitlines()[-1].split()[:2] == ["False", "0.0"], done.output
     done = finish(
         start(sys.executable, TOP / "examples/compare.py", "ollama/qwen3:4b", cwd=tmp_path, env=providers.env)
     )

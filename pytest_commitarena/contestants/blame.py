@@ -15,9 +15,12 @@ def is_models_doing(ctx: AttemptContext, fault: WorkspaceFault, can_replay: bool
     failed twice in a sandbox that still answered.
     """
     is_repeated = isinstance(fault.__cause__, changes.Uncollectable)
-    if not (fault.commands and (is_repeated or can_replay)) or _breaks(ctx, []):
+    if not (fault.commands and (is_repeated or can_replay)):
         return False
-    return not can_replay or _breaks(ctx, fault.commands)
+    try:
+        return not _breaks(ctx, []) and (not can_replay or _breaks(ctx, fault.commands))
+    except SandboxError:  # No workspace opens, so the fault is the machine's, and its first message says most.
+        return False
 
 
 def _breaks(ctx: AttemptContext, commands: list[Command]) -> bool:

@@ -135,6 +135,7 @@ def test_a_submodule_is_used_where_it_can_be_had(repo, mined, tmp_path, options)
 
 def test_a_tasks_file_moves_with_its_repository_or_is_given_a_clone(sample_folder, tmp_path, options, monkeypatch):
     monkeypatch.setenv("COMMITARENA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)  # The code is also looked for in the current folder's repository.
     shutil.copy(sample_folder / "one.json", tmp_path)
     assert json.loads((tmp_path / "one.json").read_text())["tasks"][0]["repo"] == "gauge"
     task = load_tasks(tmp_path / "one.json")[0]
