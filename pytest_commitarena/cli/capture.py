@@ -25,7 +25,8 @@ from pytest_commitarena.errors import BrokenTask, InputError
 from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.mining.history import divide
 from pytest_commitarena.settings import Settings, flag, task_folder_names
-from pytest_commitarena.tasks import data_files, diffs, disk, folders, splits
+from pytest_commitarena.tasks import data_files, diffs, disk, folder_files, folders, splits
+from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.git import GitFailed, git
 from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Recipe
 from pytest_commitarena.tasks.repository import Repository
@@ -115,13 +116,13 @@ def _from_work_tree(repository: Repository) -> _Fix:
     paths = [path for path in paths if not any(folders.is_task(folder / above) for above in trees.parents(path))]
     before = repository.read(head, repository.submodules(head))
     after = trees.apply(before, {**dict.fromkeys(paths), **disk.read(folder, paths)})
-    return _Fix(before, after, today, f"{repository.name}-{today}-{folders.fingerprint(after)[:4]}")
+    return _Fix(before, after, today, f"{repository.name}-{today}-{folder_files.snapshot_hash(after)[:4]}")
 
 
 def _layouts(fix: _Fix, settings: Settings, problem: str | None) -> Iterator[tuple[dict[str, File], list[str]]]:
     """Yield the folders to try: with the changed test data in the snapshot, then with the doubtful data in the fix."""
     changes = trees.compare(fix.before, fix.after)
-    split = splits.by_paths(fix.after, [*splits.PYTHON_NAMES, *splits.OTHER_NAMES])
+    split = splits.by_paths(fix.after, ALL.test_files)
     tests, source = divide(Pytest(), ProjectTree("", fix.before), split, changes, Recipe())
     if not source:
         raise InputError("There is no change to the source to capture. Make the fix, or name its commit.")

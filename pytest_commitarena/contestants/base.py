@@ -19,6 +19,7 @@ from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Message, Re
 from pytest_commitarena.scoring import changes, leaks, verdict
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings import PLAIN_REPLY, Settings
+from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.tasks.model import in_prompt_order
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.renames import old_arguments, old_attributes
@@ -29,7 +30,7 @@ _CONTEXT_FILES = re.compile(
     r"|copilot-instructions\.md|\.(?:claude|cursor|codex|windsurf|clinerules)/.*|\.github/instructions/.*)$"
 )
 # The environment was built from the fix's version of these, and they name no test.
-_DEPENDENCIES = re.compile(r"(?:^|/)(?:go\.(?:mod|sum|work)|vendor/.*|package\.json|[^/]*[-.]lock(?:\.json|\.yaml)?)$")
+_DEPENDENCIES = re.compile(rf"(?:^|/)(?:{any_of(ALL.dependency_file_regexes)}|[^/]*[-.]lock(?:\.json|\.yaml)?)$")
 _MAX_FAILURES = 8000
 
 Needs = Literal["nothing", "chat", "tools", "relay"]

@@ -8,7 +8,8 @@ import json
 import shlex
 
 from pytest_commitarena.environments.workspace import Workspace
-from pytest_commitarena.scoring.changes import IGNORED_DIRS, MAX_FILES
+from pytest_commitarena.scoring.changes import MAX_FILES
+from pytest_commitarena.tasks.conventions import IGNORED_DIRS
 from pytest_commitarena.util import files, records
 
 _TIMEOUT_S = 60

@@ -9,13 +9,11 @@ from collections import Counter
 from collections.abc import Mapping
 
 from pytest_commitarena.contestants.patches import decode
+from pytest_commitarena.tasks import conventions
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.text import printable
 
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]{2,}")
-_DEFINITION = re.compile(
-    r"\b(?:def|class|func|function|fn|type|struct)\s+(?:\([^)]*\)\s*)?(\w+)|^(\w+)\s*(?:=|\(\))", re.MULTILINE
-)
 _NOT_CODE = re.compile(
     r"\.(?:md|rst|lock|sum|svg|po|map|min\.js)$|-lock\.|(?:^|/)(?:\.|docs?/|LICEN[SC]E|CHANGE|AUTHORS|vendor/)"
 )
@@ -57,7 +55,7 @@ def choose(source: trees.Tree, tests: trees.Tree, query: str, room: int) -> str:
 
 
 def _score(path: str, text: str, words: set[str], asked: Mapping[str, float], query: str) -> float:
-    defined = {first or second for first, second in _DEFINITION.findall(text)}
+    defined = conventions.defined_names(text)
     stem = posixpath.splitext(posixpath.basename(path))[0]
     is_named = bool(re.search(rf"(?:^|[\W_]){re.escape(stem)}(?:$|[\W_])", query)) and stem != "__init__"
     shared = sum(weight for word, weight in asked.items() if word in words) / math.log(10 + len(words))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pytest_commitarena.contestants import edits
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.sandbox.base import Completed
-from pytest_commitarena.scoring import changes
+from pytest_commitarena.tasks.conventions import IGNORED_DIRS
 from pytest_commitarena.util import cache
 
 _NUMBERS = re.compile(rb"0x[0-9a-f]+|\d+")
@@ -40,7 +40,7 @@ class RepeatDetector:
         return done, is_repeat
 
     def _last_change(self) -> int:
-        return self._workspace.sandbox.last_change(self._workspace.folder, changes.IGNORED_DIRS)
+        return self._workspace.sandbox.last_change(self._workspace.folder, IGNORED_DIRS)
 
     def _key(self, command: str, done: Completed) -> str | None:
         """Return a hash of the command, its result and the files now. None if the files cannot be read."""

@@ -15,6 +15,7 @@ from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import TOOL_MOUNT_PREFIX, Backend, Platform, Sandbox
+from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.tasks.model import Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import printable, redact, shorten
@@ -24,7 +25,9 @@ T = TypeVar("T")
 
 MAX_MADE_BYTES = 512 << 20
 _STEP_TIMEOUT_S = 3600
-_NO_COMPILER = re.compile(r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b|Python\.h: No")
+_NO_COMPILER = re.compile(
+    r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b|" + any_of(ALL.missing_compiler_regexes)
+)
 _NO_ACCESS = re.compile(
     r"error sending request|Request failed after|dns error|invalid peer certificate|Could not resolve host"
     r"|\b(?:401 Unauthorized|403 Forbidden)|E40[13]\b|ETIMEDOUT|ECONNRESET|ENOTFOUND|ECONNREFUSED|EAI_AGAIN|dial tcp|"
@@ -57,7 +60,7 @@ class Builder:
         return folder
 
     def made_in(self, folder: str, before: Tree, skip: tuple[str, ...] = ()) -> dict[str, File]:
-        listing = self.sandbox.compare(folder, before, (".git", "__pycache__", *skip))
+        listing = self.sandbox.compare(folder, before, (".git", *ALL.bytecode_folders, *skip))
         if not listing.complete or sum(size for _, size in listing.changed) > MAX_MADE_BYTES:
             raise BuildError(
                 f"The build left more than {MAX_MADE_BYTES >> 20} MB, or too many files, in the repository. "

@@ -12,23 +12,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.util.trees import File
 
-_PASSED_ON = re.compile(
-    r"(?:https?|all|no)_proxy|UV_(?:INDEX\w*|DEFAULT_INDEX|EXTRA_INDEX_URL|INSECURE_HOST|HTTP_\w+)"
-    r"|NPM_(?:TOKEN|CONFIG_(?:\w*REGISTRY|//.*))|NODE_AUTH_TOKEN|YARN_NPM_\w+|GO(?:PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|INSECURE)",
-    re.IGNORECASE,
-)
-_CA_VARIABLES = (
-    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
-    *("GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"),
-)
+_PASSED_ON = re.compile(r"(?:https?|all|no)_proxy|" + any_of(ALL.registry_variable_regexes), re.IGNORECASE)
+_CA_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", *ALL.certificate_variables)
 _SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/cert.pem",
 )
-_HOME_FILES = (".netrc", ".npmrc", ".m2/settings.xml", ".cargo/config.toml", ".gemrc", ".yarnrc.yml", ".config/go/env")
+_HOME_FILES = (".netrc", *ALL.registry_home_files)
 _UV_KEYS = ("index-url", "extra-index-url", "index-strategy", "allow-insecure-host")
 _CA_FILE = "ca-bundle.pem"
 

@@ -11,19 +11,15 @@ from string import Template
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import failure_output
-from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks import conventions, diffs
+from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.tasks.model import Task, in_prompt_order, to_changes
 from pytest_commitarena.util.text import printable
 from pytest_commitarena.util.trees import Changes, Tree
 
 _MAX_IDS, _MAX_DIFF = 30, 12_000
-_DEFINITION = re.compile(
-    r"\b(?:def|class|func(?: \(.*?\))?|function|fn|type|export const)\s+([A-Za-z]\w{2,})|^([A-Za-z]\w{2,})\s*[:=]"
-)
-_LACKS_NAME = re.compile(
-    r"ImportError|ModuleNotFoundError|has no attribute|unexpected keyword argument|undefined: |is not a function"
-    r"|does not provide an export|has no field or method"
-)
+_LACKS_NAME = re.compile(any_of(ALL.missing_name_regexes))
+_TELLING_NAME = re.compile(r"[A-Za-z]\w{2,}")
 
 
 def finished(task_env: TaskEnv, before: SuiteRun) -> Task:
@@ -68,7 +64,7 @@ def _is_feature(task_env: TaskEnv, failures: str) -> bool:
 
 def _new_names(parent: Tree, fix: Changes) -> set[str]:
     added = (text for _, sign, text in diffs.changed_lines(parent, fix) if sign == "+")
-    defined = {found[1] or found[2] for text in added if (found := _DEFINITION.search(text))}
+    defined = {name for text in added for name in conventions.defined_names(text) if _TELLING_NAME.fullmatch(name)}
     modules = {path.rpartition("/")[2].partition(".")[0] for path in fix if path not in parent}
     return (defined | modules) - _known(parent, fix)
 

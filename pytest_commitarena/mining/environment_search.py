@@ -15,10 +15,10 @@ from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.outcomes import Health, Rejected
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import Environment
 from pytest_commitarena.util.text import printable
 
-_MISSING = re.compile(r"No module named '?(\w+)")
 _MAX_TRIALS, _MAX_REPAIRS = 4, 8
 
 
@@ -69,7 +69,9 @@ class EnvironmentSearch:
 
     def _repaired(self, run: SuiteRun) -> TaskEnv | None:
         text = "\n".join([*run.broken.values(), *run.errors.values(), run.output * (run.ended == "not started")])
-        missing = self._env_request.missing | set(_MISSING.findall(text))
+        missing = self._env_request.missing | {
+            name for regex in ALL.missing_module_regexes for name in re.findall(regex, text)
+        }
         if missing == self._env_request.missing:
             return None
         self._env_request = dataclasses.replace(self._env_request, missing=missing)

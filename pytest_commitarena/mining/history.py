@@ -21,11 +21,12 @@ from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.outcomes import Rejected
 from pytest_commitarena.scoring.runner import Runner, is_test_config
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import data_files, diffs
+from pytest_commitarena.tasks import conventions, data_files, diffs
+from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.data_files import DataFile, Finder, MentionCache
 from pytest_commitarena.tasks.model import Environment, Recipe, TestPaths, recipe_from
 from pytest_commitarena.tasks.repository import SUBMODULE, Repository
-from pytest_commitarena.tasks.splits import OTHER_NAMES, PYTHON_NAMES, by_paths, is_source
+from pytest_commitarena.tasks.splits import by_paths, is_source
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.files import decode_path
 from pytest_commitarena.util.text import count, printable
@@ -34,7 +35,6 @@ from pytest_commitarena.util.trees import Changes, File, Tree
 _LONGEST_BRANCH = 20
 _MAX_PATHS, _MAX_BYTES = 200, 8 << 20
 _MIGHT_BE_TEST = re.compile(r"test|spec|(?:^|/)t/|snap", re.IGNORECASE)
-_CODE = re.compile(r"\.(?:[cm]?[jt]sx?|go|rs|java|kt|scala|rb|php|cs|c|cc|cpp|swift|exs|bats)$")
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class History:
                 if rejection.reason != outcomes.NO_TESTS:
                     raise
                 # No test code changed, so the tests that read the changed data choose the runner.
-                any_language = by_paths(after, [*PYTHON_NAMES, *OTHER_NAMES, "test.*js", "test.*ts", "*-test.*"])
+                any_language = by_paths(after, [*ALL.test_files, *ALL.possible_test_files])
                 found = Finder(after, any_language, recipe, self._root, parse).find(changes)
                 runner, root, split = self._project_of_readers(after, found)
                 needs_data = True
@@ -224,7 +224,8 @@ class History:
                 raise
         # A doctest file or a script is not named like a test, so no runner claims it.
         is_doctest = any(path in readers for path in data)
-        tests = TestPaths(names=list(PYTHON_NAMES if is_doctest else (*PYTHON_NAMES, *OTHER_NAMES)))
+        languages = [one for one in conventions.by_language().values() if one.example_test_files or not is_doctest]
+        tests = TestPaths(names=[name for language in languages for name in language.test_files])
         return self._project(after, list(filter(tests.is_test, after)))
 
     def _project(self, after: Tree, paths: Sequence[str]) -> tuple[Runner, str, TestPaths]:
@@ -239,7 +240,8 @@ class History:
                 if splits[runner].is_test(path):
                     votes[runner, root] += not self._root or path.startswith(f"{self._root}/")
         if not votes:
-            is_code = any(map(by_paths(written, OTHER_NAMES).is_test, filter(_CODE.search, written)))
+            code = [path for path in written if path.endswith(ALL.test_command_endings)]
+            is_code = any(map(by_paths(written, ALL.test_files).is_test, code))
             raise Rejected(outcomes.NO_RUNNER if is_code else outcomes.NO_TESTS)
         (runner, root), weight = votes.most_common(1)[0]
         if not weight:

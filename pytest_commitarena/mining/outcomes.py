@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.tasks.model import Task
 
 NO_TESTS = "changes no test"
@@ -49,7 +50,7 @@ REMEDIES = {
     TOO_SLOW: "Narrow the suite with `test-args`, or raise `suite-timeout`.",
 }
 _REMEDIES_BY_ERROR = {
-    r"No module named|Cannot find (?:module|package)|fixture .* not found": "Install what is missing with `setup`.",
+    any_of(ALL.missing_dependency_regexes): "Install what is missing with `setup`.",
     r"[Cc]onnection refused|could not connect|OperationalError": "If they need a database, start one with `services`.",
     r"name resolution|getaddrinfo|gaierror|unreachable|Max retries": (
         "Tests have no network. Leave such tests out with `test-args`."

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of
 from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.util.text import printable, some
 
-_JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _FIRST_ARGUMENT = re.compile(r"""\(\s*(['"`])((?:\\.|(?!\1)[^\\\n])*)\1(\s*\+)?""")
 _PLACEHOLDER = re.compile(r"%[sdifjoOp#$]|\$\{[^}]*\}|\$[\w.#]+")
 _WORD = re.compile(r"[^\W_]+")
@@ -111,7 +111,7 @@ class RequiredTests:
 
     def _case(self, test: str) -> _Case | None:
         unit, _, name = test.partition("::")
-        if _JAVASCRIPT.search(unit):
+        if unit.endswith(ALL.templated_title_endings):
             parts = [_split_title(title, self._titles(unit)) for title in name.split(" > ")]
             label = " ".join(part.label for part in parts if part.label)
             return _Case(f"{unit}::{' > '.join(part.function for part in parts)}", label) if label else None
@@ -119,7 +119,8 @@ class RequiredTests:
         rest = test.removeprefix(function)
         if rest.startswith("[") and rest.endswith("]"):
             return _Case(function, rest[1:-1])
-        return _Case(function, rest[1:]) if rest.startswith("/") and self._task_env.task.runner == "go" else None
+        is_subtest = rest.startswith("/") and self._task_env.task.runner in ALL.runners_with_subtests
+        return _Case(function, rest[1:]) if is_subtest else None
 
     def _read_titles(self, unit: str) -> list[list[str]]:
         """Return the titles in a JavaScript test file, each cut at its placeholders. The most specific come first."""

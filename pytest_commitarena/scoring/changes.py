@@ -10,25 +10,14 @@ from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.sandbox.client import MAX_LISTED_FILES
 from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.tasks.conventions import ALL, IGNORED_DIRS
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File
 
 MAX_FILE_BYTES = 8 << 20
 MAX_BYTES = 32 << 20
 MAX_FILES = 5000
-IGNORED_DIRS = (
-    ".git",
-    "__pycache__",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".hypothesis",
-    ".tox",
-    "node_modules",
-)
-"""Made by tools, at any depth. Nothing in them is part of a change."""
-_BUILT = (".pyc", ".pyo", ".o", ".so", ".dylib", ".class", ".tsbuildinfo")
-_LITTER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
+_IGNORED_DIR_MARKS = (*ALL.virtual_environment_marks, "CACHEDIR.TAG")
 
 
 @dataclass(frozen=True)
@@ -58,12 +47,12 @@ def _collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
     listing = sandbox.compare(workspace.folder, tree, IGNORED_DIRS)
     if not listing.complete:
         raise TooLarge(f"The workspace has more than {MAX_LISTED_FILES:,} new or changed files.")
-    marked = {posixpath.dirname(path) for path, _ in listing.changed if posixpath.basename(path) in _LITTER_MARKS}
+    marked = {posixpath.dirname(path) for path, _ in listing.changed if posixpath.basename(path) in _IGNORED_DIR_MARKS}
     sizes = {
         path: size
         for path, size in listing.changed
         if not task_env.is_built(path)
-        and (path in tree or not (path.endswith(_BUILT) or marked.intersection(trees.parents(path))))
+        and (path in tree or not (path.endswith(ALL.built_endings) or marked.intersection(trees.parents(path))))
     }
     # Scratch files must not spoil a fix: the largest new file goes first, then the most crowded new folder.
     passed_over = [path for path, size in sizes.items() if size > MAX_FILE_BYTES and path not in tree]

@@ -6,18 +6,17 @@ import posixpath
 import re
 
 from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 _NOT_CODE = re.compile(
-    r"\.(?:md|mdx|markdown|rst|txt|adoc|log|orig|rej|bak|diff|patch|lock)$|(?:-lock\.(?:json|yaml)|go\.sum)$"
+    rf"\.(?:md|mdx|markdown|rst|txt|adoc|log|orig|rej|bak|diff|patch|lock)$|{any_of(ALL.lock_file_regexes)}$"
     r"|^(?:docs?|documentation)/|(?:^|/)(?:newsfragments|releasenotes|\.changeset|(?:changelog|changes|news)\.d)/"
     r"|(?:^|/)(?:change(?:s|logs?)|news)/(?:[^/]*/)*[+\d][^/]*$"
     r"|(?:^|/)(?:readme|change(?:s|log)|history|news|authors|contributors|thanks|licen[sc]e|notice)$",
     re.IGNORECASE,
 )
-# In these languages a file is compiled with its folder, and nothing needs to name it.
-_COMPILED_BY_FOLDER = (".go", ".java", ".kt", ".scala", ".cs", ".swift")
-_PROGRAM = re.compile(rb"\b(?:func|fun|void|def) [Mm]ain\(")
+_PROGRAM = re.compile(rf"\b{any_of(ALL.main_function_regexes)}".encode())
 
 
 def code_of(tree: Tree, changes: Changes, fix: Changes) -> Changes:
@@ -43,11 +42,11 @@ def _module(path: str) -> str:
     """Return the name by which other code would import the file."""
     folder, name = posixpath.split(path)
     stem = name.partition(".")[0]
-    return posixpath.basename(folder) if stem in ("__init__", "index", "mod") else stem
+    return posixpath.basename(folder) if stem in ALL.package_file_stems else stem
 
 
 def _joins_package(tree: Tree, path: str, file: File | None) -> bool:
     folder, ending = posixpath.dirname(path), posixpath.splitext(path)[1]
-    if ending not in _COMPILED_BY_FOLDER or not file or _PROGRAM.search(file.data):
+    if ending not in ALL.compiled_by_folder_endings or not file or _PROGRAM.search(file.data):
         return False
     return any(other.endswith(ending) and posixpath.dirname(other) == folder for other in tree)

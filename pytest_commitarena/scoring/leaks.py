@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.util import records
 from pytest_commitarena.util.files import decode_path
 from pytest_commitarena.util.text import some
@@ -80,7 +81,11 @@ def _search(task_env: TaskEnv, workspace: Workspace, everywhere: bool) -> Iterat
 
 def _installed_in_tool_mounts(task_env: TaskEnv, workspace: Workspace) -> list[str]:
     """An agent's dependencies are of today. If the project is one of them, the fix is there, however rewritten."""
-    names = [f"{name.replace('-', '_')}-*.dist-info" for name in task_env.task.environment.recipe.provides]
+    names = [
+        pattern.format(name.replace("-", "_"))
+        for name in task_env.task.environment.recipe.provides
+        for pattern in ALL.installed_copy_patterns
+    ]
     if not (names and workspace.sandbox.kits):
         return []
     tests = [word for name in names for word in ("-o", "-iname", name)][1:]

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from pytest_commitarena.tasks import mentions, splits
+from pytest_commitarena.tasks.conventions import ALL, any_of, any_text_of
 from pytest_commitarena.tasks.mentions import CODE, Mention, Mentions
 from pytest_commitarena.tasks.model import Recipe, TestPaths
 from pytest_commitarena.util import trees
@@ -20,23 +21,15 @@ from pytest_commitarena.util.trees import Changes, Tree
 
 # These list files without reading them for the product, and are never test data themselves.
 _MANIFEST = re.compile(
-    r"(?:^|/)(?:pyproject\.toml|setup\.(?:py|cfg)|MANIFEST\.in|tox\.ini|noxfile\.py|pytest\.ini|Pipfile|go\.(?:mod|sum)"
-    r"|[\w.-]*requirements[\w.-]*\.(?:txt|in)|package\.json|[jt]sconfig[\w.]*\.json|Cargo\.toml|pom\.xml|CODEOWNERS"
-    r"|[^/]*\.(?:gradle|gemspec|lock)|[^/]*-lock\.\w+|(?:GNU)?[Mm]akefile|[Jj]ustfile|CMakeLists\.txt|\.[^/]*)$"
-    r"|^\.(?:git\w+|circleci)/"
+    rf"(?:^|/)(?:{any_of(ALL.manifest_regexes)}|CODEOWNERS|[^/]*\.lock|\.[^/]*)$|^\.(?:git\w+|circleci)/"
 )
 _PROSE = re.compile(r"\.(?:md|rst|adoc)$")
 _CHANGE_LOG = re.compile(r"(?:docs?/)?(?:changes|changelog|news|history|authors)(?:\.(?:md|rst|txt))?", re.IGNORECASE)
 _TEST_HELPER = re.compile(r"(?<![a-z])test", re.IGNORECASE)
 _SETTINGS = re.compile(r"\.(?:ya?ml|toml|json|ini|cfg|conf|xml|html?|j2|jinja2?|tmpl|tpl|properties)$|^[^.]*$")
-_PROGRAM = re.compile(
-    rf"{CODE.pattern}|\.(?:sql|lua|awk|[sS]|asm|proto|pxd|f90|hs|ml|zig|clj|erl|m"
-    r"|j2|jinja2?|tmpl|tpl|hbs|ejs|erb|mako|mustache)$"
-)
 _RESULT = re.compile(r"(?<![a-z])(?:expect(?:ed)?|golden|want|snap(?:shots?)?|approved|out(?:puts?)?|stdout)(?![a-z])")
 _ONLY_RESULT = re.compile(r"(?<![a-z])(?:expected|golden|want|approved)(?![a-z])|\.(?:out(?:put)?|stdout|snap)\b")
-_THIRD_PARTY = re.compile(r"(?:^|/)(?:node_modules|vendor)/")
-_FRAMEWORKS = frozenset(["pytest", "unittest", "testing", "vitest", "jest", "junit"])
+_THIRD_PARTY = re.compile(rf"(?:^|/){any_text_of(ALL.third_party_folders)}/")
 
 
 class _Evidence(enum.IntEnum):
@@ -179,23 +172,29 @@ class Finder:
 
     def _is_doctest(self, path: str) -> bool:
         is_collected = any(fnmatchcase(posixpath.basename(path), pattern) for pattern in self._doctest_patterns)
-        return is_collected and not CODE.search(path) and path in self._tree and b">>> " in self._tree[path].data
+        return is_collected and not CODE.search(path) and path in self._tree and _has_examples(self._tree[path].data)
 
     def _is_program(self, path: str) -> bool:
         """Whether it is code, a script, SQL or a template."""
         data = self._tree[path].data if path in self._tree else b""
-        return bool(_PROGRAM.search(path)) or data.startswith(b"#!") or b"{% " in data
+        return (
+            path.endswith((*ALL.code_endings, *ALL.other_program_endings)) or data.startswith(b"#!") or b"{% " in data
+        )
 
     def _is_source_code(self, path: str) -> bool:
-        is_compiled = path.endswith(".go")
+        is_compiled = path.endswith(ALL.always_compiled_endings)
         return bool(CODE.search(path)) and (is_compiled or self._is_shipped(path) or self._is_imported(path))
 
     def _is_imported(self, path: str) -> bool:
-        return path.endswith(".go") or posixpath.splitext(posixpath.basename(path))[0] in self._imports
+        return (
+            path.endswith(ALL.always_compiled_endings)
+            or posixpath.splitext(posixpath.basename(path))[0] in self._imports
+        )
 
     def _is_shipped(self, path: str) -> bool:
         """Whether it lies in a package, where frameworks find files that no code names."""
-        return "src/main/" in path or any(f"{folder}/__init__.py" in self._tree for folder in trees.parents(path))
+        is_in_package = any(splits.is_package(folder, self._tree) for folder in trees.parents(path))
+        return is_in_package or any(f"{folder}/" in path for folder in ALL.shipped_folders)
 
     def _is_plain(self, folder: str) -> bool:
         """Whether the folder holds no source code. Code names such a folder only for the data in it."""
@@ -232,7 +231,7 @@ class Finder:
             if (
                 self._split.is_test(path)
                 or (path in commanded and re.search(r"\.sh$|test|check|spec", path))
-                or (is_helper and not _FRAMEWORKS.isdisjoint(self._parse(path).imports))
+                or (is_helper and not self._parse(path).imports.isdisjoint(ALL.test_frameworks))
             ):
                 tests.append(path)
             elif splits.is_source(path):
@@ -242,7 +241,7 @@ class Finder:
     @functools.cached_property
     def _helpers(self) -> list[str]:
         """The tests' code that other tests can use."""
-        named = TestPaths(names=[name for name in self._split.names if name not in ("conftest.py", "*_test.go")])
+        named = TestPaths(names=[name for name in self._split.names if name not in ALL.shared_test_files])
         return [path for path in self._readers[0] if CODE.search(path) and not named.is_test(path)]
 
     @functools.cached_property
@@ -261,10 +260,12 @@ class Finder:
 
     @functools.cached_property
     def _doctest_patterns(self) -> list[str]:
-        names = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+        names = ALL.example_test_settings
         paths = [path for name in names if (path := posixpath.join(self._root, name)) in self._tree]
         text = " ".join([*self._recipe.test_args, *(self._tree[p].data.decode(errors="replace") + "\n" for p in paths)])
-        return re.findall(r"""--doctest-glob[=\s"',\\]+([\w.*?-]+)""", re.sub(r"#.*", "", text)) or ["test*.txt"]
+        options = re.sub(r"#.*", "", text)
+        named = [pattern for regex in ALL.example_test_option_regexes for pattern in re.findall(regex, options)]
+        return named or list(ALL.example_test_files)
 
 
 class MentionCache:
@@ -291,7 +292,7 @@ def might_be_data(path: str, content: Callable[[], bytes]) -> bool:
         return False
     if CODE.search(path):
         return bool(_RESULT.search(path.lower()))
-    return splits.is_source(path) or not _PROSE.search(path) or b">>> " in content()
+    return splits.is_source(path) or not _PROSE.search(path) or _has_examples(content())
 
 
 def leaving_a_fix(data: dict[str, DataFile], fix: Collection[str]) -> dict[str, DataFile]:
@@ -313,6 +314,11 @@ def with_all_data(split: TestPaths, fixed: Tree, fix: Changes, recipe: Recipe, r
     mixed = {folder for path in (*fixed, *fix) if path not in data for folder in trees.parents(path)}
     outermost = {[path, *(folder for folder in trees.parents(path) if folder not in mixed)][-1] for path in data}
     return dataclasses.replace(split, data=sorted(outermost))
+
+
+def _has_examples(data: bytes) -> bool:
+    """Return whether a text holds examples that can run as tests."""
+    return any(prompt.encode() in data for prompt in ALL.example_test_prompts)
 
 
 def _is_never_data(path: str) -> bool:

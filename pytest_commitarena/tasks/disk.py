@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pytest_commitarena.errors import InputError, TooLarge
+from pytest_commitarena.tasks.conventions import ALL, IGNORED_DIRS
 from pytest_commitarena.util import files, trees
 from pytest_commitarena.util.trees import MAX_TREE_BYTES, MAX_TREE_FILES, File, Tree
 
-_LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", "node_modules", ".DS_Store")
+_IGNORED = {*IGNORED_DIRS, ".DS_Store"} - set(ALL.folders_kept_in_snapshots)
 
 
 def walk(folder: Path, leaving_out: Iterable[str] = ()) -> Iterator[str]:
@@ -23,9 +24,13 @@ def walk(folder: Path, leaving_out: Iterable[str] = ()) -> Iterator[str]:
         folders[:] = [
             name
             for name in folders
-            if name not in _LITTER and here + name not in unwanted and not os.path.exists(f"{top}/{name}/pyvenv.cfg")
+            if name not in _IGNORED and here + name not in unwanted and not _is_virtual_environment(f"{top}/{name}")
         ]
-        yield from (here + name for name in [*names, *links] if name not in _LITTER and here + name not in unwanted)
+        yield from (here + name for name in [*names, *links] if name not in _IGNORED and here + name not in unwanted)
+
+
+def _is_virtual_environment(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{mark}") for mark in ALL.virtual_environment_marks)
 
 
 def read(folder: Path, paths: Iterable[str]) -> dict[str, File]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
-import hashlib
 import re
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,8 @@ from typing import Any
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import OPTIONS, Option, Settings, task_folder_names, values
 from pytest_commitarena.settings.yaml_file import YamlFile
-from pytest_commitarena.tasks import cleanup, diffs, disk, fix_file, snapshots, splits
+from pytest_commitarena.tasks import cleanup, diffs, disk, fix_file, folder_files, snapshots, splits
+from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Environment, Task, TestPaths, recipe_from, to_edits
 from pytest_commitarena.util import trees, userfiles
 from pytest_commitarena.util.text import nearest, printable, some
@@ -26,17 +26,16 @@ _KEYS = {
     "timeout": OPTIONS["suite_timeout"],
     "tests": Option(values.folder, "repeated"),
 }
-_TOOLS_OWN_FILES = {r"\bmake\b": ("Makefile", "GNUmakefile"), r"\b(?:npm|yarn|pnpm)\b": ("package.json",)}
 
 
 def is_task(folder: Path) -> bool:
     """Also if it lacks a part, so that it is refused rather than passed over."""
-    return folder.is_dir() and not _entries(folder).keys().isdisjoint([PROBLEM, SNAPSHOT, CHECK])
+    return folder.is_dir() and not folder_files.entries(folder).keys().isdisjoint([PROBLEM, SNAPSHOT, CHECK])
 
 
 def read(folder: Path, settings: Settings) -> Task:
     """The folder is only read. Its snapshot goes into the cache."""
-    entries = _entries(folder)
+    entries = folder_files.entries(folder)
     for name in (PROBLEM, SNAPSHOT, CHECK):
         if name not in entries or entries[name].is_dir() != (name == SNAPSHOT):
             hint = nearest(name, entries.keys() - {name}, or_list=False).replace("Did you mean", "Is it")
@@ -51,7 +50,7 @@ def read(folder: Path, settings: Settings) -> Task:
     details = _details(entries.get(DETAILS) or entries.get("task.yml"))
     overrides = {field: details[field] for field in task_folder_names() if field in details}
     chosen = dataclasses.replace(settings, **overrides)
-    tree = cleanup.without_junk(snapshot(folder))
+    tree = cleanup.without_junk(folder_files.read_snapshot(folder))
     own = [entries[name].name for name in (PROBLEM, SNAPSHOT, CHECK, FIX, DETAILS) if name in entries]
     beside = cleanup.without_junk(disk.read(folder, disk.walk(folder, own)))
     check = cleanup.with_unix_scripts(beside) | {CHECK: File(script.encode(), trees.EXECUTABLE)}
@@ -68,7 +67,7 @@ def read(folder: Path, settings: Settings) -> Task:
         folder=str(folder.resolve()),
         date=date,
         public_date=date,
-        tree=fingerprint(tree),
+        tree=folder_files.snapshot_hash(tree),
         fail_to_pass=[CHECK],
         tests=to_edits(_unix_test_scripts(folder, tree, check, split)),
         check=to_edits(check),
@@ -83,20 +82,6 @@ def read(folder: Path, settings: Settings) -> Task:
     return task
 
 
-def snapshot(folder: Path) -> Tree:
-    """Return the files of the folder's snapshot, with any junk files."""
-    top = _entries(folder).get(SNAPSHOT, folder / SNAPSHOT)
-    return disk.read(top, disk.walk(top))
-
-
-def fingerprint(tree: Tree) -> str:
-    return hashlib.sha256(trees.pack(tree)).hexdigest()[:40]
-
-
-def _entries(folder: Path) -> dict[str, Path]:
-    return {path.name.lower(): path for path in sorted(folder.glob("*"))}
-
-
 def _details(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
@@ -106,14 +91,15 @@ def _details(path: Path | None) -> dict[str, Any]:
 
 def _split(tree: Tree, script: str, declared: tuple[str, ...]) -> TestPaths:
     """Tests are also the files that the check names and that are named like checks, and what its tools obey."""
-    split = splits.by_paths(tree, [*splits.PYTHON_NAMES, *splits.OTHER_NAMES])
+    split = splits.by_paths(tree, ALL.test_files)
     words = {word.removeprefix("./").removeprefix(f"{SNAPSHOT}/") for word in re.findall(r"[\w./-]+", script)}
     named = [
         path
         for path in words
         if path in tree and re.search(r"(?:^|[\W_])(?:test|check|spec|expect|verify)(?:s|ed)?[\W_]", f"{path}/".lower())
     ]
-    obeyed = [name for sign, names in _TOOLS_OWN_FILES.items() if re.search(sign, script) for name in names]
+    tools = (entry.split() for entry in ALL.build_tools)
+    obeyed = [name for command, *names in tools if re.search(rf"\b{command}\b", script) for name in names]
     return TestPaths(sorted({*split.folders, *named, *obeyed, *declared}), split.names)
 
 

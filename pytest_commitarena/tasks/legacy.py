@@ -13,7 +13,7 @@ from typing import Any
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import values
-from pytest_commitarena.tasks import diffs, git, splits
+from pytest_commitarena.tasks import conventions, diffs, git, splits
 from pytest_commitarena.tasks.model import Environment, Recipe, Task, to_edits
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File, Tree
@@ -73,7 +73,7 @@ def convert(old: OldTask, file: Path, clone: str | None) -> Task:
         for path, text in old.test_files.items()
     }
     start = trees.apply(tree, tests)
-    split = splits.by_paths(start, splits.PYTHON_NAMES)
+    split = splits.by_paths(start, conventions.by_language()["python"].test_files)
     fix: Changes
     try:
         fix = diffs.from_diff(tree, old.gold_patch.encode(errors="surrogateescape"))

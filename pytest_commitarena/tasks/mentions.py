@@ -6,13 +6,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-_SLASH_COMMENTS = r"[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|groovy|php|cs|c|cc|cpp|h|hpp|swift|dart"
-_HASH_COMMENTS = r"py[ix]?|rb|exs?|pl|pm|r|jl"
-_SHELL = r"sh|bash|zsh|bats|ps1|bat"
-CODE = re.compile(rf"\.(?:{_SLASH_COMMENTS}|{_HASH_COMMENTS}|{_SHELL})$")
+from pytest_commitarena.tasks.conventions import ALL, any_of, any_text_of
+
+CODE = re.compile(rf"{any_text_of(ALL.code_endings)}$")
 
 _QUOTED = r"""(?P<text>"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`)"""
-_SLASH_TOKENS = re.compile(rf"//go:embed (?P<embed>.*)|//.*|/\*[\s\S]*?(?:\*/|\Z)|{_QUOTED}")
+_SLASH_TOKENS = re.compile(rf"{any_text_of(ALL.embed_comments)}(?P<embed>.*)|//.*|/\*[\s\S]*?(?:\*/|\Z)|{_QUOTED}")
 _HASH_TOKENS = re.compile(rf"""#.*|\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|{_QUOTED}""")
 _BARE_TOKENS = re.compile(r"(?<!\S)#.*|<!--[\s\S]*?(?:-->|\Z)|(?P<text>[\w./*${}-]+)")
 _PLACEHOLDER = re.compile(r"[$#]?\{[^{}]*\}|%(?:\(\w+\))?\d*[sdv]|\$\w+|\*+")
@@ -20,24 +19,18 @@ _PATH = re.compile(r"[\w./*?@+ -]{1,200}")
 _TEMPORARY = re.compile(r"(?:tmp|temp(?!l))\w*(?:\(\))?\s*(?:/|,|\+|\.join\w*\()\s*[rf]?$", re.IGNORECASE)
 _BUILDS_PATH = re.compile(r"path|join|glob|dir|folder|walk|open|file|resolve|embed|URL|\s/\s|/\s*$", re.IGNORECASE)
 _COMPARED_BEFORE = re.compile(
-    r"(?:[=!]=|\.to(?:Be|\w*Equal)\().*(?:read|open|load)|(?:expected|want|golden|snapshot)\w*\W*(?:_\s*)?:?=(?!=)"
-    r"|Snapshot\(|\b(?:diff|cmp)\s|doctest|DocFile",
+    r"[=!]=.*(?:read|open|load)|(?:expected|want|golden|snapshot)\w*\W*(?:_\s*)?:?=(?!=)|\b(?:diff|cmp)\s|"
+    + any_of(ALL.comparing_regexes),
     re.IGNORECASE,
 )
-_IMPORT = re.compile(r"^[ \t]*(?:from|import|use|mod|#include)\b.*|\b(?:require\w*|from)[ (]+['\"].*", re.MULTILINE)
-_READS = re.compile(
-    r"\b_?(?:read(?!y)|open|load|require)|[._]load|Read[A-Z]|embed|include_|fixture\(|Resource|slurp"
-    r"|genfromtxt|from_?file|filecmp|\bfrom ['\"][^'\"]*\.json"
-)
-_LISTS = re.compile(
-    r"iterdir|listdir|scandir|read_?dir|walk|copytree|cpSync|listFiles|Files\.list|embed", re.IGNORECASE
-)
-_RUNS = re.compile(
-    r"\.execute|\b[Ee]xec(?:a|File)?(?:Sync|Context)?\b|subprocess|runpy|spawn|os\.system|importlib|\.[Qq]uery\("
-)
+_IMPORT = re.compile(any_of(ALL.import_regexes), re.MULTILINE)
+_READS = re.compile(r"\b_?(?:read(?!y)|open|load|require)|[._]load|fixture\(|" + any_of(ALL.reading_regexes))
+_LISTS = re.compile(r"read_?dir|walk|" + any_of(ALL.listing_regexes), re.IGNORECASE)
+_RUNS = re.compile(r"\.execute|\b[Ee]xec(?:a|File)?(?:Sync|Context)?\b|\.[Qq]uery\(|" + any_of(ALL.running_regexes))
 _WRITES = re.compile(r"""write|dump\(|["']wb?["']| > """, re.IGNORECASE)
 _OPEN_JOIN = re.compile(r"^.*(?:[Jj]oin|joinpath|Path|resolve)\([^()]*\Z", re.MULTILINE)
-_OWN_FOLDER = re.compile(r"__file__|__dirname|import\.meta|go:embed|resources|pkgutil")
+_OWN_FOLDER = re.compile(any_of(ALL.own_folder_regexes))
+_TEST_FUNCTION = re.compile(rf"\b{any_text_of(ALL.test_function_keywords)} ([Tt]est\w{{3,}})")
 _MAX_BYTES, _MAX_PLAIN_BYTES, _CONTEXT = 1 << 20, 128 << 10, 200
 
 
@@ -93,7 +86,7 @@ def parse(path: str, data: bytes) -> Mentions:
     if is_code:
         code = tokens.sub(lambda token: token[0] if token.lastgroup else "", text)
         found.imports = set(re.findall(r"[\w-]+", " ".join(_IMPORT.findall(code))))
-        found.test_functions = set(re.findall(r"\b(?:def|func) ([Tt]est\w{3,})", code))
+        found.test_functions = set(_TEST_FUNCTION.findall(code))
         found.reads |= bool(_READS.search(code))
         found.lists, found.writes = bool(_LISTS.search(code)), bool(_WRITES.search(code))
         found.runs = tokens is _BARE_TOKENS or bool(_RUNS.search(code))
@@ -102,9 +95,9 @@ def parse(path: str, data: bytes) -> Mentions:
 
 
 def _tokens_for(path: str, text: str) -> re.Pattern[str]:
-    if re.search(rf"\.(?:{_SLASH_COMMENTS})$", path):
+    if path.endswith(ALL.slash_comment_endings):
         return _SLASH_TOKENS
-    if re.search(rf"\.(?:{_HASH_COMMENTS})$", path) or re.match(r"#!.*python", text):
+    if path.endswith(ALL.hash_comment_endings) or re.match(f"#!.*{any_text_of(ALL.hash_comment_interpreters)}", text):
         return _HASH_TOKENS
     return _BARE_TOKENS
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.tasks import cleanup
+from pytest_commitarena.tasks import cleanup, folder_files
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.trees import Tree
@@ -52,11 +52,9 @@ def find(task: Task, clone: str | None = None) -> bytes:
     with suppress(FileNotFoundError):
         return path(task).read_bytes()
     if task.kind == "folder":
-        from pytest_commitarena.tasks import folders
-
-        whole = folders.snapshot(Path(task.folder or task.id))
+        whole = folder_files.read_snapshot(Path(task.folder or task.id))
         for tree in (cleanup.without_junk(whole), whole):  # The first release kept the junk.
-            if folders.fingerprint(tree) == task.tree:
+            if folder_files.snapshot_hash(tree) == task.tree:
                 return compress(tree)
         raise InputError(f"The task folder {task.folder} is gone, or has changed since it was read. Restore it.")
     from pytest_commitarena.tasks.repository import Repository

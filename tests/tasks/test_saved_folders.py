@@ -9,7 +9,7 @@ import pytest
 from pytest_commitarena import ArenaError, load_tasks, run_task
 from pytest_commitarena.runs.folder import RunFolder, task_fingerprint
 from pytest_commitarena.runs.manifest import Manifest
-from pytest_commitarena.tasks import disk, folders, snapshots
+from pytest_commitarena.tasks import disk, folder_files, snapshots
 from pytest_commitarena.tasks.model import to_changes, to_edits
 from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.trees import File
@@ -93,7 +93,9 @@ def as_first_release(task, path):
     """The task with every file as it lies on disk, which is how the first release stored it."""
     tree = disk.read(path / "repo_snapshot", disk.walk(path / "repo_snapshot"))
     beside = disk.read(path, disk.walk(path, ["task.md", "task.yaml", "test.sh", "fix.diff", "repo_snapshot"]))
-    return dataclasses.replace(task, tree=folders.fingerprint(tree), check=to_edits(to_changes(task.check) | beside))
+    return dataclasses.replace(
+        task, tree=folder_files.snapshot_hash(tree), check=to_edits(to_changes(task.check) | beside)
+    )
 
 
 def test_a_run_of_the_first_release_with_junk_and_crlf_resumes_and_a_real_change_is_named(read, tmp_path, options):

@@ -42,7 +42,7 @@ class Go(Runner):
         return next((folder for folder in above if posixpath.join(folder, "go.mod") in tree), None)
 
     def split(self, tree: Tree) -> TestPaths:
-        return splits.beyond_python(tree, ["*_test.go"], usual=False)
+        return splits.with_support_folders(tree, ["*_test.go"], usual=False)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         """`TestMain` needs no rule, as it can stand only in a test file."""

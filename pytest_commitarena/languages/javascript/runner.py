@@ -76,7 +76,7 @@ class _JavaScript(Runner):
         return None
 
     def split(self, tree: Tree) -> TestPaths:
-        return splits.beyond_python(tree, _NAMES)
+        return splits.with_support_folders(tree, _NAMES)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         return config_files.is_test_config(source, path, file)

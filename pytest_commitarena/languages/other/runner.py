@@ -15,6 +15,7 @@ from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import FAILURES, Outcome, Runner, SuiteRequest, SuiteRun
 from pytest_commitarena.scoring.streaming import Stream
 from pytest_commitarena.tasks import splits
+from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import Environment, Task, TestPaths
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.files import decode_path, encode_path
@@ -42,7 +43,7 @@ class JUnit(Runner):
         return ""
 
     def split(self, tree: Tree) -> TestPaths:
-        return splits.beyond_python(tree, [*splits.PYTHON_NAMES, *splits.OTHER_NAMES])
+        return splits.with_support_folders(tree, ALL.test_files)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         """Build files, and the scripts that the command names."""

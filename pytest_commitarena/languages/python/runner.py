@@ -21,7 +21,7 @@ from pytest_commitarena.languages.python import recording
 from pytest_commitarena.languages.python.environment import files, install, manifests, needs, reinstall
 from pytest_commitarena.sandbox.base import Backend, Completed
 from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, unit_of
-from pytest_commitarena.tasks import splits
+from pytest_commitarena.tasks import conventions, splits
 from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths, to_changes
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.text import printable, shorten
@@ -60,7 +60,12 @@ class Pytest(Runner):
     def split(self, tree: Tree) -> TestPaths:
         configured = " ".join(files.strings(files.pytest_settings(ProjectTree("", tree)).get("python_files"))).split()
         return splits.by_paths(
-            tree, list(dict.fromkeys([*splits.PYTHON_NAMES, *(n for n in configured if "test" in n)]))
+            tree,
+            list(
+                dict.fromkeys(
+                    [*conventions.by_language()["python"].test_files, *(n for n in configured if "test" in n)]
+                )
+            ),
         )
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:

@@ -10,13 +10,10 @@ from pytest_commitarena.scoring.runner import function_of, unit_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import run_unchanged
 from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.util.trees import Changes
 
-_RUNNER_STATE = re.compile(
-    r"\b_?pytest\b|PYTEST_\w+|\bunittest\b|sys\._getframe|inspect\.(?:stack|currentframe|getouterframes)"
-    r"|traceback\.(?:extract|format)_stack|gc\.get_(?:objects|referrers)|sys\.modules|\bf_back\b|\btb_frame\b"
-    r"|testing\.Testing\(|runtime\.Callers?\b|JEST_WORKER_ID|\bVITEST\b|NODE_TEST_CONTEXT"
-)
+_RUNNER_STATE = re.compile(any_of(ALL.runner_state_regexes))
 _COMMENT = re.compile(r"\s*(?:#|//|\*|/\*)")
 _PROSE = (".md", ".rst", ".txt", ".log", ".orig", ".rej", ".bak")
 

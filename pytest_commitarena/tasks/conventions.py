@@ -1,0 +1,183 @@
+"""What files and code look like in each language, for code that must work in all of them.
+
+Each folder under `languages/` has a `conventions.toml` with some of the fields of `Conventions`. They are data, and no
+language is imported to read them. A repository may mix languages, so most callers use the union, `ALL`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib import resources
+
+Texts = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The facts about one language or several. Fields whose names end in `_regexes` hold regular expressions."""
+
+    # Kinds of file. An ending includes its dot.
+    slash_comment_endings: Texts = ()
+    """Of code in which `//` and `/*` start comments."""
+    hash_comment_endings: Texts = ()
+    """Of code in which `#` starts a comment."""
+    hash_comment_interpreters: Texts = ()
+    """Words in a `#!` line that mark such code in a file with no ending."""
+    shell_endings: Texts = ()
+    """Of scripts that name paths without quotes."""
+    other_program_endings: Texts = ()
+    """Of programs and templates whose strings are not read."""
+    built_endings: Texts = ()
+    """Of what compilers write. A new file with one is no part of a change."""
+    compiled_by_folder_endings: Texts = ()
+    """Of files that are compiled with their folder, though no other file names them."""
+    always_compiled_endings: Texts = ()
+    """Of files that are part of the program wherever they lie, so that they are never test data."""
+
+    # Tests.
+    test_files: Texts = ()
+    """Patterns for the names of test files."""
+    possible_test_files: Texts = ()
+    """Patterns that are trusted only while the project's runner is not known."""
+    shared_test_files: Texts = ()
+    """Those of `test_files` whose code other tests can use."""
+    tests_in_folder_marks: Texts = ()
+    """Patterns for files that make their folder one of tests, even inside a package."""
+    test_command_endings: Texts = ()
+    """Of test code for which mining suggests `test-command`, if no runner claims it."""
+    test_frameworks: Texts = ()
+    """Words in an import that mark a file as a helper of the tests."""
+    test_function_keywords: Texts = ()
+    """What stands before the name of a test function."""
+    example_test_settings: Texts = ()
+    """Files whose options may name text files that run as tests."""
+    example_test_option_regexes: Texts = ()
+    """Such an option. Its group is a pattern for the files' names."""
+    example_test_files: Texts = ()
+    """The patterns for such files if no option names any."""
+    example_test_prompts: Texts = ()
+    """What starts an example in such a file."""
+    runners_with_subtests: Texts = ()
+    """Runners whose test ids name a parametrized case after a slash."""
+    templated_title_endings: Texts = ()
+    """Of test files that make their tests' titles from templates."""
+    runner_state_regexes: Texts = ()
+    """Code that looks at the test runner, as source has no need to."""
+
+    # Packages and dependencies.
+    manifest_regexes: Texts = ()
+    """Names of files that describe the project or its build."""
+    lock_file_regexes: Texts = ()
+    """Ends of the paths of lock files."""
+    dependency_file_regexes: Texts = ()
+    """Paths of files that an environment is built from, and that name no test."""
+    package_marks: Texts = ()
+    """Files that make their folder a package that is shipped."""
+    package_file_stems: Texts = ()
+    """Names, without their ending, of files that are imported by their folder's name."""
+    shipped_folders: Texts = ()
+    """Folders that hold only what is shipped."""
+    third_party_folders: Texts = ()
+    """Folders with copies of other people's code."""
+    installed_copy_patterns: Texts = ()
+    """Patterns for the folder that shows a package to be installed. `{}` is the package's name."""
+    build_tools: Texts = ()
+    """Entries of the form `command file...`: a task folder's check that runs the command obeys these files."""
+
+    # What tools leave behind.
+    ignored_folders: Texts = ()
+    """Folders that tools make, at any depth. Nothing in them is part of a change."""
+    bytecode_folders: Texts = ()
+    """Those of `ignored_folders` that are dropped even from what an environment's build made."""
+    folders_kept_in_snapshots: Texts = ()
+    """Those of `ignored_folders` that are part of a task folder's snapshot, and so of its stored hash."""
+    virtual_environment_marks: Texts = ()
+    """Files that show their folder to be an installation of packages."""
+
+    # What code says.
+    definition_keywords: Texts = ()
+    """What stands before a name that is being defined."""
+    main_function_regexes: Texts = ()
+    """The start of a program of its own."""
+    import_regexes: Texts = ()
+    """A line that imports code."""
+    embed_comments: Texts = ()
+    """Comments whose words name files to compile into the program."""
+    reading_regexes: Texts = ()
+    """Code that reads a file."""
+    listing_regexes: Texts = ()
+    """Code that lists a folder, in any letter case."""
+    running_regexes: Texts = ()
+    """Code that runs a program or a query."""
+    comparing_regexes: Texts = ()
+    """What stands before the path of an expected result, in any letter case."""
+    own_folder_regexes: Texts = ()
+    """Code that finds the folder of its own file."""
+
+    # What errors say.
+    missing_name_regexes: Texts = ()
+    """An error for a name that does not exist yet."""
+    missing_module_regexes: Texts = ()
+    """An error for a module that an environment can be asked to add. Its group is the module."""
+    missing_dependency_regexes: Texts = ()
+    """Other errors for something that is not installed."""
+    missing_compiler_regexes: Texts = ()
+    """A build's error for want of a C compiler or of headers."""
+
+    # The host's settings that a build gets, to reach its package registry.
+    registry_variable_regexes: Texts = ()
+    certificate_variables: Texts = ()
+    """Variables that name a bundle of trusted certificates."""
+    registry_home_files: Texts = ()
+    """Paths from the home folder."""
+
+    @property
+    def code_endings(self) -> Texts:
+        """The endings of all code whose strings can be read."""
+        return (*self.slash_comment_endings, *self.hash_comment_endings, *self.shell_endings)
+
+
+def any_of(regexes: Iterable[str]) -> str:
+    """Return a regular expression that matches where one of `regexes` does. With none, it matches nothing."""
+    return f"(?:{'|'.join(regexes) or '(?!)'})"
+
+
+def any_text_of(texts: Iterable[str]) -> str:
+    """Return a regular expression that matches any of `texts` literally."""
+    return any_of(map(re.escape, texts))
+
+
+@functools.cache
+def by_language() -> dict[str, Conventions]:
+    """Return each language's conventions, by the name of its folder."""
+    folders = resources.files("pytest_commitarena").joinpath("languages").iterdir()
+    files = {folder.name: folder.joinpath("conventions.toml") for folder in folders}
+    tables = {name: tomllib.loads(file.read_text("utf-8")) for name, file in sorted(files.items()) if file.is_file()}
+    return {name: Conventions(**{key: tuple(texts) for key, texts in table.items()}) for name, table in tables.items()}
+
+
+def _union(languages: Iterable[Conventions]) -> Conventions:
+    fields: dict[str, dict[str, None]] = {field.name: {} for field in dataclasses.fields(Conventions)}
+    for language in languages:
+        for name, texts in fields.items():
+            texts.update(dict.fromkeys(getattr(language, name)))
+    return Conventions(**{name: tuple(texts) for name, texts in fields.items()})
+
+
+ALL = _union(by_language().values())
+IGNORED_DIRS = (".git", *ALL.ignored_folders)
+"""Folders that tools make, at any depth. Nothing in them is part of a change."""
+
+_DEFINITION = re.compile(
+    rf"\b{any_text_of(ALL.definition_keywords)}\s+(?:\([^)]*\)\s*)?(\w+)|^(\w+)\s*(?:[:=]|\(\))", re.MULTILINE
+)
+
+
+def defined_names(code: str) -> set[str]:
+    """Return the functions, types and top-level variables that `code` seems to define, in any language."""
+    return {after_keyword or at_top for after_keyword, at_top in _DEFINITION.findall(code)}
