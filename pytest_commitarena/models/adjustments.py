@@ -12,7 +12,7 @@ _SMALLEST_GUESS = 4000
 
 
 @dataclass(frozen=True)
-class Sent:
+class SentParams:
     """What one call asked for."""
 
     model: str
@@ -31,10 +31,10 @@ class Adjustments:
     max_tokens: int | None = None
     _lock: threading.Lock = field(default_factory=threading.Lock, repr=False)
 
-    def limited(self, max_tokens: int) -> int:
+    def accepted_limit(self, max_tokens: int) -> int:
         return min(max_tokens, self.max_tokens or max_tokens)
 
-    def learn(self, fault: Fault, sent: Sent) -> bool:
+    def learn(self, fault: Fault, sent: SentParams) -> bool:
         """Note what `fault` shows. Returns whether the call should be made again, because it would now differ."""
         if fault.kind == "temperature" and sent.has_optional_temperature:
             self.takes_temperature = False
@@ -46,7 +46,7 @@ class Adjustments:
         if not lower or lower >= sent.max_tokens:
             return False
         with self._lock:
-            self.max_tokens = self.limited(lower)
+            self.max_tokens = self.accepted_limit(lower)
         return True
 
 

@@ -7,12 +7,13 @@ Only the provider's own codes and messages are read. Other fields, such as Groq'
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pytest_commitarena.models.relay.formats.base import Json, inner, number, objects
+from pytest_commitarena.models.json_values import Json, as_count, object_at, objects_in
 
 _MAX_DEPTH = 6
 _MAX_MESSAGE = 4000
@@ -55,14 +56,14 @@ def read_error(body: object) -> ErrorBody:
 def error_in(events: Sequence[Json]) -> ErrorBody | None:
     """Return the error that a provider reports inside a response with status 200."""
     for event in events:
-        reply = inner(event, "response") or event
-        for part in (reply, *objects(reply.get("choices"))):
+        reply = object_at(event, "response") or event
+        for part in (reply, *objects_in(reply.get("choices"))):
             error = read_error(part.get("error"))
             if error.codes or error.messages:  # Some servers put a blank error in every good reply.
                 return error
         if event.get("type") == "error":
             return read_error(event)
-        if inner(reply, "base_resp").get("status_code"):  # MiniMax
+        if object_at(reply, "base_resp").get("status_code"):  # MiniMax
             return read_error(reply["base_resp"])
     return None
 
@@ -71,7 +72,12 @@ def finish_reasons(events: Sequence[Json]) -> list[str]:
     parts = [
         part
         for event in events
-        for part in (event, inner(event, "delta"), *objects(event.get("choices")), *objects(event.get("candidates")))
+        for part in (
+            event,
+            object_at(event, "delta"),
+            *objects_in(event.get("choices")),
+            *objects_in(event.get("candidates")),
+        )
     ]
     keys = ("finish_reason", "native_finish_reason", "finishReason", "stop_reason")
     return [part[key] for part in parts for key in keys if isinstance(part.get(key), str)]
@@ -81,7 +87,7 @@ def has_output(event: Json) -> bool:
     """Whether a reply, or an event of a stream, carries anything that the model wrote."""
     if "type" in event:
         return event["type"] not in _EVENTS_WITHOUT_OUTPUT
-    parts = [inner(choice, "message") or inner(choice, "delta") for choice in objects(event.get("choices"))]
+    parts = [object_at(choice, "message") or object_at(choice, "delta") for choice in objects_in(event.get("choices"))]
     return any(part.get(key) for part in parts for key in _OUTPUT_FIELDS)
 
 
@@ -89,19 +95,35 @@ def reported_tokens(events: Sequence[Json]) -> Tokens | None:
     """Return the tokens that the provider had counted by the last event, or None if it reports none."""
     usage: Json = {}
     for event in events:
-        reply = inner(event, "message") or inner(event, "response") or event
-        usage |= inner(reply, "usage") or inner(reply, "usageMetadata")
+        reply = object_at(event, "message") or object_at(event, "response") or event
+        usage |= object_at(reply, "usage") or object_at(reply, "usageMetadata")
 
     def total(*keys: str) -> int:
-        return sum(number(usage.get(key)) for key in keys)
+        return sum(as_count(usage.get(key)) for key in keys)
 
     read = total(
         "prompt_tokens", "promptTokenCount", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
     )
     written = total("completion_tokens", "output_tokens", "candidatesTokenCount", "thoughtsTokenCount")
-    details = inner(usage, "prompt_tokens_details") or inner(usage, "input_tokens_details")
-    cached = total("cachedContentTokenCount", "cache_read_input_tokens") or number(details.get("cached_tokens"))
+    details = object_at(usage, "prompt_tokens_details") or object_at(usage, "input_tokens_details")
+    cached = total("cachedContentTokenCount", "cache_read_input_tokens") or as_count(details.get("cached_tokens"))
     return Tokens(read, written, min(cached, read)) if read or written else None
+
+
+def reported_cost(usage: Mapping[str, Any]) -> float | None:
+    """Return what OpenRouter's `usage` says that a call cost, or None if it does not say.
+
+    With the user's own key for the model's host, `cost` is only OpenRouter's fee, and the host bills the rest.
+    """
+    cost, details = _amount(usage.get("cost")), usage.get("cost_details")
+    if cost is None or not usage.get("is_byok"):
+        return cost
+    upstream = _amount(details.get("upstream_inference_cost")) if isinstance(details, Mapping) else None
+    return None if upstream is None else cost + upstream
+
+
+def _amount(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < math.inf else None
 
 
 def _collect(value: object, error: ErrorBody, depth: int) -> None:
@@ -126,4 +148,4 @@ def _collect(value: object, error: ErrorBody, depth: int) -> None:
             error.retry_after = float(str(value["retryDelay"]).removesuffix("s"))
         for key in ("error", "message", "Message", "msg", "status_msg", "detail", "details", "violations"):
             _collect(value.get(key), error, depth + 1)
-        _collect(inner(value, "metadata").get("raw"), error, depth + 1)  # OpenRouter
+        _collect(object_at(value, "metadata").get("raw"), error, depth + 1)  # OpenRouter

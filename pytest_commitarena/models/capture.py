@@ -1,22 +1,21 @@
-"""Keep a response's body as it came, for litellm drops the message and the usage of most errors inside a 200."""
+"""Capture raw response bodies, because litellm drops the message and the usage of most errors inside a 200."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
-from pytest_commitarena.models.library import litellm
+from pytest_commitarena.models import library
 
 _bodies: ContextVar[list[str] | None] = ContextVar("bodies", default=None)
 
 
 @contextmanager
 def responses_into(bodies: list[str]) -> Iterator[None]:
-    """Append to `bodies` each JSON object that litellm receives on this thread inside the block."""
-    _register()
+    """Append to `bodies` the text of each JSON response that litellm receives on this thread inside the block."""
+    _register_callback()
     token = _bodies.set(bodies)
     try:
         yield
@@ -25,14 +24,13 @@ def responses_into(bodies: list[str]) -> Iterator[None]:
 
 
 @functools.cache
-def _register() -> None:
-    """The callback is global, because litellm forgets a call's own `logger_fn` on the way to the Responses API."""
-    base = litellm().integrations.custom_logger.CustomLogger
-    litellm().input_callback.append(type("BodyLogger", (base,), {"log_post_api_call": staticmethod(_keep)})())
+def _register_callback() -> None:
+    """Have litellm pass every response to `_capture_body`. Only the first call has an effect."""
+    library.on_each_response(_capture_body)
 
 
-def _keep(kwargs: Mapping[str, Any], **_: object) -> None:
-    """litellm also logs the text of its own exceptions under this key."""
-    bodies, text = _bodies.get(), kwargs.get("original_response")
-    if bodies is not None and isinstance(text, str) and text.lstrip().startswith("{"):
+def _capture_body(text: str) -> None:
+    """Append `text` to this thread's list of bodies, if it is a JSON object and not one of litellm's exceptions."""
+    bodies = _bodies.get()
+    if bodies is not None and text.lstrip().startswith("{"):
         bodies.append(text)

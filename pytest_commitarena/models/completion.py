@@ -11,8 +11,8 @@ from typing import Any
 from pytest_commitarena.models import credentials, providers, reasoning, replies
 from pytest_commitarena.models.chat import ChatRequest, Reply
 from pytest_commitarena.models.endpoints import Endpoint
-from pytest_commitarena.models.library import key_variables_in_litellm, litellm
-from pytest_commitarena.models.temperature import Observer, observed
+from pytest_commitarena.models.library import is_openai_compatible, key_variables_in_litellm, litellm
+from pytest_commitarena.models.temperature import Observer, observe_temperature
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def complete(endpoint: Endpoint, request: ChatRequest, options: CallOptions) -> 
     arguments["max_completion_tokens" if options.wants_completion_tokens else "max_tokens"] = options.max_tokens
     messages = [reasoning.as_accepted(message, endpoint) for message in request.messages]
     start = time.monotonic()
-    with observed(options.on_temperature):
+    with observe_temperature(options.on_temperature):
         response = litellm().completion(
             model=f"{endpoint.provider}/{'responses/' if uses_responses else ''}{endpoint.name}",
             messages=json.loads(json.dumps(messages)),  # litellm edits what it is given.
@@ -72,7 +72,7 @@ def _forced_params(endpoint: Endpoint, arguments: Mapping[str, Any]) -> list[str
     if _takes_openai_params(endpoint.provider):
         supported = litellm().get_supported_openai_params(endpoint.name, endpoint.provider) or []
         forced += [name for name in ("tools", "reasoning_effort") if name in arguments and name not in supported]
-    if endpoint.provider in litellm().openai_compatible_providers:
+    if is_openai_compatible(endpoint.provider):
         # For some of these litellm drops `max_retries=0`, and OpenAI's client then retries without the ledger.
         forced.append("max_retries")
     return forced
@@ -80,5 +80,5 @@ def _forced_params(endpoint: Endpoint, arguments: Mapping[str, Any]) -> list[str
 
 def _takes_openai_params(provider: str) -> bool:
     """All providers that litellm declares as data, in its `providers.json`, are compatible with OpenAI."""
-    is_compatible = provider in litellm().openai_compatible_providers or bool(key_variables_in_litellm(provider))
+    is_compatible = is_openai_compatible(provider) or bool(key_variables_in_litellm(provider))
     return is_compatible or providers.named(provider).is_openai_format

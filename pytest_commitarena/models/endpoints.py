@@ -13,7 +13,7 @@ from typing import Any
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import catalog, credentials, ollama, providers, reasoning_params
 from pytest_commitarena.models.catalog import Listing
-from pytest_commitarena.models.library import litellm
+from pytest_commitarena.models.library import litellm, provider_names
 from pytest_commitarena.models.prices import Price
 from pytest_commitarena.models.providers import OLLAMA, Login, Provider
 from pytest_commitarena.settings.loader import ContestantConfig
@@ -142,7 +142,7 @@ def connect(entry: ContestantConfig, *, needs_tools: bool) -> Endpoint:
     return endpoint
 
 
-def for_relay(endpoint: Endpoint, speaks: str, side_models: Sequence[ContestantConfig]) -> Endpoint:
+def for_relay(endpoint: Endpoint, protocol: str, side_models: Sequence[ContestantConfig]) -> Endpoint:
     """Refuses what the relay cannot reach. It passes requests on, and translates none."""
     provider, label, row = endpoint.provider, endpoint.label, providers.named(endpoint.provider)
     if row.finds_credentials or not (endpoint.api_base or provider in USUAL_ADDRESSES):
@@ -155,9 +155,9 @@ def for_relay(endpoint: Endpoint, speaks: str, side_models: Sequence[ContestantC
             f"An outside agent needs a key for {label}, and cannot use the log-in from {endpoint.key_variable}. "
             "Name the key's variable in `api_key_env`."
         )
-    if speaks != "any" and not endpoint.api_base and speaks not in (row.agent_protocols or ()):
+    if protocol != "any" and not endpoint.api_base and protocol not in (row.agent_protocols or ()):
         raise InputError(
-            f"The agent of {label} speaks only {speaks}'s protocol, and {provider} does not. Choose another."
+            f"The agent of {label} speaks only {protocol}'s protocol, and {provider} does not. Choose another."
         )
     others = [describe(entry) for entry in side_models]
     if stranger := next((other.label for other in others if other.provider != provider), None):
@@ -231,15 +231,14 @@ def _look_up(entry: ContestantConfig, provider: str, name: str, base: str | None
 
 def _split(model: str) -> tuple[str, str]:
     """Read from litellm's tables. Its own lookup starts a log-in for some providers."""
-    library = litellm()
-    providers = [str(getattr(provider, "value", provider)) for provider in library.provider_list]
+    known = provider_names()
     provider, slash, name = model.partition("/")
-    if slash and name and provider.lower() in providers:
+    if slash and name and provider.lower() in known:
         return {"ollama": OLLAMA}.get(provider.lower(), provider.lower()), name
-    listed = library.model_cost.get(model, {}).get("litellm_provider")
-    if listed in providers:
+    listed = litellm().model_cost.get(model, {}).get("litellm_provider")
+    if listed in known:
         return listed, model
-    hint = nearest(provider, providers, or_list=False) if slash else ""
+    hint = nearest(provider, known, or_list=False) if slash else ""
     raise InputError(
         f"{model} names no provider that litellm knows. Write it as provider/model, such as ollama/qwen3:4b. {hint}"
     )

@@ -14,9 +14,8 @@ import httpx
 from pytest_commitarena.models import bodies, fault_table
 from pytest_commitarena.models.bodies import ErrorBody, Tokens
 from pytest_commitarena.models.fault_table import Kind
+from pytest_commitarena.models.json_values import Json, objects_in
 from pytest_commitarena.models.library import litellm
-from pytest_commitarena.models.prices import Price
-from pytest_commitarena.models.relay.formats.base import Json, objects
 
 _STATUS_OF_CODE = {
     "invalid_api_key": 401,
@@ -51,12 +50,6 @@ class Fault:
     is_cost_unknown: bool = False
     """The model may have run, and the provider has not said for how many tokens."""
 
-    def cost(self, price: Price) -> float | None:
-        """Return what to settle the call with: None if its whole reservation must stand."""
-        if self.is_cost_unknown:
-            return None
-        return price.worst(self.tokens.tokens_in, self.tokens.tokens_out) if self.tokens else 0
-
 
 def classify(error: Exception, request: str = "", body: str = "") -> Fault:
     """Return the fault behind an exception. `body` is that of a response with status 200, if there was one.
@@ -71,7 +64,7 @@ def classify(error: Exception, request: str = "", body: str = "") -> Fault:
         with suppress(httpx.StreamError):
             return of_response(responses[0], responses[0].text, request)
         return of_response(responses[0], str(error), request)
-    events = objects([bodies.parse(body)])
+    events = objects_in([bodies.parse(body)])
     if fault := of_events(events, request):
         return fault
     text = re.sub(r"^(?:litellm\.)?(?:\w+(?:Error|Exception):? (?:- )?)+", "", str(error).partition("\nTraceback")[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import Literal
 from pytest_commitarena.errors import BudgetExhausted
 from pytest_commitarena.util.journal import Journal
 
+_log = logging.getLogger(__name__)
 _UNIT = 10**9
 """Sums are kept in whole billionths of a dollar, so that their order cannot matter."""
 
@@ -52,16 +54,19 @@ class Ledger:
     def reserve(self, usd: float, attempt: str = "") -> int:
         """Wait for the calls in flight until `usd` fits. Returns the number to settle with."""
         with self._changed:
-            while usd:
-                self.require_room(usd)
-                if self._spent + sum(self._in_flight.values()) + _units(usd) <= round(self.cap * _UNIT, 3):
-                    break
-                self._changed.wait()
+            if not self._fits_now(usd):
+                _log.info("%s: call waiting for $%.4f of room under the cap", attempt, usd)
+                self._changed.wait_for(lambda: self._fits_now(usd))
             self._calls += 1
             if self._journal and usd:
                 self._journal.append(LedgerEntry("reserve", self._calls, _units(usd) / _UNIT, attempt))
             self._in_flight[self._calls] = _units(usd)
             return self._calls
+
+    def _fits_now(self, usd: float) -> bool:
+        """Return whether `usd` fits under the cap beside the calls in flight. Raise if it never can."""
+        self.require_room(usd)
+        return not usd or self._spent + sum(self._in_flight.values()) + _units(usd) <= round(self.cap * _UNIT, 3)
 
     def settle(self, call: int, usd: float | None) -> None:
         """None: the call may have been billed, for all that we know, so its reservation stands."""

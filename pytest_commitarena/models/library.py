@@ -1,4 +1,8 @@
-"""Import litellm, set so that it fetches nothing, reads no .env and prints nothing."""
+"""Import litellm, and wrap every private or undocumented part of it that we use.
+
+No other module may use such a part. Each has a test in `tests/models/providers/test_library.py`, which names it if a
+new version of litellm removes it.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ import gc
 import logging
 import os
 import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
 NOISY = r"(pydantic|litellm)(\.|$)"
@@ -15,13 +20,14 @@ NOISY = r"(pydantic|litellm)(\.|$)"
 
 @functools.cache
 def litellm() -> Any:
+    """Import and return litellm, configured so that it fetches nothing, reads no .env and prints nothing."""
     os.environ |= {
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
         "LITELLM_MODE": "PRODUCTION",
     }
     warnings.filterwarnings("ignore", module=NOISY)
-    gc.disable()  # It makes a million objects that all stay, and collecting among them takes a second.
+    gc.disable()  # The import makes a million objects that all stay, and collecting among them takes a second.
     try:
         import litellm as module
     finally:
@@ -33,10 +39,54 @@ def litellm() -> Any:
     return module
 
 
+def provider_names() -> list[str]:
+    """Return the name of every provider that litellm knows."""
+    return [str(getattr(provider, "value", provider)) for provider in litellm().provider_list]
+
+
+def is_openai_compatible(provider: str) -> bool:
+    """Return whether the provider is in litellm's list of those that serve OpenAI's API."""
+    return provider in litellm().openai_compatible_providers
+
+
 def key_variables_in_litellm(provider: str) -> tuple[str, ...]:
-    """Return the key's variables for a provider that litellm declares as data, in its `providers.json`."""
+    """Return the environment variables that may hold a provider's key, if litellm's `providers.json` declares it."""
     litellm()
     from litellm.llms.openai_like.json_loader import JSONProviderRegistry
 
     declared = JSONProviderRegistry.get(provider)
     return tuple(declared.api_key_envs) if declared else ()
+
+
+def listed_cost(response: Any) -> float | None:
+    """Return the cost in USD that litellm worked out for a response from its own price list, if it did."""
+    cost: float | None = response._hidden_params.get("response_cost")
+    return cost
+
+
+def on_each_request(callback: Callable[[Any], None]) -> None:
+    """Have `callback` called with the body of every request that litellm sends, as a dict or as JSON text.
+
+    The callback is global, because litellm forgets a call's own `logger_fn` on the way to the Responses API.
+    """
+
+    def before_request(details: Mapping[str, Any]) -> None:
+        if body := details.get("additional_args", {}).get("complete_input_dict"):
+            callback(body)
+
+    litellm().input_callback.append(before_request)
+
+
+def on_each_response(callback: Callable[[str], None]) -> None:
+    """Have `callback` called with the raw text of every response that litellm receives.
+
+    It also gets the text of litellm's own exceptions. It is global for the same reason as in `on_each_request`.
+    """
+
+    def after_response(kwargs: Mapping[str, Any], **_: object) -> None:
+        if isinstance(text := kwargs.get("original_response"), str):
+            callback(text)
+
+    base = litellm().integrations.custom_logger.CustomLogger
+    logger_class = type("BodyLogger", (base,), {"log_post_api_call": staticmethod(after_response)})
+    litellm().input_callback.append(logger_class())

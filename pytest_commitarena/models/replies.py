@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pytest_commitarena.models import billing, fault_table, reasoning
+from pytest_commitarena.models import bodies, fault_table, library, reasoning
 from pytest_commitarena.models.chat import Reply
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.faults import UnusableReply
@@ -31,5 +31,15 @@ def read(endpoint: Endpoint, response: Any, max_tokens: int, seconds: float) -> 
         tokens_in=tokens_in,
         tokens_out=tokens_out,
         tokens_cached=cached,
-        cost_usd=billing.of_response(endpoint, response, tokens_in, tokens_out, cached),
+        cost_usd=_cost(endpoint, response, tokens_in, tokens_out, cached),
     )
+
+
+def _cost(endpoint: Endpoint, response: Any, tokens_in: int, tokens_out: int, tokens_cached: int) -> float:
+    """Return the cost in USD of a call: as the provider reports it, as litellm lists it, or else at our price."""
+    plain = endpoint.price.of(tokens_in, tokens_out, tokens_cached)
+    if endpoint.server.reports_cost:
+        charged = bodies.reported_cost(response.usage.model_dump(warnings=False))
+        return plain if charged is None else charged
+    listed = library.listed_cost(response) if endpoint.price.source == "listed" else None
+    return listed or plain

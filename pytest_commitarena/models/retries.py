@@ -42,7 +42,7 @@ _REMEDIES: dict[Kind, str] = {
 }
 
 
-class Failed(Exception):
+class CallFailed(Exception):
     """One try of a call failed. `is_adjusted`: the next try will differ, in a way that may avoid the fault."""
 
     def __init__(self, fault: Fault, *, is_adjusted: bool = False) -> None:
@@ -57,7 +57,7 @@ class RetryPolicy:
         self._tries: Counter[str] = Counter()
         self._failing_since: float | None = None
 
-    def pause(self) -> float:
+    def remaining_pause(self) -> float:
         """Return the seconds until the provider takes calls again. Raises if the attempt cannot wait so long."""
         self._queue.require_usable()
         pause = self._queue.not_before - time.monotonic()
@@ -67,18 +67,18 @@ class RetryPolicy:
             )
         return pause
 
-    def learn(self, failure: Failed) -> None:
+    def stop_or_pause_model(self, failure: CallFailed) -> None:
         """Stop or pause the model. Called before its next call may start, so that a wrong key costs one call in all."""
         queue, fault = self._queue, failure.fault
         if failure.is_adjusted:
             return
-        if fault.kind in _LASTING or (fault.kind in ("key", "model") and not queue.is_proven):
+        if fault.kind in _LASTING or (fault.kind in ("key", "model") and not queue.has_answered):
             self._stop(self._remedy(fault))
-        elif fault.kind == "too_large" and not queue.is_proven:  # The next task's prompt may be shorter.
+        elif fault.kind == "too_large" and not queue.has_answered:  # The next task's prompt may be shorter.
             queue.oversized_first_calls += 1
             if queue.oversized_first_calls >= _MAX_OVERSIZED_FIRST_CALLS:
                 self._stop(self._remedy(fault))
-        elif fault.kind == "stalled" and queue.stalls.should_stop(self._cap, queue.is_proven):
+        elif fault.kind == "stalled" and queue.stalls.should_stop(self._cap, queue.has_answered):
             booked = f", which took {usd(queue.stalls.usd)} of the cap" if queue.stalls.usd else ""
             self._stop(
                 f"{self._session.label} is stopped because its calls time out{booked}. Check its server, or allow more "
@@ -87,7 +87,7 @@ class RetryPolicy:
         elif fault.kind == "transient" and fault.status == 429 and fault.retry_after:
             queue.pause(fault.retry_after)
 
-    def delay(self, failure: Failed, jitter: float) -> float:
+    def delay(self, failure: CallFailed, jitter: float) -> float:
         """Return the seconds to wait before the next try. Raises if there is to be none."""
         fault, label = failure.fault, self._session.label
         if failure.is_adjusted:
@@ -124,7 +124,7 @@ class RetryPolicy:
         queue, session, now = self._queue, self._session, time.monotonic()
         self._failing_since = self._failing_since or now
         lasted = now - max(self._failing_since, queue.last_answer)
-        was_never_there = fault.kind == "unreachable" and not queue.is_proven
+        was_never_there = fault.kind == "unreachable" and not queue.has_answered
         is_over = lasted + delay > _KNOWN_OUTAGE_S if queue.is_down or was_never_there else lasted > _OUTAGE_S
         if not is_over and session.backed_off + delay <= session.max_time:
             if now - self._failing_since + delay >= _LONG_WAIT_S:
@@ -153,10 +153,10 @@ class RetryPolicy:
         )
 
     def _said(self, fault: Fault) -> str:
-        return f"It said: {quote(fault, self._secrets)}"
+        return f"It said: {redacted_text(fault, self._secrets)}"
 
 
-def quote(fault: Fault, secrets: Sequence[str]) -> str:
+def redacted_text(fault: Fault, secrets: Sequence[str]) -> str:
     """Return the provider's words, fit to show. They are cut after redaction, so that no part of a key is left."""
     return printable(redact(fault.text, secrets))[:_MAX_QUOTE]
 

@@ -18,7 +18,7 @@ _LONG_REPLY = 500
 """The speed of a shorter reply says more about the wait for its first token than about the model."""
 
 
-class Stalls:
+class StallTracker:
     """One model's speed, and its stalls since it last answered."""
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -37,13 +37,13 @@ class Stalls:
         suited = (self._first_token_s + max_tokens / self._tokens_per_s) * 2.0**self.count
         return self._given or min(suited, max_time)
 
-    def answered(self, tokens_out: int, seconds: float) -> None:
+    def record_answer(self, tokens_out: int, seconds: float) -> None:
         with self._lock:
             self.count, self.usd = 0, 0.0
             if tokens_out >= _LONG_REPLY and seconds > 0:
                 self._tokens_per_s = min(self._tokens_per_s, tokens_out / seconds / 1.5)
 
-    def stalled(self, started: float, usd: float) -> None:
+    def record_stall(self, started: float, usd: float) -> None:
         with self._lock:
             self.usd += usd
             if started >= self._last_counted:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from pytest_commitarena.models.library import litellm
+from pytest_commitarena.models import library
 
 Observer = Callable[[float | None], None]
 
@@ -19,9 +19,9 @@ _observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
 
 
 @contextmanager
-def observed(observer: Observer) -> Iterator[None]:
-    """Call `observer` for each request that this thread sends inside the block."""
-    _register()
+def observe_temperature(observer: Observer) -> Iterator[None]:
+    """Call `observer` with the temperature, or None, of each request that this thread sends inside the block."""
+    _register_callback()
     token = _observer.set(observer)
     try:
         yield
@@ -30,14 +30,15 @@ def observed(observer: Observer) -> Iterator[None]:
 
 
 @functools.cache
-def _register() -> None:
-    """The callback is global, because litellm forgets a call's own `logger_fn` on the way to the Responses API."""
-    litellm().input_callback.append(_before_request)
+def _register_callback() -> None:
+    """Have litellm pass every request to `_report_temperature`. Only the first call has an effect."""
+    library.on_each_request(_report_temperature)
 
 
-def _before_request(details: Mapping[str, Any]) -> None:
-    observer, body = _observer.get(), details.get("additional_args", {}).get("complete_input_dict")
-    if observer is None or not body:
+def _report_temperature(body: Any) -> None:
+    """Find the temperature in a request's body, and pass it to this thread's observer if there is one."""
+    observer = _observer.get()
+    if observer is None:
         return
     body = json.loads(body) if isinstance(body, str | bytes) else body
     places = [*(body.get(name) or {} for name in _SECTIONS), body]

@@ -86,4 +86,6 @@ def test_a_complete_call_restarts_the_count_of_cut_replies(kind):
 @pytest.mark.parametrize(("reason", "is_cut"), [("max_output_tokens", True), ("content_filter", False)])
 def test_a_filtered_reply_was_not_cut_by_the_limit(reason, is_cut):
     """The reasons are those of `IncompleteDetails` in OpenAI's Python library."""
-    assert Responses().answer([{"status": "incomplete", "incomplete_details": {"reason": reason}}]).is_cut == is_cut
+    assert (
+        Responses().parse_reply([{"status": "incomplete", "incomplete_details": {"reason": reason}}]).is_cut == is_cut
+    )

@@ -10,7 +10,7 @@ from pytest_commitarena.models import retries
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.prices import Price
-from pytest_commitarena.models.stalls import Stalls
+from pytest_commitarena.models.stalls import StallTracker
 from tests.support.fault_server import FaultServer, keep_alive, silence
 
 PATHS = pytest.mark.parametrize("path", ["own", "relayed"])
@@ -49,7 +49,7 @@ def test_a_model_that_only_stalls_is_stopped_before_it_takes_half_the_cap(path, 
 
 def test_the_time_out_suits_the_reply_limit_and_the_server():
     def timeout(limit, max_time=6000, **changes):
-        return Stalls(dataclasses.replace(HOSTED, **changes)).timeout(limit, max_time)
+        return StallTracker(dataclasses.replace(HOSTED, **changes)).timeout(limit, max_time)
 
     assert (timeout(4000), timeout(32000), timeout(32000, max_time=100)) == (160, 860, 100)
     assert timeout(4000, api_base="https://llm.example.com/v1") == 160
@@ -59,19 +59,19 @@ def test_the_time_out_suits_the_reply_limit_and_the_server():
 
 
 def test_a_slow_model_gets_more_time():
-    stalls = Stalls(HOSTED)
-    stalls.stalled(time.monotonic(), 0)
+    stalls = StallTracker(HOSTED)
+    stalls.record_stall(time.monotonic(), 0)
     assert stalls.timeout(4000, 6000) == 320
-    stalls.answered(3000, 200)
+    stalls.record_answer(3000, 200)
     assert stalls.timeout(4000, 6000) == 460
 
 
 def test_calls_that_stall_together_do_not_stop_a_model_that_has_answered():
-    stalls, started = Stalls(HOSTED), time.monotonic()
+    stalls, started = StallTracker(HOSTED), time.monotonic()
     for _ in range(8):
-        stalls.stalled(started, 0.1)
+        stalls.record_stall(started, 0.1)
     assert not stalls.should_stop(cap=1, has_ever_answered=True)
-    stalls.stalled(time.monotonic(), 0.1)
+    stalls.record_stall(time.monotonic(), 0.1)
     assert stalls.should_stop(cap=1, has_ever_answered=True)
 
 

@@ -111,7 +111,7 @@ def _conversation(call: HttpRequest) -> tuple[object, list[Message]]:
     """Return the model that a call names, and its messages without the model's own. The relay refuses a bad call."""
     with suppress(ValueError, RecursionError):
         if call.path in formats.BY_PATH and isinstance(request := json.loads(call.body), dict):
-            return request.get("model"), formats.BY_PATH[call.path].told(request)
+            return request.get("model"), formats.BY_PATH[call.path].input_messages(request)
     return None, []
 
 

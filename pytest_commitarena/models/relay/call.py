@@ -4,197 +4,228 @@ from __future__ import annotations
 
 import functools
 import json
-import queue
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from queue import SimpleQueue
 
 import httpx
 
-from pytest_commitarena.models import billing, bodies, faults
-from pytest_commitarena.models.adjustments import Sent
+from pytest_commitarena.models import bodies, faults
+from pytest_commitarena.models.adjustments import SentParams
 from pytest_commitarena.models.chat import HttpRequest, Reply, ResponseChunk
 from pytest_commitarena.models.endpoints import Endpoint, address_of
 from pytest_commitarena.models.faults import Fault
-from pytest_commitarena.models.gateway import HIDDEN_TOKENS, Gateway, reply_limit
+from pytest_commitarena.models.gateway import Gateway, reply_limit
+from pytest_commitarena.models.json_values import Json
+from pytest_commitarena.models.metering import Meter, metered_call, record_reply
 from pytest_commitarena.models.model_queue import ModelQueue
-from pytest_commitarena.models.prices import Price
-from pytest_commitarena.models.relay.formats.base import Answer, Json
-from pytest_commitarena.models.relay.validation import Refused, ValidatedRequest, vet
-from pytest_commitarena.models.retries import MAX_EMPTY_REPLIES, Failed, quote
+from pytest_commitarena.models.relay.billing import relayed_cost
+from pytest_commitarena.models.relay.formats.base import ParsedReply
+from pytest_commitarena.models.relay.validation import RequestRefused, ValidatedRequest, validate
+from pytest_commitarena.models.retries import MAX_EMPTY_REPLIES, CallFailed, redacted_text
 from pytest_commitarena.models.session import ModelSession
 from pytest_commitarena.util.text import duration, hide, printable
 from pytest_commitarena.util.threads import DaemonPool
 
 MAX_REPLY = 32 << 20
-# The last says in which form Codex has written its request.
-_HEADERS = (
+_FORWARDED_HEADERS = (
     "anthropic-version",
     "anthropic-beta",
     "openai-beta",
     "user-agent",
-    "x-openai-internal-codex-responses-lite",
+    "x-openai-internal-codex-responses-lite",  # Says in which form Codex has written its request.
 )
 _SHOWN_TO_AGENT = ("overflow", "unparsable", "temperature", "limit_name", "reply_limit", "refused")
-"""An agent may shorten its prompt, or drop what the model does not take."""
+"""Faults that an agent can act on: it may shorten its prompt, or drop what the model does not take."""
+
+_log = logging.getLogger(__name__)
 
 
 class RelayedCall:
-    """One call. It runs to its end on a thread of its own, so its cost is settled even if nobody reads on."""
+    """One HTTP request of an outside agent, forwarded to the provider. Read the response with `next_chunk`.
+
+    The call starts at once and runs to its end on its own thread, so its cost is settled even if nobody reads it.
+    """
 
     def __init__(self, gateway: Gateway, session: ModelSession, call: HttpRequest) -> None:
         self._gateway, self._session, self._call = gateway, session, call
-        self._pieces: queue.SimpleQueue[ResponseChunk | None] = queue.SimpleQueue()
-        self._has_begun, self._start, self._empty_replies = False, 0.0, 0
-        self._last = DaemonPool(1).submit(self._forward)
+        self._chunks: SimpleQueue[ResponseChunk | None] = SimpleQueue()
+        """Every chunk but the last, and then None."""
+        self._has_streamed = False
+        """Whether the agent has been sent a part of the reply. From then on the call cannot be retried."""
+        self._empty_replies = 0
+        self._last_chunk = DaemonPool(1).submit(self._forward)
 
     def next_chunk(self) -> ResponseChunk:
-        """Raises `ProviderError` or `BudgetExhausted`."""
-        return self._pieces.get() or self._last.result()
+        """Wait for the next part of the response and return it. Raises `ProviderError` or `BudgetExhausted`."""
+        return self._chunks.get() or self._last_chunk.result()
 
     def _forward(self) -> ResponseChunk:
+        """Validate the request and send it with retries. Return the response's last chunk, or our own refusal."""
         try:
             endpoint = self._gateway.queues[self._session.label].endpoint
-            vetted = vet(self._call, [endpoint.name, *endpoint.side_models])
-            return self._gateway.call_with_retries(self._session, lambda queue: self._once(queue, vetted))
-        except Refused as refusal:
+            validated = validate(self._call, [endpoint.name, *endpoint.side_models])
+            return self._gateway.call_with_retries(self._session, lambda queue: self._try_once(queue, validated))
+        except RequestRefused as refusal:
+            _log.info("%s: call refused by the relay (HTTP %d)", self._session.name, refusal.status)
             body = {"type": "error", "error": {"type": "invalid_request_error", "message": str(refusal)}}
             return ResponseChunk(json.dumps(body), refusal.status, is_last=True, refusal=printable(str(refusal)))
         finally:
-            self._pieces.put(None)
+            self._chunks.put(None)
 
-    def _once(self, queue: ModelQueue, vetted: ValidatedRequest) -> ResponseChunk:
-        session, endpoint, ledger = self._session, queue.endpoint, self._gateway.ledger
-        request, sent = self._prepare(queue, vetted)
-        price, timeout = (
-            endpoint.side_models.get(sent.model, endpoint.price),
-            queue.stalls.timeout(sent.max_tokens, session.max_time),
-        )
-        most = vetted.most_tokens(*session.last_relayed.get(sent.model, (Counter(), 0)))
-        worst = price.worst(most + HIDDEN_TOKENS, sent.max_tokens)
-        reservation = ledger.reserve(worst, session.name)
-        if sent.model == endpoint.name:
-            temperature = request.get("temperature")
-            session.usage.temperature = temperature if isinstance(temperature, int | float) else None
-            session.usage.max_tokens = sent.max_tokens
-        self._start = time.monotonic()
-        cost: float | None = None
-        try:
-            url, headers = address_of(endpoint) + vetted.dialect.path, self._headers(endpoint)
-            with (
-                queue.notice_if_slow(timeout, lambda: self._has_begun),
-                _client().stream(
-                    "POST", url, content=json.dumps(request), headers=headers, timeout=timeout
-                ) as response,
-            ):
-                cost = None if response.is_success else 0
-                last, events = self._pass_on(response, timeout)
-            if not response.is_success:
-                return self._failed(queue, sent, last, faults.of_response(response, last.text, self._call.body))
-            if fault := faults.of_events(events, self._call.body):
-                cost = fault.cost(price)
-                if fault.kind == "unparsable" and fault.tokens:
-                    answer = Answer({"role": "assistant", "content": ""}, False, *fault.tokens)
-                    return self._answered(queue, price, last, self._count(endpoint, price, vetted, answer)[0])
-                return self._failed(queue, sent, last, fault)
-            if whole := vetted.dialect.answer(events):
-                reply, cost = self._count(endpoint, price, vetted, whole)
-                return self._answered(queue, price, last, reply)
-            raise faults.UnusableReply("The reply did not come to its end.")
-        except (httpx.HTTPError, faults.UnusableReply, faults.Stalled) as error:
-            fault = faults.classify(error)
-            cost = cost if fault.is_cost_unknown else 0
-            if fault.kind == "stalled":
-                queue.stalls.stalled(self._start, worst)
-            return self._failed(queue, sent, ResponseChunk("", is_last=True), fault)
-        finally:
-            ledger.settle(reservation, cost)
+    def _try_once(self, queue: ModelQueue, validated: ValidatedRequest) -> ResponseChunk:
+        """Send the request once, under the cap, and return the response's last chunk. Raises `CallFailed`."""
+        session, endpoint = self._session, queue.endpoint
+        request, sent = self._adjust_request(queue, validated)
+        price = endpoint.side_models.get(sent.model, endpoint.price)
+        timeout = queue.stalls.timeout(sent.max_tokens, session.max_time)
+        max_tokens_in = validated.max_prompt_tokens(*session.last_relayed.get(sent.model, (Counter(), 0)))
+        with metered_call(
+            self._gateway.ledger, queue, session, price, max_tokens_in=max_tokens_in, max_tokens_out=sent.max_tokens
+        ) as meter:
+            if sent.model == endpoint.name:
+                temperature = request.get("temperature")
+                session.usage.temperature = temperature if isinstance(temperature, int | float) else None
+                session.usage.max_tokens = sent.max_tokens
+            try:
+                url, headers = address_of(endpoint) + validated.api_format.path, self._headers(endpoint)
+                content = json.dumps(request)
+                with (
+                    queue.notice_if_slow(timeout, lambda: self._has_streamed),
+                    _http_client().stream("POST", url, content=content, headers=headers, timeout=timeout) as response,
+                ):
+                    if not response.is_success:
+                        meter.cost_usd = 0  # Even if the error's body cannot be read.
+                    last, events = self._read_response(response, meter, timeout)
+                if not response.is_success:
+                    return self._handle_fault(
+                        meter, sent, last, faults.of_response(response, last.text, self._call.body)
+                    )
+                return self._handle_events(meter, validated, sent, last, events)
+            except (httpx.HTTPError, faults.UnusableReply, faults.Stalled) as error:
+                return self._handle_fault(meter, sent, ResponseChunk("", is_last=True), faults.classify(error))
 
-    def _prepare(self, queue: ModelQueue, vetted: ValidatedRequest) -> tuple[Json, Sent]:
-        """Return the request as the provider is to get it, with our limit and what its refusals have shown."""
-        endpoint, model = queue.endpoint, vetted.request["model"]
+    def _adjust_request(self, queue: ModelQueue, validated: ValidatedRequest) -> tuple[Json, SentParams]:
+        """Return the request to send: with the user's `params` and reply limit, and without what was refused before."""
+        endpoint, model = queue.endpoint, validated.request["model"]
         adjustments = queue.adjustments[model]
-        request = dict(vetted.request)
+        request = dict(validated.request)
         if not adjustments.takes_temperature:
             request.pop("temperature", None)
         is_optional = "temperature" in request and "temperature" not in endpoint.params
         params = {key: value for key, value in endpoint.params.items() if key != "timeout"}
-        most = adjustments.limited(reply_limit(endpoint, self._session.max_tokens, None))
-        request, limit = vetted.dialect.limited(request | params, most)
+        max_tokens = adjustments.accepted_limit(reply_limit(endpoint, self._session.max_tokens, None))
+        request, limit = validated.api_format.with_reply_limit(request | params, max_tokens)
         is_renamed = adjustments.wants_completion_tokens
         if is_renamed and "max_tokens" in request:
             request["max_completion_tokens"] = request.pop("max_tokens")
-        return request, Sent(model, limit, is_optional, is_renamed)
+        return request, SentParams(model, limit, is_optional, is_renamed)
 
-    def _pass_on(self, response: httpx.Response, timeout: float) -> tuple[ResponseChunk, list[Json]]:
-        """A stream is passed on from its first content. Until then the call can be made again unseen."""
-        kind = response.headers.get("content-type", "application/json")
-        is_stream = response.is_success and kind.startswith("text/event-stream")
+    def _read_response(
+        self, response: httpx.Response, meter: Meter, timeout: float
+    ) -> tuple[ResponseChunk, list[Json]]:
+        """Read the response with keys hidden, streaming it to the agent. Return its last chunk and all its JSON events.
+
+        A stream is held back until its first content, so that until then the call can be retried unseen.
+        """
+        status, content_type = response.status_code, response.headers.get("content-type", "application/json")
+        is_stream = response.is_success and content_type.startswith("text/event-stream")
         events: list[Json] = []
-        held, last_output = "", self._start
+        unsent, last_output = "", meter.started
 
         def require_in_time() -> None:
             if time.monotonic() > last_output + timeout:
                 raise faults.Stalled(f"No more of the reply came within {duration(timeout)}.")
-            if time.monotonic() > self._start + max(self._session.max_time, timeout):
+            if meter.seconds > max(self._session.max_time, timeout):
                 raise faults.UnusableReply("The reply took longer than `max-time`.")
 
-        for text in _whole_lines(response, require_in_time):
-            held += hide(text, self._gateway.secrets)
-            if is_stream:
-                data = [line[5:] for line in hide(text, self._gateway.secrets).split("\n") if line.startswith("data:")]
-                events += (new := list(_parsed(data)))
-                if any(map(bodies.has_output, new)):
-                    self._has_begun, last_output = True, time.monotonic()
-                if self._has_begun:
-                    self._pieces.put(ResponseChunk(held, response.status_code, kind, time.monotonic() - self._start))
-                    held = ""
-        last = ResponseChunk(held, response.status_code, kind, time.monotonic() - self._start, is_last=True)
-        return last, events if is_stream else list(_parsed([held]))
+        for raw in _whole_lines(response, require_in_time):
+            text = hide(raw, self._gateway.secrets)
+            unsent += text
+            if not is_stream:
+                continue
+            data = [line.removeprefix("data:") for line in text.split("\n") if line.startswith("data:")]
+            new_events = list(_parse_objects(data))
+            events += new_events
+            if any(map(bodies.has_output, new_events)):
+                self._has_streamed, last_output = True, time.monotonic()
+            if self._has_streamed:
+                self._chunks.put(ResponseChunk(unsent, status, content_type, meter.seconds))
+                unsent = ""
+        last = ResponseChunk(unsent, status, content_type, meter.seconds, is_last=True)
+        return last, events if is_stream else list(_parse_objects([unsent]))
 
-    def _answered(self, queue: ModelQueue, price: Price, last: ResponseChunk, reply: Reply) -> ResponseChunk:
-        """Return the last piece of a reply. Agents take an empty one for the end, so that is asked for again first."""
-        queue.stalls.answered(reply.tokens_out, reply.seconds)
+    def _handle_events(
+        self, meter: Meter, validated: ValidatedRequest, sent: SentParams, last: ResponseChunk, events: list[Json]
+    ) -> ResponseChunk:
+        """Return the last chunk of a response with status 200, whose events may hold a reply or a fault."""
+        if fault := faults.of_events(events, self._call.body):
+            if fault.kind != "unparsable" or not fault.tokens:
+                return self._handle_fault(meter, sent, last, fault)
+            # The model's own malformed tool call counts as a reply, but is settled as a fault.
+            meter.record_fault(fault)
+            parsed = ParsedReply({"role": "assistant", "content": ""}, False, *fault.tokens)
+            reply, _ = self._priced_reply(meter, validated, parsed)
+        elif whole := validated.api_format.parse_reply(events):
+            reply, meter.cost_usd = self._priced_reply(meter, validated, whole)
+        else:
+            raise faults.UnusableReply("The reply did not come to its end.")
+        return self._handle_reply(meter, last, reply)
+
+    def _priced_reply(
+        self, meter: Meter, validated: ValidatedRequest, parsed: ParsedReply
+    ) -> tuple[Reply, float | None]:
+        """Return the `Reply` with its cost, and the amount to settle. Count a cut reply or prompt in the usage.
+
+        If the server reports no usage, the reply has an estimate and the amount is None, so the reservation stands.
+        """
+        endpoint, usage = meter.queue.endpoint, self._session.usage
+        model, request_size = validated.request["model"], len(self._call.body)
+        cost = None
+        if parsed.tokens_in:
+            cost = relayed_cost(endpoint, model, meter.price, parsed)
+            self._session.last_relayed[model] = validated.parts, parsed.tokens_in
+        else:
+            parsed = replace(parsed, tokens_in=request_size // 4, tokens_out=len(json.dumps(parsed.message)) // 4)
+        if parsed.is_cut:
+            usage.cut_off_replies += 1
+        if endpoint.is_ollama and request_size > 8 * parsed.tokens_in + 4000:
+            usage.cut_prompts += 1
+        tokens = parsed.tokens_in, parsed.tokens_out, min(parsed.tokens_cached, parsed.tokens_in)
+        usd = meter.price.of(*tokens) if cost is None else cost
+        return Reply("cut off" if parsed.is_cut else "whole", parsed.message, meter.seconds, *tokens, usd), cost
+
+    def _handle_reply(self, meter: Meter, last: ResponseChunk, reply: Reply) -> ResponseChunk:
+        """Record a reply, and return the last chunk with the reply attached.
+
+        Agents take an empty reply for the end of their work, so the first few raise `CallFailed` for a retry.
+        """
         is_empty = reply.kind == "whole" and not (reply.message["content"].strip() or reply.message.get("tool_calls"))
-        self._empty_replies += is_empty
-        ask_again = is_empty and not self._has_begun and self._empty_replies < MAX_EMPTY_REPLIES
-        tokens = reply.tokens_in, reply.tokens_out, reply.tokens_cached
-        self._session.usage.add(*tokens, reply.cost_usd, price.cached, is_step=not ask_again)
-        if ask_again:
-            raise Failed(Fault("empty", "The reply is empty."))
+        if is_empty:
+            self._empty_replies += 1
+        ask_again = is_empty and not self._has_streamed and self._empty_replies < MAX_EMPTY_REPLIES
+        record_reply(meter.queue, self._session, meter.price, reply, ask_again=ask_again)
         return replace(last, reply=reply)
 
-    def _count(
-        self, endpoint: Endpoint, price: Price, vetted: ValidatedRequest, answer: Answer
-    ) -> tuple[Reply, float | None]:
-        """Also returns what to settle: None if the server reports no usage, so that the cap keeps the worst."""
-        usage, model, size, cost = self._session.usage, vetted.request["model"], len(self._call.body), None
-        if answer.tokens_in:
-            cost = billing.of_relayed(endpoint, model, price, answer)
-            self._session.last_relayed[model] = vetted.parts, answer.tokens_in
-        else:
-            answer = replace(answer, tokens_in=size // 4, tokens_out=len(json.dumps(answer.message)) // 4)
-        tokens = answer.tokens_in, answer.tokens_out, min(answer.tokens_cached, answer.tokens_in)
-        usd = price.of(*tokens) if cost is None else cost
-        usage.cut_off_replies += answer.is_cut
-        usage.cut_prompts += endpoint.is_ollama and size > 8 * answer.tokens_in + 4000
-        return Reply(
-            "cut off" if answer.is_cut else "whole", answer.message, time.monotonic() - self._start, *tokens, usd
-        ), cost
-
-    def _failed(self, queue: ModelQueue, sent: Sent, last: ResponseChunk, fault: Fault) -> ResponseChunk:
-        """Raises `Failed` if the gateway is to try again or give up. Otherwise the agent sees the fault."""
-        if not self._has_begun:
-            is_adjusted = queue.adjust(fault, sent)
+    def _handle_fault(self, meter: Meter, sent: SentParams, last: ResponseChunk, fault: Fault) -> ResponseChunk:
+        """Record a fault. Return the last chunk if the agent is to see it, or raise `CallFailed` for the gateway."""
+        meter.record_fault(fault)
+        if not self._has_streamed:
+            is_adjusted = meter.queue.adjust(fault, sent)
             if is_adjusted or fault.kind not in _SHOWN_TO_AGENT:
-                raise Failed(fault, is_adjusted=is_adjusted)
-        said = "" if fault.kind == "unparsable" else quote(fault, self._gateway.secrets)
-        return replace(last, fault=said, is_overflow=fault.kind == "overflow")
+                raise CallFailed(fault, is_adjusted=is_adjusted)
+        text = "" if fault.kind == "unparsable" else redacted_text(fault, self._gateway.secrets)
+        return replace(last, fault=text, is_overflow=fault.kind == "overflow")
 
     def _headers(self, endpoint: Endpoint) -> dict[str, str]:
-        headers = {name: value for name, value in self._call.headers.items() if name in _HEADERS and value.isascii()}
+        """Return the headers to send: the few of the agent's that are allowed, and the real key."""
+        headers = {
+            name: value for name, value in self._call.headers.items() if name in _FORWARDED_HEADERS and value.isascii()
+        }
         if endpoint.api_key and endpoint.provider == "anthropic":
             headers["x-api-key"] = endpoint.api_key
         elif endpoint.api_key:
@@ -203,26 +234,28 @@ class RelayedCall:
 
 
 @functools.cache
-def _client() -> httpx.Client:
+def _http_client() -> httpx.Client:
+    """Return the HTTP client that all relayed calls share."""
     return httpx.Client(limits=httpx.Limits(max_connections=None))
 
 
 def _whole_lines(response: httpx.Response, require_in_time: Callable[[], None]) -> Iterator[str]:
-    """Cut only after a line, so that no character and no key is ever in two pieces."""
-    held = b""
+    """Yield the response's text in chunks of whole lines, so that no character and no key is split between two."""
+    pending = b""
     for chunk in response.iter_bytes():
         require_in_time()
         if response.num_bytes_downloaded > MAX_REPLY:
             raise faults.UnusableReply(f"The reply is larger than {MAX_REPLY >> 20} MB.")
-        held += chunk
-        if end := held.rfind(b"\n") + 1:
-            yield held[:end].decode(errors="replace")
-            held = held[end:]
-    if held:
-        yield held.decode(errors="replace")
+        pending += chunk
+        if end := pending.rfind(b"\n") + 1:
+            yield pending[:end].decode(errors="replace")
+            pending = pending[end:]
+    if pending:
+        yield pending.decode(errors="replace")
 
 
-def _parsed(texts: list[str]) -> Iterator[Json]:
+def _parse_objects(texts: list[str]) -> Iterator[Json]:
+    """Parse each text as JSON and yield the objects. Anything else is skipped."""
     for text in texts:
         with suppress(ValueError, RecursionError):
             if isinstance(event := json.loads(text), dict):

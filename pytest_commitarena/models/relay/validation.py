@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from pytest_commitarena.models.chat import HttpRequest
+from pytest_commitarena.models.json_values import Json, objects_in
 from pytest_commitarena.models.relay import formats
-from pytest_commitarena.models.relay.formats.base import ApiFormat, Json, objects
+from pytest_commitarena.models.relay.formats.base import ApiFormat
 from pytest_commitarena.util import cache
 
 # With these, the provider would search, fetch or connect, or read what other calls left with it.
@@ -23,7 +24,7 @@ _AGENTS_OWN = ("input_schema", "parameters", "schema", "json_schema")
 _TOKENS_FOR_A_PICTURE = 40_000
 
 
-class Refused(Exception):
+class RequestRefused(Exception):
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status = status
@@ -31,47 +32,47 @@ class Refused(Exception):
 
 @dataclass(frozen=True)
 class ValidatedRequest:
-    dialect: ApiFormat
+    api_format: ApiFormat
     request: Json
     parts: Counter[tuple[str, int]]
     """Each message and each other value of the request, as a digest and the most tokens that it can be."""
 
-    def most_tokens(self, last_parts: Counter[tuple[str, int]], last_tokens: int) -> int:
+    def max_prompt_tokens(self, last_parts: Counter[tuple[str, int]], last_tokens: int) -> int:
         """A token is at least a byte. The provider has counted the parts that the last call had too."""
         whole, new = (sum(size for _, size in parts.elements()) for parts in (self.parts, self.parts - last_parts))
         return min(whole, last_tokens + new) if last_tokens else whole
 
 
-def vet(call: HttpRequest, models: Collection[str]) -> ValidatedRequest:
-    """Raises `Refused`. What is sent on is written anew from the result, so the provider reads nothing else."""
-    dialect = formats.BY_PATH.get(call.path)
-    if dialect is None or call.method != "POST":
-        raise Refused(404, f"Only model calls are relayed, and {call.method} {call.path[:100]} is none.")
+def validate(call: HttpRequest, models: Collection[str]) -> ValidatedRequest:
+    """Raises `RequestRefused`. What is sent on is written anew from the result, so the provider reads nothing else."""
+    api_format = formats.BY_PATH.get(call.path)
+    if api_format is None or call.method != "POST":
+        raise RequestRefused(404, f"Only model calls are relayed, and {call.method} {call.path[:100]} is none.")
     try:
         request = json.loads(call.body)
         if not isinstance(request, dict):
             raise ValueError
         if str(request.get("model")) not in models:
-            raise Refused(
+            raise RequestRefused(
                 400, f"This contestant's model is {' or '.join(models)}, not {str(request.get('model'))[:100]}."
             )
         if key := next((key for key in _REACHING_OUT if request.get(key) not in (None, False, [])), None):
-            raise Refused(400, f"`{key}` would have the provider reach beyond this request.")
-        request = {key: value for key, value in request.items() if key in dialect.keys}
-        _require_no_network(dialect, request)
-        return ValidatedRequest(dialect, request, Counter(_parts(request)))
+            raise RequestRefused(400, f"`{key}` would have the provider reach beyond this request.")
+        request = {key: value for key, value in request.items() if key in api_format.keys}
+        _require_no_network(api_format, request)
+        return ValidatedRequest(api_format, request, Counter(_parts(request)))
     except (ValueError, RecursionError):
-        raise Refused(400, "The request is not a JSON object, or is nested too deeply.") from None
+        raise RequestRefused(400, "The request is not a JSON object, or is nested too deeply.") from None
 
 
-def _require_no_network(dialect: ApiFormat, request: Json) -> None:
+def _require_no_network(api_format: ApiFormat, request: Json) -> None:
     for node in _nodes(request):
         tools = node.get("tools") or []
-        if len(objects(tools)) != (len(tools) if isinstance(tools, list) else -1):
-            raise Refused(400, "`tools` is not a list of objects.")
+        if len(objects_in(tools)) != (len(tools) if isinstance(tools, list) else -1):
+            raise RequestRefused(400, "`tools` is not a list of objects.")
         for tool in tools:
-            if not dialect.is_agents_tool(tool):
-                raise Refused(
+            if not api_format.is_run_by_agent(tool):
+                raise RequestRefused(
                     400, f"The provider would run the tool {str(tool.get('type'))[:100]}, which is a network."
                 )
         addresses = [node[key] for key in _ADDRESSES if isinstance(node.get(key), str)]
@@ -81,9 +82,9 @@ def _require_no_network(dialect: ApiFormat, request: Json) -> None:
             or node.get("type") == "item_reference"
             or any(not one.startswith("data:") for one in addresses)
         ):
-            raise Refused(400, "The provider would fetch something that the request only names.")
+            raise RequestRefused(400, "The provider would fetch something that the request only names.")
         if node.get("type") in ("document", "input_file", "file"):
-            raise Refused(400, "A document's pages can cost more than its bytes, so the cap could not hold.")
+            raise RequestRefused(400, "A document's pages can cost more than its bytes, so the cap could not hold.")
 
 
 def _nodes(value: object) -> Iterator[Json]:

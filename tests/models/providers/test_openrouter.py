@@ -8,8 +8,9 @@ import dataclasses
 import pytest
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.models import billing, endpoints, providers
-from pytest_commitarena.models.relay.formats.base import Answer
+from pytest_commitarena.models import endpoints, providers
+from pytest_commitarena.models.relay.billing import relayed_cost
+from pytest_commitarena.models.relay.formats.base import ParsedReply
 from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.driving import commitarena
 from tests.support.wire import ask
@@ -108,10 +109,10 @@ def test_another_server_is_billed_at_the_given_price_whatever_it_calls_cost(wire
 
 
 def test_an_outside_agents_call_is_billed_alike(describe):
-    answer = Answer(message={}, is_cut=False, tokens_in=1000, tokens_out=100, tokens_cached=800, tokens_stored=200)
+    answer = ParsedReply(message={}, is_cut=False, tokens_in=1000, tokens_out=100, tokens_cached=800, tokens_stored=200)
     listed, given = describe(), describe(price=(50, 50))
-    assert billing.of_relayed(listed, listed.name, listed.price, answer) == pytest.approx(0.00156 + 200 * 0.5e-6)
-    assert billing.of_relayed(given, given.name, given.price, dataclasses.replace(answer, reported_usd=0.25)) == 0.25
+    assert relayed_cost(listed, listed.name, listed.price, answer) == pytest.approx(0.00156 + 200 * 0.5e-6)
+    assert relayed_cost(given, given.name, given.price, dataclasses.replace(answer, reported_usd=0.25)) == 0.25
 
 
 def test_a_dry_run_needs_neither_key_nor_price(wire, sample_folder, tmp_path, monkeypatch):

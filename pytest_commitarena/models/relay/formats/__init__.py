@@ -7,4 +7,6 @@ from pytest_commitarena.models.relay.formats.chat import Chat
 from pytest_commitarena.models.relay.formats.messages import Messages
 from pytest_commitarena.models.relay.formats.responses import Responses
 
-BY_PATH: dict[str, ApiFormat] = {f"/v1{dialect.path}": dialect for dialect in (Messages(), Responses(), Chat())}
+BY_PATH: dict[str, ApiFormat] = {
+    f"/v1{api_format.path}": api_format for api_format in (Messages(), Responses(), Chat())
+}

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from pytest_commitarena.models.bodies import reported_cost
 from pytest_commitarena.models.chat import Message
+from pytest_commitarena.models.json_values import Json, as_count, object_at, objects_in
 from pytest_commitarena.models.relay.formats.base import (
-    Answer,
-    Json,
+    ParsedReply,
     assistant,
-    inner,
-    number,
-    objects,
-    reported_cost,
+    capped_limit,
     text_of,
     tool_result,
-    within,
 )
 
 _LIMITS = ("max_tokens", "max_completion_tokens")
@@ -29,17 +26,17 @@ class Chat:
         *("reasoning", "reasoning_effort", "prompt_cache_key"),
     )
 
-    def is_agents_tool(self, tool: Json) -> bool:
+    def is_run_by_agent(self, tool: Json) -> bool:
         return tool.get("type") in ("function", "custom")
 
-    def limited(self, request: Json, most: int) -> tuple[Json, int]:
+    def with_reply_limit(self, request: Json, max_tokens: int) -> tuple[Json, int]:
         """The limit goes in `max_tokens`, which every server obeys. The relay renames it for one that refuses that."""
-        limit = min(within(request.get(key), most) for key in _LIMITS)
+        limit = min(capped_limit(request.get(key), max_tokens) for key in _LIMITS)
         rest = {key: value for key, value in request.items() if key not in _LIMITS}
         usage = {"stream_options": {"include_usage": True}} if request.get("stream") else {}
         return {**rest, "max_tokens": limit, **usage}, limit
 
-    def told(self, request: Json) -> list[Message]:
+    def input_messages(self, request: Json) -> list[Message]:
         return [
             tool_result(message.get("tool_call_id"), message.get("content"))
             if message.get("role") == "tool"
@@ -47,36 +44,36 @@ class Chat:
                 "role": "user" if message.get("role") == "user" else "system",
                 "content": text_of(message.get("content")),
             }
-            for message in objects(request.get("messages"))
+            for message in objects_in(request.get("messages"))
             if message.get("role") != "assistant"
         ]
 
-    def answer(self, events: Sequence[Json]) -> Answer | None:
-        choices = [choice for event in events for choice in objects(event.get("choices"))[:1]]
+    def parse_reply(self, events: Sequence[Json]) -> ParsedReply | None:
+        choices = [choice for event in events for choice in objects_in(event.get("choices"))[:1]]
         reasons = [choice["finish_reason"] for choice in choices if choice.get("finish_reason")]
         if not reasons or "error" in reasons:
             return None
-        parts = [inner(choice, "message") or inner(choice, "delta") for choice in choices]
+        parts = [object_at(choice, "message") or object_at(choice, "delta") for choice in choices]
         calls: dict[int, list[str]] = {}
         for part in parts:
-            for place, call in enumerate(objects(part.get("tool_calls"))):
-                pieces = call.get("id"), *map(inner(call, "function").get, ("name", "arguments"))
-                known = calls.setdefault(number(call.get("index", place)), ["", "", ""])
+            for place, call in enumerate(objects_in(part.get("tool_calls"))):
+                pieces = call.get("id"), *map(object_at(call, "function").get, ("name", "arguments"))
+                known = calls.setdefault(as_count(call.get("index", place)), ["", "", ""])
                 known[:] = [
                     known[0] or str(pieces[0] or ""),
                     known[1] or str(pieces[1] or ""),
                     known[2] + str(pieces[2] or ""),
                 ]
-        usage = next((found for event in reversed(events) if (found := inner(event, "usage"))), {})
+        usage = next((found for event in reversed(events) if (found := object_at(event, "usage"))), {})
         # Some providers bill reasoning that only the total shows.
-        beyond_prompt = number(usage.get("total_tokens")) - number(usage.get("prompt_tokens"))
+        beyond_prompt = as_count(usage.get("total_tokens")) - as_count(usage.get("prompt_tokens"))
         text = "".join(text_of(part.get("content")) for part in parts)
         thought = "".join(text_of(part.get("reasoning_content") or part.get("reasoning")) for part in parts)
-        return Answer(
+        return ParsedReply(
             assistant(text, thought, [(name, tool, arguments) for name, tool, arguments in calls.values()]),
             is_cut="length" in reasons,
-            tokens_in=number(usage.get("prompt_tokens")),
-            tokens_out=max(number(usage.get("completion_tokens")), beyond_prompt),
-            tokens_cached=number(inner(usage, "prompt_tokens_details").get("cached_tokens")),
+            tokens_in=as_count(usage.get("prompt_tokens")),
+            tokens_out=max(as_count(usage.get("completion_tokens")), beyond_prompt),
+            tokens_cached=as_count(object_at(usage, "prompt_tokens_details").get("cached_tokens")),
             reported_usd=reported_cost(usage),
         )

@@ -6,16 +6,13 @@ import re
 from collections.abc import Collection, Sequence
 
 from pytest_commitarena.models.chat import Message
+from pytest_commitarena.models.json_values import Json, as_count, object_at, objects_in
 from pytest_commitarena.models.relay.formats.base import (
-    Answer,
-    Json,
+    ParsedReply,
     assistant,
-    inner,
-    number,
-    objects,
+    capped_limit,
     text_of,
     tool_result,
-    within,
 )
 
 _LEAST_THINKING = 1024
@@ -28,31 +25,33 @@ class Messages:
         *("temperature", "top_p", "top_k", "thinking", "output_config", "context_management", "cache_control"),
     )
 
-    def is_agents_tool(self, tool: Json) -> bool:
+    def is_run_by_agent(self, tool: Json) -> bool:
         return bool(re.fullmatch(r"custom|(?:bash|text_editor|memory|computer)_\d+", str(tool.get("type") or "custom")))
 
-    def limited(self, request: Json, most: int) -> tuple[Json, int]:
-        limit = within(request.get("max_tokens"), most)
+    def with_reply_limit(self, request: Json, max_tokens: int) -> tuple[Json, int]:
+        limit = capped_limit(request.get("max_tokens"), max_tokens)
         request = {**request, "max_tokens": limit}
-        if number((thinking := inner(request, "thinking")).get("budget_tokens")) >= limit:
+        if as_count((thinking := object_at(request, "thinking")).get("budget_tokens")) >= limit:
             fits = limit > _LEAST_THINKING
             request["thinking"] = {**thinking, "budget_tokens": limit - 1} if fits else {"type": "disabled"}
         if "context_management" in request:  # The provider's own compaction is a second call, billed beside this one.
-            edits = objects(inner(request, "context_management").get("edits"))
+            edits = objects_in(object_at(request, "context_management").get("edits"))
             request["context_management"] = {
                 "edits": [one for one in edits if str(one.get("type")).startswith("clear_")]
             }
         return request, limit
 
-    def told(self, request: Json) -> list[Message]:
+    def input_messages(self, request: Json) -> list[Message]:
         system = (
-            [{"text": request["system"]}] if isinstance(request.get("system"), str) else objects(request.get("system"))
+            [{"text": request["system"]}]
+            if isinstance(request.get("system"), str)
+            else objects_in(request.get("system"))
         )
         found: list[Message] = [{"role": "system", "content": text_of([part])} for part in system]
-        for message in objects(request.get("messages")):
+        for message in objects_in(request.get("messages")):
             content, role = message.get("content"), str(message.get("role"))
             for part in (
-                [] if role == "assistant" else [{"text": content}] if isinstance(content, str) else objects(content)
+                [] if role == "assistant" else [{"text": content}] if isinstance(content, str) else objects_in(content)
             ):
                 if part.get("type") == "tool_result":
                     found.append(tool_result(part.get("tool_use_id"), part.get("content")))
@@ -60,26 +59,28 @@ class Messages:
                     found.append({"role": role, "content": text_of([part])})
         return found
 
-    def answer(self, events: Sequence[Json]) -> Answer | None:
+    def parse_reply(self, events: Sequence[Json]) -> ParsedReply | None:
         whole = next((event for event in events if event.get("type") == "message"), None) or _joined(events)
         if whole is None:
             return None
-        parts, usage = objects(whole.get("content")), inner(whole, "usage")
-        cached, stored = (number(usage.get(f"cache_{kind}_input_tokens")) for kind in ("read", "creation"))
+        parts, usage = objects_in(whole.get("content")), object_at(whole, "usage")
+        cached, stored = (as_count(usage.get(f"cache_{kind}_input_tokens")) for kind in ("read", "creation"))
         calls = [
             (part.get("id"), part.get("name"), part.get("partial_json") or part.get("input"))
             for part in parts
             if part.get("type") == "tool_use"
         ]
         text, thought = ("".join(str(part.get(kind, "")) for part in parts) for kind in ("text", "thinking"))
-        return Answer(
+        return ParsedReply(
             assistant(text, thought, calls),
             is_cut=whole.get("stop_reason") == "max_tokens",
-            tokens_in=number(usage.get("input_tokens")) + cached + stored,
-            tokens_out=number(usage.get("output_tokens")),
+            tokens_in=as_count(usage.get("input_tokens")) + cached + stored,
+            tokens_out=as_count(usage.get("output_tokens")),
             tokens_cached=cached,
             tokens_stored=stored,
-            tokens_stored_long=min(number(inner(usage, "cache_creation").get("ephemeral_1h_input_tokens")), stored),
+            tokens_stored_long=min(
+                as_count(object_at(usage, "cache_creation").get("ephemeral_1h_input_tokens")), stored
+            ),
         )
 
 
@@ -87,11 +88,11 @@ def _joined(events: Sequence[Json]) -> Json | None:
     parts: dict[int, Json] = {}
     whole: Json = {"usage": {}}
     for event in events:
-        kind, index, delta = event.get("type"), number(event.get("index")), inner(event, "delta")
-        usage = inner(inner(event, "message"), "usage") | inner(event, "usage")
+        kind, index, delta = event.get("type"), as_count(event.get("index")), object_at(event, "delta")
+        usage = object_at(object_at(event, "message"), "usage") | object_at(event, "usage")
         whole["usage"] |= {key: value for key, value in usage.items() if value}
         if kind == "content_block_start":
-            parts[index] = dict(inner(event, "content_block"))
+            parts[index] = dict(object_at(event, "content_block"))
         elif kind == "content_block_delta":
             part = parts.setdefault(index, {})
             part |= {

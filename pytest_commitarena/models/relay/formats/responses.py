@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from pytest_commitarena.models.chat import Message
+from pytest_commitarena.models.json_values import Json, as_count, object_at, objects_in
 from pytest_commitarena.models.relay.formats.base import (
-    Answer,
-    Json,
+    ParsedReply,
     assistant,
-    inner,
-    number,
-    objects,
+    capped_limit,
     text_of,
     tool_result,
-    within,
 )
 
 _NOT_THE_TOKEN_LIMIT = ("content_filter", "max_messages", "steered", "reasoning_deadline_exceeded")
@@ -28,21 +25,21 @@ class Responses:
         *("stream", "store", "include", "reasoning", "text", "temperature", "top_p", "truncation", "prompt_cache_key"),
     )
 
-    def is_agents_tool(self, tool: Json) -> bool:
+    def is_run_by_agent(self, tool: Json) -> bool:
         kind = tool.get("type")
         if kind == "tool_search":
             return tool.get("execution") == "client"
         if kind == "shell":
-            return inner(tool, "environment").get("type") == "local"
+            return object_at(tool, "environment").get("type") == "local"
         return kind in ("function", "custom", "namespace", "local_shell", "apply_patch")
 
-    def limited(self, request: Json, most: int) -> tuple[Json, int]:
-        limit = within(request.get("max_output_tokens"), most)
+    def with_reply_limit(self, request: Json, max_tokens: int) -> tuple[Json, int]:
+        limit = capped_limit(request.get("max_output_tokens"), max_tokens)
         return {**request, "max_output_tokens": limit}, limit
 
-    def told(self, request: Json) -> list[Message]:
+    def input_messages(self, request: Json) -> list[Message]:
         given = request.get("input")
-        items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
+        items = [{"role": "user", "content": given}] if isinstance(given, str) else objects_in(given)
         found: list[Message] = []
         for item in [{"role": "system", "content": request.get("instructions")}, *items]:
             if str(item.get("type")).endswith("_output"):
@@ -51,14 +48,14 @@ class Responses:
                 found.append({"role": "user" if item["role"] == "user" else "system", "content": text})
         return found
 
-    def answer(self, events: Sequence[Json]) -> Answer | None:
-        replies = [inner(event, "response") or event for event in events]
+    def parse_reply(self, events: Sequence[Json]) -> ParsedReply | None:
+        replies = [object_at(event, "response") or event for event in events]
         ends = [reply for reply in replies if reply.get("status") in ("completed", "incomplete")]
-        ends += [inner(event, "response") for event in events if event.get("type") == "response.completed"]
+        ends += [object_at(event, "response") for event in events if event.get("type") == "response.completed"]
         if not ends:
             return None
-        streamed = [inner(event, "item") for event in events if event.get("type") == "response.output_item.done"]
-        items, usage = objects(ends[-1].get("output")) or streamed, inner(ends[-1], "usage")
+        streamed = [object_at(event, "item") for event in events if event.get("type") == "response.output_item.done"]
+        items, usage = objects_in(ends[-1].get("output")) or streamed, object_at(ends[-1], "usage")
         calls = [
             (
                 item["call_id"],
@@ -72,12 +69,12 @@ class Responses:
             "\n".join(text_of(item.get(key)) for item in items if item.get("type") == kind)
             for kind, key in (("message", "content"), ("reasoning", "summary"))
         )
-        reason = inner(ends[-1], "incomplete_details").get("reason")
-        return Answer(
+        reason = object_at(ends[-1], "incomplete_details").get("reason")
+        return ParsedReply(
             assistant(text, thought, calls),
             is_cut=ends[-1].get("status") == "incomplete" and reason not in _NOT_THE_TOKEN_LIMIT,
-            tokens_in=number(usage.get("input_tokens")),
-            tokens_out=number(usage.get("output_tokens")),
-            tokens_cached=number(inner(usage, "input_tokens_details").get("cached_tokens")),
-            tokens_stored=number(inner(usage, "input_tokens_details").get("cache_write_tokens")),
+            tokens_in=as_count(usage.get("input_tokens")),
+            tokens_out=as_count(usage.get("output_tokens")),
+            tokens_cached=as_count(object_at(usage, "input_tokens_details").get("cached_tokens")),
+            tokens_stored=as_count(object_at(usage, "input_tokens_details").get("cache_write_tokens")),
         )
