@@ -30,6 +30,7 @@ from pytest_commitarena.tasks.repository import Repository
 
 
 def main() -> None:
+    """Measure each repository on the command line."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("repos", nargs="+")
@@ -41,6 +42,7 @@ def main() -> None:
 
 
 def measure(repo: str, arguments: argparse.Namespace) -> None:
+    """Mine one repository's newest candidates, run both controls on the tasks, and print the counts."""
     path, _, until = repo.partition("@")
     settings = loader.from_keywords({"scan": 5000, "until": until or None, "sandbox": arguments.sandbox})
     registry = Registry(settings)
@@ -59,15 +61,15 @@ def measure(repo: str, arguments: argparse.Namespace) -> None:
         with suppress(Rejected, ArenaError):
             found = found or health(validation.trials().with_fix(lambda task_env: task_env.run(task_env.fix), 0.5))
         share = passing_share(history, candidate, found) if found else 0
-        said = "task" if outcome.task else f"{outcome.reason}: {outcome.detail}"
-        print(f"  {candidate.commit[:8]} {candidate.date:%Y-%m} {share:4.0%} {said[:150]}", flush=True)
+        summary = "task" if outcome.task else f"{outcome.reason}: {outcome.detail}"
+        print(f"  {candidate.commit[:8]} {candidate.date:%Y-%m} {share:4.0%} {summary[:150]}", flush=True)
         if found and share < 0.9:
             print(f"      {found}"[:300])
         return outcome, share
 
-    plain = (one for one in map(examine, history.commits()) if one and not one.branch)
+    without_merges = (one for one in map(examine, history.commits()) if one and not one.branch)
     with ThreadPoolExecutor(cores() + 1) as pool:
-        outcomes = list(pool.map(validate, itertools.islice(plain, arguments.candidates)))
+        outcomes = list(pool.map(validate, itertools.islice(without_merges, arguments.candidates)))
     tasks = [outcome.task for outcome, _ in outcomes if outcome.task]
     out = arguments.out / name
     tasks_file.write(out / "tasks.json", tasks_file.TasksFile(tasks))
@@ -89,11 +91,14 @@ def measure(repo: str, arguments: argparse.Namespace) -> None:
 
 
 def passing_share(history: History, candidate: Candidate, found: Health) -> float:
-    """Skipped tests are left out. Each test function in a file that cannot be loaded counts as failed."""
+    """Return the share of tests that pass with the fix.
+
+    Skipped tests are left out. Each test function in a file that cannot be loaded counts as failed.
+    """
     tree = history.repository.view(candidate.fixed_tree)
     prefixes = tuple(f"{candidate.root}/{unit}".strip("/") for unit in found.unloadable)
-    lost = sum(len(re.findall(rb"def test", tree[path].data)) for path in tree if path.startswith(prefixes))
-    return found.passed / max(found.passed + found.failed + lost, 1)
+    unloadable = sum(len(re.findall(rb"def test", tree[path].data)) for path in tree if path.startswith(prefixes))
+    return found.passed / max(found.passed + found.failed + unloadable, 1)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""200 attempts at -n 8 through provider faults, killed workers and a killed controller, beside a calm run.
+"""200 attempts at -n 8 with provider faults, killed workers and a killed controller, against a run with none.
 
 python -m benchmarks.faults [--attempts N] [--seed N]
 """
@@ -33,33 +33,39 @@ CAP, USD_PER_TOKEN = 10.0, 5e-6
 
 
 def main() -> None:
+    """Do the same run without and with faults, and fail if any verdict differs."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--attempts", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    repeat, chance = arguments.attempts // len(SCRIPTS), random.Random(arguments.seed)
+    repeat, rng = arguments.attempts // len(SCRIPTS), random.Random(arguments.seed)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         tasks = mine(sample.build(folder / "gauge").path, python="current", sandbox="bubblewrap")
         tasks_file.write(folder / "tasks.json", tasks_file.TasksFile(tasks[1:]))
-        calm, _ = run(folder / "calm", repeat, None)
-        stormy, events = run(folder / "stormy", repeat, chance)
+        baseline, _ = run(folder / "baseline", repeat, None)
+        faulty, events = run(folder / "faulty", repeat, rng)
     print(dict(events))
-    differing = [key for key in calm if stormy.get(key) != calm[key]]
-    print(f"{len(calm) - len(differing)} of {len(calm)} verdicts equal the calm run's: {dict(Counter(calm.values()))}")
-    if differing or len(calm) != repeat * len(SCRIPTS):
+    differing = [key for key in baseline if faulty.get(key) != baseline[key]]
+    verdicts = dict(Counter(baseline.values()))
+    print(f"{len(baseline) - len(differing)} of {len(baseline)} verdicts equal the baseline run's: {verdicts}")
+    if differing or len(baseline) != repeat * len(SCRIPTS):
         raise SystemExit(f"These differ: {differing}")
 
 
-def run(folder: Path, repeat: int, chance: random.Random | None) -> tuple[dict[object, str], Counter[str]]:
+def run(folder: Path, repeat: int, rng: random.Random | None) -> tuple[dict[object, str], Counter[str]]:
+    """Run all attempts, resuming as needed, and check the ledger. Return the verdicts and the counts of events.
+
+    With `rng`, faults and kills are injected at random.
+    """
     folder.mkdir()
     events: Counter[str] = Counter()
 
     def unreliable(step: object) -> object:
         def answer(_: object) -> object:
             events["calls"] += 1
-            if chance and chance.random() < 0.2:
-                fault = chance.choice([429, 500, "drop", "garbage"])
+            if rng and rng.random() < 0.2:
+                fault = rng.choice([429, 500, "drop", "garbage"])
                 events[f"fault {fault}"] += 1
                 return Fault(fault)
             return step
@@ -77,7 +83,7 @@ def run(folder: Path, repeat: int, chance: random.Random | None) -> tuple[dict[o
             process = runs.start(
                 list(SCRIPTS), "-n8", "-q", "--tb=no", *prices, repeat=repeat, max_cost=CAP, max_tokens=1000
             )
-            was_killed = watch(process, runs, chance, events, started)
+            was_killed = wait_and_kill(process, runs, rng, events, started)
             process.communicate()
             if not was_killed and all(result.is_finished for result in load_run(runs.out)):
                 break
@@ -96,23 +102,26 @@ def run(folder: Path, repeat: int, chance: random.Random | None) -> tuple[dict[o
     return {(result.contestant, result.attempt): result.verdict for result in load_run(runs.out)}, events
 
 
-def watch(
-    process: subprocess.Popen, runs: Runs, chance: random.Random | None, events: Counter[str], started: set
+def wait_and_kill(
+    process: subprocess.Popen, runs: Runs, rng: random.Random | None, events: Counter[str], started: set
 ) -> bool:
-    """Until the run ends. After each new result, a worker or the controller may be killed."""
+    """Wait for the run to end, and return whether its controller was killed.
+
+    With `rng`, a worker or the controller may be killed after each new result. Child processes are added to `started`.
+    """
     controller, seen = psutil.Process(process.pid), len(runs.lines())
     while process.poll() is None:
         time.sleep(0.1)
         with suppress(psutil.Error, IndexError):
             started.update(controller.children(recursive=True))
-            for _ in range(len(runs.lines()) - seen if chance else 0):
-                seen, luck = seen + 1, chance.random()
-                if luck < 0.02:
+            for _ in range(len(runs.lines()) - seen if rng else 0):
+                seen, draw = seen + 1, rng.random()
+                if draw < 0.02:
                     os.kill(process.pid, signal.SIGKILL)
                     events["controller kills"] += 1
                     return True
-                if luck < 0.08:
-                    chance.choice([one for one in controller.children() if "python" in one.name()]).kill()
+                if draw < 0.08:
+                    rng.choice([one for one in controller.children() if "python" in one.name()]).kill()
                     events["worker kills"] += 1
     return False
 

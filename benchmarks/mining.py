@@ -21,6 +21,7 @@ from pytest_commitarena.tasks.repository import Repository
 
 
 def main() -> None:
+    """Run the mining benchmarks with an empty cache."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repo", nargs="?")
     parser.add_argument("--scan", default="60")
@@ -34,6 +35,7 @@ def main() -> None:
 
 
 def against_baseline(folder: Path, arguments: argparse.Namespace) -> None:
+    """Print the time of mining from an empty cache, of mining again, and of the serial baseline."""
     chosen = {"scan": arguments.scan, "rev": arguments.rev, "max_tasks": 1000, "sandbox": "bubblewrap"}
     command = [Path(sys.executable).with_name("commitarena"), "mine", arguments.repo]
     command += [f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()]
@@ -50,7 +52,10 @@ def against_baseline(folder: Path, arguments: argparse.Namespace) -> None:
 
 
 def serial_baseline(repo: str, chosen: dict[str, object]) -> tuple[float, int]:
-    """Plain pytest, once before the fix and twice after. Only those runs are timed."""
+    """Return the seconds that plain pytest takes on all candidates, and their number.
+
+    It runs once before each fix and twice after. Only those runs are timed.
+    """
     settings = loader.from_keywords(chosen)
     registry = Registry(settings)
     history = History(Repository(repo), settings, registry.runners_for_mining())
@@ -73,12 +78,15 @@ def serial_baseline(repo: str, chosen: dict[str, object]) -> tuple[float, int]:
 
 
 def long_history(folder: Path, length: int = 50_000) -> None:
-    """One commit in five changes a test too."""
+    """Print the time of scanning a generated history for candidates. One commit in five changes a test too."""
     subprocess.run(["git", "init", "-q", "--bare", "-b", "main", folder], check=True)
     stream = []
     for n in range(length):
         stream.append(f"commit refs/heads/main\ncommitter x <> {1_500_000_000 + 60 * n} +0000\ndata 0\n")
-        for path in [f"lib/m{n % 50}.py", *[f"tests/test_{n % 50}.py"] * (n % 5 == 0)]:
+        paths = [f"lib/m{n % 50}.py"]
+        if n % 5 == 0:
+            paths.append(f"tests/test_{n % 50}.py")
+        for path in paths:
             stream.append(f"M 100644 inline {path}\ndata <<END\nx = {n}\nEND\n")
     subprocess.run(["git", "-C", folder, "fast-import", "--quiet"], input="".join(stream), text=True, check=True)
     for scan in (500, 5000, length):

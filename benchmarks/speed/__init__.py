@@ -1,4 +1,4 @@
-"""What a run costs beyond the model's time and the suite's, each beside its peer or its floor.
+"""What a run costs beyond the model's time and the suite's, compared with another tool or with the minimum.
 
 make bench [ARGS="step gold"]
 """

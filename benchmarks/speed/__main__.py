@@ -1,3 +1,5 @@
+"""Run the named speed measurements, or all of them."""
+
 import argparse
 import itertools
 import os
@@ -7,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.speed.rig import Rig, compare, timed, watch
+from benchmarks.speed.workload import Workload, measure_process, print_ratio, timed
 from pytest_commitarena import run_task
 from pytest_commitarena.cli.verification import TaskEnvFactory
 from pytest_commitarena.settings import loader
@@ -20,8 +22,8 @@ QUIET = ("-qq", "--tb=no", "-rN")
 MB = 1 << 20
 
 
-def step(rig: Rig, repeats: int) -> None:
-    """The time between two requests, against a model that answers at once; and each process's memory."""
+def step(workload: Workload, repeats: int) -> None:
+    """Measure the time between two requests to a model that answers at once, and each process's memory."""
     times: list[float] = []
 
     def stamped(command: str):
@@ -33,26 +35,30 @@ def step(rig: Rig, repeats: int) -> None:
         return found
 
     commands = [stamped(f"echo {number}") for number in range(28)]
-    rig.server.scripts |= {"ours": commands, "peer": [*commands, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]}
-    task, found = rig.task(), []
-    peer = [Path(__file__).with_name("peer.py"), rig.server.url, rig.image or "python:3.11-slim", task.prompt]
-    env = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "MSWEA_GLOBAL_CONFIG_DIR": str(rig.new_folder())}
+    workload.server.scripts |= {"ours": commands, "peer": [*commands, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]}
+    task, found = workload.task(), []
+    peer = [Path(__file__).with_name("peer.py"), workload.server.url, workload.image or "python:3.11-slim", task.prompt]
+    env = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "MSWEA_GLOBAL_CONFIG_DIR": str(workload.new_folder())}
     for _ in range(repeats):
-        ours = watch(lambda: rig.runs(task, sandbox="docker").start(["ours"], *QUIET), 0.5), gap()
-        worker = watch(lambda: rig.runs(task, sandbox="docker").start(["ours"], "-n1", *QUIET), 0.5), gap()
-        theirs = watch(lambda: start(PEER, "-I", *peer, cwd=rig.folder, env=env), 0.5), gap()
+        ours = measure_process(lambda: workload.runs(task, sandbox="docker").start(["ours"], *QUIET), 0.5), gap()
+        worker = (
+            measure_process(lambda: workload.runs(task, sandbox="docker").start(["ours"], "-n1", *QUIET), 0.5),
+            gap(),
+        )
+        theirs = measure_process(lambda: start(PEER, "-I", *peer, cwd=workload.folder, env=env), 0.5), gap()
         found.append((ours[1], worker[1], theirs[1], worker[0].child_memory / MB, max(theirs[0].memory) / MB))
     direct, through_worker, peers, memory, peer_memory = zip(*found, strict=True)
-    compare("A step on Docker, against mini-swe-agent", direct, peers, "ms")
-    compare("The same through a worker", through_worker, peers, "ms")
-    compare("A worker's memory, against mini-swe-agent", memory, peer_memory, "MB")
+    print_ratio("A step on Docker, against mini-swe-agent", direct, peers, "ms")
+    print_ratio("The same through a worker", through_worker, peers, "ms")
+    print_ratio("A worker's memory, against mini-swe-agent", memory, peer_memory, "MB")
 
 
-def gold(rig: Rig, repeats: int) -> None:
+def gold(workload: Workload, repeats: int) -> None:
+    """Measure an attempt with the human fix against running the test suite alone."""
     busy = "".join(f"def test_{n}():\n    assert sum(k * k for k in range(120_000))\n" for n in range(300))
-    task = rig.task({"tests/test_busy.py": busy})
+    task = workload.task({"tests/test_busy.py": busy})
     for sandbox in ("bubblewrap", "docker"):
-        options = rig.options(sandbox)
+        options = workload.options(sandbox)
         task_env, ours, bare = TaskEnvFactory(loader.from_keywords(options)).open(task), [], []
         for _ in range(repeats):
             began = time.perf_counter()
@@ -60,24 +66,31 @@ def gold(rig: Rig, repeats: int) -> None:
             ours.append(time.perf_counter() - began)
             with task_env.open(task_env.fix) as workspace:
                 bare.append(timed(lambda: workspace.run("python -m pytest -q", timeout=99)))
-        compare(f"A gold attempt on {sandbox}, against the bare suite", ours, bare, "s")
+        print_ratio(f"A gold attempt on {sandbox}, against the bare suite", ours, bare, "s")
 
 
-def waiting(rig: Rig, repeats: int) -> None:
-    """Each attempt makes a change of its own, so that no verdict is reused."""
-    numbers, task, found = itertools.count(), rig.task(), []
-    rig.server.scripts["slow"] = [*["ls"] * 8, lambda _: f"{sample.FIX}; echo '# {next(numbers)}' >> gauge/limits.py"]
-    rig.server.latency = 2
+def waiting(workload: Workload, repeats: int) -> None:
+    """Measure how well 64 attempts overlap their waits for a slow model.
+
+    Each attempt makes a change of its own, so that no verdict is reused.
+    """
+    numbers, task, found = itertools.count(), workload.task(), []
+    workload.server.scripts["slow"] = [
+        *["ls"] * 8,
+        lambda _: f"{sample.FIX}; echo '# {next(numbers)}' >> gauge/limits.py",
+    ]
+    workload.server.latency = 2
     for _ in range(min(repeats, 3)):
-        runs = rig.runs(task, copies=8)
-        found.append(watch(lambda runs=runs: runs.start(["slow"], "-n32", *QUIET, repeat=8), 0.5).seconds)
+        runs = workload.runs(task, copies=8)
+        found.append(measure_process(lambda runs=runs: runs.start(["slow"], "-n32", *QUIET, repeat=8), 0.5).seconds)
         assert [(line["passed"], line["steps"]) for line in runs.lines()] == [(True, 10)] * 64
-    rig.server.latency = 0
-    compare("The sum of the waits, against 64 attempts at -n 32", [64 * 10 * 2] * len(found), found, "s")
+    workload.server.latency = 0
+    print_ratio("The sum of the waits, against 64 attempts at -n 32", [64 * 10 * 2] * len(found), found, "s")
 
 
-def unused(rig: Rig, repeats: int) -> None:
-    folder = rig.new_folder()
+def unused(workload: Workload, repeats: int) -> None:
+    """Measure what the plugin adds to a pytest run that does not use it."""
+    folder = workload.new_folder()
     (folder / "test_one.py").write_text("def test_one():\n    pass\n")
 
     def run(*more: str) -> float:
@@ -85,12 +98,14 @@ def unused(rig: Rig, repeats: int) -> None:
 
     run()
     pairs = [(run(), run("-p", "no:commitarena")) for _ in range(10 * repeats)]
-    compare("One test with the plugin, against without it", *zip(*pairs, strict=True), "ms")
+    print_ratio("One test with the plugin, against without it", *zip(*pairs, strict=True), "ms")
 
 
-def tenfold(rig: Rig, repeats: int) -> None:
+def tenfold(workload: Workload, repeats: int) -> None:
+    """Measure how time and memory grow with ten times the tasks, the attempts or the files."""
+
     def with_files(count: int):
-        return rig.task({f"data/{n % 50}/{n}.py": f"VALUE = {n}\n" * 100 for n in range(count)})
+        return workload.task({f"data/{n % 50}/{n}.py": f"VALUE = {n}\n" * 100 for n in range(count)})
 
     small = with_files(500)
     cases = {
@@ -102,24 +117,24 @@ def tenfold(rig: Rig, repeats: int) -> None:
     found = {name: [] for name in cases}
     for _ in range(max(repeats // 2, 1)):
         for name, (task, copies, repeat) in cases.items():
-            runs = rig.runs(task, copies)
+            runs = workload.runs(task, copies)
             found[name].append(
-                watch(lambda runs=runs, repeat=repeat: runs.start(["builtin/gold"], *QUIET, repeat=repeat))
+                measure_process(lambda runs=runs, repeat=repeat: runs.start(["builtin/gold"], *QUIET, repeat=repeat))
             )
     for name in ("tasks", "attempts", "files"):
         sides = found[name], found["usual"]
-        compare(f"Ten times the {name}, time", *([one.seconds for one in side] for side in sides), "s")
-        compare(f"Ten times the {name}, memory", *([max(one.memory) / MB for one in side] for side in sides), "MB")
+        print_ratio(f"Ten times the {name}, time", *([one.seconds for one in side] for side in sides), "s")
+        print_ratio(f"Ten times the {name}, memory", *([max(one.memory) / MB for one in side] for side in sides), "MB")
 
 
-def controller(rig: Rig, repeats: int) -> None:
-    """What one more model call costs the controller: the difference between short attempts and long ones."""
-    task, found = rig.task(), []
-    rig.server.scripts |= {"short": [], "long": [f"seq {n}000 {n}400" for n in range(1, 30)]}
+def controller(workload: Workload, repeats: int) -> None:
+    """Measure the controller's processor time for one model call, from short attempts and long ones."""
+    task, found = workload.task(), []
+    workload.server.scripts |= {"short": [], "long": [f"seq {n}000 {n}400" for n in range(1, 30)]}
     for _ in range(min(repeats, 3)):
         short, long = (
-            watch(
-                lambda model=model: rig.runs(task).start(
+            measure_process(
+                lambda model=model: workload.runs(task).start(
                     [model], "-n2", *QUIET, repeat=20, price=f"openai/{model}=0.001,0.001"
                 )
             ).processor
@@ -132,10 +147,13 @@ def controller(rig: Rig, repeats: int) -> None:
     )
 
 
-def large(rig: Rig, repeats: int) -> None:
-    runs = rig.runs(rig.task(), copies=5)
+def large(workload: Workload, repeats: int) -> None:
+    """Measure the time and the controller's memory for 5,000 attempts by the controls, and for resuming them."""
+    runs = workload.runs(workload.task(), copies=5)
     first, again = (
-        watch(lambda workers=workers: runs.start(["builtin/gold", "builtin/noop"], workers, *QUIET, repeat=500))
+        measure_process(
+            lambda workers=workers: runs.start(["builtin/gold", "builtin/noop"], workers, *QUIET, repeat=500)
+        )
         for workers in ("-n2", "-n0")
     )
     assert len(runs.lines()) == 5000
@@ -148,7 +166,7 @@ def large(rig: Rig, repeats: int) -> None:
 MEASURES = {measure.__name__: measure for measure in (step, gold, waiting, unused, tenfold, controller, large)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", metavar="|".join(MEASURES))
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--base-image")
@@ -156,4 +174,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name, Server() as server:
         os.environ["COMMITARENA_CACHE"] = name
         for measure in arguments.measures or MEASURES:
-            MEASURES[measure](Rig(Path(tempfile.mkdtemp(dir=name)), server, arguments.base_image), arguments.repeats)
+            MEASURES[measure](
+                Workload(Path(tempfile.mkdtemp(dir=name)), server, arguments.base_image), arguments.repeats
+            )

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import email.utils
 import re
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,6 +14,7 @@ from pytest_commitarena.models.bodies import ErrorBody, Tokens
 from pytest_commitarena.models.fault_table import Kind
 from pytest_commitarena.models.json_values import Json, objects_in
 from pytest_commitarena.models.library import litellm
+from pytest_commitarena.util.retry_after import retry_after_seconds
 
 _STATUS_OF_CODE = {
     "invalid_api_key": 401,
@@ -84,7 +83,7 @@ def classify(error: Exception, request: str = "", body: str = "") -> Fault:
 def of_response(response: httpx.Response, body: str, request: str = "") -> Fault:
     """Return the fault of a response whose status is not 200."""
     error = bodies.read_error(bodies.parse(body))
-    if (retry_after := _retry_after(response.headers)) is not None:
+    if (retry_after := retry_after_seconds(response.headers)) is not None:
         error.retry_after = retry_after
     fault = _of_error(error, response.status_code, request)
     return replace(fault, text=f"HTTP {response.status_code}: {fault.text or body}")
@@ -135,12 +134,3 @@ def _implied_status(error: ErrorBody) -> int:
         if code in _STATUS_OF_CODE:
             return _STATUS_OF_CODE[code]
     return 400 if any(code.startswith("invalid_") for code in error.codes) else 503
-
-
-def _retry_after(headers: httpx.Headers) -> float | None:
-    value = headers.get("retry-after", "")
-    with suppress(ValueError):
-        return max(0.0, float(value))
-    with suppress(ValueError, TypeError):
-        return max(0.0, email.utils.parsedate_to_datetime(value).timestamp() - time.time())
-    return None

@@ -7,13 +7,16 @@ import os
 
 from pytest_commitarena.errors import BuildError, SandboxError
 from pytest_commitarena.sandbox.base import Backend
-from pytest_commitarena.sandbox.notices import warn_once
+from pytest_commitarena.util.warning import log_notice
 
 NAMES = ("auto", "docker", "bubblewrap", "unconfined")
 
 
 def open_backend(name: str, base_image: str | None = None) -> Backend:
-    """Raises `SandboxError`, with the cure, if the backend cannot work on this machine."""
+    """Return the backend called `name`, which is one of `NAMES`.
+
+    Raises `SandboxError`, with the remedy, if the backend cannot work on this machine.
+    """
     if name == "docker":
         from pytest_commitarena.sandbox.docker.backend import Docker
 
@@ -27,11 +30,11 @@ def open_backend(name: str, base_image: str | None = None) -> Backend:
 
         return Unconfined()
     engine = os.environ.get("DOCKER_HOST"), os.environ.get("DOCKER_CONTEXT")
-    return open_backend(_choose(base_image, engine), base_image)
+    return open_backend(_choose_backend(base_image, engine), base_image)
 
 
 @functools.cache
-def _choose(base_image: str | None, engine: object) -> str:
+def _choose_backend(base_image: str | None, engine: object) -> str:
     """Return the backend that `auto` stands for: Docker if it can run the base image, or else bubblewrap.
 
     The choice is kept for each `engine`, so that a process neither changes sandbox nor waits for a failing pull again.
@@ -53,5 +56,5 @@ def _choose(base_image: str | None, engine: object) -> str:
     # Having no Docker is usual, and needs no notice unless the user has set something for it.
     if engine_answers or base_image or os.environ.get("DOCKER_HOST") or os.environ.get("DOCKER_CONTEXT"):
         ignored = ", which ignores `base-image`" if base_image else ""
-        warn_once(f"Using the bubblewrap sandbox{ignored}, because Docker cannot be used. {fault}")
+        log_notice(f"Using the bubblewrap sandbox{ignored}, because Docker cannot be used. {fault}")
     return "bubblewrap"

@@ -1,4 +1,4 @@
-"""What a sandbox and a backend promise. `tests/sandbox/test_conformance.py` holds every backend to it."""
+"""The interfaces of a sandbox and a backend. `tests/sandbox/test_conformance.py` checks every backend against them."""
 
 from __future__ import annotations
 
@@ -14,64 +14,77 @@ from pytest_commitarena.util.trees import Tree
 Limit = Literal["time", "output", "memory", "processes", "disk"]
 
 KEPT_OUTPUT = 1 << 20
-FLOOD = 64 << 20
+"""How many bytes of a command's output are kept, unless the caller asks for another number."""
+MAX_OUTPUT = 64 << 20
 """A command is ended once it has printed this many bytes."""
 NOBODY = 65534
+"""The id of the user and group that commands run as."""
 ROOT, ENV, TOOL_MOUNTS = "/sandbox", "/env", "/kits"
 TOOL_MOUNT_PREFIX = "kit-"
-"""Starts the key of a kit: a program, such as a compiler or an agent, that any environment can have beside it."""
+"""Starts the key of a tool mount: a program, such as a compiler or an agent, mounted beside any environment."""
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The processor cores, bytes of memory and number of processes that one sandbox may use."""
+
     cpus: float = Settings.cpus
     memory: int = Settings.memory
     processes: int = 512
 
     @property
     def disks(self) -> dict[str, int]:
-        """The writable folders and their sizes. They live in memory, so no model can fill the host's disk."""
+        """Return each writable folder's size in bytes. They live in memory, so no model can fill the host's disk."""
         return {ROOT: self.memory // 2, "/tmp": self.memory // 4, "/dev/shm": self.memory // 16}
 
 
 @old_attributes(kits="tool_mounts")
 @dataclass(frozen=True)
 class Platform:
-    """What an environment is built on."""
+    """What an environment is built on: an interpreter, system packages, a compiler and tool mounts."""
 
     python: str
+    """A minor version, such as "3.11". Every sandbox needs one, for its executor."""
     packages: tuple[str, ...] = ()
     compiler: bool = False
     tool_mounts: tuple[str, ...] = ()
-    """The keys of built kits. Each is a read-only folder, whose `bin` is on the path."""
+    """The keys of built tool mounts. Each is a read-only folder, whose `bin` is on the path."""
 
 
 @dataclass(frozen=True)
 class Completed:
+    """The result of one command in a sandbox."""
+
     exit_code: int
     output: bytes
     """Standard output and error, interleaved. The middle is cut out of long output."""
     cut: int
+    """How many bytes were cut out of `output`."""
     limit: Limit | None
+    """The limit that the command hit, if any."""
     ended: int
-    """Nanoseconds on the sandbox's clock."""
+    """When it ended, in nanoseconds on the sandbox's clock."""
 
 
 @dataclass(frozen=True)
 class Listing:
+    """The paths at which a folder in a sandbox differs from a known tree."""
+
     changed: list[tuple[str, int]]
     """Paths that are new or differ, with their sizes."""
     deleted: list[str]
     complete: bool
+    """False if too many files changed to list them. Both lists are then empty."""
 
 
-class Caller(Protocol):
+class RelayConnection(Protocol):
     """A connection that a program inside the sandbox has made to the relay's port."""
 
     def read(self) -> bytes:
-        """Empty at the end."""
+        """Wait for the next bytes that the program sends, and return them. Return no bytes at the end."""
 
-    def write(self, data: bytes) -> None: ...
+    def write(self, data: bytes) -> None:
+        """Send `data` to the program."""
 
 
 class Sandbox(Protocol):
@@ -97,49 +110,54 @@ class Sandbox(Protocol):
         """Write `tree` under `folder`, replacing what is in its way."""
 
     def get(self, folder: str, paths: Collection[str], limit: int) -> Tree:
-        """Those of `paths` that are files or links, up to `limit` bytes in all."""
+        """Return those of `paths` under `folder` that are files or links. Over `limit` bytes in all is an error."""
 
     def compare(self, folder: str, tree: Tree, skip: Collection[str]) -> Listing:
-        """End all processes, then list how `folder` differs from `tree`, passing over names in `skip`."""
+        """End all processes, then list how `folder` differs from `tree`. Names in `skip` are ignored."""
 
     def last_change(self, folder: str, skip: Collection[str]) -> int:
-        """When anything in `folder` last changed, on the clock of `Completed.ended`."""
+        """Return when anything in `folder` last changed, on the clock of `Completed.ended`."""
 
-    def listen(self, answer: Callable[[Caller], None]) -> int:
-        """Open a port on the sandbox's loopback. `answer` is called for each connection, on a thread of its own."""
+    def listen(self, answer: Callable[[RelayConnection], None]) -> int:
+        """Open a port on the sandbox's loopback, and return its number.
+
+        `answer` is called for each connection, on a thread of its own.
+        """
 
     def stop(self) -> None:
         """End all processes. A `run` that is under way returns."""
 
 
 class Backend(Hashable, Protocol):
+    """A way of isolating commands, such as Docker. It builds and keeps environments, and starts sandboxes on them."""
+
     name: str
 
     def identity(self, platform: Platform) -> str:
-        """Differs wherever an environment built for `platform` could differ."""
+        """Return a cache key that differs whenever an environment built for `platform` could differ."""
 
     def pythons(self) -> Collection[str] | None:
-        """The minor versions at hand, or None if any can be had as easily as another."""
+        """Return the minor versions of Python at hand, or None if any can be had as easily as another."""
 
     def provide(self, platform: Platform, variables: Mapping[str, str]) -> None:
-        """Get the platform's Python and packages, or raise `BuildError` to say what is lacking."""
+        """Make the platform's Python and packages available, or raise `BuildError` to say what is missing."""
 
     def has(self, key: str) -> bool:
-        """Whether the environment or kit `key` has been built."""
+        """Return whether the environment or tool mount `key` has been built."""
 
     def build(
         self, platform: Platform, key: str | None, variables: Mapping[str, str]
     ) -> AbstractContextManager[Sandbox]:
-        """Build mode, the only one with a network, and with uv on the path. It never runs a model's code.
+        """Open a sandbox in build mode, the only mode with a network and uv. It never runs a model's code.
 
-        If the block ends without an error, what it left in `Sandbox.env` is kept under `key`.
-        `variables` may hold credentials, and are not kept.
+        If the block ends without an error, what it left in `Sandbox.env` is kept under `key`. `variables` may hold
+        credentials, and are not kept.
         """
 
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
-        """A sandbox with the environment `key`, and no network, host files or host variables."""
+        """Open a sandbox with the environment `key`, and no network, host files or host variables."""
 
 
 def folder_of(key: str | None) -> str:
-    """Where an isolated sandbox has an environment or a kit. Each is built in the place where it is used."""
+    """Return the folder of the environment or tool mount `key` in an isolated sandbox. It is also built there."""
     return f"{TOOL_MOUNTS}/{key}" if key and key.startswith(TOOL_MOUNT_PREFIX) else ENV

@@ -32,7 +32,7 @@ _ETC = (
     *("ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust", "ca-certificates"),
 )
 _ETC_FOR_NETWORK = ("resolv.conf", "hosts", "nsswitch.conf")
-_OWN_ETC = {
+_GENERATED_ETC = {
     "passwd": f"root:x:0:0::/root:/bin/bash\nnobody:x:{NOBODY}:{NOBODY}::{ROOT}/home:/bin/bash\n",
     "group": f"root:x:0:\nnogroup:x:{NOBODY}:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
@@ -43,12 +43,14 @@ _CAP_SYS_ADMIN = 1 << 21
 
 
 class Bubblewrap(LocalBackend):
+    """The backend that isolates commands with `bwrap`. They see this machine's system folders, read-only."""
+
     name = "bubblewrap"
 
     def __init__(self) -> None:
         if not shutil.which("bwrap"):
             raise SandboxError("bubblewrap is not installed. On Linux, install it (`sudo apt-get install bubblewrap`).")
-        if fault := _probe():
+        if fault := _why_unusable():
             raise SandboxError(
                 f"bubblewrap cannot make a sandbox here ({fault}). User namespaces are probably turned off: try "
                 "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` on Ubuntu, or `sudo sysctl "
@@ -61,16 +63,12 @@ class Bubblewrap(LocalBackend):
     ) -> AbstractContextManager[Sandbox]:
         flags = ["--unshare-net", "--hostname", "sandbox", *_user_flags()]
         for folder, size in limits.disks.items():
-            flags += [
-                *(["--size", str(size)] if _supports("--size") else []),
-                "--perms",
-                "1777",
-                "--tmpfs",
-                folder,
-            ]
+            if _bwrap_supports("--size"):
+                flags += ["--size", str(size)]
+            flags += ["--perms", "1777", "--tmpfs", folder]
         flags += _system_flags(python)
-        for name in _OWN_ETC:
-            flags += ["--ro-bind", _own_etc(name), f"/etc/{name}"]
+        for name in _GENERATED_ETC:
+            flags += ["--ro-bind", _generated_etc_file(name), f"/etc/{name}"]
         if env:
             flags += ["--ro-bind", str(env), ENV]
         flags += [*_tool_mount_flags(tool_mounts), "--remount-ro", "/dev", "--remount-ro", "/"]
@@ -78,8 +76,8 @@ class Bubblewrap(LocalBackend):
         launch = Launch(
             limits,
             tool_mounts=[folder_of(tool_mount.name) for tool_mount in tool_mounts],
-            become=NOBODY if _is_real_root() else 0,
-            process_backstop=16 * limits.processes,
+            switch_to_uid=NOBODY if _is_real_root() else 0,
+            kernel_process_limit=16 * limits.processes,
         )
         return connect(_spawn(flags, python), launch)
 
@@ -110,20 +108,24 @@ class Bubblewrap(LocalBackend):
 
 
 def _spawn(flags: list[str], python: Path) -> ProcessPipes:
+    """Start the executor under `bwrap` with `flags`, and return its pipes."""
     basics = [*_NAMESPACES, "--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
     return ProcessPipes([shutil.which("bwrap") or "bwrap", *basics, *flags, *executor_command(str(python))])
 
 
 def _tool_mount_flags(tool_mounts: Sequence[Path]) -> list[str]:
-    return [
-        flag
-        for tool_mount in tool_mounts
-        for flag in ("--dir", TOOL_MOUNTS, "--ro-bind", str(tool_mount), folder_of(tool_mount.name))
-    ]
+    """Return the `bwrap` flags that mount each of `tool_mounts` read-only."""
+    flags = []
+    for tool_mount in tool_mounts:
+        flags += ["--dir", TOOL_MOUNTS, "--ro-bind", str(tool_mount), folder_of(tool_mount.name)]
+    return flags
 
 
 def _user_flags() -> list[str]:
-    """Commands run as `nobody`. Mapped to the host's root, they would own the host's device files."""
+    """Return the `bwrap` flags that drop privileges, so that commands run as `nobody`.
+
+    Mapped to the host's root, commands would own the host's device files.
+    """
     if _is_real_root():
         return ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
     return ["--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY), "--cap-drop", "ALL"]
@@ -131,6 +133,10 @@ def _user_flags() -> list[str]:
 
 @functools.cache
 def _system_flags(python: Path) -> tuple[str, ...]:
+    """Return the `bwrap` flags that show the system folders and `python` read-only.
+
+    Folders inside them that may hold a later version of the project are covered with empty ones.
+    """
     flags: list[str] = []
     prefix = interpreters.prefix(python)
     shown = [*_SYSTEM, *(path for pattern in _ETC for path in glob.glob(f"/etc/{pattern}"))]
@@ -154,28 +160,33 @@ def _system_flags(python: Path) -> tuple[str, ...]:
     return tuple(flags)
 
 
-def _own_etc(name: str) -> str:
-    path = cache.folder("tools") / f"{name}-{cache.digest(_OWN_ETC[name])}"
+def _generated_etc_file(name: str) -> str:
+    """Write the sandbox's own version of `/etc/NAME` to the cache, and return its path."""
+    path = cache.folder("tools") / f"{name}-{cache.digest(_GENERATED_ETC[name])}"
     if not path.exists():
-        write_atomically(path, _OWN_ETC[name].encode())
+        write_atomically(path, _GENERATED_ETC[name].encode())
     path.chmod(0o644)
     return str(path)
 
 
 @functools.cache
 def _is_real_root() -> bool:
+    """Return whether this process is root and may make namespaces without a user namespace."""
     capabilities = re.search(r"CapEff:\s*(\w+)", Path("/proc/self/status").read_text())
     return bool(os.geteuid() == 0 and capabilities and int(capabilities[1], 16) & _CAP_SYS_ADMIN)
 
 
 @functools.cache
-def _supports(flag: str) -> bool:
+def _bwrap_supports(flag: str) -> bool:
+    """Return whether the installed `bwrap` has the option `flag`."""
     return flag in subprocess.run(["bwrap", "--help"], capture_output=True, text=True).stdout
 
 
 @functools.cache
-def _probe() -> str:
-    """Why no sandbox can be made; empty if one can."""
+def _why_unusable() -> str:
+    """Try to make a sandbox. Return the error, or an empty string if it worked."""
     flags = [*_NAMESPACES, "--unshare-net", *_user_flags(), "--ro-bind", "/", "/", "--proc", "/proc"]
     done = subprocess.run(["bwrap", *flags, "true"], capture_output=True, text=True)
-    return (done.stderr.strip() or f"exit status {done.returncode}") if done.returncode else ""
+    if done.returncode == 0:
+        return ""
+    return done.stderr.strip() or f"exit status {done.returncode}"

@@ -11,80 +11,96 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from pytest_commitarena.errors import SandboxError
-from pytest_commitarena.sandbox.base import Caller
+from pytest_commitarena.sandbox.base import RelayConnection
 from pytest_commitarena.sandbox.executor import frames
 from pytest_commitarena.util.text import printable
 
-MAX_FROM_CALLER = 17 << 20
+MAX_RELAYED_BYTES = 17 << 20
+"""The most that a program in the sandbox may send on one relay connection."""
 
 
 class Pipes(Protocol):
     """The executor's standard streams, as a backend hands them over."""
 
     def read(self) -> bytes:
-        """The next bytes of its output; empty at the end."""
+        """Wait for the next bytes of the executor's output, and return them. Return no bytes at the end."""
 
-    def write(self, data: bytes) -> None: ...
+    def write(self, data: bytes) -> None:
+        """Write all of `data` to the executor's input."""
 
     def close(self) -> None:
         """End the sandbox. Blocked reads and writes return."""
 
-    def last_words(self) -> bytes:
-        """The end of what it, or the backend, wrote to standard error."""
+    def error_output(self) -> bytes:
+        """Return a few kilobytes of what the executor, or the backend, wrote to standard error before it ended."""
 
 
 @dataclass
-class _Stream:
-    room: int
+class _PendingRequest:
+    """The answer to one request, as far as it has arrived."""
+
+    bytes_left: int
     body: bytearray = field(default_factory=bytearray)
     result: bytes | None = None
     done: threading.Event = field(default_factory=threading.Event)
 
 
-class _Caller:
+class _RelayConnection:
+    """The host's end of a connection to the relay's port, with a queue of the bytes received."""
+
     def __init__(self, send: Callable[[bytes], None]) -> None:
         self._send = send
-        self._room = MAX_FROM_CALLER
+        self._bytes_left = MAX_RELAYED_BYTES
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def feed(self, data: bytes) -> None:
-        """Past the limit, the connection reads as ended."""
-        if self._room >= 0:
-            self._room = self._room - max(len(data), 64) if data else -1
-            self._chunks.put(data if self._room >= 0 else b"")
+        """Queue `data` for `read`. Empty data, or passing `MAX_RELAYED_BYTES`, ends the input."""
+        if self._bytes_left < 0:
+            return
+        if data:
+            self._bytes_left -= max(len(data), 64)  # A tiny chunk takes more memory than its length.
+        else:
+            self._bytes_left = -1
+        self._chunks.put(data if self._bytes_left >= 0 else b"")
 
     def write(self, data: bytes) -> None:
+        """Send `data` to the program in the sandbox."""
         self._send(data)
 
     def read(self) -> bytes:
+        """Wait for the next queued bytes, and return them. Return no bytes at the end."""
         if not (data := self._chunks.get()):
             self._chunks.put(b"")
         return data
 
 
 class Connection:
-    """Any number of threads may call `request` at once.
+    """Carries requests, their answers and relay connections over the executor's one pair of pipes.
 
-    Reading and writing have a thread each, so that a caller waits only on its own deadline.
+    Any number of threads may call `request` at once. Reading and writing have a thread each, so that a caller waits
+    only on its own deadline.
     """
 
-    def __init__(self, pipes: Pipes, greeting: bytes) -> None:
+    def __init__(self, pipes: Pipes, boot_message: bytes) -> None:
         self._pipes = pipes
         self._ids = itertools.count(1, 2)
-        self._streams: dict[int, _Stream] = {}
-        self._callers: dict[int, _Caller] = {}
-        self.answer: Callable[[Caller], None] | None = None
+        self._streams: dict[int, _PendingRequest] = {}
+        self._relayed: dict[int, _RelayConnection] = {}
+        self.answer: Callable[[RelayConnection], None] | None = None
         """Until this is set, the executor may open no stream."""
         self._fault: str | None = None
         self._lock = threading.Lock()
         self._outbox: queue.SimpleQueue[Iterable[bytes] | None] = queue.SimpleQueue()
-        self._outbox.put([greeting])
-        threading.Thread(target=self._read, daemon=True).start()
-        threading.Thread(target=self._write, daemon=True).start()
+        self._outbox.put([boot_message])
+        threading.Thread(target=self._read_loop, daemon=True).start()
+        threading.Thread(target=self._write_loop, daemon=True).start()
 
     def request(self, header: object, body: bytes, *, timeout: float, limit: int) -> tuple[bytes, bytes]:
-        """Open a stream and wait for its data, of at most `limit` bytes, and its JSON result."""
-        stream = _Stream(limit)
+        """Send a request on a new stream. Return the answer's data, of at most `limit` bytes, and its JSON result.
+
+        Raises `SandboxError` after a timeout or a protocol error, and the connection is then unusable.
+        """
+        stream = _PendingRequest(limit)
         with self._lock:
             if self._fault:
                 raise SandboxError(self._fault)
@@ -94,17 +110,19 @@ class Connection:
         closing = frames.frame(frames.CLOSE, number)
         self._outbox.put(itertools.chain([opening], frames.data_frames(number, body), [closing]))
         if not stream.done.wait(timeout):
-            self._fail(f"The sandbox did not answer within {timeout:.0f} s.")
+            self._fail_all(f"The sandbox did not answer within {timeout:.0f} s.")
         if stream.result is None:
             raise SandboxError(self._fault)
         return bytes(stream.body), stream.result
 
     def close(self) -> None:
-        self._fail("The sandbox was closed.")
+        """End the sandbox. Requests that are still waiting raise `SandboxError`."""
+        self._fail_all("The sandbox was closed.")
         self._outbox.put(None)
         self._pipes.close()
 
-    def _write(self) -> None:
+    def _write_loop(self) -> None:
+        """Write queued frames to the executor until the connection closes."""
         try:
             while (message := self._outbox.get()) is not None:
                 for frame in message:
@@ -112,7 +130,8 @@ class Connection:
         except (OSError, ValueError):
             pass  # The reader sees the same end, and says why.
 
-    def _read(self) -> None:
+    def _read_loop(self) -> None:
+        """Read and deliver the executor's frames. When they end or are malformed, fail all requests."""
         decoder = frames.Decoder()
         try:
             while chunk := self._pipes.read():
@@ -121,14 +140,15 @@ class Connection:
         except OSError:
             pass
         except ValueError as error:
-            self._fail(f"The sandbox broke its protocol: {error}.")
+            self._fail_all(f"The sandbox broke its protocol: {error}.")
             return
-        self._fail(f"The sandbox stopped unexpectedly. {printable(self._pipes.last_words())}".strip())
+        self._fail_all(f"The sandbox stopped unexpectedly. {printable(self._pipes.error_output())}".strip())
 
     def _deliver(self, kind: int, number: int, payload: bytes) -> None:
+        """Hand one frame to its request or relay connection. Raises `ValueError` if it breaks the protocol."""
         with self._lock:
             if number % 2 == 0 and self.answer:
-                self._relay(kind, number, payload, self.answer)
+                self._deliver_relayed(kind, number, payload, self.answer)
                 return
             stream = self._streams.get(number)
             if stream is None or kind == frames.OPEN:
@@ -137,33 +157,39 @@ class Connection:
                 stream.result = payload
                 self._streams.pop(number).done.set()
                 return
-            stream.room -= len(payload)
-            if stream.room < 0:
+            stream.bytes_left -= len(payload)
+            if stream.bytes_left < 0:
                 raise ValueError("its answer is larger than the limit")
             stream.body += payload
 
-    def _relay(self, kind: int, number: int, payload: bytes, answer: Callable[[Caller], None]) -> None:
-        def serve(caller: _Caller) -> None:
+    def _deliver_relayed(
+        self, kind: int, number: int, payload: bytes, answer: Callable[[RelayConnection], None]
+    ) -> None:
+        """Handle a frame of a relay connection: start `answer` on a thread if it is new, or pass on its data."""
+
+        def serve(relayed: _RelayConnection) -> None:
+            """Run `answer`, then close the relay connection."""
             try:
-                answer(caller)
+                answer(relayed)
             finally:
                 with self._lock:
-                    del self._callers[number]
+                    del self._relayed[number]
                 self._outbox.put([frames.frame(frames.CLOSE, number)])
 
         if kind != frames.OPEN:
-            if number in self._callers:  # Otherwise it has had its answer.
-                self._callers[number].feed(payload if kind == frames.DATA else b"")
+            if number in self._relayed:  # Otherwise it has had its answer.
+                self._relayed[number].feed(payload if kind == frames.DATA else b"")
             return
-        if number in self._callers or len(self._callers) == frames.MAX_LINKS:
+        if number in self._relayed or len(self._relayed) == frames.MAX_RELAY_CONNECTIONS:
             raise ValueError("it opened too many streams")
-        self._callers[number] = _Caller(lambda data: self._outbox.put(frames.data_frames(number, data)))
-        threading.Thread(target=serve, args=[self._callers[number]], daemon=True).start()
+        self._relayed[number] = _RelayConnection(lambda data: self._outbox.put(frames.data_frames(number, data)))
+        threading.Thread(target=serve, args=[self._relayed[number]], daemon=True).start()
 
-    def _fail(self, reason: str) -> None:
+    def _fail_all(self, reason: str) -> None:
+        """Mark the connection as broken, and wake all that wait on it. The first `reason` given is the one reported."""
         with self._lock:
-            for caller in self._callers.values():
-                caller.feed(b"")
+            for relayed in self._relayed.values():
+                relayed.feed(b"")
             self._fault = self._fault or reason
             while self._streams:
                 self._streams.popitem()[1].done.set()

@@ -17,21 +17,23 @@ from pytest_commitarena.util import cache
 
 
 class Unconfined(LocalBackend):
+    """The backend that runs commands directly on this machine, in a temporary folder, with no isolation."""
+
     name = "unconfined"
 
     def _build(
         self, python: Path, env: Path | None, tool_mounts: Sequence[Path], variables: Mapping[str, str]
     ) -> AbstractContextManager[Sandbox]:
         variables = {"UV_CACHE_DIR": str(cache.folder("uv")), **variables}
-        return _open(python, env, tool_mounts, None, variables, tools=os.path.dirname(find_uv_bin()))
+        return _start_executor(python, env, tool_mounts, None, variables, tools=os.path.dirname(find_uv_bin()))
 
     def _start(
         self, python: Path, env: Path | None, tool_mounts: Sequence[Path], limits: Limits
     ) -> AbstractContextManager[Sandbox]:
-        return _open(python, env, tool_mounts, limits, {})
+        return _start_executor(python, env, tool_mounts, limits, {})
 
 
-def _open(
+def _start_executor(
     python: Path,
     env: Path | None,
     tool_mounts: Sequence[Path],
@@ -39,6 +41,7 @@ def _open(
     variables: Mapping[str, str],
     tools: str = "",
 ) -> AbstractContextManager[Sandbox]:
+    """Start an executor on the host, in a new temporary folder, and return it as a sandbox."""
     root = os.path.realpath(tempfile.mkdtemp(prefix="commitarena-"))
     launch = Launch(
         limits,

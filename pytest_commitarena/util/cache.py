@@ -23,22 +23,29 @@ from pytest_commitarena.util.records import write_atomically
 
 
 def root() -> Path:
-    """A folder that is wholly ours, even if `COMMITARENA_CACHE` names one with other things in it."""
+    """Return the path of the cache, without creating it.
+
+    It is a subfolder that is wholly ours, even if `COMMITARENA_CACHE` names a folder with other things in it.
+    """
     chosen = Path(os.environ.get("COMMITARENA_CACHE") or user_cache_path("commitarena"))
     return chosen.expanduser().absolute() / "commitarena-1"
 
 
 def folder(name: str) -> Path:
+    """Return the path of the cache's subfolder `name`, creating it if needed.
+
+    This also marks the cache as in use until the process ends, so that no other process clears it.
+    """
     path = root() / name
-    _hold(root())
+    _hold_shared_lock(root())
     path.mkdir(parents=True, exist_ok=True)
     return path
 
 
 @contextmanager
 def exclusively() -> Iterator[None]:
-    """For removing things, while no other process uses the cache."""
-    with _in_use(root()) as file:
+    """Lock the whole cache, so that things can be removed. Raises `InputError` if another process is using it."""
+    with _open_lock_file(root()) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -47,15 +54,16 @@ def exclusively() -> Iterator[None]:
 
 
 @functools.cache
-def _hold(path: Path) -> IO[bytes]:
-    """Until this process ends."""
-    file = _in_use(path)
+def _hold_shared_lock(path: Path) -> IO[bytes]:
+    """Mark the cache at `path` as in use until this process ends. Return the locked file."""
+    file = _open_lock_file(path)
     atexit.register(file.close)
     fcntl.flock(file, fcntl.LOCK_SH)
     return file
 
 
-def _in_use(path: Path) -> IO[bytes]:
+def _open_lock_file(path: Path) -> IO[bytes]:
+    """Open the file whose lock says that the cache at `path` is in use. Raises `InputError` if it is not writable."""
     try:
         path.mkdir(parents=True, exist_ok=True)
         return (path / "in-use").open("a+b")
@@ -64,17 +72,23 @@ def _in_use(path: Path) -> IO[bytes]:
 
 
 def digest(*parts: object) -> str:
-    """A short key for anything that has a stable JSON or `repr` form."""
+    """Return a hash of `parts` in 24 hex digits. Each part must have a stable JSON or `repr` form."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:24]
 
 
 def lock(name: str) -> FileLock:
-    """Held across threads and processes, and released by the kernel when its holder dies."""
+    """Return the lock called `name`, not yet acquired.
+
+    It works across threads and processes, and the kernel releases it when its holder dies.
+    """
     return FileLock(folder("locks") / name)
 
 
 def once(path: Path, make: Callable[[], bytes]) -> bytes:
-    """The bytes at `path`. Whoever asks first makes them, while the others wait."""
+    """Return the bytes of the file `path`. If it does not exist, first write the result of `make()` to it.
+
+    Of several threads or processes, only the first calls `make`, while the others wait.
+    """
     with FileLock(path.with_name(path.name + ".lock")):
         if not path.exists():
             # No later run reads a run's memo files, so they need not survive a power cut.
@@ -83,7 +97,10 @@ def once(path: Path, make: Callable[[], bytes]) -> bytes:
 
 
 def for_run(token: str) -> Path:
-    """A folder for one run's workers on this machine. Those that runs left a day ago are removed."""
+    """Return the folder that the workers of the run `token` share on this machine.
+
+    Such folders that other runs left more than a day ago are removed.
+    """
     for old in folder("memo").iterdir():
         with suppress(OSError):
             if time.time() - old.stat().st_mtime > 86_400:
@@ -92,4 +109,5 @@ def for_run(token: str) -> Path:
 
 
 def end_run(token: str) -> None:
+    """Remove the folder that `for_run` made for the run `token`."""
     shutil.rmtree(root() / "memo" / token, ignore_errors=True)

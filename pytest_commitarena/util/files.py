@@ -20,18 +20,22 @@ _LONGEST_PATH = 3000
 
 
 def encode_path(path: str) -> bytes:
+    """Return `path` as bytes. Lone surrogates become the bytes, not valid in UTF-8, that they stand for."""
     return path.encode("utf-8", "surrogateescape")
 
 
 def decode_path(path: bytes) -> str:
+    """Return `path` as text. Bytes that are not UTF-8 become lone surrogates, so nothing is lost."""
     return path.decode("utf-8", "surrogateescape")
 
 
 def fingerprint(data: bytes) -> str:
+    """Return the SHA-256 of `data`, in hex."""
     return hashlib.sha256(data).hexdigest()
 
 
 def pack(entries: Iterable[tuple[str, int, bytes]]) -> bytes:
+    """Return one archive of (path, mode, data) entries, in the format that `unpack` reads."""
     parts = []
     for path, mode, data in entries:
         name = encode_path(path)
@@ -40,6 +44,7 @@ def pack(entries: Iterable[tuple[str, int, bytes]]) -> bytes:
 
 
 def unpack(archive: bytes) -> Iterator[tuple[str, int, bytes]]:
+    """Yield the (path, mode, data) entries of an archive from `pack`. Raises `ValueError` if it is damaged."""
     position = 0
     while position < len(archive):
         name_start = position + _ENTRY.size
@@ -54,7 +59,7 @@ def unpack(archive: bytes) -> Iterator[tuple[str, int, bytes]]:
 
 
 def put(root: str, archive: bytes) -> None:
-    """Write each entry under `root`. Whatever is in its way, a link included, is removed first."""
+    """Write each entry of `archive` under `root`. Whatever is in its way, a link included, is removed first."""
     os.makedirs(root, exist_ok=True)
     made = {b""}
     base = encode_path(root) + b"/"
@@ -71,14 +76,14 @@ def put(root: str, archive: bytes) -> None:
 
 
 def get(root: str, paths: list[str], limit: int) -> bytes:
-    """Pack those of `paths` that are files."""
+    """Return an archive of those of `paths` under `root` that are files. Over `limit` bytes is a `ValueError`."""
     entries = []
     for path in paths:
         target = encode_path(root + "/" + path)
         if not os.path.lexists(target):
             continue
         info = os.lstat(target)
-        mode = _mode(info)
+        mode = _git_mode(info)
         if mode:
             limit -= info.st_size
             if limit < 0:
@@ -88,11 +93,14 @@ def get(root: str, paths: list[str], limit: int) -> bytes:
 
 
 def compare(root: str, known: dict[str, list[Any]], skip: list[str], limit: int) -> dict[str, Any]:
-    """Hold the files under `root` against `known`, which maps a path to [mode, size, fingerprint]."""
+    """Return the files under `root` that are changed or deleted, compared with `known`, as the fields of a `Listing`.
+
+    `known` maps a path to [mode, size, fingerprint]. With more than `limit` changes, none is listed.
+    """
     changed: list[tuple[str, int]] = []
     deleted = set(known)
     for path, target, info in _walk(root, skip):
-        mode = _mode(info)
+        mode = _git_mode(info)
         if not mode:
             continue
         deleted.discard(path)
@@ -105,11 +113,15 @@ def compare(root: str, known: dict[str, list[Any]], skip: list[str], limit: int)
 
 
 def last_change(root: str, skip: list[str]) -> int:
-    """When anything under `root` last changed, in nanoseconds of the sandbox's clock."""
+    """Return when anything under `root` last changed, in nanoseconds of the sandbox's clock, or 0 if it is empty."""
     return max((info.st_ctime_ns for _, _, info in _walk(root, skip)), default=0)
 
 
 def _walk(root: str, skip: list[str]) -> Iterator[tuple[str, bytes, os.stat_result]]:
+    """Yield the relative path, full path and status of all under `root`, except names in `skip` and very long paths.
+
+    Links are not followed. A folder that cannot be read is made readable.
+    """
     base = encode_path(root) + b"/"
     skipped = {encode_path(name) for name in skip}
     folders = [b""] if os.path.isdir(root) else []
@@ -133,7 +145,8 @@ def _walk(root: str, skip: list[str]) -> Iterator[tuple[str, bytes, os.stat_resu
             yield decode_path(path), base + path, info
 
 
-def _mode(info: os.stat_result) -> int:
+def _git_mode(info: os.stat_result) -> int:
+    """Return `REGULAR`, `EXECUTABLE` or `LINK` for a file's status, or 0 for anything else, such as a folder."""
     if stat.S_ISLNK(info.st_mode):
         return LINK
     if stat.S_ISREG(info.st_mode):
@@ -142,6 +155,7 @@ def _mode(info: os.stat_result) -> int:
 
 
 def _read(target: bytes, info: os.stat_result) -> bytes:
+    """Return a file's bytes or a link's target. A file that cannot be read is made readable first."""
     if stat.S_ISLNK(info.st_mode):
         return os.readlink(target)
     if not os.access(target, os.R_OK):
@@ -151,6 +165,7 @@ def _read(target: bytes, info: os.stat_result) -> bytes:
 
 
 def _make_folder(base: bytes, folder: bytes, made: set[bytes]) -> None:
+    """Create `folder` and its parents under `base`, replacing files and links in the way. Add them to `made`."""
     missing = []
     while folder not in made:
         missing.append(folder)
@@ -164,6 +179,7 @@ def _make_folder(base: bytes, folder: bytes, made: set[bytes]) -> None:
 
 
 def _remove(target: bytes) -> None:
+    """Remove the file, link or whole folder at `target`, if there is one."""
     if not os.path.lexists(target):
         return
     if stat.S_ISDIR(os.lstat(target).st_mode):

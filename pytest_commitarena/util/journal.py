@@ -18,12 +18,17 @@ _MAX_LINE = 16 << 20
 
 
 class Journal(Generic[T]):
+    """An append-only file of records of one type, with one line of JSON for each."""
+
     def __init__(self, path: Path, kind: type[T]) -> None:
         self.path, self._kind = path, kind
         self._lock = threading.Lock()
 
     def read(self, *, repair: bool = False) -> Iterator[tuple[int, T]]:
-        """Each entry with its offset. A torn last line is passed over; `repair` also cuts it off."""
+        """Yield each entry with its byte offset. A half-written last line is skipped; `repair` also cuts it off.
+
+        Raises `InputError` for any other damaged line.
+        """
         if not self.path.exists():
             return
         offset = 0
@@ -35,7 +40,7 @@ class Journal(Generic[T]):
                 except ValueError as error:
                     if line.endswith(b"\n") or file.read(1):
                         raise InputError(
-                            f"{self.path}, line {number}, is damaged ({error}). Mend or delete that line."
+                            f"{self.path}, line {number}, is damaged ({error}). Fix or delete that line."
                         ) from None
                     if repair:
                         os.truncate(self.path, offset)
@@ -45,15 +50,17 @@ class Journal(Generic[T]):
             self._write(b"\n")
 
     def at(self, offset: int) -> T:
+        """Return the entry that starts at the byte `offset`."""
         with self.path.open("rb") as file:
             file.seek(offset)
             return records.loads(self._kind, file.readline(_MAX_LINE))
 
     def append(self, entry: T) -> int:
-        """Returns the entry's offset, once it is on the disk."""
+        """Add `entry` to the file. Return its byte offset, once it is on the disk."""
         return self._write(f"{records.dumps(entry)}\n".encode())
 
     def _write(self, data: bytes) -> int:
+        """Append and sync `data`, and return its offset. On failure, undo the write and raise `DiskFull`."""
         with self._lock:
             offset = self.path.stat().st_size if self.path.exists() else 0
             try:

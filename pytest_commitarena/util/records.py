@@ -19,11 +19,15 @@ T = TypeVar("T")
 
 
 def dumps(value: object, indent: int | None = None) -> str:
-    return json.dumps(value, default=_plain, indent=indent)
+    """Return `value` as ASCII JSON text. Dataclasses become objects, and dates and paths become strings."""
+    return json.dumps(value, default=_to_json_value, indent=indent)
 
 
 def load(kind: type[T], value: object) -> T:
-    """Check parsed JSON against `kind`, passing over unknown keys. Raises `ValueError` with the place of a fault."""
+    """Return the parsed JSON `value` as a validated instance of `kind`. Unknown keys are ignored.
+
+    Raises `ValueError`, which names the place of the first fault.
+    """
     try:
         return cast(T, _adapter(cast(Any, kind)).validate_python(value, extra="ignore"))
     except ValidationError as error:
@@ -33,6 +37,7 @@ def load(kind: type[T], value: object) -> T:
 
 
 def loads(kind: type[T], text: str | bytes) -> T:
+    """Return the JSON `text` as a validated instance of `kind`. Raises `ValueError` if it is not one."""
     try:
         return load(kind, json.loads(text))
     except RecursionError:
@@ -62,6 +67,7 @@ def write_atomically(path: Path, data: bytes, *, sync: bool = True) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
+    """Flush a folder's list of names to the disk, if the folder can be opened."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
     except PermissionError:  # A folder may be writable and yet not readable.
@@ -73,6 +79,7 @@ def _sync_folder(folder: Path) -> None:
 
 
 def _sync(descriptor: int) -> None:
+    """Flush an open file to the disk, if its file system can."""
     try:
         os.fsync(descriptor)
     except OSError as error:
@@ -82,10 +89,12 @@ def _sync(descriptor: int) -> None:
 
 @functools.cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
+    """Return pydantic's validator for the type `kind`, built only once."""
     return TypeAdapter(kind)
 
 
-def _plain(value: object) -> object:
+def _to_json_value(value: object) -> object:
+    """Return a dataclass as a dict, or a date or path as a string, for `json.dumps`."""
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, datetime.date):

@@ -39,4 +39,5 @@ def old_attributes(**new_names: str) -> Callable[[C], C]:
 
 
 def _alias(name: str) -> property:
+    """Return a property that reads and writes the attribute `name`."""
     return property(operator.attrgetter(name), lambda self, value: setattr(self, name, value), doc=f"Now `{name}`.")

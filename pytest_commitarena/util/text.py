@@ -1,4 +1,4 @@
-"""Make text from repositories, models and providers safe to show and to store."""
+"""Format numbers and lists for messages, and make untrusted text safe to show and to store."""
 
 from __future__ import annotations
 
@@ -16,14 +16,17 @@ _SHORTEST_SECRET = 12
 
 
 def printable(text: str | bytes) -> str:
-    """Text that cannot steer a terminal or break XML: no escapes, controls or lone surrogates."""
+    """Return `text` as a string that is safe for a terminal and for XML.
+
+    Escape sequences are removed. Control characters and lone surrogates become the replacement character.
+    """
     if isinstance(text, bytes):
         text = text.decode(errors="replace")
     return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
 
 
 def shorten(text: str, limit: int) -> str:
-    """Keep the start and the end, and say how much went."""
+    """Return `text`, with its middle replaced by a note of how much was cut if it is over `limit` characters."""
     if len(text) <= limit:
         return text
     half = limit // 2
@@ -31,27 +34,35 @@ def shorten(text: str, limit: int) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """Return the number with its noun, in the plural where needed: "1 task", "1,200 tasks"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some(names: Iterable[str], limit: int = 3) -> str:
+    """Return the first `limit` names, joined by commas, and how many are left: "a, b, c and 2 more"."""
     names = list(names)
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
 
 
 def nearest(word: str, known: Collection[str], *, or_list: bool = True) -> str:
+    """Return a sentence that suggests the one of `known` most like `word`: "Did you mean `x`?".
+
+    If none is close, return "Known: a, b.". With `or_list=False`, return an empty string instead, and accept only a
+    closer match.
+    """
     if close := difflib.get_close_matches(word, known, 1, 0.5 if or_list else 0.8):
         return f"Did you mean `{close[0]}`?"
     return f"Known: {', '.join(sorted(known))}." if or_list else ""
 
 
 def without_credentials(text: str) -> str:
-    """Drop `user:password@` from every URL."""
+    """Return `text` with `user:password@` removed from every URL."""
     return _URL_CREDENTIALS.sub("", text)
 
 
 def hide(text: str, secrets: Iterable[str]) -> str:
+    """Return `text` with each of `secrets` replaced by "[redacted]". Those under 12 characters are left as they are."""
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "[redacted]")
@@ -59,24 +70,36 @@ def hide(text: str, secrets: Iterable[str]) -> str:
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
-    """Hide `secrets`, credentials in URLs, and the value of every variable that is named like a secret."""
+    """Return `text` without `secrets`, credentials in URLs, or the values of variables named like secrets."""
     from_host = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
     return hide(without_credentials(text), [*secrets, *from_host])
 
 
 def usd(amount: float) -> str:
-    """With as many digits as tell a small amount from nothing."""
-    return f"${amount:,.{4 if 0 < amount < 0.01 else 3 if 0 < amount < 0.1 else 2}f}"
+    """Return an amount in dollars, with more decimals if it is small: "$1,234.50", "$0.052", "$0.0004"."""
+    if 0 < amount < 0.01:
+        return f"${amount:.4f}"
+    if 0 < amount < 0.1:
+        return f"${amount:.3f}"
+    return f"${amount:,.2f}"
 
 
 def duration(seconds: float) -> str:
+    """Return a length of time in a unit that suits it: "2.5 s", "45 s", "12 min", "1.5 h"."""
+    if seconds < 10:
+        return f"{seconds:.1f} s"
     if seconds < 90:
-        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+        return f"{seconds:.0f} s"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def compact(number: float) -> str:
+    """Return a number rounded and abbreviated with k, M or G: "950", "1.2k", "35M"."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if number >= size * 0.9995:
-            return f"{number / size:.{number / size < 9.95:d}f}{suffix}"
+            scaled = number / size
+            decimals = 1 if scaled < 9.95 else 0
+            return f"{scaled:.{decimals}f}{suffix}"
     return f"{number:.0f}"

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 class DaemonPool(Executor):
+    """An executor that runs calls on at most `size` daemon threads, which do not delay the process's exit."""
+
     def __init__(self, size: int) -> None:
         self._idle = size
         self._queue: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
@@ -23,6 +25,7 @@ class DaemonPool(Executor):
         self._size = size
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        """Queue the call `fn(*args, **kwargs)`, and return its future."""
         future: Future[T] = Future()
         with self._changed:
             self._queue.append((future, lambda: fn(*args, **kwargs)))
@@ -32,13 +35,14 @@ class DaemonPool(Executor):
         return future
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        """What has not started is dropped. What has is waited for, unless the user interrupted."""
+        """Drop the calls that have not started. Wait for the others, unless the user interrupted."""
         with self._changed:
             self._queue.clear()
             if kind is not KeyboardInterrupt:
                 self._changed.wait_for(lambda: self._idle == self._size)
 
     def _work(self) -> None:
+        """Run queued calls on this thread until the queue is empty."""
         while True:
             with self._changed:
                 if not self._queue:

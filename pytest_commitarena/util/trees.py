@@ -15,6 +15,8 @@ MAX_TREE_FILES = 100_000
 
 
 class File(NamedTuple):
+    """The contents and git mode of a file or a symbolic link."""
+
     data: bytes
     """For a link, its target."""
     mode: int = REGULAR
@@ -28,7 +30,7 @@ Changes = Mapping[str, File | None]
 
 
 def is_safe_path(path: str) -> bool:
-    """Whether `path` stays below the tree's root and outside git's own folder."""
+    """Return whether `path` stays below the tree's root and outside git's own folder."""
     try:
         files.encode_path(path)
     except UnicodeEncodeError:
@@ -37,18 +39,23 @@ def is_safe_path(path: str) -> bool:
 
 
 def parents(path: str) -> Iterator[str]:
+    """Yield the folders above `path`, nearest first: "a/b" and then "a" for "a/b/c"."""
     while "/" in path:
         path = path.rpartition("/")[0]
         yield path
 
 
 def compare(before: Tree, after: Tree) -> dict[str, File | None]:
+    """Return the changes that turn `before` into `after`: each differing path's new file, or None if it was deleted."""
     paths = sorted(before.keys() | after.keys())
     return {path: after.get(path) for path in paths if before.get(path) != after.get(path)}
 
 
 def apply(tree: Tree, changes: Changes) -> dict[str, File]:
-    """A new file displaces a file that stands where its folder must be, and a folder of its own name."""
+    """Return a copy of `tree` with `changes` made.
+
+    A new file replaces a file that stands where its folder must be, and a folder of its own name.
+    """
     added = {path: file for path, file in changes.items() if file is not None}
     new = added.keys() - tree.keys()
     gone = changes.keys() | {folder for path in new for folder in parents(path)}
@@ -57,8 +64,10 @@ def apply(tree: Tree, changes: Changes) -> dict[str, File]:
 
 
 def pack(tree: Tree) -> bytes:
+    """Return `tree` as one archive of bytes, for sending to a sandbox."""
     return files.pack((path, file.mode, file.data) for path, file in tree.items())
 
 
 def unpack(archive: bytes) -> dict[str, File]:
+    """Return the tree in an archive from `pack`. Raises `ValueError` if the archive is damaged."""
     return {path: File(data, mode) for path, mode, data in files.unpack(archive)}

@@ -79,7 +79,7 @@ def test_the_origin_names_the_project(origin, identity):
     ("source", "said"),
     [("origin", "no origin"), ("https://code.test/a/b", r"github\+https"), ("nowhere", "not a folder")],
 )
-def test_a_source_that_is_none_is_refused(source, said):
+def test_a_source_that_names_no_tracker_is_refused(source, said):
     with pytest.raises(ArenaError, match=said):
         open_tracker(source, None)
 
@@ -131,8 +131,8 @@ def test_a_rate_limit_is_waited_out(forge, github, status):
     headers = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": until} if status == 403 else {"Retry-After": 1}
     forge.limit(ISSUE, status, headers)
     assert github("Fixes #7").title == "Too low"
-    _, second = (asked["time"] for asked in forge.requests if asked["path"] == ISSUE)
-    assert second >= until
+    first, second = (asked["time"] for asked in forge.requests if asked["path"] == ISSUE)
+    assert until <= second < first + 30  # A limit that names no time is waited out for a minute.
 
 
 def test_an_edit_after_the_fix_is_told_from_closing(forge, github, gitlab, monkeypatch):
@@ -173,7 +173,7 @@ def test_a_folder_serves_any_tracker(tmp_path):
     assert open_tracker(str(tmp_path), None).find(fix("Clamp")).title == "By hash"
 
 
-def test_links_to_the_fix_go_and_a_quotation_is_flagged(task):
+def test_links_to_the_fix_are_removed_and_a_quotation_is_flagged(task):
     def attached(body):
         return attach(task, snapshots.read(task), fix(""), Report("7.md", "Too low", body, False, [9]))
 
@@ -252,7 +252,7 @@ def test_a_github_token_without_permission_is_named_and_gives_no_reason_to_store
 
 
 @pytest.mark.parametrize("path", [LAB, f"{LAB}/issues/7", "/api/v4/projects/5/issues/7"])
-def test_so_is_a_gitlab_token_without_the_scope(forge, gitlab, tokens, path):
+def test_a_gitlab_token_without_the_scope_is_named(forge, gitlab, tokens, path):
     forge.pages[f"{LAB}/repository/commits/{COMMIT}/merge_requests"] = [forge.on_gitlab(3, "x", "", state="merged")]
     if "/5/" in path:
         forge.pages[f"{LAB}/merge_requests/3/closes_issues"] = [{"iid": 7, "project_id": 5}]

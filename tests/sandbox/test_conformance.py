@@ -1,10 +1,11 @@
-"""The contract of `Sandbox`, held against every backend."""
+"""The contract of `Sandbox`, checked on every backend."""
 
 import os
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from pytest_commitarena.errors import SandboxError
@@ -116,7 +117,7 @@ def test_a_file_is_never_written_through_a_link(box):
     assert sh(box, "cat other/f tree/d/f tree/f").output == b"kept\nnewnew"
 
 
-def test_compare_sees_bytes_and_modes_and_passes_over_what_is_no_file(box):
+def test_compare_sees_bytes_and_modes_and_ignores_what_is_not_a_file(box):
     folder = f"{box.root}/tree"
     tree = {name: File(b"one") for name in ("same", "edited", "mode", "gone", "cache/old")}
     box.put(folder, tree)
@@ -127,14 +128,22 @@ def test_compare_sees_bytes_and_modes_and_passes_over_what_is_no_file(box):
     assert listing.deleted == ["gone"]
 
 
-def test_closing_leaves_no_process_behind(get_backend):
-    import psutil
+@pytest.mark.parametrize("name", ["bubblewrap", "docker", "unconfined"])
+def test_closing_leaves_no_process_behind(get_backend, name):
+    seconds = f"98.{os.getpid()}"
 
-    for name in ("unconfined", "bubblewrap", "docker"):
-        mark = f"98.{os.getpid()}"
-        with get_backend(name).start(PLATFORM, None, SMALL) as sandbox:
-            sh(sandbox, f"setsid sleep {mark} & sleep 0.1")
-        assert not [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", mark]]
+    def is_running():
+        return any(process.info["cmdline"] == ["sleep", seconds] for process in psutil.process_iter(["cmdline"]))
+
+    with get_backend(name).start(PLATFORM, None, SMALL) as sandbox:
+        sh(sandbox, f"setsid sleep {seconds} & sleep 0.1")
+        deadline = time.monotonic() + 10
+        while not is_running():
+            if time.monotonic() > deadline:
+                assert name == "docker", "The process never started."
+                pytest.skip("This engine's processes cannot be seen from the host.")
+            time.sleep(0.05)
+    assert not is_running()
 
 
 def test_the_hosts_loopback_is_out_of_reach(isolated):
@@ -143,6 +152,7 @@ def test_the_hosts_loopback_is_out_of_reach(isolated):
         socket.create_connection(("127.0.0.1", port)).close()
         assert b"refused" in sh(isolated, f"exec 3<>/dev/tcp/127.0.0.1/{port}").output
     devices = python(isolated, "import socket; print(*(name for _, name in socket.if_nameindex()))")
+    assert b"lo" in devices.output.split()
     assert not [name for name in devices.output.split() if name.startswith((b"eth", b"en", b"wl"))]
 
 
@@ -159,6 +169,7 @@ socket.gethostbyname(socket.gethostname())
 def test_host_files_and_variables_are_out_of_sight(isolated, tmp_path):
     (tmp_path / "host.txt").write_text("host-value")
     seen = sh(isolated, f"env; cat {tmp_path}/host.txt /proc/*/environ; ls {__file__}")
+    assert b"TZ=UTC" in seen.output
     assert b"host-value" not in seen.output
     assert seen.exit_code != 0
 
@@ -196,8 +207,8 @@ def test_a_limit_is_named_and_the_sandbox_goes_on(isolated, limit, command):
 
 
 def test_the_port_carries_more_connections_than_are_open_at_once_while_a_command_runs(box):
-    def reverse(caller):
-        caller.write(b"".join(iter(caller.read, b""))[::-1])
+    def reverse(connection):
+        connection.write(b"".join(iter(connection.read, b""))[::-1])
 
     client = f"""
 import os, socket, concurrent.futures

@@ -2,13 +2,14 @@
 
 import json
 import queue
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from pytest_commitarena.errors import SandboxError
+from pytest_commitarena.sandbox.base import Completed, Listing
 from pytest_commitarena.sandbox.client import Client, Launch
 from pytest_commitarena.sandbox.connection import Connection
 from pytest_commitarena.sandbox.executor import frames
@@ -30,16 +31,25 @@ PAYLOADS = (
 FRAMES = st.builds(frames.frame, st.integers(0, 4), st.sampled_from([3, 3, 3, 2, 9]), PAYLOADS)
 ANSWERS = st.builds(lambda a, b: frames.frame(frames.DATA, 3, a) + frames.frame(frames.CLOSE, 3, b), PAYLOADS, PAYLOADS)
 STREAMS = st.lists(FRAMES | ANSWERS | st.binary(max_size=20), max_size=4).map(b"".join)
+OPERATIONS = {
+    "run": lambda client: client.run("true", timeout=0),
+    "get": lambda client: client.get("/", ["a"], 100),
+    "compare": lambda client: client.compare("/", {"a": File(b"")}, []),
+    "last_change": lambda client: client.last_change("/", []),
+    "listen": lambda client: client.listen(lambda connection: connection.write(connection.read())),
+}
+TIMED_OUT = "did not answer"
 
 
-class Scripted:
-    """Answers the greeting rightly, and the first request with `stream`."""
+class ScriptedPipes:
+    """A fake executor. It answers `hello` correctly and the next request with `stream`, then ends or stays silent."""
 
     def __init__(self, stream, then_ends):
-        self._answers, self._output = (
-            [[HELLO], [stream] * bool(stream) + [b""] * then_ends],
-            queue.SimpleQueue(),
-        )
+        chunks = [stream] if stream else []
+        if then_ends:
+            chunks.append(b"")
+        self._answers = [[HELLO], chunks]
+        self._output = queue.SimpleQueue()
 
     def write(self, data):
         if data[0] == frames.CLOSE and self._answers:
@@ -52,40 +62,74 @@ class Scripted:
     def close(self):
         self._output.put(b"")
 
-    def last_words(self):
+    def error_output(self):
         return b""
 
 
-def client_of(connection):
-    client = Client(connection, Launch(), grace_s=30)
-    client._grace_s = 0.02
-    return client
+@contextmanager
+def scripted_client(stream, *, then_ends, grace_s=10):
+    with closing(Connection(ScriptedPipes(stream, then_ends), b"boot message")) as connection:
+        client = Client(connection, Launch(), grace_s=10)
+        client._grace_s = grace_s  # Only now, so that a short one does not apply to `hello`.
+        yield client
 
 
-@settings(max_examples=300)
-@given(STREAMS, st.booleans(), st.sampled_from(["run", "get", "compare", "last_change", "listen"]))
+def answer(data, result):
+    return frames.frame(frames.DATA, 3, data) + frames.frame(frames.CLOSE, 3, json.dumps(result).encode())
+
+
+# A failing case waits for the whole grace period, so shrinking it would take many minutes.
+@settings(max_examples=300, phases=[Phase.generate], report_multiple_bugs=False)
+@given(STREAMS, st.booleans(), st.sampled_from(list(OPERATIONS)))
 def test_no_byte_stream_crashes_or_hangs_the_host(stream, then_ends, operation):
-    with closing(Connection(Scripted(stream, then_ends), b"greeting")) as connection, suppress(SandboxError):
-        client = client_of(connection)
-        if operation == "run":
-            assert isinstance(client.run("true", timeout=0).exit_code, int)
-        elif operation == "get":
-            assert set(client.get("/", ["a"], 100)) <= {"a"}
-        elif operation == "compare":
-            listing = client.compare("/", {"a": File(b"")}, [])
-            assert all(map(trees.is_safe_path, [*listing.deleted, *(path for path, _ in listing.changed)]))
-        elif operation == "listen":
-            assert isinstance(client.listen(lambda caller: caller.write(caller.read())), int)
-        else:
-            assert isinstance(client.last_change("/", []), int)
+    """Only an executor that stays silent may cause a timeout. Once its output ends, the host must notice."""
+    with scripted_client(stream, then_ends=then_ends, grace_s=10 if then_ends else 0.02) as client:
+        try:
+            result = OPERATIONS[operation](client)
+        except SandboxError as error:
+            if then_ends and TIMED_OUT in str(error):
+                pytest.fail("The host kept waiting for an executor that had ended.")
+            return
+    if operation == "run":
+        assert isinstance(result.exit_code, int)
+    elif operation == "get":
+        assert set(result) <= {"a"}
+    elif operation == "compare":
+        assert all(map(trees.is_safe_path, [*result.deleted, *(path for path, _ in result.changed)]))
+    else:
+        assert isinstance(result, int)
+
+
+UNSAFE_LISTING = {"changed": [["b", 1], ["../x", 1], ["/etc", 1], ["c", -1]], "deleted": ["a", "z"], "complete": True}
 
 
 @pytest.mark.parametrize(
-    "stream", [frames.HEADER.pack(frames.DATA, 3, 1 << 31), frames.frame(frames.DATA, 3, bytes(1 << 20)) * 3]
+    ("operation", "data", "result", "expected"),
+    [
+        ("run", b"out", {"exit_code": 3, "cut": 0, "limit": None, "ended": 9}, Completed(3, b"out", 0, None, 9)),
+        ("get", trees.pack({"a": File(b"1"), "../x": File(b"2")}), {}, {"a": File(b"1")}),
+        ("compare", json.dumps(UNSAFE_LISTING).encode(), {}, Listing([("b", 1)], ["a"], True)),
+        ("last_change", b"7", {}, 7),
+        ("listen", b"8000", {}, 8000),
+    ],
+    ids=list(OPERATIONS),
+)
+def test_a_well_formed_answer_is_returned_without_unsafe_paths(operation, data, result, expected):
+    with scripted_client(answer(data, result), then_ends=False) as client:
+        assert OPERATIONS[operation](client) == expected
+
+
+@pytest.mark.parametrize("stream", [b"", answer(b"7", {})[:-1]], ids=["nothing", "part of a frame"])
+def test_a_silent_executor_times_out(stream):
+    with scripted_client(stream, then_ends=False, grace_s=0.05) as client, pytest.raises(SandboxError, match=TIMED_OUT):
+        client.last_change("/", [])
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [frames.HEADER.pack(frames.DATA, 3, 1 << 31), frames.frame(frames.DATA, 3, bytes(1 << 20)) * 3],
+    ids=["frame", "answer"],
 )
 def test_an_oversized_frame_or_answer_is_refused(stream):
-    with (
-        closing(Connection(Scripted(stream, False), b"greeting")) as connection,
-        pytest.raises(SandboxError, match="protocol"),
-    ):
-        Client(connection, Launch()).run("true", timeout=30)
+    with scripted_client(stream, then_ends=False) as client, pytest.raises(SandboxError, match="protocol"):
+        client.run("true", timeout=30)

@@ -11,6 +11,8 @@ from tests.support.server import Handler, Server
 
 
 class Engine(Server):
+    """A fake Docker or Podman engine, with the images, volumes and refusals that a test gives it."""
+
     def __init__(self):
         super().__init__(EngineHandler)
         self.address = f"tcp://127.0.0.1:{self.server_port}"
@@ -22,6 +24,8 @@ class Engine(Server):
 
 
 class EngineHandler(Handler):
+    """Answers one request to an `Engine`."""
+
     def answer(self):
         engine = self.server
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))

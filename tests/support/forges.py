@@ -14,12 +14,15 @@ BEFORE, AFTER = "2025-04-01T00:00:00Z", "2025-09-01T00:00:00Z"
 
 
 class Forge(Server):
+    """A fake GitHub and GitLab server, with the issues and the failures that a test gives it."""
+
     def __init__(self):
         super().__init__(ForgeHandler)
         self.site = f"http://127.0.0.1:{self.server_port}"
         self.private, self.limits, self.edits, self.moved = set(), {}, {}, {}
 
     def limit(self, path, status, headers, times=1):
+        """Answer the next `times` requests for `path` with a rate limit."""
         self.limits[path] = [(status, {"message": "API rate limit exceeded"}, headers)] * times
 
     def refuse(self, path, status, body, headers=None):
@@ -27,6 +30,7 @@ class Forge(Server):
         self.limits[path] = [(status, body, headers or {})]
 
     def on_github(self, number, title, body, project="acme/gauge", **more):
+        """Add an issue or a pull request to the GitHub API, and return its JSON."""
         item = {"number": number, "title": title, "body": body, "node_id": f"I_{number}", "comments": 1}
         item |= {"html_url": f"{self.site}/{project}/issues/{number}", "created_at": BEFORE, "updated_at": AFTER}
         self.pages[f"/api/v3/repos/{project}/issues/{number}"] = item | more
@@ -34,6 +38,7 @@ class Forge(Server):
         return item | more
 
     def on_gitlab(self, number, title, body, **more):
+        """Add an issue or a merge request to the GitLab API, and return its JSON."""
         item = {"iid": number, "project_id": 5, "title": title, "description": body, "state": "closed"}
         item |= {"web_url": f"{self.site}/acme/team/gauge/-/issues/{number}", "created_at": BEFORE, "updated_at": AFTER}
         for project in ("5", "acme%2Fteam%2Fgauge"):
@@ -43,6 +48,8 @@ class Forge(Server):
 
 
 class ForgeHandler(Handler):
+    """Answers REST requests (GET) and GitHub's GraphQL query (POST) for a `Forge`."""
+
     def do_GET(self):
         server, (path, _, query) = self.server, self.path.partition("?")
         server.requests.append({"path": path, "time": time.time(), "token": self.headers["Authorization"]})
@@ -69,5 +76,6 @@ class ForgeHandler(Handler):
         if self.server.limits.get(self.path):
             return self.send(*self.server.limits[self.path].pop())
         edited, renamed = self.server.edits.get(asked["variables"]["id"], (None, None))
-        node = {"lastEditedAt": edited, "timelineItems": {"nodes": [{"createdAt": renamed}] * bool(renamed)}}
+        renames = [{"createdAt": renamed}] if renamed else []
+        node = {"lastEditedAt": edited, "timelineItems": {"nodes": renames}}
         return self.send(200, {"data": {"node": node}})

@@ -15,7 +15,7 @@ from pytest_commitarena.contestants.conversation import with_usage
 from pytest_commitarena.contestants.outside.progress import Progress
 from pytest_commitarena.models.chat import HttpRequest, Message, Reply, ResponseChunk
 from pytest_commitarena.models.relay import formats
-from pytest_commitarena.sandbox.base import Caller
+from pytest_commitarena.sandbox.base import RelayConnection
 from pytest_commitarena.util import cache
 
 MAX_REQUEST = 16 << 20
@@ -48,7 +48,7 @@ class AgentProxy:
         """The clock stands while a call waits for its turn, its budget or its provider."""
         return (self._waiting_since or time.monotonic()) - self._started - self._waited
 
-    def answer(self, caller: Caller) -> None:
+    def answer(self, caller: RelayConnection) -> None:
         call = _read(caller)
         with self._lock:
             if call is None or self.over.is_set():
@@ -79,7 +79,7 @@ class AgentProxy:
     def _reason_to_stop(self) -> str | None:
         return self.progress.stop_reason or ("max_steps" if self.steps >= self._ctx.spec.max_steps else None)
 
-    def _forward(self, call: HttpRequest, caller: Caller) -> Reply | None:
+    def _forward(self, call: HttpRequest, caller: RelayConnection) -> Reply | None:
         self._waiting_since = since = time.monotonic()
         chunks = self._ctx.relay(call)
         chunk = next(chunks)
@@ -115,7 +115,7 @@ def _conversation(call: HttpRequest) -> tuple[object, list[Message]]:
     return None, []
 
 
-def _read(caller: Caller) -> HttpRequest | None:
+def _read(caller: RelayConnection) -> HttpRequest | None:
     connection, body = h11.Connection(h11.SERVER), bytearray()
     request = None
     with suppress(h11.RemoteProtocolError):

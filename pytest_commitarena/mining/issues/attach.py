@@ -1,4 +1,4 @@
-"""Make a tracker's issue fit to be a task's prompt, and label what may give the fix away."""
+"""Clean an issue's text for use as a task's prompt, and label what may give the fix away."""
 
 from __future__ import annotations
 
@@ -20,19 +20,23 @@ _SHORTEST_QUOTE = 16
 
 
 def attach(task: Task, parent: Tree, fix: Fix, report: Report) -> Task:
+    """Return `task` with the cleaned text of `report` as its issue, and labels for what may give the fix away."""
     title, body = (_without_links(printable(text), fix, report).strip() for text in (report.title, report.body))
     issue = Issue(printable(report.source), title[:500], shorten(body, MAX_TEXT), report.is_edited)
     text = f"{issue.title}\n{issue.body}"
     labels = {
         "issue_edited": bool(report.is_edited),
-        "issue_quotes_fix": _quotes(text, parent, task),
+        "issue_quotes_fix": _quotes_fix(text, parent, task),
         "issue_hidden_name": bool(describe.hidden_names(task, parent, text)),
     }
     return dataclasses.replace(task, issue=issue, labels=[*task.labels, *filter(labels.get, labels)])
 
 
 def _without_links(text: str, fix: Fix, report: Report) -> str:
-    """A model has no network, but a number or a hash may call the fix up from its memory."""
+    """Return `text` without links to commits and pull requests, and without the fix's numbers and hashes.
+
+    A model has no network, but a number or a hash may remind it of the fix.
+    """
     text = re.sub(_LINK_TO_A_CHANGE, _REMOVED, links.prose(text))
     for number in report.requests:
         text = re.sub(rf"(?:[#!]|\b(?:PR|MR|pull request|GH)[ #-]?){number}\b", _REMOVED, text, flags=re.IGNORECASE)
@@ -43,15 +47,15 @@ def _without_links(text: str, fix: Fix, report: Report) -> str:
     )
 
 
-def _quotes(text: str, parent: Tree, task: Task) -> bool:
-    """Whether the text holds a line of code that the fix adds, spaces aside."""
+def _quotes_fix(text: str, parent: Tree, task: Task) -> bool:
+    """Return whether `text` holds a line of code that the fix adds, ignoring white space."""
     squeezed, fix = "".join(text.split()), to_changes(task.fix)
     old = {path: "".join(parent[path].data.decode(errors="replace").split()) for path in fix if path in parent}
     for path, sign, line in diffs.changed_lines(parent, fix):
         code = "".join(line.strip().removeprefix("return ").split()).rstrip(",;:{")
-        is_telling = (
+        is_distinctive = (
             len(code) >= _SHORTEST_QUOTE and re.search(r"[=(\[]", code) and not path.endswith((".md", ".rst", ".txt"))
         )
-        if sign == "+" and is_telling and code in squeezed and code not in old.get(path, ""):
+        if sign == "+" and is_distinctive and code in squeezed and code not in old.get(path, ""):
             return True
     return False

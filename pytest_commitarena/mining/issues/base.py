@@ -1,4 +1,4 @@
-"""What a tracker is asked, and what it answers."""
+"""The interface of an issue tracker, with the types of its question and its answer."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ FORBIDDEN = "the token has no permission for the linked issue's project (grant i
 
 @dataclass(frozen=True)
 class Fix:
+    """The commits of a bug fix, with their messages and date: what a tracker needs to find the issue."""
+
     commits: list[str]
     """The task's commit first, then those of its branch."""
     messages: list[str]
@@ -33,8 +35,10 @@ class Report:
 
 
 class Tracker(Protocol):
+    """A source of issues, such as GitHub, GitLab or a folder of text files."""
+
     identity: object
-    """Differs wherever asking again could give another answer. None: it is asked every time."""
+    """A cache key that differs whenever asking again could give another answer. None means: always ask."""
 
     def find(self, fix: Fix) -> Report | str:
-        """The issue, or why there is none. Raises `InputError` if the tracker cannot be asked."""
+        """Return the issue that `fix` closed, or why there is none. Raises `InputError` if the tracker fails."""

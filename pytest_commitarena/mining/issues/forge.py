@@ -13,6 +13,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.mining.issues.base import FORBIDDEN
 from pytest_commitarena.util import records
+from pytest_commitarena.util.retry_after import retry_after_seconds
 from pytest_commitarena.util.text import duration, printable, redact
 
 T = TypeVar("T")
@@ -21,34 +22,40 @@ LONGEST_WAIT_S = 300
 _MAX_PAGES, _TRIES = 20, 4
 _MISSING = (401, 404, 409, 410, 422, 451)
 """Private (with no token), absent, an empty repository, deleted, a commit that was never pushed, and taken down."""
-_KEPT = "The tasks, and the issues read so far, are kept: run the same command to go on."
+_RESUME_HINT = "The tasks, and the issues read so far, are kept: run the same command to go on."
 
 
-class _Later(Exception):
+class _TransientError(Exception):
+    """A request failed in a way that is worth retrying. `seconds` is the wait that a rate limit asks for."""
+
     def __init__(self, why: str, seconds: float | None = None) -> None:
         super().__init__(why)
         self.seconds = seconds
 
 
 class Api:
+    """An HTTP client for GitHub's or GitLab's API. It retries, waits out rate limits and records refused requests."""
+
     def __init__(self, base: str, token: str | None, variable: str) -> None:
-        """`variable` is where the token is looked for."""
+        """`variable` names the environment variable for the token, for use in messages."""
         self.base, self.has_token, self._variable = base, bool(token), variable
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._refusals: list[httpx.Response] = []
 
     def require(self, path: str, project: str) -> None:
+        """Raise `InputError`, with the remedy, unless the project at `path` can be read."""
         if self.get(path, dict[str, Any]) is None:
             if self._refusals and self.has_token:
-                raise self._no_permission(self._refusals[-1])
+                raise self._permission_error(self._refusals[-1])
             remedy = (
                 f"Check that {self._variable} may read it"
                 if self.has_token
                 else f"If it is private, export {self._variable}"
             )
-            raise InputError(f"{self.base} shows no project {project}. {remedy}, or correct `issues`. {_KEPT}")
+            raise InputError(f"{self.base} shows no project {project}. {remedy}, or correct `issues`. {_RESUME_HINT}")
 
     def forget_refusals(self) -> None:
+        """Clear the record of requests that got HTTP 403, before the search for another issue."""
         self._refusals.clear()
 
     def refusal(self, *own_paths: str) -> str | None:
@@ -63,96 +70,118 @@ class Api:
             return f"access was refused without a token (export {self._variable})"
         own = tuple(f"{self.base}{path}/".lower() for path in own_paths)
         for response in self._refusals:
-            if str([*response.history, response][0].url).lower().startswith(own):
-                raise self._no_permission(response)
+            before_redirects = response.history[0] if response.history else response
+            if str(before_redirects.url).lower().startswith(own):
+                raise self._permission_error(response)
         return FORBIDDEN
 
     def get(self, path: str, kind: type[T]) -> T | None:
-        """None if it is missing, or is not ours to see: neither forge tells the two apart."""
+        """Return the JSON at `path` as `kind`, or None if it is missing or private: the APIs answer both alike."""
         response = self._send("GET", self.base + path)
-        return self._read(response, kind) if response else None
+        return self._parse(response, kind) if response else None
 
     def post(self, url: str, body: object, kind: type[T]) -> T | None:
+        """Post `body` as JSON. Return the answer as `kind`, or None if the target is missing or private."""
         response = self._send("POST", url, body)
-        return self._read(response, kind) if response else None
+        return self._parse(response, kind) if response else None
 
     def pages(self, path: str, kind: type[list[T]]) -> Iterator[list[T]]:
-        """Nothing, if the list is not ours to see. The token never follows a link to another host."""
+        """Yield each page of the list at `path`, or nothing if it is missing or private.
+
+        A link to another host is not followed, so the token never goes there.
+        """
         url = f"{self.base}{path}{'&' if '?' in path else '?'}per_page=100"
         for _ in range(_MAX_PAGES):
             if not (url.startswith(f"{self.base}/") and (response := self._send("GET", url))):
                 return
-            yield self._read(response, kind)
+            yield self._parse(response, kind)
             url = response.links.get("next", {}).get("url", "")
 
     def _send(self, method: str, url: str, body: object = None) -> httpx.Response | None:
+        """Send a request, with retries. Return None if its target is missing or forbidden.
+
+        Raises `InputError` for any other failure.
+        """
         retrying = Retrying(
-            retry=retry_if_exception_type(_Later), stop=stop_after_attempt(_TRIES), wait=self._wait, reraise=True
+            retry=retry_if_exception_type(_TransientError),
+            stop=stop_after_attempt(_TRIES),
+            wait=self._seconds_before_retry,
+            reraise=True,
         )
         try:
-            response = retrying(self._once, method, url, body)
-        except _Later as fault:
+            response = retrying(self._send_once, method, url, body)
+        except _TransientError as fault:
             raise InputError(
-                f"{self.base} does not answer ({fault}). Check `issues` and the network. {_KEPT}"
+                f"{self.base} does not answer ({fault}). Check `issues` and the network. {_RESUME_HINT}"
             ) from None
         if response.status_code == 401 and self.has_token:
-            raise InputError(f"{self.base} refused the token. Check {self._variable}. {_KEPT}")
+            raise InputError(f"{self.base} refused the token. Check {self._variable}. {_RESUME_HINT}")
         if response.status_code == 403:
             self._refusals.append(response)
         elif not response.is_success and response.status_code not in _MISSING:
-            raise InputError(f"{self.base} refused a request ({_said(response)}). Check `issues`. {_KEPT}")
+            raise InputError(
+                f"{self.base} refused a request ({_error_summary(response)}). Check `issues`. {_RESUME_HINT}"
+            )
         return response if response.is_success else None
 
-    def _no_permission(self, response: httpx.Response) -> InputError:
-        needs = response.headers.get("x-accepted-github-permissions") or _body(response).get("scope")
+    def _permission_error(self, response: httpx.Response) -> InputError:
+        """Return the error that names the permission which the token lacked for `response`."""
+        needs = response.headers.get("x-accepted-github-permissions") or _json_body(response).get("scope")
         remedy = (
             f"Grant it one of: {printable(str(needs))[:200]}"
             if needs
             else "Let it read the project's issues and its pull or merge requests"
         )
+        problem = _error_summary(response)
         return InputError(
-            f"{self._variable} has no permission for {response.url.path} ({_said(response)}). {remedy}. {_KEPT}"
+            f"{self._variable} has no permission for {response.url.path} ({problem}). {remedy}. {_RESUME_HINT}"
         )
 
-    def _once(self, method: str, url: str, body: object) -> httpx.Response:
+    def _send_once(self, method: str, url: str, body: object) -> httpx.Response:
+        """Send one request. Raises `_TransientError` for a network error, a server error or a rate limit."""
         try:
             response = httpx.request(method, url, json=body, headers=self._headers, timeout=30, follow_redirects=True)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            raise _Later(redact(str(error))) from None
-        if (seconds := _rate_limit(response)) is not None:
-            raise _Later("its rate limit", seconds)
+            raise _TransientError(redact(str(error))) from None
+        if (seconds := _rate_limit_wait(response)) is not None:
+            raise _TransientError("its rate limit", seconds)
         if response.is_server_error:
-            raise _Later(f"HTTP {response.status_code}")
+            raise _TransientError(f"HTTP {response.status_code}")
         return response
 
-    def _wait(self, state: RetryCallState) -> float:
+    def _seconds_before_retry(self, state: RetryCallState) -> float:
+        """Return how long to wait before the next try. Raises `InputError` if a rate limit lasts too long."""
         fault = state.outcome and state.outcome.exception()
-        assert isinstance(fault, _Later)
+        assert isinstance(fault, _TransientError)
         if fault.seconds is None:
             return float(0.25 * 2**state.attempt_number)
         if fault.seconds > LONGEST_WAIT_S:
             more = "" if self.has_token else f" With {self._variable} set, the limit is higher."
-            raise InputError(f"The rate limit of {self.base} lasts for {duration(fault.seconds)}.{more} {_KEPT}")
+            raise InputError(f"The rate limit of {self.base} lasts for {duration(fault.seconds)}.{more} {_RESUME_HINT}")
         return fault.seconds
 
-    def _read(self, response: httpx.Response, kind: type[T]) -> T:
+    def _parse(self, response: httpx.Response, kind: type[T]) -> T:
+        """Return the response's JSON as `kind`, or raise `InputError`."""
         try:
             return records.loads(kind, response.content)
         except ValueError as error:
-            said = printable(str(error))[:200]
-            raise InputError(f"{self.base} does not answer as its API should ({said}). Check `issues`.") from None
+            problem = printable(str(error))[:200]
+            raise InputError(f"{self.base} does not answer as its API should ({problem}). Check `issues`.") from None
 
 
-def _rate_limit(response: httpx.Response) -> float | None:
-    """How long to wait. GitHub may answer 403 for it, and asks for a minute where it names no time."""
+def _rate_limit_wait(response: httpx.Response) -> float | None:
+    """Return the seconds to wait if `response` reports a rate limit, or else None.
+
+    GitHub may report one with HTTP 403, and asks for a minute where it names no time.
+    """
     headers = response.headers
     is_spent = "0" in (headers.get("x-ratelimit-remaining"), headers.get("ratelimit-remaining"))
-    is_named = is_spent or "retry-after" in headers or "rate limit" in response.text[:1000].lower()
+    mentions_limit = is_spent or "retry-after" in headers or "rate limit" in response.text[:1000].lower()
     is_in_graphql = response.url.path.endswith("/graphql") and _has_rate_limit_error(response)
-    if not (response.status_code == 429 or (response.status_code == 403 and is_named) or is_in_graphql):
+    if not (response.status_code == 429 or (response.status_code == 403 and mentions_limit) or is_in_graphql):
         return None
-    with suppress(KeyError, ValueError):
-        return max(float(headers["retry-after"]), 0)
+    if (seconds := retry_after_seconds(headers)) is not None:
+        return seconds
     with suppress(KeyError, ValueError):
         if is_spent:
             return max(float(headers.get("x-ratelimit-reset") or headers["ratelimit-reset"]) - time.time(), 0) + 1
@@ -160,8 +189,11 @@ def _rate_limit(response: httpx.Response) -> float | None:
 
 
 def _has_rate_limit_error(response: httpx.Response) -> bool:
-    """GraphQL reports its limit with HTTP 200, even while some of the limit remains. The type has had two names."""
-    errors = _body(response).get("errors")
+    """Return whether a GraphQL response lists a rate limit among its errors.
+
+    GraphQL reports its limit with HTTP 200, even while some of the limit remains. The type has had two names.
+    """
+    errors = _json_body(response).get("errors")
     return isinstance(errors, list) and any(
         error.get("type") in ("RATE_LIMIT", "RATE_LIMITED") or "rate limit" in str(error.get("message")).lower()
         for error in errors
@@ -169,13 +201,15 @@ def _has_rate_limit_error(response: httpx.Response) -> bool:
     )
 
 
-def _said(response: httpx.Response) -> str:
-    body = _body(response)
+def _error_summary(response: httpx.Response) -> str:
+    """Return the status and the server's message as one short text, with no secrets in it."""
+    body = _json_body(response)
     message = body.get("message") or body.get("error") or response.reason_phrase
     return f"HTTP {response.status_code}: {redact(printable(str(message)))[:300]}"
 
 
-def _body(response: httpx.Response) -> dict[str, Any]:
+def _json_body(response: httpx.Response) -> dict[str, Any]:
+    """Return the response's JSON object, or an empty one if its body is anything else."""
     try:
         return records.loads(dict[str, Any], response.content)
     except ValueError:

@@ -1,4 +1,4 @@
-"""From the setting `issues` to a tracker. Any tracker can be exported to a folder of text files."""
+"""Open the tracker that the setting `issues` names. Any other tracker can be exported to a folder of text files."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ _ADDRESS = re.compile(
 
 
 def open_tracker(source: str, origin: str | None) -> Tracker:
-    """Makes no request, so that a wrong setting is refused before mining begins."""
+    """Return the tracker for `source`: a project's URL, a folder, or "origin" for the URL `origin`.
+
+    It makes no request, so it can refuse a wrong setting before mining begins.
+    """
     is_named = source.lower() != ORIGIN
     if not is_named:
         if origin is None:
@@ -47,7 +50,10 @@ def open_tracker(source: str, origin: str | None) -> Tracker:
 
 
 class Folder:
-    """A file is named for its issue, as in `482.md` or `SHOP-17.txt`, or for the start of the fix's hash."""
+    """The `Tracker` for a folder with one text file for each issue.
+
+    A file is named for its issue, as in `482.md` or `SHOP-17.txt`, or for the start of the fix's hash.
+    """
 
     identity: object = None
 
@@ -60,6 +66,7 @@ class Folder:
         self._files = {path.stem.strip().lstrip("#0").lower(): path for path in files if path.is_file()}
 
     def find(self, fix: Fix) -> Report | str:
+        """Return the issue named for the fix's hash or for a reference in its messages, or why there is none."""
         hashes = [
             name
             for name in self._files

@@ -22,7 +22,7 @@ from pytest_commitarena.util.text import redact
 UV_VOLUME = "commitarena-uv"
 _DEFAULT_IMAGE = "python:{}-slim"
 _BUILT = "-built"
-"""A kit is a volume. An empty one with this ending says that its build came to the end."""
+"""A tool mount is a volume. A second, empty volume with this suffix marks that its build finished."""
 _EXECUTOR = [
     "sh",
     "-c",
@@ -32,6 +32,8 @@ _EXECUTOR = [
 
 
 class Docker:
+    """The backend that runs each sandbox as a container. Environments are images, and tool mounts are volumes."""
+
     name = "docker"
 
     def __init__(self, base_image: str | None = None) -> None:
@@ -52,35 +54,40 @@ class Docker:
 
     def check(self) -> None:
         """Start a container on the base image. Raises `BuildError` or `SandboxError` if that cannot be done."""
-        with closing(self._container(self._any_base(), ["cat"], Limits(), [])):
+        with closing(self._start_container(self._any_base_id(), ["cat"], Limits(), [])):
             pass
 
     def identity(self, platform: Platform) -> str:
-        return cache.digest(self._base(platform.python), platform.python, platform.packages, tools_image.SCRIPT)
+        """Return a cache key made of the base image's id, the Python, the packages and the tools image's script."""
+        return cache.digest(self._base_id(platform.python), platform.python, platform.packages, tools_image.SCRIPT)
 
     def pythons(self) -> Collection[str] | None:
+        """Return the minor versions of Python in the user's base image, or None if default images are used."""
         if self._base_image and self._pythons is None:
             ask = 'for name in python3 python $(seq -f python3.%g 7 20); do "$name" -V; done 2>/dev/null'
-            pipes = ContainerPipes(self._client, self._base(""), ["sh", "-c", ask], "0", network_mode="none")
+            pipes = ContainerPipes(self._client, self._base_id(""), ["sh", "-c", ask], "0", network_mode="none")
             with closing(pipes):
                 self._pythons = re.findall(r"Python (3\.\d+)", b"".join(iter(pipes.read, b"")).decode())
         return self._pythons
 
     def provide(self, platform: Platform, variables: Mapping[str, str]) -> None:
-        self._toolbox(platform, variables)
+        """Build the tools image for `platform`, unless the engine has it."""
+        self._ensure_tools_image(platform, variables)
 
     def has(self, key: str) -> bool:
+        """Return whether the engine has the environment's image, or the finished tool mount's volume, for `key`."""
         if not key.startswith(TOOL_MOUNT_PREFIX):
-            return self._image_id(_tag("env", key)) is not None
+            return self._image_id(_image_tag("env", key)) is not None
         with engine_errors():
-            found = self._client.volumes.list(filters={"name": _volume(key)})
-        return {_volume(key), _volume(key) + _BUILT} <= {volume.name for volume in found}
+            found = self._client.volumes.list(filters={"name": _volume_name(key)})
+        return {_volume_name(key), _volume_name(key) + _BUILT} <= {volume.name for volume in found}
 
     @contextmanager
     def build(self, platform: Platform, key: str | None, variables: Mapping[str, str]) -> Iterator[Sandbox]:
-        image = self._toolbox(platform, variables)
+        """Open a container in build mode. If the block succeeds, keep the result as an image or a volume for `key`."""
+        image = self._ensure_tools_image(platform, variables)
         api, binds = self._client.api, [f"{UV_VOLUME}:/uv", *_tool_mount_binds(platform)]
-        tool_mount = _volume(key) if key and key.startswith(TOOL_MOUNT_PREFIX) else None
+        tool_mount = _volume_name(key) if key and key.startswith(TOOL_MOUNT_PREFIX) else None
         with engine_errors():
             api.create_volume(UV_VOLUME, labels={LABEL: ""})
             if tool_mount:
@@ -113,12 +120,13 @@ class Docker:
                     api.commit(pipes.id, repository="commitarena-env", tag=key)
 
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
-        image = _tag("env", key) if key else self._toolbox(platform, {})
-        pipes = self._container(image, _EXECUTOR, limits, _tool_mount_binds(platform))
+        """Open an isolated container on the environment `key`, or on the tools image if there is no key."""
+        image = _image_tag("env", key) if key else self._ensure_tools_image(platform, {})
+        pipes = self._start_container(image, _EXECUTOR, limits, _tool_mount_binds(platform))
         tool_mounts = list(map(folder_of, platform.tool_mounts))
         return connect(pipes, Launch(limits, tool_mounts=tool_mounts, own_cgroup=self._limits.has_own_cgroup))
 
-    def _container(self, image: str, command: list[str], limits: Limits, binds: list[str]) -> ContainerPipes:
+    def _start_container(self, image: str, command: list[str], limits: Limits, binds: list[str]) -> ContainerPipes:
         """Start an isolated container, under those of `limits` that the engine can enforce."""
         disks = limits.disks
         flags: dict[str, Any] = {
@@ -140,23 +148,25 @@ class Docker:
                 if self._limits.flags(limits) == asked:
                     raise
 
-    def _toolbox(self, platform: Platform, variables: Mapping[str, str]) -> str:
+    def _ensure_tools_image(self, platform: Platform, variables: Mapping[str, str]) -> str:
+        """Return the tag of the tools image for `platform`, and build it first if the engine lacks it."""
         key = cache.digest(self.identity(platform), platform.compiler)
-        tag = _tag("tools", key)
+        tag = _image_tag("tools", key)
         with cache.lock(key), engine_errors():
             if self._image_id(tag) is None:
-                tools_image.build(self._client, self._base(platform.python), platform, tag, variables)
+                tools_image.build(self._client, self._base_id(platform.python), platform, tag, variables)
         return tag
 
-    def _any_base(self) -> str:
+    def _any_base_id(self) -> str:
         """Return a base image's id. Which Python the tasks need is not known yet, so one that is here saves a pull."""
         if not self._base_image:
             for minor in range(20, 6, -1):
                 if found := self._image_id(_DEFAULT_IMAGE.format(f"3.{minor}")):
                     return found
-        return self._base(interpreters.RUNNING)
+        return self._base_id(interpreters.RUNNING)
 
-    def _base(self, python: str) -> str:
+    def _base_id(self, python: str) -> str:
+        """Return the id of the user's base image, or else of the default one for `python`. Pull it if it is missing."""
         name = self._base_image or _DEFAULT_IMAGE.format(python)
         if name not in self._base_ids:
             try:
@@ -171,6 +181,7 @@ class Docker:
         return self._base_ids[name]
 
     def _image_id(self, name: str) -> str | None:
+        """Return the id of the image `name`, or None if the engine does not have it."""
         with engine_errors():
             try:
                 return str(self._client.images.get(name).id)
@@ -184,13 +195,16 @@ def own_tags(tags: Iterable[str]) -> list[str]:
     return [tag for tag in tags if re.fullmatch(ours, tag)]
 
 
-def _volume(tool_mount: str) -> str:
+def _volume_name(tool_mount: str) -> str:
+    """Return the name of the Docker volume that holds a tool mount."""
     return f"commitarena-{tool_mount}"
 
 
 def _tool_mount_binds(platform: Platform) -> list[str]:
-    return [f"{_volume(key)}:{folder_of(key)}:ro" for key in platform.tool_mounts]
+    """Return Docker's bind strings that mount the platform's tool mounts read-only."""
+    return [f"{_volume_name(key)}:{folder_of(key)}:ro" for key in platform.tool_mounts]
 
 
-def _tag(kind: str, key: str) -> str:
+def _image_tag(kind: str, key: str) -> str:
+    """Return the tag of an image that we build. `kind` is "env" or "tools"."""
     return f"commitarena-{kind}:{key}"

@@ -25,6 +25,7 @@ _STDOUT = 1
 
 @contextmanager
 def engine_errors() -> Iterator[None]:
+    """Turn an error of Docker or its socket inside the block into a `SandboxError`."""
     try:
         yield
     except (DockerException, OSError) as error:
@@ -32,7 +33,7 @@ def engine_errors() -> Iterator[None]:
 
 
 def open_engine() -> docker.DockerClient:
-    """The engine that the `docker` command would use: `DOCKER_HOST`, or else the active context."""
+    """Return a client of the engine that the `docker` command would use: `DOCKER_HOST`, or else the active context."""
     try:
         if os.environ.get("DOCKER_HOST"):
             return docker.from_env(timeout=600, use_ssh_client=True)
@@ -53,11 +54,11 @@ def open_engine() -> docker.DockerClient:
         raise SandboxError(
             "No Docker engine answers. Start it (Docker Desktop, or `sudo systemctl start docker`), "
             "and check `DOCKER_HOST` and `docker context ls`."
-            f" The cause: {_cause(error)}"
+            f" The cause: {_root_cause(error)}"
         ) from None
 
 
-def _cause(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> str:
     """Return the innermost message. The outer ones repeat it, wrapped in the names of three libraries."""
     while inner := error.__cause__ or error.__context__:
         error = inner
@@ -65,11 +66,11 @@ def _cause(error: BaseException) -> str:
 
 
 def remove_orphans(client: docker.DockerClient) -> int:
-    """Remove containers whose owner, on this host, died between creating and starting them."""
+    """Remove containers whose owner, on this host, died between creating and starting them. Return how many."""
     removed = 0
     for container in client.api.containers(all=True, filters={"label": OWNER}):
-        place, _, pid = container["Labels"][OWNER].rpartition(":")
-        if place == _place() and pid.isdigit() and not _is_alive(int(pid)):
+        scope, _, pid = container["Labels"][OWNER].rpartition(":")
+        if scope == _pid_scope() and pid.isdigit() and not _is_alive(int(pid)):
             with suppress(DockerException):
                 client.api.remove_container(container["Id"], force=True)
                 removed += 1
@@ -77,7 +78,10 @@ def remove_orphans(client: docker.DockerClient) -> int:
 
 
 class ContainerPipes:
-    """A container whose input closes when we do, however we end. The engine then removes it."""
+    """Starts a container, and provides its standard streams as `Pipes`.
+
+    Its input closes however this process ends. The engine then removes the container.
+    """
 
     def __init__(self, client: docker.DockerClient, image: str, command: list[str], user: str, **host: Any) -> None:
         self._api = client.api
@@ -91,7 +95,7 @@ class ContainerPipes:
                 hostname=None if host["network_mode"] == "host" else "localhost",
                 working_dir="/",
                 stdin_open=True,
-                labels={LABEL: "", OWNER: f"{_place()}:{os.getpid()}"},
+                labels={LABEL: "", OWNER: f"{_pid_scope()}:{os.getpid()}"},
                 healthcheck={"test": ["NONE"]},
                 use_config_proxy=False,
                 host_config=self._api.create_host_config(
@@ -109,6 +113,7 @@ class ContainerPipes:
                 raise
 
     def read(self) -> bytes:
+        """Return the next bytes of the container's standard output, or none at the end. Standard error is set aside."""
         while header := self._receive(_HEADER.size):
             stream, size = _HEADER.unpack(header)
             data = self._receive(size)
@@ -118,12 +123,15 @@ class ContainerPipes:
         return b""
 
     def write(self, data: bytes) -> None:
+        """Write all of `data` to the container's input."""
         self._socket.sendall(data)
 
-    def last_words(self) -> bytes:
+    def error_output(self) -> bytes:
+        """Return the last 4 kB of the container's standard error, or a hint if it wrote nothing there."""
         return self._errors or b"Is the Docker engine still running?"
 
     def close(self) -> None:
+        """Disconnect from the container and remove it."""
         with suppress(OSError, AttributeError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._remove()
@@ -131,12 +139,14 @@ class ContainerPipes:
             self._socket.close()
 
     def _remove(self) -> None:
+        """Remove the container by force, and wait until it is gone."""
         with suppress(DockerException, OSError):
             self._api.remove_container(self.id, force=True, v=True)
         with suppress(DockerException, OSError):  # The engine may be removing it already.
             self._api.wait(self.id, timeout=30, condition="removed")
 
     def _receive(self, size: int) -> bytes:
+        """Return exactly `size` bytes from the socket, or none if it closes first."""
         data = bytearray()
         while len(data) < size:
             chunk = self._socket.recv(size - len(data))
@@ -146,13 +156,17 @@ class ContainerPipes:
         return bytes(data)
 
 
-def _place() -> str:
-    """Where a process id has its meaning: two CI jobs may share a host name and an engine."""
+def _pid_scope() -> str:
+    """Return the host name and PID namespace in which our process ids are valid.
+
+    The name is not enough: two CI jobs may share a host name and an engine.
+    """
     namespace = "/proc/self/ns/pid"
     return f"{socket.gethostname()}/{os.stat(namespace).st_ino if os.path.exists(namespace) else 0}"
 
 
 def _is_alive(pid: int) -> bool:
+    """Return whether a process with this id exists."""
     try:
         os.kill(pid, 0)
     except OSError as error:

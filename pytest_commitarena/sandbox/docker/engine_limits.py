@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_commitarena.sandbox.base import Limits
-from pytest_commitarena.sandbox.notices import warn_once
+from pytest_commitarena.util.warning import log_notice
 
 _INFO_FIELDS = {"cpu": "CpuCfsQuota", "memory": "MemoryLimit", "swap": "SwapLimit", "pids": "PidsLimit"}
 # How engines and their runtimes name a missing controller. Swap's files start with "memory", so it comes first.
@@ -31,14 +31,15 @@ class EngineLimits:
     def __init__(self, info: Mapping[str, Any]) -> None:
         self._cores = info["NCPU"]
         self._missing: set[str] = set()
-        self._drop([name for name, field in _INFO_FIELDS.items() if info.get(field) is False])
+        self._mark_missing([name for name, field in _INFO_FIELDS.items() if info.get(field) is False])
 
     @property
     def has_own_cgroup(self) -> bool:
-        """Whether the kernel's counters of memory and processes are surely the container's own."""
+        """Return whether the kernel's counters of memory and processes are surely the container's own."""
         return self._missing.isdisjoint(("memory", "pids"))
 
     def flags(self, limits: Limits) -> dict[str, int]:
+        """Return the container options for those of `limits` that the engine can enforce."""
         wanted = {
             "cpu": ("nano_cpus", int(min(limits.cpus, self._cores) * 1e9)),
             "memory": ("mem_limit", limits.memory),
@@ -50,15 +51,16 @@ class EngineLimits:
     def learn_from(self, error: str) -> None:
         """Stop asking for a limit that `error` says is unavailable. Rootless Podman may claim one that it lacks."""
         if re.search(r"not available|not support|no such file|permission denied", error, re.IGNORECASE):
-            self._drop([name for name, pattern in _REFUSALS.items() if re.search(pattern, error)][:1])
+            self._mark_missing([name for name, pattern in _REFUSALS.items() if re.search(pattern, error)][:1])
 
-    def _drop(self, names: list[str]) -> None:
+    def _mark_missing(self, names: list[str]) -> None:
+        """Record that the engine cannot enforce the limits `names`, and tell the user what follows from that."""
         if not names:
             return
         self._missing.update(names)
         if "memory" in names:  # Swap can be limited only together with memory.
             self._missing.add("swap")
-        warn_once(
+        log_notice(
             f"The Docker engine cannot apply every limit: {'; '.join(_CONSEQUENCES[name] for name in names)}. "
             "A rootless engine needs cgroup v2, with the cpu, memory and pids controllers delegated to your user."
         )

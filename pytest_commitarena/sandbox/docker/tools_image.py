@@ -33,6 +33,7 @@ _MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "386": "i686"}
 
 
 def build(client: docker.DockerClient, base: str, platform: Platform, tag: str, variables: Mapping[str, str]) -> None:
+    """Build the image `tag` by adding git, uv and the platform's Python and packages to the image `base`."""
     architecture = client.info()["Architecture"]
     machine = _MACHINES.get(architecture, architecture)
     settings = {"PYTHON": platform.python, "PACKAGES": " ".join(platform.packages)}
@@ -42,13 +43,13 @@ def build(client: docker.DockerClient, base: str, platform: Platform, tag: str, 
     with closing(ContainerPipes(client, base, ["cat"], "0", network_mode="host")) as pipes:
         container = client.containers.get(pipes.id)
         container.put_archive("/", _archive(_linux_uv(machine), f"{TOOLS}/uv"))
-        spare = _host_python(platform.python, machine)
+        host_python = _host_python(platform.python, machine)
         # A copy of the host's Python is tried before a download, which many networks would refuse.
         status, log = container.exec_run(
-            ["sh", "-c", SCRIPT], environment=settings | {"DOWNLOAD": "" if spare else "1"}
+            ["sh", "-c", SCRIPT], environment=settings | {"DOWNLOAD": "" if host_python else "1"}
         )
-        if status == _NO_PYTHON and spare:
-            container.put_archive("/", _archive(spare, "/opt/commitarena/host-python"))
+        if status == _NO_PYTHON and host_python:
+            container.put_archive("/", _archive(host_python, "/opt/commitarena/host-python"))
             status, log = container.exec_run(["sh", "-c", SCRIPT], environment=settings | {"DOWNLOAD": "1"})
         assert isinstance(log, bytes)
         if status == _NO_PYTHON:
@@ -69,7 +70,10 @@ def build(client: docker.DockerClient, base: str, platform: Platform, tag: str, 
 
 
 def _linux_uv(machine: str) -> Path:
-    """A static uv for the engine's processor, from the host's package index. The host may be a Mac."""
+    """Return the path of a static Linux uv for the engine's processor, downloaded once from the host's package index.
+
+    The host's own uv will not do, as the host may be a Mac.
+    """
     requirement = f"uv=={metadata.version('uv')}"
     path = cache.folder("tools") / f"{requirement}-{machine}"
 
@@ -92,7 +96,7 @@ def _linux_uv(machine: str) -> Path:
 
 
 def _host_python(version: str, machine: str) -> Path | None:
-    """An installation of the host's that may run in the image."""
+    """Return the folder of a Python on the host that could be copied into the image, or None."""
     python = interpreters.installed().get(version)
     if sys.platform != "linux" or host.machine() != machine or not python or python.is_relative_to("/usr"):
         return None
@@ -100,7 +104,10 @@ def _host_python(version: str, machine: str) -> Path | None:
 
 
 def _archive(source: Path, target: str) -> bytes:
+    """Return a tar archive of `source` under the name `target`, without installed packages and tests."""
+
     def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        """Return `member` with root as its owner, or None to leave it out."""
         member.uid = member.gid = 0
         return None if os.path.basename(member.name) in ("site-packages", "test", "envs", "pkgs") else member
 

@@ -7,6 +7,7 @@ import types
 
 
 def read(size: int) -> bytes:
+    """Return exactly `size` bytes of standard input. Exit if it ends first."""
     data = b""
     while len(data) < size:
         data += os.read(0, size - len(data)) or sys.exit(0)

@@ -15,21 +15,23 @@ _LONGEST_ARGUMENT = 100_000
 
 
 class Command:
+    """A running shell command, with its deadline and the start and end of its output."""
+
     def __init__(self, stream: int, request: dict[str, Any], stdin: bytes) -> None:
         self.stream = stream
         self.deadline = time.monotonic() + request["timeout"]
         self.limit: str | None = None
-        self._half, self._flood = request["keep"] // 2, request["flood"]
+        self._half, self._max_output = request["keep"] // 2, request["max_output"]
         self._head, self._tail, self._total = bytearray(), bytearray(), 0
         os.makedirs(request["cwd"], exist_ok=True)
         with contextlib.ExitStack() as stack:
             script, inherit = encode_path(request["command"]), []
             if len(script) > _LONGEST_ARGUMENT:
-                inherit = [stack.enter_context(_spool(script)).fileno()]
+                inherit = [stack.enter_context(_temporary_file_with(script)).fileno()]
                 script = b'eval "$(cat <&%d)"' % inherit[0]
             self.process = subprocess.Popen(
                 [b"bash", b"-c", script],
-                stdin=stack.enter_context(_spool(stdin)) if stdin else subprocess.DEVNULL,
+                stdin=stack.enter_context(_temporary_file_with(stdin)) if stdin else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 cwd=request["cwd"],
@@ -44,11 +46,12 @@ class Command:
             file.write("1000")  # Out of memory, the kernel ends the command rather than the executor.
 
     @property
-    def flooding(self) -> bool:
-        return bool(self._total > self._flood)
+    def is_over_output_limit(self) -> bool:
+        """Return whether the command has printed so much that it must be ended."""
+        return bool(self._total > self._max_output)
 
     def read(self) -> bool:
-        """Take what the pipe holds. False once every writer has closed it."""
+        """Collect the output that is waiting in the pipe. Return False once every writer has closed it."""
         try:
             chunk = os.read(self.pipe.fileno(), 1 << 20)
         except BlockingIOError:
@@ -61,6 +64,7 @@ class Command:
         return bool(chunk)
 
     def finish(self, status: int) -> tuple[bytes, dict[str, Any]]:
+        """Return the output and the JSON result of the command, which has exited with the wait status `status`."""
         code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         self.process.returncode = code
         if not self.pipe.closed:
@@ -70,7 +74,8 @@ class Command:
         return bytes(self._head + gap + self._tail), {"exit_code": code, "cut": cut, "limit": self.limit}
 
 
-def _spool(data: bytes) -> IO[bytes]:
+def _temporary_file_with(data: bytes) -> IO[bytes]:
+    """Return an open temporary file that holds `data`, positioned at its start."""
     file = tempfile.TemporaryFile()  # noqa: SIM115
     file.write(data)
     file.seek(0)

@@ -13,14 +13,16 @@ from collections.abc import Iterator
 OPEN, DATA, CLOSE = 1, 2, 3
 HEADER = struct.Struct(">BII")
 MAX_PAYLOAD = 1 << 20
-MAX_LINKS = 16
+MAX_RELAY_CONNECTIONS = 16
 
 
 def frame(kind: int, stream: int, payload: bytes = b"") -> bytes:
+    """Return one encoded frame: its header, then `payload`."""
     return HEADER.pack(kind, stream, len(payload)) + payload
 
 
 def data_frames(stream: int, body: bytes) -> Iterator[bytes]:
+    """Yield `body` as DATA frames of at most `MAX_PAYLOAD` bytes each."""
     for start in range(0, len(body), MAX_PAYLOAD):
         yield frame(DATA, stream, body[start : start + MAX_PAYLOAD])
 
@@ -32,6 +34,7 @@ class Decoder:
         self._buffer = bytearray()
 
     def feed(self, chunk: bytes) -> Iterator[tuple[int, int, bytes]]:
+        """Add `chunk`, and yield each complete frame as (kind, stream id, payload). A bad header is a `ValueError`."""
         self._buffer += chunk
         while len(self._buffer) >= HEADER.size:
             kind, stream, size = HEADER.unpack_from(self._buffer)

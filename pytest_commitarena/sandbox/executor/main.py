@@ -23,6 +23,8 @@ _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 
 
 class Executor:
+    """The server inside a sandbox: it runs commands, moves files and enforces limits for the host."""
+
     def __init__(self, config: dict[str, Any]) -> None:
         self._watchdog = watchdog.Watchdog(**config["watch"])
         self._decoder = frames.Decoder()
@@ -59,11 +61,13 @@ class Executor:
                 next_check = time.monotonic() + _TICK_S
 
     def stop_everything(self) -> None:
+        """Kill every process that commands have started."""
         for command in self._running.values():
             watchdog.kill_command(command.process.pid, alone=False)
         watchdog.kill_all()
 
     def _read_requests(self) -> bool:
+        """Read the host's frames, and handle each request that is now complete. Return False at the end of input."""
         chunk = os.read(0, 1 << 20)
         for kind, stream, payload in self._decoder.feed(chunk):
             if stream % 2 == 0:
@@ -81,9 +85,10 @@ class Executor:
         return bool(chunk)
 
     def _handle(self, stream: int, request: dict[str, Any], body: bytes) -> None:
+        """Carry out one request and reply to it. A `run` gets its reply later, when the command exits."""
         operation, answer = request.pop("op"), b""
         if operation == "run":
-            self._start(stream, request, body)
+            self._start_command(stream, request, body)
             return
         if operation == "put":
             files.put(request["root"], body)
@@ -102,7 +107,8 @@ class Executor:
             answer = json.dumps({"path": os.environ["PATH"], "python": sys.executable}).encode()
         self._reply(stream, answer, {})
 
-    def _start(self, stream: int, request: dict[str, Any], body: bytes) -> None:
+    def _start_command(self, stream: int, request: dict[str, Any], body: bytes) -> None:
+        """Start the command of a `run` request. If it cannot be started, reply with exit code 126."""
         size = request["command_size"]
         request["command"] = files.decode_path(body[:size])
         try:
@@ -116,15 +122,19 @@ class Executor:
         self._has_children = True
 
     def _read_output(self, command: Command) -> None:
-        """Also serves background jobs, which may go on writing after their command has returned."""
+        """Collect a command's output, and stop the command if there is too much.
+
+        This also serves background jobs, which may go on writing after their command has returned.
+        """
         still_open = command.read()
-        if command.flooding and command.process.pid in self._running:
-            self._stop(command, "output")
-        if command.flooding or not still_open:
+        if command.is_over_output_limit and command.process.pid in self._running:
+            self._stop_command(command, "output")
+        if command.is_over_output_limit or not still_open:
             self._selector.unregister(command.pipe)
             command.pipe.close()
 
     def _reap(self) -> None:
+        """Collect child processes that have exited, and send the result of each that was a command."""
         while self._has_children:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -142,36 +152,41 @@ class Executor:
                 self._reply(command.stream, output, {**result, "ended": time.time_ns()})
 
     def _enforce_limits(self) -> None:
+        """Kill everything if memory, processes or disk are over their limit, and any command past its deadline."""
         limit = self._watchdog.exceeded()
         if limit:
             self._unreported_limit = limit
             self.stop_everything()
         for command in self._running.values():
             if time.monotonic() > command.deadline:
-                self._stop(command, "time")
+                self._stop_command(command, "time")
 
-    def _stop(self, command: Command, limit: str) -> None:
+    def _stop_command(self, command: Command, limit: str) -> None:
+        """Kill `command`, and record `limit` as the reason."""
         command.limit = command.limit or limit
         watchdog.kill_command(command.process.pid, alone=len(self._running) == 1)
 
     def _reply(self, stream: int, body: bytes, result: dict[str, Any]) -> None:
+        """Send the host a request's data and its JSON result, which closes the stream."""
         self._output.writelines(frames.data_frames(stream, body))
         self._send(frames.frame(frames.CLOSE, stream, json.dumps(result).encode()))
 
     def _send(self, frame: bytes) -> None:
+        """Write one frame to the host at once."""
         self._output.write(frame)
         self._output.flush()
 
 
-def _protect(config: dict[str, Any]) -> None:
-    if config["become"]:
+def _harden_process(config: dict[str, Any]) -> None:
+    """Drop root, set resource limits, and keep commands from signalling, tracing or escaping the executor."""
+    if config["switch_to_uid"]:
         os.setgroups([])
-        os.setgid(config["become"])
-        os.setuid(config["become"])
+        os.setgid(config["switch_to_uid"])
+        os.setuid(config["switch_to_uid"])
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if config["process_backstop"]:
+    if config["kernel_process_limit"]:
         with contextlib.suppress(ValueError):  # The host's own limit is lower already.
-            resource.setrlimit(resource.RLIMIT_NPROC, (config["process_backstop"],) * 2)
+            resource.setrlimit(resource.RLIMIT_NPROC, (config["kernel_process_limit"],) * 2)
     # Process 1 receives only the signals that it handles, and Python handles this one.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     with contextlib.suppress(ImportError, AttributeError):  # A Python without ctypes, or macOS.
@@ -183,7 +198,8 @@ def _protect(config: dict[str, Any]) -> None:
 
 
 def main(config: dict[str, Any]) -> None:
-    _protect(config)
+    """Set up the sandbox, serve the host until it disconnects, and then clean up."""
+    _harden_process(config)
     os.umask(0o022)
     for folder in config["folders"]:
         os.makedirs(folder, exist_ok=True)

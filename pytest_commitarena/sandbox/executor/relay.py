@@ -13,21 +13,26 @@ if TYPE_CHECKING:
     import socket
 
 
-class _Link:
-    def __init__(self, connection: socket.socket) -> None:
-        self.connection = connection
+class _OpenConnection:
+    """A socket that the relay has accepted, with the host's bytes that are still to be sent on it."""
+
+    def __init__(self, accepted: socket.socket) -> None:
+        self.socket = accepted
         self.unsent = bytearray()
-        self.is_reading = self.is_expecting = True
+        self.is_reading = self.host_may_send = True
         self.events = 0
 
 
 class Relay:
+    """Accepts connections on a loopback port in the sandbox, and copies bytes between each of them and the host."""
+
     def __init__(self, selector: selectors.BaseSelector, send: Callable[[bytes], None]) -> None:
         self._selector, self._send = selector, send
         self._ids = itertools.count(2, 2)
-        self._links: dict[int, _Link] = {}
+        self._connections: dict[int, _OpenConnection] = {}
 
     def listen(self) -> int:
+        """Start listening on a free loopback port, and return its number."""
         import socket
 
         self._listener = socket.socket()
@@ -38,53 +43,61 @@ class Relay:
         return int(self._listener.getsockname()[1])
 
     def from_host(self, kind: int, stream: int, payload: bytes) -> None:
-        link = self._links[stream]
-        link.unsent += payload
-        link.is_expecting = kind != frames.CLOSE
-        self._update(stream, link)
+        """Queue a frame from the host for the connection `stream`. CLOSE ends it once all has been sent."""
+        connection = self._connections[stream]
+        connection.unsent += payload
+        connection.host_may_send = kind != frames.CLOSE
+        self._update(stream, connection)
 
     def _accept(self, _: int) -> None:
+        """Accept one connection, and open a stream to the host for it."""
         try:
-            connection = self._listener.accept()[0]
+            accepted = self._listener.accept()[0]
         except OSError:
             return
-        connection.setblocking(False)
+        accepted.setblocking(False)
         stream = next(self._ids)
-        self._links[stream] = _Link(connection)
+        self._connections[stream] = _OpenConnection(accepted)
         self._send(frames.frame(frames.OPEN, stream))
-        self._update(stream, self._links[stream])
-        if len(self._links) == frames.MAX_LINKS:  # Further callers wait in the backlog.
+        self._update(stream, self._connections[stream])
+        if len(self._connections) == frames.MAX_RELAY_CONNECTIONS:  # Further callers wait in the backlog.
             self._selector.unregister(self._listener)
 
     def _serve(self, stream: int, events: int) -> None:
-        link = self._links.get(stream)
-        if link is None:
+        """Send queued bytes on a socket that is ready, and forward what it received to the host."""
+        connection = self._connections.get(stream)
+        if connection is None:
             return
         if events & selectors.EVENT_WRITE:
             try:
-                del link.unsent[: link.connection.send(link.unsent)]
+                del connection.unsent[: connection.socket.send(connection.unsent)]
             except OSError:
-                link.unsent.clear()
-        if events & selectors.EVENT_READ and link.is_reading:
+                connection.unsent.clear()
+        if events & selectors.EVENT_READ and connection.is_reading:
             try:
-                data = link.connection.recv(1 << 18)
+                data = connection.socket.recv(1 << 18)
             except OSError:
                 data = b""
-            link.is_reading = bool(data)
+            connection.is_reading = bool(data)
             self._send(frames.frame(frames.DATA if data else frames.CLOSE, stream, data))
-        self._update(stream, link)
+        self._update(stream, connection)
 
-    def _update(self, stream: int, link: _Link) -> None:
-        is_done = not (link.is_expecting or link.unsent)
-        wanted = 0 if is_done else selectors.EVENT_READ * link.is_reading + selectors.EVENT_WRITE * bool(link.unsent)
-        if wanted != link.events:
-            if link.events:
-                self._selector.unregister(link.connection)
+    def _update(self, stream: int, connection: _OpenConnection) -> None:
+        """Register for the events that a connection now waits on, or close it if it is finished."""
+        is_done = not (connection.host_may_send or connection.unsent)
+        wanted = 0
+        if connection.is_reading and not is_done:
+            wanted |= selectors.EVENT_READ
+        if connection.unsent:
+            wanted |= selectors.EVENT_WRITE
+        if wanted != connection.events:
+            if connection.events:
+                self._selector.unregister(connection.socket)
             if wanted:
-                self._selector.register(link.connection, wanted, functools.partial(self._serve, stream))
-            link.events = wanted
+                self._selector.register(connection.socket, wanted, functools.partial(self._serve, stream))
+            connection.events = wanted
         if is_done:
-            link.connection.close()
-            if len(self._links) == frames.MAX_LINKS:
+            connection.socket.close()
+            if len(self._connections) == frames.MAX_RELAY_CONNECTIONS:
                 self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
-            del self._links[stream]
+            del self._connections[stream]

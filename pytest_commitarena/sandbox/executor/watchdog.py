@@ -24,6 +24,8 @@ _COUNTERS = (
 
 
 class Process(NamedTuple):
+    """One process, as `/proc` describes it. `started` is in clock ticks, and `memory` in resident bytes."""
+
     pid: int
     parent: int
     threads: int
@@ -32,7 +34,7 @@ class Process(NamedTuple):
 
 
 def descendants() -> list[Process]:
-    """The live processes below the executor, which adopts orphans. None where there is no /proc."""
+    """Return the live processes below the executor, which adopts orphans. The list is empty without `/proc`."""
     children: dict[int, list[Process]] = {}
     for name in os.listdir("/proc") if os.path.isdir("/proc") else []:
         if name.isdigit():
@@ -57,6 +59,7 @@ def kill_command(shell: int, alone: bool) -> None:
 
 
 def kill_all() -> None:
+    """Kill every process below the executor."""
     if os.getpid() == 1:
         _kill(-1)  # Everything else in this PID namespace, in one step that no fork can outrun.
         return
@@ -65,56 +68,63 @@ def kill_all() -> None:
 
 
 def _kill(target: int) -> None:
+    """Send SIGKILL to a process, or to a group if `target` is negative. Ignore errors."""
     with contextlib.suppress(OSError):
         os.kill(target, signal.SIGKILL)
 
 
 class Watchdog:
+    """Measures a sandbox's memory, processes and disk, and names the limit that was passed."""
+
     def __init__(self, memory: int, processes: int, disks: dict[str, int], own_cgroup: bool) -> None:
         self._memory, self._processes, self._disks = memory, processes, disks
         self._counters = [entry for entry in _COUNTERS if own_cgroup and os.path.exists(entry[1])]
-        self._refusals = {path: _number(path, key) for _, path, key in self._counters}
+        self._refusals = {path: _read_counter(path, key) for _, path, key in self._counters}
         self._usage = dict.fromkeys(disks, (0, 0))
 
     def exceeded(self) -> str | None:
-        """The limit that running processes are over now, if any."""
+        """Return the name of the limit that running processes are over now, or None."""
         processes = descendants() if self._memory else []
         if processes and sum(process.threads for process in processes) > self._processes:
             return "processes"
-        # Resident sizes count shared pages many times, so the dearer, exact sum has the last word.
-        if sum(p.memory for p in processes) > self._memory and sum(map(_share, processes)) > self._memory:
+        # Resident sizes count shared pages many times, so the slower, exact sum decides.
+        resident = sum(process.memory for process in processes)
+        if resident > self._memory and sum(map(_proportional_memory, processes)) > self._memory:
             return "memory"
         for path, limit in self._disks.items():
-            (size_before, files_before), (size, files) = self._usage[path], _usage(path)
+            (size_before, files_before), (size, files) = self._usage[path], _disk_usage(path)
             self._usage[path] = size, files
             if size > max(limit, size_before) or files > max(_MAX_FILES, files_before):
                 return "disk"
         return None
 
     def refused(self) -> str | None:
-        """The limit that the kernel has enforced since the last call, if any."""
+        """Return the name of the limit that the kernel has enforced since the last call, or None."""
         hit = None
         for limit, path, key in self._counters:
-            before, self._refusals[path] = self._refusals[path], _number(path, key)
+            before, self._refusals[path] = self._refusals[path], _read_counter(path, key)
             if self._refusals[path] > before:
                 hit = limit
-        if any(_usage(path)[0] > limit - _ALMOST_FULL for path, limit in self._disks.items()):
+        if any(_disk_usage(path)[0] > limit - _ALMOST_FULL for path, limit in self._disks.items()):
             return "disk"
         return hit
 
 
-def _usage(path: str) -> tuple[int, int]:
+def _disk_usage(path: str) -> tuple[int, int]:
+    """Return the bytes and the number of files in use on the file system at `path`."""
     info = os.statvfs(path)
     return (info.f_blocks - info.f_bfree) * info.f_frsize, info.f_files - info.f_ffree
 
 
-def _share(process: Process) -> int:
+def _proportional_memory(process: Process) -> int:
+    """Return a process's memory in bytes, with each shared page divided among the processes that share it."""
     try:
-        return _number(f"/proc/{process.pid}/smaps_rollup", "Pss:") * 1024
+        return _read_counter(f"/proc/{process.pid}/smaps_rollup", "Pss:") * 1024
     except OSError:
         return process.memory
 
 
-def _number(path: str, key: str) -> int:
+def _read_counter(path: str, key: str) -> int:
+    """Return the number after `key` in a kernel file of "key number" lines, or 0 if there is no such line."""
     with open(path) as file:
         return next((int(line.split()[1]) for line in file if line.split()[0] == key), 0)

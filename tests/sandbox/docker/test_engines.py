@@ -9,6 +9,7 @@ from pytest_commitarena.errors import BuildError, SandboxError
 from pytest_commitarena.sandbox.backends import open_backend
 from pytest_commitarena.sandbox.base import Limits, Platform
 from pytest_commitarena.sandbox.docker import tools_image
+from pytest_commitarena.util.warning import log_notice
 from tests.support.driving import commitarena
 from tests.support.engine import Engine
 
@@ -117,9 +118,7 @@ def test_only_limits_that_the_engine_lacks_are_dropped_and_named(engine, lacks, 
 
 @pytest.fixture
 def warnings(caplog):
-    from pytest_commitarena.sandbox.notices import warn_once
-
-    warn_once.cache_clear()
+    log_notice.cache_clear()
     return lambda: caplog.text
 
 

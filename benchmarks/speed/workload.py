@@ -1,4 +1,4 @@
-"""What the measures share: generated tasks, a scripted server, and a watch on processes."""
+"""What the measurements share: generated tasks, a scripted server, and measuring a process."""
 
 import dataclasses
 import itertools
@@ -18,7 +18,9 @@ from tests.support.server import Server
 
 
 @dataclasses.dataclass
-class Watched:
+class ProcessUsage:
+    """The time and memory that one process used."""
+
     seconds: float
     memory: list[int]
     """The process's own resident bytes, ten times a second."""
@@ -28,21 +30,25 @@ class Watched:
     """Seconds, without its children's."""
 
 
-class Rig:
+class Workload:
+    """Generates the folders, tasks and runs of one measurement, against a scripted model server."""
+
     def __init__(self, folder: Path, server: Server, image: str | None) -> None:
         self.folder, self.server, self.image = folder, server, image
         self._numbers = itertools.count()
 
     def new_folder(self) -> Path:
+        """Return a new, empty folder."""
         folder = self.folder / str(next(self._numbers))
         folder.mkdir()
         return folder
 
     def options(self, sandbox: str) -> dict[str, str]:
+        """Return the settings that choose `sandbox` and the base image."""
         return {"sandbox": sandbox} | ({"base_image": self.image} if self.image else {})
 
     def task(self, files: dict[str, str] | None = None) -> Task:
-        """The tests' sample task, with more files in its repository."""
+        """Return the tests' sample task, mined from a new repository that also has `files`."""
         repo = Repo(self.new_folder() / "gauge")
         repo.commit("Start", sample.FILES | (files or {}))
         fix = {"gauge/limits.py": ("min(value, high)", sample.HUMAN_FIX)}
@@ -50,14 +56,15 @@ class Rig:
         return mine(repo.path, python="current", sandbox="bubblewrap")[0]
 
     def runs(self, task: Task, copies: int = 1, sandbox: str = "bubblewrap") -> Runs:
+        """Return a `Runs` that starts runs on `copies` copies of `task`."""
         folder = self.new_folder()
         tasks = [dataclasses.replace(task, id=f"task-{number}") for number in range(copies)]
         tasks_file.write(folder / "tasks.json", tasks_file.TasksFile(tasks))
         return Runs(folder, folder / "tasks.json", self.server, self.options(sandbox))
 
 
-def watch(start, interval: float = 0.1) -> Watched:
-    """`start` returns a process whose output fits its pipe."""
+def measure_process(start, interval: float = 0.1) -> ProcessUsage:
+    """Call `start`, and sample the process that it returns until it ends. Its output must fit in its pipe."""
     began, process = time.perf_counter(), start()
     own, memory, children, processor = psutil.Process(process.pid), [], 0, 0.0
     while process.poll() is None:
@@ -68,17 +75,18 @@ def watch(start, interval: float = 0.1) -> Watched:
         time.sleep(interval)
     seconds = time.perf_counter() - began
     finish(process)
-    return Watched(seconds, [size for size in memory if size], children, processor)
+    return ProcessUsage(seconds, [size for size in memory if size], children, processor)
 
 
 def timed(work) -> float:
+    """Return the seconds that the call `work()` takes."""
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
-def compare(name: str, ours: list[float], theirs: list[float], unit: str) -> None:
-    """The two lists were measured in turns, so each pair gives a ratio."""
+def print_ratio(name: str, ours: list[float], theirs: list[float], unit: str) -> None:
+    """Print the medians of two series and of their ratios. They were measured alternately, so each pair compares."""
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     medians = f"{statistics.median(ours):.4g} {unit} against {statistics.median(theirs):.4g} {unit}"
     spread = f"{min(ratios):.3g} to {max(ratios):.3g}, n = {len(ratios)}"
