@@ -56,27 +56,32 @@ class Budget:
 
     @property
     def max_cost(self) -> float:
+        """The cap, in USD."""
         return self._ledger.cap
 
     @property
     def spent(self) -> float:
+        """What counts against the cap so far, in USD."""
         return self._ledger.spent
 
     def __repr__(self) -> str:
         return f"<Budget: ${self.spent:.4f} of ${self.max_cost:g} spent>"
 
     def _gateway(self, endpoint: Endpoint | None) -> Gateway:
-        """Threads that call one model share its queue. One that was refused gets another chance."""
+        """Return the gateway for an endpoint, so that threads that call one model share its queue.
+
+        A model that was refused gets a new gateway, and so another chance.
+        """
         key = cache.digest(endpoint and dataclasses.asdict(endpoint))
         with self._lock:
             known = self._gateways.get(key)
-            if known is None or any(line.refusal for line in known.queues.values()):
+            if known is None or any(queue.refusal for queue in known.queues.values()):
                 self._gateways[key] = Gateway(self._ledger, [endpoint] if endpoint else [])
             return self._gateways[key]
 
 
 def load_tasks(path: PathLike, **settings: object) -> list[Task]:
-    """From a tasks.json, its folder, or a folder of task folders. `tasks=[...]` adds more of these."""
+    """Return the tasks in a tasks.json, its folder, or a folder of task folders. `tasks=[...]` adds more of these."""
     chosen = loader.from_keywords(settings)
     return sources.load([Path(path).expanduser(), *chosen.task_paths], chosen)
 
@@ -122,17 +127,17 @@ def run_task(
 
 
 def mine(repo: PathLike, *, out: PathLike | None = None, **settings: object) -> list[Task]:
-    """The tasks in a repository's history, newest first. With `out`, they are added to that tasks file."""
+    """Find and return the tasks in a repository's history, newest first. With `out`, add them to that tasks file."""
     from pytest_commitarena.mining.job import MiningJob
     from pytest_commitarena.mining.miner import Watcher
 
     chosen = loader.from_keywords({**settings, "repo": repo, "out": out})
     registry = Registry(chosen)
-    stock = MiningJob(chosen, registry.runners_for_mining(), keep=out is not None)
-    stock.mine(registry.sandbox_config(), Watcher())
-    return stock.tasks
+    job = MiningJob(chosen, registry.runners_for_mining(), keep=out is not None)
+    job.mine(registry.sandbox_config(), Watcher())
+    return job.tasks
 
 
 def load_run(*folders: PathLike) -> list[Result]:
-    """The result that counts for each attempt in one run folder, or in several taken as one run."""
+    """Return the result that counts for each attempt in one run folder, or in several taken as one run."""
     return [stored.whole() for stored in StoredRun([Path(folder).expanduser() for folder in folders]).attempts]

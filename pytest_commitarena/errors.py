@@ -1,8 +1,8 @@
-"""Errors whose message is meant for the user: each names the cause and, where there is one, the cure."""
+"""Errors whose message is meant for the user: each names the cause and, where there is one, the remedy."""
 
 
 class ArenaError(Exception):
-    """Shown without a traceback."""
+    """The base of all errors that are meant for the user. They are shown without a traceback."""
 
 
 class InputError(ArenaError):
@@ -48,4 +48,5 @@ class DiskFull(ArenaError):
 
     @classmethod
     def at(cls, path: object, error: OSError) -> "DiskFull":
+        """Return the error for a failed write to `path`, with its cause and remedy."""
         return cls(f"{path} cannot be written: {error.strerror}. Make room, then run the same command again.")

@@ -1,1 +1,1 @@
-"""Results, the run folder, and the one process that writes them."""
+"""The run folder and its results, the rows that they belong to, and the forecast of what a run will cost."""

@@ -1,13 +1,13 @@
-"""The controller's side of every attempt: it alone holds keys, money and results."""
+"""Serve the controller's side of every attempt: it alone holds keys, money and results."""
 
 from __future__ import annotations
 
 import dataclasses
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from pytest_commitarena.contestants.base import ContestantSpec
 from pytest_commitarena.errors import ArenaError, BudgetExhausted, DiskFull, ProviderError
@@ -24,29 +24,53 @@ from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.text import hide, shorten
 
 _MAX_MESSAGE = 20_000
+_log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Unscored:
+class _UnscoredSubmission:
+    """A paid-for change that waits in `unscored/`, so that a resume can score it without a new call."""
+
     submission: Submission
     usage: Usage
     task: str
-    """A digest, as a task without results may be mended before the resume."""
+    """A digest, as a task without results may be corrected before the resume."""
     prompt_hash: str = ""
 
 
+@dataclass(frozen=True)
+class _StoredFiles:
+    """The names, in the run folder, of the files that hold an attempt's trajectory and change."""
+
+    trajectory: str | None = None
+    changes: str | None = None
+
+    @classmethod
+    def for_submission(cls, attempt: Attempt, submission: Submission) -> _StoredFiles:
+        """Return the name of each file that `submission` has content for."""
+        return cls(
+            trajectory=f"trajectories/{attempt.file_name}.json" if submission.notes.messages else None,
+            changes=None if submission.changes is None else f"changes/{attempt.file_name}.diff",
+        )
+
+
 @dataclass
-class _Open:
+class _OpenAttempt:
+    """The controller's state for an attempt that has begun and is not yet recorded."""
+
     session: ModelSession
     prompt_hash: str
     carried_usd: float = 0
-    files: dict[str, str] = field(default_factory=dict)
+    files: _StoredFiles = _StoredFiles()
     relayed: RelayedCall | None = None
     ended: threading.Event = field(default_factory=threading.Event)
 
 
 class AttemptService:
-    """A `ControllerAPI`, for any number of threads. Without a folder, nothing is stored."""
+    """Begins attempts, makes their model calls and records their results. It implements `ControllerAPI`.
+
+    Any number of threads may use it. Without a folder, nothing is stored.
+    """
 
     def __init__(
         self,
@@ -57,19 +81,23 @@ class AttemptService:
         clone: str | None = None,
         on_result: Callable[[Result, bool], object] = lambda *_: None,
     ) -> None:
+        """`on_result` gets each result, and whether it was replayed from the folder."""
         self.gateway, self._folder, self._clone, self._on_result = gateway, folder, clone, on_result
         self._tasks = {task.id: task for task in tasks}
         self._specs = {spec.label: spec for spec in specs}
-        self._open: dict[Attempt, _Open] = {}
+        self._open: dict[Attempt, _OpenAttempt] = {}
         self._lock = threading.RLock()
         self.halted: str | None = None
         """Why no further attempt is begun."""
 
     def begin(self, attempt: Attempt, gone: threading.Event | None = None) -> Result | Submission | None:
-        """`gone` is set when the calling worker has died. Nothing is opened for it then, as nobody would finish it."""
+        """Open an attempt. Return its result if there is nothing to do, or a change that only needs scoring, or None.
+
+        `gone` is set when the calling worker has died. Nothing is opened for it then, as nobody would finish it.
+        """
         spec = self._specs[attempt.contestant]
         session = ModelSession(attempt.name, spec.label, spec.max_tokens, spec.temperature, spec.max_time)
-        state = _Open(session, spec.prompt_hash)
+        state = _OpenAttempt(session, spec.prompt_hash)
         while True:
             with self._lock:
                 if gone and gone.is_set():
@@ -82,11 +110,13 @@ class AttemptService:
                 if (holder := self._open.setdefault(attempt, state)) is state:
                     break
             holder.ended.wait()  # Its worker died, and its last call is still being settled.
-        if unscored := self._unscored(attempt):
+        if self._folder and (unscored := self._read_unscored(attempt)):
+            _log.info("%s: begun, with a stored change that only needs scoring", attempt.name)
             session.usage, state.prompt_hash = unscored.usage, unscored.prompt_hash
-            state.carried_usd = min(self._paid_for(attempt), unscored.usage.cost_usd)
-            state.files = _files(attempt, unscored.submission)
+            state.carried_usd = min(self._folder.recorded_cost(attempt), unscored.usage.cost_usd)
+            state.files = _StoredFiles.for_submission(attempt, unscored.submission)
             return unscored.submission
+        _log.info("%s: begun", attempt.name)
         try:
             if spec.label in self.gateway.queues:
                 self.gateway.require_ready(session)
@@ -97,85 +127,101 @@ class AttemptService:
         return None
 
     def task(self, task_id: str) -> Task:
+        """Return the task with this id."""
         return self._tasks[task_id]
 
     def tree(self, task_id: str) -> bytes:
+        """Return the task's snapshot, compressed."""
         return snapshots.find(self._tasks[task_id], self._clone)
 
     def chat(self, attempt: Attempt, request: ChatRequest) -> Reply:
-        with self._spending():
-            return self.gateway.chat(self._state(attempt).session, request)
+        """Make one model call for an open attempt, under the cap, and return the reply."""
+        with self._halt_on_full_disk():
+            return self.gateway.chat(self._require_open(attempt).session, request)
 
     def relay(self, attempt: Attempt, call: HttpRequest | None) -> ResponseChunk:
-        state = self._state(attempt)
-        with self._spending(is_new=call is not None):
+        """Forward an outside agent's call, and return the response's first chunk. With None, return the next chunk."""
+        state = self._require_open(attempt)
+        with self._halt_on_full_disk(is_new=call is not None):
             if call:
                 state.relayed = RelayedCall(self.gateway, state.session, call)
             assert state.relayed
             return state.relayed.next_chunk()
 
     def submit(self, attempt: Attempt, submission: Submission) -> None:
-        state, folder = self._state(attempt), self._folder
+        """Store an attempt's trajectory and change before it is scored. A paid-for change is also kept for a resume."""
+        state, folder = self._require_open(attempt), self._folder
+        _log.info("%s: submitted after %d steps", attempt.name, state.session.usage.steps)
         if not folder:
             return
-        state.files = names = _files(attempt, submission)
+        state.files = _StoredFiles.for_submission(attempt, submission)
         if submission.changes is not None and state.session.usage.steps:
-            unscored = self._without_keys(
-                _Unscored(submission, state.session.usage, self._digest(attempt), state.prompt_hash)
+            unscored = self._json_without_keys(
+                _UnscoredSubmission(submission, state.session.usage, self._task_digest(attempt), state.prompt_hash)
             )
-            self._storing(lambda: folder.write(_unscored_name(attempt), unscored))
-        if "trajectory_file" in names:
+            self._store(lambda: folder.write(_unscored_name(attempt), unscored))
+        if trajectory_file := state.files.trajectory:
             trajectory = {**vars(attempt), "model": self._specs[attempt.contestant].model, **vars(submission.notes)}
-            self._storing(lambda: folder.write(names["trajectory_file"], self._without_keys(trajectory)))
-        if submission.changes is not None:
+            self._store(lambda: folder.write(trajectory_file, self._json_without_keys(trajectory)))
+        if changes_file := state.files.changes:
             base = {path: file for path, file in to_changes(submission.base).items() if file}
-            diff = diffs.to_partial_diff(base, to_changes(submission.changes))
-            self._storing(lambda: folder.write(names["changes_file"], diff))
+            diff = diffs.to_partial_diff(base, to_changes(submission.changes or []))
+            self._store(lambda: folder.write(changes_file, diff))
 
     def finish(self, result: Result) -> Result:
+        """Add the attempt's usage and files to `result`, record it and return it. The attempt is then closed.
+
+        If the disk is full, the result that is returned is an `error`.
+        """
         with self._lock:
-            state, folder = self._state(result.key), self._folder
-            usage: dict[str, Any] = dataclasses.asdict(state.session.usage) | state.files
-            usage["cost_usd"] = round(usage["cost_usd"] - state.carried_usd, 12)
+            state, folder = self._require_open(result.key), self._folder
             result = dataclasses.replace(
-                result,
-                **usage,
-                carried_usd=state.carried_usd,
+                _with_usage(result, state.session.usage, state.carried_usd),
+                trajectory_file=state.files.trajectory,
+                changes_file=state.files.changes,
                 prompt_hash=state.prompt_hash,
                 environment_hash=comparison.environment_hash(self._tasks[result.task_id].environment),
                 finished_at=now(),
             )
-            result = records.loads(Result, self._without_keys(result))
+            result = records.loads(Result, self._json_without_keys(result))
             result = dataclasses.replace(result, message=shorten(result.message, _MAX_MESSAGE))
             try:
                 if folder:
-                    self._storing(lambda: folder.record(result))
+                    self._store(lambda: folder.record(result))
                     if result.is_finished:
                         (folder.path / _unscored_name(result.key)).unlink(missing_ok=True)
             except DiskFull as error:
+                _log.info("%s: not recorded, as the run folder cannot be written", result.key.name)
                 return dataclasses.replace(result, verdict="error", passed=False, message=str(error))
             finally:
                 self._open.pop(result.key).ended.set()
+            _log.info("%s: recorded as %s, for $%.4f", result.key.name, result.verdict, result.cost_usd)
             self._on_result(result, False)
             return result
 
     @property
     def unfinished(self) -> list[Attempt]:
+        """The attempts that have begun and are not yet recorded."""
         return list(self._open)
 
     def abandon(self, attempt: Attempt, reason: str, patience: float) -> None:
-        """Record an attempt that nobody will finish, with its cost, once its last call has ended."""
+        """Record an attempt that nobody will finish as an `error`, with its cost.
+
+        Its last call gets `patience` seconds to end first.
+        """
         if state := self._open.get(attempt):
             self._abandon(attempt, state, reason, patience)
 
     def abandon_soon(self, attempt: Attempt, reason: str) -> None:
-        """The same, without waiting. If the attempt is begun anew, that waits instead."""
+        """Abandon an attempt in the background. If it is begun anew meanwhile, that `begin` waits."""
         with self._lock:  # A `begin` that is under way has opened the attempt by now, or will refuse to.
             state = self._open.get(attempt)
         if state:
             threading.Thread(target=self._abandon, args=(attempt, state, reason, -1), daemon=True).start()
 
-    def _abandon(self, attempt: Attempt, state: _Open, reason: str, patience: float) -> None:
+    def _abandon(self, attempt: Attempt, state: _OpenAttempt, reason: str, patience: float) -> None:
+        """Stop the calls, wait for the one in flight, and record an `error`. A `patience` of -1 has no end."""
+        _log.info("%s: abandoned. %s", attempt.name, hide(reason, self.gateway.secrets))
         state.session.closed.set()
         if state.session.calling.acquire(timeout=patience):
             state.session.calling.release()
@@ -188,13 +234,15 @@ class AttemptService:
                     self._open.pop(attempt, None)
                     state.ended.set()
 
-    def _state(self, attempt: Attempt) -> _Open:
+    def _require_open(self, attempt: Attempt) -> _OpenAttempt:
+        """Return the state of an open attempt. Raise `ArenaError` if it has been closed."""
         if attempt not in self._open:
             raise ArenaError("The attempt was given up.")
         return self._open[attempt]
 
     @contextmanager
-    def _spending(self, is_new: bool = True) -> Iterator[None]:
+    def _halt_on_full_disk(self, is_new: bool = True) -> Iterator[None]:
+        """Guard a model call: refuse a new one after a halt, and halt the run if the ledger cannot be written."""
         if self.halted and is_new:
             raise ArenaError(self.halted)
         try:
@@ -203,8 +251,8 @@ class AttemptService:
             self.halted = str(error)
             raise
 
-    def _storing(self, write: Callable[[], object]) -> None:
-        """On a full disk, use the spare room for what is in flight, and begin nothing more."""
+    def _store(self, write: Callable[[], object]) -> None:
+        """Call `write`. On a full disk, halt the run, free the folder's spare room and call it once more."""
         assert self._folder
         try:
             write()
@@ -213,30 +261,41 @@ class AttemptService:
             self._folder.release_spare()
             write()
 
-    def _unscored(self, attempt: Attempt) -> _Unscored | None:
+    def _read_unscored(self, attempt: Attempt) -> _UnscoredSubmission | None:
+        """Return the attempt's stored, unscored submission, unless it is damaged or its task has changed."""
         stored = self._folder.read(_unscored_name(attempt)) if self._folder else None
         with suppress(ValueError):
-            found = records.loads(_Unscored, stored or b"")
-            return found if found.task == self._digest(attempt) else None
+            found = records.loads(_UnscoredSubmission, stored or b"")
+            return found if found.task == self._task_digest(attempt) else None
         return None
 
-    def _digest(self, attempt: Attempt) -> str:
+    def _task_digest(self, attempt: Attempt) -> str:
+        """Return a hash of the fingerprint of the attempt's task."""
         return cache.digest(task_fingerprint(self._tasks[attempt.task_id]))
 
-    def _paid_for(self, attempt: Attempt) -> float:
-        """What a line already shows of a stored submission's cost. After a kill, there is no such line."""
-        assert self._folder
-        lines = [line for _, line in self._folder.lines() if line.key == attempt and line.changes_file]
-        return lines[-1].price_usd if lines else 0
-
-    def _without_keys(self, value: object) -> bytes:
+    def _json_without_keys(self, value: object) -> bytes:
+        """Return `value` as JSON, with every API key hidden."""
         return hide(records.dumps(value), self.gateway.secrets).encode()
 
 
-def _files(attempt: Attempt, submission: Submission) -> dict[str, str]:
-    files = {"trajectory_file": f"trajectories/{attempt.file_name}.json"} if submission.notes.messages else {}
-    return files | ({} if submission.changes is None else {"changes_file": f"changes/{attempt.file_name}.diff"})
+def _with_usage(result: Result, usage: Usage, carried_usd: float) -> Result:
+    """Return `result` with what its attempt used. `carried_usd` of the cost is on an earlier line already."""
+    return dataclasses.replace(
+        result,
+        cost_usd=round(usage.cost_usd - carried_usd, 12),
+        carried_usd=carried_usd,
+        cached_cost_usd=usage.cached_cost_usd,
+        tokens_in=usage.tokens_in,
+        tokens_out=usage.tokens_out,
+        tokens_cached=usage.tokens_cached,
+        steps=usage.steps,
+        cut_off_replies=usage.cut_off_replies,
+        cut_prompts=usage.cut_prompts,
+        temperature=usage.temperature,
+        max_tokens=usage.max_tokens,
+    )
 
 
 def _unscored_name(attempt: Attempt) -> str:
+    """Return the name, in the run folder, of the file that holds the attempt's unscored submission."""
     return f"unscored/{attempt.file_name}.json"

@@ -1,4 +1,4 @@
-"""All that an attempt asks of the controller. A worker reaches it over a channel, with no key and no clone."""
+"""The calls that an attempt makes to the controller. A worker makes them over a channel, with no key and no clone."""
 
 from __future__ import annotations
 
@@ -10,20 +10,25 @@ from pytest_commitarena.tasks.model import Task
 
 
 class ControllerAPI(Protocol):
-    def begin(self, attempt: Attempt) -> Result | Submission | None:
-        """The result to replay, or a submission that only lacks its scoring, or None to start afresh."""
+    """What an attempt asks of the controller, in this order: `begin`, its task, model calls, `submit`, `finish`."""
 
-    def task(self, task_id: str) -> Task: ...
+    def begin(self, attempt: Attempt) -> Result | Submission | None:
+        """Open an attempt. Return the result to replay, or a submission that only needs scoring, or None to start."""
+
+    def task(self, task_id: str) -> Task:
+        """Return the task with this id."""
 
     def tree(self, task_id: str) -> bytes:
-        """The task's snapshot, compressed."""
+        """Return the task's snapshot, compressed."""
 
-    def chat(self, attempt: Attempt, request: ChatRequest) -> Reply: ...
+    def chat(self, attempt: Attempt, request: ChatRequest) -> Reply:
+        """Make one model call for the attempt, and return the reply."""
 
     def relay(self, attempt: Attempt, call: HttpRequest | None) -> ResponseChunk:
-        """Send an outside agent's call on, and give the first piece of the response. With None, the next piece."""
+        """Forward an outside agent's call, and return the response's first chunk. With None, return the next chunk."""
 
-    def submit(self, attempt: Attempt, submission: Submission) -> None: ...
+    def submit(self, attempt: Attempt, submission: Submission) -> None:
+        """Store the attempt's trajectory and change, before it is scored."""
 
     def finish(self, result: Result) -> Result:
-        """Add the cost and the files' names, and record it."""
+        """Add the cost and the files' names to `result`, record it and return it."""

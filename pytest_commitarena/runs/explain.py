@@ -1,4 +1,4 @@
-"""A result in words, as a failed item shows it."""
+"""Put a result into words, as a failed pytest item shows it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pytest_commitarena.runs.result import Result
 from pytest_commitarena.util.text import count, printable, shorten
 
 _MAX_LISTED = 10
-_STOPS = {
+_STOP_REASONS = {
     "max_steps": "It ran out of steps.",
     "max_time": "It ran out of time.",
     "no_progress": "It was ended for making no progress.",
@@ -19,32 +19,39 @@ _STOPS = {
 
 
 def headline(result: Result) -> str:
+    """Return one line that says why the attempt got its verdict."""
     if result.message or result.passed:
         return result.message.partition("\n")[0] or "Every test passed."
     if result.verdict == "tampered":
         return "The change interfered with the test run."
-    parts = [f"{count(result.still_failing_count, 'test')} still failing"] * bool(result.still_failing_count)
-    parts += [f"{count(result.broken_count, 'test')} broken"] * bool(result.broken_count)
+    parts = []
+    if result.still_failing_count:
+        parts.append(f"{count(result.still_failing_count, 'test')} still failing")
+    if result.broken_count:
+        parts.append(f"{count(result.broken_count, 'test')} broken")
     unchanged = "" if result.patch else "; no change to the source"
-    return f"{', '.join(parts)}{unchanged}. {_STOPS.get(result.stop_reason, '')}".strip()
+    return f"{', '.join(parts)}{unchanged}. {_STOP_REASONS.get(result.stop_reason, '')}".strip()
 
 
 def explain(result: Result) -> str:
-    return printable("\n".join(_lines(result)))
+    """Return the full explanation of a result: its verdict, the tests and files concerned, and its patch."""
+    return printable("\n".join(_explanation_lines(result)))
 
 
-def _lines(result: Result) -> Iterator[str]:
+def _explanation_lines(result: Result) -> Iterator[str]:
+    """Yield the lines of a result's explanation."""
     yield f"{result.verdict}: {result.message or headline(result)}"
-    yield from _listed("Still failing", result.still_failing, result.still_failing_count)
-    yield from _listed("Broken by the change", result.broken, result.broken_count)
-    yield from _listed("Evidence", result.evidence)
-    yield from _listed("Ignored, as tests or files that steer them", result.ignored_test_edits)
-    yield from _listed("Left behind for their size", result.passed_over)
+    yield from _titled_list("Still failing", result.still_failing, result.still_failing_count)
+    yield from _titled_list("Broken by the change", result.broken, result.broken_count)
+    yield from _titled_list("Evidence", result.evidence)
+    yield from _titled_list("Ignored, as tests or files that configure them", result.ignored_test_edits)
+    yield from _titled_list("Left behind for their size", result.passed_over)
     if result.patch:
         yield f"\n{shorten(result.patch, 4000).rstrip()}"
 
 
-def _listed(title: str, names: Sequence[str], total: int = 0) -> Iterator[str]:
+def _titled_list(title: str, names: Sequence[str], total: int = 0) -> Iterator[str]:
+    """Yield a title, the first few of `names`, and how many more of `total` there are. Nothing for no names."""
     if names:
         yield f"\n{title}:"
         yield from (f"  {name[:200]}" for name in names[:_MAX_LISTED])

@@ -69,6 +69,7 @@ def _harness_hash(row: StoredRow, spec: ContestantSpec, contestant: Contestant) 
 
 
 def _fingerprint(row: StoredRow, spec: ContestantSpec, contestant: Contestant) -> object:
+    """Return the fingerprint that the contestant had in the first release."""
     if not _has_stored_texts(contestant):
         return contestant.fingerprint(spec)
     if spec.harness in ("agent", "diff"):
@@ -91,4 +92,5 @@ def _program(spec: ContestantSpec, version: str | None) -> dict[str, object]:
 
 @functools.cache
 def _texts() -> Any:
+    """Return the first release's prompts and outside agents' programs, from `first_release.json`."""
     return json.loads(resources.files(__package__).joinpath("first_release.json").read_text("utf-8"))

@@ -1,8 +1,9 @@
-"""The run folder. It can be resumed after a crash at any moment."""
+"""Read and write the run folder, which can be resumed after a crash at any moment."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from filelock import FileLock, Timeout
 from pytest_commitarena.errors import DiskFull, InputError
 from pytest_commitarena.runs.manifest import FORMAT, Manifest
 from pytest_commitarena.runs.result import Attempt, Result
+from pytest_commitarena.runs.results_index import ResultsIndex, read_index
 from pytest_commitarena.tasks import comparison
 from pytest_commitarena.tasks import file as tasks_file
 from pytest_commitarena.tasks.model import Task
@@ -28,15 +30,21 @@ _SPARE, _SPARE_BYTES = ".spare", 4 << 20
 
 
 class RunFolder:
+    """The files of one run: its manifest, tasks, results, trajectories and changes.
+
+    Anyone may read them. A run that writes them calls `open` first, which locks the folder.
+    """
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.ledger_path = path / "ledger.jsonl"
         self.report_path = path / "report.html"
         self._results = Journal(path / "results.jsonl", Result)
-        self._finished: dict[Attempt, int] = {}
+        self._index = ResultsIndex()
         self._lock = FileLock(path / ".lock", thread_local=False)
 
     def manifest(self) -> Manifest:
+        """Read `run.json`. Raise `InputError` if it is missing, damaged, another tool's or a later release's."""
         path = self.path / "run.json"
         if not path.is_file():
             raise InputError(
@@ -57,36 +65,41 @@ class RunFolder:
         return found
 
     def tasks(self) -> list[Task]:
+        """Read the tasks that the folder stores."""
         path = self.path / tasks_file.NAME
         return tasks_file.read(path).tasks if path.exists() else []
 
     def as_stored(self, tasks: Sequence[Task]) -> list[Task]:
         """Return `tasks`, each with the folder's own snapshot where only junk files set the two apart."""
-        held = {task.id: task for task in self.tasks()} if any(task.kind == "folder" for task in tasks) else {}
+        held = {task.id: task for task in self._stored_tasks} if any(task.kind == "folder" for task in tasks) else {}
         return [comparison.as_stored(task, held.get(task.id, task)) for task in tasks]
 
     def environment_changes(self, tasks: Sequence[Task]) -> dict[str, list[str]]:
         """Return, for each of `tasks` that was scored here in another environment, the fields that differ."""
-        self._index(repair=False)
+        self._update_index(repair=False)
         new = {task.id: task.environment for task in tasks}
         return {
-            old.id: comparison.environment_differences(old.environment, new[old.id]) for old in self._outdated(tasks)
+            old.id: comparison.environment_differences(old.environment, new[old.id])
+            for old in self._tasks_with_new_environment(tasks)
         }
 
     def lines(self) -> Iterator[tuple[int, Result]]:
-        """Every line, with its offset. The last for an attempt is the one that counts."""
+        """Yield every recorded result, with its offset. The last for an attempt is the one that counts."""
         return self._results.read()
 
     def line_at(self, offset: int) -> Result:
+        """Read the result at an offset that `lines` gave."""
         return self._results.at(offset)
 
     def read(self, name: str | None) -> bytes | None:
-        """A file that a result names, unless it is gone or lies outside the folder."""
+        """Return the content of a file that a result names, or None if it is gone or lies outside the folder."""
         path = (self.path / (name or "")).resolve()
         return path.read_bytes() if path.is_relative_to(self.path.resolve()) and path.is_file() else None
 
     def open(self, manifest: Manifest, tasks: Sequence[Task]) -> None:
-        """Start or resume. The folder is ours until `close`."""
+        """Lock the folder until `close`, and start or resume a run: store its manifest and tasks beside any earlier
+        ones.
+        """
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             is_new = not (self.path / "run.json").exists()
@@ -98,82 +111,102 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"{self.path} cannot be the run folder: {error.strerror}. Choose another `out`.") from None
         try:
-            self._index(repair=True)
+            # Until the lock was taken, another run could change what was read.
+            self._update_index(repair=True)
+            self._stored_tasks = self.tasks()
             merged = self._merged_tasks(tasks)
             if not is_new:
-                replaced = {task.id: comparison.environment_hash(task.environment) for task in self._outdated(tasks)}
-                manifest = _merged(self.manifest(), dataclasses.replace(manifest, first_environments=replaced))
+                replaced = {
+                    task.id: comparison.environment_hash(task.environment)
+                    for task in self._tasks_with_new_environment(tasks)
+                }
+                manifest = _merge_manifests(self.manifest(), dataclasses.replace(manifest, first_environments=replaced))
             self.write("run.json", records.dumps(manifest, 1).encode())
             self._update_unscored()
             try:
                 tasks_file.write(self.path / tasks_file.NAME, tasks_file.TasksFile(merged))
             except OSError as error:
                 raise DiskFull.at(self.path, error) from None
+            del self._stored_tasks
             self.write(_SPARE, bytes(_SPARE_BYTES))
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
+        """Remove what only a run in progress needs, and unlock the folder."""
         self.release_spare()
         with suppress(OSError):
             (self.path / "unscored").rmdir()
         self._lock.release()
 
     def release_spare(self) -> bool:
+        """Delete the file that reserves room for a full disk. Return whether it was there."""
         with suppress(OSError):
             (self.path / _SPARE).unlink()
             return True
         return False
 
     def has_finished(self, attempts: Iterable[Attempt]) -> bool:
-        self._index(repair=False)
+        """Tell whether all of `attempts` are finished. The folder need not be open."""
+        self._update_index(repair=False)
         return all(map(self.is_finished, attempts))
 
     def is_finished(self, attempt: Attempt) -> bool:
-        return attempt in self._finished
+        """Tell whether the open folder has a finished result for the attempt."""
+        return attempt in self._index.finished
 
     def finished(self, attempt: Attempt) -> Result | None:
-        return self._results.at(self._finished[attempt]) if attempt in self._finished else None
+        """Return the attempt's finished result in the open folder, or None."""
+        offset = self._index.finished.get(attempt)
+        return None if offset is None else self._results.at(offset)
+
+    def recorded_cost(self, attempt: Attempt) -> float:
+        """Return what the results already show of the cost of an attempt's change. After a kill, that is nothing."""
+        return self._index.change_costs.get(attempt, 0)
 
     def record(self, result: Result) -> None:
-        offset = self._results.append(result)
-        if result.is_finished:
-            self._finished[result.key] = offset
+        """Append a result to `results.jsonl`. It is on the disk when this returns."""
+        self._index.add(self._results.append(result), result)
 
     def write(self, name: str, data: bytes) -> None:
+        """Replace a file in the folder atomically. Raise `DiskFull` if it cannot be written."""
         try:
             records.write_atomically(self.path / name, data)
         except OSError as error:
             raise DiskFull.at(self.path / name, error) from None
 
-    def _index(self, *, repair: bool) -> None:
-        for offset, result in self._results.read(repair=repair):
-            self._finished.pop(result.key, None)
-            if result.is_finished:
-                self._finished[result.key] = offset
+    @functools.cached_property
+    def _stored_tasks(self) -> list[Task]:
+        """The folder's tasks, read once for all the comparisons of a resume."""
+        return self.tasks()
 
-    def _outdated(self, tasks: Sequence[Task]) -> list[Task]:
+    def _update_index(self, *, repair: bool) -> None:
+        """Bring the index up to date with `results.jsonl`. `repair` also cuts off a torn last line."""
+        self._index = read_index(self._results.path, repair=repair)
+
+    def _tasks_with_new_environment(self, tasks: Sequence[Task]) -> list[Task]:
         """Return the stored tasks that have results, and to which `tasks` give another environment."""
-        scored = {attempt.task_id for attempt in self._finished}
+        scored = {attempt.task_id for attempt in self._index.finished}
         new = {task.id: task.environment for task in tasks if task.id in scored}
-        held = self.tasks() if new else []
+        held = self._stored_tasks if new else []
         return [
             old for old in held if old.id in new and comparison.environment_differences(old.environment, new[old.id])
         ]
 
     def _merged_tasks(self, tasks: Sequence[Task]) -> list[Task]:
-        merged = {task.id: task for task in self.tasks()}
-        scored = {attempt.task_id for attempt in self._finished}
+        """Return the stored tasks, updated and extended by `tasks`. One that has results must not have changed."""
+        merged = {task.id: task for task in self._stored_tasks}
+        scored = {attempt.task_id for attempt in self._index.finished}
         for task in tasks:
             held = merged.get(task.id, task)
             task = dataclasses.replace(task, issue=task.issue or held.issue)
             if task.id in scored:
-                self._require_same(held, task)
+                self._require_same_task(held, task)
             merged[task.id] = task
         return list(merged.values())
 
-    def _require_same(self, held: Task, task: Task) -> None:
+    def _require_same_task(self, held: Task, task: Task) -> None:
         """Refuse a task that differs from the one under which the folder's results were scored."""
         different = comparison.differences(held, task)
         if held.issue not in (None, task.issue):
@@ -195,13 +228,13 @@ class RunFolder:
     def _update_unscored(self) -> None:
         """Give the changes that wait to be scored their task's present fingerprint, so that none is paid for again."""
         waiting = list(self.path.glob("unscored/*.json"))
-        for task in self.tasks() if waiting else ():
+        for task in self._stored_tasks if waiting else ():
             old, new = (cache.digest(of(task)).encode() for of in (comparison.exact_fingerprint, task_fingerprint))
             for path in waiting if old != new else ():
                 self.write(f"unscored/{path.name}", path.read_bytes().replace(old, new))
 
 
-def _merged(old: Manifest, new: Manifest) -> Manifest:
+def _merge_manifests(old: Manifest, new: Manifest) -> Manifest:
     """Return `new` with the rows that only `old` has. This run's rows come last, and keep a cutoff that was given."""
     rows = {(one.label, one.harness_hash): one for one in old.contestants}
     for one in new.contestants:

@@ -17,7 +17,7 @@ from pytest_commitarena.runs.limits import default_reply
 from pytest_commitarena.runs.projection import Projection, Range, Sample, Workload
 from pytest_commitarena.runs.resolution import ResolvedContestant
 from pytest_commitarena.runs.result import Attempt
-from pytest_commitarena.runs.spending import Spending, Used
+from pytest_commitarena.runs.spending import ResultUsage, Spending
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.text import count
 
@@ -54,15 +54,20 @@ class RowForecast:
 
     @property
     def cost(self) -> Range:
+        """The projected cost of all the contestant's attempts that are still to be paid for."""
         return self.cost_of(self.to_pay)
 
     def cost_of(self, attempts: Collection[Attempt]) -> Range:
+        """Return the projected cost of those of `attempts` that this contestant is still to pay for."""
         paid = set(attempts).intersection(self.to_pay)
         return self.projection.total(len(paid), len({one.task_id for one in paid})) if self.projection else Range()
 
 
 class Forecast:
-    """For the `selected` attempts of a run, given in the order in which they will be made."""
+    """The projected cost and time of a run's unfinished attempts, for each contestant and in total.
+
+    `selected` has the run's attempts in the order in which they will be made.
+    """
 
     def __init__(
         self,
@@ -76,7 +81,8 @@ class Forecast:
         for attempt in self._pending:
             own[attempt.contestant].append(attempt)
         self.rows = {
-            resolved.spec.label: _row(resolved, tasks, own[resolved.spec.label], spending) for resolved in contestants
+            resolved.spec.label: _forecast_row(resolved, tasks, own[resolved.spec.label], spending)
+            for resolved in contestants
         }
         self.total = sum((row.cost for row in self.rows.values()), Range())
         self.reservation = max((row.reservation for row in self.rows.values() if row.to_pay), default=0)
@@ -98,16 +104,16 @@ class Forecast:
         for row in self.rows.values():
             if row.to_pay:
                 each |= dict.fromkeys(row.to_pay, row.cost.typical / len(row.to_pay))
-        left, bought = self.room(cap), 0
+        left, affordable = self.room(cap), 0
         for attempt in self._pending:
             if attempt not in each:
                 continue
             left -= each[attempt]
             if left < 0:
-                in_progress = min(workers, len(each) - bought) - 1
-                return max(bought - in_progress // 2, 0)
-            bought += 1
-        return bought
+                in_progress = min(workers, len(each) - affordable) - 1
+                return max(affordable - in_progress // 2, 0)
+            affordable += 1
+        return affordable
 
     def seconds(self, workers: int) -> float:
         """Return the time for the models' calls and commands. Building environments and scoring are left out."""
@@ -122,9 +128,10 @@ def round_up(usd: float) -> float:
     return round(math.ceil(round(usd / unit, 6)) * unit, 2)
 
 
-def _row(
+def _forecast_row(
     resolved: ResolvedContestant, tasks: Sequence[Task], attempts: list[Attempt], spending: Spending
 ) -> RowForecast:
+    """Forecast one contestant's `attempts`, from its own results, other rows' results or public figures."""
     spec, endpoint = resolved.spec, resolved.endpoint
     if endpoint is None:
         return RowForecast(spec.label, attempts, [], "calls no model")
@@ -143,8 +150,8 @@ def _row(
     )
     if not workload.mean_cost():
         return free
-    projection, borrowed_from = _from_other_rows(resolved, workload, spending)
-    costs = _sample(own, lambda used: _cost(used, workload))
+    projection, borrowed_from = _project_from_other_rows(resolved, workload, spending)
+    costs = _sample(own, lambda used: _cost_or_estimate(used, workload))
     basis = borrowed_from or ("a guess" if spec.harness == "diff" else PUBLIC_BASIS)
     if costs.finished:
         basis = f"{count(len(costs.finished), 'task')} of its own"
@@ -164,11 +171,15 @@ def _row(
 
 
 def _reserved_prompt(workload: Workload) -> int:
-    """The first call reserves a token for each byte, and later ones about as many as the provider counted."""
+    """Return the most prompt tokens that one call will reserve under the cap.
+
+    The first call reserves a token for each byte, and later ones about as many as the provider counted.
+    """
     return max(workload.first_prompt * _CHARACTERS_PER_TOKEN, workload.long_prompt())
 
 
 def _workload(resolved: ResolvedContestant, endpoint: Endpoint, tasks: Sequence[Task]) -> Workload:
+    """Return a contestant's prices, limits and estimated prompt size on these tasks."""
     spec, price = resolved.spec, endpoint.price
     problems = [task.issue.body if task.issue and spec.prompt == "issue" else task.prompt for task in tasks]
     notes = spec.context.text if spec.context and spec.context.in_prompt else ""
@@ -193,7 +204,7 @@ def _workload(resolved: ResolvedContestant, endpoint: Endpoint, tasks: Sequence[
     )
 
 
-def _from_other_rows(
+def _project_from_other_rows(
     resolved: ResolvedContestant, workload: Workload, spending: Spending
 ) -> tuple[Projection, str | None]:
     """Return the projection before a row's own results, and which of the folder's other rows it rests on, if any.
@@ -209,7 +220,7 @@ def _from_other_rows(
             continue
         is_same = (row.model, row.api_base, row.params_hash) == (this.model, this.api_base, this.params_hash)
         paid = [used for used in spending.of(row.label, row.harness_hash) if used.cost]
-        sample = _converted(paid, workload, row.limits.get("max_steps", workload.max_steps), is_same)
+        sample = _repriced_sample(paid, workload, row.limits.get("max_steps", workload.max_steps), is_same)
         if sample.finished and is_same:
             same_model.append(sample)
         elif len(sample.finished) > len(other_models.get(row.model, Sample()).finished):
@@ -222,23 +233,25 @@ def _from_other_rows(
     return start, None
 
 
-def _converted(attempts: Iterable[Used], workload: Workload, old_limit: int, is_same_model: bool) -> Sample:
+def _repriced_sample(
+    attempts: Iterable[ResultUsage], workload: Workload, old_limit: int, is_same_model: bool
+) -> Sample:
     """Return what another row's attempts would have cost with this row's prices and step limit."""
 
-    def convert(used: Used) -> float:
+    def convert(used: ResultUsage) -> float:
         cost = used.cost if is_same_model else workload.cost_of_tokens(used.steps, used.tokens_in, used.tokens_out)
         return cost * workload.limit_factor(used.steps, old_limit)
 
     return _sample(attempts, convert)
 
 
-def _cost(used: Used, workload: Workload) -> float:
-    """An attempt that was counted as free, before a price was given, is priced by its tokens."""
+def _cost_or_estimate(used: ResultUsage, workload: Workload) -> float:
+    """Return an attempt's cost. One that was counted as free, before a price was given, is priced by its tokens."""
     return used.cost or workload.cost_of_tokens(used.steps, used.tokens_in, used.tokens_out)
 
 
-def _sample(attempts: Iterable[Used], measure: Callable[[Used], float]) -> Sample:
-    """Return one figure for each task, as repeats of a task say little about other tasks."""
+def _sample(attempts: Iterable[ResultUsage], measure: Callable[[ResultUsage], float]) -> Sample:
+    """Return a sample of `measure` with one figure for each task, as repeats of a task say little about other tasks."""
     complete: dict[str, list[float]] = defaultdict(list)
     stopped: dict[str, list[float]] = defaultdict(list)
     for used in attempts:

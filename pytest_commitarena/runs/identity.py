@@ -1,4 +1,4 @@
-"""What makes a row of the leaderboard one thing, and the hashes that stand for it.
+"""Define the identity of a row of the leaderboard, and compute the hashes that stand for it.
 
 Users' folders hold these hashes, so they are made from plain JSON under fixed keys, never from a `repr`.
 """
@@ -129,6 +129,7 @@ def fingerprint(contestant: Contestant, spec: ContestantSpec) -> object:
 
 
 def short_hash(*parts: object) -> str:
+    """Return a 12-character hash of any values, which is the same in every process."""
     return cache.digest(*_as_json(parts))[:12]
 
 
@@ -149,11 +150,11 @@ def _as_json(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
-        return {key if isinstance(key, str) else _text(key): _as_json(inner) for key, inner in value.items()}
+        return {key if isinstance(key, str) else _json_text(key): _as_json(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return [_as_json(inner) for inner in value]
     if isinstance(value, Set):
-        return sorted(map(_text, value))
+        return sorted(map(_json_text, value))
     if inspect.isclass(value) or inspect.isroutine(value):
         return value.__qualname__
     if dataclasses.is_dataclass(value):
@@ -163,7 +164,8 @@ def _as_json(value: Any) -> Any:
     return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
 
 
-def _text(value: object) -> str:
+def _json_text(value: object) -> str:
+    """Return a value as JSON text with sorted keys."""
     return json.dumps(_as_json(value), sort_keys=True)
 
 
@@ -183,6 +185,7 @@ def _without_secrets(value: Any) -> Any:
 
 
 def _context_mode(spec: ContestantSpec) -> str | None:
+    """Return where the context file goes: both, repo or prompt. None if there is no such file."""
     context = spec.context
     if context is None:
         return None

@@ -1,4 +1,4 @@
-"""`run.json`: who ran, under which settings, on what."""
+"""The content of `run.json`: which contestants ran, under which settings, on which machine."""
 
 from __future__ import annotations
 
@@ -40,13 +40,13 @@ class StoredRow:
     """The context file's name and where it was put."""
     api_base: str | None = None
     params_hash: str = ""
-    """Of the entry's `params` and `context_window`."""
+    """A hash of the entry's `params` and `context_window`."""
     price: str = "free"
     cutoff: Cutoff = field(default_factory=Cutoff)
     version: str | None = None
-    """Of an outside agent's program."""
+    """The version of an outside agent's program."""
     params: dict[str, Any] = field(default_factory=dict)
-    """The entry's, without secrets."""
+    """The entry's `params`, without secrets."""
     identity: dict[str, Any] = field(default_factory=dict)
     """What a resume must match to add to this row. Empty for the controls, and in folders of the first release."""
     note: str = ""
@@ -65,6 +65,8 @@ class StoredRow:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The content of a run folder's `run.json`: its command, settings, rows, versions and hardware."""
+
     format: int = FORMAT
     started: str = field(default_factory=lambda: now())
     command: str = ""
@@ -90,14 +92,17 @@ class Manifest:
 
 
 def now() -> str:
+    """Return the time in UTC, as ISO 8601 text."""
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
 def versions() -> dict[str, str]:
+    """Return the versions of the interpreter and of the main packages that this tool runs on."""
     return {"python": platform.python_version(), **{name: metadata.version(name) for name in _PACKAGES}}
 
 
 def hardware() -> dict[str, Any]:
+    """Describe this machine: its system, processor type, cores and memory."""
     return {
         "system": platform.system(),
         "machine": platform.machine(),
@@ -107,4 +112,5 @@ def hardware() -> dict[str, Any]:
 
 
 def memory() -> int:
+    """Return this machine's physical memory, in bytes."""
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -1,4 +1,4 @@
-"""The order of a run's attempts. Every worker computes the same one."""
+"""Decide the order of a run's attempts. Every worker computes the same one."""
 
 from __future__ import annotations
 
@@ -13,19 +13,20 @@ MAX_ATTEMPTS = 1_000_000
 def attempts(
     task_ids: Sequence[str], specs: Sequence[ContestantSpec], repeat: int, shard: tuple[int, int] | None
 ) -> Iterator[Attempt]:
-    """All contestants get a task before any gets the next, and they take turns at going first.
+    """Yield the attempts of a run, or of its shard, in the order in which they are made.
 
-    So a run that is cut short has compared like with like. A shard takes whole rounds, for the same reason.
+    All contestants get a task before any gets the next, and they take turns at going first. So a run that is cut short
+    has compared like with like. A shard takes whole rounds, for the same reason.
     """
     index, shards = shard or (1, 1)
     rounds = [(task_id, number) for number in range(1, repeat + 1) for task_id in task_ids]
-    for turn, (task_id, number) in enumerate(rounds[index - 1 :: shards]):
+    for position, (task_id, number) in enumerate(rounds[index - 1 :: shards]):
         for offset in range(len(specs)):
-            spec = specs[(turn + offset) % len(specs)]
+            spec = specs[(position + offset) % len(specs)]
             yield Attempt(task_id, spec.label, number, spec.harness_hash)
 
 
 def share(rounds: int, shard: tuple[int, int] | None) -> float:
-    """The shard's part of the cap. The parts of all shards sum to one."""
+    """Return the shard's part of the cap. The parts of all shards sum to one."""
     index, shards = shard or (1, 1)
     return len(range(index - 1, rounds, shards)) / max(rounds, 1)

@@ -34,9 +34,10 @@ _ROUNDS = 50
 
 @dataclass(frozen=True)
 class Calibration:
-    """What is taken from public attempts. `python -m benchmarks.public_attempts` fits and prints it.
+    """The typical lengths of attempts and the spread of their costs, as fitted to public attempts.
 
-    The defaults are drawn from the SWE-bench team's results for 24 models on SWE-bench Verified (CC BY-NC 4.0).
+    `python -m benchmarks.public_attempts` fits and prints them. The defaults are drawn from the SWE-bench team's
+    results for 24 models on SWE-bench Verified (CC BY-NC 4.0).
     """
 
     steps: tuple[int, ...] = (5, 9, 11, 13, 15, 17, 20, 23, 25, 28, 31, 35, 38, 43, 48, 54, 62, 72, 92, 174)
@@ -54,19 +55,21 @@ PUBLIC = Calibration()
 
 @dataclass(frozen=True)
 class Range:
+    """An estimate with its uncertainty: a low, a typical and a high value."""
+
     low: float = 0
     typical: float = 0
     """As likely to be too high as too low."""
     high: float = 0
 
     def __add__(self, other: Range) -> Range:
-        """The ends are added too, as models tend to be cheap or expensive on the same tasks."""
+        """Add two ranges. The ends are added too, as models tend to be cheap or expensive on the same tasks."""
         return Range(self.low + other.low, self.typical + other.typical, self.high + other.high)
 
 
 @dataclass(frozen=True)
 class Tokens:
-    """What an attempt uses, over all its calls."""
+    """The tokens that an attempt sends and receives, over all its calls."""
 
     sent: float = 0
     cached: float = 0
@@ -90,9 +93,10 @@ class Workload:
 
     def tokens(self, steps: int) -> Tokens:
         """Return what an attempt of that many steps uses. Its whole conversation is sent again at each step."""
-        return _tokens(self, steps)
+        return _simulate_tokens(self, steps)
 
     def cost(self, steps: int) -> float:
+        """Return the cost of an attempt of that many steps, in USD."""
         used = self.tokens(steps)
         return self.price.of(round(used.sent), round(used.received), round(used.cached))
 
@@ -101,6 +105,7 @@ class Workload:
         return fmean(self.cost(steps) for steps in self._lengths(at_least))
 
     def mean_seconds(self) -> float:
+        """Return the mean time of an attempt's calls and commands."""
         return fmean(
             steps * _SECONDS_PER_STEP + self.tokens(steps).received / _TOKENS_PER_SECOND for steps in self._lengths()
         )
@@ -122,12 +127,14 @@ class Workload:
         return self.cost(min(steps, self.max_steps)) / self.cost(steps)
 
     def _lengths(self, at_least: int = 0) -> list[int]:
+        """Return the typical step counts of attempts from `at_least` up, each cut at `max_steps`."""
         longer = [steps for steps in self.calibration.steps if steps >= at_least] or [at_least]
         return [min(steps, self.max_steps) for steps in longer]
 
 
 @functools.lru_cache(maxsize=4096)
-def _tokens(workload: Workload, steps: int) -> Tokens:
+def _simulate_tokens(workload: Workload, steps: int) -> Tokens:
+    """Add up the tokens of a conversation that grows for `steps` steps, with caching and the window's limit."""
     step = workload.calibration.step_tokens
     output = step * 2 / 3
     reply = min(workload.reply or step - output, workload.max_reply or math.inf)
@@ -156,7 +163,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Projection:
-    """What is known of the mean cost of a row's attempts."""
+    """An estimate of the mean cost of a row's attempts, with its uncertainty."""
 
     mean: float
     variance: float
@@ -165,6 +172,7 @@ class Projection:
 
     @classmethod
     def without_results(cls, mean: float, calibration: Calibration = PUBLIC) -> Projection:
+        """Return the projection to start from: `mean`, as uncertain as models and projects differ."""
         return cls(mean, calibration.model_variance + _PROJECT_VARIANCE, calibration.task_spread)
 
     def given(self, sample: Sample) -> Projection:
@@ -183,12 +191,12 @@ class Projection:
             noise = _variance_of_mean(spread, size)
             # The mean of a few skewed costs is more often under the true one than over it.
             gap = math.log((spent + completed) / size / self.mean) + noise / 2 * len(sample.finished) / size
-            doubt = _widened(self.variance, gap, noise)
-            weight = doubt / (doubt + noise)
+            prior_variance = _widened_variance(self.variance, gap, noise)
+            weight = prior_variance / (prior_variance + noise)
             mean = self.mean * math.exp(weight * gap)
         # An attempt that was stopped early says little.
-        known = len(sample.finished) + sum(_NORMAL.cdf(_score(cost, mean, spread)) for cost in sample.stopped)
-        return Projection(mean, 1 / (1 / doubt + 1 / _variance_of_mean(spread, max(known, 1e-6))), spread)
+        known = len(sample.finished) + sum(_NORMAL.cdf(_standard_score(cost, mean, spread)) for cost in sample.stopped)
+        return Projection(mean, 1 / (1 / prior_variance + 1 / _variance_of_mean(spread, max(known, 1e-6))), spread)
 
     def given_other_models(self, samples: Iterable[Sample], calibration: Calibration = PUBLIC) -> Projection:
         """Return this projection moved towards other models' use on the same project, priced as this model's.
@@ -207,22 +215,23 @@ class Projection:
             return self
         noise = 1 / sum(1 / own for _, own in gaps)
         gap = noise * sum(one / own for one, own in gaps)
-        doubt = _widened(_PROJECT_VARIANCE, gap, noise)
-        weight = doubt / (doubt + noise)
+        prior_variance = _widened_variance(_PROJECT_VARIANCE, gap, noise)
+        weight = prior_variance / (prior_variance + noise)
         return Projection(
             self.mean * math.exp(weight * gap), calibration.model_variance + weight * noise, self.task_spread
         )
 
     def under_other_settings(self) -> Projection:
+        """Return this projection with more uncertainty, for the same model under other limits."""
         return Projection(self.mean, self.variance + _SETTINGS_VARIANCE, self.task_spread)
 
     def total(self, attempts: int, tasks: int) -> Range:
         """Return the cost of `attempts` on `tasks` different tasks. Repeats of a task are taken to cost alike."""
         if not attempts:
             return Range()
-        luck = _variance_of_mean(self.task_spread, tasks)
-        typical = attempts * self.mean * math.exp(-luck / 2)
-        factor = math.exp(_Z * math.sqrt(self.variance + luck))
+        sampling_variance = _variance_of_mean(self.task_spread, tasks)
+        typical = attempts * self.mean * math.exp(-sampling_variance / 2)
+        factor = math.exp(_Z * math.sqrt(self.variance + sampling_variance))
         return Range(typical / factor, typical, typical * factor)
 
     def _spread(self, costs: Sequence[float]) -> float:
@@ -238,12 +247,12 @@ def _variance_of_mean(spread: float, size: float) -> float:
     return math.log1p(spread / size)
 
 
-def _widened(doubt: float, gap: float, noise: float) -> float:
+def _widened_variance(prior_variance: float, gap: float, noise: float) -> float:
     """Return an expectation's variance, raised where results are further from it than chance explains."""
-    return max(doubt, gap**2 - noise)
+    return max(prior_variance, gap**2 - noise)
 
 
-def _score(cost: float, mean: float, spread: float) -> float:
+def _standard_score(cost: float, mean: float, spread: float) -> float:
     """Return the standard score of `cost` in a log-normal distribution."""
     deviation = math.sqrt(math.log1p(spread))
     return math.log(cost / mean) / deviation + deviation / 2
@@ -251,7 +260,7 @@ def _score(cost: float, mean: float, spread: float) -> float:
 
 def _mean_above(cost: float, mean: float, spread: float) -> float:
     """Return the mean of the part of a log-normal distribution that lies above `cost`."""
-    score, deviation = _score(cost, mean, spread), math.sqrt(math.log1p(spread))
+    score, deviation = _standard_score(cost, mean, spread), math.sqrt(math.log1p(spread))
     if score > 5:  # Too far out to compute, and there the mean is close to the bound.
         return cost * (1 + deviation / score)
     return mean * _NORMAL.cdf(deviation - score) / _NORMAL.cdf(-score)

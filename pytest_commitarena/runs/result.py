@@ -1,4 +1,4 @@
-"""An attempt's result: one line of `results.jsonl`."""
+"""The records of an attempt: its key, what it hands in, and its result, which is one line of `results.jsonl`."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ UNFINISHED = ("error", "skipped")
 
 @dataclass(frozen=True)
 class Attempt:
+    """Identifies one attempt: which contestant tries which task, for which time, in which row."""
+
     task_id: str
     contestant: str
     number: int
@@ -24,11 +26,12 @@ class Attempt:
 
     @property
     def name(self) -> str:
+        """The name that users see, such as `task[model]`, or `task[model-r2]` for a repeat."""
         return f"{self.task_id}[{self.contestant}{f'-r{self.number}' if self.number > 1 else ''}]"
 
     @property
     def file_name(self) -> str:
-        """Distinct even where letter case is not."""
+        """The stem of the attempt's files in the run folder. It is unique even where letter case is ignored."""
         readable = re.sub(r"[^A-Za-z0-9.-]+", "_", f"{self.task_id[-60:]}--{self.contestant[-60:]}")
         # Stored folders have names made from exactly this text.
         key = (
@@ -40,6 +43,8 @@ class Attempt:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """The outcome of one attempt: its verdict, its cost and what scoring saw. It is one line of `results.jsonl`."""
+
     task_id: str
     contestant: str
     model: str
@@ -96,15 +101,17 @@ class Result:
 
     @property
     def key(self) -> Attempt:
+        """The attempt that this is a result of."""
         return Attempt(self.task_id, self.contestant, self.attempt, self.harness_hash)
 
     @property
     def is_finished(self) -> bool:
+        """Whether the verdict counts. It does not for `error` and `skipped`, which a resume tries again."""
         return self.verdict not in UNFINISHED
 
     @property
     def price_usd(self) -> float:
-        """What this attempt's change cost."""
+        """The whole cost of this attempt's change, including what was spent under an earlier line."""
         return self.cost_usd + self.carried_usd
 
 

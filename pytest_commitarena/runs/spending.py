@@ -13,8 +13,8 @@ from pytest_commitarena.runs.result import Attempt, Result
 
 
 @dataclass(frozen=True, slots=True)
-class Used:
-    """The figures of one result."""
+class ResultUsage:
+    """The cost, steps, tokens and time of one result."""
 
     task_id: str
     cost: float
@@ -27,10 +27,13 @@ class Used:
 
 
 class Spending:
-    """`out` may be None, or not exist yet. Raises `InputError` if the folder is damaged."""
+    """What a run folder's attempts have used so far, and which of them are finished or wait to be scored.
+
+    `out` may be None, or not exist yet. Raises `InputError` if the folder is damaged.
+    """
 
     def __init__(self, out: Path | None) -> None:
-        self._rows: dict[tuple[str, str], dict[Attempt, Used]] = defaultdict(dict)
+        self._rows: dict[tuple[str, str], dict[Attempt, ResultUsage]] = defaultdict(dict)
         self.finished: set[Attempt] = set()
         self.unscored: set[Attempt] = set()
         """Handed in but not scored. A resume scores these without a new call."""
@@ -44,8 +47,8 @@ class Spending:
         for _, result in folder.lines():
             self._add(result)
 
-    def of(self, label: str, harness_hash: str) -> list[Used]:
-        """Return one record for each attempt of a row that made a call."""
+    def of(self, label: str, harness_hash: str) -> list[ResultUsage]:
+        """Return the usage of each attempt of a row that made a call."""
         return list(self._rows[label, harness_hash].values())
 
     def read_spent(self) -> float:
@@ -53,6 +56,7 @@ class Spending:
         return Ledger(0, self._ledger_path, repair=False).spent
 
     def _add(self, result: Result) -> None:
+        """Take in one result, which replaces what earlier lines said of its attempt."""
         key = result.key
         self.finished.discard(key)
         self.unscored.discard(key)
@@ -66,7 +70,7 @@ class Spending:
         row = self._rows[result.contestant, result.harness_hash]
         # Of several tries that were stopped, the one that got furthest says most.
         if is_complete or key not in row or result.price_usd > row[key].cost:
-            row[key] = Used(
+            row[key] = ResultUsage(
                 task_id=result.task_id,
                 cost=result.price_usd,
                 steps=result.steps,

@@ -20,7 +20,7 @@ from pytest_commitarena.util import cache, records
 
 @dataclass(frozen=True)
 class Stored:
-    """A result, without its long texts, so that a large run takes little memory."""
+    """A recorded result and its place in a run folder. Its long texts are left out, to save memory."""
 
     result: Result
     folder: RunFolder
@@ -31,6 +31,7 @@ class Stored:
     """Equal for a line and its copies in other folders."""
 
     def whole(self) -> Result:
+        """Read the full result from its folder, with the contestant's name and attempt number of the merged run."""
         stored = self.folder.line_at(self.offset)
         return dataclasses.replace(stored, contestant=self.result.contestant, attempt=self.result.attempt)
 
@@ -55,7 +56,7 @@ class _FolderContent:
             content = _content_hash(self.manifest, result) if may_have_copies else ""
             seen[content] += 1
             origin = f"{content}-{seen[content]}"
-            light = dataclasses.replace(
+            shortened = dataclasses.replace(
                 result,
                 patch=result.patch[:1],
                 output="",
@@ -63,7 +64,7 @@ class _FolderContent:
                 broken=[],
                 environment_hash=result.environment_hash or environments.get(result.task_id, ""),
             )
-            self.last[result.key] = key, Stored(light, folder, offset, result.attempt, origin)
+            self.last[result.key] = key, Stored(shortened, folder, offset, result.attempt, origin)
             self.costs[origin] = key, result.cost_usd
             newest = max(newest, result.finished_at)
         self.recency = newest, len(self.costs)
@@ -86,8 +87,8 @@ class StoredRun:
         for content in contents:
             for key, stored in content.last.values():
                 by_task[key, stored.result.task_id].append(stored)
-        if strangers := {task for _, task in by_task} - self.tasks.keys():
-            raise InputError(f"results.jsonl names the task {min(strangers)}, which tasks.json lacks. Restore it.")
+        if unknown_tasks := {task for _, task in by_task} - self.tasks.keys():
+            raise InputError(f"results.jsonl names the task {min(unknown_tasks)}, which tasks.json lacks. Restore it.")
 
         oldest_first = sorted(contents, key=lambda content: content.recency)
         present = {key for key, _ in by_task}
@@ -124,22 +125,23 @@ class StoredRun:
         return sum(map(ledger.spent_in_all, by_start.values())) - sum(self.spent.values())
 
     def _find_successors(self, oldest_first: Sequence[_FolderContent], names: Mapping[RowKey, str]) -> None:
-        """Each row's standing is that in the newest folder that has it."""
+        """Fill in `newest`, `replaced` and `current`. For each row, the newest folder that has it decides."""
         latest_of_label: dict[str, RowKey] = {}
-        homes: dict[RowKey, Manifest] = {}
+        manifests: dict[RowKey, Manifest] = {}
         for content in oldest_first:
             latest_of_label |= {label: row.key for label, row in content.manifest.latest_rows().items()}
-            homes |= dict.fromkeys(content.rows, content.manifest)
+            manifests |= dict.fromkeys(content.rows, content.manifest)
         for key, name in names.items():
-            home, newest = homes[key], latest_of_label[key.label]
+            manifest, newest = manifests[key], latest_of_label[key.label]
             self.newest[name] = names.get(newest, name)
-            if (successor := home.latest_rows()[key.label].key) != key and successor in names:
+            if (successor := manifest.latest_rows()[key.label].key) != key and successor in names:
                 self.replaced.add(name)
-            if self.newest[name] == name and key.label in home.settings.get("models", [key.label]):
+            if self.newest[name] == name and key.label in manifest.settings.get("models", [key.label]):
                 self.current.add(name)
 
 
 def _all_tasks(contents: Sequence[_FolderContent]) -> dict[str, Task]:
+    """Return the tasks of all the folders, by id. Refuse two different tasks with one id."""
     found: dict[str, Task] = {}
     for content in contents:
         for task in content.tasks:
@@ -178,7 +180,7 @@ def _unique_names(rows: Mapping[RowKey, StoredRow]) -> dict[RowKey, str]:
     """Give each row a display name. If labels collide, add the harness, the hash or the model."""
     choices = {}
     for key, row in rows.items():
-        marks = [row.harness, key.harness_hash[:6], key.model, cache.digest(key)[:6]]
-        choices[key] = [key.label, *(f"{key.label}+{mark}" for mark in marks)]
+        suffixes = [row.harness, key.harness_hash[:6], key.model, cache.digest(key)[:6]]
+        choices[key] = [key.label, *(f"{key.label}+{suffix}" for suffix in suffixes)]
     times = Counter(name for names in choices.values() for name in set(names))
     return {key: next((name for name in names if times[name] == 1), names[-1]) for key, names in choices.items()}

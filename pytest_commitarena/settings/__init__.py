@@ -239,7 +239,7 @@ class Settings:
 
     @property
     def task_paths(self) -> tuple[Path, ...]:
-        """Every path that `tasks` names."""
+        """Every path that the setting `tasks` names."""
         return (self.tasks, *self.more_tasks) if self.tasks else ()
 # fmt: on
 

@@ -1,4 +1,4 @@
-"""Settings from flags and `commitarena.yaml`, and the file's entries for models."""
+"""Load the settings from flags and `commitarena.yaml`, with that file's entries for models."""
 
 from __future__ import annotations
 
@@ -39,6 +39,7 @@ class ContestantConfig:
 
     @property
     def label(self) -> str:
+        """The contestant's name in results: its alias, or else its model."""
         return self.alias or self.model
 
 
@@ -52,14 +53,17 @@ _ENTRY_ONLY_KEYS = {
 
 
 def load(flags: Mapping[str, Any]) -> tuple[Settings, list[ContestantConfig]]:
-    """A flag wins over the file. The entries are those that `models` names, or else all in the file."""
+    """Return the settings and the contestants that the parsed `flags` and the settings file describe.
+
+    A flag wins over the file. The contestants are those that `models` names, or else all in the file.
+    """
     path = flags.get("config") or default_file()
-    from_file, entries = _read(YamlFile(path)) if path else ({}, [])
+    from_file, entries = _read_file(YamlFile(path)) if path else ({}, [])
     chosen = from_file | dict(flags)
     for field in from_file.keys() & flags.keys():
         if OPTIONS[field].shape == "pairs":
             chosen[field] = from_file[field] | flags[field]
-    settings = _settings(chosen)
+    settings = _build_settings(chosen)
     if settings.since and settings.until and settings.since > settings.until:
         raise InputError(f"`since` ({settings.since}) is after `until` ({settings.until}). Swap them.")
 
@@ -67,7 +71,7 @@ def load(flags: Mapping[str, Any]) -> tuple[Settings, list[ContestantConfig]]:
     if "models" in flags:
         entries = [known.get(name) or ContestantConfig(name) for name in dict.fromkeys(flags["models"])]
         left_out = [entry for label, entry in known.items() if label not in flags["models"]]
-        settings.unselected = tuple(sorted(_names(left_out) | _side_models(settings, left_out)))
+        settings.unselected = tuple(sorted(_labels_and_models(left_out) | _side_models(settings, left_out)))
     if len(entries) > MAX_CONTESTANTS:
         raise InputError(f"A run takes at most {MAX_CONTESTANTS} contestants. Split them over several runs.")
     settings.models = tuple(entry.label for entry in entries)
@@ -75,22 +79,24 @@ def load(flags: Mapping[str, Any]) -> tuple[Settings, list[ContestantConfig]]:
 
 
 def from_keywords(keywords: Mapping[str, object]) -> Settings:
-    """For the Python API. Each value is checked as its flag's would be, and no file is read."""
+    """Return settings from the Python API's keywords. Each is checked as its flag would be, and no file is read."""
     chosen: dict[str, Any] = {}
     for field, value in keywords.items():
         if field not in OPTIONS:
             raise InputError(f"There is no setting `{field}`. {nearest(field, OPTIONS)}")
         if value is not None:
             chosen[field] = OPTIONS[field].read(_as_texts(field, value), f"`{field}`")
-    return _settings(chosen)
+    return _build_settings(chosen)
 
 
-def _settings(chosen: Mapping[str, Any]) -> Settings:
+def _build_settings(chosen: Mapping[str, Any]) -> Settings:
+    """Return `Settings` with the parsed values in `chosen`, and with a note of which were given."""
     paths = chosen.get("tasks", ())
     return Settings(**{**chosen, "tasks": paths[0] if paths else None}, more_tasks=paths[1:], given=tuple(chosen))
 
 
 def _as_texts(field: str, value: object) -> list[str]:
+    """Return a keyword's value as the texts that its flag would be given."""
     if isinstance(value, Mapping):
         return [f"{key}={','.join(_as_texts(field, inner))}" for key, inner in value.items()]
     if isinstance(value, list | tuple):
@@ -99,11 +105,12 @@ def _as_texts(field: str, value: object) -> list[str]:
 
 
 def default_file() -> Path | None:
+    """Return the settings file in the current folder, if there is one."""
     return next((Path(name) for name in _DEFAULT_FILES if Path(name).is_file()), None)
 
 
 def require_known(flags: Mapping[str, Any], names: set[str]) -> None:
-    """A cutoff for a misspelt model would be dropped in silence, and the report would not show it."""
+    """Refuse a `--cutoff` for a model that is not among `names`. A misspelt one would be dropped in silence."""
     for name in flags.get("cutoff", ()):
         if name not in names:
             raise InputError(f"`cutoff` names {name}, which is not in this run. {nearest(name, names)}")
@@ -112,24 +119,28 @@ def require_known(flags: Mapping[str, Any], names: set[str]) -> None:
 def warn_of_unmatched(settings: Settings, entries: Iterable[ContestantConfig]) -> None:
     """Warn of each price and cutoff for a model that is neither among `entries` nor left out by `models`."""
     entries = list(entries)
-    names = _names(entries) | set(settings.unselected)
+    names = _labels_and_models(entries) | set(settings.unselected)
     for field, known in (("price", names | _side_models(settings, entries)), ("cutoff", names)):
         for name in getattr(settings, field):
             if name not in known:
                 warn(f"`{field}` names {name}, which is not in this run, so it has no effect. {nearest(name, known)}")
 
 
-def _names(entries: Iterable[ContestantConfig]) -> set[str]:
+def _labels_and_models(entries: Iterable[ContestantConfig]) -> set[str]:
+    """Return every name by which the entries can be referred to."""
     return {name for entry in entries for name in (entry.label, entry.model)}
 
 
 def _side_models(settings: Settings, entries: Iterable[ContestantConfig]) -> set[str]:
+    """Return the side models of all the entries."""
     return {name for entry in entries for name in entry.overrides.get("side_models", settings.side_models)}
 
 
 def _with_prices_and_cutoffs(
     entry: ContestantConfig, flags: Mapping[str, Any], from_file: Mapping[str, Any]
 ) -> ContestantConfig:
+    """Return `entry` with its price and cutoff: from a flag, or else its own, or else from the top of the file."""
+
     def find(field: str) -> Any:
         flagged, listed = flags.get(field, {}), from_file.get(field, {})
         found = [flagged.get(entry.label), flagged.get(entry.model), getattr(entry, field)]
@@ -138,7 +149,8 @@ def _with_prices_and_cutoffs(
     return dataclasses.replace(entry, price=find("price"), cutoff=find("cutoff"))
 
 
-def _read(file: YamlFile) -> tuple[dict[str, Any], list[ContestantConfig]]:
+def _read_file(file: YamlFile) -> tuple[dict[str, Any], list[ContestantConfig]]:
+    """Return the values that a settings file sets, by field, and its entries under `models`."""
     found: dict[str, Any] = {}
     entries: dict[str, ContestantConfig] = {}
     for field, node in file.keys(file.top, OPTIONS.keys() - {"config"}):
@@ -146,7 +158,7 @@ def _read(file: YamlFile) -> tuple[dict[str, Any], list[ContestantConfig]]:
             found[field] = file.value(node, field, OPTIONS[field])
             continue
         for part in node.value if isinstance(node, yaml.SequenceNode) else [node]:
-            for entry in _entries(file, part):
+            for entry in _read_entries(file, part):
                 if entries.setdefault(entry.label, entry) is not entry:
                     raise InputError(f"{file.place(part)}: {entry.label} is listed twice. Give it an `alias`.")
     for field in ("repo", "issues"):
@@ -155,7 +167,8 @@ def _read(file: YamlFile) -> tuple[dict[str, Any], list[ContestantConfig]]:
     return found, list(entries.values())
 
 
-def _entries(file: YamlFile, node: yaml.Node) -> list[ContestantConfig]:
+def _read_entries(file: YamlFile, node: yaml.Node) -> list[ContestantConfig]:
+    """Return the contestants that one item under `models` describes: names, or one entry with its own keys."""
     if isinstance(node, yaml.ScalarNode):
         return [ContestantConfig(name) for name in file.value(node, "models", OPTIONS["models"])]
     setting_names = names_where(lambda option: option.per_contestant)

@@ -1,4 +1,4 @@
-"""Read a setting's value from text. Each function raises `ValueError` with what it expected."""
+"""Parse a setting's value from text. Each parser raises `ValueError` with what it expected."""
 
 from __future__ import annotations
 
@@ -9,18 +9,17 @@ import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 def text(value: str) -> str:
+    """Return the text without the spaces around it. It must not be empty."""
     if not value.strip():
         raise ValueError("a value")
     return value.strip()
 
 
 def path(value: str) -> Path:
+    """Parse a path, in which `~` is the user's home."""
     return Path(text(value)).expanduser()
 
 
@@ -36,28 +35,34 @@ def split_paths(value: str, folder: Path) -> list[str]:
 
 
 def number(low: float, high: float = math.inf) -> Callable[[str], float]:
+    """Return a parser for a finite number from `low` to `high`."""
+
     def parse(value: str) -> float:
         try:
             found = float(value)
         except ValueError:
             found = math.nan
         if not (math.isfinite(found) and low <= found <= high):
-            raise ValueError(f"a number {_span(low, high)}")
+            raise ValueError(f"a number {_describe_range(low, high)}")
         return found
 
     return parse
 
 
 def whole(low: int, high: float = math.inf) -> Callable[[str], int]:
+    """Return a parser for a whole number from `low` to `high`."""
+
     def parse(value: str) -> int:
         if not (re.fullmatch(r"[0-9]{1,12}", value.strip()) and low <= int(value) <= high):
-            raise ValueError(f"a whole number {_span(low, high)}")
+            raise ValueError(f"a whole number {_describe_range(low, high)}")
         return int(value)
 
     return parse
 
 
 def one_of(*choices: str) -> Callable[[str], str]:
+    """Return a parser that takes one of `choices`, in any letter case."""
+
     def parse(value: str) -> str:
         if value.strip().lower() not in choices:
             raise ValueError(" or ".join(choices))
@@ -67,15 +72,17 @@ def one_of(*choices: str) -> Callable[[str], str]:
 
 
 def name(value: str) -> str:
+    """Parse a name, which is returned in lower case."""
     return text(value).lower()
 
 
 def switch(value: str) -> bool:
+    """Parse true or false, yes or no, on or off."""
     return one_of("true", "false", "yes", "no", "on", "off")(value) in ("true", "yes", "on")
 
 
 def date(value: str) -> datetime.date:
-    """Only year-month-day is taken, because 03/04/2025 is two different days."""
+    """Parse a date. Only year-month-day is taken, because 03/04/2025 is two different days."""
     try:
         return datetime.datetime.strptime(value.strip(), "%Y-%m-%d").date()
     except ValueError:
@@ -83,6 +90,7 @@ def date(value: str) -> datetime.date:
 
 
 def size(value: str) -> int:
+    """Parse a size of memory, such as 512m or 2g, into bytes."""
     found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([mg])i?b?", value.strip().lower())
     amount = int(float(found[1]) * (1 << 20 if found[2] == "m" else 1 << 30)) if found else 0
     if amount < 128 << 20:
@@ -91,6 +99,7 @@ def size(value: str) -> int:
 
 
 def price(value: str) -> tuple[float, ...]:
+    """Parse the prices per million tokens: input, output and, optionally, cached input."""
     try:
         found = tuple(map(number(0), value.replace("$", "").split(",")))
     except ValueError:
@@ -103,6 +112,7 @@ def price(value: str) -> tuple[float, ...]:
 
 
 def temperature(value: str) -> float | None:
+    """Parse a temperature from 0 to 2. `unset` gives None."""
     if value.strip().lower() in ("unset", "none"):
         return None
     try:
@@ -112,6 +122,7 @@ def temperature(value: str) -> float | None:
 
 
 def rate(value: str) -> float:
+    """Parse a share, such as 0.6 or 60%, into a number from 0 to 1."""
     try:
         value = value.strip()
         return number(0, 100)(value[:-1]) / 100 if value.endswith("%") else number(0, 1)(value)
@@ -120,6 +131,7 @@ def rate(value: str) -> float:
 
 
 def shard(value: str) -> tuple[int, int]:
+    """Parse `I/N` into the shard's number and the number of shards."""
     found = re.fullmatch(r"(\d{1,6}) */ *(\d{1,6})", value.strip())
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise ValueError("I/N with I from 1 to N, such as 2/4")
@@ -127,6 +139,7 @@ def shard(value: str) -> tuple[int, int]:
 
 
 def python(value: str) -> str:
+    """Parse the setting `python` into a minor version, such as 3.12, or `current`."""
     found = re.fullmatch(r"(?:python)? *(3\.(\d\d?))(?:\.\d+)?|current", value.strip().lower())
     if not found or int(found[2] or 7) < 7:
         raise ValueError("a version from 3.7 on, such as 3.12, or `current`")
@@ -134,6 +147,7 @@ def python(value: str) -> str:
 
 
 def arguments(value: str) -> tuple[str, ...]:
+    """Split command-line arguments as a shell does."""
     try:
         return tuple(shlex.split(value))
     except ValueError:
@@ -141,6 +155,7 @@ def arguments(value: str) -> tuple[str, ...]:
 
 
 def folder(value: str) -> str:
+    """Parse a relative path that stays inside the repository. Its top is the empty text."""
     parts = [part for part in value.strip().split("/") if part not in ("", ".")]
     if ".." in parts or value.strip().startswith("/"):
         raise ValueError("a folder inside the repository, such as backend or libs/core")
@@ -148,16 +163,19 @@ def folder(value: str) -> str:
 
 
 def package(value: str) -> str:
+    """Parse the name of a system package."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.+:=~-]*", value.strip()):
         raise ValueError("names of system packages, such as libpq-dev")
     return value.strip()
 
 
 def version(value: str) -> str:
+    """Parse an exact version, such as 2.4.6. A leading `v` is dropped."""
     if not re.fullmatch(r"\d[\w.+-]*", found := value.strip().removeprefix("v")):
         raise ValueError("an exact version, such as 2.4.6")
     return found
 
 
-def _span(low: float, high: float) -> str:
+def _describe_range(low: float, high: float) -> str:
+    """Put a range of numbers into words, for an error message."""
     return f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:,.0f}"

@@ -60,6 +60,10 @@ def test_tasks_are_a_list_and_plugins_still_get_a_path(load, tmp_path, value):
     assert settings.tasks == tmp_path / "a"
 
 
+def test_a_list_under_setup_is_the_lines_of_one_command(load):
+    assert load("setup: [make, make install]")[0].setup == "make\nmake install"
+
+
 def test_test_args_add_up(load):
     assert load("", test_args=["tests/unit", "-m 'not slow'"])[0].test_args == ("tests/unit", "-m", "not slow")
 
@@ -112,6 +116,6 @@ def test_only_prices_and_cutoffs_that_match_nothing_are_named(load, capsys):
         (b"\x00\x01\x02", "not YAML text"),
     ],
 )
-def test_a_fault_is_named_with_its_place_and_cure(load, content, message):
+def test_a_fault_is_named_with_its_place_and_remedy(load, content, message):
     with pytest.raises(ArenaError, match=message):
         load(content)

@@ -19,7 +19,9 @@ def tables():
 def _row(field):
     option, default = OPTIONS[field], getattr(Settings(), field)
     shown = f"{default >> 30}g" if field == "memory" else f"{default:g}" if isinstance(default, float) else default
-    text = option.help.replace("<", "\\<") + "; repeatable" * (option.shape in ("pairs", "repeated"))
+    text = option.help.replace("<", "\\<")
+    if option.shape in ("pairs", "repeated"):
+        text += "; repeatable"
     usage = f"{flag(field)} {option.metavar}".strip()
     return f"| `{usage}` | {f'`{shown}`' if default or shown == '0' else ''} | {text} |"
 

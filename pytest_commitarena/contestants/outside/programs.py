@@ -1,4 +1,4 @@
-"""How each agent is installed and started. The commands read the variables that `harness.py` sets."""
+"""Describe how each outside agent is installed and started. The commands read the variables that `harness.py` sets."""
 
 from __future__ import annotations
 
@@ -15,6 +15,11 @@ RESPONSES_OPTIONS = {"mini-swe-agent": "--model-class litellm_response"}
 
 @dataclass(frozen=True)
 class Program:
+    """An outside agent's program: the commands that start and install it, its version and its API format.
+
+    The order of the fields is part of stored hashes.
+    """
+
     command: str
     install: str = ""
     version: str = ""
@@ -25,5 +30,6 @@ class Program:
 
 @functools.cache
 def known() -> dict[str, Program]:
+    """Return the programs of the agents that are built in, by harness name, from `programs.toml`."""
     table = tomllib.loads(resources.files(__package__).joinpath("programs.toml").read_text("utf-8"))
     return {name: Program(**fields) for name, fields in table.items()}
