@@ -25,7 +25,7 @@ from pytest_commitarena.util.warning import warn
 
 task_fingerprint = comparison.fingerprint
 
-# Given up when the disk is full, so that the attempts in flight can still be recorded.
+# A file that reserves room. It is deleted when the disk is full, so that attempts in flight can be recorded.
 _SPARE, _SPARE_BYTES = ".spare", 4 << 20
 
 
@@ -97,9 +97,7 @@ class RunFolder:
         return path.read_bytes() if path.is_relative_to(self.path.resolve()) and path.is_file() else None
 
     def open(self, manifest: Manifest, tasks: Sequence[Task]) -> None:
-        """Lock the folder until `close`, and start or resume a run: store its manifest and tasks beside any earlier
-        ones.
-        """
+        """Start or resume a run: lock the folder until `close`, and add the manifest and tasks to any it has."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             is_new = not (self.path / "run.json").exists()

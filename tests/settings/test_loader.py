@@ -4,6 +4,7 @@ import pytest
 
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.settings import loader, read_flags
+from pytest_commitarena.tasks.model import Recipe, recipe_from
 
 TEXT = """\
 python: 3.10
@@ -62,6 +63,12 @@ def test_tasks_are_a_list_and_plugins_still_get_a_path(load, tmp_path, value):
 
 def test_a_list_under_setup_is_the_lines_of_one_command(load):
     assert load("setup: [make, make install]")[0].setup == "make\nmake install"
+
+
+def test_settings_fill_the_recipe_fields_that_they_declare(load):
+    assert recipe_from(load("")[0]) == Recipe()
+    found = recipe_from(load("{test-command: make, junit-xml: [a.xml], services: redis, test-env: {A: b}}")[0])
+    assert found == Recipe(command="make", reports=["a.xml"], services=["redis"], test_env={"A": "b"})
 
 
 def test_test_args_add_up(load):
