@@ -21,7 +21,7 @@ _MAX_RECORD = 256 << 20
 
 
 @dataclass(frozen=True)
-class Pace:
+class EventTimeouts:
     """After a line that matches `busy`, the next such line is due within `busy_limit` seconds; likewise `idle`."""
 
     busy: str = NEVER
@@ -31,7 +31,7 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class Seen:
+class CommandResult:
     lines: list[str] = field(default_factory=list)
     """What the command wrote to the file that $COMMITARENA_EVENTS names."""
     output: str = ""
@@ -46,7 +46,7 @@ class Seen:
                     yield event
 
 
-class Stream:
+class SupervisedSuite:
     """The commands of one suite. They share its time limit, and what they leave goes into `run`."""
 
     def __init__(self, workspace: Workspace, request: SuiteRequest) -> None:
@@ -57,18 +57,18 @@ class Stream:
         workspace.sandbox.put(f"{self.home}/{recording.PACKAGE}", recording.package())
         workspace.start_services()
 
-    def watch(self, command: str, pace: Pace | None = None) -> Seen:
+    def watch(self, command: str, pace: EventTimeouts | None = None) -> CommandResult:
         seconds = max(self._deadline - time.monotonic(), 0)
-        job = {**vars(pace or Pace()), "command": command, "seconds": seconds, "protected": self._protected}
+        job = {**vars(pace or EventTimeouts()), "command": command, "seconds": seconds, "protected": self._protected}
         start = f"import sys; sys.path.append({self.home!r}); from {recording.PACKAGE}.stream import main; main()"
         python = shlex.join([self.workspace.sandbox.python, "-I", "-S", "-B", "-c", start])
         done = self.workspace.run(
             f"exec {python}", timeout=seconds + 60, stdin=json.dumps(job).encode(), keep=_MAX_RECORD
         )
         try:
-            seen = records.loads(Seen, done.output if done.exit_code == 0 else b"")
+            seen = records.loads(CommandResult, done.output if done.exit_code == 0 else b"")
         except ValueError:
-            seen = Seen(
+            seen = CommandResult(
                 output=f"{shorten(printable(done.output), 4000)}\nThe run was killed.", exit_code=done.exit_code
             )
         limit = f"\nThe tests hit the sandbox's limit on {done.limit}." if done.limit else ""

@@ -16,7 +16,7 @@ from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRe
 from pytest_commitarena.languages.go import modules
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun, function_of, unit_of
-from pytest_commitarena.scoring.streaming import Pace, Seen, Stream
+from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Environment, Task, TestPaths
 from pytest_commitarena.util import trees
@@ -65,7 +65,7 @@ class Go(Runner):
 
     def run(self, request: SuiteRequest) -> SuiteRun:
         with request.open({}) as workspace:
-            return _Suite(Stream(workspace, request), request).run()
+            return _Suite(SupervisedSuite(workspace, request), request).run()
 
 
 @dataclass
@@ -94,7 +94,7 @@ class _Report:
 class _Suite:
     """A panic or a hang ends a package's process, so the package is started again for its other tests."""
 
-    def __init__(self, stream: Stream, request: SuiteRequest) -> None:
+    def __init__(self, stream: SupervisedSuite, request: SuiteRequest) -> None:
         self._stream, self._request, self._run = stream, request, stream.run
         self._flags, self._patterns = _arguments(request.task)
         self._canary = f"Test{uuid.uuid4().hex[:12].upper()}"
@@ -148,16 +148,16 @@ class _Suite:
         workspace.sandbox.put(self._stream.home, files)
         return units
 
-    def _test(self, packages: Sequence[str], unit: str | None) -> Seen:
+    def _test(self, packages: Sequence[str], unit: str | None) -> CommandResult:
         done = sorted(test.partition("::")[2] for test in self._done if unit_of(test) == unit)
         own = ["-json", "-vet=off", "-p=1", "-count=1", "-timeout=0", f"-overlay={self._stream.home}/overlay.json"]
         skipped = re.findall(r"(?:^| )--?skip[= ](\S+)", " ".join(self._flags))
         skip = [f"-skip={'|'.join([*(f'^{name}$' for name in done), *skipped])}"] if done else []
         command = shlex.join(["go", "test", *own, *self._flags, *skip, *packages])
-        pace = Pace(_BUSY, _IDLE, self._request.task.test_timeout, _COMPILING_S)
+        pace = EventTimeouts(_BUSY, _IDLE, self._request.task.test_timeout, _COMPILING_S)
         return self._stream.watch(f'exec {command} > "$COMMITARENA_EVENTS"', pace)
 
-    def _merge(self, unit: str, package: str, report: _Report, seen: Seen) -> bool:
+    def _merge(self, unit: str, package: str, report: _Report, seen: CommandResult) -> bool:
         """Returns whether the process ended in a test, so that others may be left."""
         run, canary = self._run, report.ended.pop(self._canary, None)
         has_run = bool(report.ended or report.running)
@@ -194,7 +194,7 @@ def _arguments(task: Task) -> tuple[list[str], list[str]]:
     return [word for word in words if word not in patterns and "-failfast" not in word], patterns or ["./..."]
 
 
-def _compiler_errors(seen: Seen, package: str) -> str:
+def _compiler_errors(seen: CommandResult, package: str) -> str:
     """From 1.24 on they are events, and the package names the build that failed. Before, they are plain output."""
     events = list(seen.events())
     failed = {event.get("FailedBuild") for event in events if event.get("Package") == package} - {None}

@@ -22,7 +22,7 @@ from pytest_commitarena.languages.javascript import config_files, install, manif
 from pytest_commitarena.languages.javascript.manifests import Invocation
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun, unit_of
-from pytest_commitarena.scoring.streaming import Pace, Seen, Stream
+from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths
 from pytest_commitarena.util import records, trees
@@ -104,7 +104,7 @@ class _JavaScript(Runner):
     def run(self, request: SuiteRequest) -> SuiteRun:
         task = request.task
         with request.open({}) as workspace:
-            stream = Stream(workspace, request)
+            stream = SupervisedSuite(workspace, request)
             run, home = stream.run, f"{workspace.cwd}/{_HOME}"
             workspace.sandbox.put(home, _reporters())
             if before := task.environment.recipe.before:
@@ -112,7 +112,9 @@ class _JavaScript(Runner):
             # A build may put the tests elsewhere, where the model's own run of it has put them too.
             only, new = (None, []) if before else (request.only, request.new)
             done = [*task.left_out, *(posixpath.relpath(path, task.root or ".") for path in new)]
-            pace = Pace(r'"event":"(?:start|tick)"', r'"event":"(?:file|end)"', 3 * task.test_timeout, _STARTING_S)
+            pace = EventTimeouts(
+                r'"event":"(?:start|tick)"', r'"event":"(?:file|end)"', 3 * task.test_timeout, _STARTING_S
+            )
             for _ in range(request.max_stops + 1):
                 workspace.sandbox.put(home, {"job.json": File(json.dumps({"only": only, "skip": done}).encode())})
                 seen = stream.watch(self._command(stream, task.environment.recipe, only, done), pace)
@@ -132,7 +134,9 @@ class _JavaScript(Runner):
         """How a person starts the framework."""
 
     @abstractmethod
-    def _command(self, stream: Stream, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str: ...
+    def _command(
+        self, stream: SupervisedSuite, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]
+    ) -> str: ...
 
 
 class Vitest(_JavaScript):
@@ -141,7 +145,7 @@ class Vitest(_JavaScript):
     def _program(self, recipe: Recipe) -> list[str]:
         return ["vitest", "run"]
 
-    def _command(self, stream: Stream, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
+    def _command(self, stream: SupervisedSuite, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
         options, paths = _arguments(recipe)
         own = [f"--reporter={stream.workspace.cwd}/{_HOME}/vitest.mjs", "--no-coverage", "--passWithNoTests"]
         # Its options for one file at a time differ from version to version, and these variables do not.
@@ -156,7 +160,7 @@ class Jest(_JavaScript):
     def _program(self, recipe: Recipe) -> list[str]:
         return recipe.command.split()
 
-    def _command(self, stream: Stream, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
+    def _command(self, stream: SupervisedSuite, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
         options, paths = _arguments(recipe)
         home = f"{stream.workspace.cwd}/{_HOME}"
         own = [f"--reporters={home}/jest.cjs", f"--testSequencer={home}/jest-order.cjs", "--runInBand", "--ci"]
@@ -171,7 +175,7 @@ class Node(_JavaScript):
     def _program(self, recipe: Recipe) -> list[str]:
         return [recipe.command, "--test"]
 
-    def _command(self, stream: Stream, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
+    def _command(self, stream: SupervisedSuite, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
         """One process for each file, as versions of node differ in what they say of files, and in their patterns."""
         from wcmatch import glob
 
@@ -196,7 +200,9 @@ def _arguments(recipe: Recipe) -> tuple[list[str], list[str]]:
     return [*own, *more], paths or own_paths
 
 
-def _merge(seen: Seen, run: SuiteRun, cwd: str, done: list[str], only: Sequence[str] | None) -> tuple[bool, str]:
+def _merge(
+    seen: CommandResult, run: SuiteRun, cwd: str, done: list[str], only: Sequence[str] | None
+) -> tuple[bool, str]:
     """Returns whether the framework came to its end, and otherwise the file that it was in."""
     has_ended, current = False, ""
     for raw in seen.events():

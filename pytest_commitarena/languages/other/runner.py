@@ -13,7 +13,7 @@ from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import FAILURES, Outcome, Runner, SuiteRequest, SuiteRun
-from pytest_commitarena.scoring.streaming import Stream
+from pytest_commitarena.scoring.streaming import SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import Environment, Task, TestPaths
@@ -81,7 +81,7 @@ class JUnit(Runner):
         """The command always runs the whole suite."""
         recipe = request.task.environment.recipe
         with request.open({}) as workspace:
-            stream = Stream(workspace, request)
+            stream = SupervisedSuite(workspace, request)
             # What `setup` or the model built must look older than the source, and the reports newer than all else.
             built = b"\0".join(
                 encode_path(path)
