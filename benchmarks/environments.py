@@ -18,9 +18,9 @@ from pathlib import Path
 
 from pytest_commitarena import load_run
 from pytest_commitarena.errors import ArenaError
-from pytest_commitarena.mining.environment_search import health
+from pytest_commitarena.mining.environment_search import suite_health
 from pytest_commitarena.mining.history import Candidate, History
-from pytest_commitarena.mining.outcomes import Health, Outcome, Rejected
+from pytest_commitarena.mining.outcomes import Outcome, Rejected, SuiteHealth
 from pytest_commitarena.mining.validate import Validation
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.slots import cores
@@ -59,7 +59,9 @@ def measure(repo: str, arguments: argparse.Namespace) -> None:
         outcome = validation.outcome()
         found = outcome.health
         with suppress(Rejected, ArenaError):
-            found = found or health(validation.trials().with_fix(lambda task_env: task_env.run(task_env.fix), 0.5))
+            found = found or suite_health(
+                validation.search_environments().best_run(lambda task_env: task_env.run(task_env.fix), 0.5)
+            )
         share = passing_share(history, candidate, found) if found else 0
         summary = "task" if outcome.task else f"{outcome.reason}: {outcome.detail}"
         print(f"  {candidate.commit[:8]} {candidate.date:%Y-%m} {share:4.0%} {summary[:150]}", flush=True)
@@ -90,7 +92,7 @@ def measure(repo: str, arguments: argparse.Namespace) -> None:
     print(name, json.dumps(figures), flush=True)
 
 
-def passing_share(history: History, candidate: Candidate, found: Health) -> float:
+def passing_share(history: History, candidate: Candidate, found: SuiteHealth) -> float:
     """Return the share of tests that pass with the fix.
 
     Skipped tests are left out. Each test function in a file that cannot be loaded counts as failed.

@@ -66,7 +66,9 @@ def serial_baseline(repo: str, chosen: dict[str, object]) -> tuple[float, int]:
             if candidate.branch:  # A baseline would not look at merges.
                 continue
             task_env = (
-                Validation(history, registry.sandbox_config(), settings, candidate, lambda *_: None).trials().task_env
+                Validation(history, registry.sandbox_config(), settings, candidate, lambda *_: None)
+                .search_environments()
+                .task_env
             )
             candidates += 1
             for changes in ({}, task_env.fix, task_env.fix):

@@ -129,12 +129,12 @@ def run_task(
 def mine(repo: PathLike, *, out: PathLike | None = None, **settings: object) -> list[Task]:
     """Find and return the tasks in a repository's history, newest first. With `out`, add them to that tasks file."""
     from pytest_commitarena.mining.job import MiningJob
-    from pytest_commitarena.mining.miner import Watcher
+    from pytest_commitarena.mining.miner import ProgressListener
 
     chosen = loader.from_keywords({**settings, "repo": repo, "out": out})
     registry = Registry(chosen)
     job = MiningJob(chosen, registry.runners_for_mining(), keep=out is not None)
-    job.mine(registry.sandbox_config(), Watcher())
+    job.mine(registry.sandbox_config(), ProgressListener())
     return job.tasks
 
 

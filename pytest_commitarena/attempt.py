@@ -16,7 +16,7 @@ from pytest_commitarena.contestants.base import (
     Trajectory,
     unfinished_changes,
 )
-from pytest_commitarena.contestants.blame import is_models_doing
+from pytest_commitarena.contestants.blame import is_caused_by_model
 from pytest_commitarena.environments.workspace import WorkspaceFault
 from pytest_commitarena.errors import BudgetExhausted, PatchFailed, ProviderError, TooLarge
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, ResponseChunk
@@ -133,7 +133,7 @@ class AttemptRunner:
             raise ModelFailed("fail", str(error)) from None
         except WorkspaceFault as fault:
             # An outside agent's program cannot be run again without its model.
-            if not is_models_doing(ctx, fault, can_replay=model.has_chatted):
+            if not is_caused_by_model(ctx, fault, can_replay=model.has_chatted):
                 raise
             trajectory.stop_reason = "broke_workspace"
             message = f"Its commands broke its workspace, so no change could be collected.\n{fault}"

@@ -23,7 +23,7 @@ from pytest_commitarena.cli.verification import TaskEnvFactory, verify_task
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BrokenTask, InputError
 from pytest_commitarena.languages.python.runner import Pytest
-from pytest_commitarena.mining.history import divide
+from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.settings import Settings, flag, task_folder_names
 from pytest_commitarena.tasks import data_files, diffs, disk, folder_files, folders, splits
 from pytest_commitarena.tasks.conventions import ALL
@@ -123,7 +123,7 @@ def _layouts(fix: _Fix, settings: Settings, problem: str | None) -> Iterator[tup
     """Yield the folders to try: with the changed test data in the snapshot, then with the doubtful data in the fix."""
     changes = trees.compare(fix.before, fix.after)
     split = splits.by_paths(fix.after, ALL.test_files)
-    tests, source = divide(Pytest(), ProjectTree("", fix.before), split, changes, Recipe())
+    tests, source = split_tests_from_fix(Pytest(), ProjectTree("", fix.before), split, changes, Recipe())
     if not source:
         raise InputError("There is no change to the source to capture. Make the fix, or name its commit.")
     data = data_files.leaving_a_fix(data_files.Finder(fix.after, split, Recipe()).find(source), source)

@@ -8,23 +8,28 @@ from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.scoring import changes
 
 
-def is_models_doing(ctx: AttemptContext, fault: WorkspaceFault, can_replay: bool) -> bool:
-    """Return whether an untouched workspace works, while the fault repeats after the model's commands.
+def is_caused_by_model(ctx: AttemptContext, fault: WorkspaceFault, can_replay: bool) -> bool:
+    """Return whether the model's commands, and not the machine, caused a fault in its workspace.
 
-    It repeats if the commands break a fresh workspace too. Where they cannot be replayed, it is enough that collecting
-    failed twice in a sandbox that still answered.
+    That is so if an untouched workspace works, and the commands break a fresh one too. Where they cannot be replayed,
+    it is enough that collecting the changes failed twice in a sandbox that still answered.
     """
     is_repeated = isinstance(fault.__cause__, changes.Uncollectable)
     if not (fault.commands and (is_repeated or can_replay)):
         return False
     try:
-        return not _breaks(ctx, []) and (not can_replay or _breaks(ctx, fault.commands))
+        return not _commands_break_workspace(ctx, []) and (
+            not can_replay or _commands_break_workspace(ctx, fault.commands)
+        )
     except SandboxError:  # No workspace opens, so the fault is the machine's, and its first message says most.
         return False
 
 
-def _breaks(ctx: AttemptContext, commands: list[Command]) -> bool:
-    """Run `commands` in a fresh workspace, and collect its change. A fault in opening it passes through."""
+def _commands_break_workspace(ctx: AttemptContext, commands: list[Command]) -> bool:
+    """Return whether a fresh workspace fails while running `commands` or while its changes are collected.
+
+    A fault in opening the workspace is raised.
+    """
     with ctx.workspace() as workspace:
         try:
             for command in commands:

@@ -1,1 +1,1 @@
-"""From a git history to validated tasks."""
+"""Turn a git history into validated tasks."""

@@ -23,7 +23,8 @@ from pytest_commitarena.tasks.model import LABELS, Task
 from pytest_commitarena.util.text import count, duration, printable, some
 
 _SLOW_SUITE_S = 60
-_UNTRIED = (outcomes.NO_TESTS, outcomes.NO_SOURCE, outcomes.FIRST, outcomes.MERGE)
+_SUITE_RUNS_PER_TASK = 3
+_NEVER_VALIDATED = (outcomes.NO_TESTS, outcomes.NO_SOURCE, outcomes.FIRST, outcomes.MERGE)
 
 
 def mine(
@@ -34,54 +35,59 @@ def mine(
     *,
     keep: bool,
 ) -> tuple[Path, list[Task]]:
-    """With `keep`, the tasks are added to a tasks file. Raises `InputError` if there are none."""
-    console.print(f"Reading {job.shown(settings.repo or '.')}")
-    found = job.MiningJob(settings, runners, keep=keep)
-    if found.history.is_shallow:
+    """Mine a repository, print progress and a summary, and return the path of the tasks file and the tasks.
+
+    The file is written only with `keep`. Raises `InputError` if there are no tasks.
+    """
+    console.print(f"Reading {job.display_location(settings.repo or '.')}")
+    mining = job.MiningJob(settings, runners, keep=keep)
+    if mining.history.is_shallow:
         console.print("This is a shallow clone, so most of the history is missing. Run `git fetch --unshallow` "
                       "(in GitHub Actions, check out with `fetch-depth: 0`).", style="yellow")  # fmt: skip
-    with _Watcher(console, settings) as watcher:
-        found.mine(sandbox_config(), watcher)
-    _summarise(console, found.outcomes)
-    if not found.tasks:
-        raise InputError(_explain_zero(found.outcomes, found.history.is_shallow))
-    if found.without_issue is not None:
-        console.print(printable(_issues(found.tasks, found.without_issue)))
-    return found.path, found.tasks
+    with _ProgressDisplay(console, settings) as display:
+        mining.mine(sandbox_config(), display)
+    _print_summary(console, mining.outcomes)
+    if not mining.tasks:
+        raise InputError(_explain_no_tasks(mining.outcomes, mining.history.is_shallow))
+    if mining.without_issue is not None:
+        console.print(printable(_issue_summary(mining.tasks, mining.without_issue)))
+    return mining.path, mining.tasks
 
 
-class _Watcher(Progress, miner.Watcher):
+class _ProgressDisplay(Progress, miner.ProgressListener):
+    """Shows mining's progress in the terminal: a bar, and a line for each candidate."""
+
     def __init__(self, console: Console, settings: Settings) -> None:
         columns = TextColumn("Validating"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._settings, self._candidates = settings, 0
         self._bar = self.add_task("", total=None)
-        self._said: set[object] = set()
-        self._saying = threading.Lock()
+        self._printed: set[object] = set()
+        self._printed_lock = threading.Lock()
 
-    def scanned(self, commits: int, candidates: int) -> None:
+    def on_scanned(self, commits: int, candidates: int) -> None:
+        """Set the bar's total, and print how many commits are candidates."""
         self._candidates = candidates
         self.update(self._bar, total=candidates)
         self.console.print(f"{candidates:,} of {count(commits, 'commit')} are small and change both tests and source.")
 
-    def timed(self, seconds: float, measured: bool) -> None:
-        if seconds > _SLOW_SUITE_S and self._is_news(("time", measured)):
-            total = (
-                3
-                * seconds
-                * min(self._candidates, self._settings.max_tasks)
-                / min(self._settings.jobs or cores(), cores())
-            )
+    def on_suite_timed(self, seconds: float, measured: bool) -> None:
+        """If the suite is slow, print how long mining will take: once for an estimate and once for a measurement."""
+        if seconds > _SLOW_SUITE_S and self._is_first_time(("time", measured)):
+            tasks = min(self._candidates, self._settings.max_tasks)
+            jobs = min(self._settings.jobs or cores(), cores())
+            total = _SUITE_RUNS_PER_TASK * seconds * tasks / jobs
             self.console.print(
                 f"The suite {'takes' if measured else 'may take'} about {duration(seconds)}, so mining needs about "
                 f"{duration(total)}. To narrow the suite, stop and set `test-args`; finished commits are kept.",
                 style="yellow",
             )
 
-    def decided(self, outcome: Outcome) -> None:
+    def on_decided(self, outcome: Outcome) -> None:
+        """Advance the bar and print the commit's outcome, after its environment if that is a new one."""
         self.advance(self._bar)
         task = outcome.task
-        if task and self._is_news(recipe := _recipe(task)):
+        if task and self._is_first_time(recipe := _recipe(task)):
             self.console.print(recipe, style="cyan")
         if task:
             line = f"task  {len(task.fail_to_pass):>3} to fix, {len(task.pass_to_pass):>4} to keep  {task.title}"
@@ -90,10 +96,11 @@ class _Watcher(Progress, miner.Watcher):
         style = "green" if task else "dim"
         self.console.print(printable(f"{outcome.commit[:8]} {line}"), style=style, no_wrap=True, overflow="ellipsis")
 
-    def _is_news(self, key: object) -> bool:
-        with self._saying:
-            known = key in self._said
-            self._said.add(key)
+    def _is_first_time(self, key: object) -> bool:
+        """Return True the first time that `key` is given, so that a message is printed only once."""
+        with self._printed_lock:
+            known = key in self._printed
+            self._printed.add(key)
         return not known
 
 
@@ -107,7 +114,8 @@ def _recipe(task: Task) -> str:
     return printable(f"Environment{where}: {what}, with packages from {some(recipe.sources, 5) or 'nowhere'}{undated}")
 
 
-def _summarise(console: Console, found: Sequence[Outcome]) -> None:
+def _print_summary(console: Console, found: Sequence[Outcome]) -> None:
+    """Print a table of the reasons for rejection, and a warning if some tests fail even with the human fix."""
     reasons = Counter(outcome.reason for outcome in found if not outcome.task)
     if reasons:
         table = Table("commits", "left out because it", "such as", box=box.SIMPLE_HEAD, pad_edge=False)
@@ -116,22 +124,28 @@ def _summarise(console: Console, found: Sequence[Outcome]) -> None:
             table.add_row(f"{times:,}", reason, next(one.commit[:8] for one in found if one.reason == reason))
         console.print(table)
         console.print("For one commit's reason and log: commitarena mine --why COMMIT")
-    ailing = [one.health for one in found if one.task and one.health and (one.health.failed or one.health.unloadable)]
-    if ailing:
-        worst = max(ailing, key=lambda health: (health.failed, len(health.unloadable)))
-        lost = [f"{count(worst.failed, 'test')} fail"] * bool(worst.failed)
-        lost += [f"{some(worst.unloadable, 2)} cannot be loaded"] * bool(worst.unloadable)
+    unhealthy = [
+        one.health for one in found if one.task and one.health and (one.health.failed or one.health.unloadable)
+    ]
+    if unhealthy:
+        worst = max(unhealthy, key=lambda health: (health.failed, len(health.unloadable)))
+        problems = []
+        if worst.failed:
+            problems.append(f"{count(worst.failed, 'test')} fail")
+        if worst.unloadable:
+            problems.append(f"{some(worst.unloadable, 2)} cannot be loaded")
         console.print(
             printable(
-                f"\nIn {count(len(ailing), 'task')}, some tests do not work even with the human fix, and are not "
-                f"scored. At worst, {' and '.join(lost)}, most often with:\n  {worst.commonest_error}\n"
+                f"\nIn {count(len(unhealthy), 'task')}, some tests do not work even with the human fix, and are not "
+                f"scored. At worst, {' and '.join(problems)}, most often with:\n  {worst.commonest_error}\n"
                 + outcomes.remedy_for(worst.commonest_error)
             ),
             style="yellow",
         )
 
 
-def _issues(tasks: Sequence[Task], without: Mapping[str, str]) -> str:
+def _issue_summary(tasks: Sequence[Task], without: Mapping[str, str]) -> str:
+    """Return a text that says how many tasks have an issue, why the others have none, and which labels apply."""
     issues = [task.issue for task in tasks if task.issue]
     reasons = Counter(without[task.id] for task in tasks if task.id in without)
     flags = Counter(label for task in tasks for label in task.labels if label.startswith("issue_"))
@@ -143,21 +157,22 @@ def _issues(tasks: Sequence[Task], without: Mapping[str, str]) -> str:
     return "\n".join(lines)
 
 
-def _explain_zero(found: Sequence[Outcome], is_shallow: bool) -> str:
+def _explain_no_tasks(found: Sequence[Outcome], is_shallow: bool) -> str:
+    """Return the error message for a run that found no task: the most common reason, and its remedy."""
     if is_shallow and len(found) < 20:
         return "No task was found, for this clone is shallow. Run `git fetch --unshallow`, then mine again."
     if not found:
         return "No commit lies in that range. Check `rev`, `since` and `until`."
-    tried = [outcome for outcome in found if outcome.reason not in _UNTRIED] or found
+    tried = [outcome for outcome in found if outcome.reason not in _NEVER_VALIDATED] or found
     reason, times = Counter(outcome.reason for outcome in tried).most_common(1)[0]
     alike = [outcome for outcome in tried if outcome.reason == reason]
     detail = Counter(outcome.detail for outcome in alike).most_common(1)[0][0]
     example = next(outcome for outcome in alike if outcome.detail == detail)
     remedy = outcomes.remedy_for(detail) if reason == outcomes.FAILS_AFTER else outcomes.REMEDIES.get(reason, "")
-    log = f"\nThe log: commitarena mine --why {example.commit[:8]}\nAfter mending this machine, add --retry." * bool(
-        example.log
-    )
-    return printable(
-        f"No task was found. Most often ({times:,} of {len(tried):,}), a commit "
-        f"{reason}{f' ({detail})' * bool(detail)}.\n{remedy}{log}"
-    )
+    message = f"No task was found. Most often ({times:,} of {len(tried):,}), a commit {reason}"
+    if detail:
+        message += f" ({detail})"
+    message += f".\n{remedy}"
+    if example.log:
+        message += f"\nThe log: commitarena mine --why {example.commit[:8]}\nAfter fixing this machine, add --retry."
+    return printable(message)

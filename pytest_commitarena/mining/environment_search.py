@@ -12,23 +12,28 @@ from typing import NamedTuple
 from pytest_commitarena.environments.base import EnvironmentRequest
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.mining import outcomes
-from pytest_commitarena.mining.outcomes import Health, Rejected
+from pytest_commitarena.mining.outcomes import Rejected, SuiteHealth
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import Environment
 from pytest_commitarena.util.text import printable
 
-_MAX_TRIALS, _MAX_REPAIRS = 4, 8
+_MAX_ALTERNATIVES, _MAX_REPAIRS = 4, 8
 
 
-class Trial(NamedTuple):
+class _EnvironmentRun(NamedTuple):
+    """An environment that was tried, with the result of running the tests in it."""
+
     task_env: TaskEnv
     run: SuiteRun
 
 
 class EnvironmentSearch:
-    """`task_env` is the environment in use. It changes only when another does better with the human fix."""
+    """Tries a commit's possible environments in turn, and keeps the one in which most tests pass.
+
+    `task_env` is the environment in use. It changes only when another does better with the human fix.
+    """
 
     def __init__(
         self,
@@ -36,39 +41,48 @@ class EnvironmentSearch:
         environments: Callable[[EnvironmentRequest], Iterator[Environment | BuildError]],
         open_task_env: Callable[[Environment], TaskEnv],
     ) -> None:
+        """Open the first environment that can be built. Raises `Rejected` if none can."""
         self._env_request, self._environments, self._open_task_env = env_request, environments, open_task_env
         self._errors: list[BuildError] = []
         self._seen: list[object] = []
-        self._others = self._task_envs(environments(env_request))
-        first = next(self._others, None)
+        self._remaining = self._open_each(environments(env_request))
+        first = next(self._remaining, None)
         if first is None:
             error = min(self._errors, key=lambda e: e.lasting)
             lasting = all(other.lasting for other in self._errors)
-            raise Rejected(outcomes.NO_ENVIRONMENT, _explain(error), self.log, lasting=lasting)
+            raise Rejected(outcomes.NO_ENVIRONMENT, _explain_build_error(error), self.log, lasting=lasting)
         self.task_env = first
 
     @property
     def log(self) -> str:
+        """The errors and logs of all builds that have failed so far."""
         return "\n\n".join(dict.fromkeys(f"{error}\n{error.log}" for error in self._errors))
 
-    def with_fix(self, run: Callable[[TaskEnv], SuiteRun], good_enough: float) -> SuiteRun:
-        """The best run. Others are tried while modules are missing, or a smaller share passes."""
-        best = last = Trial(self.task_env, run(self.task_env))
-        trials = repairs = 0
+    def best_run(self, run: Callable[[TaskEnv], SuiteRun], good_enough: float) -> SuiteRun:
+        """Call `run` in one environment after another, keep the best as `task_env`, and return its result.
+
+        The search goes on while modules are missing, or while the share of passing tests is below `good_enough`.
+        """
+        best = last = _EnvironmentRun(self.task_env, run(self.task_env))
+        alternatives = repairs = 0
         while best.run.ended != "time":
-            task_env = self._repaired(last.run) if repairs < _MAX_REPAIRS else None
-            repairs += task_env is not None
-            if task_env is None and _share(best.run) < good_enough and (trials := trials + 1) < _MAX_TRIALS:
-                task_env = next(self._others, None)
+            task_env = self._with_missing_modules(last.run) if repairs < _MAX_REPAIRS else None
+            if task_env is not None:
+                repairs += 1
+            elif _passing_share(best.run) < good_enough:
+                alternatives += 1
+                if alternatives < _MAX_ALTERNATIVES:
+                    task_env = next(self._remaining, None)
             if task_env is None:
                 break
-            last = Trial(task_env, run(task_env))
-            best = max([best, last], key=lambda trial: _passes(trial.run))
+            last = _EnvironmentRun(task_env, run(task_env))
+            best = max([best, last], key=lambda tried: _count_passed(tried.run))
         self.task_env = best.task_env
         return best.run
 
-    def _repaired(self, run: SuiteRun) -> TaskEnv | None:
-        text = "\n".join([*run.broken.values(), *run.errors.values(), run.output * (run.ended == "not started")])
+    def _with_missing_modules(self, run: SuiteRun) -> TaskEnv | None:
+        """Return a new environment that adds the modules which `run` could not import, or None if there is none."""
+        text = "\n".join([*run.broken.values(), *run.errors.values(), _start_failure(run)])
         missing = self._env_request.missing | {
             name for regex in ALL.missing_module_regexes for name in re.findall(regex, text)
         }
@@ -79,10 +93,11 @@ class EnvironmentSearch:
         first = next((found for found in environments if isinstance(found, Environment)), None)
         if first is None or _identity(first) in self._seen:
             return None
-        self._others = self._task_envs(itertools.chain([first], environments))
-        return next(self._others, None)
+        self._remaining = self._open_each(itertools.chain([first], environments))
+        return next(self._remaining, None)
 
-    def _task_envs(self, environments: Iterator[Environment | BuildError]) -> Iterator[TaskEnv]:
+    def _open_each(self, environments: Iterator[Environment | BuildError]) -> Iterator[TaskEnv]:
+        """Build and yield each environment that was not tried yet. Build errors are recorded, not raised."""
         for found in environments:
             try:
                 if isinstance(found, BuildError):
@@ -94,37 +109,57 @@ class EnvironmentSearch:
                 self._errors.append(error)
 
 
-def health(run: SuiteRun) -> Health:
+def suite_health(run: SuiteRun) -> SuiteHealth:
+    """Summarise a run: its passed, failed and unloadable tests, its most common error and its duration."""
     failed = [test for test, outcome in run.outcomes.items() if outcome in FAILURES]
     errors = [run.errors.get(test, "") for test in failed] + list(run.broken.values())
-    lines = Counter(map(error_line, errors or [run.output * (run.ended == "not started")]))
-    return Health(_passes(run), len(failed), sorted(run.broken), lines.most_common(1)[0][0], round(run.duration, 1))
+    lines = Counter(map(error_line, errors or [_start_failure(run)]))
+    return SuiteHealth(
+        passed=_count_passed(run),
+        failed=len(failed),
+        unloadable=sorted(run.broken),
+        commonest_error=lines.most_common(1)[0][0],
+        seconds=round(run.duration, 1),
+    )
+
+
+def _start_failure(run: SuiteRun) -> str:
+    """Return the output of a suite that did not start, and an empty text for one that did."""
+    return run.output if run.ended == "not started" else ""
 
 
 def error_line(text: str) -> str:
-    """The line of a log that most likely names the fault."""
+    """Return the line of a log that most likely names the fault."""
     lines = [line.strip() for line in printable(text).splitlines() if line.strip()]
-    telling = [line for line in lines if re.search(r"^E\s|\w(?:Error|Exception)\b|\berror\b", line)]
-    exceptions = [line for line in telling if re.match(r"(?:E\s+)?[\w.]+(?:Error|Exception)\b", line)]
-    return re.sub(r"^E\s+", "", (exceptions[-1:] or telling[:1] or lines[:1] or [""])[0])[:200]
+    error_lines = [line for line in lines if re.search(r"^E\s|\w(?:Error|Exception)\b|\berror\b", line)]
+    exceptions = [line for line in error_lines if re.match(r"(?:E\s+)?[\w.]+(?:Error|Exception)\b", line)]
+    return re.sub(r"^E\s+", "", (exceptions[-1:] or error_lines[:1] or lines[:1] or [""])[0])[:200]
 
 
-def _explain(error: BuildError) -> str:
+def _explain_build_error(error: BuildError) -> str:
+    """Return a build error's message, followed by the line of its log that gives the cause."""
     because = re.search(r"(?:Because|cause:) .*", error.log)
-    return f"{error} {because[0][:200] if because else error_line(error.log.partition(chr(10))[2])}".strip()
+    cause = because[0][:200] if because else error_line(error.log.partition("\n")[2])
+    return f"{error} {cause}".strip()
 
 
 def _identity(environment: Environment) -> Sequence[object]:
+    """Return the fields that tell two environments apart, so that none is tried twice."""
     recipe = environment.recipe
     return [recipe.python, environment.pins, recipe.toolchain, recipe.lock, bool(recipe.build_tools)]
 
 
-def _passes(run: SuiteRun) -> int:
+def _count_passed(run: SuiteRun) -> int:
+    """Return the number of tests that passed."""
     return sum(outcome == "passed" for outcome in run.outcomes.values())
 
 
-def _share(run: SuiteRun) -> float:
-    """A run in which everything is skipped, or nothing is selected, says nothing against the environment."""
+def _passing_share(run: SuiteRun) -> float:
+    """Return the share of tests that passed, of those that passed or failed.
+
+    It is 1 if everything is skipped or nothing is selected, as that says nothing against the environment.
+    """
     bad = sum(outcome in FAILURES for outcome in run.outcomes.values()) + len(run.broken)
-    bad += run.ended == "not started"
-    return _passes(run) / (_passes(run) + bad) if bad else 1.0
+    if run.ended == "not started":
+        bad += 1
+    return _count_passed(run) / (_count_passed(run) + bad) if bad else 1.0

@@ -39,6 +39,8 @@ _MIGHT_BE_TEST = re.compile(r"test|spec|(?:^|/)t/|snap", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Candidate:
+    """A commit whose diff suits a task, split into tests and fix. Its tests have not been run yet."""
+
     commit: str
     parent: str
     tree: str
@@ -57,11 +59,14 @@ class Candidate:
     branch: Sequence[str]
     """For a merge, the commits that it brings in."""
     patch: str
-    """Equal for fixes that add and remove the same lines."""
+    """A hash of the fix, equal for fixes that add and remove the same lines."""
     reverse_patch: str
+    """The `patch` that a revert of this fix would have."""
 
 
 class History:
+    """Lists a repository's commits, and turns each into a `Candidate` or rejects it, without running any test."""
+
     def __init__(self, repository: Repository, settings: Settings, runners: Sequence[Runner]) -> None:
         self.repository, self._settings, self._runners = repository, settings, runners
         self._git = repository.git
@@ -75,10 +80,14 @@ class History:
 
     @property
     def is_shallow(self) -> bool:
+        """Whether the repository is a shallow clone, which lacks older commits."""
         return self._git.is_shallow
 
     def commits(self) -> list[str]:
-        """Those to look at, newest first. The time this takes does not grow with the rest of the history."""
+        """Return the ids of the commits to examine, newest first, within `rev`, `since`, `until` and `scan`.
+
+        The time this takes does not grow with the rest of the history.
+        """
         settings, found, too_old = self._settings, [], 0
         for commit in self._git.walk(self.resolve(settings.rev), SortMode.NONE):
             day = _utc(commit.commit_time).date()
@@ -91,6 +100,7 @@ class History:
         return found
 
     def resolve(self, revision: str) -> pygit2.Oid:
+        """Return the id of the commit that a branch, tag or hash names. Raises `InputError` if there is none."""
         for name in (revision, f"origin/{revision}"):
             with suppress(KeyError, ValueError, pygit2.GitError):
                 return self._git.revparse_single(name).peel(pygit2.Commit).id
@@ -102,6 +112,7 @@ class History:
         )
 
     def last_tag(self, commit: str) -> str | None:
+        """Return the nearest tag at or before `commit` that has a digit in its name, or None."""
         with self.repository.lock, suppress(KeyError, pygit2.GitError):
             tag = self._git.describe(
                 commit, describe_strategy=DescribeStrategy.TAGS, pattern="*[0-9]*", abbreviated_size=0
@@ -109,26 +120,32 @@ class History:
             return None if tag.startswith("-") else tag
         return None
 
-    def story(self, name: str) -> dict[str, str]:
-        """The messages of a commit and of the branch that it merges, by commit. Empty if the clone lacks it."""
+    def commit_messages(self, name: str) -> dict[str, str]:
+        """Return the messages of a commit and of the branch that it merges, by commit id.
+
+        The result is empty if the clone lacks the commit.
+        """
         with self.repository.lock, suppress(KeyError, Rejected):
             commit = self._git[name].peel(pygit2.Commit)
-            return {str(one.id): printable(one.raw_message) for one in (commit, *self._branch(commit))}
+            return {str(one.id): printable(one.raw_message) for one in (commit, *self._merged_commits(commit))}
         return {}
 
     def examine(self, name: str, as_source: Sequence[str] = ()) -> Candidate:
-        """Divide a commit into tests and fix, or raise `Rejected`. `as_source` are paths known not to be test data."""
+        """Split the commit `name` into tests and fix, and return it as a candidate, or raise `Rejected`.
+
+        `as_source` are paths known not to be test data.
+        """
         with self.repository.lock:
             commit = self._git[name].peel(pygit2.Commit)
             if not commit.parents:
                 raise Rejected(outcomes.FIRST)
-            branch = self._branch(commit)
+            branch = self._merged_commits(commit)
             parent = commit.parents[0]
             changes = self._changes(parent, commit)
             after, recipe = self.repository.view(str(commit.tree_id)), recipe_from(self._settings)
-            parse = self._mentions.parser(after, functools.partial(_version, commit.tree))
+            parse = self._mentions.parser(after, functools.partial(_content_id, commit.tree))
             try:
-                runner, root, split = self._project(after, [path for path, file in changes.items() if file])
+                runner, root, split = self._choose_project(after, [path for path, file in changes.items() if file])
                 needs_data = False
             except Rejected as rejection:
                 if rejection.reason != outcomes.NO_TESTS:
@@ -136,10 +153,10 @@ class History:
                 # No test code changed, so the tests that read the changed data choose the runner.
                 any_language = by_paths(after, [*ALL.test_files, *ALL.possible_test_files])
                 found = Finder(after, any_language, recipe, self._root, parse).find(changes)
-                runner, root, split = self._project_of_readers(after, found)
+                runner, root, split = self._choose_project_of_readers(after, found)
                 needs_data = True
             before = self.repository.view(str(parent.tree_id))
-            tests, fix = divide(runner, ProjectTree("", before, root), split, changes, recipe)
+            tests, fix = split_tests_from_fix(runner, ProjectTree("", before, root), split, changes, recipe)
             found = Finder(after, split, recipe, root, parse).find(path for path in fix if path not in as_source)
             data = data_files.leaving_a_fix(found, fix)
             if needs_data and not data:
@@ -174,7 +191,8 @@ class History:
                 ),
             )
 
-    def _branch(self, commit: pygit2.Commit) -> list[pygit2.Commit]:
+    def _merged_commits(self, commit: pygit2.Commit) -> list[pygit2.Commit]:
+        """Return the commits that a merge brings in; none for other commits. Rejects a merge of too few or too many."""
         if len(commit.parents) == 1:
             return []
         walker = self._git.walk(commit.parent_ids[1], SortMode.NONE)
@@ -185,6 +203,7 @@ class History:
         return branch
 
     def _changes(self, parent: pygit2.Commit, commit: pygit2.Commit) -> dict[str, File | None]:
+        """Return the files that a commit changes. Raises `Rejected` if they are too many, or none can be a test."""
         deltas = [(decode_path(d.new_file.raw_path), d) for d in parent.tree.diff_to_tree(commit.tree).deltas]
         has_tests = any(_MIGHT_BE_TEST.search(path) for path, _ in deltas)
         if not (has_tests or self._might_change_data(deltas)):
@@ -201,7 +220,10 @@ class History:
         return changes
 
     def _might_change_data(self, deltas: Sequence[tuple[str, pygit2.DiffDelta]]) -> bool:
-        """Whether a commit could hold both test data and a fix. This spares most commits the search for readers."""
+        """Return whether a commit could hold both test data and a fix.
+
+        This spares most commits the slow search for the tests that read each file.
+        """
 
         def content(delta: pygit2.DiffDelta) -> bytes:
             return self.repository.file(delta.new_file.id, delta.new_file.mode).data
@@ -214,22 +236,24 @@ class History:
             if delta.status != DeltaStatus.DELETED and delta.new_file.mode != SUBMODULE
         )
 
-    def _project_of_readers(self, after: Tree, data: dict[str, DataFile]) -> tuple[Runner, str, TestPaths]:
-        """The runner and the folder of the tests that read `data`, or else of any tests in the readers' project."""
+    def _choose_project_of_readers(self, after: Tree, data: dict[str, DataFile]) -> tuple[Runner, str, TestPaths]:
+        """Return the runner, root and test paths of the tests that read `data`, or else of any tests in the tree."""
         readers = sorted({reader for file in data.values() for reader in file.readers})
         try:
-            return self._project(after, readers)
+            return self._choose_project(after, readers)
         except Rejected as rejection:
             if not readers or rejection.reason != outcomes.NO_TESTS:
                 raise
-        # A doctest file or a script is not named like a test, so no runner claims it.
-        is_doctest = any(path in readers for path in data)
-        languages = [one for one in conventions.by_language().values() if one.example_test_files or not is_doctest]
+        # A text file of examples, or a script, is not named like a test, so no runner claims it.
+        has_example_tests = any(path in readers for path in data)
+        languages = [
+            one for one in conventions.by_language().values() if one.example_test_files or not has_example_tests
+        ]
         tests = TestPaths(names=[name for language in languages for name in language.test_files])
-        return self._project(after, list(filter(tests.is_test, after)))
+        return self._choose_project(after, list(filter(tests.is_test, after)))
 
-    def _project(self, after: Tree, paths: Sequence[str]) -> tuple[Runner, str, TestPaths]:
-        """The runner and the folder that most of the tests among `paths` belong to."""
+    def _choose_project(self, after: Tree, paths: Sequence[str]) -> tuple[Runner, str, TestPaths]:
+        """Return the runner, root and test paths that most of the tests among `paths` belong to."""
         votes: Counter[tuple[Runner, str]] = Counter()
         splits: dict[Runner, TestPaths] = {}
         written = [path for path in paths if _MIGHT_BE_TEST.search(path)]
@@ -238,7 +262,8 @@ class History:
                 if runner not in splits:
                     splits[runner] = runner.split(after)
                 if splits[runner].is_test(path):
-                    votes[runner, root] += not self._root or path.startswith(f"{self._root}/")
+                    is_in_chosen_root = not self._root or path.startswith(f"{self._root}/")
+                    votes[runner, root] += 1 if is_in_chosen_root else 0
         if not votes:
             code = [path for path in written if path.endswith(ALL.test_command_endings)]
             is_code = any(map(by_paths(written, ALL.test_files).is_test, code))
@@ -249,6 +274,10 @@ class History:
         return runner, root if self._settings.root is None else self._settings.root, splits[runner]
 
     def _source_lines(self, before: Tree, fix: Changes) -> list[tuple[str, str, str]]:
+        """Return the source lines that the fix adds and removes.
+
+        Raises `Rejected` if it changes no source, or too much.
+        """
         source = {path: file for path, file in fix.items() if is_source(path)}
         if not source:
             raise Rejected(outcomes.NO_SOURCE)
@@ -260,10 +289,13 @@ class History:
         return lines or [(path, "+", cache.digest(file)) for path, file in source.items()]
 
 
-def divide(
+def split_tests_from_fix(
     runner: Runner, source: ProjectTree, split: TestPaths, changes: Changes, recipe: Recipe
 ) -> tuple[Changes, Changes]:
-    """What steers the test run goes with the tests, as no model may change it."""
+    """Split `changes` into those to the tests and the rest, which are the fix.
+
+    Files that configure the test run go with the tests, as no model may change them.
+    """
     bare = Environment(recipe)
     tests = {
         p: file for p, file in changes.items() if split.is_test(p) or is_test_config(runner, source, bare, p, file)
@@ -271,8 +303,8 @@ def divide(
     return tests, {path: file for path, file in changes.items() if path not in tests}
 
 
-def _version(tree: pygit2.Tree, path: str) -> Hashable:
-    """The id of a file's content. For a name that pygit2 cannot look up, the whole tree's id serves."""
+def _content_id(tree: pygit2.Tree, path: str) -> Hashable:
+    """Return the git id of a file's content. For a name that pygit2 cannot look up, return the whole tree's id."""
     try:
         return tree[path].id
     except (KeyError, ValueError):
@@ -280,4 +312,5 @@ def _version(tree: pygit2.Tree, path: str) -> Hashable:
 
 
 def _utc(seconds: int) -> datetime.datetime:
+    """Convert a git timestamp to a UTC datetime, clamped to a valid range."""
     return datetime.datetime.fromtimestamp(min(max(seconds, 0), 1 << 34), datetime.UTC)

@@ -1,4 +1,4 @@
-"""What became of a commit."""
+"""What mining decided for each commit: a task, or a reason for rejecting it, with a remedy."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.tasks.model import Task
 
+# The reasons for rejecting a commit. Their text is stored in tasks files and in the cache, so it must not change.
 NO_TESTS = "changes no test"
 NO_RUNNER = "has tests that no runner knows"
 NO_SOURCE = "changes no source"
@@ -38,7 +39,7 @@ REMEDIES = {
     MERGE: "Look further back with `scan`.",
     TOO_LARGE: "Raise `max-lines` and `max-files`.",
     ELSEWHERE: "Check `root` and `runner`.",
-    NO_ENVIRONMENT: "Mend it with `python`, `system-packages` or `setup`.",
+    NO_ENVIRONMENT: "Fix it with `python`, `system-packages` or `setup`.",
     NO_START: "Give the tests what they lack with `setup`, `test-env`, `services` or `test-args`.",
     NOT_RUN: "They are skipped, or are outside the suite. Check `test-args`, or add what they need with `setup`.",
     PASSES_BEFORE: "These commits fix nothing that a test sees. Look further back with `scan`.",
@@ -63,13 +64,14 @@ _REMEDIES_BY_ERROR = {
 
 
 def remedy_for(error: str) -> str:
+    """Return advice on which setting to change, for tests that fail with the message `error`."""
     usual = "If they need a program, a service or a variable, use `system-packages`, `services` or `test-env`."
-    return next((remedy for sign, remedy in _REMEDIES_BY_ERROR.items() if re.search(sign, error)), usual)
+    return next((remedy for pattern, remedy in _REMEDIES_BY_ERROR.items() if re.search(pattern, error)), usual)
 
 
 @dataclass(frozen=True)
-class Health:
-    """How the suite did with the human fix."""
+class SuiteHealth:
+    """How many tests passed, failed or could not be loaded when the suite ran with the human fix."""
 
     passed: int
     failed: int
@@ -80,19 +82,24 @@ class Health:
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of mining one commit: its task, or else the reason for its rejection, with a detail and a log."""
+
     commit: str
     task: Task | None = None
     reason: str = ""
     detail: str = ""
     log: str = field(default="", repr=False)
     lasting: bool = True
-    """False if this machine was at fault, so that the next run tries again."""
-    health: Health | None = None
+    """Whether the outcome may be cached. False if this machine was at fault, so that the next run tries again."""
+    health: SuiteHealth | None = None
 
 
 class Rejected(Exception):
+    """Raised when a commit cannot be a task. `reason` is one of this module's constants."""
+
     def __init__(self, reason: str, detail: str = "", log: str = "", *, lasting: bool = True) -> None:
         self.reason, self.detail, self.log, self.lasting = reason, detail, log, lasting
 
-    def outcome(self, commit: str, health: Health | None = None) -> Outcome:
+    def outcome(self, commit: str, health: SuiteHealth | None = None) -> Outcome:
+        """Return this rejection as the `Outcome` of `commit`."""
         return Outcome(commit, None, self.reason, self.detail, self.log, self.lasting, health)

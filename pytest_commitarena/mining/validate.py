@@ -1,4 +1,4 @@
-"""Prove that a candidate is a task, with the same code that scores attempts."""
+"""Check that a candidate is a task by running its tests, with the same code that scores attempts."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ import posixpath
 import re
 import traceback
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BrokenTask, BuildError, SandboxError, TooLarge
 from pytest_commitarena.mining import describe, outcomes
-from pytest_commitarena.mining.environment_search import EnvironmentSearch, error_line, health
+from pytest_commitarena.mining.environment_search import EnvironmentSearch, error_line, suite_health
 from pytest_commitarena.mining.history import Candidate, History
-from pytest_commitarena.mining.outcomes import Health, Outcome, Rejected
+from pytest_commitarena.mining.outcomes import Outcome, Rejected, SuiteHealth
 from pytest_commitarena.scoring import leaks
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of, unit_of
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv, source_of
@@ -34,25 +33,29 @@ _SHORT_SUITE_S = 20
 
 
 class Validation:
+    """Runs one candidate's tests with and without its fix, and makes a task of it or rejects it."""
+
     def __init__(
         self,
         history: History,
         sandbox_config: SandboxConfig,
         settings: Settings,
         candidate: Candidate,
-        timed: Callable[[float, bool], None],
+        on_suite_timed: Callable[[float, bool], None],
     ) -> None:
-        """`timed` is told how long the suite takes, and whether that was measured or only estimated."""
-        self._history, self._sandbox_config, self._settings, self._candidate = (
-            history,
-            sandbox_config,
-            settings,
-            candidate,
-        )
-        self._timed = timed
-        self._health: Health | None = None
+        """`on_suite_timed` is told how long the suite takes, and whether that was measured or only estimated."""
+        self._history = history
+        self._sandbox_config = sandbox_config
+        self._settings = settings
+        self._candidate = candidate
+        self._on_suite_timed = on_suite_timed
+        self._health: SuiteHealth | None = None
 
     def outcome(self) -> Outcome:
+        """Validate the candidate, and return its task or the reason for rejecting it.
+
+        Only faults of the sandbox and of the operating system are raised.
+        """
         commit = self._candidate.commit
         try:
             return Outcome(commit, self._validate_either_split(), health=self._health)
@@ -64,14 +67,16 @@ class Validation:
             return Outcome(commit, None, outcomes.NO_ENVIRONMENT, str(error), error.log, error.lasting)
         except BrokenTask as error:
             return Outcome(commit, None, outcomes.NO_START, str(error).partition("\n")[0], str(error), lasting=False)
-
         except (SandboxError, OSError):
             raise
         except Exception as error:  # One odd commit must not cost the user all the others.
             return Outcome(commit, None, outcomes.OUR_FAULT, repr(error), traceback.format_exc(), lasting=False)
 
     def _validate_either_split(self) -> Task:
-        """If the tests pass with the changed data alone, try again with the doubtful data as part of the fix."""
+        """Validate the candidate.
+
+        If its tests pass with the changed data alone, try again with the uncertain data files as part of the fix.
+        """
         try:
             return self._validate()
         except Rejected as rejection:
@@ -85,40 +90,44 @@ class Validation:
         return self._validate()
 
     def _validate(self) -> Task:
-        trials = self.trials()
-        glimpse = self._try_changed_tests(trials)
+        """Run the suite once without the fix and twice with it, and return the task, or raise `Rejected`."""
+        search = self.search_environments()
+        changed_tests_run = self._try_changed_tests(search)
 
-        patient = {"test_timeout": _MARGIN * self._settings.test_timeout}
-        first = trials.with_fix(lambda task_env: _with_fix(task_env.with_task(**patient)), good_enough=0.5)
-        self._health = health(first)
-        self._timed(first.duration, True)
-        _require_start(first, trials.log)
-        task_env = trials.task_env.with_task(**self._limits(first))
-        hung = [test for test, outcome in glimpse.outcomes.items() if outcome == "timeout"]
+        long_timeout = _MARGIN * self._settings.test_timeout
+        first = search.best_run(
+            lambda task_env: _run_with_fix(task_env.with_task(test_timeout=long_timeout)), good_enough=0.5
+        )
+        self._health = suite_health(first)
+        self._on_suite_timed(first.duration, True)
+        _require_complete(first, search.log)
+        task_env = self._with_measured_limits(search.task_env, first)
+        hung = [test for test, outcome in changed_tests_run.outcomes.items() if outcome == "timeout"]
         is_same_limit = task_env.task.test_timeout == self._settings.test_timeout
-        before = _without_fix(task_env, first, hung if is_same_limit else [])
-        if not _fixed(before, first):
-            raise _nothing_fixed(before, first)
-        second = _with_fix(task_env, again=True)
+        before = _run_without_fix(task_env, first, hung if is_same_limit else [])
+        if not _fixed_tests(before, first):
+            raise _explain_nothing_fixed(before, first)
+        second = _run_with_fix(task_env, again=True)
 
-        unstable = _unstable(first, second, task_env.task.left_out)
-        fixed = [test for test in _fixed(before, second) if function_of(test) not in unstable]
-        unstable |= _passing_by_chance(task_env, [test for test in fixed if not _has_failed(glimpse, test)])
+        unstable = _unstable_functions(first, second, task_env.task.left_out)
+        fixed = [test for test in _fixed_tests(before, second) if function_of(test) not in unstable]
+        unstable |= _passing_by_chance(task_env, [test for test in fixed if not _has_failed(changed_tests_run, test)])
         split = _with_all_test_files(task_env, second)
-        scored = [t for t in _outside_source(task_env, split, second) if function_of(t) not in unstable]
+        scored = [t for t in _tests_outside_source(task_env, split, second) if function_of(t) not in unstable]
         if broken := [t for t in scored if before.outcomes.get(t) == "passed" and second.outcomes[t] in FAILURES]:
             raise Rejected(outcomes.BREAKS, some(broken), failure_output(second, broken, 8000))
         fail_to_pass = sorted(set(fixed) & set(scored))
         if not fail_to_pass:
-            raise Rejected(outcomes.UNSTABLE, some(_fixed(before, first)))
+            raise Rejected(outcomes.UNSTABLE, some(_fixed_tests(before, first)))
         pass_to_pass = [test for test in scored if before.outcomes.get(test) == second.outcomes[test] == "passed"]
         if found := leaks.find(task_env):
             raise Rejected(outcomes.LEAK, some(found))
         snapshots.store(task_env.task, task_env.parent.tree)
         task_env = task_env.with_task(fail_to_pass=fail_to_pass, pass_to_pass=sorted(pass_to_pass), split=split)
-        return describe.finished(task_env, before)
+        return describe.with_prompt_and_labels(task_env, before)
 
-    def trials(self) -> EnvironmentSearch:
+    def search_environments(self) -> EnvironmentSearch:
+        """Start the search for an environment in which the candidate's tests work, and return it."""
         candidate, settings, repository = self._candidate, self._settings, self._history.repository
         recipe = dataclasses.replace(recipe_from(settings), tag=self._history.last_tag(candidate.parent))
         task = Task(
@@ -155,47 +164,52 @@ class Validation:
             ),
         )
 
-    def _try_changed_tests(self, trials: EnvironmentSearch) -> SuiteRun:
-        """Most candidates can be dropped on the changed tests alone. Returns their run without the fix."""
+    def _try_changed_tests(self, search: EnvironmentSearch) -> SuiteRun:
+        """Run only the changed tests, which is enough to reject most candidates. Return their run without the fix."""
         candidate = self._candidate
         written = [path for path, file in candidate.tests.items() if file and candidate.split.is_test(path)]
         written += [reader for file in candidate.data.values() for reader in file.readers]
         only = [posixpath.relpath(path, candidate.root or ".") for path in dict.fromkeys(written)]
-        first_task_env = trials.task_env
+        first_task_env = search.task_env
         before = first_task_env.run({}, only, max_stops=_MAX_STOPS)
         units = {unit_of(test) for test in before.outcomes} | before.broken.keys()
         # A changed helper or data file may be what makes another test fail.
-        says_all = all(path in units or (posixpath.dirname(path) or ".") in units for path in only)
-        if health(before).passed:
-            if says_all and not _has_failures(before):
+        is_conclusive = all(path in units or (posixpath.dirname(path) or ".") in units for path in only)
+        if suite_health(before).passed:
+            if is_conclusive and not _has_failures(before):
                 raise Rejected(outcomes.PASSES_BEFORE)
-            if _suite_seconds(first_task_env, before, only) < _SHORT_SUITE_S:
+            if _estimate_suite_seconds(first_task_env, before, only) < _SHORT_SUITE_S:
                 return before
-        after = trials.with_fix(lambda task_env: _with_fix(task_env, only), good_enough=0.01)
-        _require_start(after, trials.log)
-        self._timed(_suite_seconds(trials.task_env, after, only), False)
-        if trials.task_env is not first_task_env:
-            before = trials.task_env.run({}, only, max_stops=_MAX_STOPS)
-        if says_all and not _fixed(before, after):
-            raise _nothing_fixed(before, after)
+        after = search.best_run(lambda task_env: _run_with_fix(task_env, only), good_enough=0.01)
+        _require_complete(after, search.log)
+        self._on_suite_timed(_estimate_suite_seconds(search.task_env, after, only), False)
+        if search.task_env is not first_task_env:
+            before = search.task_env.run({}, only, max_stops=_MAX_STOPS)
+        if is_conclusive and not _fixed_tests(before, after):
+            raise _explain_nothing_fixed(before, after)
         return before
 
-    def _limits(self, run: SuiteRun) -> dict[str, Any]:
+    def _with_measured_limits(self, task_env: TaskEnv, run: SuiteRun) -> TaskEnv:
+        """Return `task_env` with time limits that fit `run`, leaving out tests that hung, crashed or did not load."""
         slowest = max((run.seconds[test] for test in run.seconds if run.outcomes.get(test) != "timeout"), default=0)
         stuck = [test for test, outcome in run.outcomes.items() if outcome in ("timeout", "crashed")]
-        return {
-            "test_timeout": max(self._settings.test_timeout, math.ceil(_MARGIN * slowest)),
-            "suite_timeout": max(self._settings.suite_timeout, math.ceil(_MARGIN * run.duration)),
-            "left_out": sorted([*run.broken, *stuck]),
-        }
+        return task_env.with_task(
+            test_timeout=max(self._settings.test_timeout, math.ceil(_MARGIN * slowest)),
+            suite_timeout=max(self._settings.suite_timeout, math.ceil(_MARGIN * run.duration)),
+            left_out=sorted([*run.broken, *stuck]),
+        )
 
 
-def _with_fix(task_env: TaskEnv, only: Sequence[str] | None = None, again: bool = False) -> SuiteRun:
+def _run_with_fix(task_env: TaskEnv, only: Sequence[str] | None = None, again: bool = False) -> SuiteRun:
+    """Run the suite, or `only` some of its files, with the human fix applied."""
     return task_env.run(task_env.fix, only, again=again, max_stops=_MAX_STOPS)
 
 
-def _without_fix(task_env: TaskEnv, fixed: SuiteRun, hung: Sequence[str]) -> SuiteRun:
-    """The whole suite. Tests that have `hung` for the full limit need only be seen to be slow a second time."""
+def _run_without_fix(task_env: TaskEnv, fixed: SuiteRun, hung: Sequence[str]) -> SuiteRun:
+    """Run the whole suite with no change.
+
+    The `hung` tests have already used up the full time limit once, so they run apart with a shorter one.
+    """
     hung = [test for test in hung if fixed.outcomes.get(test) == "passed"]
     run = task_env.with_task(left_out=[*task_env.task.left_out, *hung]).run({}, max_stops=_MAX_STOPS)
     if hung:
@@ -206,17 +220,19 @@ def _without_fix(task_env: TaskEnv, fixed: SuiteRun, hung: Sequence[str]) -> Sui
     return run
 
 
-def _suite_seconds(task_env: TaskEnv, run: SuiteRun, only: Sequence[str]) -> float:
-    """A guess, from a run of some of its files."""
+def _estimate_suite_seconds(task_env: TaskEnv, run: SuiteRun, only: Sequence[str]) -> float:
+    """Estimate how long the whole suite takes, from a run of `only` some of its files."""
     files = sum(map(TestPaths(names=task_env.task.split.names).is_test, task_env.source.paths()))
     return run.duration + sum(run.seconds.values()) * files / len(only)
 
 
 def _has_failures(run: SuiteRun) -> bool:
+    """Return whether a test failed, a file could not be loaded, or the run did not complete."""
     return bool(run.broken) or run.ended != "complete" or any(o in FAILURES for o in run.outcomes.values())
 
 
-def _require_start(run: SuiteRun, build_log: str) -> None:
+def _require_complete(run: SuiteRun, build_log: str) -> None:
+    """Raise `Rejected` if the suite ran out of time, or did not run to its end."""
     if run.ended == "time":
         raise Rejected(outcomes.TOO_SLOW, f"{len(run.outcomes):,} tests ran in {run.duration:.0f} s", run.output)
     if run.ended != "complete":
@@ -224,36 +240,44 @@ def _require_start(run: SuiteRun, build_log: str) -> None:
 
 
 def _has_failed(run: SuiteRun, test: str) -> bool:
-    """A test that is absent has failed only if its file, or the whole suite, could not be loaded."""
+    """Return whether `test` failed.
+
+    One that did not run has failed only if its file, or the whole suite, could not be loaded.
+    """
     if test in run.outcomes:
         return run.outcomes[test] in FAILURES
     return run.ended == "not started" or run.broken_for(test) is not None
 
 
-def _fixed(before: SuiteRun, after: SuiteRun) -> list[str]:
+def _fixed_tests(before: SuiteRun, after: SuiteRun) -> list[str]:
+    """Return the tests that failed `before` and pass `after`."""
     return [test for test, outcome in after.outcomes.items() if outcome == "passed" and _has_failed(before, test)]
 
 
-def _nothing_fixed(before: SuiteRun, after: SuiteRun) -> Rejected:
+def _explain_nothing_fixed(before: SuiteRun, after: SuiteRun) -> Rejected:
+    """Return the rejection that says why no test went from failing to passing."""
     if after.shadowing_imports:
         return Rejected(outcomes.INSTALLED_COPY, after.shadowing_imports[0])
     if _has_failures(after):
         failing = [test for test, outcome in after.outcomes.items() if outcome in FAILURES]
         log = "\n\n".join([*list(after.broken.values())[:5], failure_output(after, failing, 12_000)])
-        return Rejected(outcomes.FAILS_AFTER, health(after).commonest_error, log)
-    if health(after).passed:
+        return Rejected(outcomes.FAILS_AFTER, suite_health(after).commonest_error, log)
+    if suite_health(after).passed:
         return Rejected(outcomes.PASSES_BEFORE)
     return Rejected(outcomes.NOT_RUN, error_line(next(iter(after.details.values()), "")), after.output)
 
 
-def _unstable(first: SuiteRun, second: SuiteRun, left_out: Sequence[str]) -> set[str]:
-    """Functions of which any id or outcome differs between two runs of the same code."""
+def _unstable_functions(first: SuiteRun, second: SuiteRun, left_out: Sequence[str]) -> set[str]:
+    """Return the test functions of which any id or outcome differs between two runs of the same code."""
     differing = first.outcomes.items() ^ second.outcomes.items()
     return {function_of(test) for test, _ in differing if test not in left_out}
 
 
 def _passing_by_chance(task_env: TaskEnv, fixed: Sequence[str]) -> set[str]:
-    """Each must fail a second time without the fix: in its own file, or else in the whole suite."""
+    """Run the `fixed` tests without the fix again, and return the functions that pass this time.
+
+    A test that passes when only its own file is run gets another run with the whole suite, which decides.
+    """
     run = task_env.run({}, sorted(set(map(unit_of, fixed))), again=True, max_stops=_MAX_STOPS) if fixed else SuiteRun()
     if len(run.unmet(fixed)) < len(fixed):
         run = task_env.run({}, again=True, max_stops=_MAX_STOPS)
@@ -261,7 +285,7 @@ def _passing_by_chance(task_env: TaskEnv, fixed: Sequence[str]) -> set[str]:
 
 
 def _with_all_test_files(task_env: TaskEnv, run: SuiteRun) -> TestPaths:
-    """The runner may know test files that their names did not give away."""
+    """Return the task's test paths, plus the test files that the runner found and that no name pattern matches."""
     paths = {task_env.source.path(unit_of(test)) for test in run.outcomes}
     more = [
         p for p in paths if p in task_env.tree and posixpath.basename(p).startswith("test") and p not in task_env.fix
@@ -270,16 +294,26 @@ def _with_all_test_files(task_env: TaskEnv, run: SuiteRun) -> TestPaths:
     return dataclasses.replace(split, folders=[*split.folders, *sorted(p for p in more if not split.is_test(p))])
 
 
-def _outside_source(task_env: TaskEnv, split: TestPaths, run: SuiteRun) -> list[str]:
-    """A doctest, or a Rust unit test that the fix brings, lives in source that a model writes. It can prove nothing."""
+def _tests_outside_source(task_env: TaskEnv, split: TestPaths, run: SuiteRun) -> list[str]:
+    """Return the tests of `run` that do not lie in source files.
+
+    A test inside source, such as an example in a docstring or a unit test that the fix brings, lies in code that a
+    model writes. It can prove nothing.
+    """
     paths = {test: task_env.source.path(unit_of(test)) for test in run.outcomes}
-    unplaced = [test for test, path in paths.items() if path not in task_env.tree and path not in task_env.fix]
-    inline: set[bytes] = set()
+    # These ids name no file, so the function's name decides.
+    unplaced = {test for test, path in paths.items() if path not in task_env.tree and path not in task_env.fix}
+    only_in_fix: set[bytes] = set()
     if unplaced:
-        inline = {word for file in task_env.fix.values() if file for word in re.findall(rb"\w+", file.data)}
+        only_in_fix = {word for file in task_env.fix.values() if file for word in re.findall(rb"\w+", file.data)}
         for path, file in task_env.tree.items():
-            inline.difference_update(re.findall(rb"\w+", file.data) if split.is_test(path) else ())
-    names = {test: b"".join(re.findall(rb"\w+", function_of(test).encode(errors="replace"))[-1:]) for test in unplaced}
-    return [
-        test for test, path in paths.items() if (names[test] not in inline if test in names else split.is_test(path))
-    ]
+            if split.is_test(path):
+                only_in_fix.difference_update(re.findall(rb"\w+", file.data))
+
+    def is_outside_source(test: str) -> bool:
+        if test not in unplaced:
+            return split.is_test(paths[test])
+        words = re.findall(rb"\w+", function_of(test).encode(errors="replace"))
+        return not words or words[-1] not in only_in_fix
+
+    return list(filter(is_outside_source, paths))

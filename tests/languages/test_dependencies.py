@@ -18,7 +18,7 @@ from pytest_commitarena.languages.go.runner import Go
 from pytest_commitarena.languages.javascript import manifests
 from pytest_commitarena.languages.javascript.runner import Jest, Node, Vitest
 from pytest_commitarena.languages.other.runner import JUnit
-from pytest_commitarena.mining.history import divide
+from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.sandbox.base import Limits, Platform
 from pytest_commitarena.tasks.model import Environment, Recipe
 from pytest_commitarena.util.trees import File
@@ -205,7 +205,9 @@ def test_what_setup_and_the_model_build_spoils_no_verdict_and_inline_tests_are_n
 def test_the_tests_data_goes_with_the_tests(runner, tests, source):
     changes = dict.fromkeys([*tests, *source], File(b"x"))
     tree = changes | {"Cargo.toml": File(b"")}
-    assert list(map(list, divide(runner, ProjectTree("", tree), runner.split(tree), changes, Recipe()))) == [
+    assert list(
+        map(list, split_tests_from_fix(runner, ProjectTree("", tree), runner.split(tree), changes, Recipe()))
+    ) == [
         tests,
         source,
     ]
