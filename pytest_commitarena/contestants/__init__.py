@@ -1,1 +1,1 @@
-"""Who makes an attempt: the agent, the one-shot diff, outside agents and the controls."""
+"""The contestants that attempt tasks: our agent, the one-shot harness, outside agents, predictions and controls."""

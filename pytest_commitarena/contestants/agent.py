@@ -61,45 +61,49 @@ class Agent:
     traits = Traits(prepare_spec=without_agent_settings, fingerprint_starts_row=False)
 
     def fingerprint(self, spec: ContestantSpec) -> object:
+        """Return the prompts, feedback texts, tool and fixed limits that define this harness."""
         bounds = SHOWN_OUTPUT, MAX_CALLS, MAX_REMINDERS, MAX_CUT_OFF, MAX_WITHOUT_PROGRESS
         return templates("agent"), feedback.TEXTS, TOOL, bounds
 
     def attempt(self, ctx: AttemptContext) -> Changes:
+        """Let the model run commands in a workspace until it stops, and return what it changed."""
         spec = ctx.spec
         system = prompt("agent", timeout=f"{spec.command_timeout:g}", steps=spec.max_steps)
         conversation = Conversation(ctx, system, ctx.problem())
         with ctx.workspace() as workspace:
-            ctx.trajectory.stop_reason = _loop(ctx, conversation, _Shell(ctx, workspace))
+            ctx.trajectory.stop_reason = _run_loop(ctx, conversation, _Shell(ctx, workspace))
             return ctx.collect(workspace)
 
 
-def _loop(ctx: AttemptContext, conversation: Conversation, shell: _Shell) -> str:
-    """Ask the model and run its commands until it is done, is stuck or meets a limit. Returns why it stopped."""
+def _run_loop(ctx: AttemptContext, conversation: Conversation, shell: _Shell) -> str:
+    """Ask the model and run its commands until it is done, is stuck or meets a limit. Return why it stopped."""
     reminders = cut_off = without_progress = 0
     for step in range(ctx.spec.max_steps):
         reply = conversation.ask([TOOL])
         if reply.kind == "overflow":
             return "context_overflow"
-        message, commands = _tidy(reply, step)
+        message, commands = _normalise_reply(reply, step)
         conversation.add_reply(message, reply)
         new_before = shell.new_commands
-        on_cut = feedback_text("reply_cut", max_tokens=ctx.spec.max_tokens) if reply.kind == "cut off" else ""
+        cut_off_feedback = feedback_text("reply_cut", max_tokens=ctx.spec.max_tokens) if reply.kind == "cut off" else ""
         for number, (call, command) in enumerate(commands.items()):
             answer = shell.answer(command) if number < MAX_CALLS else feedback_text("too_many", most=MAX_CALLS)
-            conversation.add({"role": "tool", "tool_call_id": call, "content": f"{answer}\n{on_cut}".rstrip()})
+            conversation.add(
+                {"role": "tool", "tool_call_id": call, "content": f"{answer}\n{cut_off_feedback}".rstrip()}
+            )
         if commands:
             reminders = 0
         elif reply.kind != "whole":
-            conversation.add({"role": "user", "content": on_cut or feedback_text("malformed")})
-        elif (why := _why_ask_again(reply, shell)) and reminders < MAX_REMINDERS:
+            conversation.add({"role": "user", "content": cut_off_feedback or feedback_text("malformed")})
+        elif (reminder := _reminder_for(reply, shell)) and reminders < MAX_REMINDERS:
             reminders += 1
-            conversation.add({"role": "user", "content": feedback_text(why)})
-        elif why == "empty" and not reply.tokens_out:
+            conversation.add({"role": "user", "content": feedback_text(reminder)})
+        elif reminder == "empty" and not reply.tokens_out:
             raise ProviderError(f"The provider of {ctx.spec.label} kept sending replies of no tokens.")
         else:
-            return "no_progress" if why in ("empty", "call_as_text") else "done"
+            return "no_progress" if reminder in ("empty", "call_as_text") else "done"
 
-        cut_off = cut_off + 1 if on_cut and not any(commands.values()) else 0
+        cut_off = cut_off + 1 if cut_off_feedback and not any(commands.values()) else 0
         without_progress = 0 if shell.new_commands > new_before else without_progress + 1
         if ctx.trajectory.seconds >= ctx.spec.max_time:
             return "max_time"
@@ -110,7 +114,7 @@ def _loop(ctx: AttemptContext, conversation: Conversation, shell: _Shell) -> str
     return "max_steps"
 
 
-def _why_ask_again(reply: Reply, shell: _Shell) -> str | None:
+def _reminder_for(reply: Reply, shell: _Shell) -> str | None:
     """Return the name of the reminder for a reply with no tool call. None if the model is really done."""
     text = str(reply.message.get("content") or "").strip()
     if not text:
@@ -120,8 +124,11 @@ def _why_ask_again(reply: Reply, shell: _Shell) -> str | None:
     return None if shell.has_changed_source() else "unchanged"
 
 
-def _tidy(reply: Reply, step: int) -> tuple[Message, dict[str, str | None]]:
-    """The message as providers accept it back, and each call's command: None if the call is malformed."""
+def _normalise_reply(reply: Reply, step: int) -> tuple[Message, dict[str, str | None]]:
+    """Return the reply as a message that providers accept back, and the command of each tool call by its id.
+
+    A malformed call's command is None.
+    """
     message, commands = {"role": "assistant", **reply.message}, {}
     calls = []
     for number, call in enumerate(message.pop("tool_calls", None) or []):
@@ -143,15 +150,16 @@ def _tidy(reply: Reply, step: int) -> tuple[Message, dict[str, str | None]]:
 
 
 class _Shell:
-    """Runs the model's commands in its workspace, and words what it is told of each."""
+    """Runs the model's commands in its workspace, and writes the tool result that the model gets for each."""
 
     def __init__(self, ctx: AttemptContext, workspace: Workspace) -> None:
         self._ctx, self._workspace = ctx, workspace
         self._repeats = RepeatDetector(workspace)
         self.new_commands = 0
-        """How many were run that were no repeat."""
+        """How many commands have run that were not repeats."""
 
     def answer(self, command: str | None) -> str:
+        """Run `command`, and return its output and exit code with any feedback. None stands for a malformed call."""
         spec, trajectory = self._ctx.spec, self._ctx.trajectory
         if command is None:
             return feedback_text("malformed")
@@ -172,11 +180,11 @@ class _Shell:
         return "\n".join(filter(None, parts))
 
     def has_changed_source(self) -> bool:
-        """Whether a source file was edited, or one was added with an ending that the project uses.
+        """Return whether a source file was edited, or one was added with an ending that the project uses.
 
         The stored split tells tests from source, as `TaskEnv.is_test` would give away which files the fix changes.
         """
-        changed = edits.so_far(self._workspace) if self.new_commands else {}
+        changed = edits.changed_file_hashes(self._workspace) if self.new_commands else {}
         if changed is None:
             return True
         tree, split = self._workspace.source.tree, self._ctx.task_env.task.split
@@ -186,6 +194,7 @@ class _Shell:
         )
 
     def _execute(self, command: str, timeout: float) -> Completed:
+        """Run a command in the workspace, and add its duration to the attempt's time."""
         start = time.monotonic()
         done = self._workspace.run(command, timeout=timeout, keep=SHOWN_OUTPUT)
         self._ctx.trajectory.seconds += time.monotonic() - start

@@ -1,4 +1,4 @@
-"""What a contestant is given, and what it hands in."""
+"""The `Contestant` protocol, and what a contestant is given for an attempt."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ _DEPENDENCIES = re.compile(rf"(?:^|/)(?:{any_of(ALL.dependency_file_regexes)}|[^
 _MAX_FAILURES = 8000
 
 Needs = Literal["nothing", "chat", "tools", "relay"]
+"""What a contestant needs of a model: nothing, plain chat, tool calls, or the relay for an outside program."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,13 @@ class ContextFile:
     """Notes for the model, such as an AGENTS.md: as a file in the workspace, in the prompt, or both."""
 
     text: str
+    """The notes."""
     in_repo: bool = True
+    """Whether the file is put into the project's folder in the workspace. It is never part of the change."""
     in_prompt: bool = True
+    """Whether the text is put before the problem in the prompt."""
     name: str = "AGENTS.md"
+    """The file's path, from the project's folder."""
 
     def __post_init__(self) -> None:
         if not trees.is_safe_path(self.name):
@@ -58,69 +63,98 @@ class ContestantSpec:
     """
 
     label: str
+    """The contestant's name in test ids and reports: its alias, or else its model."""
     model: str
+    """The model as the user named it, such as `openai/NAME`."""
     harness: str = Settings.harness
+    """The name of the harness, which chooses the `Contestant` that makes the attempts."""
     max_steps: int = Settings.max_steps
+    """The most model calls in one attempt."""
     max_tokens: int = PLAIN_REPLY
+    """The most tokens in one reply."""
     max_time: float = Settings.max_time
+    """The most seconds for one attempt's model calls and commands."""
     command_timeout: float = Settings.command_timeout
+    """The most seconds for one command."""
     temperature: float | None = Settings.temperature
+    """The sampling temperature. None: none is sent."""
     context: ContextFile | None = None
+    """Notes for the model, such as the file that the setting `context-file` names."""
     strip_context_files: bool = Settings.strip_context_files
+    """Whether the repository's own files for agents, such as AGENTS.md, are removed from the workspace."""
     prompt: str = Settings.prompt
-    """`issue`: the model gets the issue, and neither the new tests nor their output."""
+    """What the model is told. With `issue`, it gets the issue, and neither the new tests nor their output."""
     window: int | None = None
+    """The model's context window in tokens, if it is known."""
     harness_hash: str = ""
+    """A hash of the contestant's identity and prompts. Results with different hashes are never pooled."""
     patches: dict[str, str] = field(default_factory=dict, repr=False)
-    """By task, for a predictions file."""
+    """For a predictions file, the patch for each task id."""
     agent_command: str | None = None
+    """The shell command that runs the user's own outside agent."""
     agent_install: str | None = None
+    """The shell command that installs that agent."""
     agent_version: str | None = None
+    """The version of a known outside agent, if not the default."""
     provider: str = ""
+    """The name of the model's provider, such as `anthropic`."""
     model_name: str = ""
-    """As its provider knows it."""
+    """The model's name as its provider knows it."""
     side_models: tuple[str, ...] = ()
+    """Other models that an outside agent may call through the relay."""
     uses_responses: bool = False
     """Whether the model must be called through OpenAI's Responses API."""
     cpus: float | None = None
+    """The cores for the contestant's workspace. None: the run's limit, which scoring always uses."""
     memory: int | None = None
-    """These two are for its own workspace. Scoring has the run's."""
+    """The bytes of memory for the contestant's workspace. None: the run's limit, which scoring always uses."""
     prompt_hash: str = ""
+    """A hash of the built-in texts that the model is shown, which tells when a release has reworded them."""
 
 
 @dataclass
 class Trajectory:
-    """What happened on the way. It is saved whatever happens."""
+    """The record of one attempt, which the contestant fills in. It is saved even if the attempt fails."""
 
     messages: list[Message] = field(default_factory=list)
+    """The whole conversation, as chat messages in OpenAI's format."""
     stop_reason: str = "done"
+    """Why the contestant stopped, such as `done`, `max_steps`, `max_time` or `no_progress`."""
     seconds: float = 0
-    """Of the model's calls and commands."""
+    """The time spent in model calls and commands, without queueing."""
     repeated_commands: int = 0
+    """How many commands repeated an earlier one, with the same files and result."""
     repaired: list[str] = field(default_factory=list)
+    """What had to be repaired in the model's diff so that it applied."""
     passed_over: list[str] = field(default_factory=list)
+    """Changed paths that were left out of the change set for their size."""
 
 
 @old_attributes(bench="task_env", entrant="spec", notes="trajectory", take="collect")
 @dataclass(frozen=True)
 class AttemptContext:
-    """One attempt, from the contestant's side."""
+    """All that a contestant gets for one attempt: the task, its own spec, model calls and a sandbox."""
 
     task_env: TaskEnv
+    """The task, with its files and its built environment. It also holds the fix, which no model may see."""
     spec: ContestantSpec
+    """The contestant's model and limits."""
     chat: Callable[[ChatRequest], Reply]
+    """Sends a request to the model and returns its reply. The controller holds the key and the budget."""
     relay: Callable[[HttpRequest], Iterator[ResponseChunk]]
+    """Forwards an outside agent's HTTP request to the provider, and yields the response in chunks."""
     trajectory: Trajectory = field(default_factory=Trajectory)
+    """Where the contestant records its messages, its time and why it stopped."""
     _unfinished: dict[str, File | None] = field(default_factory=dict, repr=False)
 
     def problem(self) -> str:
-        """The task, with what its tests print now. It has neither the commit's message nor its fix.
+        """Return the prompt for the task: the problem and its tests' present output, or only the issue in issue mode.
 
-        A task that does not fail here raises `BrokenTask`, before any money is spent.
+        It has neither the commit's message nor its fix. In either mode, a task that does not fail here raises
+        `BrokenTask`, before any money is spent.
         """
         task_env, context = self.task_env, self.spec.context
-        tests = in_prompt_order(task_env.task)
-        failures = verdict.failure_output(verdict.run_unchanged(task_env), tests, _MAX_FAILURES)
+        unchanged = verdict.run_unchanged(task_env)  # In every mode, as it raises `BrokenTask`.
         if self.spec.prompt == "issue":
             issue = task_env.task.issue
             assert issue
@@ -128,11 +162,12 @@ class AttemptContext:
                 "issue", title=issue.title, body=issue.body, command=task_env.runner.command(task_env.task, [])
             )
         else:
+            tests = in_prompt_order(task_env.task)
             command = task_env.runner.command(task_env.task, tests)
             text = prompt(
                 "failures" if command else "check",
                 problem=task_env.task.prompt.strip(),
-                failures=failures,
+                failures=verdict.failure_output(unchanged, tests, _MAX_FAILURES),
                 command=command,
             )
         if context and context.in_prompt:
@@ -141,7 +176,10 @@ class AttemptContext:
 
     @property
     def context_changes(self) -> Changes:
-        """How the model's workspace differs from the tree that is scored."""
+        """The changes that turn the scored tree into the model's workspace.
+
+        They add or strip context files, and hide the new tests in issue mode.
+        """
         context, task = self.spec.context, self.task_env.task
         found: dict[str, File | None] = {}
         if self.spec.prompt == "issue":
@@ -173,6 +211,7 @@ class AttemptContext:
                 raise
 
     def collect(self, workspace: Workspace) -> Changes:
+        """Return the changes made in `workspace`, as the change set to hand in. `context_changes` are left out."""
         collected = changes.collect(self.task_env, workspace)
         self.trajectory.passed_over = collected.passed_over[:50]
         ours = self.context_changes
@@ -185,17 +224,22 @@ def unfinished_changes(ctx: AttemptContext) -> Changes:
 
 
 class Contestant(Protocol):
+    """Makes attempts at tasks: given an `AttemptContext`, it returns the changes that should fix the bug."""
+
     needs: Needs
-    """Of a model. With `nothing`, no key and no price are asked for. With `relay`, it is a `RelayedContestant`."""
+    """What it needs of a model.
+
+    With `nothing`, no key or price is asked for. With `relay`, it must be a `RelayedContestant`.
+    """
 
     def fingerprint(self, spec: ContestantSpec) -> object:
-        """All that makes this harness what it is, apart from the limits, such as its prompts.
+        """Return all that defines this harness apart from the limits, such as its prompts.
 
         It goes into `harness_hash`, so a run with another fingerprint starts a new row.
         """
 
     def attempt(self, ctx: AttemptContext) -> Changes:
-        """The change set, relative to `ctx.task_env.tree`. May raise `PatchFailed`."""
+        """Try to fix the task, and return the changes relative to `ctx.task_env.tree`. May raise `PatchFailed`."""
 
 
 class RelayedContestant(Contestant, Protocol):
@@ -207,7 +251,7 @@ class RelayedContestant(Contestant, Protocol):
 
 @dataclass(frozen=True)
 class Traits:
-    """What a contestant may declare beyond `Contestant`, as its attribute `traits`. Most need none of it."""
+    """Optional behaviour that a contestant may declare as its attribute `traits`. Most need none of it."""
 
     prepare_spec: Callable[[ContestantSpec], ContestantSpec] = lambda spec: spec
     """Adjusts the spec on the controller, once, before the row's identity is made from it."""
@@ -227,13 +271,16 @@ def without_agent_settings(spec: ContestantSpec) -> ContestantSpec:
 
 
 def prompt(template: str, /, **fields: object) -> str:
-    return Template(_read(template)).substitute(fields).strip()
+    """Return the text of `prompts/<template>.txt`, with `fields` filled in."""
+    return Template(_read_template(template)).substitute(fields).strip()
 
 
 def templates(*names: str) -> list[str]:
-    return [_read(name) for name in ("failures", "check", "context", *names)]
+    """Return the unfilled texts of the shared prompts and of `names`, for a harness's fingerprint."""
+    return [_read_template(name) for name in ("failures", "check", "context", *names)]
 
 
 @functools.cache
-def _read(name: str) -> str:
+def _read_template(name: str) -> str:
+    """Return the text of `prompts/<name>.txt`."""
     return resources.files(__package__).joinpath(f"prompts/{name}.txt").read_text("utf-8")

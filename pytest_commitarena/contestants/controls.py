@@ -1,4 +1,4 @@
-"""The free controls. They go through the same scoring, and bound what any model can reach."""
+"""The free controls: the human fix, and no change. They are scored like any model, and bound what one can reach."""
 
 from __future__ import annotations
 
@@ -7,19 +7,24 @@ from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.util.trees import Changes
 
 CONTROL = "builtin/"
+"""The prefix of the controls' names."""
 GOLD, NOOP = f"{CONTROL}gold", f"{CONTROL}noop"
 
 
 class Control:
+    """A contestant that uses no model: it hands in the human fix (`gold`), or no change (`noop`)."""
+
     needs: Needs = "nothing"
 
     def __init__(self, applies_fix: bool) -> None:
         self._applies_fix = applies_fix
 
     def fingerprint(self, spec: ContestantSpec) -> object:
+        """Return a constant, as a control has no prompts or settings."""
         return "control"
 
     def attempt(self, ctx: AttemptContext) -> Changes:
+        """Return the human fix, or no change. Raises `BrokenTask` if the fix is wanted and the task has none."""
         if self._applies_fix and not ctx.task_env.fix:
             raise BrokenTask(f"{ctx.task_env.task.id} has no known fix for {GOLD} to apply.")
         return ctx.task_env.fix if self._applies_fix else {}

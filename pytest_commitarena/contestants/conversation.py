@@ -1,4 +1,4 @@
-"""The messages of one attempt, kept inside the model's window."""
+"""Hold the messages of one attempt, and keep what is sent inside the model's context window."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ _MAX_OVERFLOWS = 4
 
 
 class Conversation:
-    """The trajectory in `ctx.trajectory` keeps everything; only what is sent is elided."""
+    """Sends an attempt's messages to the model, and drops old command output when they outgrow its window.
+
+    Only what is sent is cut. `ctx.trajectory` keeps every message whole.
+    """
 
     def __init__(self, ctx: AttemptContext, system: str, problem: str) -> None:
         self._ctx = ctx
@@ -31,30 +34,36 @@ class Conversation:
         self.add({"role": "user", "content": problem})
 
     def add(self, message: Message) -> None:
+        """Append a user's or a tool's message to the conversation and to the trajectory."""
         self._sent.append(message)
         self._ctx.trajectory.messages.append(message)
 
     def add_reply(self, message: Message, reply: Reply) -> None:
+        """Append the model's message. In the trajectory, it also gets the tokens, cost and time of `reply`."""
         self._sent.append(message)
         self._ctx.trajectory.messages.append(with_usage(message, reply))
 
     def ask(self, tools: Sequence[Message] = ()) -> Reply:
-        """An `overflow` reply means that nothing more can be elided."""
+        """Send the conversation to the model and return its reply. If it is too long, shrink it and try again.
+
+        An `overflow` reply means that shrinking did not help. If not even the first prompt fits, this raises
+        `ProviderError`.
+        """
         room = prompt_room(self._window, self._ctx.spec.max_tokens)
-        if room and self._tokens() > room:
+        if room and self._estimate_tokens() > room:
             self._elide(room * _AFTER_ELIDING, at_most=room)
         for _ in range(_MAX_OVERFLOWS):
             reply = self._ctx.chat(ChatRequest(list(self._sent), list(tools)))
             self._ctx.trajectory.seconds += reply.seconds
             if reply.kind != "overflow":
                 break
-            # With a window that is news, the gateway also asks for a shorter reply, which may be enough.
-            is_news, self._window = reply.window not in (None, self._window), reply.window or self._window
-            target = min(self._tokens(), prompt_room(self._window, self._ctx.spec.max_tokens) or self._tokens())
-            if (
-                not self._elide(target * _AFTER_ELIDING, at_most=math.inf if is_news else target * _AFTER_ELIDING)
-                and not is_news
-            ):
+            # Once it has learnt the window, the gateway also asks for a shorter reply, which may be enough.
+            is_new_window = reply.window not in (None, self._window)
+            self._window = reply.window or self._window
+            size = self._estimate_tokens()
+            target = min(size, prompt_room(self._window, self._ctx.spec.max_tokens) or size) * _AFTER_ELIDING
+            has_shrunk = self._elide(target, at_most=math.inf if is_new_window else target)
+            if not (has_shrunk or is_new_window):
                 break
         if reply.kind == "overflow" and len(self._sent) == 2:
             raise ProviderError(
@@ -64,27 +73,31 @@ class Conversation:
             self._tokens_per_character = min(max(reply.tokens_in / len(json.dumps(self._sent)), 0.2), 1)
         return reply
 
-    def _tokens(self) -> float:
+    def _estimate_tokens(self) -> float:
+        """Return the estimated number of tokens in the messages that would be sent now."""
         return len(json.dumps(self._sent)) * self._tokens_per_character
 
     def _elide(self, target: float, at_most: float) -> bool:
-        """Old output goes first. The newest, and then the problem, are shortened only past `at_most`."""
-        before, earlier = self._tokens(), list(self._sent)
+        """Replace old command output with a note until `target` tokens remain, and return whether anything shrank.
+
+        The newest output, and then the problem, are shortened only if more than `at_most` tokens still remain.
+        """
+        before, earlier = self._estimate_tokens(), list(self._sent)
         last_reply = max((i for i, message in enumerate(self._sent) if message["role"] == "assistant"), default=0)
         outputs = [index for index, message in enumerate(self._sent) if message["role"] == "tool"]
         for index in outputs:
-            if index < last_reply and self._tokens() > target and len(self._sent[index]["content"]) > 200:
+            if index < last_reply and self._estimate_tokens() > target and len(self._sent[index]["content"]) > 200:
                 self._sent[index] = {**self._sent[index], "content": feedback_text("elided")}
         for index in [*(index for index in outputs if index > last_reply), 1]:
             content = self._sent[index]["content"]
-            excess = int(max(self._tokens() - at_most, 0) / self._tokens_per_character)
+            excess = int(max(self._estimate_tokens() - at_most, 0) / self._tokens_per_character)
             if excess > 0 and len(content) > _SHORTEST + 100:
                 self._sent[index] = {
                     **self._sent[index],
                     "content": shorten(content, max(len(content) - excess - 100, _SHORTEST)),
                 }
         self._drop_stale_thinking(earlier)
-        return self._tokens() < before
+        return self._estimate_tokens() < before
 
     def _drop_stale_thinking(self, earlier: list[Message]) -> None:
         """Remove the thinking that follows the first changed message, if the model would now refuse it."""
@@ -94,11 +107,11 @@ class Conversation:
 
 
 def with_usage(message: Message, reply: Reply) -> Message:
-    """For the trajectory, which also gets what the call used."""
+    """Return `message` with the tokens, cost and time of its call added, for the trajectory."""
     names = ("kind", "tokens_in", "tokens_out", "tokens_cached", "cost_usd", "seconds")
     return {**message, "call": {name: getattr(reply, name) for name in names}}
 
 
 def prompt_room(window: int | None, max_tokens: int) -> int | None:
-    """The tokens that a prompt may have, so that the reply fits too."""
+    """Return how many tokens a prompt may have so that the reply fits too. None if the window is not known."""
     return None if window is None else int(0.95 * max(window - max_tokens, window // 2))

@@ -1,4 +1,4 @@
-"""List what an agent has edited so far, and leave its background jobs and the task's services running."""
+"""List the files that an agent has edited so far, without stopping its background jobs or the task's services."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ print(json.dumps(edits if found["complete"] else None))
 """
 
 
-def so_far(workspace: Workspace) -> dict[str, str] | None:
+def changed_file_hashes(workspace: Workspace) -> dict[str, str] | None:
     """Return a hash of each changed file by its path, empty for a deleted one. None if they cannot be read now.
 
     `Sandbox.compare` would end every process first, so the same code runs here as an ordinary command.
@@ -43,4 +43,5 @@ def so_far(workspace: Workspace) -> dict[str, str] | None:
 
 @functools.cache
 def _program() -> str:
+    """Return the source of the program that compares the workspace with its starting tree, inside the sandbox."""
     return inspect.getsource(files) + _MAIN

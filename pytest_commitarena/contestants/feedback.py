@@ -1,4 +1,4 @@
-"""What the harness tells a model along the way. The words are in `prompts/notices.toml`."""
+"""The fixed feedback that the harness gives a model during an attempt. The texts are in `prompts/notices.toml`."""
 
 from __future__ import annotations
 
@@ -10,4 +10,5 @@ TEXTS = tomllib.loads(resources.files(__package__).joinpath("prompts/notices.tom
 
 
 def feedback_text(name: str, **fields: object) -> str:
+    """Return the feedback text called `name`, with `fields` filled in."""
     return Template(TEXTS.get(name) or TEXTS["limits"][name]).substitute(fields)

@@ -1,4 +1,4 @@
-"""Apply a diff as models write them. Its form is forgiven; old lines that are not in the file are not."""
+"""Apply a diff as models write them. Faults of form are repaired, but its old lines must be in the file."""
 
 from __future__ import annotations
 
@@ -18,17 +18,22 @@ _ABSENT = "/dev/null"
 
 @dataclass
 class _Hunk:
+    """One `@@` section of a diff: the first line and the line counts that its header gives, if any, and its lines."""
+
     start: int | None
     counts: tuple[int, int] | None
     lines: list[str] = field(default_factory=list)
 
     @property
     def sizes(self) -> tuple[int, int]:
+        """The numbers of old and new lines that the hunk really has, whatever its header says."""
         return sum(line[0] in " -" for line in self.lines), sum(line[0] in " +" for line in self.lines)
 
 
 @dataclass
 class _FilePatch:
+    """The part of a diff for one file: its old and new paths, and its hunks."""
+
     old: str
     new: str
     block: int
@@ -37,7 +42,10 @@ class _FilePatch:
 
 
 def apply(reply: str, tree: Tree, root: str) -> tuple[dict[str, File | None], list[str]]:
-    """The changes, and what had to be repaired. Raises `PatchFailed`."""
+    """Apply the diff in a model's `reply` to `tree`, and return the changes and a list of the repairs that it needed.
+
+    Raises `PatchFailed` if there is no diff, or it does not apply.
+    """
     text = re.sub(r"(?s)\A.*</think>", "", reply).replace("\r\n", "\n")
     repairs: dict[str, None] = {}
     patches = [patch for patch in _parse(text.split("\n"), repairs) if patch.hunks or patch.new == _ABSENT]
@@ -56,7 +64,7 @@ def apply(reply: str, tree: Tree, root: str) -> tuple[dict[str, File | None], li
 
 
 def decode(data: bytes) -> tuple[str, str]:
-    """The text, and an encoding that gives the same bytes back."""
+    """Return `data` as text, and an encoding that gives the same bytes back."""
     try:
         return data.decode(), "utf-8"
     except UnicodeDecodeError:
@@ -64,13 +72,14 @@ def decode(data: bytes) -> tuple[str, str]:
 
 
 def _parse(lines: list[str], repairs: dict[str, None]) -> Iterator[_FilePatch]:
+    """Yield the file patches among a reply's lines. Text around them is skipped, which is noted in `repairs`."""
     patches: list[_FilePatch] = []
     hunk, fences, position = None, 0, 0
     while position < len(lines):
         line, following = lines[position], [*lines[position + 1 : position + 2], ""][0]
         position += 1
         if line.startswith("--- ") and following.startswith("+++ "):
-            patches.append(_FilePatch(_name(line), _name(following), fences))
+            patches.append(_FilePatch(_header_path(line), _header_path(following), fences))
             hunk, position = None, position + 1
         elif patches and (found := _HEADER.match(line)):
             counts = (int(found[2] or 1), int(found[3] or 1)) if found[1] else None
@@ -89,14 +98,16 @@ def _parse(lines: list[str], repairs: dict[str, None]) -> Iterator[_FilePatch]:
     yield from patches
 
 
-def _name(line: str) -> str:
+def _header_path(line: str) -> str:
+    """Return the path in a diff's `---` or `+++` line."""
     return line[4:].partition("\t")[0].strip().strip('"')
 
 
 def _apply_all(patches: list[_FilePatch], tree: Tree, root: str, repairs: dict[str, None]) -> dict[str, File | None]:
+    """Apply the file patches to `tree` in order, and return the resulting changes."""
     files = dict(tree)
     for patch in patches:
-        old, new = (_locate(name, files, root, repairs) for name in (patch.old, patch.new))
+        old, new = (_resolve_path(name, files, root, repairs) for name in (patch.old, patch.new))
         before = files.get(old) if old else None
         if old and before is None and (not new or any(hunk.sizes[0] for hunk in patch.hunks)):
             raise PatchFailed(f"The diff changes {old}, which does not exist.")
@@ -114,7 +125,11 @@ def _apply_all(patches: list[_FilePatch], tree: Tree, root: str, repairs: dict[s
     return trees.compare(tree, files)
 
 
-def _locate(name: str, tree: Tree, root: str, repairs: dict[str, None]) -> str | None:
+def _resolve_path(name: str, tree: Tree, root: str, repairs: dict[str, None]) -> str | None:
+    """Return the path in `tree` that a diff's file name means, or None for /dev/null.
+
+    The name may lack its `a/` or `b/`, and may be relative to the project's `root`.
+    """
     if name == _ABSENT:
         return None
     bare = re.sub(r"^[ab]/", "", name)
@@ -129,6 +144,7 @@ def _locate(name: str, tree: Tree, root: str, repairs: dict[str, None]) -> str |
 
 
 def _apply_hunk(text: str, hunk: _Hunk, path: str, repairs: dict[str, None]) -> str:
+    """Return a file's `text` with one hunk applied. Wrong line counts are tolerated, and noted in `repairs`."""
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     body = list(hunk.lines)
     whole = next((n for n in range(len(body)) if _Hunk(None, None, body[:n]).sizes == hunk.counts), None)
@@ -140,7 +156,7 @@ def _apply_hunk(text: str, hunk: _Hunk, path: str, repairs: dict[str, None]) -> 
         body.pop()
     if _Hunk(None, None, body).sizes != hunk.counts:
         repairs["its line counts were wrong"] = None
-    at = _find(lines, [line for line in body if line[0] in " -"], hunk.start, path, repairs)
+    at = _find_old_lines(lines, [line for line in body if line[0] in " -"], hunk.start, path, repairs)
     ending = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
     result, position = lines[:at], at
     for previous, line in zip(["", *body], body, strict=False):
@@ -154,17 +170,17 @@ def _apply_hunk(text: str, hunk: _Hunk, path: str, repairs: dict[str, None]) -> 
     return "".join([*result, *lines[position:]])
 
 
-def _find(lines: list[str], old: list[str], start: int | None, path: str, repairs: dict[str, None]) -> int:
-    """Where the old lines are. If they are in several places, the hunk's line number decides."""
+def _find_old_lines(lines: list[str], old: list[str], start: int | None, path: str, repairs: dict[str, None]) -> int:
+    """Return the index at which a hunk's old lines are in the file. Of several places, the nearest to `start` wins."""
     if not old:
         return len(lines) if start is None else min(start, len(lines))
     bare = [line.rstrip("\r\n").removeprefix("\ufeff") for line in lines]
-    likenesses: list[Callable[[str, str], bool]] = [
+    comparisons: list[Callable[[str, str], bool]] = [
         lambda line, wanted: line == wanted[1:],
         # Models drop trailing spaces, and the space that marks a line as unchanged.
         lambda line, wanted: line.rstrip() in (wanted[1:].rstrip(), wanted.rstrip() if wanted[0] == " " else None),
     ]
-    for is_alike in likenesses:
+    for is_alike in comparisons:
         places = [
             at
             for at in range(len(lines) - len(old) + 1)
@@ -173,7 +189,7 @@ def _find(lines: list[str], old: list[str], start: int | None, path: str, repair
         if len(places) > 1 and start is None:
             raise PatchFailed(f"A hunk has no line number, and fits {path} in {len(places)} places.")
         if places:
-            if is_alike is not likenesses[0]:
+            if is_alike is not comparisons[0]:
                 repairs["its white space differed"] = None
             return min(places, key=lambda at: abs(at + 1 - (start or 0)))
     raise PatchFailed(f"A hunk's old lines are not in {path}. They start: {old[0][1:][:100]!r}")

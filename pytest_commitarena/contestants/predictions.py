@@ -21,6 +21,8 @@ MAX_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class _Prediction:
+    """One entry of a predictions file: a task's id, and the patch for it."""
+
     instance_id: str
     model_patch: str | None
 
@@ -31,14 +33,20 @@ def _with_patches(spec: ContestantSpec) -> ContestantSpec:
 
 
 class Predictions:
+    """A contestant that calls no model, and hands in the patches of a SWE-bench predictions file."""
+
     needs: Needs = "nothing"
     traits = Traits(prepare_spec=_with_patches)
 
     def fingerprint(self, spec: ContestantSpec) -> object:
+        """Return the patches, so that a changed file starts a new row."""
         return "predictions", spec.patches
 
     def attempt(self, ctx: AttemptContext) -> Changes:
-        """The patch may be made against the parent, or against the parent with its new tests."""
+        """Return the changes of this task's patch. Raises `PatchFailed` if there is none, or it does not apply.
+
+        The patch may be made against the parent, or against the parent with its new tests.
+        """
         task_env, patch = ctx.task_env, ctx.spec.patches.get(ctx.task_env.task.id)
         if not patch:
             raise PatchFailed("The file has no patch for this task.")
@@ -51,7 +59,7 @@ class Predictions:
 
 
 def read(path: Path) -> dict[str, str]:
-    """SWE-bench takes JSON lines, a list, or an object by instance id."""
+    """Return the patches of a predictions file, by task id. It may be JSON lines, a list, or an object by task id."""
     text = userfiles.read_text(path, MAX_BYTES)
     try:
         try:

@@ -15,10 +15,11 @@ _NUMBERS = re.compile(rb"0x[0-9a-f]+|\d+")
 
 
 class RepeatDetector:
-    """A command is a repeat if it gave the same result before, and left the files with the same content.
+    """Runs an agent's commands, and detects those that repeat an earlier one with no new result.
 
-    Numbers in its output do not count, as a test run's timings differ every time. The files are read only around a
-    command that was seen before, so that most steps cost nothing more.
+    A command is a repeat if it gave the same result before, and left the files with the same content. Numbers in its
+    output do not count, as a test run's timings differ every time. The files are read only around a command that was
+    seen before, so that most steps cost nothing more.
     """
 
     def __init__(self, workspace: Workspace) -> None:
@@ -40,13 +41,12 @@ class RepeatDetector:
         return done, is_repeat
 
     def _last_change(self) -> int:
+        """Return the time of the latest change to a file in the workspace."""
         return self._workspace.sandbox.last_change(self._workspace.folder, IGNORED_DIRS)
 
     def _key(self, command: str, done: Completed) -> str | None:
         """Return a hash of the command, its result and the files now. None if the files cannot be read."""
-        files = edits.so_far(self._workspace)
-        return (
-            None
-            if files is None
-            else cache.digest(command, done.exit_code, _NUMBERS.sub(b"0", done.output).hex(), files)
-        )
+        files = edits.changed_file_hashes(self._workspace)
+        if files is None:
+            return None
+        return cache.digest(command, done.exit_code, _NUMBERS.sub(b"0", done.output).hex(), files)

@@ -32,6 +32,7 @@ def with_unix_scripts(tree: Tree) -> dict[str, File]:
 
 
 def _unix_script(path: str, file: File) -> File:
+    """Return a script with LF line ends and no byte-order mark. Any other file is returned as it is."""
     data = file.data.removeprefix(codecs.BOM_UTF8)
     is_script = data.startswith(b"#!") or path.lower().endswith((".sh", ".bash", ".env"))
     if not is_script or file.mode == trees.LINK or b"\0" in data:

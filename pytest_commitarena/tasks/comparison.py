@@ -12,8 +12,8 @@ from pytest_commitarena.util.trees import Tree
 
 
 def fingerprint(task: Task) -> str:
-    """Return what two tasks must share for their results to stand in one table."""
-    return exact_fingerprint(_cleaned(task))
+    """Return a text that identifies the task's content. Results are comparable only where it is equal."""
+    return exact_fingerprint(_normalised(task))
 
 
 def exact_fingerprint(task: Task) -> str:
@@ -25,7 +25,7 @@ def exact_fingerprint(task: Task) -> str:
 
 def differences(old: Task, new: Task) -> list[str]:
     """Return the files and fields in which the tasks' fingerprints differ. An empty list means the same task."""
-    old, new = _cleaned(old), _cleaned(new)
+    old, new = _normalised(old), _normalised(new)
     found = []
     if old.prompt != new.prompt:
         found.append("task.md" if new.kind == "folder" else "`prompt`")
@@ -51,6 +51,7 @@ def environment_differences(old: Environment, new: Environment) -> list[str]:
 
 
 def _defining_parts(environment: Environment) -> dict[str, object]:
+    """Return the pins and the non-empty recipe fields that determine what an environment holds."""
     parts = json.loads(records.dumps(environment.recipe)) | {"pins": sorted(environment.pins)}
     return {name: value for name, value in parts.items() if value and name != "sources"}
 
@@ -75,8 +76,11 @@ def scripts_with_crlf(task: Task) -> list[str]:
     return sorted(trees.compare(check, cleanup.with_unix_scripts(check)))
 
 
-def _cleaned(task: Task) -> Task:
-    """Return the task as this release reads its source. A task folder's `tests` follow from its snapshot."""
+def _normalised(task: Task) -> Task:
+    """Return the task as this release would read its source, for comparing it with one that was stored earlier.
+
+    A task folder's `tests` are dropped, as they follow from its snapshot.
+    """
     if task.kind != "folder":
         return dataclasses.replace(task, prompt=legacy.convert_prompt(task.prompt))
     check = cleanup.with_unix_scripts(cleanup.without_junk(_check_files(task)))
@@ -84,10 +88,12 @@ def _cleaned(task: Task) -> Task:
 
 
 def _check_files(task: Task) -> Tree:
+    """Return a task folder's `test.sh` and the files beside it, as a tree."""
     return {path: file for path, file in to_changes(task.check).items() if file}
 
 
 def _snapshot_differences(old: Task, new: Task) -> list[str]:
+    """Return the paths at which two task folders' snapshots differ, or the folder itself if they cannot be named."""
     before, after = snapshots.find_or_none(old), snapshots.find_or_none(new)
     if before is None or after is None:
         return [f"{SNAPSHOT}/"]

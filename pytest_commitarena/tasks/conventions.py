@@ -106,6 +106,8 @@ class Conventions:
     """The start of a program of its own."""
     import_regexes: Texts = ()
     """A line that imports code."""
+    implied_import_endings: Texts = ()
+    """Endings of data files that code can import without writing the ending."""
     embed_comments: Texts = ()
     """Comments whose words name files to compile into the program."""
     reading_regexes: Texts = ()
@@ -118,6 +120,14 @@ class Conventions:
     """What stands before the path of an expected result, in any letter case."""
     own_folder_regexes: Texts = ()
     """Code that finds the folder of its own file."""
+
+    # Which code a one-shot prompt shows. A change to these changes what models see.
+    excerpt_skipped_path_regexes: Texts = ()
+    """Paths of generated or third-party files, which are never shown."""
+    excerpt_import_regexes: Texts = ()
+    """The start, after any indentation, of a test's line whose words point to the source under test."""
+    excerpt_ignored_stems: Texts = ()
+    """File names, without their ending, so common that a problem which has the word does not point to the file."""
 
     # What errors say.
     missing_name_regexes: Texts = ()

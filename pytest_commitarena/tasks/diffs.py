@@ -1,4 +1,4 @@
-"""Change sets as git diffs: a binary one that round-trips, and capped text for people and models."""
+"""Convert change sets to and from git diffs, and show them as text of limited length for people and models."""
 
 from __future__ import annotations
 
@@ -19,19 +19,22 @@ _LONGEST_SHOWN = 20_000
 
 
 def to_diff(tree: Tree, changes: Changes) -> bytes:
-    """What `git apply` takes to turn `tree` into the changed tree."""
+    """Return a binary git diff with which `git apply` makes `changes` to `tree`."""
     after = trees.apply(tree, changes)
     touched = trees.compare(tree, after)
     if not touched:
         return b""
     sides = [{path: side[path] for path in touched if path in side} for side in (tree, after)]
-    with _scratch(*sides) as folder:
+    with _temporary_repository(*sides) as folder:
         flags = ["-r", "-p", "--binary", "--full-index", "--no-renames"]
         return git(folder, "diff-tree", *flags, "side0", "side1", isolated=True)
 
 
 def to_partial_diff(tree: Tree, changes: Changes) -> bytes:
-    """Like `to_diff`, but a path that git refuses is named in a comment and left out. Raises only if git is broken."""
+    """Return a git diff in which a path that git refuses is left out and named in a comment.
+
+    It raises only if git is broken.
+    """
     try:
         return to_diff(tree, changes)
     except GitFailed:
@@ -41,6 +44,7 @@ def to_partial_diff(tree: Tree, changes: Changes) -> bytes:
 
 
 def _accepted_part(tree: Tree, changes: list[tuple[str, File | None]]) -> bytes:
+    """Return the diff of the changes that git accepts. The others are found by bisection, and become comments."""
     try:
         return to_diff({path: tree[path] for path, _ in changes if path in tree}, dict(changes))
     except GitFailed:
@@ -51,10 +55,10 @@ def _accepted_part(tree: Tree, changes: list[tuple[str, File | None]]) -> bytes:
 
 
 def from_diff(tree: Tree, diff: bytes) -> dict[str, File | None]:
-    """The changes that `diff` makes to `tree`. Raises `GitFailed` if it does not apply."""
+    """Return the changes that `diff` makes to `tree`. Raises `GitFailed` if it does not apply."""
     if not diff.strip():
         return {}
-    with _scratch(tree) as folder:
+    with _temporary_repository(tree) as folder:
         git(folder, "read-tree", "side0", isolated=True)
         git(folder, "apply", "--cached", "--whitespace=nowarn", stdin=diff, isolated=True)
         fields = git(folder, "diff-index", "--cached", "-z", "side0", isolated=True).split(b"\0")
@@ -68,7 +72,10 @@ def from_diff(tree: Tree, diff: bytes) -> dict[str, File | None]:
 
 
 def display(tree: Tree, changes: Changes, limit: int) -> str:
-    """A unified diff with no hashes in it. Each file gets its share of `limit`, so that none hides another."""
+    """Return a readable unified diff of about `limit` characters at most, with no hashes in it.
+
+    Each file gets its share of `limit`, so that none hides another.
+    """
     parts = [_display_one(path, tree.get(path), changes[path]) for path in sorted(changes)[:500]]
     room, share = limit, limit
     for number, size in enumerate(sorted(map(len, parts))):
@@ -80,7 +87,7 @@ def display(tree: Tree, changes: Changes, limit: int) -> str:
 
 
 def changed_lines(tree: Tree, changes: Changes) -> Iterator[tuple[str, str, str]]:
-    """Each line that is added or removed, as (path, "+" or "-", text)."""
+    """Yield each line that `changes` add or remove, as (path, "+" or "-", text)."""
     for path, file in changes.items():
         for line in _hunks(tree.get(path), file) or []:
             if line[0] in "+-":
@@ -88,6 +95,7 @@ def changed_lines(tree: Tree, changes: Changes) -> Iterator[tuple[str, str, str]
 
 
 def _display_one(path: str, before: File | None, after: File | None) -> str:
+    """Return the readable unified diff of one file."""
     head = [f"--- {f'a/{path}' if before else '/dev/null'}", f"+++ {f'b/{path}' if after else '/dev/null'}"]
     body = _hunks(before, after)
     if body is None:
@@ -98,6 +106,7 @@ def _display_one(path: str, before: File | None, after: File | None) -> str:
 
 
 def _hunks(before: File | None, after: File | None) -> list[str] | None:
+    """Return the lines of a unified diff of two files, without its header. None if either is binary or very long."""
     sides = [file.data if file else b"" for file in (before, after)]
     if any(b"\0" in data[:8000] or data.count(b"\n") > _LONGEST_SHOWN for data in sides):
         return None
@@ -106,8 +115,11 @@ def _hunks(before: File | None, after: File | None) -> list[str] | None:
 
 
 @contextmanager
-def _scratch(*sides: Tree) -> Iterator[Path]:
-    """A bare repository with a branch for each tree. No file is checked out, so no link can be followed."""
+def _temporary_repository(*sides: Tree) -> Iterator[Path]:
+    """Make a temporary bare repository with a branch for each tree: `side0`, `side1` and so on.
+
+    No file is checked out, so no link can be followed.
+    """
     stream = []
     for number, side in enumerate(sides):
         stream.append(b"commit refs/heads/side%d\ncommitter x <> 0 +0000\ndata 0\n" % number)

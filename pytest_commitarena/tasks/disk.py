@@ -1,4 +1,4 @@
-"""Trees on the host's disk. A link is read and written as a link, and never followed."""
+"""Read and write trees on the host's disk. A link is read and written as a link, and never followed."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _IGNORED = {*IGNORED_DIRS, ".DS_Store"} - set(ALL.folders_kept_in_snapshots)
 
 
 def walk(folder: Path, leaving_out: Iterable[str] = ()) -> Iterator[str]:
-    """Without what tools leave behind, such as caches and virtual environments."""
+    """Yield the relative paths of the files under `folder`, without caches, virtual environments and `leaving_out`."""
     unwanted = set(leaving_out)
     for top, folders, names in os.walk(folder):
         links = [name for name in folders if os.path.islink(os.path.join(top, name))]
@@ -34,7 +34,10 @@ def _is_virtual_environment(folder: str) -> bool:
 
 
 def read(folder: Path, paths: Iterable[str]) -> dict[str, File]:
-    """Those of `paths` that are files or links."""
+    """Read those of `paths` under `folder` that are files or links.
+
+    Raises `TooLarge` if they exceed a tree's limits.
+    """
     tree: dict[str, File] = {}
     room = MAX_TREE_BYTES
     for path in filter(trees.is_safe_path, paths):
@@ -56,4 +59,5 @@ def read(folder: Path, paths: Iterable[str]) -> dict[str, File]:
 
 
 def write(folder: Path, tree: Tree) -> None:
+    """Write the files of `tree` into `folder`."""
     files.put(str(folder), trees.pack(tree))

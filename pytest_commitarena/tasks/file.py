@@ -24,14 +24,20 @@ UPGRADE = "Upgrade pytest-commitarena from the clone or git URL that you install
 
 @dataclasses.dataclass
 class TasksFile:
-    """In memory, a task's `repo` is a URL or an absolute path. On disk, a path is relative to the file."""
+    """The content of a `tasks.json`: its tasks, and mining's notes in `meta`.
+
+    In memory, a task's `repo` is a URL or an absolute path. On disk, a path is relative to the file.
+    """
 
     tasks: list[Task]
     meta: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 def read(path: Path, clone: str | None = None) -> TasksFile:
-    """`clone` is needed only for a file of commitarena 0.1 whose repository has moved."""
+    """Read and check a tasks file. Raises `InputError` if it is not valid.
+
+    `clone` is needed only for a file of commitarena 0.1 whose repository has moved.
+    """
     content = _parse(path)
     if (version := content.pop("format")) not in (1, FORMAT):
         raise InputError(f"{path} has format {version!r}, and this release reads 1 and {FORMAT}. {UPGRADE}")
@@ -52,13 +58,19 @@ def read(path: Path, clone: str | None = None) -> TasksFile:
     for task in found.tasks:
         if task.kind == "commit" and not (task.fail_to_pass and task.fix):
             raise InputError(f"{path}: {task.id} lacks `fail_to_pass` or `fix`. Remove it, or mine it again.")
-    found.tasks = [_moved(task, lambda repo: os.path.normpath(path.absolute().parent / repo)) for task in found.tasks]
+    found.tasks = [
+        _with_converted_paths(task, lambda repo: os.path.normpath(path.absolute().parent / repo))
+        for task in found.tasks
+    ]
     return found
 
 
 def write(path: Path, content: TasksFile) -> None:
     """Write the file. Keys that this release does not know are kept from the file that it replaces."""
-    tasks = [_moved(task, lambda repo: os.path.relpath(repo, path.absolute().parent)) for task in content.tasks]
+    tasks = [
+        _with_converted_paths(task, lambda repo: os.path.relpath(repo, path.absolute().parent))
+        for task in content.tasks
+    ]
     new = json.loads(records.dumps({"format": FORMAT, "meta": content.meta, "tasks": tasks}))
     with suppress(InputError):  # There is no tasks file to replace.
         old = _parse(path)
@@ -67,6 +79,7 @@ def write(path: Path, content: TasksFile) -> None:
 
 
 def _parse(path: Path) -> dict[str, Any]:
+    """Return the JSON object in a tasks file. Raises `InputError` if it is not JSON, or has no `format`."""
     remedy = "Make one with `commitarena mine`."
     try:
         content = json.loads(userfiles.read_text(path, MAX_BYTES))
@@ -79,6 +92,7 @@ def _parse(path: Path) -> dict[str, Any]:
     return content
 
 
-def _moved(task: Task, move: Callable[[str], str]) -> Task:
-    repo = move(task.repo) if task.repo and not git.is_url(task.repo) else task.repo
-    return dataclasses.replace(task, repo=repo, folder=task.folder and move(task.folder))
+def _with_converted_paths(task: Task, convert: Callable[[str], str]) -> Task:
+    """Return `task` with `convert` applied to its local paths, `repo` and `folder`."""
+    repo = convert(task.repo) if task.repo and not git.is_url(task.repo) else task.repo
+    return dataclasses.replace(task, repo=repo, folder=task.folder and convert(task.folder))

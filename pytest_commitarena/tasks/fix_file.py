@@ -28,12 +28,13 @@ def read(path: Path, tree: Tree) -> Changes:
         with suppress(GitFailed):
             return diffs.from_diff(tree, diff)
     try:
-        return _ignoring_line_ends(tree, diff)
+        return _apply_ignoring_line_ends(tree, diff)
     except GitFailed as error:
         raise InputError(f"{path} does not apply to {SNAPSHOT}/. Fix it or remove it. git said: {error}") from None
 
 
-def _ignoring_line_ends(tree: Tree, diff: bytes) -> Changes:
+def _apply_ignoring_line_ends(tree: Tree, diff: bytes) -> Changes:
+    """Return the changes of a diff that is applied with all CRLF read as LF. Files that had CRLF get it back."""
     with_lf = {
         path: File(file.data.replace(b"\r\n", b"\n"), file.mode) for path, file in tree.items() if _is_crlf(file)
     }
@@ -45,4 +46,5 @@ def _ignoring_line_ends(tree: Tree, diff: bytes) -> Changes:
 
 
 def _is_crlf(file: File) -> bool:
+    """Return whether the file is text in which every line ends with CRLF."""
     return b"\0" not in file.data and file.data.count(b"\r\n") == file.data.count(b"\n") > 0

@@ -1,4 +1,4 @@
-"""A task folder: `task.md`, `repo_snapshot/` and `test.sh`, with an optional `task.yaml` and `fix.diff`."""
+"""Read a task folder: `task.md`, `repo_snapshot/` and `test.sh`, with an optional `task.yaml` and `fix.diff`."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ _KEYS = {
 
 
 def is_task(folder: Path) -> bool:
-    """Also if it lacks a part, so that it is refused rather than passed over."""
+    """Return whether `folder` is a task folder. One that lacks a part counts, so that it is refused and not skipped."""
     return folder.is_dir() and not folder_files.entries(folder).keys().isdisjoint([PROBLEM, SNAPSHOT, CHECK])
 
 
 def read(folder: Path, settings: Settings) -> Task:
-    """The folder is only read. Its snapshot goes into the cache."""
+    """Return the task in a task folder, and store its snapshot in the cache. The folder is not changed."""
     entries = folder_files.entries(folder)
     for name in (PROBLEM, SNAPSHOT, CHECK):
         if name not in entries or entries[name].is_dir() != (name == SNAPSHOT):
@@ -47,14 +47,14 @@ def read(folder: Path, settings: Settings) -> Task:
         raise InputError(f"{entries[PROBLEM]} is empty. Describe the problem in it.")
     if all(line.lstrip().startswith("#") for line in script.splitlines() if line.strip()):
         raise InputError(f"{entries[CHECK]} has no command. Write one that fails until the bug is fixed.")
-    details = _details(entries.get(DETAILS) or entries.get("task.yml"))
+    details = _read_task_yaml(entries.get(DETAILS) or entries.get("task.yml"))
     overrides = {field: details[field] for field in task_folder_names() if field in details}
     chosen = dataclasses.replace(settings, **overrides)
     tree = cleanup.without_junk(folder_files.read_snapshot(folder))
     own = [entries[name].name for name in (PROBLEM, SNAPSHOT, CHECK, FIX, DETAILS) if name in entries]
     beside = cleanup.without_junk(disk.read(folder, disk.walk(folder, own)))
     check = cleanup.with_unix_scripts(beside) | {CHECK: File(script.encode(), trees.EXECUTABLE)}
-    split = _split(tree, script, details.get("tests", ()))
+    split = _test_paths(tree, script, details.get("tests", ()))
     changes = fix_file.read(entries[FIX], tree) if FIX in entries else {}
     fix = {path: file for path, file in changes.items() if not split.is_test(path)}
     day = details.get("date")
@@ -82,15 +82,20 @@ def read(folder: Path, settings: Settings) -> Task:
     return task
 
 
-def _details(path: Path | None) -> dict[str, Any]:
+def _read_task_yaml(path: Path | None) -> dict[str, Any]:
+    """Return the checked values of a `task.yaml`, or none if there is no such file."""
     if path is None:
         return {}
     file = YamlFile(path)
     return {field: file.value(node, field, _KEYS[field]) for field, node in file.keys(file.top, _KEYS)}
 
 
-def _split(tree: Tree, script: str, declared: tuple[str, ...]) -> TestPaths:
-    """Tests are also the files that the check names and that are named like checks, and what its tools obey."""
+def _test_paths(tree: Tree, script: str, declared: tuple[str, ...]) -> TestPaths:
+    """Return which paths of a snapshot are tests.
+
+    Besides the usual and the `declared` ones, these are the files that `script` names and whose names suggest a check,
+    and the configuration of the build tools that it runs.
+    """
     split = splits.by_paths(tree, ALL.test_files)
     words = {word.removeprefix("./").removeprefix(f"{SNAPSHOT}/") for word in re.findall(r"[\w./-]+", script)}
     named = [

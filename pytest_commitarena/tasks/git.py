@@ -13,16 +13,16 @@ from pytest_commitarena.util import cache
 from pytest_commitarena.util.text import printable, redact, without_credentials
 
 # Set inside git hooks, where they would point every command at the user's own repository.
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+_LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 
 
 class GitFailed(InputError):
-    pass
+    """Raised when a git command exits with an error. The message is what git printed, without credentials."""
 
 
 def git(folder: Path, *arguments: str, stdin: bytes = b"", isolated: bool = False) -> bytes:
-    """With `isolated`, none of the user's git configuration applies."""
-    env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    """Run a git command in `folder` and return its output. With `isolated`, the user's git configuration is ignored."""
+    env = {name: value for name, value in os.environ.items() if name not in _LOCATION_VARIABLES}
     if isolated:
         env = {"PATH": env.get("PATH", ""), "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
     try:
@@ -35,16 +35,20 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", isolated: bool = Fals
 
 
 def is_url(source: str) -> bool:
+    """Return whether `source` is a URL or an SSH address such as `git@host:path`, and not a local path."""
     return bool(re.match(r"\w[\w+.-]*://|[\w.-]+@[\w.-]+:", source))
 
 
 def public_url(url: str) -> str:
-    """Without a password or token. An SSH user is no secret, and is needed."""
+    """Return `url` without a password or token. An SSH user stays, as it is no secret and is needed."""
     return url if url.startswith("ssh://") else without_credentials(url)
 
 
 def clone(source: str, *, refresh: bool) -> Path:
-    """A bare clone of a URL or a bundle. Its configuration never holds the URL, which may have a token."""
+    """Return the folder of a cached bare clone of a URL or a bundle. With `refresh`, fetch it again.
+
+    The clone's configuration never holds the URL, which may have a token.
+    """
     key = cache.digest(public_url(source))
     folder = cache.folder("clones") / key
     ready = folder / "fetched"

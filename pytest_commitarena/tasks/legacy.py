@@ -26,6 +26,8 @@ _DEFAULT_SETUP = "pip install --no-cache-dir -e ."
 
 @dataclass(frozen=True)
 class OldEnvironment:
+    """A task's `env` in a tasks file of commitarena 0.1."""
+
     python: str | None = None
     setup: str | list[str] | None = None
     extra_packages: str | list[str] | None = None
@@ -34,6 +36,8 @@ class OldEnvironment:
 
 @dataclass(frozen=True)
 class OldTask:
+    """A task as commitarena 0.1 stored it."""
+
     id: str
     repo: str
     commit: str
@@ -50,12 +54,17 @@ class OldTask:
 
 @dataclass(frozen=True)
 class OldFile:
+    """The content of a tasks file of commitarena 0.1."""
+
     tasks: list[OldTask]
     meta: dict[str, Any] | None = None
 
 
 def convert(old: OldTask, file: Path, clone: str | None) -> Task:
-    """It needs the repository, for the old format has a patch and dotted ids where ours has files and paths."""
+    """Convert a task of commitarena 0.1 to a `Task`.
+
+    This needs the repository, as the old format has a patch and dotted ids where ours has files and paths.
+    """
     from pytest_commitarena.tasks.repository import Repository
 
     named = old.repo if git.is_url(old.repo) or Path(old.repo).exists() else str(file.parent / old.repo)
@@ -78,7 +87,7 @@ def convert(old: OldTask, file: Path, clone: str | None) -> Task:
     try:
         fix = diffs.from_diff(tree, old.gold_patch.encode(errors="surrogateescape"))
     except git.GitFailed as error:
-        # That tool's patches lose CRLF and a missing last newline, and give a new file no mode. The commit has all.
+        # That release's patches lose CRLF and a missing last newline, and give a new file no mode. The commit has all.
         try:
             fixed = git.git(repository.folder, "rev-parse", "--verify", "--end-of-options", f"{old.commit}^{{tree}}")
         except git.GitFailed:
@@ -110,7 +119,7 @@ def convert(old: OldTask, file: Path, clone: str | None) -> Task:
 
 
 def convert_prompt(prompt: str) -> str:
-    """Return a prompt of that tool without its folder, /work, and its failure output, which each run adds afresh."""
+    """Return a prompt of commitarena 0.1 without its folder, /work, and its failure output, which each run adds."""
     if not prompt.startswith(_OLD_OPENING):
         return prompt
     return _OLD_FAILURES.sub("", prompt.replace(_OLD_OPENING, "This repository has ", 1))
@@ -124,7 +133,7 @@ def unread_keys(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _recipe(env: OldEnvironment, day: datetime.date) -> Recipe:
-    """Return a recipe that installs the packages and then runs `setup`, and clears `addopts`, as that tool did."""
+    """Return a recipe that installs the packages, then runs `setup`, and clears `addopts`, as commitarena 0.1 did."""
     packages = shlex.split(env.extra_packages) if isinstance(env.extra_packages, str) else env.extra_packages
     commands = [shlex.join(["pip", "install", *packages])] if packages else []
     if env.setup != _DEFAULT_SETUP:  # Detection installs the project anyway.
@@ -139,7 +148,10 @@ def _recipe(env: OldEnvironment, day: datetime.date) -> Recipe:
 
 
 def _node_ids(ids: list[str], tree: Tree) -> list[str]:
-    """`tests.test_a.TestA::test_b[x.y]` is `tests/test_a.py::TestA::test_b[x.y]`; the tree says where the file ends."""
+    """Convert dotted test ids to pytest's node ids. The tree shows where the file's name ends.
+
+    `tests.test_a.TestA::test_b[x.y]` becomes `tests/test_a.py::TestA::test_b[x.y]`.
+    """
     modules = {path.removesuffix(".py").replace("/", "."): path for path in tree if path.endswith(".py")}
 
     def node_id(old: str) -> str:

@@ -36,7 +36,7 @@ _MAX_BYTES, _MAX_PLAIN_BYTES, _CONTEXT = 1 << 20, 128 << 10, 200
 
 @dataclass(frozen=True)
 class Mention:
-    """A string that may be a path or a piece of one."""
+    """A string in a file that may be a path, or a piece of one."""
 
     parts: tuple[str, ...]
     """Its components, with `*` for whatever is filled in at run time."""
@@ -46,7 +46,7 @@ class Mention:
 
 @dataclass
 class Mentions:
-    """What one file says about other files."""
+    """The paths and imports that one file's text names, and whether its code reads, lists, runs or writes files."""
 
     names: dict[str, set[Mention]] = field(default_factory=dict)
     """The mentions with a fixed last component, by that component."""
@@ -76,13 +76,13 @@ def parse(path: str, data: bytes) -> Mentions:
     if len(data) > (_MAX_BYTES if is_code else _MAX_PLAIN_BYTES) or b"\0" in data:
         return Mentions()
     text = data.decode(errors="replace")
-    tokens = _tokens_for(path, text)
+    tokens = _token_pattern(path, text)
     found = Mentions(reads=tokens is _BARE_TOKENS)
     for string, before, after in _strings(tokens, text):
         is_bare = tokens is _BARE_TOKENS
         if is_bare and not re.search(r"\w\.[A-Za-z]|/." if is_code else r"\w\.[A-Za-z]\w*$", string):
             continue
-        _add(found, string, before, after, is_path=is_bare)
+        _add_mention(found, string, before, after, is_path=is_bare)
     if is_code:
         code = tokens.sub(lambda token: token[0] if token.lastgroup else "", text)
         found.imports = set(re.findall(r"[\w-]+", " ".join(_IMPORT.findall(code))))
@@ -94,7 +94,8 @@ def parse(path: str, data: bytes) -> Mentions:
     return found
 
 
-def _tokens_for(path: str, text: str) -> re.Pattern[str]:
+def _token_pattern(path: str, text: str) -> re.Pattern[str]:
+    """Return the pattern that finds comments and strings in this kind of file."""
     if path.endswith(ALL.slash_comment_endings):
         return _SLASH_TOKENS
     if path.endswith(ALL.hash_comment_endings) or re.match(f"#!.*{any_text_of(ALL.hash_comment_interpreters)}", text):
@@ -116,7 +117,8 @@ def _strings(tokens: re.Pattern[str], text: str) -> Iterator[tuple[str, str, str
             yield token[0].strip("\"'`"), before, after
 
 
-def _add(found: Mentions, string: str, before: str, after: str, *, is_path: bool) -> None:
+def _add_mention(found: Mentions, string: str, before: str, after: str, *, is_path: bool) -> None:
+    """Record `string` in `found` if it could be a path. The text `before` and `after` it shows how it is used."""
     string = _PLACEHOLDER.sub("*", string[:300]).replace("\\\\", "/")
     if not _PATH.fullmatch(string) or _TEMPORARY.search(before):
         return

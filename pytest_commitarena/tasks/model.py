@@ -1,4 +1,4 @@
-"""A task, as `tasks.json` stores it."""
+"""A task, as `tasks.json` stores it. The names of these classes' fields are the file's keys."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ _MODES = {"100644": trees.REGULAR, "100755": trees.EXECUTABLE, "120000": trees.L
 
 @dataclass(frozen=True)
 class Edit:
-    """What one path holds after a change: `text` if that is UTF-8, else `base64`. No mode: it is deleted."""
+    """The state of one path after a change, in a form that JSON can hold.
+
+    The content is in `text` if it is UTF-8, and else in `base64`. A `mode` of None means that the path is deleted.
+    """
 
     path: str
     mode: Literal["100644", "100755", "120000"] | None
@@ -45,6 +48,7 @@ class Edit:
         self.file()
 
     def file(self) -> File | None:
+        """Return the file that the path holds, or None if it is deleted."""
         if self.mode is None:
             return None
         data = base64.b64decode(self.base64 or "", validate=True) if self.text is None else self.text.encode()
@@ -52,6 +56,8 @@ class Edit:
 
 
 def to_edits(changes: Changes) -> list[Edit]:
+    """Convert a change set to a list of `Edit`, sorted by path, for storing."""
+
     def edit(path: str, file: File | None) -> Edit:
         if file is None:
             return Edit(path, None)
@@ -65,22 +71,25 @@ def to_edits(changes: Changes) -> list[Edit]:
 
 
 def to_changes(edits: Sequence[Edit]) -> dict[str, File | None]:
+    """Convert stored edits back to a change set."""
     return {edit.path: edit.file() for edit in edits}
 
 
 @dataclass(frozen=True)
 class TestPaths:
-    """Which paths are tests. Mining decides it once, and scoring uses the same answer."""
+    """Says which paths of a repository are tests. Mining decides it once, and scoring uses the same answer."""
 
     __test__ = False  # pytest would otherwise collect it, for its name, from any test module that imports it.
 
     folders: list[str] = field(default_factory=list)
+    """Folders whose whole content is tests, and single test files, as paths from the repository's top."""
     names: list[str] = field(default_factory=list)
-    """Patterns for a file's name, in any folder."""
+    """Shell-style patterns for a test file's name, in any folder."""
     data: list[str] | None = None
     """Files and folders elsewhere that only the tests read. None: nobody has looked, so scoring does."""
 
     def is_test(self, path: str) -> bool:
+        """Return whether `path`, given from the repository's top, is a test or test data."""
         name = path.rpartition("/")[2]
         inside = not {path, *trees.parents(path)}.isdisjoint([*self.folders, *(self.data or ())])
         return inside or any(fnmatchcase(name, pattern) for pattern in self.names)
@@ -88,35 +97,45 @@ class TestPaths:
 
 @dataclass(frozen=True)
 class Recipe:
-    """What the tests need, as the project and the user declared it."""
+    """Describes how to build a task's environment and run its tests, as the project and the user declared it.
+
+    A runner fills in the fields that it needs, and leaves the others empty.
+    """
 
     python: str = ""
+    """The version of Python, such as 3.12. Empty if none is chosen."""
     requirements: list[str] = field(default_factory=list)
+    """The packages that the tests need, as the project declares them, before they are resolved to pins."""
     sources: list[str] = field(default_factory=list)
-    """Where the requirements were read, for people."""
+    """The files from which the requirements were read. Only for display."""
     indexes: list[str] = field(default_factory=list)
     """Package indexes that the project itself names, without credentials."""
     install: list[str] = field(default_factory=list)
     """The repository's folders that are installed as editable projects."""
     provides: list[str] = field(default_factory=list)
-    """Their names. No index's copy of these is installed, for it might hold the fix."""
+    """The package names of those projects. No index's copy of these is installed, as it might hold the fix."""
     tag: str | None = None
     """The last tag before the task, for builds that take their version from git."""
     build_tools: list[str] = field(default_factory=list)
-    """What compiles the project's extensions again, if it has any."""
+    """The tools that compile the project's extensions again after a change, if it has any."""
     options: list[str] = field(default_factory=list)
     """Arguments for the runner that detection found necessary."""
     as_of: datetime.date | None = None
     """The last day whose releases were considered. None: the pins are undated."""
     setup: str | None = None
+    """The user's shell command that runs once, with a network, after the detected packages are installed."""
     test_args: list[str] = field(default_factory=list)
+    """The user's extra arguments for the test runner."""
     system_packages: list[str] = field(default_factory=list)
+    """The operating system's packages that the tests need."""
     test_env: dict[str, str] = field(default_factory=dict)
+    """Environment variables for the tests. Models can read them."""
     services: list[str] = field(default_factory=list)
+    """Services that start in the sandbox before the tests: a known name, such as `redis`, or a command."""
     toolchain: str = ""
-    """The version of Go or Node.js."""
+    """The version of the language's compiler or runtime, for runners that do not use `python`."""
     lock: str = ""
-    """The lock file from which JavaScript packages are installed."""
+    """The lock file from which packages are installed, for runners that do not use `Environment.pins`."""
     before: str = ""
     """A shell command that builds what the tests import. It runs before each suite."""
     command: str = ""
@@ -127,58 +146,89 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Environment:
+    """A task's recipe, with the exact package versions that it was resolved to."""
+
     recipe: Recipe
+    """How the environment is built, and how the tests are run."""
     pins: list[str] = field(default_factory=list)
+    """The resolved packages, each with its exact version."""
     platform: str = ""
     """Where the pins were resolved, such as linux-x86_64."""
 
 
 @dataclass(frozen=True)
 class Issue:
+    """The bug report that a task's fix answers. With `--prompt=issue`, a model gets its title and body."""
+
     source: str
-    """For readers. No model sees it."""
+    """Where the issue was found, such as its URL. No model sees it."""
     title: str
     body: str
     is_edited: bool | None = None
-    """After the fix. None: the tracker would not say."""
+    """Whether it was written or changed after the fix. None: the tracker would not say."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
+    """One bug to fix: the code to start from, the problem, the tests that decide, and the human fix if it is known.
+
+    Paths are from the repository's top. A contestant must not show `fix`, `fix_diff`, `title` or `check` to a model.
+    """
+
     id: str
+    """The unique name: `<repository>-<short hash>` for a commit, and the folder's name for a task folder."""
     kind: Literal["commit", "folder"]
+    """Whether the task was mined from a commit or read from a task folder."""
     runner: str
+    """The name of the `Runner` that runs its tests."""
     root: str = ""
+    """The project's folder in the repository, in which the tests run. Empty for the top."""
     prompt: str
+    """The problem as a model is told it. `AttemptContext.problem` adds the tests' output."""
     issue: Issue | None = None
+    """The bug report for the fix, if one was found."""
     repo: str | None = None
+    """The URL or path of the repository that it was mined from."""
     folder: str | None = None
-    """Where a task folder was read."""
+    """The path of the task folder that it was read from."""
     commit: str | None = None
+    """The hash of the commit with the human fix."""
     parent: str | None = None
+    """The hash of that commit's first parent, which has the bug."""
     title: str | None = None
-    """For readers. No model sees it."""
+    """The first line of the commit's message. No model sees it."""
     date: datetime.datetime | None = None
+    """When the fix was committed, or the `date` in a task folder's `task.yaml`."""
     public_date: datetime.datetime | None = None
+    """The earliest time at which the fix may have been public. It is compared with a model's cutoff."""
     labels: list[str] = field(default_factory=list)
+    """The keys of `LABELS` that apply. Each becomes a pytest marker."""
     tree: str
     """The hash of the tree that the task starts from: git's, for a commit."""
     submodules: dict[str, str] = field(default_factory=dict)
     """The submodules that are part of that tree, each path with its URL."""
     fail_to_pass: list[str] = field(default_factory=list)
+    """The ids of the tests that fail without the fix, and must pass after a change."""
     pass_to_pass: list[str] = field(default_factory=list)
+    """The ids of the tests that pass without the fix, and must still pass after a change."""
     left_out: list[str] = field(default_factory=list)
     """Test files that cannot be collected, and tests that hang, even with the human fix."""
     tests: list[Edit] = field(default_factory=list, repr=False)
+    """The changes to tests that came with the fix. They are applied to the tree before an attempt."""
     check: list[Edit] = field(default_factory=list, repr=False)
     """A task folder's test.sh and the files beside it. No model sees them."""
     fix: list[Edit] = field(default_factory=list, repr=False)
+    """The human fix, without its changes to tests. Empty for a task folder with no `fix.diff`."""
     fix_diff: str = field(default="", repr=False)
-    """The fix as capped text, so that a report needs no clone."""
+    """The fix as a diff of limited length, so that a report needs no clone."""
     split: TestPaths
+    """Which paths are tests. A contestant's edits to them are discarded."""
     environment: Environment
+    """What the tests run in."""
     test_timeout: float = Settings.test_timeout
+    """The time limit for one test, in seconds."""
     suite_timeout: float = Settings.suite_timeout
+    """The time limit for one run of the suite, in seconds."""
 
     def __post_init__(self) -> None:
         if not self.id or not self.id.isprintable() or "/" in self.id:
@@ -193,19 +243,19 @@ class Task:
 
 
 def in_prompt_order(task: Task) -> list[str]:
-    """The FAIL_TO_PASS tests, with those of the changed files first."""
+    """Return the task's `fail_to_pass` tests, with those in the changed test files first."""
     changed = tuple(edit.path.removeprefix(f"{task.root}/") for edit in task.tests)
     words = {word for edit in task.tests for word in re.findall(r"\w+", edit.text or "")}
 
     def is_changed(test: str) -> bool:
-        """Where an id names no file, its function's name tells."""
+        """Return whether the commit changed this test. Where an id names no file, its function's name decides."""
         return test.startswith(changed) or not words.isdisjoint(re.findall(r"::(\w{6,})", test)[-1:])
 
     return sorted(task.fail_to_pass, key=lambda test: (not test.startswith(changed), not is_changed(test)))
 
 
 def with_limits(task: Task, settings: Settings) -> Task:
-    """Limits that the user set for this run can lengthen the stored ones, which the human fix needs."""
+    """Return `task` with the time limits that the user set, where longer. The human fix needs the stored ones."""
     names = [name for name in ("test_timeout", "suite_timeout") if name in settings.given]
     return replace(task, **{name: max(getattr(settings, name), getattr(task, name)) for name in names})
 

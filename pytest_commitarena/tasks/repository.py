@@ -22,7 +22,7 @@ _unreachable: set[str] = set()
 
 
 class Repository:
-    """`source` is a path, a bundle or a URL."""
+    """A git repository whose trees can be read. `source` is a path, or a bundle or a URL that is cloned first."""
 
     def __init__(self, source: str, *, refresh: bool = False) -> None:
         local = Path(source).expanduser()
@@ -58,19 +58,23 @@ class Repository:
 
     @property
     def name(self) -> str:
+        """The repository's short name: the last part of its path or URL, without `.git` or `.bundle`."""
         last = self.location.removesuffix("/").removesuffix("/.git").replace(":", "/").rpartition("/")[2]
         return last.removesuffix(".git").removesuffix(".bundle") or "repo"
 
     @property
     def origin(self) -> str | None:
-        """A URL where others can clone it."""
+        """A URL from which others can clone the repository, without credentials. None if it has none."""
         if self.is_remote:
             return self.location
         url = self.git.remotes["origin"].url if "origin" in list(self.git.remotes.names()) else None
         return git.public_url(url) if url and git.is_url(url) else None
 
     def read(self, tree: str, submodules: Mapping[str, str] | None = None) -> dict[str, File]:
-        """Raises `KeyError` if the repository lacks the tree or a part of it."""
+        """Return all files of the tree with this hash, and of its `submodules`.
+
+        Raises `KeyError` if the repository lacks the tree or a part of it.
+        """
         files: dict[str, File] = {}
         room = MAX_TREE_BYTES
         with self.lock:
@@ -79,25 +83,26 @@ class Repository:
                     files[path] = self.file(entry.id, entry.filemode)
                     room -= len(files[path].data)
                 elif url := (submodules or {}).get(path):
-                    inner = self._submodule(path, url, str(entry.id))
+                    inner = self._read_submodule(path, url, str(entry.id))
                     files |= {f"{path}/{name}": file for name, file in inner.items()}
                 if room < 0 or len(files) > MAX_TREE_FILES:
                     raise TooLarge(f"The tree has more than {MAX_TREE_FILES:,} files or {MAX_TREE_BYTES >> 30} GB.")
         return files
 
     def view(self, tree: str) -> Tree:
-        """Like `read`, for a look at a few files: each is read when it is asked for."""
+        """Return the tree with this hash, without submodules. Each file is read only when it is asked for."""
         with self.lock:
             entries = {path: (entry.id, entry.filemode) for path, entry in self._walk(tree)}
-        return _View(self, {path: entry for path, entry in entries.items() if entry[1] != SUBMODULE})
+        return _LazyTree(self, {path: entry for path, entry in entries.items() if entry[1] != SUBMODULE})
 
     def file(self, blob: pygit2.Oid, mode: int) -> File:
+        """Return the file that has the content of `blob` and the git mode `mode`."""
         with self.lock:
             data = self.git[blob].read_raw()
         return File(data, int(mode) if mode in (trees.LINK, trees.EXECUTABLE) else trees.REGULAR)
 
     def submodules(self, tree: str) -> dict[str, str]:
-        """The tree's submodules that can be had, each path with its URL."""
+        """Return the URL of each of the tree's submodules that can be read or fetched, by its path."""
         found = {}
         listing = configparser.ConfigParser(interpolation=None, strict=False)
         with self.lock, suppress(KeyError, configparser.Error):
@@ -106,12 +111,13 @@ class Repository:
             listing.read_file(line.strip() for line in lines)
             for section in listing.values():
                 with suppress(KeyError, InputError):
-                    path, url = section["path"], self._absolute(section["url"])
-                    self._submodule(path, url, str(top[path].id))
+                    path, url = section["path"], self._absolute_url(section["url"])
+                    self._read_submodule(path, url, str(top[path].id))
                     found[path] = url
         return found
 
     def _walk(self, tree: str) -> Iterator[tuple[str, pygit2.Object]]:
+        """Yield the path and entry of each file and submodule in a tree, at any depth. Unsafe paths are skipped."""
         pending = [("", self.git[tree].peel(pygit2.Tree))]
         while pending:
             prefix, folder = pending.pop()
@@ -124,14 +130,18 @@ class Repository:
                 else:
                     yield path, entry
 
-    def _absolute(self, url: str) -> str:
+    def _absolute_url(self, url: str) -> str:
+        """Return a submodule's URL, resolved against `origin` if it is relative, and without credentials."""
         if url.startswith(("./", "../")) and self.origin:
             scheme, separator, rest = self.origin.rpartition("://")
             return scheme + separator + posixpath.normpath(f"{rest}/{url}")
         return git.public_url(url)
 
-    def _submodule(self, path: str, url: str, commit: str) -> dict[str, File]:
-        """From the user's own checkout, or else from its URL. A repository may not name a folder of the host."""
+    def _read_submodule(self, path: str, url: str, commit: str) -> dict[str, File]:
+        """Return a submodule's files at `commit`, from the user's own checkout or else from its URL.
+
+        A URL that names a folder of the host is not used.
+        """
         sources = [str(self.folder / path), str(Path(self.git.path, "modules", path))]
         if git.is_url(url) and not url.startswith("file:") and url not in _unreachable:
             sources.append(url)
@@ -143,7 +153,9 @@ class Repository:
         raise InputError(f"The submodule {path} cannot be had. Run `git submodule update --init` in the clone.")
 
 
-class _View(Mapping[str, File]):
+class _LazyTree(Mapping[str, File]):
+    """A tree that reads each file from the repository only when it is asked for."""
+
     def __init__(self, repository: Repository, entries: Mapping[str, tuple[pygit2.Oid, int]]) -> None:
         self._repository, self._entries = repository, entries
 

@@ -15,15 +15,20 @@ from pytest_commitarena.util.trees import Tree
 
 
 def path(task: Task) -> Path:
+    """Return the path of the cache file for the task's tree."""
     return cache.folder("trees") / "-".join([task.tree, cache.digest(sorted(task.submodules))[:8]])
 
 
 def compress(tree: Tree) -> bytes:
+    """Return a tree as compressed bytes, the form in which it is cached and sent to workers."""
     return zlib.compress(trees.pack(tree), 1)
 
 
 def load(task: Task, fetch: Callable[[], bytes]) -> Tree:
-    """`fetch` is called once for each cache, so a tree travels to a host once."""
+    """Return the task's tree from the cache. If it is not there, `fetch` gives its compressed bytes.
+
+    `fetch` is called once for each cache, so a tree travels to a host once.
+    """
     try:
         return trees.unpack(zlib.decompress(cache.once(path(task), fetch)))
     except zlib.error:  # Damaged by a power cut.
@@ -32,10 +37,12 @@ def load(task: Task, fetch: Callable[[], bytes]) -> Tree:
 
 
 def read(task: Task, clone: str | None = None) -> Tree:
+    """Return the task's tree, from the cache or else from its repository or folder. `clone` is tried first of those."""
     return load(task, lambda: find(task, clone))
 
 
 def store(task: Task, tree: Tree) -> None:
+    """Put the task's tree into the cache, unless it is there already."""
     cache.once(path(task), lambda: compress(tree))
 
 
@@ -48,7 +55,10 @@ def find_or_none(task: Task) -> Tree | None:
 
 
 def find(task: Task, clone: str | None = None) -> bytes:
-    """The compressed tree. It takes no lock, for the caller of `load` may hold one while it waits for us."""
+    """Return the task's compressed tree from the cache, its folder or a repository. Raises `InputError` if none has it.
+
+    It takes no lock, as the caller of `load` may hold one while it waits for this.
+    """
     with suppress(FileNotFoundError):
         return path(task).read_bytes()
     if task.kind == "folder":

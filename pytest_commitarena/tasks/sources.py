@@ -1,4 +1,4 @@
-"""Load tasks from whatever the user pointed at."""
+"""Load tasks from the paths that the user named: tasks files, task folders, and folders that hold either."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ def load(paths: Sequence[Path], settings: Settings) -> list[Task]:
     found: dict[str, Task] = {}
     origins: dict[str, Path] = {}
     for path in paths:
-        for origin, task in _under(path, settings):
+        for origin, task in _read_path(path, settings):
             first = found.setdefault(task.id, task)
             if origins.setdefault(task.id, origin) != origin:
-                found[task.id] = _as_one(first, task, f"{origins[task.id]} and {origin}")
+                found[task.id] = _merge_duplicates(first, task, f"{origins[task.id]} and {origin}")
     return [with_limits(task, settings) for task in found.values()]
 
 
@@ -31,10 +31,10 @@ def holds_tasks(path: Path) -> bool:
     """Return whether `path` looks like something to give to `tasks`."""
     if not path.is_dir():
         return path.suffix.lower() == ".json"
-    return any(folders.is_task(place) or (place / tasks_file.NAME).is_file() for place in _places(path))
+    return any(folders.is_task(place) or (place / tasks_file.NAME).is_file() for place in _folders_to_search(path))
 
 
-def _as_one(first: Task, second: Task, origins: str) -> Task:
+def _merge_duplicates(first: Task, second: Task, origins: str) -> Task:
     """Return the task that stands for two with one id, or refuse them if they differ."""
     different = comparison.differences(first, second)
     if first.issue and second.issue and first.issue != second.issue:
@@ -49,12 +49,14 @@ def _as_one(first: Task, second: Task, origins: str) -> Task:
     return dataclasses.replace(first, issue=first.issue or second.issue)
 
 
-def _under(path: Path, settings: Settings) -> list[tuple[Path, Task]]:
+def _read_path(path: Path, settings: Settings) -> list[tuple[Path, Task]]:
     """Read a tasks file, a task folder, or a folder that holds either. Each task comes with where it was found."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Make a tasks file with `commitarena mine`.")
     if path.is_dir():
-        found = [(place, task) for place in _places(path) for task in _in_folder(place, settings, place == path)]
+        found = [
+            (place, task) for place in _folders_to_search(path) for task in _read_folder(place, settings, place == path)
+        ]
     else:
         found = [(path, task) for task in tasks_file.read(path, settings.repo).tasks]
     if not found:
@@ -62,11 +64,16 @@ def _under(path: Path, settings: Settings) -> list[tuple[Path, Task]]:
     return found
 
 
-def _places(folder: Path) -> list[Path]:
+def _folders_to_search(folder: Path) -> list[Path]:
+    """Return `folder` alone if it is a task folder, or else it and its visible subfolders."""
     return [folder] if folders.is_task(folder) else [folder, *sorted(folder.glob("[!.]*/"))]
 
 
-def _in_folder(folder: Path, settings: Settings, is_top: bool) -> list[Task]:
+def _read_folder(folder: Path, settings: Settings, is_top: bool) -> list[Task]:
+    """Return the task of a task folder, or the tasks in the folder's `tasks.json`.
+
+    A run folder's tasks are read only if the user named that very folder, which `is_top` says.
+    """
     if folders.is_task(folder):
         return [folders.read(folder, settings)]
     is_wanted = (folder / tasks_file.NAME).is_file() and (is_top or not (folder / "run.json").exists())

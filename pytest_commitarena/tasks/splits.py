@@ -27,7 +27,7 @@ _NOT_SOURCE = re.compile(
 
 
 def is_source(path: str) -> bool:
-    """Whether a file outside the tests counts as source: it is no documentation, change log or lock file."""
+    """Return whether a file outside the tests counts as source: it is no documentation, change log or lock file."""
     return not _NOT_SOURCE.search(path)
 
 
@@ -37,6 +37,7 @@ def is_package(folder: str, paths: Collection[str]) -> bool:
 
 
 def is_named_like_tests(folder: str) -> bool:
+    """Return whether the folder's name suggests tests, as `tests`, `spec` and `testdata` do."""
     name = posixpath.basename(folder)
     return bool(_TESTS.fullmatch(name) or _MAYBE_TESTS.fullmatch(name))
 

@@ -1,4 +1,4 @@
-"""Keys of a tasks file that this release does not know: a user's notes, a later release's fields, or misspellings."""
+"""Check and keep the keys of a tasks file that this release does not know: notes, newer fields or misspellings."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ def copy(old: Any, new: Any) -> None:
 
 
 def _name(item: dict[str, Any]) -> str:
+    """Return the `id` or `path` that identifies an item of a JSON list."""
     return str(item.get("id") or item.get("path"))
 
 

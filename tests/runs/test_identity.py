@@ -139,7 +139,7 @@ def test_a_new_key_a_timeout_or_another_spelling_of_the_address_starts_no_row():
 
 def test_a_new_prompt_joins_a_stored_row_but_gives_a_new_folder_another_hash(monkeypatch):
     first = resolve()
-    monkeypatch.setattr(base, "_read", lambda name: f"A later release's {name}.")
+    monkeypatch.setattr(base, "_read_template", lambda name: f"A later release's {name}.")
     resumed = resolve(after=[first]).spec
     assert resumed.harness_hash == first.spec.harness_hash != resolve().spec.harness_hash
     assert resumed.prompt_hash != first.spec.prompt_hash

@@ -19,7 +19,7 @@ _WAITING_ARGUMENTS = re.compile(r"sleep|write_stdin")
 
 
 class Progress:
-    """Watches one attempt. Give it each request before it is sent, and each reply."""
+    """Detects when an outside agent is stuck in one attempt. Give it each request before it is sent, and each reply."""
 
     def __init__(self) -> None:
         self.is_last_reply_cut = False
@@ -30,12 +30,13 @@ class Progress:
 
     @property
     def stop_reason(self) -> str | None:
-        """Why the agent should be ended, if it should."""
+        """Why the agent should be stopped, `cut_off` or `no_progress`. None if it may go on."""
         if self._cut_replies >= MAX_CUT_REPLIES:
             return "cut_off"
         return "no_progress" if self._repeats >= MAX_REPEATS else None
 
     def add_reply(self, reply: Reply) -> None:
+        """Record a model's reply: count it if it was cut off, and remember its tool calls until their results come."""
         calls = reply.message.get("tool_calls", [])
         self.is_last_reply_cut = reply.kind == "cut off"
         if self.is_last_reply_cut and not any(map(_is_complete, calls)):
@@ -56,7 +57,7 @@ class Progress:
         if not calls or any(call["id"] not in results for call in calls):
             return
         ids = {cache.digest(call["function"], _NUMBER.sub("0", results[call["id"]])): call["id"] for call in calls}
-        if all(self._latest_call.get(digest) in results for digest in ids) and not any(map(_waits, calls)):
+        if all(self._latest_call.get(digest) in results for digest in ids) and not any(map(_is_polling, calls)):
             self._repeats += 1
         else:
             self._repeats = 0
@@ -65,10 +66,14 @@ class Progress:
 
 
 def _is_complete(call: Message) -> bool:
-    """Whether a call in a cut reply came to its end. Arguments that are not a JSON object are stored under `input`."""
+    """Return whether a tool call in a cut-off reply is whole.
+
+    Arguments that are not a JSON object are stored under `input`.
+    """
     return bool(json.loads(call["function"]["arguments"]).keys() - {"input"})
 
 
-def _waits(call: Message) -> bool:
+def _is_polling(call: Message) -> bool:
+    """Return whether a tool call only waits for a running command, so that repeating it is no sign of being stuck."""
     function = call["function"]
     return function["name"] in _WAITING_TOOLS or bool(_WAITING_ARGUMENTS.search(function["arguments"]))

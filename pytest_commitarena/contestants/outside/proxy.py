@@ -24,14 +24,17 @@ _MAX_TRAJECTORY = 16 << 20
 
 
 class AgentProxy:
-    """Calls go one at a time. Once `over` is set, no further one is made."""
+    """Forwards an outside agent's model calls to the controller, and records its steps, time and trajectory.
+
+    Calls go one at a time. Once `over` is set, no further one is made.
+    """
 
     def __init__(self, ctx: AttemptContext) -> None:
         self._ctx = ctx
         self._lock = threading.Lock()
         self._started, self._waited = time.monotonic(), 0.0
         self._waiting_since: float | None = None
-        self._noted: Counter[str] = Counter()
+        self._recorded: Counter[str] = Counter()
         self._room = _MAX_TRAJECTORY
         self.over = threading.Event()
         self.steps = 0
@@ -45,16 +48,17 @@ class AgentProxy:
 
     @property
     def seconds(self) -> float:
-        """The clock stands while a call waits for its turn, its budget or its provider."""
+        """The time that the agent has used, without the time that calls waited for their queue, budget or provider."""
         return (self._waiting_since or time.monotonic()) - self._started - self._waited
 
     def answer(self, caller: RelayConnection) -> None:
-        call = _read(caller)
+        """Read one HTTP request from the agent and forward it, unless the agent has met a limit or is stuck."""
+        call = _read_request(caller)
         with self._lock:
             if call is None or self.over.is_set():
                 return
             try:
-                model, messages = _conversation(call)
+                model, messages = _model_and_messages(call)
                 is_main_model = model == self._ctx.spec.model_name
                 if is_main_model:
                     self.progress.add_request(messages)
@@ -63,7 +67,7 @@ class AgentProxy:
                     self.over.set()
                 elif reply := self._forward(call, caller):
                     self.steps += 1
-                    self._note(messages, reply)
+                    self._record(messages, reply)
                     if is_main_model:
                         self.progress.add_reply(reply)
             except Exception as error:  # It is raised again on the attempt's own thread.
@@ -71,15 +75,17 @@ class AgentProxy:
                 self.over.set()
 
     def close(self) -> None:
-        """Returns once the call in flight is settled."""
+        """Refuse further calls, and wait until the call in progress is settled."""
         self.over.set()
         with self._lock:
             pass
 
     def _reason_to_stop(self) -> str | None:
+        """Return why the agent gets no further call: it is stuck, or has used all its steps. Otherwise None."""
         return self.progress.stop_reason or ("max_steps" if self.steps >= self._ctx.spec.max_steps else None)
 
     def _forward(self, call: HttpRequest, caller: RelayConnection) -> Reply | None:
+        """Send a request to the controller, stream the response to the agent, and return the model's reply, if any."""
         self._waiting_since = since = time.monotonic()
         chunks = self._ctx.relay(call)
         chunk = next(chunks)
@@ -95,19 +101,19 @@ class AgentProxy:
             self.refusals.append(chunk.refusal)
         return chunk.reply
 
-    def _note(self, messages: list[Message], reply: Reply) -> None:
-        """Each request repeats the conversation, so only what is new in it is kept."""
+    def _record(self, messages: list[Message], reply: Reply) -> None:
+        """Add a call's new messages and its reply to the trajectory. Each request repeats the earlier messages."""
         here: Counter[str] = Counter()
         for message in messages:
             here[key := cache.digest(message)] += 1
-            if here[key] > self._noted[key] and self._room > 0:
+            if here[key] > self._recorded[key] and self._room > 0:
                 self._room -= len(message["content"]) + 100
                 self._ctx.trajectory.messages.append(message)
-        self._noted |= here
+        self._recorded |= here
         self._ctx.trajectory.messages.append(with_usage(reply.message, reply))
 
 
-def _conversation(call: HttpRequest) -> tuple[object, list[Message]]:
+def _model_and_messages(call: HttpRequest) -> tuple[object, list[Message]]:
     """Return the model that a call names, and its messages without the model's own. The relay refuses a bad call."""
     with suppress(ValueError, RecursionError):
         if call.path in formats.BY_PATH and isinstance(request := json.loads(call.body), dict):
@@ -115,7 +121,8 @@ def _conversation(call: HttpRequest) -> tuple[object, list[Message]]:
     return None, []
 
 
-def _read(caller: RelayConnection) -> HttpRequest | None:
+def _read_request(caller: RelayConnection) -> HttpRequest | None:
+    """Read one HTTP request from the agent. Return None if none comes, or after refusing a bad or too large one."""
     connection, body = h11.Connection(h11.SERVER), bytearray()
     request = None
     with suppress(h11.RemoteProtocolError):
