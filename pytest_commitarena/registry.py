@@ -21,10 +21,8 @@ from pytest_commitarena.contestants.oneshot import OneShot
 from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.contestants.outside.harness import OutsideAgent
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.languages.go.runner import Go
-from pytest_commitarena.languages.javascript.runner import Jest, Node, Vitest
+from pytest_commitarena.languages.javascript.toolchain import NodeForInstallers
 from pytest_commitarena.languages.other.runner import JUnit
-from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.languages.python.script import Script
 from pytest_commitarena.sandbox.backends import NAMES, open_backend
 from pytest_commitarena.sandbox.base import Backend, Limits
@@ -32,12 +30,18 @@ from pytest_commitarena.scoring.checks.base import Check
 from pytest_commitarena.scoring.checks.gaming import GamingCheck
 from pytest_commitarena.scoring.checks.similarity import SimilarityCheck
 from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.scoring.runner_extras import FolderRunner
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.util.text import nearest
 
+_LANGUAGES = ("python", "go", "javascript", "other")
+"""The folders under `languages/`, each with `RUNNERS` in its `runner.py`. In a tie for a commit, the earlier wins."""
+FOLDER_RUNNER: FolderRunner = Script()
+"""The built-in runner of task folders."""
+
 _HARNESSES: dict[str, Contestant] = {"agent": Agent(), "diff": OneShot()}
-_HARNESSES |= dict.fromkeys([*programs.known(), programs.COMMAND], OutsideAgent())
+_HARNESSES |= dict.fromkeys([*programs.known(), programs.COMMAND], OutsideAgent([NodeForInstallers()]))
 
 
 class _BuiltIns:
@@ -45,7 +49,8 @@ class _BuiltIns:
 
     @pytest.hookimpl(trylast=True)
     def pytest_commitarena_runners(self) -> Sequence[Runner]:
-        return [Pytest(), Go(), Vitest(), Jest(), Node(), JUnit(), Script()]
+        modules = [importlib.import_module(f"pytest_commitarena.languages.{name}.runner") for name in _LANGUAGES]
+        return [*(runner for module in modules for runner in module.RUNNERS), FOLDER_RUNNER]
 
     @pytest.hookimpl(trylast=True)
     def pytest_commitarena_checks(self) -> Sequence[Check]:

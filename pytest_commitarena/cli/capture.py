@@ -6,7 +6,6 @@ import argparse
 import dataclasses
 import datetime
 import re
-import shlex
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
@@ -22,8 +21,8 @@ from pytest_commitarena.cli.common import settings_of
 from pytest_commitarena.cli.verification import TaskEnvFactory, verify_task
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BrokenTask, InputError
-from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.mining.history import split_tests_from_fix
+from pytest_commitarena.registry import FOLDER_RUNNER
 from pytest_commitarena.settings import Settings, flag, task_folder_names
 from pytest_commitarena.tasks import data_files, diffs, disk, folder_files, folders, splits
 from pytest_commitarena.tasks.conventions import ALL
@@ -59,7 +58,7 @@ def command(arguments: argparse.Namespace) -> int:
     drafts = [
         (files, check)
         for files, changed_tests in _layouts(fix, settings, arguments.problem)
-        for check in ([arguments.check] if arguments.check else _checks(changed_tests))
+        for check in ([arguments.check] if arguments.check else FOLDER_RUNNER.suggest_checks(changed_tests))
     ]
     task_envs = TaskEnvFactory(settings)
     with tempfile.TemporaryDirectory(prefix="commitarena-") as scratch:
@@ -123,7 +122,7 @@ def _layouts(fix: _Fix, settings: Settings, problem: str | None) -> Iterator[tup
     """Yield the folders to try: with the changed test data in the snapshot, then with the doubtful data in the fix."""
     changes = trees.compare(fix.before, fix.after)
     split = splits.by_paths(fix.after, ALL.test_files)
-    tests, source = split_tests_from_fix(Pytest(), ProjectTree("", fix.before), split, changes, Recipe())
+    tests, source = split_tests_from_fix(FOLDER_RUNNER, ProjectTree("", fix.before), split, changes, Recipe())
     if not source:
         raise InputError("There is no change to the source to capture. Make the fix, or name its commit.")
     data = data_files.leaving_a_fix(data_files.Finder(fix.after, split, Recipe()).find(source), source)
@@ -158,12 +157,6 @@ def _files(
         folders.DETAILS: File(yaml.safe_dump(details).encode()),
         folders.FIX: File(diffs.to_diff(snapshot, trees.compare(snapshot, fix.after))),
     }
-
-
-def _checks(changed_tests: list[str]) -> list[str]:
-    """The whole suite if the fix passes it, as that also shows what a change breaks."""
-    own = [path for path in changed_tests if re.search(r"(?:^|/)(?:test[^/]*|[^/]*_tests?)\.py$", path)]
-    return ["python -m pytest -q", *[shlex.join(["python", "-m", "pytest", "-q", *own])] * bool(own)]
 
 
 def _secrets(draft: Path) -> Iterator[str]:

@@ -12,13 +12,14 @@ from pathlib import Path
 from rich.console import Console
 
 from pytest_commitarena.cli.common import settings_of
+from pytest_commitarena.environments.exporting import ExportingRunner
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.export import harbor, swebench
 from pytest_commitarena.export.bundle import ExportBundle
+from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import disk, sources
-from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import terminal
 from pytest_commitarena.util.text import count, printable, some
 from pytest_commitarena.util.trees import File
@@ -32,25 +33,32 @@ def command(arguments: argparse.Namespace) -> int:
     if arguments.format == "atif":
         written = [_atif(StoredRun([path]), out)]
     elif arguments.format == "harbor":
-        written = [
-            _harbor(_bundles(console, sources.load([path], settings), settings, ("pytest", "script")), settings, out)
-        ]
+        written = [_harbor(_bundles(console, path, settings, _exporting_runners(settings)), settings, out)]
     else:
-        written = [_instances(_bundles(console, sources.load([path], settings), settings, ("pytest",)), out)]
-        written += [_predictions(StoredRun([path]), out)] if (path / "run.json").exists() else []
+        runners = {name: one for name, one in _exporting_runners(settings).items() if one.swebench_log_parser}
+        written = [_instances(_bundles(console, path, settings, runners), out)]
+        if (path / "run.json").exists():
+            written.append(_predictions(StoredRun([path]), out))
     console.print(f"Wrote {' and '.join(written)} to {out}.", soft_wrap=True)
     return 0
 
 
+def _exporting_runners(settings: Settings) -> dict[str, ExportingRunner]:
+    """Return the runners whose tasks can be exported, by name."""
+    return {name: one for name, one in Registry(settings).runners.items() if isinstance(one, ExportingRunner)}
+
+
 def _bundles(
-    console: Console, tasks: list[Task], settings: Settings, runners: tuple[str, ...]
+    console: Console, path: Path, settings: Settings, runners: dict[str, ExportingRunner]
 ) -> Iterator[ExportBundle]:
+    """Return a bundle for each task at `path` that has one of `runners`, and say which tasks are left out."""
+    tasks = sources.load([path], settings)
     others = [task.id for task in tasks if task.runner not in runners]
     if len(others) == len(tasks):
         raise InputError(f"This format takes tasks with the runner {' or '.join(runners)}, and there are none here.")
     if others:
         console.print(printable(f"Left out, as this format cannot run them: {some(others)}"), style="yellow")
-    return (ExportBundle(task, settings) for task in tasks if task.runner in runners)
+    return (ExportBundle(task, runners[task.runner], settings) for task in tasks if task.runner in runners)
 
 
 def _harbor(bundles: Iterable[ExportBundle], settings: Settings, out: Path) -> str:
@@ -64,7 +72,7 @@ def _harbor(bundles: Iterable[ExportBundle], settings: Settings, out: Path) -> s
 def _instances(bundles: Iterable[ExportBundle], out: Path) -> str:
     instances = []
     for bundle in bundles:
-        disk.write(out / "images" / swebench.image_name(bundle.task).partition(":")[2], bundle.context())
+        disk.write(out / "images" / swebench.image_name(bundle.task).partition(":")[2], bundle.build_context())
         instances.append(swebench.instance(bundle))
     disk.write(out, {"instances.jsonl": _lines(instances)})
     return count(len(instances), "instance")

@@ -5,14 +5,18 @@ from __future__ import annotations
 import calendar
 import datetime
 import posixpath
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, cast
 
 from webencodings import decode
 
 from pytest_commitarena.sandbox.base import Platform
 from pytest_commitarena.tasks.model import Environment, Recipe
-from pytest_commitarena.util.trees import LINK, Tree
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import LINK, Changes, Tree
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,10 @@ class ProjectTree:
     """Equal keys mean equal trees."""
     tree: Tree = field(repr=False)
     root: str = ""
+    """The project's folder in the repository. It is empty unless the repository holds several projects."""
     folder: str = "repo"
+    """Where the repository goes, from the sandbox's root."""
+    _computed: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def path(self, name: str) -> str:
         """The tree's path for a path from the project's root."""
@@ -36,6 +43,20 @@ class ProjectTree:
         """The project's paths, from its root."""
         prefix = f"{self.root}/" if self.root else ""
         return [path.removeprefix(prefix) for path in self.tree if path.startswith(prefix)]
+
+    def with_manifests(self, tests: Changes, is_manifest: Callable[[str], object]) -> ProjectTree:
+        """Return this tree with the manifests among `tests` applied, so that a build gets the fix's dependencies.
+
+        `key` stays that of this tree, so the key of such a build must include the manifests.
+        """
+        manifests = {path: file for path, file in tests.items() if is_manifest(path)}
+        return replace(self, tree=trees.apply(self.tree, manifests))
+
+    def cached(self, compute: Callable[[ProjectTree], T]) -> T:
+        """Return `compute(self)`, computed only once for this tree."""
+        if compute not in self._computed:
+            self._computed[compute] = compute(self)
+        return cast(T, self._computed[compute])
 
 
 @dataclass(frozen=True)

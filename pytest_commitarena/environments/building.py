@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import re
+import shlex
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -11,7 +14,7 @@ from typing import TypeVar
 from packaging.version import Version
 
 from pytest_commitarena.environments import indexes, services, workspace
-from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import TOOL_MOUNT_PREFIX, Backend, Platform, Sandbox
@@ -19,12 +22,14 @@ from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.tasks.model import Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import printable, redact, shorten
-from pytest_commitarena.util.trees import File, Tree
+from pytest_commitarena.util.trees import Changes, File, Tree
 
 T = TypeVar("T")
+_log = logging.getLogger(__name__)
 
 MAX_MADE_BYTES = 512 << 20
 _STEP_TIMEOUT_S = 3600
+_CACHE_FAILURE = "The cache cannot be written"
 _NO_COMPILER = re.compile(
     r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b|" + any_of(ALL.missing_compiler_regexes)
 )
@@ -95,44 +100,81 @@ def setup_key(recipe: Recipe, source: ProjectTree) -> list[object]:
     return [recipe.setup, recipe.test_env, source.key, source.root] if recipe.setup else []
 
 
-def tool_mount(backend: Backend, platform: Platform, identity: object, work: Callable[[Builder], object]) -> str:
-    """Build a kit unless it exists, and return its key."""
+def tool_mount(backend: Backend, platform: Platform, identity: object, install: Callable[[Builder], object]) -> str:
+    """Build a tool mount with `install` unless it exists, and return its key. Equal identities share one mount."""
 
-    def readable(builder: Builder) -> None:
-        builder.step('mkdir -p "$COMMITARENA_ENV/bin"', "The cache cannot be written")
-        work(builder)
-        builder.step('chmod -R a+rX "$COMMITARENA_ENV"', "The cache cannot be written")
+    def install_with_bin(builder: Builder) -> None:
+        builder.step('mkdir -p "$COMMITARENA_ENV/bin"', _CACHE_FAILURE)
+        install(builder)
 
     key = TOOL_MOUNT_PREFIX + cache.digest(backend.identity(Platform(platform.python)), identity)
     with cache.lock(key):
         if not backend.has(key):
-            build(backend, platform, key, readable)
+            build(backend, platform, key, install_with_bin)
     return key
 
 
-def build(backend: Backend, platform: Platform, key: str | None, work: Callable[[Builder], T]) -> T:
-    """Run `work` in build mode, and once more with a compiler if it turns out to need one."""
+def build(backend: Backend, platform: Platform, key: str | None, steps: Callable[[Builder], T]) -> T:
+    """Run `steps` in build mode and return their result. If they lack a compiler, run them again with one.
+
+    With a `key`, what they leave in the environment's folder is kept under it, readable by every user.
+    """
     try:
-        with _builder(backend, platform, key) as builder:
-            return work(builder)
+        with _logged(backend, key, steps), _builder(backend, platform, key) as builder:
+            result = steps(builder)
+            if key:
+                folder = shlex.quote(builder.sandbox.env)
+                builder.step(f"mkdir -p {folder}; chmod -R a+rX {folder}", _CACHE_FAILURE)
+            return result
     except BuildError as error:
         if not _NO_COMPILER.search(error.log):
             raise
         if platform.compiler or backend.name != "docker":
             remedy = "It needs a C compiler and Python's headers (`sudo apt-get install build-essential python3-dev`)."
             raise BuildError(f"{error} {remedy}", error.log, lasting=False) from None
-    return build(backend, dataclasses.replace(platform, compiler=True), key, work)
+    return build(backend, dataclasses.replace(platform, compiler=True), key, steps)
 
 
-def ensure(backend: Backend, platform: Platform, key: str, work: Callable[[Builder], Tree]) -> Tree:
-    """Build the environment `key` unless it exists. Returns the files that `work` made for the workspace."""
+def ensure_built(backend: Backend, platform: Platform, key: str, steps: Callable[[Builder], Tree]) -> Tree:
+    """Build the environment `key` unless it exists, and return the files that `steps` made for the workspace."""
     made = cache.folder("generated") / key
     with cache.lock(key):
         if not (made.exists() and backend.has(key)):
             made.unlink(missing_ok=True)
-            tree = build(backend, platform, key, work)
+            tree = build(backend, platform, key, steps)
             return trees.unpack(cache.once(made, lambda: trees.pack(tree)))
     return trees.unpack(made.read_bytes())
+
+
+def build_from_setup(
+    backend: Backend, recipe: Recipe, source: ProjectTree, tests: Changes, is_manifest: Callable[[str], object]
+) -> BuiltEnvironment:
+    """Build an environment from the recipe's system packages, services and `setup` command alone, unless it exists.
+
+    `setup` runs with a network, in `source` with those of `tests` applied whose path `is_manifest`.
+    """
+    platform = platform_for(recipe, any_python(backend))
+    checkout = source.with_manifests(tests, is_manifest)
+
+    def run_setup(builder: Builder) -> Tree:
+        return builder.run_setup(checkout, recipe) if recipe.setup else {}
+
+    manifests = recipe.setup and trees.compare(source.tree, checkout.tree)
+    key = cache.digest(backend.identity(platform), setup_key(recipe, source), manifests)
+    return BuiltEnvironment(platform, key, ensure_built(backend, platform, key, run_setup))
+
+
+@contextmanager
+def _logged(backend: Backend, key: str | None, steps: Callable[[Builder], object]) -> Iterator[None]:
+    """Log the start and the end of a build. Its commands and output may hold credentials, and are left out."""
+    name = " ".join(filter(None, [getattr(steps, "__name__", ""), key]))
+    start, outcome = time.monotonic(), "failed"
+    _log.info("build started on %s: %s", backend.name, name)
+    try:
+        yield
+        outcome = "finished"
+    finally:
+        _log.info("build %s after %.1f s: %s", outcome, time.monotonic() - start, name)
 
 
 @contextmanager

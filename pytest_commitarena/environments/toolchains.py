@@ -12,6 +12,7 @@ import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from packaging.version import Version
 
@@ -27,35 +28,62 @@ _TAR = "toolchain.tar.gz"
 
 
 @dataclass(frozen=True)
-class Tool:
+class Toolchain:
+    """How to find, copy and download one language's compiler or runtime."""
+
     title: str
     programs: Sequence[str]
-    ask: str
+    """The programs in its `bin` that are put on the path. The first shows whether the host has it."""
+    probe_command: str
     """A command that prints the version, then the folder that holds `bin`."""
-    parts: Sequence[str]
-    """What of that folder is copied."""
-    archive: Callable[[str, str], tuple[str, str]]
-    """From a version and a system such as `linux x86_64`, the address and the SHA-256 of a download."""
-    finish: str
-    """A command that proves the kit, and readies it."""
+    copied_paths: Sequence[str]
+    """The files and folders of the host's installation that are copied."""
+    find_download: Callable[[str, str], Download]
+    """Returns the archive for a version and a system such as `linux x86_64`."""
+    finish_command: str
+    """A command that checks the new tool mount, and fills its caches."""
+    uncopied_regex: str = "(?!)"
+    """Matches the paths, from a folder of `copied_paths`, that are left out."""
 
 
 @dataclass(frozen=True)
-class Found:
+class Download:
+    """The address and the SHA-256 of a toolchain's `.tar.gz` archive."""
+
+    url: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Installation:
+    """A toolchain that is already installed, in the sandbox or on the host."""
+
     version: Version
     folder: str
-    is_inside: bool
+    in_sandbox: bool
 
 
-def at_hand(backend: Backend, platform: Platform, tool: Tool) -> list[Found]:
-    return [found for found in (_inside(backend, platform, tool), _on_host(tool)) if found]
+class InstallerToolchain(Protocol):
+    """A toolchain for shell scripts that install a program, such as an outside agent, with its package manager."""
+
+    def mount_for(self, backend: Backend, platform: Platform, script: str) -> str | None:
+        """Return the key of the toolchain's tool mount, or None if `script` does not use the toolchain."""
+
+    def configure(self, builder: Builder) -> None:
+        """Set the variables that the package manager needs in a build."""
 
 
-def provide(backend: Backend, platform: Platform, tool: Tool, fits: Callable[[Version], bool], wanted: str) -> str:
+def installations(backend: Backend, platform: Platform, tool: Toolchain) -> list[Installation]:
+    """Return the installations that need no download: the sandbox's own, then the host's."""
+    return [found for found in (_in_sandbox(backend, platform, tool), _on_host(tool)) if found]
+
+
+def provide(backend: Backend, platform: Platform, tool: Toolchain, fits: Callable[[Version], bool], wanted: str) -> str:
     """The key of a kit whose version fits. `wanted` is the one to download if none is at hand."""
     logs = []
-    for found in [*(one for one in at_hand(backend, platform, tool) if fits(one.version)), None]:
-        tool_mount = _tool_mount(backend, Platform(platform.python), tool, found, "" if found else wanted)
+    fitting = [one for one in installations(backend, platform, tool) if fits(one.version)]
+    for found in [*fitting, None]:
+        tool_mount = _build_mount(backend, Platform(platform.python), tool, found, "" if found else wanted)
         if isinstance(tool_mount, str):
             return tool_mount
         logs.append(f"{tool_mount}\n{tool_mount.log}")
@@ -68,113 +96,84 @@ def provide(backend: Backend, platform: Platform, tool: Tool, fits: Callable[[Ve
 
 
 @functools.cache
-def _tool_mount(backend: Backend, platform: Platform, tool: Tool, found: Found | None, wanted: str) -> str | BuildError:
+def _build_mount(
+    backend: Backend, platform: Platform, tool: Toolchain, found: Installation | None, wanted: str
+) -> str | BuildError:
     """A failure is remembered too, as each commit would otherwise wait for it again."""
 
-    def work(builder: Builder) -> None:
+    def install_toolchain(builder: Builder) -> None:
         home, failure = f"{builder.sandbox.env}/home", f"{tool.title} does not run in the sandbox"
-        if found and (found.is_inside or _is_visible(builder, tool, found)):
+        if found and (found.in_sandbox or _is_visible(builder, tool, found)):
             home = found.folder
         elif found:
-            _copy(builder, tool, Path(found.folder), home)
+            _copy_from_host(builder, tool, Path(found.folder), home)
         else:
             _download(builder, tool, wanted, home)
         links = shlex.join(["ln", "-s", *(f"{home}/bin/{name}" for name in tool.programs)])
-        builder.step(f'{links} "$COMMITARENA_ENV/bin"\n{tool.finish}', failure)
+        builder.step(f'{links} "$COMMITARENA_ENV/bin"\n{tool.finish_command}', failure)
 
     try:
-        return building.tool_mount(backend, platform, (tool.title, tool.finish, found, wanted), work)
+        return building.tool_mount(
+            backend, platform, (tool.title, tool.finish_command, found, wanted), install_toolchain
+        )
     except BuildError as error:
         return error
 
 
 @functools.cache
-def _inside(backend: Backend, platform: Platform, tool: Tool) -> Found | None:
+def _in_sandbox(backend: Backend, platform: Platform, tool: Toolchain) -> Installation | None:
     backend.provide(platform, indexes.variables())
     with backend.start(platform, None, Limits()) as sandbox:
-        return _parsed(printable(sandbox.run(tool.ask, timeout=60).output), is_inside=True)
+        return _parse_probe(printable(sandbox.run(tool.probe_command, timeout=60).output), in_sandbox=True)
 
 
 @functools.cache
-def _on_host(tool: Tool) -> Found | None:
+def _on_host(tool: Toolchain) -> Installation | None:
     if not shutil.which(tool.programs[0]):
         return None
-    done = subprocess.run(["sh", "-c", tool.ask], cwd="/", capture_output=True)
-    return _parsed(printable(done.stdout), is_inside=False)
+    done = subprocess.run(["sh", "-c", tool.probe_command], cwd="/", capture_output=True)
+    return _parse_probe(printable(done.stdout), in_sandbox=False)
 
 
-def _parsed(answer: str, is_inside: bool) -> Found | None:
+def _parse_probe(answer: str, in_sandbox: bool) -> Installation | None:
     found = re.search(r"^[a-z]*(\d+\.\d+(?:\.\d+)?).*\n(/.*)", answer, re.MULTILINE)
-    return Found(Version(found[1]), found[2], is_inside) if found else None
+    return Installation(Version(found[1]), found[2], in_sandbox) if found else None
 
 
-def _is_visible(builder: Builder, tool: Tool, found: Found) -> bool:
+def _is_visible(builder: Builder, tool: Toolchain, found: Installation) -> bool:
     """A sandbox that shows the host's system folders may have it already, though not on its path."""
-    done = builder.sandbox.run(f"PATH={shlex.quote(found.folder)}/bin:$PATH; {tool.ask}", timeout=60)
-    return _parsed(printable(done.output), is_inside=False) == found
+    done = builder.sandbox.run(f"PATH={shlex.quote(found.folder)}/bin:$PATH; {tool.probe_command}", timeout=60)
+    return _parse_probe(printable(done.output), in_sandbox=False) == found
 
 
-def _copy(builder: Builder, tool: Tool, folder: Path, home: str) -> None:
-    for part in tool.parts:
+def _copy_from_host(builder: Builder, tool: Toolchain, folder: Path, home: str) -> None:
+    for part in tool.copied_paths:
         source = folder / part
         if source.is_dir():
             paths = [
                 os.path.relpath(os.path.join(top, name), source) for top, _, names in os.walk(source) for name in names
             ]
-            wanted = (path for path in paths if not re.search(r"^cmd/|(?:^|/)testdata/|_test\.go$", path))
+            wanted = (path for path in paths if not re.search(tool.uncopied_regex, path))
             builder.sandbox.put(f"{home}/{part}", disk.read(source, wanted))
         else:
             builder.sandbox.put(home, disk.read(folder, [part]))
 
 
-def _download(builder: Builder, tool: Tool, version: str, home: str) -> None:
-    url, digest = tool.archive(version, builder.step("uname -sm", "The sandbox does not work").strip().lower())
-    data = _fetch(url)
-    if hashlib.sha256(data).hexdigest() != digest:
-        raise BuildError(f"{redact(url)} does not match its checksum.", lasting=False)
+def _download(builder: Builder, tool: Toolchain, version: str, home: str) -> None:
+    system = builder.step("uname -sm", "The sandbox does not install_toolchain").strip().lower()
+    download = tool.find_download(version, system)
+    data = fetch(download.url)
+    if hashlib.sha256(data).hexdigest() != download.sha256:
+        raise BuildError(f"{redact(download.url)} does not match its checksum.", lasting=False)
     builder.sandbox.put(builder.sandbox.root, {_TAR: File(data)})
     unpack = f"mkdir {shlex.quote(home)}; tar -xzf {_TAR} --no-same-owner --strip-components=1 -C {shlex.quote(home)}"
     builder.step(unpack, f"{tool.title} could not be unpacked")
 
 
-def _fetch(url: str) -> bytes:
+def fetch(url: str) -> bytes:
     import httpx
 
     try:
         return httpx.get(url, follow_redirects=True, timeout=60).raise_for_status().content
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise BuildError(redact(f"{url} could not be downloaded: {error}"), lasting=False) from None
-
-
-def _go_archive(version: str, system: str) -> tuple[str, str]:
-    target = system.replace(" ", "-").replace("x86_64", "amd64").replace("aarch64", "arm64")
-    url = f"{os.environ.get('COMMITARENA_GO_MIRROR', 'https://dl.google.com/go')}/go{version}.{target}.tar.gz"
-    return url, printable(_fetch(f"{url}.sha256")).strip()
-
-
-def _node_archive(major: str, system: str) -> tuple[str, str]:
-    target = system.replace(" ", "-").replace("x86_64", "x64").replace("aarch64", "arm64")
-    folder = f"{os.environ.get('NODEJS_ORG_MIRROR', 'https://nodejs.org/dist').rstrip('/')}/latest-v{major}.x"
-    found = re.search(rf"(\w{{64}}) +(node-v[\d.]+-{target}\.tar\.gz)", printable(_fetch(f"{folder}/SHASUMS256.txt")))
-    if not found:
-        raise BuildError(f"There is no Node.js {major} for {system}.", lasting=False)
-    return f"{folder}/{found[2]}", found[1]
-
-
-GO = Tool(
-    "Go",
-    ("go", "gofmt"),
-    "GOTOOLCHAIN=local go env GOVERSION GOROOT",
-    ("bin", "pkg", "src", "lib", "VERSION", "go.env"),
-    _go_archive,
-    # Go ships its standard library as source, which every fresh sandbox would otherwise compile.
-    'GOCACHE="$COMMITARENA_ENV/cache" GOTOOLCHAIN=local CGO_ENABLED=0 go build testing testing/internal/testdeps',
-)
-NODE = Tool(
-    "Node.js",
-    ("node", "npm", "npx"),
-    'command -v npm >/dev/null && node -p \'process.version + "\\n" + path.resolve(process.execPath, "../..")\'',
-    ("bin/node", "bin/npm", "bin/npx", "lib/node_modules/npm", "include/node"),
-    _node_archive,
-    "npm --version",
-)

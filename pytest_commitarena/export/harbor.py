@@ -9,7 +9,8 @@ from typing import Any
 
 import tomli_w
 
-from pytest_commitarena.export.bundle import GRADER_HOME, ExportBundle
+from pytest_commitarena.environments.exporting import GRADER_HOME
+from pytest_commitarena.export.bundle import ExportBundle
 from pytest_commitarena.models.chat import Message
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.settings import Settings
@@ -45,7 +46,7 @@ def task_folder(bundle: ExportBundle, settings: Settings) -> Tree:
     files = {
         "instruction.md": File(f"{task.prompt.strip()}\n".encode(errors="replace")),
         "task.toml": File(tomli_w.dumps(config).encode()),
-        **{f"environment/{path}": file for path, file in bundle.context().items()},
+        **{f"environment/{path}": file for path, file in bundle.build_context().items()},
         **{f"tests/{path}": file for path, file in bundle.grader().items()},
         "tests/test.sh": File(_TEST.encode(), EXECUTABLE),
     }
@@ -54,7 +55,7 @@ def task_folder(bundle: ExportBundle, settings: Settings) -> Tree:
             f'#!/bin/bash\nset -e\nfix="$(cd "$(dirname "$0")" && pwd)/fix.diff"\ncd {bundle.repository}\n'
             'git apply --whitespace=nowarn "$fix"\n'
         )
-        files |= {"solution/solve.sh": File(solve.encode(), EXECUTABLE), "solution/fix.diff": File(bundle.fix)}
+        files |= {"solution/solve.sh": File(solve.encode(), EXECUTABLE), "solution/fix.diff": File(bundle.fix_diff)}
     return files
 
 

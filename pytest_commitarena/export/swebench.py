@@ -8,7 +8,8 @@ import json
 import re
 from typing import Any
 
-from pytest_commitarena.export.bundle import GRADER_HOME, ExportBundle, archive
+from pytest_commitarena.environments.exporting import GRADER_HOME, archive
+from pytest_commitarena.export.bundle import ExportBundle
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.tasks import diffs, git
 from pytest_commitarena.tasks.model import Task, to_changes
@@ -33,7 +34,7 @@ def instance(bundle: ExportBundle) -> dict[str, Any]:
         "repo": _repo_name(task.repo or ""),
         "instance_id": task.id,
         "base_commit": task.parent,
-        "patch": _text(bundle.fix),
+        "patch": _text(bundle.fix_diff),
         "test_patch": _text(diffs.to_diff(bundle.parent, to_changes(task.tests))),
         "problem_statement": task.prompt,
         "hints_text": "",
@@ -43,7 +44,7 @@ def instance(bundle: ExportBundle) -> dict[str, Any]:
         "PASS_TO_PASS": _ids(task.pass_to_pass),
         "image": image_name(task),
         "eval_script": "\n".join(script) + "\n",
-        "log_parser": "parse_log_pytest",
+        "log_parser": bundle.runner.swebench_log_parser,
         "eval_type": "pass_and_fail",
     }
 

@@ -44,6 +44,10 @@ class Conventions:
     """Patterns for the names of test files."""
     possible_test_files: Texts = ()
     """Patterns that are trusted only while the project's runner is not known."""
+    own_test_regexes: Texts = ()
+    """Paths that are surely tests in this language, even among another language's tests."""
+    own_code_endings: Texts = ()
+    """Of code that a runner which knows its tests by their folder must leave to this language's runner."""
     shared_test_files: Texts = ()
     """Those of `test_files` whose code other tests can use."""
     tests_in_folder_marks: Texts = ()

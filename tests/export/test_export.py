@@ -6,7 +6,7 @@ import pytest
 
 from pytest_commitarena import load_tasks
 from pytest_commitarena.environments import indexes
-from pytest_commitarena.export.bundle import archive
+from pytest_commitarena.environments.exporting import archive
 from pytest_commitarena.sandbox.docker.engine import open_engine
 from pytest_commitarena.tasks import disk
 from tests.support.driving import commitarena

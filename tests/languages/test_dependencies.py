@@ -17,6 +17,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.go.runner import Go
 from pytest_commitarena.languages.javascript import manifests
 from pytest_commitarena.languages.javascript.runner import Jest, Node, Vitest
+from pytest_commitarena.languages.javascript.toolchain import NODE
 from pytest_commitarena.languages.other.runner import JUnit
 from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.sandbox.base import Limits, Platform
@@ -149,7 +150,7 @@ def test_a_build_runs_before_each_suite_and_a_script_of_assertions_cannot_be_lef
 
 
 def test_a_toolchain_that_is_not_at_hand_is_downloaded_and_checked(each_backend, site, monkeypatch):
-    data = tarball({f"top/bin/{name}": "#!/bin/sh\necho v99.1.0\n" for name in toolchains.NODE.programs})
+    data = tarball({f"top/bin/{name}": "#!/bin/sh\necho v99.1.0\n" for name in NODE.programs})
     names = [f"node-v99.1.0-linux-{machine}.tar.gz" for machine in ("x64", "arm64")]
     for major, digest in ((98, "0" * 64), (99, hashlib.sha256(data).hexdigest())):
         site.pages |= {f"/latest-v{major}.x/{name}": data for name in names}
@@ -158,7 +159,7 @@ def test_a_toolchain_that_is_not_at_hand_is_downloaded_and_checked(each_backend,
     python = building.any_python(each_backend)
 
     def provide(major):
-        return toolchains.provide(each_backend, Platform(python), toolchains.NODE, lambda found: False, major)
+        return toolchains.provide(each_backend, Platform(python), NODE, lambda found: False, major)
 
     with each_backend.start(Platform(python, tool_mounts=(provide("99"),)), None, Limits()) as sandbox:
         assert sandbox.run("node", timeout=30).output == b"v99.1.0\n"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec, Needs, Traits, prompt, templates
@@ -12,9 +12,9 @@ from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.contestants.outside.programs import Program
 from pytest_commitarena.environments import building
 from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.environments.toolchains import InstallerToolchain
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import InputError, ProviderError, SandboxError
-from pytest_commitarena.languages.javascript import install
 from pytest_commitarena.sandbox.base import Completed, Platform
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.util.text import printable, shorten
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from pytest_commitarena.contestants.outside.proxy import AgentProxy
 
 DUMMY_KEY = "sk-this-is-not-a-key"
-_NODE = 22
 _TICK_S = 0.05
 _A_WEEK_S = 7 * 86_400
 
@@ -33,6 +32,10 @@ _A_WEEK_S = 7 * 86_400
 class OutsideAgent:
     needs: Needs = "relay"
     traits = Traits(fingerprint_starts_row=False)
+
+    def __init__(self, toolchains: Sequence[InstallerToolchain]) -> None:
+        """`toolchains` are those that an agent's install script may use."""
+        self._toolchains = toolchains
 
     def program(self, spec: ContestantSpec) -> Program:
         """The user's settings win over what is known of the agent."""
@@ -55,7 +58,7 @@ class OutsideAgent:
         from pytest_commitarena.contestants.outside.proxy import AgentProxy
 
         program, text = self.program(ctx.spec), prompt("outside", problem=ctx.problem()).encode(errors="replace")
-        with ctx.workspace(_tool_mounts(ctx.task_env, program)) as workspace:
+        with ctx.workspace(_install(ctx.task_env, program, self._toolchains)) as workspace:
             sandbox, proxy = workspace.sandbox, AgentProxy(ctx)
             sandbox.put(sandbox.root, {"prompt.txt": File(text)})
             sandbox.variables |= _variables(ctx.spec, sandbox.listen(proxy.answer))
@@ -80,24 +83,23 @@ def _command(spec: ContestantSpec, program: Program) -> str:
     return program.command
 
 
-def _tool_mounts(task_env: TaskEnv, program: Program) -> list[str]:
-    """The agent's own comes last. Node.js is there for an installation that uses it."""
+def _install(task_env: TaskEnv, program: Program, toolchains: Sequence[InstallerToolchain]) -> list[str]:
+    """Install the agent unless it is installed, and return the tool mounts that it runs with. Its own comes last."""
     if not program.install:
         return []
-    backend, platform = task_env.sandbox_config.backend, Platform(task_env.built.platform.python)
-    if re.search(r"\b(?:npm|npx|node)\b", program.install):
-        platform = dataclasses.replace(
-            platform, tool_mounts=(install.node_tool_mount(backend, platform, _NODE, or_any=True),)
-        )
+    backend, bare = task_env.sandbox_config.backend, Platform(task_env.built.platform.python)
+    mounts = [mount for toolchain in toolchains if (mount := toolchain.mount_for(backend, bare, program.install))]
 
-    def work(builder: Builder) -> None:
+    def install_agent(builder: Builder) -> None:
         sandbox = builder.sandbox
-        install.use_shared_cache(builder)
+        for toolchain in toolchains:
+            toolchain.configure(builder)
         sandbox.variables |= {"COMMITARENA_AGENT": sandbox.env, "COMMITARENA_AGENT_VERSION": program.version}
         builder.step(program.install, "The agent could not be installed", cwd=f"{sandbox.root}/scratch")
 
-    own = building.tool_mount(backend, platform, (program.install, program.version), work)
-    return [*(() if program.is_native else platform.tool_mounts), own]
+    platform = dataclasses.replace(bare, tool_mounts=tuple(mounts))
+    own = building.tool_mount(backend, platform, (program.install, program.version), install_agent)
+    return [own] if program.is_native else [*mounts, own]
 
 
 def _variables(spec: ContestantSpec, port: int) -> dict[str, str]:

@@ -12,12 +12,13 @@ from packaging.version import Version
 from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.languages.go.toolchain import GO
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend
 from pytest_commitarena.tasks.model import Environment
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.trees import Changes, Tree
 
-MANIFESTS = ("go.mod", "go.sum", "go.work", "go.work.sum")
+MANIFESTS = ("go.mod", "go.sum", "go.download_modules", "go.download_modules.sum")
 _OLDEST = Version("1.21.0")
 _CGO = "cgo"
 # The cache must be writable, so each sandbox gets links to its entries. Go would trim the old ones.
@@ -56,14 +57,13 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
     recipe = environment.recipe
     platform = building.platform_for(recipe, building.any_python(backend))
     least = Version(recipe.toolchain or str(_OLDEST))
-    tool_mount = toolchains.provide(backend, platform, toolchains.GO, lambda version: version >= least, str(least))
+    tool_mount = toolchains.provide(backend, platform, GO, lambda version: version >= least, str(least))
     platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
-    steering = {path: file for path, file in tests.items() if is_manifest(path)}
-    source = dataclasses.replace(source, tree=trees.apply(source.tree, steering))
+    source = source.with_manifests(tests, is_manifest)
     variables = {"GOTOOLCHAIN": "local", "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
     variables |= {"CGO_ENABLED": "1", "CC": "cc", "CXX": "c++"} if recipe.build_tools else {}
 
-    def work(builder: Builder) -> Tree:
+    def download_modules(builder: Builder) -> Tree:
         sandbox, failure = builder.sandbox, "The modules could not be downloaded"
         folder = builder.check_out(source, recipe.tag)
         sandbox.variables |= variables | {"GOFLAGS": "-buildvcs=false -modcacherw", "GOBIN": f"{sandbox.env}/bin"}
@@ -74,13 +74,13 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
         builder.step(download + _COMPILE, failure, cwd=f"{folder}/{source.root}")
         made = builder.run_setup(source, recipe) if recipe.setup else {}
         # A module that was fetched with git leaves a clone, whose address may hold a token.
-        builder.step('rm -rf "$GOMODCACHE/cache/vcs"; chmod -R a+rX "$COMMITARENA_ENV"', failure)
+        builder.step('rm -rf "$GOMODCACHE/cache/vcs"', failure)
         return made
 
     manifests = {path: file.data for path, file in source.tree.items() if posixpath.basename(path) in MANIFESTS}
     own = building.setup_key(recipe, source)
     key = cache.digest(backend.identity(platform), tool_mount, manifests, source.root, variables, own)
-    made = building.ensure(backend, platform, key, work)
+    made = building.ensure_built(backend, platform, key, download_modules)
     variables = variables | {"GOPROXY": "off", "GOCACHE": f"{ROOT}/go-cache", "GOMODCACHE": f"{ENV}/modules"}
     startup = f"{_NO_TELEMETRY} && {_LINK_CACHE.format('$COMMITARENA_ENV')}"
     return BuiltEnvironment(platform, key, made, variables=variables, startup=startup)
@@ -92,4 +92,4 @@ def is_manifest(path: str) -> bool:
 
 
 def _module_text(tree: Tree, folder: str) -> str:
-    return "\n".join(read_text(tree, posixpath.join(folder, name)) for name in ("go.mod", "go.work"))
+    return "\n".join(read_text(tree, posixpath.join(folder, name)) for name in ("go.mod", "go.download_modules"))

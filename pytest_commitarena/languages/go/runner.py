@@ -109,16 +109,18 @@ class _Suite:
                 continue
             seen = self._test(batch, units[batch[0]] if len(batch) == 1 else None)
             reports: dict[str, _Report] = defaultdict(_Report)
-            for event in seen.events():
+            events = list(seen.events())
+            compiler_errors = _CompilerErrors(events, seen.output)
+            for event in events:
                 if event.get("Package") in batch:
                     reports[event["Package"]].add(event)
             for name, report in reports.items():
-                if self._merge(units[name], name, report, seen):
+                if self._merge(units[name], report, seen, compiler_errors.of(name)):
                     stops += 1
                     queue.append([name])
             silent = [name for name in batch if name not in reports]
             if len(batch) == 1 and silent:
-                run.broken[units[batch[0]]] = _compiler_errors(seen, batch[0]) or "go test said nothing of it"
+                run.broken[units[batch[0]]] = compiler_errors.of(batch[0]) or "go test said nothing of it"
             else:  # An old Go gives up on all packages if one imports what is not there.
                 queue += [silent] if reports else [[name] for name in silent]
             if stops > self._request.max_stops and run.ended == "complete":
@@ -157,7 +159,7 @@ class _Suite:
         pace = EventTimeouts(_BUSY, _IDLE, self._request.task.test_timeout, _COMPILING_S)
         return self._stream.watch(f'exec {command} > "$COMMITARENA_EVENTS"', pace)
 
-    def _merge(self, unit: str, package: str, report: _Report, seen: CommandResult) -> bool:
+    def _merge(self, unit: str, report: _Report, seen: CommandResult, compiler_error: str) -> bool:
         """Returns whether the process ended in a test, so that others may be left."""
         run, canary = self._run, report.ended.pop(self._canary, None)
         has_run = bool(report.ended or report.running)
@@ -181,9 +183,7 @@ class _Suite:
         tops = [test for test in report.ended if "/" not in test]
         self._done |= {function_of(f"{unit}::{test}") for test in [*tops, *blamed]}
         if not (has_run or report.is_whole):
-            run.broken[unit] = (
-                _compiler_errors(seen, package) or shorten(printable(last_words), 4000) or "it ended before its tests"
-            )
+            run.broken[unit] = compiler_error or shorten(printable(last_words), 4000) or "it ended before its tests"
         return bool(blamed)
 
 
@@ -194,9 +194,22 @@ def _arguments(task: Task) -> tuple[list[str], list[str]]:
     return [word for word in words if word not in patterns and "-failfast" not in word], patterns or ["./..."]
 
 
-def _compiler_errors(seen: CommandResult, package: str) -> str:
-    """From 1.24 on they are events, and the package names the build that failed. Before, they are plain output."""
-    events = list(seen.events())
-    failed = {event.get("FailedBuild") for event in events if event.get("Package") == package} - {None}
-    lines = [str(event.get("Output", "")) for event in events if event.get("ImportPath") in failed]
-    return shorten(printable("".join(lines) or seen.output), 4000).strip()
+class _CompilerErrors:
+    """The compiler's messages in one run of `go test`, by package.
+
+    From Go 1.24 on they are events, and a package names the build that failed. Before, they are plain output.
+    """
+
+    def __init__(self, events: Sequence[dict[str, Any]], plain_output: str) -> None:
+        self._plain_output = plain_output
+        self._failures = [event for event in events if event.get("FailedBuild") is not None]
+        self._build_events = [event for event in events if "ImportPath" in event]
+
+    def of(self, package: str) -> str:
+        """Return why `package` did not compile, or else what `go test` printed."""
+        builds = [event["FailedBuild"] for event in self._failures if event.get("Package") == package]
+        lines = [str(event.get("Output", "")) for event in self._build_events if event["ImportPath"] in builds]
+        return shorten(printable("".join(lines) or self._plain_output), 4000).strip()
+
+
+RUNNERS = (Go(),)

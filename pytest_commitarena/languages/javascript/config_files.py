@@ -35,7 +35,7 @@ def is_test_config(source: ProjectTree, path: str, file: File | None) -> bool:
         return is_link or any(sides[0].get(key) != sides[1].get(key) for key in _STEERING_KEYS)
     if _STEERING.search(path) or install.INSTALL_FILES.search(path):
         return True
-    return posixpath.splitext(path)[0] in _loaded(source)
+    return posixpath.splitext(path)[0] in source.cached(_loaded)
 
 
 def _loaded(source: ProjectTree) -> set[str]:

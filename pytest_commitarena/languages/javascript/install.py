@@ -17,6 +17,7 @@ from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.javascript import manifests
 from pytest_commitarena.languages.javascript.manifests import Invocation
+from pytest_commitarena.languages.javascript.toolchain import NODE, VARIABLES, node_tool_mount, use_shared_cache
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.tasks.model import Environment, Recipe
 from pytest_commitarena.util import cache, records, trees
@@ -31,7 +32,6 @@ _OLDEST = {"node": 20, "vitest": 14, "jest": 14}
 _PNPM_FOR_LOCK = {"5.3": 6, "5.4": 7, "6.0": 8, "6.1": 8}
 _NPM = "--no-audit --no-fund --loglevel=error"
 _STARTUP = 'cp -RP "$COMMITARENA_ENV/links/." .'
-_VARIABLES = {"CI": "true", "npm_config_update_notifier": "false"}
 
 
 def environments(
@@ -75,9 +75,8 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
     platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
     folder = recipe.install[0]
     files = _install_files(trees.apply(source.tree, tests), folder, recipe.lock)
-    steering = {path: file for path, file in tests.items() if posixpath.basename(path) == manifests.NAME}
 
-    def work(builder: Builder) -> Tree:
+    def install_packages(builder: Builder) -> Tree:
         sandbox = builder.sandbox
         _put(builder, f"{sandbox.env}/tree", files)
         if recipe.lock or environment.pins:
@@ -90,33 +89,23 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
         _link(builder)
         made: Tree = {}
         if recipe.setup:
-            tree = dataclasses.replace(source, tree=trees.apply(source.tree, steering))
-            made = builder.run_setup(tree, recipe, ("node_modules",), _STARTUP)
+            checkout = source.with_manifests(tests, lambda path: posixpath.basename(path) == manifests.NAME)
+            made = builder.run_setup(checkout, recipe, ("node_modules",), _STARTUP)
             _link(builder)
         return made
 
     own = building.setup_key(recipe, source)
     key = cache.digest(backend.identity(platform), tool_mount, files, folder, recipe.lock, environment.pins, own)
-    made = building.ensure(backend, platform, key, work)
+    made = building.ensure_built(backend, platform, key, install_packages)
     folders = dict.fromkeys([source.root, folder])
     path = [posixpath.join(ROOT, source.folder, one, "node_modules/.bin") for one in folders]
-    built = BuiltEnvironment(platform, key, made, variables=_VARIABLES, startup=_STARTUP, path=path)
+    built = BuiltEnvironment(platform, key, made, variables=VARIABLES, startup=_STARTUP, path=path)
     if folder == source.root and sum(posixpath.basename(name) == manifests.NAME for name in files) < 2:
         return built
     script = resources.files(__package__).joinpath("own-bins.cjs").read_text("utf-8")
     support = {f"bin/{RELINK}": File(script.replace("@REPOSITORY@", f"{ROOT}/{source.folder}").encode(), EXECUTABLE)}
     # If a change keeps the links from being made, the tests that need them fail. The workspace still opens.
     return dataclasses.replace(built, support=support, startup=f"{_STARTUP} && {{ {RELINK} || true; }}")
-
-
-def node_tool_mount(backend: Backend, platform: Platform, major: int, *, or_any: bool = False) -> str:
-    return toolchains.provide(
-        backend,
-        platform,
-        toolchains.NODE,
-        lambda found: found.major == major or (or_any and found.major >= 18),
-        str(major),
-    )
 
 
 def _majors(backend: Backend, platform: Platform, env_request: EnvironmentRequest, oldest: int) -> list[int]:
@@ -131,7 +120,7 @@ def _majors(backend: Backend, platform: Platform, env_request: EnvironmentReques
     named = [int(found[1]) for text in texts if (found := re.match(r"\s*v?(\d+)", text))][:1]
     year = env_request.day.year - (env_request.day.month < 11)
     of_its_day = 2 * (year - 2013) if year <= 2026 else year - 2000
-    here = [found.version.major for found in toolchains.at_hand(backend, platform, toolchains.NODE)]
+    here = [found.version.major for found in toolchains.installations(backend, platform, NODE)]
     return list(dict.fromkeys(major for major in [*named, *here, max(of_its_day, oldest)] if major >= oldest))
 
 
@@ -159,7 +148,7 @@ def _resolve(backend: Backend, platform: Platform, files: Tree, folder: str, as_
     if not any(manifests.section(manifest, *manifests.DEPENDENCIES) for manifest in own):
         return []
 
-    def work(builder: Builder) -> bytes:
+    def resolve_packages(builder: Builder) -> bytes:
         cwd = f"{builder.sandbox.root}/tree/{folder}"
         _put(builder, f"{builder.sandbox.root}/tree", files)
         command = f"{_npm_install(as_of)} --package-lock-only --lockfile-version=3 --ignore-scripts"
@@ -174,7 +163,7 @@ def _resolve(backend: Backend, platform: Platform, files: Tree, folder: str, as_
         return records.dumps(sorted(found)).encode()
 
     key = cache.digest(platform, files, folder, as_of or ("today", datetime.date.today()))
-    stored = cache.once(cache.folder("pins") / key, lambda: building.build(backend, platform, None, work))
+    stored = cache.once(cache.folder("pins") / key, lambda: building.build(backend, platform, None, resolve_packages))
     return records.loads(list[str], stored)
 
 
@@ -224,12 +213,7 @@ def _put(builder: Builder, folder: str, files: Tree) -> None:
     use_shared_cache(builder)
 
 
-def use_shared_cache(builder: Builder) -> None:
-    variables = builder.sandbox.variables
-    variables |= _VARIABLES | {"npm_config_cache": f"{variables['UV_CACHE_DIR']}/npm", "npm_config_logs_max": "0"}
-
-
 def _link(builder: Builder) -> None:
     script = resources.files(__package__).joinpath("links.py").read_bytes()
     command = f'{shlex.quote(builder.sandbox.python)} -I - "$COMMITARENA_ENV/tree" "$COMMITARENA_ENV/links"'
-    builder.step(f'{command}\nchmod -R a+rX "$COMMITARENA_ENV"', "The packages could not be linked", stdin=script)
+    builder.step(command, "The packages could not be linked", stdin=script)

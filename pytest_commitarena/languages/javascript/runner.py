@@ -23,7 +23,7 @@ from pytest_commitarena.languages.javascript.manifests import Invocation
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun, unit_of
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
-from pytest_commitarena.tasks import splits
+from pytest_commitarena.tasks import conventions, splits
 from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths
 from pytest_commitarena.util import records, trees
 from pytest_commitarena.util.text import printable, shorten
@@ -33,6 +33,12 @@ _CODE = re.compile(r"\.[cm]?[jt]sx?(?:\.snap)?$")
 _NAMES = (
     *("*.test.*", "*.spec.*", "*.snap", "*.test-d.ts", "*[-_]test.[jt]s", "*[-_]test.[cm][jt]s"),
     *("test.[jt]s", "test.[cm][jt]s", "test-*.[jt]s", "test-*.[cm][jt]s"),
+)
+_OTHER_LANGUAGES_CODE = tuple(
+    ending
+    for name, other in conventions.by_language().items()
+    if name != "javascript"
+    for ending in other.own_code_endings
 )
 _HOME = "node_modules/.commitarena"
 """Here the reporters find the project's framework, and no framework transforms them."""
@@ -60,12 +66,13 @@ class _JavaScript(Runner):
 
     def root_of(self, tree: Tree, path: str) -> str | None:
         """The nearest package that runs tests, above the tests' own folder, in which there may be sample packages."""
-        outermost = [folder for folder in trees.parents(path) if splits.is_named_like_tests(folder)][-1:] or [path]
-        packages = [f for f in (*trees.parents(outermost[0]), "") if posixpath.join(f, manifests.NAME) in tree]
-        if path.endswith((".py", ".go")):
+        if path.endswith(_OTHER_LANGUAGES_CODE):
             return None
+        outermost = splits.outermost_test_folder(path) or path
+        above = [*trees.parents(outermost), ""]
+        packages = [folder for folder in above if posixpath.join(folder, manifests.NAME) in tree]
         if not _CODE.search(path):
-            inside = f"{outermost[0]}/"
+            inside = f"{outermost}/"
             if not (packages and any(other.startswith(inside) and _CODE.search(other) for other in tree)):
                 return None
         for folder in packages:
@@ -100,6 +107,11 @@ class _JavaScript(Runner):
         is_workspace_member = recipe.install != [task.root]
         relink = install.RELINK if is_workspace_member else ""
         return " && ".join(filter(None, [relink, recipe.before, shlex.join(words)]))
+
+    def describe_environment(self, recipe: Recipe) -> str:
+        """Return the framework and the version of Node.js, such as `jest on node 22`."""
+        node = f"node {recipe.toolchain}"
+        return node.strip() if self.name == "node" else f"{self.name} on {node}"
 
     def run(self, request: SuiteRequest) -> SuiteRun:
         task = request.task
@@ -234,3 +246,6 @@ def _merge(
 def _reporters() -> Tree:
     files = resources.files(__package__).joinpath("reporters").iterdir()
     return {file.name: File(file.read_bytes()) for file in files if file.name.endswith("js")}
+
+
+RUNNERS = (Vitest(), Jest(), Node())

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from pytest_commitarena.environments import building
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
-from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import FAILURES, Outcome, Runner, SuiteRequest, SuiteRun
@@ -17,7 +16,7 @@ from pytest_commitarena.scoring.streaming import SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import Environment, Task, TestPaths
-from pytest_commitarena.util import cache, trees
+from pytest_commitarena.util import trees
 from pytest_commitarena.util.files import decode_path, encode_path
 from pytest_commitarena.util.renames import old_arguments
 from pytest_commitarena.util.trees import Changes, File, Tree
@@ -61,18 +60,7 @@ class JUnit(Runner):
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
-        recipe = environment.recipe
-        platform = building.platform_for(recipe, building.any_python(backend))
-        steering = {path: file for path, file in tests.items() if _BUILD_FILES.search(path)}
-
-        def work(builder: Builder) -> Tree:
-            tree = dataclasses.replace(source, tree=trees.apply(source.tree, steering))
-            made = builder.run_setup(tree, recipe) if recipe.setup else {}
-            builder.step('mkdir -p "$COMMITARENA_ENV"; chmod -R a+rX "$COMMITARENA_ENV"', "The cache cannot be written")
-            return made
-
-        key = cache.digest(backend.identity(platform), building.setup_key(recipe, source), recipe.setup and steering)
-        return BuiltEnvironment(platform, key, building.ensure(backend, platform, key, work))
+        return building.build_from_setup(backend, environment.recipe, source, tests, _BUILD_FILES.search)
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
         return task.environment.recipe.command
@@ -141,3 +129,6 @@ def _read(data: bytes, run: SuiteRun) -> None:
             for part in case:
                 if part.tag in _TAGS:
                     run.note(test, _TAGS[part.tag], f"{part.get('message', '')}\n{part.text or ''}")
+
+
+RUNNERS = (JUnit(),)

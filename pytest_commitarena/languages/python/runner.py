@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 import iniconfig
 
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
+from pytest_commitarena.environments.exporting import ExportRequest
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import recording
@@ -35,22 +36,32 @@ _STEERING = re.compile(
 _PYTEST_FAMILY = ("pytest", "_pytest", "pluggy", "iniconfig", "py", "pygments", "packaging", recording.PACKAGE)
 _NATIVE = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".pyx", ".pxd", ".pxi", ".rs", ".f90")
 _COMPILED = (".so", ".dylib")
+_OTHER_LANGUAGES_TESTS = re.compile(
+    conventions.any_of(
+        regex
+        for name, other in conventions.by_language().items()
+        if name != "python"
+        for regex in other.own_test_regexes
+    )
+)
 _ROOT_FILES = (*files.PROJECT_FILES, *files.PYTEST_FILES, "tox.ini", "manage.py", "Pipfile")
 
 
 class Pytest(Runner):
     name = "pytest"
+    swebench_log_parser: str | None = "parse_log_pytest"
 
     def root_of(self, tree: Tree, path: str) -> str | None:
         """The nearest project above the tests' own folder, in which there may be sample projects."""
-        outermost = [folder for folder in trees.parents(path) if splits.is_named_like_tests(folder)][-1:] or [path]
-        above = [*trees.parents(outermost[0]), ""]
-        if re.search(r"_test\.go$|\.(?:test|spec)\.[cm]?[jt]sx?$", path):
+        if _OTHER_LANGUAGES_TESTS.search(path):
             return None
-        if not path.endswith(".py") and not any(
-            other.startswith(outermost[0]) and other.endswith(".py") for other in tree
-        ):
+        outermost = splits.outermost_test_folder(path) or path
+        has_python = path.endswith(".py") or any(
+            other.startswith(outermost) and other.endswith(".py") for other in tree
+        )
+        if not has_python:
             return None
+        above = [*trees.parents(outermost), ""]
         for names in (_ROOT_FILES, ["requirements.txt"]):
             for folder in above:
                 if any(posixpath.join(folder, name) in tree for name in names):
@@ -59,14 +70,8 @@ class Pytest(Runner):
 
     def split(self, tree: Tree) -> TestPaths:
         configured = " ".join(files.strings(files.pytest_settings(ProjectTree("", tree)).get("python_files"))).split()
-        return splits.by_paths(
-            tree,
-            list(
-                dict.fromkeys(
-                    [*conventions.by_language()["python"].test_files, *(n for n in configured if "test" in n)]
-                )
-            ),
-        )
+        names = [*conventions.by_language()["python"].test_files, *(name for name in configured if "test" in name)]
+        return splits.by_paths(tree, list(dict.fromkeys(names)))
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         if _STEERING.search(path) or (path.endswith(".pth") and b"\0" not in (file.data if file else b"")):
@@ -128,6 +133,22 @@ class Pytest(Runner):
             command += [f"--rootdir={workspace.cwd}", "--tb=short", "--color=no", "--show-capture=no"]
             command += [*recipe.options, *recipe.test_args]
             return recording.record(workspace, request, home, command, workspace.cwd, script=False)
+
+    def describe_environment(self, recipe: Recipe) -> str:
+        """Return the version of Python, such as `Python 3.12`."""
+        return f"Python {recipe.python}"
+
+    def export_image(self, request: ExportRequest) -> Tree:
+        """Return the Dockerfile, install script and requirements of the exported task's image."""
+        from pytest_commitarena.languages.python import export
+
+        return export.image_files(request)
+
+    def export_grader(self, request: ExportRequest) -> Tree:
+        """Return the exported task's `grade.sh`, with the files that it needs."""
+        from pytest_commitarena.languages.python import export
+
+        return export.grader_files(request, self)
 
 
 def reinstall_in(workspace: Workspace, request: SuiteRequest) -> SuiteRun | None:
@@ -215,3 +236,6 @@ def _shadows(source: ProjectTree, environment: Environment, path: str) -> bool:
         if is_taken and path.startswith(prefix) and path.endswith((".py", *_COMPILED)):
             return not any(other.startswith((f"{prefix}{name}/", f"{prefix}{name}.py")) for other in source.tree)
     return False
+
+
+RUNNERS = (Pytest(),)

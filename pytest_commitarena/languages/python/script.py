@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import posixpath
+import re
+import shlex
 from collections.abc import Sequence
 
 from pytest_commitarena.environments.workspace import SUPPORT
@@ -12,6 +14,7 @@ from pytest_commitarena.scoring.runner import FAILURES, SuiteRequest, SuiteRun
 from pytest_commitarena.tasks.model import CHECK, Task, to_changes
 from pytest_commitarena.util.trees import File, Tree
 
+_TEST_FILE = re.compile(r"(?:^|/)(?:test[^/]*|[^/]*_tests?)\.py$")
 _ENTRY_POINT = {
     f"{recording.PACKAGE}-1.dist-info/METADATA": File(
         b"Metadata-Version: 2.1\nName: commitarena-recorder\nVersion: 1\n"
@@ -26,12 +29,24 @@ class Script(Pytest):
     """The environment is a Python project's, and the one test is the script."""
 
     name = "script"
+    swebench_log_parser = None
 
     def root_of(self, tree: Tree, path: str) -> str | None:
         return None
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
         return ""
+
+    def suggest_checks(self, changed_tests: Sequence[str]) -> list[str]:
+        """Return commands to try as a new task folder's check: the whole suite, then the changed test files alone.
+
+        The whole suite is better if the fix passes it, as it also shows what a change breaks.
+        """
+        command = ["python", "-m", "pytest", "-q"]
+        checks = [shlex.join(command)]
+        if files := [path for path in changed_tests if _TEST_FILE.search(path)]:
+            checks.append(shlex.join([*command, *files]))
+        return checks
 
     def run(self, request: SuiteRequest) -> SuiteRun:
         compiled = recompile(request)

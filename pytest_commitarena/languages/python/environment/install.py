@@ -41,7 +41,7 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree) -> 
     pins = [f"{found.name}=={found.version}" for found in _own_pytest()] if is_current else environment.pins
     flags = project.uv_indexes(recipe)
 
-    def work(builder: Builder) -> Tree:
+    def install_dependencies(builder: Builder) -> Tree:
         sandbox = builder.sandbox
         failure = "The dependencies could not be installed"
         sandbox.variables |= {"VIRTUAL_ENV": sandbox.env}
@@ -68,13 +68,13 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree) -> 
                 builder.step(shlex.join(["uv", "pip", "uninstall", "--", *recipe.provides]), failure)
         # Unchecked, the bytecode stays valid whatever an image does to the files' times.
         compiling = f"python -m compileall -qq -j0 --invalidation-mode=unchecked-hash {shlex.quote(site)}"
-        builder.step(f"{compiling} || true\nchmod -R a+rX {shlex.quote(sandbox.env)}", failure)
+        builder.step(f"{compiling} || true", failure)
         return {path: file for path, file in made.items() if not project.is_litter(path, source.tree)}
 
     key = cache.digest(
         backend.identity(platform), is_current, pins, recipe.build_tools, building.setup_key(recipe, source)
     )
-    made = building.ensure(backend, platform, key, work)
+    made = building.ensure_built(backend, platform, key, install_dependencies)
     support = dict(installed.support)
     if recipe.build_tools:
         script = resources.files(__package__).joinpath("rebuild.sh").read_text("utf-8")

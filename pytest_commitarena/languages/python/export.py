@@ -1,0 +1,134 @@
+"""The image and the grader of an exported Python task or task folder, made from `templates/`."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import shlex
+from importlib import resources
+
+import jinja2
+
+from pytest_commitarena.environments import services, workspace
+from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.environments.exporting import GRADER_HOME, ExportRequest, archive
+from pytest_commitarena.languages.python import recording
+from pytest_commitarena.languages.python.environment import declared, files, needs
+from pytest_commitarena.languages.python.environment.install import CURRENT
+from pytest_commitarena.sandbox.interpreters import RUNNING
+from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.tasks.model import CHECK, Task, to_changes
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import EXECUTABLE, File, Tree
+
+
+def image_files(request: ExportRequest) -> Tree:
+    """Return the Dockerfile, the install script and the requirements of the task's image."""
+    environment, source = request.task.environment, ProjectTree("", request.tree, request.task.root)
+    recipe, pinned = environment.recipe, bool(environment.pins)
+    python = recipe.python if recipe.python[:1].isdigit() else RUNNING
+    packages = [*recipe.system_packages, *services.packages(recipe.services)]
+    if recipe.build_tools:
+        packages.append("build-essential")
+    if pinned:
+        requirements, install = environment.pins, recipe.install
+    else:
+        chosen = needs.choose(source, declared.groups(source), ())
+        requirements = [line for line in chosen.requirements if declared.LOCAL not in line]
+        is_installed = recipe.python != CURRENT and files.is_installable(source.tree, source.root)
+        install = [source.root] if is_installed else []
+    image = request.base_image or f"python:{python}-slim"
+    return {
+        "Dockerfile": _render("Dockerfile", request, image=image, python=python, packages=packages),
+        "install.sh": _render(
+            "install.sh",
+            request,
+            pinned=pinned,
+            build_tools=recipe.build_tools,
+            indexes=[index if index.startswith("http") else index.partition("=")[2] for index in recipe.indexes],
+            git_init=workspace.git_init(recipe.tag),
+            install=install,
+            setup=recipe.setup or "",
+        ),
+        "requirements.txt": File("".join(f"{line}\n" for line in requirements).encode()),
+    }
+
+
+def grader_files(request: ExportRequest, runner: Runner) -> Tree:
+    """Return `grade.sh`, the tests that it restores, and the files with which it runs them."""
+    task, recipe = request.task, request.task.environment.recipe
+    script = _render(
+        "grade.sh",
+        request,
+        test_folders=_folders_to_restore(task),
+        services=[services.as_nobody(name) for name in recipe.services],
+        compiled=recipe.install if recipe.build_tools else [],
+        is_folder=task.kind == "folder",
+    )
+    common = {"grade.sh": script, "tests.tar": File(archive(_files_to_restore(request, runner)))}
+    return common | (_check_files(task) if task.kind == "folder" else _recorder_files(request))
+
+
+def _folders_to_restore(task: Task) -> list[str]:
+    """Return the test folders that the grader empties first. The human fix changes nothing in them."""
+    return [
+        folder
+        for folder in task.split.folders
+        if trees.is_safe_path(folder) and not any(f"{edit.path}/".startswith(f"{folder}/") for edit in task.fix)
+    ]
+
+
+def _files_to_restore(request: ExportRequest, runner: Runner) -> Tree:
+    """Return the tests and the test configuration that the grader puts back, less the files of the human fix."""
+    task, source = request.task, ProjectTree("", request.tree, request.task.root)
+    fixed = {edit.path for edit in task.fix}
+    return {
+        path: file
+        for path, file in request.tree.items()
+        if path not in fixed
+        and (
+            task.split.is_test(path)
+            or runner.is_test_config(source, task.environment, path, file)
+            or posixpath.basename(path) in files.SHARED_FILES
+        )
+    }
+
+
+def _check_files(task: Task) -> dict[str, File]:
+    """Return an archive of a task folder's `test.sh`, made executable, and the files beside it."""
+    check = {path: file for path, file in to_changes(task.check).items() if file}
+    script = check[CHECK].data
+    if not script.startswith(b"#!"):
+        script = b"#!/bin/bash\n" + script
+    return {"check.tar": File(archive(check | {CHECK: File(script, EXECUTABLE)}))}
+
+
+def _recorder_files(request: ExportRequest) -> dict[str, File]:
+    """Return the recorder, its job, the tests that must pass, and the script that prints their outcomes."""
+    task, recipe = request.task, request.task.environment.recipe
+    command = ["python", f"{GRADER_HOME}/{recording.PACKAGE}/launch.py", f"--rootdir={request.cwd}"]
+    command += [*recipe.options, *recipe.test_args]
+    return {
+        **{f"{recording.PACKAGE}/{name}": file for name, file in recording.package().items()},
+        "job.json": File(json.dumps(recording.job(task, command, request.repository)).encode()),
+        "wanted.json": File(json.dumps([*task.fail_to_pass, *task.pass_to_pass], indent=1).encode()),
+        "outcomes.py": File(resources.files(__package__).joinpath("templates/outcomes.py").read_bytes()),
+    }
+
+
+def _render(name: str, request: ExportRequest, **fields: object) -> File:
+    """Fill in the template `name`. Besides `fields`, it gets the image's folders and the tests' variables."""
+    loader = jinja2.PackageLoader(__package__, "templates")
+    jinja = jinja2.Environment(
+        loader=loader, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    )
+    jinja.filters["quoted"] = shlex.quote
+    recipe = request.task.environment.recipe
+    variables = {
+        key: value.replace("/sandbox/repo", request.repository)
+        for key, value in (services.variables(recipe.services) | recipe.test_env).items()
+        if key.isidentifier()
+    }
+    template = jinja.get_template(name)
+    text = template.render(repository=request.repository, cwd=request.cwd, variables=variables, **fields)
+    return File(text.encode(errors="surrogateescape"), EXECUTABLE if name.endswith(".sh") else trees.REGULAR)
