@@ -16,6 +16,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.mining import job, miner, outcomes
 from pytest_commitarena.mining.outcomes import Outcome
 from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.scoring.runner_extras import describe_environment
 from pytest_commitarena.scoring.slots import cores
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
@@ -44,7 +45,7 @@ def mine(
     if mining.history.is_shallow:
         console.print("This is a shallow clone, so most of the history is missing. Run `git fetch --unshallow` "
                       "(in GitHub Actions, check out with `fetch-depth: 0`).", style="yellow")  # fmt: skip
-    with _ProgressDisplay(console, settings) as display:
+    with _ProgressDisplay(console, settings, runners) as display:
         mining.mine(sandbox_config(), display)
     _print_summary(console, mining.outcomes)
     if not mining.tasks:
@@ -57,10 +58,11 @@ def mine(
 class _ProgressDisplay(Progress, miner.ProgressListener):
     """Shows mining's progress in the terminal: a bar, and a line for each candidate."""
 
-    def __init__(self, console: Console, settings: Settings) -> None:
+    def __init__(self, console: Console, settings: Settings, runners: Sequence[Runner]) -> None:
         columns = TextColumn("Validating"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._settings, self._candidates = settings, 0
+        self._runners = {runner.name: runner for runner in runners}
         self._bar = self.add_task("", total=None)
         self._printed: set[object] = set()
         self._printed_lock = threading.Lock()
@@ -87,7 +89,7 @@ class _ProgressDisplay(Progress, miner.ProgressListener):
         """Advance the bar and print the commit's outcome, after its environment if that is a new one."""
         self.advance(self._bar)
         task = outcome.task
-        if task and self._is_first_time(recipe := _recipe(task)):
+        if task and self._is_first_time(recipe := _environment_line(task, self._runners[task.runner])):
             self.console.print(recipe, style="cyan")
         if task:
             line = f"task  {len(task.fail_to_pass):>3} to fix, {len(task.pass_to_pass):>4} to keep  {task.title}"
@@ -104,11 +106,10 @@ class _ProgressDisplay(Progress, miner.ProgressListener):
         return not known
 
 
-def _recipe(task: Task) -> str:
+def _environment_line(task: Task, runner: Runner) -> str:
+    """Return the line that says what a task's environment is, and where its packages come from."""
     recipe = task.environment.recipe
-    what = f"Python {recipe.python}" if task.runner == "pytest" else f"{task.runner} {recipe.toolchain}".strip()
-    if task.runner in ("jest", "vitest"):
-        what = f"{task.runner} on node {recipe.toolchain}"
+    what = describe_environment(runner, recipe)
     where = f" in {task.root}" if task.root else ""
     undated = ", undated" if "undated" in task.labels else ""
     return printable(f"Environment{where}: {what}, with packages from {some(recipe.sources, 5) or 'nowhere'}{undated}")
