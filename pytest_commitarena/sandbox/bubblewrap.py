@@ -61,6 +61,7 @@ class Bubblewrap(LocalBackend):
     def _start(
         self, python: Path, env: Path | None, tool_mounts: Sequence[Path], limits: Limits
     ) -> AbstractContextManager[Sandbox]:
+        """Open an isolated sandbox: no network, `env` read-only, and its writable folders in memory."""
         flags = ["--unshare-net", "--hostname", "sandbox", *_user_flags()]
         for folder, size in limits.disks.items():
             if _bwrap_supports("--size"):
@@ -85,6 +86,7 @@ class Bubblewrap(LocalBackend):
     def _build(
         self, python: Path, env: Path | None, tool_mounts: Sequence[Path], variables: Mapping[str, str]
     ) -> Iterator[Sandbox]:
+        """Open a sandbox for a build: with the network and uv, and with `env` writable."""
         # Builds can be large, so they get real folders rather than ones in memory.
         with tempfile.TemporaryDirectory(dir=cache.folder("scratch"), ignore_cleanup_errors=True) as scratch:
             flags = ["--cap-drop", "ALL"] if _is_real_root() else ["--unshare-user"]

@@ -24,12 +24,14 @@ class Unconfined(LocalBackend):
     def _build(
         self, python: Path, env: Path | None, tool_mounts: Sequence[Path], variables: Mapping[str, str]
     ) -> AbstractContextManager[Sandbox]:
+        """Start an executor on the host for a build, with uv on the path and no limits."""
         variables = {"UV_CACHE_DIR": str(cache.folder("uv")), **variables}
         return _start_executor(python, env, tool_mounts, None, variables, tools=os.path.dirname(find_uv_bin()))
 
     def _start(
         self, python: Path, env: Path | None, tool_mounts: Sequence[Path], limits: Limits
     ) -> AbstractContextManager[Sandbox]:
+        """Start an executor on the host for an attempt's commands, under `limits`."""
         return _start_executor(python, env, tool_mounts, limits, {})
 
 

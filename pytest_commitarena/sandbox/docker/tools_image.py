@@ -78,6 +78,7 @@ def _linux_uv(machine: str) -> Path:
     path = cache.folder("tools") / f"{requirement}-{machine}"
 
     def download() -> bytes:
+        """Install uv for Linux into a temporary folder, and return the program's bytes."""
         with tempfile.TemporaryDirectory() as folder:
             target = [f"--target={folder}", f"--python-platform={machine}-unknown-linux-musl"]
             command = [find_uv_bin(), "pip", "install", f"--python={sys.executable}", *target, requirement]
