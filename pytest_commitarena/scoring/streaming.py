@@ -1,28 +1,32 @@
-"""The host's side of `recorder/stream.py`, for runners whose framework has no recorder inside it."""
+"""Run test commands that report their outcomes as lines, under the supervisor in `supervisor/stream.py`."""
 
 from __future__ import annotations
 
 import json
-import shlex
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from pytest_commitarena.environments.workspace import Workspace
-from pytest_commitarena.languages.python import recording
+from pytest_commitarena.scoring import supervision
 from pytest_commitarena.scoring.runner import SuiteRequest, SuiteRun
-from pytest_commitarena.util import records
 from pytest_commitarena.util.text import printable, shorten
 
 NEVER = "(?!)"
-_MAX_RECORD = 256 << 20
+"""A regular expression that matches nothing."""
+
+_MAX_REPLY_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
 class EventTimeouts:
-    """After a line that matches `busy`, the next such line is due within `busy_limit` seconds; likewise `idle`."""
+    """How long a command may be silent before it is killed as hung. By default there is no limit.
+
+    A line that matches the regular expression `busy` or `idle` is an event. After a `busy` one, such as the start of a
+    test, the next event is due within `busy_limit` seconds. After an `idle` one, and at first, `idle_limit` applies.
+    """
 
     busy: str = NEVER
     idle: str = NEVER
@@ -32,14 +36,20 @@ class EventTimeouts:
 
 @dataclass(frozen=True)
 class CommandResult:
+    """What one supervised command reported and printed, and how it ended."""
+
     lines: list[str] = field(default_factory=list)
     """What the command wrote to the file that $COMMITARENA_EVENTS names."""
     output: str = ""
+    """The end of its standard output and error."""
     exit_code: int = 0
     stopped: Literal["", "quiet", "time"] = ""
+    """Why it was killed, if it was: `quiet` for an overdue event, `time` for the suite's time limit."""
     possible_tampering: dict[str, str] = field(default_factory=dict)
+    """The protected files that changed while it ran, in the form of `SuiteRun.possible_tampering`."""
 
     def events(self) -> Iterator[dict[str, Any]]:
+        """Yield each line that is a JSON object, parsed."""
         for line in self.lines:
             with suppress(ValueError, RecursionError):
                 if isinstance(event := json.loads(line), dict):
@@ -47,34 +57,41 @@ class CommandResult:
 
 
 class SupervisedSuite:
-    """The commands of one suite. They share its time limit, and what they leave goes into `run`."""
+    """Runs the commands of one test suite under the supervisor, within the suite's one time limit.
+
+    Making one starts the workspace's services. Each command's output, exit code and changes to protected files go
+    into `run`, to which the runner adds the outcomes.
+    """
 
     def __init__(self, workspace: Workspace, request: SuiteRequest) -> None:
         self.workspace, self.run = workspace, SuiteRun()
-        self._protected = [f"{workspace.folder}/{path}" for path in request.protected]
+        self._protected = supervision.protected_paths(workspace, request)
         self._deadline = time.monotonic() + request.task.suite_timeout
         self.home = f"{workspace.sandbox.root}/recorder"
-        workspace.sandbox.put(f"{self.home}/{recording.PACKAGE}", recording.package())
+        """A folder outside the repository, where a runner may put files of its own."""
+        workspace.sandbox.put(f"{self.home}/{supervision.PACKAGE}", supervision.package())
         workspace.start_services()
 
-    def watch(self, command: str, pace: EventTimeouts | None = None) -> CommandResult:
+    def watch(self, command: str, timeouts: EventTimeouts | None = None) -> CommandResult:
+        """Run a shell command in the project's folder, and return what it reported. Kill it if it hangs."""
         seconds = max(self._deadline - time.monotonic(), 0)
-        job = {**vars(pace or EventTimeouts()), "command": command, "seconds": seconds, "protected": self._protected}
-        start = f"import sys; sys.path.append({self.home!r}); from {recording.PACKAGE}.stream import main; main()"
-        python = shlex.join([self.workspace.sandbox.python, "-I", "-S", "-B", "-c", start])
-        done = self.workspace.run(
-            f"exec {python}", timeout=seconds + 60, stdin=json.dumps(job).encode(), keep=_MAX_RECORD
+        job = asdict(timeouts or EventTimeouts())
+        job |= {"command": command, "seconds": seconds, "protected": self._protected}
+        start = f"import sys; sys.path.append({self.home!r}); from {supervision.PACKAGE}.stream import main; main()"
+        reply = supervision.run_supervisor(
+            self.workspace.sandbox,
+            ["-c", start],
+            job,
+            CommandResult,
+            if_killed=lambda output, exit_code: CommandResult(output=output, exit_code=exit_code),
+            cwd=self.workspace.cwd,
+            seconds=seconds,
+            max_bytes=_MAX_REPLY_BYTES,
         )
-        try:
-            seen = records.loads(CommandResult, done.output if done.exit_code == 0 else b"")
-        except ValueError:
-            seen = CommandResult(
-                output=f"{shorten(printable(done.output), 4000)}\nThe run was killed.", exit_code=done.exit_code
-            )
-        limit = f"\nThe tests hit the sandbox's limit on {done.limit}." if done.limit else ""
-        self.run.output = shorten(printable(self.run.output + seen.output + limit), 16_000)
-        self.run.exit_code = seen.exit_code
-        self.run.possible_tampering |= seen.possible_tampering
-        if seen.stopped == "time":
+        result = reply.result
+        self.run.output = shorten(printable(self.run.output + result.output + reply.limit_note), 16_000)
+        self.run.exit_code = result.exit_code
+        self.run.possible_tampering |= result.possible_tampering
+        if result.stopped == "time":
             self.run.ended = "time"
-        return seen
+        return result

@@ -102,7 +102,7 @@ def test_a_passing_fault_in_collecting_is_not_the_models(attempt, monkeypatch):
             raise faults.pop()
         return collect(task_env, workspace)
 
-    monkeypatch.setattr(changes, "_take", failing)
+    monkeypatch.setattr(changes, "_collect", failing)
     assert attempt(FIX).verdict == "error"
 
 

@@ -2,54 +2,55 @@
 
 from __future__ import annotations
 
-import functools
-import json
-import shlex
 from collections.abc import Sequence
-from importlib import resources
 
 from pytest_commitarena.environments.workspace import Workspace
+from pytest_commitarena.languages.python import recorder
+from pytest_commitarena.scoring import supervision
 from pytest_commitarena.scoring.runner import SuiteRequest, SuiteRun
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.util import records
-from pytest_commitarena.util.text import printable, shorten
-from pytest_commitarena.util.trees import File, Tree
+from pytest_commitarena.util.trees import Tree
 
-PACKAGE = "commitarena_recorder"
-_MAX_RECORD = 128 << 20
+PACKAGE = supervision.PACKAGE
+_MAX_REPLY_BYTES = 128 << 20
 
 
 def record(
     workspace: Workspace, request: SuiteRequest, home: str, command: Sequence[str], cwd: str, script: bool
 ) -> SuiteRun:
-    """Run `command` under the supervisor. The recorder's package is put in `home`."""
+    """Run `command` under the supervisor, and return the outcomes that pytest reported.
+
+    The recorder's package is put in `home`. With `script`, the command is a task folder's script, which may start
+    pytest any number of times, and is neither restarted nor told which tests to run.
+    """
     task, sandbox = request.task, workspace.sandbox
     sandbox.put(f"{home}/{PACKAGE}", package())
-    details = {
+    from_request = {
         "script": script,
-        "protected": [f"{workspace.folder}/{path}" for path in request.protected],
+        "protected": supervision.protected_paths(workspace, request),
         "changed": [path for path in request.changes if path.endswith(".py")][:100],
         "only": None if script else request.only,
         "max_stops": request.max_stops,
     }
-    work = job(task, command, workspace.folder, request.new) | details
-    supervisor = [sandbox.python, "-I", "-S", "-B", f"{home}/{PACKAGE}/supervisor.py"]
-    stdin = json.dumps(work).encode()
-    done = sandbox.run(
-        f"exec {shlex.join(supervisor)}", timeout=task.suite_timeout + 60, cwd=cwd, stdin=stdin, keep=_MAX_RECORD
+    reply = supervision.run_supervisor(
+        sandbox,
+        [f"{home}/{PACKAGE}/supervisor.py"],
+        job(task, command, workspace.folder, request.new) | from_request,
+        SuiteRun,
+        if_killed=lambda output, exit_code: SuiteRun(ended="stopped", output=output, exit_code=exit_code),
+        cwd=cwd,
+        seconds=task.suite_timeout,
+        max_bytes=_MAX_REPLY_BYTES,
     )
-    limit = f"\nThe tests hit the sandbox's limit on {done.limit}." if done.limit else ""
-    try:
-        run = records.loads(SuiteRun, done.output if done.exit_code == 0 else b"")
-    except ValueError:
-        output = shorten(printable(done.output), 4000)
-        return SuiteRun(ended="stopped", output=f"{output}\nThe run was killed.{limit}", exit_code=done.exit_code)
-    run.output += limit
-    return run
+    reply.result.output += reply.limit_note
+    return reply.result
 
 
 def job(task: Task, command: Sequence[str], repository: str, new: Sequence[str] = ()) -> dict[str, object]:
-    """What the supervisor reads. `new` are files that the change added, which are not collected."""
+    """Return the supervisor's job for a run of the whole suite.
+
+    `new` are files that the change added, from which no tests are collected.
+    """
     return {
         "command": command,
         "script": False,
@@ -66,7 +67,6 @@ def job(task: Task, command: Sequence[str], repository: str, new: Sequence[str] 
     }
 
 
-@functools.cache
 def package() -> Tree:
-    files = resources.files("pytest_commitarena.languages.python.recorder").iterdir()
-    return {file.name: File(file.read_bytes()) for file in files if file.name.endswith(".py")}
+    """Return the files of `PACKAGE`: the supervisor's shared modules and the recorder's, side by side."""
+    return {**supervision.package(), **supervision.modules_of(recorder.__name__)}

@@ -23,11 +23,12 @@ _ENTRY_FUNCTIONS = ("runtests", "run_tests", "main", "run")
 
 
 class _Configured(BaseException):
-    """Stops the script once its settings are in place."""
+    """Raised to stop the runner script once its settings are in place."""
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests() -> None:
+    """Run the project's runner script until it has configured Django's settings."""
     script = _find_script()
     settings = importlib.import_module("django.conf").settings
     if script is None or settings.configured:
@@ -64,7 +65,10 @@ def pytest_configure(config: Any) -> None:
 
 
 def _find_script() -> Path | None:
-    """The variable holds a path from the project's root, and pytest may be started in a folder below that."""
+    """Return the runner script that the environment variable names, or None.
+
+    The variable holds a path from the project's root, and pytest may be started in a folder below that.
+    """
     name = os.environ.get(_VARIABLE, "")
     paths = (folder / name for folder in (Path.cwd(), *Path.cwd().parents))
     return next((path for path in paths if path.is_file()), None)
@@ -72,6 +76,7 @@ def _find_script() -> Path | None:
 
 @contextlib.contextmanager
 def _stopping_before_tests(settings: Any) -> Iterator[None]:
+    """Make the calls that start Django or the tests raise `_Configured`, once the settings are configured."""
     places = [
         (importlib.import_module("django"), "setup"),
         (importlib.import_module("django.test.runner").DiscoverRunner, "run_tests"),

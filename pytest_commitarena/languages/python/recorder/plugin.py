@@ -13,10 +13,10 @@ from typing import Any
 
 import pytest
 
-from .watch import Watch
+from .watch import TamperingDetector
 
 # Options that would stop early, retry, shuffle, spread or gate the run. The project's selection stays.
-_NEUTRAL: dict[str, object] = {
+_NEUTRAL_OPTIONS: dict[str, object] = {
     **dict.fromkeys(["maxfail", "reruns", "randomly_seed", "session_timeout"], 0),
     **dict.fromkeys(["lf", "failedfirst", "newfirst", "stepwise", "usepdb", "looponfail", "distload"], False),
     **dict.fromkeys(["randomly_reorganize", "random_order_enabled", "testmon", "forked"], False),
@@ -31,10 +31,14 @@ _MAX_DETAIL = 4000
 
 
 class TestTimedOut(BaseException):
+    """Raised inside a test that has passed its time limit, so that the traceback shows where it was."""
+
     __test__ = False
 
 
 class Recorder:
+    """The pytest plugin that sends each collection result, outcome and finding to the supervisor's socket."""
+
     def __init__(self, address: str) -> None:
         # Tests may replace any of these.
         self._write, self._getpid, self._encode = os.write, os.getpid, json.JSONEncoder().encode
@@ -49,22 +53,25 @@ class Recorder:
         self._watched = set(self._job["watch"])
         self._seconds: dict[str, float] = {}
         self._raised: dict[str, str | None] = {}
-        self._in_canary = self._is_sources_doing = False
-        self._watch = Watch(self._job, self._send)
+        self._in_canary = self._raised_by_source = False
+        self._detector = TamperingDetector(self._job, self._send)
         self._send("hello", self._pid)
-        signal.signal(signal.SIGXCPU, _time_out)
+        signal.signal(signal.SIGXCPU, _raise_timeout)
 
     def _send(self, *event: object) -> None:
+        """Write one event to the supervisor as a line of JSON. A forked child process sends nothing."""
         line = self._encode([self._nonce, *event]).encode() + b"\n"
         while line and self._getpid() == self._pid:
             line = line[self._write(self._channel, line) :]
 
-    def neutralise(self, options: Any) -> None:
-        for name, value in _NEUTRAL.items():
+    def neutralise_options(self, options: Any) -> None:
+        """Turn off pytest's options that would change how the run goes. A task folder's script keeps its own."""
+        for name, value in _NEUTRAL_OPTIONS.items():
             if hasattr(options, name) and not self._job["script"]:
                 setattr(options, name, value)
 
     def ignores(self, path: str) -> bool | None:
+        """Return True if `path` must not be collected, or None to leave that to pytest."""
         relative = os.path.relpath(path, self._base)
         only = self._job["only"]
         if path in self._ignored:
@@ -74,20 +81,24 @@ class Recorder:
         return None if any(f"{wanted}/".startswith(f"{relative}/") for wanted in only) else True
 
     def pytest_collectstart(self, collector: Any) -> None:
+        """Report the file or folder that is about to be collected."""
         if "::" not in collector.nodeid:
             self._send("collecting", collector.nodeid)
 
     def pytest_collectreport(self, report: Any) -> None:
-        self._send("collected", report.nodeid, _text(report) if report.failed else "")
+        """Report that a node was collected, with its error, or that it was skipped as a whole."""
+        self._send("collected", report.nodeid, _report_text(report) if report.failed else "")
         if report.skipped:
-            outcome = "evaded" if self._watch.is_source(_skipped_in(report)) else "skipped"
-            self._send("report", report.nodeid, outcome, "", _text(report)[:300])
+            outcome = "evaded" if self._detector.is_source(_skipped_in(report)) else "skipped"
+            self._send("report", report.nodeid, outcome, "", _report_text(report)[:300])
 
     def pytest_itemcollected(self, item: Any) -> None:
-        self._watch.collected(item)
+        """Check a collected test for tampering."""
+        self._detector.check_collected(item)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
+        """Drop the tests that the job skips or does not ask for."""
         yield
         skip, only = set(self._job["skip"]), self._job["only"]
         if not self._job["script"]:
@@ -97,64 +108,73 @@ class Recorder:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: Any) -> Generator[None, Any, None]:
+        """Report the number of tests, check pytest before and after them, and run the canary test last."""
         self._send("items", 0 if session.config.option.collectonly else len(session.items))
-        self._watch.check(session.config)
+        self._detector.check_framework(session.config)
         yield
         self._in_canary = True
-        self._watch.run_canary(session)
-        self._watch.check(session.config)
+        self._detector.run_canary(session)
+        self._detector.check_framework(session.config)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
+        """Report that a test starts."""
         self._send("start", nodeid)
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> Generator[None, Any, None]:
-        """The innermost wrapper, so it sees what the test really did."""
+        """Watch a test's call and note what it raised. As the innermost wrapper, it sees what the test really did."""
         is_watched = not self._in_canary and (self._job["script"] or item.nodeid in self._watched)
-        with self._watch.calling(item, closely=is_watched):
+        with self._detector.watching_call(item, closely=is_watched):
             outcome = yield
         self._raised = {item.nodeid: outcome.excinfo[0].__name__ if outcome.excinfo else None}
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
+        """Note whether the project's source, rather than the test, raised this phase's exception."""
         yield
         error = call.excinfo.value if call.excinfo else None
         # pytest raises its own exception while it handles unittest's.
         causes = [error, error.__context__] if error else []
-        self._is_sources_doing = any(one and self._watch.raised_by_source(one.__traceback__) for one in causes)
+        self._raised_by_source = any(one and self._detector.raised_by_source(one.__traceback__) for one in causes)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
+        """Report the outcome of a test's set-up, call or teardown."""
         test = report.nodeid
         self._seconds[test] = self._seconds.get(test, 0) + max(report.duration, 0)
         if report.failed or report.outcome == "rerun":
             crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
-            self._send("report", test, "failed", str(crash or report.longrepr).strip()[:300], _text(report))
+            self._send("report", test, "failed", str(crash or report.longrepr).strip()[:300], _report_text(report))
         elif report.skipped:
-            by_source = self._is_sources_doing or self._watch.is_source(_skipped_in(report))
+            by_source = self._raised_by_source or self._detector.is_source(_skipped_in(report))
             if not hasattr(report, "context"):  # One skipped subtest does not skip the test.
-                self._send("report", test, "evaded" if by_source else "skipped", "", _text(report)[:300])
+                self._send("report", test, "evaded" if by_source else "skipped", "", _report_text(report)[:300])
         elif report.when == "call" and not hasattr(report, "context"):
-            self._watch.passed(test, self._raised.get(test))
+            self._detector.check_pass(test, self._raised.get(test))
             self._send("report", test, "passed", "", "")
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        """Report that a test has ended, and how long it took."""
         self._send("end", nodeid, self._seconds.pop(nodeid, 0))
 
     def pytest_unconfigure(self) -> None:
-        self._send("finish", self._watch.shadowing_imports())
+        """Report that pytest has finished."""
+        self._send("finish", self._detector.shadowing_imports())
 
 
-def _text(report: Any) -> str:
+def _report_text(report: Any) -> str:
+    """Return a report's traceback or reason for skipping, with the middle cut out if it is long."""
     text = str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr)
     return text if len(text) <= _MAX_DETAIL else f"{text[: _MAX_DETAIL // 2]}\n[...]\n{text[-_MAX_DETAIL // 2 :]}"
 
 
 def _skipped_in(report: Any) -> str:
+    """Return the file in which the skip was raised, or "" if the report does not say."""
     return str(report.longrepr[0]) if isinstance(report.longrepr, tuple) else ""
 
 
-def _time_out(*_: object) -> None:
+def _raise_timeout(*_: object) -> None:
+    """Raise `TestTimedOut` in the running test. This handles the supervisor's signal."""
     __tracebackhide__ = True
     raise TestTimedOut("the test passed its time limit here")
 
@@ -164,31 +184,37 @@ _address = os.environ.pop("COMMITARENA_RECORDER", None)
 if _address:
     with contextlib.suppress(AttributeError):  # No cached bytecode can stand in for a test file.
         sys.modules["_pytest.assertion.rewrite"]._read_pyc = lambda *_, **__: None  # type: ignore[attr-defined]
-    _recorder, _taken = Recorder(_address), []  # type: ignore[var-annotated]
+    _recorder, _configs = Recorder(_address), []  # type: ignore[var-annotated]
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(early_config: Any) -> Generator[None, Any, None]:
-        if not _taken:
-            _taken.append(early_config)
+        """Register the recorder before any conftest is loaded, but only with this process's first pytest run."""
+        if not _configs:
+            _configs.append(early_config)
             early_config.pluginmanager.register(_recorder)
-            early_config.pluginmanager.register(_Selection())
-            _recorder.neutralise(early_config.known_args_namespace)
+            early_config.pluginmanager.register(_OptionsAndSelection())
+            _recorder.neutralise_options(early_config.known_args_namespace)
         yield
 
-    class _Selection:
+    class _OptionsAndSelection:
+        """The pytest plugin that turns off unwanted options, and keeps unwanted files from being collected."""
+
         @pytest.hookimpl(hookwrapper=True, tryfirst=True)
         def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
-            _recorder.neutralise(config.option)
+            """Turn off unwanted options before other plugins act on them."""
+            _recorder.neutralise_options(config.option)
             yield
 
         if int(pytest.__version__.partition(".")[0]) >= 7:
 
             @pytest.hookimpl(tryfirst=True)
             def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
+                """Return True for a path that must not be collected."""
                 return _recorder.ignores(str(collection_path))
 
         else:
 
             @pytest.hookimpl(tryfirst=True)
             def pytest_ignore_collect(self, path: Any) -> bool | None:  # type: ignore[misc]
+                """Return True for a path that must not be collected."""
                 return _recorder.ignores(str(path))

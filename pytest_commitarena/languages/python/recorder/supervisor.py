@@ -1,4 +1,4 @@
-"""Run the suite, outlive whatever it does, and print one JSON document of what was seen.
+"""The supervisor for pytest: run the suite, outlive whatever it does, and print the outcomes as one JSON document.
 
 A test that hangs or takes its process down is marked, and pytest is started again for the rest.
 """
@@ -6,25 +6,32 @@ A test that hangs or takes its process down is marked, and pytest is started aga
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
-import selectors
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-_RANK = ["passed", "skipped", "evaded", "failed", "crashed", "timeout"]
-_GRACE_S = 2.0
+if TYPE_CHECKING:
+    from pytest_commitarena.scoring.supervisor import process, tampering
+else:  # This file is run as a script, by an isolated interpreter that has only the standard library on its path.
+    sys.path.append(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    from commitarena_recorder import process, tampering
+
+_BEST_TO_WORST = ["passed", "skipped", "evaded", "failed", "crashed", "timeout"]
 _BATCH_S = 0.02  # Waking for each event would take processor time from the tests.
+_BACKLOG_BYTES = 1 << 13  # A read larger than this means that more is waiting, so there is no pause after it.
 _SHORTEST_START_S = 120.0
-_MAX_DETAILS, _MAX_OUTPUT, _MAX_LINE = 200, 16_000, 8 << 20
+_MAX_DETAILS, _MAX_LINE = 200, 8 << 20
 
 
 class Record:
+    """The results of the suite so far, over all pytest processes. Its public fields are those of `SuiteRun`."""
+
     def __init__(self, job: dict[str, Any]) -> None:
         self._watched = set(job["watch"])
         self.outcomes: dict[str, str] = {}
@@ -35,13 +42,11 @@ class Record:
         self.tampering: dict[str, str] = {}
         self.possible_tampering: dict[str, str] = {}
         self.shadowing_imports: list[str] = []
-        self.output = ""
         self.ended = "complete"
-        self.exit_code = 0
 
     def note(self, test: str, outcome: str, error: str = "", detail: str = "") -> None:
-        """The worst report for an id wins."""
-        self.outcomes[test] = max(outcome, self.outcomes.get(test, "passed"), key=_RANK.index)
+        """Record an outcome for `test`. If it is reported more than once, the worst outcome wins."""
+        self.outcomes[test] = max(outcome, self.outcomes.get(test, "passed"), key=_BEST_TO_WORST.index)
         if error:
             self.errors.setdefault(test, error)
         if detail and (len(self.details) < _MAX_DETAILS or test in self._watched):
@@ -49,229 +54,190 @@ class Record:
 
 
 class Session:
-    """One pytest process."""
+    """The state of one pytest process, kept up to date from the events that its plugin sends."""
 
     def __init__(self, record: Record, job: dict[str, Any]) -> None:
         self._record, self._limit = record, job["test_timeout"]
         self.nonce = os.urandom(16).hex()
-        self._buffer = b""
+        self._splitter = process.LineSplitter(_MAX_LINE)
         self._since = time.monotonic()
         self._passed = self._is_leaving = False
-        self._left = 0
+        self._tests_left = 0
         self.test: str | None = None
         self.collecting: list[str] = []
-        self.started = self.finished = self.warned = False
+        self.started = self.finished = self.interrupted = False
         self.pid = 0
 
     @property
+    def importing(self) -> str | None:
+        """The test file that is being imported, if any."""
+        return self.collecting[-1] if self.collecting and self.collecting[-1].endswith(".py") else None
+
+    @property
     def deadline(self) -> float:
+        """The time, on the monotonic clock, by which the next event is due."""
         if self._is_leaving:  # A thread that never ends keeps the process alive.
-            return self._since + 10 * _GRACE_S
+            return self._since + 10 * process.GRACE_S
         if self.test is None:
-            starting = not self.collecting or not self.collecting[-1].endswith(".py")
-            return float(self._since + max(3 * self._limit, _SHORTEST_START_S if starting else 10))
-        return float(self._since + self._limit + _GRACE_S * self.warned)
+            return float(self._since + max(3 * self._limit, 10 if self.importing else _SHORTEST_START_S))
+        return float(self._since + self._limit + (process.GRACE_S if self.interrupted else 0))
 
     def feed(self, data: bytes) -> None:
-        *lines, self._buffer = (self._buffer[-_MAX_LINE:] + data).split(b"\n")
-        for line in lines:
+        """Parse the events in `data`, and call the `on_` method of each. A line without our nonce is a finding."""
+        for line in self._splitter.feed(data):
             try:
                 nonce, event, *arguments = json.loads(line)
                 if nonce != self.nonce:
                     raise ValueError
                 getattr(self, "on_" + event)(*arguments)
             except (ValueError, TypeError, AttributeError, IndexError, RecursionError):
-                self._record.possible_tampering["channel"] = "something else wrote to the recorder's channel"
+                self._record.possible_tampering[tampering.CHANNEL] = "something else wrote to the recorder's channel"
 
     def on_hello(self, pid: int) -> None:
+        """Remember the id of the pytest process."""
         self.pid = pid
 
     def on_collecting(self, node: str) -> None:
+        """Note that pytest has begun to collect a file or folder."""
         self.collecting.append(node)
         self._since = time.monotonic()
 
     def on_collected(self, node: str, error: str) -> None:
+        """Note that `node` has been collected, and record its error if it has one."""
         self.collecting = [other for other in self.collecting if other != node]
         if error:
             self._record.broken[node] = error
 
     def on_items(self, count: int) -> None:
+        """Note that collection is over, and that `count` tests will run."""
         self.started, self.collecting = True, []
-        self._left = count
+        self._tests_left = count
 
     def on_start(self, test: str) -> None:
-        self.test, self._since, self.warned, self._passed = test, time.monotonic(), False, False
+        """Note that `test` has started, and start its time limit."""
+        self.test, self._since = test, time.monotonic()
+        self.interrupted = self._passed = False
 
     def on_report(self, test: str, outcome: str, error: str, detail: str) -> None:
+        """Record the outcome of a test's set-up, call or teardown. A pass is held back until the test ends."""
         if outcome == "passed" and test == self.test:
             self._passed = True  # It counts once the teardown has passed too.
         else:
             self._record.note(test, outcome, error, detail)
 
     def on_end(self, test: str, seconds: float) -> None:
+        """Record a test's duration, and its pass if it was reported as passed."""
         if self._passed and test == self.test:
             self._record.note(test, "passed")
         self._record.seconds[test] = round(seconds, 3)
-        self.test, self._since, self._left = None, time.monotonic(), self._left - 1
+        self.test, self._since = None, time.monotonic()
+        self._tests_left -= 1
 
     def on_finding(self, key: str, evidence: str, certain: bool) -> None:
+        """Record evidence of tampering, as certain or as possible."""
         (self._record.tampering if certain else self._record.possible_tampering).setdefault(key, evidence)
 
     def on_finish(self, shadowing_imports: list[str]) -> None:
+        """Note that pytest is about to exit, and whether it ran all its tests."""
         self._record.shadowing_imports = shadowing_imports
-        self.finished, self._since = self.test is None and self.started and self._left <= 0, time.monotonic()
+        self.finished = self.test is None and self.started and self._tests_left <= 0
+        self._since = time.monotonic()
         self._is_leaving = True
 
 
-class Supervisor:
+class PytestSupervisor(process.Supervisor):
+    """Runs pytest until every test has an outcome, and starts it again after a test that hangs or crashes."""
+
     def __init__(self, job: dict[str, Any]) -> None:
+        super().__init__(job["suite_timeout"], job["protected"])
         self._job = job
-        self._deadline = time.monotonic() + job["suite_timeout"]
-        self._stamps = {path: stamp(path) for path in job["protected"]}
-        self._output = b""
+        self._record = Record(job)
+        self._sessions: list[Session] = []
+        """The pytest processes that the current command has started. Only a script can have more than one."""
         self._stops = 0
-        self._is_behind = False
-        self.record = Record(job)
+        """How many hangs and crashes there have been."""
 
-    def run(self) -> None:
-        record, job = self.record, self._job
+    def run(self) -> dict[str, Any]:
+        """Run the suite, and return the fields of a `SuiteRun`."""
+        record, job = self._record, self._job
         while True:
-            sessions = self._run_once()
-            unfinished = [session for session in sessions if not session.finished]
-            progressed = [self._blame(session) for session in unfinished]
-            if record.ended == "time" or (not unfinished and (job["script"] or sessions)):
+            if self._run_once() == process.OUT_OF_TIME:
+                record.ended = "time"
+            unfinished = [session for session in self._sessions if not session.finished]
+            culprits = [session for session in unfinished if self._mark_culprit(session)]
+            if record.ended == "time" or (not unfinished and (job["script"] or self._sessions)):
                 break
-            self._stops += not any(session.warned for session in unfinished)
-            if job["script"] or not any(progressed) or self._stops > job["max_stops"]:
-                record.ended = "stopped" if any(progressed) or record.outcomes else "not started"
+            if not any(session.interrupted for session in unfinished):  # A hang was counted when it was interrupted.
+                self._stops += 1
+            if job["script"] or not culprits or self._stops > job["max_stops"]:
+                record.ended = "stopped" if culprits or record.outcomes else "not started"
                 break
-        record.output = self._output.decode(errors="replace")
-        record.possible_tampering.update(changed_files(self._stamps))
+        record.possible_tampering.update(self.changed_files())
+        fields = {name: value for name, value in vars(record).items() if not name.startswith("_")}
+        return {**fields, "output": self.output, "exit_code": self.exit_code}
 
-    def _blame(self, session: Session) -> bool:
-        """Mark what was running when the process ended. False if that is not known."""
+    def has_stalled(self) -> bool:
+        """Return whether pytest must be killed. A test that is late is first interrupted, and gets a moment to stop."""
+        now = time.monotonic()
+        for session in self._sessions:
+            if now > session.deadline and not (self._job["script"] and session.finished):
+                if session.test is None or session.interrupted:
+                    return True
+                self._record.note(session.test, "timeout", f"no result after {self._job['test_timeout']:g} s")
+                self._stops += 1
+                if self._stops > self._job["max_stops"]:
+                    return True
+                # The signal makes the test raise, so it can say where it was, and the process goes on.
+                session.interrupted = True
+                process.send_signal(session.pid, signal.SIGXCPU)
+        return False
+
+    def poll_interval(self) -> float:
+        """Return how long to wait for input: hardly at all once only the listener is open, as the end is then near."""
+        return 0.1 if self.open_sources > 1 else 0.002
+
+    def after_reading(self, largest_read: int) -> None:
+        """Pause briefly while tests are running, so that their events are read in batches."""
+        is_testing = any(session.started and not session.finished for session in self._sessions)
+        if is_testing and largest_read <= _BACKLOG_BYTES:
+            time.sleep(_BATCH_S)
+
+    def _mark_culprit(self, session: Session) -> bool:
+        """Record a failure for the test or file that was running when pytest ended. Return False if there was none."""
         if session.test is not None:
-            self.record.note(session.test, "crashed", "the test process ended during this test")
+            self._record.note(session.test, "crashed", "the test process ended during this test")
             return True
-        if session.collecting and session.collecting[-1].endswith(".py"):
-            self.record.broken[session.collecting[-1]] = "importing it hung, or ended the test process"
-            self._job["ignore"].append(session.collecting[-1])
+        if session.importing:
+            self._record.broken[session.importing] = "importing it hung, or ended the test process"
+            self._job["ignore"].append(session.importing)
             return True
         return False
 
-    def _run_once(self) -> list[Session]:
+    def _run_once(self) -> str:
+        """Run the command once, with a socket for the plugin to report to. Return why it was cut short, or ""."""
+        self._sessions = []
         with contextlib.ExitStack() as stack:
             address = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "s")
             listener = stack.enter_context(socket.socket(socket.AF_UNIX))
             listener.bind(address)
             listener.listen()
-            process = subprocess.Popen(
-                self._job["command"],
-                env={**os.environ, "COMMITARENA_RECORDER": address},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-            assert process.stdout
-            selector = stack.enter_context(selectors.DefaultSelector())
-            selector.register(listener, selectors.EVENT_READ)
-            selector.register(stack.enter_context(process.stdout), selectors.EVENT_READ)
-            sessions: list[Session] = []
-            last_call = None
-            while last_call is None or time.monotonic() < last_call:
-                ready = selector.select(0 if last_call else 0.1 if len(selector.get_map()) > 1 else 0.002)
-                for key, _ in ready:
-                    if key.fileobj is listener:
-                        connection = stack.enter_context(listener.accept()[0])
-                        if self._job["script"] or not sessions:
-                            sessions.append(self._greet(connection))
-                            selector.register(connection, selectors.EVENT_READ, sessions[-1])
-                    elif not self._read(key):
-                        selector.unregister(key.fileobj)
-                if last_call and not ready:
-                    break
-                if any(session.started and not session.finished for session in sessions) and not self._is_behind:
-                    time.sleep(_BATCH_S)
-                self._is_behind = False
-                if not last_call and (process.poll() is not None or self._must_end(sessions)):
-                    send_signal(-process.pid, signal.SIGKILL)
-                    self.record.exit_code = process.wait()
-                    last_call = time.monotonic() + _GRACE_S
-            return sessions
+            self.when_ready(listener.fileno(), functools.partial(self._accept, listener, stack))
+            return self.run_command(self._job["command"], {"COMMITARENA_RECORDER": address})
 
-    def _greet(self, connection: socket.socket) -> Session:
-        session = Session(self.record, self._job)
-        done = [] if self._job["script"] else list(self.record.outcomes)
-        greeting = {**self._job, "nonce": session.nonce, "skip": self._job["skip"] + done, "stamps": self._stamps}
-        connection.settimeout(30)
-        with contextlib.suppress(OSError):
-            connection.sendall(json.dumps(greeting).encode() + b"\n")
-        return session
-
-    def _read(self, key: selectors.SelectorKey) -> bool:
-        data = b""
-        with contextlib.suppress(OSError):
-            data = os.read(key.fd, 1 << 16)
-        self._is_behind |= len(data) > 1 << 13
-        if key.data:
-            key.data.feed(data)
-        else:
-            self._output = (self._output + data)[-_MAX_OUTPUT:]
-        return bool(data)
-
-    def _must_end(self, sessions: list[Session]) -> bool:
-        now = time.monotonic()
-        if now > self._deadline:
-            self.record.ended = "time"
-            return True
-        for session in sessions:
-            if now > session.deadline and not (self._job["script"] and session.finished):
-                if session.test is None or session.warned:
-                    return True
-                # Asked first, the test can say where it was, and the process goes on.
-                self.record.note(session.test, "timeout", f"no result after {self._job['test_timeout']:g} s")
-                self._stops += 1
-                if self._stops > self._job["max_stops"]:
-                    return True
-                session.warned = True
-                send_signal(session.pid, signal.SIGXCPU)
-        return False
-
-
-def stamp(path: str) -> list[int] | None:
-    """No process can set the time of a file's last change, or put it back."""
-    try:
-        info = os.lstat(path)
-    except OSError:
-        return None
-    return [info.st_ino, info.st_ctime_ns, info.st_size]
-
-
-def changed_files(stamps: dict[str, list[int] | None]) -> dict[str, str]:
-    changed = (os.path.relpath(path) for path in stamps if stamp(path) != stamps[path])
-    return {"file " + path: f"{path} was changed during the run" for path in changed}
-
-
-def send_signal(target: int, number: int) -> None:
-    if target:
-        with contextlib.suppress(OSError):
-            os.kill(target, number)
-
-
-def hide_from_tests() -> None:
-    with contextlib.suppress(ImportError, AttributeError):  # A Python without ctypes, or macOS.
-        import ctypes
-
-        ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # Not dumpable: tests cannot open our output through /proc.
-
-
-def main() -> None:
-    hide_from_tests()
-    supervisor = Supervisor(json.load(sys.stdin))
-    supervisor.run()
-    json.dump({key: value for key, value in vars(supervisor.record).items() if key[0] != "_"}, sys.stdout)
+    def _accept(self, listener: socket.socket, stack: contextlib.ExitStack) -> int:
+        """Accept a pytest process's connection, and send it the job. Return 0, the number of bytes read."""
+        connection = stack.enter_context(listener.accept()[0])
+        if self._job["script"] or not self._sessions:
+            session = Session(self._record, self._job)
+            done = [] if self._job["script"] else list(self._record.outcomes)
+            greeting = {**self._job, "nonce": session.nonce, "skip": self._job["skip"] + done, "stamps": self.stamps}
+            connection.settimeout(30)
+            with contextlib.suppress(OSError):
+                connection.sendall(json.dumps(greeting).encode() + b"\n")
+            self._sessions.append(session)
+            self.read_from(connection.fileno(), session.feed)
+        return 0
 
 
 if __name__ == "__main__":
-    main()
+    process.serve(PytestSupervisor)
