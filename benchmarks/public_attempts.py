@@ -60,22 +60,25 @@ HOSTS_PRICES = {
 
 @dataclasses.dataclass(frozen=True)
 class Attempt:
+    """One public attempt by a real model at one task."""
+
     passed: bool
     cost: float
     steps: int
 
 
 @dataclasses.dataclass(frozen=True)
-class Draw:
-    """One projection, held against the true total."""
+class ProjectionCheck:
+    """How one cost projection compares with the true total."""
 
-    is_held: bool
+    covers_true_cost: bool
     ratio: float
+    """The projection's upper bound divided by its lower bound."""
     typical_over_true: float
 
 
-def read(path):
-    """Return each model's attempts."""
+def read_attempts(path):
+    """Read the CSV file, and return each model's attempts."""
     models = defaultdict(list)
     with open(path, encoding="utf-8-sig", newline="") as file:
         for row in csv.DictReader(file):
@@ -84,6 +87,7 @@ def read(path):
 
 
 def listed_prices(models):
+    """Return each model's price from litellm's list. Exit if one has none."""
     names = MAKERS_PRICES | HOSTS_PRICES
     prices = {model: Price.listed(litellm().model_cost.get(names.get(model), {}), None) for model in models}
     if missing := [model for model, price in prices.items() if price is None]:
@@ -111,21 +115,21 @@ def fit(models, prices):
 
     def errors(step_tokens):
         calibration = dataclasses.replace(partial, step_tokens=step_tokens)
-        return [math.log(mean / expected(prices[model], calibration).mean) for model, mean in means.items()]
+        return [math.log(mean / prior_projection(prices[model], calibration).mean) for model, mean in means.items()]
 
     step_tokens = round(optimize.brentq(lambda tokens: median(errors(tokens)), 10, 10_000, xtol=0.1))
     deviation = float(stats.median_abs_deviation(errors(step_tokens), scale="normal"))
     return dataclasses.replace(partial, step_tokens=step_tokens, model_variance=round(deviation**2, 2))
 
 
-def expected(price, calibration):
-    """Return the projection without results, at the public attempts' step limit."""
+def prior_projection(price, calibration):
+    """Return the cost projection that is made before any result is in, at the public attempts' step limit."""
     mean = Workload(price, PUBLIC_STEP_LIMIT, calibration=calibration).mean_cost()
     return Projection.without_results(mean, calibration)
 
 
-def draw(start, costs, generator, pilot, rest=None, stopped=False):
-    """Project the cost of `rest` other tasks (default: all) from a pilot of random tasks.
+def check_projection(start, costs, generator, pilot, rest=None, stopped=False):
+    """Project the cost of `rest` other tasks (default: all) from a random pilot, and compare it with the truth.
 
     With `stopped`, every attempt of the pilot that would cost more than the model's mean is stopped there.
     """
@@ -135,7 +139,7 @@ def draw(start, costs, generator, pilot, rest=None, stopped=False):
     limit = fmean(costs) if stopped else math.inf
     sample = Sample([cost for cost in seen if cost <= limit], [limit for cost in seen if cost > limit])
     found = start.given(sample).total(tasks, tasks)
-    return Draw(found.low <= true <= found.high, found.high / found.low, found.typical / true)
+    return ProjectionCheck(found.low <= true <= found.high, found.high / found.low, found.typical / true)
 
 
 def report_steps(models):
@@ -153,21 +157,21 @@ def report_projections(models, draws):
     fitted = fit(models, prices)
     print(f"\nFitted on all models: {fitted}\nThe product's constants are {'these' if fitted == PUBLIC else PUBLIC}.")
     held_out = {
-        model: expected(prices[model], fit({name: models[name] for name in models if name != model}, prices))
+        model: prior_projection(prices[model], fit({name: models[name] for name in models if name != model}, prices))
         for model in models
     }
-    as_shipped = {model: expected(prices[model], PUBLIC) for model in models}
+    as_shipped = {model: prior_projection(prices[model], PUBLIC) for model in models}
     costs = {model: [one.cost for one in attempts] for model, attempts in models.items()}
     print("\n| Pilot | Projected tasks | Held | Worst model | Median ratio | Largest ratio | Typical / true |")
     print("|---|---|---:|---|---:|---:|---:|")
 
-    def row(name, starts, pilot, rest=None, stopped=False):
+    def print_row(name, starts, pilot, rest=None, stopped=False):
         generator = random.Random(0)
         found = {
-            model: [draw(start, costs[model], generator, pilot, rest, stopped) for _ in range(draws)]
+            model: [check_projection(start, costs[model], generator, pilot, rest, stopped) for _ in range(draws)]
             for model, start in starts.items()
         }
-        held = {model: fmean(one.is_held for one in own) for model, own in found.items()}
+        held = {model: fmean(one.covers_true_cost for one in own) for model, own in found.items()}
         everything = [one for own in found.values() for one in own]
         worst, ratios = min(held, key=held.get), [one.ratio for one in everything]
         print(
@@ -176,33 +180,35 @@ def report_projections(models, draws):
         )
         return fmean(held.values()) >= MIN_COVERAGE and max(ratios) <= MAX_RATIO
 
-    is_met = row(f"{PILOT} tasks", held_out, PILOT)
-    is_met &= row(f"{PILOT} tasks, the product's constants", as_shipped, PILOT)
-    row(f"{PILOT} tasks", held_out, PILOT, rest=40)
-    row(f"{PILOT} tasks, the long ones stopped", held_out, PILOT, stopped=True)
+    is_met = print_row(f"{PILOT} tasks", held_out, PILOT)
+    is_met &= print_row(f"{PILOT} tasks, the product's constants", as_shipped, PILOT)
+    print_row(f"{PILOT} tasks", held_out, PILOT, rest=40)
+    print_row(f"{PILOT} tasks, the long ones stopped", held_out, PILOT, stopped=True)
     for pilot in (30, 3, 1):
-        row(f"{pilot} task{'s' if pilot > 1 else ''}", held_out, pilot)
-    row("None", held_out, 0, rest=10)
+        print_row(f"{pilot} task{'s' if pilot > 1 else ''}", held_out, pilot)
+    print_row("None", held_out, 0, rest=10)
     return is_met
 
 
 def main():
+    """Print both tables, and return the exit status."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("path", help="the CSV file of public attempts")
     parser.add_argument("--draws", type=int, default=1000, help="for each model and row (default: 1000)")
     arguments = parser.parse_args()
     try:
-        models = read(arguments.path)
+        models = read_attempts(arguments.path)
     except OSError as error:
         parser.error(f"{arguments.path} cannot be read: {error.strerror}")
     except (KeyError, TypeError, ValueError) as error:
         parser.error(f"{arguments.path} needs the columns model, task, passed, cost_usd and steps ({error!r})")
     if len(models) < BEST or arguments.draws < 1:
         parser.error(f"it takes {BEST} models or more, and at least one draw")
-    met = [report_steps(models), report_projections(models, arguments.draws)]
-    print(f"\nThe step limit's target is {'met' if met[0] else 'missed'}.")
-    print(f"The projection's targets are {'met' if met[1] else 'missed'}.")
-    return 0 if all(met) else 1
+    steps_met = report_steps(models)
+    projections_met = report_projections(models, arguments.draws)
+    print(f"\nThe step limit's target is {'met' if steps_met else 'missed'}.")
+    print(f"The projection's targets are {'met' if projections_met else 'missed'}.")
+    return 0 if steps_met and projections_met else 1
 
 
 if __name__ == "__main__":

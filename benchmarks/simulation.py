@@ -1,4 +1,4 @@
-"""Seeded simulation of the report's statistics: false winners, coverage, width and power.
+"""Measure the report's statistics on seeded, simulated runs: false winners, coverage, width and power.
 
     python -m benchmarks.simulation [RUNS]
 
@@ -7,6 +7,7 @@ Tasks differ in difficulty, and a model's luck on a task is shared by its repeat
 
 import itertools
 import sys
+from dataclasses import dataclass
 from fractions import Fraction
 from types import SimpleNamespace
 
@@ -19,11 +20,25 @@ from pytest_commitarena.report import leaderboard, statistics, summary
 SHARED, LUCK = 0.4, 0.2
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """How the report's statistics did over many simulated runs."""
+
+    winner_rate: float
+    """The share of the runs that had a clear winner."""
+    coverage: float
+    """The share of the intervals that held the true rate."""
+    width: float
+    """The intervals' mean width."""
+    power: float
+    """The share of the runs in which the first model was significantly better than the second."""
+
+
 def simulate(rates, tasks, repeats, runs, seed=0, shared=SHARED):
-    """Model number 0 is the one whose wins are counted."""
+    """Simulate `runs` runs of models with the true pass rates `rates`, and return the `Outcome`."""
     random = numpy.random.default_rng([seed, tasks, repeats, len(rates)])
     thresholds = special.ndtri(numpy.array(rates))[:, None, None]
-    named = covered = width = beats = 0
+    winners = covered = width = beats = 0
     for _ in range(runs):
         parts = [
             (shared, (1, tasks, 1)),
@@ -40,24 +55,29 @@ def simulate(rates, tasks, repeats, runs, seed=0, shared=SHARED):
             covered, width = covered + (low <= rate <= high), width + high - low
         rows.sort(key=lambda row: -passes[row.contestant].sum())
         comparisons = leaderboard.compare(rows)
-        named += summary.winner(rows, comparisons) is not None
+        winners += summary.winner(rows, comparisons) is not None
         beats += any(one.is_clear and (one.first, one.second) == (0, 1) for one in comparisons)
     intervals = runs * len(rates)
-    return SimpleNamespace(
-        named=named / runs, coverage=covered / intervals, width=width / intervals, power=beats / runs
+    return Outcome(
+        winner_rate=winners / runs, coverage=covered / intervals, width=width / intervals, power=beats / runs
     )
 
 
 def main(runs):
+    """Print a Markdown table of the error rates and the power, for several sizes of run."""
     print("| Tasks | Contestants | Repeats | False winner | Coverage | Width | 70% beats 40% | 60% beats 40% |")
     print("|---:" * 8 + "|")
     for tasks, models, repeats in itertools.product((10, 30, 100), (2, 6), (1, 3)):
         equal = [simulate([rate] * models, tasks, repeats, runs) for rate in (0.1, 0.3, 0.5)]
-        gaps = [simulate([best, *[0.4] * (models - 1)], tasks, repeats, runs).power for best in (0.7, 0.6)]
-        worst = (max(one.named for one in equal), min(one.coverage for one in equal), max(one.width for one in equal))
+        power_70, power_60 = (
+            simulate([best, *[0.4] * (models - 1)], tasks, repeats, runs).power for best in (0.7, 0.6)
+        )
+        false_winners = max(one.winner_rate for one in equal)
+        coverage = min(one.coverage for one in equal)
+        width = max(one.width for one in equal)
         print(
-            f"| {tasks} | {models} | {repeats} | {worst[0]:.1%} | {worst[1]:.1%} | {100 * worst[2]:.0f} | "
-            f"{gaps[0]:.0%} | {gaps[1]:.0%} |"
+            f"| {tasks} | {models} | {repeats} | {false_winners:.1%} | {coverage:.1%} | {100 * width:.0f} | "
+            f"{power_70:.0%} | {power_60:.0%} |"
         )
 
 

@@ -1,53 +1,100 @@
-"""What the page shows when a cell is opened. All of it together has a size limit; the run folder has the rest."""
+"""Build the JSON that the HTML page embeds, from which it shows an attempt's diff, log and steps.
+
+All of it together has a size limit, so long texts are shortened. The run folder has them in full.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from pytest_commitarena.contestants.controls import CONTROL
-from pytest_commitarena.report.leaderboard import LONG_VERBATIM
+from pytest_commitarena.report.cautions import has_long_verbatim_match
+from pytest_commitarena.report.leaderboard import is_control
 from pytest_commitarena.runs.explain import headline
+from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import Stored, StoredRun
 from pytest_commitarena.util.text import compact, count, duration, printable, shorten, usd
 
 MAX_BYTES = 11 << 20
-_MOST_FOR_ONE = 300_000
-_LEAST_TEXT = 60
+_MAX_BYTES_PER_ATTEMPT = 300_000
+_MIN_TEXT_LENGTH = 60
+
+
+class _Step(NamedTuple):
+    """One entry of a trajectory as the page shows it: a message, the model's reasoning or a command."""
+
+    kind: str
+    """A key of `STEP_TITLES` in page.js."""
+    text: str
 
 
 def as_json(run: StoredRun) -> str:
-    """Safe inside a script element. What a small attempt leaves of its share goes to those after it."""
+    """Return the details of all tasks and attempts as JSON that is safe inside a script element.
+
+    The attempts share `MAX_BYTES` equally. What a small one leaves of its share goes to those after it.
+    """
     task_ids = list(dict.fromkeys(stored.result.task_id for stored in run.attempts))
     share = MAX_BYTES // 8 // max(len(task_ids), 1)
     tasks = {
         name: {"title": run.tasks[name].title, "fix": shorten(run.tasks[name].fix_diff, share // 2)}
         for name in task_ids
     }
-    head = _encode(tasks)
-    room, parts = MAX_BYTES - len(head), []
+    encoded_tasks = _encode_for_script(tasks)
+    room, parts = MAX_BYTES - len(encoded_tasks), []
     for number, stored in enumerate(run.attempts):
-        parts.append(_fitted(stored, min(room // (len(run.attempts) - number), _MOST_FOR_ONE)))
+        parts.append(_encode_attempt(stored, min(room // (len(run.attempts) - number), _MAX_BYTES_PER_ATTEMPT)))
         room -= len(parts[-1])
-    return f'{{"tasks":{head},"attempts":[{",".join(parts)}]}}'
+    return f'{{"tasks":{encoded_tasks},"attempts":[{",".join(parts)}]}}'
 
 
-def _fitted(stored: Stored, room: int) -> str:
-    result, steps = stored.whole(), list(_steps(stored))
-    facts = [
-        usd(result.price_usd),
-        count(result.steps, "step"),
-        f"{compact(result.tokens_in + result.tokens_out)} tokens",
-        duration(result.wall_time_s),
-    ]
-    facts = facts if result.steps else []
-    if result.similarity is not None and not result.model.startswith(CONTROL):
-        facts.append(f"{result.similarity:.0%} like the human fix")
-        if result.verbatim_tokens >= LONG_VERBATIM:
-            facts.append(f"{result.verbatim_tokens} tokens in a row match it verbatim")
-    lists = {
+def _encode_attempt(stored: Stored, room: int) -> str:
+    """Return one attempt's details as JSON. Its texts are shortened until it fits in `room` bytes, if it can."""
+    result, steps = stored.whole(), list(_read_steps(stored))
+    never_shortened = {
+        "task": result.task_id,
+        "contestant": result.contestant,
+        "number": result.attempt,
+        "verdict": result.verdict,
+        "facts": _describe_figures(result),
+        "files": [name for name in (result.changes_file, result.trajectory_file) if name],
+    }
+    limit = room
+    while True:
+        shortened = {
+            "headline": _shorten_text(headline(result), limit),
+            "patch": _shorten_text(result.patch, limit // 2),
+            "output": _shorten_text(result.output or result.message.partition("\n")[2], limit // 6),
+            "lists": {title: _shorten_list(items, limit) for title, items in _titled_lists(result).items() if items},
+            "steps": _shorten_steps(steps, limit),
+        }
+        encoded = _encode_for_script(never_shortened | shortened)
+        if len(encoded) <= room or limit < _MIN_TEXT_LENGTH:
+            return encoded
+        limit = limit * 2 // 3
+
+
+def _describe_figures(result: Result) -> list[str]:
+    """Return short phrases with an attempt's cost, steps, tokens, time and similarity to the human fix."""
+    phrases = []
+    if result.steps:
+        phrases += [
+            usd(result.price_usd),
+            count(result.steps, "step"),
+            f"{compact(result.tokens_in + result.tokens_out)} tokens",
+            duration(result.wall_time_s),
+        ]
+    if result.similarity is not None and not is_control(result.model):
+        phrases.append(f"{result.similarity:.0%} like the human fix")
+        if has_long_verbatim_match(result):
+            phrases.append(f"{result.verbatim_tokens} tokens in a row match it verbatim")
+    return phrases
+
+
+def _titled_lists(result: Result) -> dict[str, list[str]]:
+    """Return a result's lists of tests, files and findings, by the heading that the page gives each."""
+    return {
         "Still failing": result.still_failing,
         "Broken by the change": result.broken,
         "Evidence of tampering": result.evidence,
@@ -56,61 +103,50 @@ def _fitted(stored: Stored, room: int) -> str:
         "Left behind for their size": result.passed_over,
         "The diff was repaired": result.repaired,
     }
-    fixed = {
-        "task": result.task_id,
-        "contestant": result.contestant,
-        "number": result.attempt,
-        "verdict": result.verdict,
-    }
-    fixed |= {"facts": facts, "files": [name for name in (result.changes_file, result.trajectory_file) if name]}
-    limit = room
-    while True:
-        each = max(limit // (2 * len(steps) or 1), _LEAST_TEXT)
-        kept = max(limit // (4 * _LEAST_TEXT), 2)
-        shown = (
-            steps
-            if len(steps) <= kept
-            else [*steps[: kept // 2], ["gap", "More steps are in the run folder."], *steps[-(kept // 2) :]]
-        )
-        varying = {
-            "headline": _cut(headline(result), limit),
-            "patch": _cut(result.patch, limit // 2),
-            "output": _cut(result.output or result.message.partition("\n")[2], limit // 6),
-            "lists": {
-                title: [_cut(name, 200) for name in names[: max(limit // 1000, 1)]]
-                + ["..."] * (len(names) > max(limit // 1000, 1))
-                for title, names in lists.items()
-                if names
-            },
-            "steps": [[kind, _cut(text, each)] for kind, text in shown],
-        }
-        encoded = _encode(fixed | varying)
-        if len(encoded) <= room or limit < _LEAST_TEXT:
-            return encoded
-        limit = limit * 2 // 3
 
 
-def _steps(stored: Stored) -> Iterator[list[str]]:
+def _read_steps(stored: Stored) -> Iterator[_Step]:
+    """Yield the steps in an attempt's trajectory file. A file that is missing or damaged has none."""
     messages: list[dict[str, Any]] = []
     with suppress(ValueError, KeyError, TypeError):
         messages = json.loads(stored.folder.read(stored.result.trajectory_file) or b"")["messages"]
     for message in messages:
-        role = message.get("role")
         if reasoning := message.get("reasoning_content"):
-            yield ["reasoning", str(reasoning)]
+            yield _Step("reasoning", str(reasoning))
         if content := message.get("content"):
-            yield [str(role), content if isinstance(content, str) else json.dumps(content)]
+            yield _Step(str(message.get("role")), content if isinstance(content, str) else json.dumps(content))
         for call in message.get("tool_calls") or []:
             function = call.get("function", {})
             text = f"{function.get('name')} {function.get('arguments')}"
             with suppress(ValueError, KeyError, TypeError):
                 text = str(json.loads(function["arguments"])["command"])
-            yield ["command", text]
+            yield _Step("command", text)
 
 
-def _cut(text: str, limit: int) -> str:
-    return printable(shorten(text, max(limit, _LEAST_TEXT)))
+def _shorten_steps(steps: Sequence[_Step], limit: int) -> list[_Step]:
+    """Shorten each step, and drop the middle of a long trajectory, to use about half of `limit` characters."""
+    max_length = limit // (2 * len(steps) or 1)
+    max_steps = max(limit // (4 * _MIN_TEXT_LENGTH), 2)
+    if len(steps) > max_steps:
+        half = max_steps // 2
+        steps = [*steps[:half], _Step("gap", "More steps are in the run folder."), *steps[-half:]]
+    return [_Step(step.kind, _shorten_text(step.text, max_length)) for step in steps]
 
 
-def _encode(value: object) -> str:
+def _shorten_list(items: Sequence[str], limit: int) -> list[str]:
+    """Return the first items of a list, one for each 1,000 characters of `limit`, and "..." if there are more."""
+    max_items = max(limit // 1000, 1)
+    shown = [_shorten_text(item, 200) for item in items[:max_items]]
+    if len(items) > max_items:
+        shown.append("...")
+    return shown
+
+
+def _shorten_text(text: str, limit: int) -> str:
+    """Return `text` without control characters, shortened to `limit` but never below `_MIN_TEXT_LENGTH`."""
+    return printable(shorten(text, max(limit, _MIN_TEXT_LENGTH)))
+
+
+def _encode_for_script(value: object) -> str:
+    """Return compact JSON with `<` and `>` escaped, so that it cannot end the script element that holds it."""
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c").replace(">", "\\u003e")

@@ -6,42 +6,35 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from pytest_commitarena.report.leaderboard import Leaderboard, Row, tally
+from pytest_commitarena.report.causes import ran_out_of_reply_tokens
+from pytest_commitarena.report.leaderboard import Leaderboard, Row, pass_rate
 from pytest_commitarena.runs import identity
 from pytest_commitarena.runs.manifest import StoredRow
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.util.text import count, some
 
-_MOST_NAMED = 3
+_MAX_MODELS_NAMED = 3
 
 
 def limit_that_ended(result: Result, row: StoredRow) -> str | None:
-    """Return the setting whose limit ended a failed attempt. A model's own window is no setting of ours."""
+    """Return the setting whose limit ended a failed attempt, or None. A model's own context window is no setting."""
     if result.passed or result.verdict == "tampered":
         return None
-    if result.stop_reason == "cut_off" or (result.cut_off_replies and result.cut_off_replies * 2 >= result.steps):
+    if ran_out_of_reply_tokens(result):
         return "max-tokens"
     if result.stop_reason == "context_overflow":
         return "context_window" if "context_window" in row.identity or row.model.startswith("ollama") else None
     return {"max_steps": "max-steps", "max_time": "max-time"}.get(result.stop_reason)
 
 
-def on_limits(leaderboard: Leaderboard) -> str | None:
-    """Say so if a model would catch up with, or pull away from, one above it, had its limited attempts passed."""
-    found: dict[str, Counter[str]] = {}
-    for row in leaderboard.models:
-        if row.contestant in leaderboard.run.replaced:  # Its limits have been changed already.
-            continue
-        results, stored = leaderboard.counted[row.contestant], leaderboard.run.contestants[row.contestant]
-        settings = [limit_that_ended(result, stored) for result in results]
-        at_best = tally(
-            [
-                dataclasses.replace(one, passed=True) if name else one
-                for one, name in zip(results, settings, strict=True)
-            ]
-        )
-        if any(settings) and any(_lies_between(other, row, at_best.rate or 0) for other in leaderboard.models):
-            found[row.contestant] = Counter(filter(None, settings))
+def limit_warning(leaderboard: Leaderboard) -> str | None:
+    """Return a warning if a limit, such as `max-steps`, may have decided the ranking, or else None."""
+    found = {
+        row.contestant: limits
+        for row in leaderboard.models
+        # The limits of a replaced row have been changed already.
+        if row.contestant not in leaderboard.run.replaced and (limits := _decisive_limits(leaderboard, row))
+    }
     if not found:
         return None
     parts = [
@@ -50,17 +43,17 @@ def on_limits(leaderboard: Leaderboard) -> str | None:
     ]
     settings_named = " and ".join(sorted({setting for limits in found.values() for setting in limits}))
     return (
-        f"A limit may have decided this order: {some(parts, _MOST_NAMED)}, which is enough to change it. "
+        f"A limit may have decided this order: {some(parts, _MAX_MODELS_NAMED)}, which is enough to change it. "
         f"Raise {settings_named} before you choose."
     )
 
 
-def warnings(leaderboard: Leaderboard) -> Iterator[str]:
-    """Yield what else makes the rows less alike than they seem."""
+def comparability_warnings(leaderboard: Leaderboard) -> Iterator[str]:
+    """Yield warnings that rows are less comparable than they seem: in settings, prompts, environments or faults."""
     run = leaderboard.run
     yield from (row.note for name, row in run.contestants.items() if row.note and name not in run.replaced)
-    yield from _on_namesakes(leaderboard)
-    yield from _on_prompts(leaderboard)
+    yield from _same_label_warnings(leaderboard)
+    yield from _prompt_change_warnings(leaderboard)
     if mixed := tasks_in_several_environments(result for results in leaderboard.counted.values() for result in results):
         yield (
             f"The results for {count(len(mixed), 'task')} ({some(mixed)}) come from different environments, such as "
@@ -84,11 +77,25 @@ def tasks_in_several_environments(results: Iterable[Result]) -> list[str]:
     return sorted(task for task in declared if len(declared[task]) > 1 or len(resolved[task]) > 1)
 
 
-def _lies_between(other: Row, row: Row, best_rate: float) -> bool:
-    return other is not row and (row.overall.rate or 0) <= (other.overall.rate or 0) <= best_rate
+def _decisive_limits(leaderboard: Leaderboard, row: Row) -> Counter[str]:
+    """Count, by setting, the row's attempts that a limit ended, if they are enough to change its rank.
+
+    They are if the model would have reached one above it, or broken a tie, had they all passed.
+    """
+    limits: Counter[str] = Counter()
+    best_case = []
+    for result in leaderboard.counted[row.contestant]:
+        if setting := limit_that_ended(result, leaderboard.run.contestants[row.contestant]):
+            limits[setting] += 1
+        best_case.append(dataclasses.replace(result, passed=True) if setting else result)
+    rate, best_rate = row.overall.rate or 0, pass_rate(best_case).rate or 0
+    if any(rate <= (other.overall.rate or 0) <= best_rate for other in leaderboard.models if other is not row):
+        return limits
+    return Counter()
 
 
-def _on_namesakes(leaderboard: Leaderboard) -> Iterator[str]:
+def _same_label_warnings(leaderboard: Leaderboard) -> Iterator[str]:
+    """Yield a warning for each row that has a later one with the same label, and say which settings differ."""
     run = leaderboard.run
     for row in leaderboard.rows:
         if (newer := run.newest[row.contestant]) != row.contestant:
@@ -97,7 +104,8 @@ def _on_namesakes(leaderboard: Leaderboard) -> Iterator[str]:
             yield f"{text} The earlier one is unfinished, so it does not compete." if row.is_left_behind else text
 
 
-def _on_prompts(leaderboard: Leaderboard) -> Iterator[str]:
+def _prompt_change_warnings(leaderboard: Leaderboard) -> Iterator[str]:
+    """Yield a warning if a release changed our prompts within one row, or between rows with the same harness."""
     prompts = {
         row.contestant: {one.prompt_hash for one in leaderboard.counted[row.contestant]} for row in leaderboard.models
     }

@@ -1,4 +1,7 @@
-"""One row of figures for each contestant, and the comparisons between them."""
+"""Compute one row of figures for each contestant, and the comparisons between the rows.
+
+The field names of the dataclasses here are keys in report.json.
+"""
 
 from __future__ import annotations
 
@@ -14,24 +17,21 @@ from typing import Any
 from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.models.cutoffs import Cutoff, still_valid
 from pytest_commitarena.report import statistics
-from pytest_commitarena.runs.manifest import StoredRow
+from pytest_commitarena.report.causes import failure_cause
+from pytest_commitarena.report.cautions import count_cautions
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import StoredRun
 
-LONG_VERBATIM = 60
-"""Tokens in a row that equal the human fix's, past which recall is likelier than coincidence."""
-CAUSES = (
-    *("no usable diff", "tampered", "broke other tests", "no progress", "out of steps", "out of time"),
-    *("out of context", "replies cut off", "no edit", "wrong fix"),
-)
-
 
 @dataclass(frozen=True)
-class Tally:
+class PassRate:
+    """A pass rate with its 95% interval and the counts behind it. As text it is "passes/attempts"."""
+
     passes: int = 0
     attempts: int = 0
     tasks: int = 0
     rate: float | None = None
+    """The mean of the tasks' scores. With uneven repeats it differs from passes / attempts."""
     low: float | None = None
     high: float | None = None
 
@@ -40,28 +40,32 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Side:
-    """The tasks on one side of a contestant's cutoff."""
+class PeriodResults:
+    """A contestant's results on the tasks from one period: before its training cutoff, or after it."""
 
-    own: Tally
+    own: PassRate
     others: float | None
     """The other models' rate on the same tasks."""
     similarity: float | None
-    """The median likeness of its passing changes to the human fixes."""
+    """The median similarity of its passing changes to the human fixes."""
 
 
 @dataclass(frozen=True)
 class Row:
+    """One row of the leaderboard: all the figures for one contestant."""
+
     contestant: str
     model: str
     harness: str
     harness_hash: str
     is_control: bool
-    overall: Tally
+    overall: PassRate
     cutoff: Cutoff
-    before: Side | None
-    after: Side | None
+    before: PeriodResults | None
+    """None if the cutoff is unknown, as is `after`."""
+    after: PeriodResults | None
     cost_usd: float
+    """All that was spent. Like the tokens, it includes attempts that count in no rate."""
     cost_per_attempt: float
     cost_per_fix: float | None
     tokens_in: int
@@ -72,19 +76,24 @@ class Row:
     median_seconds: float
     p95_seconds: float
     cautions: dict[str, int]
+    """How often each of `cautions.CAUTIONS` occurred."""
     causes: dict[str, int]
+    """The number of failed attempts for each of `causes.CAUSES`."""
     pass_at: dict[int, float]
+    """pass@k by k. Empty without repeats."""
     solved_every_time: float | None
+    """The share of the tasks on which every repeat passed. None without repeats."""
     params: dict[str, Any]
-    """Those that are no secret."""
+    """The model's parameters, without secrets."""
     is_left_behind: bool
     """It was replaced before it was finished, so it is shown but does not compete."""
     scores: dict[str, Fraction] = field(repr=False)
+    """For each task, the share of its attempts that passed."""
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """On the tasks that both finished. `first` stands higher on the leaderboard."""
+    """A paired comparison of two contestants on the tasks that both finished. `first` is the higher ranked."""
 
     first: str
     second: str
@@ -92,48 +101,50 @@ class Comparison:
     first_better: int
     second_better: int
     gap: float
+    """The mean score of `first` minus that of `second`."""
     p_value: float
     """Adjusted for the number of comparisons."""
 
     @property
     def is_clear(self) -> bool:
+        """Whether the gap is statistically significant."""
         return self.p_value < statistics.ALPHA
 
 
 class Leaderboard:
+    """A run's ranked rows and the comparisons between them. Every format of the report is made from it."""
+
     def __init__(self, run: StoredRun, cutoffs: Mapping[str, Cutoff]) -> None:
-        """`cutoffs` replace the stored ones, by a contestant's name, label or model."""
+        """Compute the figures. `cutoffs` replace the stored ones, by a contestant's name, label or model."""
         self.run, self._cutoffs = run, cutoffs
         self._results: dict[str, list[Result]] = defaultdict(list)
         for stored in run.attempts:
             self._results[stored.result.contestant].append(stored.result)
-        self._models = [name for name, one in run.contestants.items() if not is_control(one)]
-        self.counted = self._counted()
-        """The results that each contestant's rate is made of."""
-        self.set_aside = sum(stored.result.is_finished for stored in run.attempts) - sum(
-            map(len, self.counted.values())
-        )
-        self.rows = sorted(map(self._row, run.contestants), key=_rank)
+        self._model_names = [name for name, one in run.contestants.items() if not is_control(one.model)]
+
+        self.counted = self._counted_results()
+        """For each contestant, the results that its rate is made of."""
+        finished = sum(stored.result.is_finished for stored in run.attempts)
+        self.uncounted_attempts = finished - sum(map(len, self.counted.values()))
+        """How many finished attempts count in no rate, because the cap stopped another model's attempt at the task."""
+
+        self.rows = sorted(map(self._build_row, run.contestants), key=_rank_key)
         scored = [row for row in self.rows if not row.is_control and row.scores]
         self.models = [row for row in scored if not row.is_left_behind]
-        """The rows that compete."""
+        """The rows that compete, best first."""
         self.comparisons = compare(self.models)
-        self.other_comparisons = (
-            [
-                pair
-                for pair in compare(scored)
-                if not {pair.first, pair.second} <= {one.contestant for one in self.models}
-            ]
-            if len(scored) > len(self.models)
-            else []
-        )
-        """Those with a row that was left behind."""
+        self.other_comparisons = _compare_left_behind(scored)
+        """The comparisons with a row that was left behind."""
 
-    def _counted(self) -> dict[str, list[Result]]:
-        """The cap stops long attempts first, so a round that it cut short for a current model counts for no model."""
+    def _counted_results(self) -> dict[str, list[Result]]:
+        """Return, for each contestant, the finished results that count in its rate.
+
+        The cap stops long attempts first. So where it stopped a current model's attempt, that repeat of that task
+        counts for no model.
+        """
         run = self.run
-        started = {name for name in self._models if any(result.is_finished for result in self._results[name])}
-        cut = {
+        started = {name for name in self._model_names if any(result.is_finished for result in self._results[name])}
+        stopped = {
             (stored.result.task_id, stored.round)
             for stored in run.attempts
             if stored.result.verdict == "skipped" and stored.result.contestant in started & run.current
@@ -141,36 +152,49 @@ class Leaderboard:
         counted: dict[str, list[Result]] = {name: [] for name in run.contestants}
         for stored in run.attempts:
             result = stored.result
-            if result.is_finished and not (result.contestant in started and (result.task_id, stored.round) in cut):
+            is_left_out = result.contestant in started and (result.task_id, stored.round) in stopped
+            if result.is_finished and not is_left_out:
                 counted[result.contestant].append(result)
         return counted
 
     def _is_left_behind(self, name: str) -> bool:
-        """Whether a row was given up, under a replaced setting or at the cap, for one that has finished more tasks."""
-        own, newer = (self._results[one] for one in (name, self.run.newest[name]))
-        is_given_up = name in self.run.replaced or any(result.verdict == "skipped" for result in own)
-        tasks, newer_tasks = ({result.task_id for result in side if result.is_finished} for side in (own, newer))
-        return is_given_up and len(tasks) < len(newer_tasks)
+        """Return whether a row was abandoned for a newer one of the same label that has finished more tasks.
 
-    def _row(self, name: str) -> Row:
-        one, results, counted = self.run.contestants[name], self._results[name], self.counted[name]
-        given = [self._cutoffs[key] for key in (name, one.label, one.model) if key in self._cutoffs]
-        cutoff = given[0] if given else still_valid(one.cutoff, one.model)
-        counts = list(_counts(counted).values())
-        overall, seconds = tally(counted), [result.wall_time_s for result in counted]
-        price, repeats = sum(result.price_usd for result in counted), max((n for _, n in counts), default=0)
-        repeated = [(passes, n) for passes, n in counts if n == repeats]
+        It was abandoned if one of its settings was replaced, or if the cap stopped it.
+        """
+        own, newer = self._results[name], self._results[self.run.newest[name]]
+        is_abandoned = name in self.run.replaced or any(result.verdict == "skipped" for result in own)
+        return is_abandoned and _count_finished_tasks(own) < _count_finished_tasks(newer)
+
+    def _cutoff_of(self, name: str) -> Cutoff:
+        """Return a contestant's training cutoff: the one given for this report, or else the stored one."""
+        stored = self.run.contestants[name]
+        for key in (name, stored.label, stored.model):
+            if key in self._cutoffs:
+                return self._cutoffs[key]
+        return still_valid(stored.cutoff, stored.model)
+
+    def _build_row(self, name: str) -> Row:
+        """Compute the leaderboard's row for one contestant."""
+        stored, results, counted = self.run.contestants[name], self._results[name], self.counted[name]
+        cutoff = self._cutoff_of(name)
         last_day = cutoff.date
+        overall = pass_rate(counted)
+        seconds = [result.wall_time_s for result in counted]
+        price = sum(result.price_usd for result in counted)
+        counts = _counts_by_task(counted).values()
+        repeats = max((attempts for _, attempts in counts), default=0)
+        fully_repeated = [(passes, attempts) for passes, attempts in counts if attempts == repeats]
         return Row(
             contestant=name,
-            model=one.model,
-            harness=one.harness,
-            harness_hash=one.harness_hash,
-            is_control=is_control(one),
+            model=stored.model,
+            harness=stored.harness,
+            harness_hash=stored.harness_hash,
+            is_control=is_control(stored.model),
             overall=overall,
             cutoff=cutoff,
-            before=self._side(name, lambda day: day <= last_day) if last_day else None,
-            after=self._side(name, lambda day: day > last_day) if last_day else None,
+            before=self._period_results(name, lambda day: day <= last_day) if last_day else None,
+            after=self._period_results(name, lambda day: day > last_day) if last_day else None,
             cost_usd=self.run.spent[name],
             cost_per_attempt=price / len(counted) if counted else 0,
             cost_per_fix=price / overall.passes if overall.passes else None,
@@ -181,102 +205,115 @@ class Leaderboard:
             mean_seconds=fmean(seconds or [0]),
             median_seconds=statistics.percentile(seconds, 0.5),
             p95_seconds=statistics.percentile(seconds, 0.95),
-            cautions=_cautions(results, is_control(one)),
-            causes=dict(Counter(cause(result) for result in counted if not result.passed)),
-            pass_at={k: statistics.pass_at(k, repeated) for k in _ks(repeats)},
-            solved_every_time=fmean(passes == n for passes, n in repeated) if repeats > 1 else None,
-            params=one.params,
+            cautions=count_cautions(results, is_control=is_control(stored.model)),
+            causes=dict(Counter(failure_cause(result) for result in counted if not result.passed)),
+            pass_at={k: statistics.pass_at(k, fully_repeated) for k in _k_values(repeats)},
+            solved_every_time=fmean(passes == repeats for passes, _ in fully_repeated) if repeats > 1 else None,
+            params=stored.params,
             is_left_behind=self._is_left_behind(name),
-            scores=scores(counted),
+            scores=task_scores(counted),
         )
 
-    def _side(self, name: str, holds: Callable[[datetime.date], bool]) -> Side:
-        days = {task.id: task.public_date for task in self.run.tasks.values()}
-        own = [r for r in self.counted[name] if (day := days[r.task_id]) and holds(day.date())]
-        tasks = {result.task_id for result in own}
-        others = [r for other in self._models if other != name for r in self.counted[other] if r.task_id in tasks]
-        likeness = [result.similarity for result in own if result.similarity is not None]
-        return Side(tally(own), tally(others).rate, median(likeness) if likeness else None)
+    def _period_results(self, name: str, is_in_period: Callable[[datetime.date], bool]) -> PeriodResults:
+        """Return a contestant's results on the tasks whose fix became public in a period. Undated tasks are in none."""
+        in_period = {
+            task.id for task in self.run.tasks.values() if task.public_date and is_in_period(task.public_date.date())
+        }
+        own = [result for result in self.counted[name] if result.task_id in in_period]
+        own_tasks = {result.task_id for result in own}
+        others = [
+            result
+            for other in self._model_names
+            if other != name
+            for result in self.counted[other]
+            if result.task_id in own_tasks
+        ]
+        similarities = [result.similarity for result in own if result.similarity is not None]
+        return PeriodResults(pass_rate(own), pass_rate(others).rate, median(similarities) if similarities else None)
 
 
-def is_control(one: StoredRow) -> bool:
-    return one.model.startswith(CONTROL)
+def is_control(model: str) -> bool:
+    """Return whether a model name is that of a control, which calls no model and does not compete."""
+    return model.startswith(CONTROL)
 
 
-def scores(results: Iterable[Result]) -> dict[str, Fraction]:
-    return {task: Fraction(*counts) for task, counts in _counts(results).items()}
+def task_scores(results: Iterable[Result]) -> dict[str, Fraction]:
+    """Return, for each task, the share of its attempts that passed."""
+    return {task: Fraction(passes, attempts) for task, (passes, attempts) in _counts_by_task(results).items()}
 
 
-def tally(results: Sequence[Result]) -> Tally:
-    found = list(scores(results).values())
-    if not found:
-        return Tally()
-    passes = sum(result.passed for result in results)
-    return Tally(passes, len(results), len(found), float(sum(found) / len(found)), *statistics.interval(found))
+def pass_rate(results: Sequence[Result]) -> PassRate:
+    """Return the pass rate of `results`, with its interval. Each task weighs the same, however often it was tried."""
+    scores = list(task_scores(results).values())
+    if not scores:
+        return PassRate()
+    low, high = statistics.interval(scores)
+    return PassRate(
+        passes=sum(result.passed for result in results),
+        attempts=len(results),
+        tasks=len(scores),
+        rate=float(sum(scores) / len(scores)),
+        low=low,
+        high=high,
+    )
 
 
-def differences(first: Mapping[str, Fraction], second: Mapping[str, Fraction]) -> list[Fraction]:
+def score_differences(first: Mapping[str, Fraction], second: Mapping[str, Fraction]) -> list[Fraction]:
+    """Return the first score minus the second, for each task that has both."""
     return [first[task] - second[task] for task in first if task in second]
 
 
 def compare(rows: Sequence[Row]) -> list[Comparison]:
-    pairs = [(a, b, differences(a.scores, b.scores)) for a, b in itertools.combinations(rows, 2)]
-    pairs = [pair for pair in pairs if pair[2]]
-    p_values = statistics.holm([statistics.chance_of_gap(gaps) for _, _, gaps in pairs])
+    """Compare each pair of rows that have a task in common. The p-values are adjusted for the number of pairs."""
+    gaps_by_pair = {
+        (first.contestant, second.contestant): gaps
+        for first, second in itertools.combinations(rows, 2)
+        if (gaps := score_differences(first.scores, second.scores))
+    }
+    p_values = statistics.holm({pair: statistics.two_sided_p_value(gaps) for pair, gaps in gaps_by_pair.items()})
     return [
         Comparison(
-            a.contestant,
-            b.contestant,
-            len(gaps),
-            sum(d > 0 for d in gaps),
-            sum(d < 0 for d in gaps),
-            float(sum(gaps) / len(gaps)),
-            p,
+            first=first,
+            second=second,
+            tasks=len(gaps),
+            first_better=sum(gap > 0 for gap in gaps),
+            second_better=sum(gap < 0 for gap in gaps),
+            gap=float(sum(gaps) / len(gaps)),
+            p_value=p_values[first, second],
         )
-        for (a, b, gaps), p in zip(pairs, p_values, strict=True)
+        for (first, second), gaps in gaps_by_pair.items()
     ]
 
 
-def cause(result: Result) -> str:
-    """The first of `CAUSES` that holds."""
-    holds = (
-        result.verdict == "patch_failed",
-        result.verdict == "tampered",
-        result.broken_count and not result.still_failing_count,
-        result.stop_reason == "no_progress" or result.repeated_commands >= max(3, result.steps / 4),
-        result.stop_reason == "max_steps" and result.cut_off_replies * 2 < result.steps,
-        result.stop_reason == "max_time",
-        result.stop_reason == "context_overflow",
-        result.stop_reason == "cut_off" or (result.cut_off_replies and result.cut_off_replies * 2 >= result.steps),
-        not result.patch,
-        True,
-    )
-    return next(name for name, is_so in zip(CAUSES, holds, strict=True) if is_so)
+def _compare_left_behind(rows: Sequence[Row]) -> list[Comparison]:
+    """Return the comparisons among `rows` in which at least one of the pair was left behind."""
+    left_behind = {row.contestant for row in rows if row.is_left_behind}
+    if not left_behind:
+        return []
+    return [pair for pair in compare(rows) if pair.first in left_behind or pair.second in left_behind]
 
 
-def _counts(results: Iterable[Result]) -> dict[str, tuple[int, int]]:
-    found: dict[str, tuple[int, int]] = {}
+def _count_finished_tasks(results: Iterable[Result]) -> int:
+    """Return the number of tasks that have at least one finished attempt."""
+    return len({result.task_id for result in results if result.is_finished})
+
+
+def _counts_by_task(results: Iterable[Result]) -> dict[str, tuple[int, int]]:
+    """Return the number of passes and of attempts for each task."""
+    counts: dict[str, tuple[int, int]] = {}
     for result in results:
-        passes, attempts = found.get(result.task_id, (0, 0))
-        found[result.task_id] = passes + result.passed, attempts + 1
-    return found
+        passes, attempts = counts.get(result.task_id, (0, 0))
+        counts[result.task_id] = passes + result.passed, attempts + 1
+    return counts
 
 
-def _cautions(results: Sequence[Result], control: bool) -> dict[str, int]:
-    verdicts = Counter(result.verdict for result in results)
-    found: dict[str, int] = {name: verdicts[name] for name in ("error", "skipped", "patch_failed", "tampered")}
-    found["cut off"] = sum(result.cut_off_replies for result in results)
-    found["prompt cut"] = sum(result.cut_prompts for result in results)
-    found["worth a look"] = sum(bool(result.worth_a_look) for result in results)
-    found["verbatim"] = sum(result.verbatim_tokens >= LONG_VERBATIM and not control for result in results)
-    return {name: times for name, times in found.items() if times}
-
-
-def _ks(repeats: int) -> list[int]:
+def _k_values(repeats: int) -> list[int]:
+    """Return the values of k for which pass@k is reported. There are none without repeats."""
     return sorted({k for k in (1, 2, 3, 5, 10, repeats) if k <= repeats}) if repeats > 1 else []
 
 
-def _rank(row: Row) -> tuple[bool, bool, bool, float, float, str]:
+def _rank_key(row: Row) -> tuple[bool, bool, bool, float, float, str]:
+    """Return the key that sorts the leaderboard: competing models first, by highest rate and then lowest cost."""
     return (
         row.is_control,
         row.is_left_behind,

@@ -1,4 +1,4 @@
-"""The leaderboard and each failure, for a terminal of 80 columns."""
+"""Print the report in a terminal of 80 columns or more."""
 
 from __future__ import annotations
 
@@ -9,62 +9,58 @@ from rich.console import Console
 from rich.text import Text
 
 from pytest_commitarena.report import summary
+from pytest_commitarena.report.cautions import describe_cautions
+from pytest_commitarena.report.columns import Column, Format, columns_in
+from pytest_commitarena.report.formatting import describe_params, percent
 from pytest_commitarena.report.gates import Gate
 from pytest_commitarena.report.leaderboard import Leaderboard, Row
-from pytest_commitarena.report.summary import percent
-from pytest_commitarena.util.text import compact, printable, usd
-
-_HEADS = (
-    ("", "", "rate", "before", "after", "", "", "mean", "mean"),
-    ("contestant", "pass", "95% range", "cutoff", "cutoff", "cost", "tokens", "secs", "steps"),
-)
+from pytest_commitarena.report.warnings import all_warnings
+from pytest_commitarena.util.text import printable
 
 
 def show(console: Console, leaderboard: Leaderboard, gates: Sequence[Gate]) -> None:
-    _table(console, leaderboard.rows)
+    """Print the leaderboard, the notes on its rows, the summary, the warnings and the gates."""
+    _print_table(console, leaderboard.rows)
     for row in leaderboard.rows:
-        remarks = [f"harness {row.harness}"] * (row.harness != "agent" and not row.is_control)
-        remarks += filter(None, [summary.params(row)])
-        remarks += summary.cautions(row) + [f"pass@{k} {percent(share)}" for k, share in list(row.pass_at.items())[-1:]]
-        if row.solved_every_time is not None:
-            remarks.append(f"{percent(row.solved_every_time)} solved every time")
-        if remarks:
-            console.print(Text(printable(f"{row.contestant}: {', '.join(remarks)}"), "yellow" if row.cautions else ""))
+        if notes := _row_notes(row):
+            console.print(Text(printable(f"{row.contestant}: {', '.join(notes)}"), "yellow" if row.cautions else ""))
     console.print()
     console.print(Text(printable(" ".join(summary.sentences(leaderboard))), "bold"))
-    for warning in summary.warnings(leaderboard):
+    for warning in all_warnings(leaderboard):
         console.print(Text(printable(warning), "yellow"))
     for gate in gates:
-        console.print(
-            Text(printable(f"Gate {'holds' if gate.holds else 'FAILS'}: {gate.text}"), "green" if gate.holds else "red")
-        )
+        console.print(Text(printable(str(gate)), "green" if gate.holds else "red"))
 
 
-def _table(console: Console, rows: Sequence[Row]) -> None:
-    """A name that does not fit gets a line of its own, so that it can be read and copied whole."""
-    lines = [*_HEADS, *map(_cells, rows)]
-    first, *widths = (max(map(cell_len, column)) for column in zip(*lines, strict=True))
-    first = min(first, max(console.width - sum(widths) - len(widths), len("contestant")))
-    styles = ["bold"] * len(_HEADS) + ["dim" if row.is_control else "" for row in rows]
-    for (name, *figures), style in zip(lines, styles, strict=True):
-        padding = " " * (first - cell_len(name)) if cell_len(name) <= first else "\n" + " " * first
-        aligned = "".join(figure.rjust(width + 1) for figure, width in zip(figures, widths, strict=True))
-        console.print(Text(name + padding + aligned, style), soft_wrap=True)
+def _row_notes(row: Row) -> list[str]:
+    """Return what the table has no room for: a row's harness, parameters, cautions and figures for repeats."""
+    notes = []
+    if row.harness != "agent" and not row.is_control:
+        notes.append(f"harness {row.harness}")
+    if row.params:
+        notes.append(describe_params(row.params))
+    notes += describe_cautions(row.cautions)
+    if row.pass_at:
+        k = max(row.pass_at)
+        notes.append(f"pass@{k} {percent(row.pass_at[k])}")
+    if row.solved_every_time is not None:
+        notes.append(f"{percent(row.solved_every_time)} solved every time")
+    return notes
 
 
-def _cells(row: Row) -> list[str]:
-    tally = row.overall
-    rate = (
-        f"{percent(tally.rate)} {percent(tally.low)[:-1]:>2}-{percent(tally.high)[:-1]:<3}" if tally.attempts else "-"
-    )
-    sides = [str(side.own) if side else "-" if row.is_control else "?" for side in (row.before, row.after)]
-    return [
-        printable(row.contestant),
-        str(tally),
-        rate,
-        *sides,
-        usd(row.cost_usd),
-        compact(row.tokens_in + row.tokens_out),
-        f"{row.mean_seconds:.{row.mean_seconds < 10:d}f}",
-        f"{row.mean_steps:.1f}",
-    ]
+def _print_table(console: Console, rows: Sequence[Row]) -> None:
+    """Print the leaderboard's table. A name that does not fit gets its own line, so that it can be copied whole."""
+    names, *others = columns = columns_in(Format.TERMINAL)
+    lines = [({column: column.terminal_heading()[line] for column in columns}, "bold") for line in (0, 1)]
+    for row in rows:
+        cells = {column: printable(column.terminal_text_of(row)) for column in columns}
+        lines.append((cells, "dim" if row.is_control else ""))
+
+    widths: dict[Column, int] = {column: max(cell_len(cells[column]) for cells, _ in lines) for column in columns}
+    room_for_names = console.width - sum(widths[column] + 1 for column in others)
+    name_width = min(widths[names], max(room_for_names, len(names.title)))
+    for cells, style in lines:
+        name = cells[names]
+        padding = " " * (name_width - cell_len(name)) if cell_len(name) <= name_width else "\n" + " " * name_width
+        figures = "".join(cells[column].rjust(widths[column] + 1) for column in others)
+        console.print(Text(name + padding + figures, style), soft_wrap=True)

@@ -6,6 +6,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.models.cutoffs import Cutoff
 from pytest_commitarena.report import gates, summary
 from pytest_commitarena.report.leaderboard import Leaderboard
+from pytest_commitarena.report.warnings import all_warnings
 from pytest_commitarena.runs.stored import StoredRun
 from tests.support.results import write_run
 
@@ -50,7 +51,7 @@ def test_repeats_do_not_count_as_more_tasks(leaderboard):
 def test_a_run_cut_short_favours_nobody(leaderboard):
     found = leaderboard({"first": "--+++", "second": "--sss"})
     assert [str(row.overall) for row in found.rows] == ["0/2", "0/2"]
-    assert "leave out 3 attempts" in summary.warnings(found)[0]
+    assert "leave out 3 attempts" in all_warnings(found)[0]
 
 
 def test_the_split_is_on_the_public_date_with_the_others_beside_it(leaderboard):

@@ -8,6 +8,7 @@ import pytest
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.report import files, gates, html, summary
 from pytest_commitarena.report.leaderboard import Leaderboard
+from pytest_commitarena.report.warnings import all_warnings
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.tasks.comparison import environment_hash
 from pytest_commitarena.tasks.model import Environment, Recipe
@@ -32,7 +33,7 @@ def test_rows_that_differ_in_params_or_endpoint_are_compared_and_not_pooled(tmp_
     high = write_run(tmp_path / "high", {"m": "+++"}, finished_at="1")
     found = leaderboard(high, write_run(tmp_path / "low", {"m": "-"}, row=other, finished_at="2"))
     assert (rates(found), len(found.comparisons)) == (["3/3", "0/1"], 1)
-    assert f"with a change of {change}" in summary.warnings(found)[0]
+    assert f"with a change of {change}" in all_warnings(found)[0]
 
 
 def test_two_spellings_of_an_address_are_one_row(tmp_path):
@@ -58,7 +59,7 @@ def test_rows_left_behind_at_the_cap_hide_no_task_and_no_winner(tmp_path, second
     found = leaderboard(last, first)
     assert rates(found) == ["9/10", "1/10", "1/1", "1/1"]
     assert summary.sentences(found)[0].startswith("a+longer is the clear winner")
-    assert "max-steps from 30 to 150. The earlier one is unfinished" in summary.warnings(found)[0]
+    assert "max-steps from 30 to 150. The earlier one is unfinished" in all_warnings(found)[0]
 
 
 def test_a_capped_model_that_left_the_run_hides_no_task(tmp_path):
@@ -124,7 +125,7 @@ def test_the_advice_on_more_tasks_is_the_true_figure(tmp_path, agreeing, advice)
 
 
 def about_environments(found):
-    return [warning for warning in summary.warnings(found) if "different environments" in warning]
+    return [warning for warning in all_warnings(found) if "different environments" in warning]
 
 
 @pytest.mark.parametrize("other", [Environment(Recipe(), ["six==1.0"]), Environment(Recipe(setup="make"))])

@@ -1,6 +1,7 @@
-// Sorting, and the view of one attempt. All text goes in through textContent, so none can become markup.
+// Sorts the leaderboard, and shows one attempt in a dialog.
+// All text goes in through textContent, so none can become markup.
 (() => {
-  const SPEAKERS = {
+  const STEP_TITLES = {
     system: "Instructions", user: "Prompt", assistant: "Model", reasoning: "Reasoning",
     command: "Command", tool: "Output", gap: "",
   };
@@ -35,7 +36,7 @@
   function trajectory(steps) {
     let commands = 0;
     return steps.map(([kind, text], index) => {
-      const name = kind === "command" ? `Command ${++commands}` : SPEAKERS[kind] ?? kind;
+      const name = kind === "command" ? `Command ${++commands}` : STEP_TITLES[kind] ?? kind;
       const step = element("details", `step ${kind}`, element("summary", "", name), element("pre", "", text));
       step.open = index > 1 && kind !== "reasoning";
       return kind === "gap" ? element("p", "hint", text) : step;
