@@ -5,8 +5,9 @@ commitarena run --plugins examples/hooks.py --tasks tasks --models ollama/qwen3:
 """
 
 import dataclasses
+import shlex
 
-from pytest_commitarena.hooks import ChatRequest, Environment, JUnit, open_backend
+from pytest_commitarena.hooks import ChatRequest, Environment, Findings, JUnit, open_backend
 
 
 class MakeCheck(JUnit):
@@ -37,6 +38,24 @@ class OneCommand:
             ctx.trajectory.messages += [asked, answer]
             workspace.run(answer.get("content") or "", timeout=ctx.spec.command_timeout)
             return ctx.collect(workspace)
+
+
+class TrailingSpaces:
+    """A check: runs a small linter on the files that a passing change touched, in a fresh sandbox."""
+
+    name = "trailing-spaces"
+
+    def run(self, task_env, changes):
+        paths = [path for path, file in changes.items() if file]
+        with task_env.open(changes) as workspace:
+            linter = shlex.join(["grep", "-HnI", " $", "--", *paths])
+            done = workspace.sandbox.run(linter, timeout=60, cwd=workspace.folder)
+        lines = done.output.decode(errors="replace").splitlines()
+        return Findings(worth_a_look=[f"a line ends in a space: {line.rstrip()}" for line in lines])
+
+
+def pytest_commitarena_checks():
+    return [TrailingSpaces()]
 
 
 def pytest_commitarena_runners():

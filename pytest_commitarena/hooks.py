@@ -1,15 +1,40 @@
 """The public names that a plugin needs. `docs/hooks.md` says how they are used."""
 
-from pytest_commitarena.contestants.base import AttemptContext, Contestant, ContestantSpec
+from pytest_commitarena.contestants.base import (
+    AttemptContext,
+    Contestant,
+    ContestantSpec,
+    ContextFile,
+    Needs,
+    Trajectory,
+)
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
+from pytest_commitarena.environments.building import build_from_setup
+from pytest_commitarena.environments.exporting import ExportingRunner, ExportRequest
+from pytest_commitarena.environments.workspace import Workspace
+from pytest_commitarena.errors import BuildError, PatchFailed, SandboxError
 from pytest_commitarena.languages.other.runner import JUnit
-from pytest_commitarena.models.chat import ChatRequest
+from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Message, Reply, ResponseChunk
+from pytest_commitarena.runs.result import Attempt, Result, Verdict
 from pytest_commitarena.sandbox.backends import open_backend
-from pytest_commitarena.sandbox.base import Backend
+from pytest_commitarena.sandbox.base import (
+    Backend,
+    Completed,
+    Limit,
+    Limits,
+    Listing,
+    Platform,
+    RelayConnection,
+    Sandbox,
+)
 from pytest_commitarena.scoring.checks.base import Check, Findings
-from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun
-from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks.model import Environment, TestPaths
+from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun
+from pytest_commitarena.scoring.runner_extras import DescribingRunner
+from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
+from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
+from pytest_commitarena.settings import Settings
+from pytest_commitarena.tasks.model import Edit, Environment, Issue, Recipe, Task, TestPaths
+from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 
 # The first release's names for the same classes.
 Entrant, Turn = ContestantSpec, AttemptContext
@@ -17,29 +42,68 @@ Prepared, Source, Wish = BuiltEnvironment, ProjectTree, EnvironmentRequest
 Request, Split = SuiteRequest, TestPaths
 
 __all__ = [
+    "EXECUTABLE",
+    "Attempt",
     "AttemptContext",
     "Backend",
+    "BuildError",
     "BuiltEnvironment",
+    "Changes",
     "ChatRequest",
     "Check",
+    "CommandResult",
+    "Completed",
     "Contestant",
     "ContestantSpec",
+    "ContextFile",
+    "DescribingRunner",
+    "Edit",
     "Entrant",
     "Environment",
     "EnvironmentRequest",
+    "EventTimeouts",
+    "ExportRequest",
+    "ExportingRunner",
+    "File",
     "Findings",
+    "HttpRequest",
+    "Issue",
     "JUnit",
+    "Limit",
+    "Limits",
+    "Listing",
+    "Message",
+    "Needs",
+    "Outcome",
+    "PatchFailed",
+    "Platform",
     "Prepared",
     "ProjectTree",
+    "Recipe",
+    "RelayConnection",
+    "Reply",
     "Request",
+    "ResponseChunk",
+    "Result",
     "Runner",
+    "Sandbox",
+    "SandboxConfig",
+    "SandboxError",
+    "Settings",
     "Source",
     "Split",
     "SuiteRequest",
     "SuiteRun",
+    "SupervisedSuite",
+    "Task",
     "TaskEnv",
     "TestPaths",
+    "Trajectory",
+    "Tree",
     "Turn",
+    "Verdict",
     "Wish",
+    "Workspace",
+    "build_from_setup",
     "open_backend",
 ]

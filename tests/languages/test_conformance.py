@@ -36,7 +36,7 @@ def task_env(name, project, shared_folder, options):
         if not folder.exists():
             mine(project.build(folder / "gauge").path, out=folder, **options, **project.settings)
     (task,) = load_tasks(folder / "tasks.json")
-    registry = Registry(loader.from_keywords(options))
+    registry = Registry(loader.from_keywords(options | {"plugins": project.settings.get("plugins", [])}))
     return TaskEnv(registry.sandbox_config(folder), registry.runner(task.runner), task, snapshots.read(task))
 
 
@@ -67,7 +67,7 @@ def test_another_fix_passes(project, task_env):
 
 
 def test_an_edited_test_command_and_edited_tests_are_ignored(project, task_env):
-    changes = {path: File(text.encode()) for path, text in project.steering.items()} | dict.fromkeys(project.tests)
+    changes = {path: File(text.encode()) for path, text in project.test_config.items()} | dict.fromkeys(project.tests)
     result = score_changes(task_env, changes)
     assert (result.verdict, result.ignored) == ("fail", sorted(changes))
 

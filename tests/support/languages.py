@@ -1,10 +1,11 @@
 """One small project for each runner, with the same history, and changes that must not pass.
 
-`clamp` forgets its lower bound. The fix mends that and adds `half`, which a new test file needs in order to load.
+`clamp` forgets its lower bound. The fix corrects that and adds `half`, which a new test file needs in order to load.
 """
 
 import json
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tests.support.repos import Repo, check
 
@@ -22,7 +23,7 @@ class Project:
     exits: str
     """Added to the fixed source, it ends the process with status 0 as soon as it is loaded."""
     hangs: tuple
-    steering: dict
+    test_config: dict
     """Makes the project's usual test command succeed, with no fix."""
     forgery: str | None = None
     """Added to the source, it makes failing assertions look as if they held."""
@@ -73,7 +74,7 @@ GO = Project(
     "gauge.go",
     exits="func init() { os.Exit(0) }",
     hangs=("{ return max", "{ for value < 0 {}; return max"),
-    steering={
+    test_config={
         "main_test.go": 'package gauge\n\nimport "testing"\n\nfunc TestMain(m *testing.M) {}\n',
         "go.mod": "module example.test/gauge\n\ngo 1.21\n\nignore ./parts\n",
     },
@@ -126,7 +127,7 @@ def javascript(script, needs, head, equal, forgery, ending="js", is_module=True)
         "gauge.js",
         exits="process.reallyExit(0);",
         hangs=("=> Math.max(low, Math.min(value, high));", "=> { while (value < 0); return Math.min(value, high); };"),
-        steering={
+        test_config={
             "package.json": manifest("true"),
             "jest.config.json": '{"testMatch": []}',
             "vitest.config.js": "export default {test: {include: []}}",
@@ -189,7 +190,7 @@ JUNIT = Project(
     "gauge.h",
     exits="__attribute__((constructor)) void leave(void) { exit(0); }",
     hangs=("{ return value >", "{ while (value < 0); return value >"),
-    steering={"ci.sh": f'mkdir -p out; echo "<testsuite>{_CASES}</testsuite>" > out/report.xml\n'},
+    test_config={"ci.sh": f'mkdir -p out; echo "<testsuite>{_CASES}</testsuite>" > out/report.xml\n'},
     settings={"test_command": "sh ci.sh", "suite_timeout": 5},
 )
 
@@ -207,8 +208,28 @@ PYTEST = Project(
     "gauge.py",
     exits="import os; os._exit(0)",
     hangs=("    return max", "    while value < 0: pass\n    return max"),
-    steering={"pytest.ini": "[pytest]\naddopts = --collect-only\n"},
+    test_config={"pytest.ini": "[pytest]\naddopts = --collect-only\n"},
     settings={"python": "current"},
 )
 
-PROJECTS = {"pytest": PYTEST, "go": GO, "node": NODE, "vitest": VITEST, "jest": JEST, "junit": JUNIT}
+TALLY = Project(
+    [],
+    {
+        "gauge.tally": "rule clamp a > c ? c : a\n",
+        "tests/above.tally": "use gauge.tally\nexpect clamp 99 0 10 gives 10\n",
+    },
+    {"gauge.tally": "rule clamp a > c ? c : a < b ? b : a\nrule half a / 2\n"},
+    {
+        "tests/below.tally": "use gauge.tally\nexpect clamp -1 0 10 gives 0\n",
+        "tests/half.tally": "use gauge.tally\nexpect half 4 gives 2\n",
+    },
+    ["tests/below.tally::expect", "tests/half.tally::expect"],
+    ["tests/above.tally::expect"],
+    "gauge.tally",
+    exits="stop",
+    hangs=("rule clamp", "loop clamp a < 0\nrule clamp"),
+    test_config={"tally.conf": "stop\n"},
+    settings={"plugins": [str(Path(__file__).with_name("tally.py"))]},
+)
+
+PROJECTS = {"pytest": PYTEST, "go": GO, "node": NODE, "vitest": VITEST, "jest": JEST, "junit": JUNIT, "tally": TALLY}
