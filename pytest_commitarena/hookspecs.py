@@ -1,4 +1,4 @@
-"""The hooks by which a plugin adds a runner, a sandbox or a contestant, and sees each result."""
+"""The hooks by which a plugin adds a runner, a sandbox, a contestant or a check, and sees each result."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def pytest_commitarena_runners() -> Sequence[Runner]:
-    """Runners to offer. Where two claim the same tests, or have one name, the later plugin's wins."""
+    """Return runners to offer. Where two claim the same tests, or have one name, the later plugin's wins."""
     raise NotImplementedError
 
 
@@ -28,7 +28,7 @@ def pytest_commitarena_checks() -> Sequence[Check]:
 
 @pytest.hookspec(firstresult=True)
 def pytest_commitarena_sandbox(name: str, settings: Settings) -> Backend | None:
-    """The backend for `--commitarena-sandbox=NAME`, or None if the name is not yours."""
+    """Return the backend for `--commitarena-sandbox=NAME`, or None if the name is not yours."""
 
 
 @pytest.hookspec(firstresult=True)
@@ -40,4 +40,4 @@ def pytest_commitarena_contestant(spec: ContestantSpec, entrant: ContestantSpec)
 
 
 def pytest_commitarena_result(result: Result, replayed: bool) -> None:
-    """Called on the controller for each result once it is safe on disk, and for each that a resume replays."""
+    """Receive a result on the controller, once it is safe on disk or when a resume replays it."""

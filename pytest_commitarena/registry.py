@@ -1,4 +1,4 @@
-"""Ask the plugins, the built-in one among them, for runners, sandboxes and contestants."""
+"""Finds the runners, sandboxes, contestants and checks, by asking every plugin and the built-in parts."""
 
 from __future__ import annotations
 
@@ -49,15 +49,18 @@ class _BuiltIns:
 
     @pytest.hookimpl(trylast=True)
     def pytest_commitarena_runners(self) -> Sequence[Runner]:
+        """Return the runners of every built-in language, and that of task folders."""
         modules = [importlib.import_module(f"pytest_commitarena.languages.{name}.runner") for name in _LANGUAGES]
         return [*(runner for module in modules for runner in module.RUNNERS), FOLDER_RUNNER]
 
     @pytest.hookimpl(trylast=True)
     def pytest_commitarena_checks(self) -> Sequence[Check]:
+        """Return the built-in checks."""
         return [GamingCheck(), SimilarityCheck()]
 
     @pytest.hookimpl(trylast=True)
     def pytest_commitarena_sandbox(self, name: str, settings: Settings) -> Backend | None:
+        """Return the built-in backend of that name, if there is one."""
         return open_backend(name, settings.base_image) if name in NAMES else None
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_commitarena_contestant")
@@ -67,6 +70,7 @@ class _BuiltIns:
 
     @pytest.hookimpl(trylast=True)
     def pytest_commitarena_contestant(self, spec: ContestantSpec) -> Contestant | None:
+        """Return the built-in harness that `spec` names, if there is one."""
         return None if spec.model.startswith(CONTROL) else _HARNESSES.get(spec.harness)
 
 
@@ -77,19 +81,20 @@ class Registry:
     """Finds the runners, sandbox, contestants and checks that the settings name, by asking every plugin."""
 
     def __init__(self, settings: Settings, manager: pytest.PytestPluginManager | None = None) -> None:
-        """Outside a pytest run there is no `manager`, and the installed plugins are loaded here."""
+        """Register the built-in parts and `plugins`. With no `manager`, load the installed plugins too."""
         self._settings = settings
         if manager is None:
             manager = pytest.PytestPluginManager()
             manager.add_hookspecs(hookspecs)
             manager.load_setuptools_entrypoints("pytest11")
-        for module in (_BUILT_INS, *map(_load, settings.plugins)):
+        for module in (_BUILT_INS, *map(_load_plugin, settings.plugins)):
             if not manager.is_registered(module):
                 manager.register(module)
         self.hook = manager.hook
 
     @functools.cached_property
     def backend(self) -> Backend:
+        """The sandbox backend that the setting `sandbox` names."""
         name = self._settings.sandbox
         found: Backend | None = self.hook.pytest_commitarena_sandbox(name=name, settings=self._settings)
         if found is None:
@@ -97,10 +102,12 @@ class Registry:
         return found
 
     def sandbox_config(self, memo: Path | None = None) -> SandboxConfig:
+        """Return the backend with the run's limits. Workers share their suite runs in the folder `memo`."""
         return SandboxConfig(self.backend, Limits(self._settings.cpus, self._settings.memory), memo)
 
     @functools.cached_property
     def runners(self) -> dict[str, Runner]:
+        """All runners by name, those of plugins first."""
         found: dict[str, Runner] = {}
         for offered in self.hook.pytest_commitarena_runners():
             for runner in offered:
@@ -117,6 +124,7 @@ class Registry:
         return list(found.values())
 
     def runners_for_mining(self) -> list[Runner]:
+        """Return the runner that the settings ask for, or else all that can recognise a project unaided."""
         name, command = self._settings.runner, self._settings.test_command
         if command and name not in (None, JUnit.name):
             raise InputError(f"`test-command` is for the runner {JUnit.name}. For {name}, use `test-args`.")
@@ -127,11 +135,13 @@ class Registry:
         return [runner for runner in self.runners.values() if runner.name != JUnit.name]
 
     def runner(self, name: str) -> Runner:
+        """Return the runner of that name, or raise `InputError`."""
         if name not in self.runners:
             raise InputError(f"There is no runner `{name}`. {nearest(name, self.runners)} Others come from `plugins`.")
         return self.runners[name]
 
     def contestant(self, spec: ContestantSpec) -> Contestant:
+        """Return the contestant for the model and harness in `spec`, or raise `InputError`."""
         found: Contestant | None = self.hook.pytest_commitarena_contestant(spec=spec, entrant=spec)
         if found is None and spec.model.startswith(CONTROL):
             raise InputError(f"There is no control {spec.model}. {nearest(spec.model, CONTROLS)}")
@@ -141,7 +151,8 @@ class Registry:
 
 
 @functools.cache
-def _load(name: str) -> ModuleType:
+def _load_plugin(name: str) -> ModuleType:
+    """Import a plugin, given a module's name or a file's path."""
     try:
         spec = importlib.util.spec_from_file_location(Path(name).stem, name) if name.endswith(".py") else None
         if not (spec and spec.loader):

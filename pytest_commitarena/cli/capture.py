@@ -1,4 +1,4 @@
-"""`commitarena capture`: make a task folder from a commit or an uncommitted fix, and prove it."""
+"""`commitarena capture`: make a task folder from a commit or an uncommitted fix, and verify it."""
 
 from __future__ import annotations
 
@@ -42,6 +42,8 @@ _MAX_WARNINGS = 20
 
 @dataclass(frozen=True)
 class _Fix:
+    """The fix to capture: the repository before and after it, its date, and a default name for the task."""
+
     before: Tree
     after: Tree
     day: datetime.date
@@ -49,6 +51,7 @@ class _Fix:
 
 
 def command(arguments: argparse.Namespace) -> int:
+    """Write the first draft of the task folder whose check fails without the fix and passes with it."""
     console, settings = terminal.console(), settings_of(arguments)[0]
     repository = Repository(settings.repo or ".")
     fix = _from_commit(repository, arguments.commit) if arguments.commit else _from_work_tree(repository)
@@ -77,7 +80,7 @@ def command(arguments: argparse.Namespace) -> int:
                         f"{error}\nNothing was written. Give a check that fails before the fix and passes after it, "
                         "with --check."
                     ) from None
-        for warning in list(_secrets(draft))[:_MAX_WARNINGS]:
+        for warning in list(_find_secrets(draft))[:_MAX_WARNINGS]:
             console.print(
                 printable(f"This looks like a secret, and models would see it: {warning}"),
                 style="yellow",
@@ -92,6 +95,7 @@ def command(arguments: argparse.Namespace) -> int:
 
 
 def _from_commit(repository: Repository, revision: str) -> _Fix:
+    """Return the fix that the commit `revision` makes to its first parent."""
     try:
         line = git(repository.folder, "log", "-1", "--format=%H %T %at %ct", "--end-of-options", revision, "--")
         commit, tree, *stamps = line.decode().split()
@@ -104,7 +108,10 @@ def _from_commit(repository: Repository, revision: str) -> _Fix:
 
 
 def _from_work_tree(repository: Repository) -> _Fix:
-    """git says which files differ, as it knows what is ignored and how line ends are converted."""
+    """Return the uncommitted changes as a fix.
+
+    git says which files differ, as it knows what is ignored and how line ends are converted.
+    """
     if not repository.git.workdir or repository.git.head_is_unborn:
         raise InputError(f"{repository.location} has no working tree with a commit. Name the commit to capture.")
     folder, today = repository.folder, datetime.date.today()
@@ -119,7 +126,10 @@ def _from_work_tree(repository: Repository) -> _Fix:
 
 
 def _layouts(fix: _Fix, settings: Settings, problem: str | None) -> Iterator[tuple[dict[str, File], list[str]]]:
-    """Yield the folders to try: with the changed test data in the snapshot, then with the doubtful data in the fix."""
+    """Yield the task folder's files to try, each time with the tests that the fix changed.
+
+    At first all changed test data is in the snapshot. Then the data that might be source is in the fix.
+    """
     changes = trees.compare(fix.before, fix.after)
     split = splits.by_paths(fix.after, ALL.test_files)
     tests, source = split_tests_from_fix(FOLDER_RUNNER, ProjectTree("", fix.before), split, changes, Recipe())
@@ -133,24 +143,25 @@ def _layouts(fix: _Fix, settings: Settings, problem: str | None) -> Iterator[tup
         changed = {path for path, file in tests.items() if file and split.is_test(path)}
         changed_tests = sorted(changed.union(*(data[path].readers for path in moved)))
         snapshot = trees.apply(fix.before, {path: file for path, file in changes.items() if path not in rest})
-        return _files(fix, snapshot, changed_tests, whole.data or [], settings, problem), changed_tests
+        return _folder_files(fix, snapshot, changed_tests, whole.data or [], settings, problem), changed_tests
 
     yield layout(data)
     if doubtful := data_files.doubtful(data, fix.before):
         yield layout(data.keys() - doubtful)
 
 
-def _files(
+def _folder_files(
     fix: _Fix, snapshot: Tree, changed_tests: list[str], data: list[str], settings: Settings, problem: str | None
 ) -> dict[str, File]:
-    """The folder without its check."""
+    """Return the task folder's files, except its check: snapshot, problem, details and the fix's diff."""
     details: dict[str, Any] = {"date": fix.day}
     if data:
         details["tests"] = data
     for field in task_folder_names():
         if value := getattr(settings, field):
             details[flag(field)] = list(value) if isinstance(value, tuple) else value
-    problem = problem or f"The tests{f' in {some(changed_tests)}' * bool(changed_tests)} fail. Find the bug and fix it."
+    where = f" in {some(changed_tests)}" if changed_tests else ""
+    problem = problem or f"The tests{where} fail. Find the bug and fix it."
     return {
         **{f"{SNAPSHOT}/{path}": file for path, file in snapshot.items()},
         folders.PROBLEM: File(f"{problem}\n".encode(errors="replace")),
@@ -159,8 +170,11 @@ def _files(
     }
 
 
-def _secrets(draft: Path) -> Iterator[str]:
-    """Hashes and ids are not flagged for their entropy alone, and nothing found is ever tried online."""
+def _find_secrets(draft: Path) -> Iterator[str]:
+    """Yield the places in the draft that look like secrets.
+
+    Hashes and ids are not flagged for their entropy alone, and nothing found is ever tried online.
+    """
     paths = [path for path in disk.walk(draft) if not (draft / path).is_symlink()]
     yield from filter(_SECRET_FILES.search, paths)
     found = SecretsCollection(root=str(draft))

@@ -1,4 +1,4 @@
-"""`commitarena export`."""
+"""`commitarena export`: write tasks or a run in Harbor's, ATIF's or SWE-bench's format."""
 
 from __future__ import annotations
 
@@ -26,19 +26,20 @@ from pytest_commitarena.util.trees import File
 
 
 def command(arguments: argparse.Namespace) -> int:
+    """Export the tasks or the run at the given path into an empty folder."""
     console, settings, path = terminal.console(), settings_of(arguments)[0], Path(arguments.path)
     out = settings.out if arguments.out and settings.out else Path("export", arguments.format)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty. Remove it, or name another folder with --out.")
     if arguments.format == "atif":
-        written = [_atif(StoredRun([path]), out)]
+        written = [_write_trajectories(StoredRun([path]), out)]
     elif arguments.format == "harbor":
-        written = [_harbor(_bundles(console, path, settings, _exporting_runners(settings)), settings, out)]
+        written = [_write_harbor_tasks(_bundles(console, path, settings, _exporting_runners(settings)), settings, out)]
     else:
         runners = {name: one for name, one in _exporting_runners(settings).items() if one.swebench_log_parser}
-        written = [_instances(_bundles(console, path, settings, runners), out)]
+        written = [_write_instances(_bundles(console, path, settings, runners), out)]
         if (path / "run.json").exists():
-            written.append(_predictions(StoredRun([path]), out))
+            written.append(_write_predictions(StoredRun([path]), out))
     console.print(f"Wrote {' and '.join(written)} to {out}.", soft_wrap=True)
     return 0
 
@@ -61,7 +62,8 @@ def _bundles(
     return (ExportBundle(task, runners[task.runner], settings) for task in tasks if task.runner in runners)
 
 
-def _harbor(bundles: Iterable[ExportBundle], settings: Settings, out: Path) -> str:
+def _write_harbor_tasks(bundles: Iterable[ExportBundle], settings: Settings, out: Path) -> str:
+    """Write a Harbor task folder for each bundle, and return a phrase that counts them."""
     total = 0
     for bundle in bundles:
         disk.write(out / _file_name(bundle.task.id), harbor.task_folder(bundle, settings))
@@ -69,28 +71,34 @@ def _harbor(bundles: Iterable[ExportBundle], settings: Settings, out: Path) -> s
     return count(total, "Harbor task")
 
 
-def _instances(bundles: Iterable[ExportBundle], out: Path) -> str:
+def _write_instances(bundles: Iterable[ExportBundle], out: Path) -> str:
+    """Write SWE-bench's instances and their images' build contexts, and return a phrase that counts them."""
     instances = []
     for bundle in bundles:
         disk.write(out / "images" / swebench.image_name(bundle.task).partition(":")[2], bundle.build_context())
         instances.append(swebench.instance(bundle))
-    disk.write(out, {"instances.jsonl": _lines(instances)})
+    disk.write(out, {"instances.jsonl": _json_lines(instances)})
     return count(len(instances), "instance")
 
 
-def _predictions(run: StoredRun, out: Path) -> str:
-    """SWE-bench takes one patch for each instance, so each contestant and repeat has a file."""
+def _write_predictions(run: StoredRun, out: Path) -> str:
+    """Write a run's changes as SWE-bench predictions, and return a phrase that counts the files.
+
+    SWE-bench takes one patch for each instance, so each contestant and repeat has a file.
+    """
     files = defaultdict(list)
     for stored in run.attempts:
         result = stored.result
         if result.is_finished:
-            name = _file_name(f"{result.contestant}{f'-r{result.attempt}' * (result.attempt > 1)}")
+            repeat = f"-r{result.attempt}" if result.attempt > 1 else ""
+            name = _file_name(f"{result.contestant}{repeat}")
             files[name].append(swebench.prediction(result, stored.folder.read(result.changes_file) or b""))
-    disk.write(out / "predictions", {f"{name}.jsonl": _lines(lines) for name, lines in files.items()})
+    disk.write(out / "predictions", {f"{name}.jsonl": _json_lines(lines) for name, lines in files.items()})
     return count(len(files), "predictions file")
 
 
-def _atif(run: StoredRun, out: Path) -> str:
+def _write_trajectories(run: StoredRun, out: Path) -> str:
+    """Write each attempt's trajectory as an ATIF file, and return a phrase that counts them."""
     total = 0
     for stored in run.attempts:
         if stored_messages := stored.folder.read(stored.result.trajectory_file):
@@ -100,9 +108,11 @@ def _atif(run: StoredRun, out: Path) -> str:
     return f"{total:,} {'trajectory' if total == 1 else 'trajectories'}"
 
 
-def _lines(values: Iterable[object]) -> File:
+def _json_lines(values: Iterable[object]) -> File:
+    """Return a file with one JSON value on each line."""
     return File("".join(f"{json.dumps(value)}\n" for value in values).encode())
 
 
 def _file_name(name: str) -> str:
+    """Return `name` without path separators or a leading dot, for use as a file's name."""
     return re.sub(r"[/\\:]|^\.", "__", name)

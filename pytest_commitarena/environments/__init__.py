@@ -1,1 +1,1 @@
-"""From a commit to a cached, runnable environment."""
+"""What the environments of all languages share: building, toolchains, package indexes, services and workspaces."""

@@ -1,4 +1,4 @@
-"""What every kind of environment starts from and ends in."""
+"""The inputs and the result of building an environment, in any language."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ProjectTree:
-    """A tree, and where in a sandbox it goes."""
+    """A repository's files, with the project's root among them and their place in a sandbox."""
 
     key: str
     """Equal keys mean equal trees."""
@@ -33,14 +33,15 @@ class ProjectTree:
     _computed: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def path(self, name: str) -> str:
-        """The tree's path for a path from the project's root."""
+        """Return the repository's path for a path from the project's root."""
         return posixpath.normpath(posixpath.join(self.root, name))
 
     def text(self, name: str) -> str:
+        """Return the text of a file, given its path from the project's root. It is empty if there is none."""
         return read_text(self.tree, self.path(name))
 
     def paths(self) -> list[str]:
-        """The project's paths, from its root."""
+        """Return the paths of the project's files, from its root."""
         prefix = f"{self.root}/" if self.root else ""
         return [path.removeprefix(prefix) for path in self.tree if path.startswith(prefix)]
 
@@ -93,11 +94,12 @@ class BuiltEnvironment:
 
 
 def month_end(day: datetime.date) -> datetime.date:
+    """Return the last day of the month of `day`."""
     return day.replace(day=calendar.monthrange(day.year, day.month)[1])
 
 
 def read_text(tree: Tree, path: str) -> str:
-    """Empty if there is no such file. One link is followed, inside the tree."""
+    """Return a file's text, or "" if there is no such file. One link is followed, inside the tree."""
     file = tree.get(path)
     if file and file.mode == LINK:
         target = posixpath.join(posixpath.dirname(path), file.data.decode(errors="replace"))

@@ -1,4 +1,4 @@
-"""Work in a sandbox's build mode: run a step, explain its failure, and keep what it made."""
+"""Build environments and tool mounts in a sandbox with a network, and cache what was made."""
 
 from __future__ import annotations
 
@@ -41,11 +41,13 @@ _NO_ACCESS = re.compile(
 
 
 class Builder:
+    """Runs the steps of one build in a sandbox with a network, and turns their failures into `BuildError`s."""
+
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
 
     def step(self, command: str, failure: str, *, cwd: str = "", stdin: bytes = b"") -> str:
-        """The command's output. If it fails, `failure` starts the error's message."""
+        """Run a shell command and return its output. If it fails, raise a `BuildError` that starts with `failure`."""
         done = self.sandbox.run(f"set -e\n{command}", timeout=_STEP_TIMEOUT_S, cwd=cwd, stdin=stdin)
         output = redact(printable(done.output), indexes.secrets())
         if done.exit_code:
@@ -64,7 +66,8 @@ class Builder:
         self.step(workspace.git_init(tag), "git could not make a repository", cwd=folder)
         return folder
 
-    def made_in(self, folder: str, before: Tree, skip: tuple[str, ...] = ()) -> dict[str, File]:
+    def files_made_in(self, folder: str, before: Tree, skip: tuple[str, ...] = ()) -> dict[str, File]:
+        """Return the files in `folder` that are new or changed since `before`, except under the names in `skip`."""
         listing = self.sandbox.compare(folder, before, (".git", *ALL.bytecode_folders, *skip))
         if not listing.complete or sum(size for _, size in listing.changed) > MAX_MADE_BYTES:
             raise BuildError(
@@ -74,29 +77,33 @@ class Builder:
         return dict(self.sandbox.get(folder, [path for path, _ in listing.changed], MAX_MADE_BYTES))
 
     def run_setup(self, source: ProjectTree, recipe: Recipe, skip: tuple[str, ...] = (), startup: str = "") -> Tree:
-        """Run the user's command, and return the files that it made in the repository."""
+        """Run the user's `setup` command, and return the files that it made in the repository."""
         folder = self.check_out(source, recipe.tag)
         self.sandbox.variables |= recipe.test_env
         if startup:
             self.step(startup, "The workspace could not be made", cwd=folder)
         self.step(recipe.setup or "", "The `setup` command failed", cwd=f"{folder}/{source.root}")
-        return self.made_in(folder, source.tree, skip)
+        return self.files_made_in(folder, source.tree, skip)
 
 
 def platform_for(recipe: Recipe, python: str) -> Platform:
+    """Return the platform with the system packages, services and compiler that `recipe` needs."""
     packages = sorted({*recipe.system_packages, *services.packages(recipe.services)})
     return Platform(python, tuple(packages), compiler=bool(recipe.build_tools))
 
 
 def any_python(backend: Backend) -> str:
-    """For the executor, where the project needs none."""
+    """Return a Python version that the backend has, to run the executor for a project that needs none."""
     pythons = backend.pythons()
     is_here = not pythons or interpreters.RUNNING in pythons
     return interpreters.RUNNING if is_here else max(pythons or (), key=Version)
 
 
 def setup_key(recipe: Recipe, source: ProjectTree) -> list[object]:
-    """A command may copy anything of the tree into the environment, so that one is never shared."""
+    """Return what the `setup` command adds to an environment's cache key.
+
+    It may copy anything of the tree into the environment, so such an environment is never shared between trees.
+    """
     return [recipe.setup, recipe.test_env, source.key, source.root] if recipe.setup else []
 
 
@@ -179,6 +186,7 @@ def _logged(backend: Backend, key: str | None, steps: Callable[[Builder], object
 
 @contextmanager
 def _builder(backend: Backend, platform: Platform, key: str | None) -> Iterator[Builder]:
+    """Open a sandbox in build mode, with the host's index, proxy and certificate settings."""
     fixed = {"UV_LINK_MODE": "copy", "UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1", "UV_NO_WRAP": "1"}
     with backend.build(platform, key, indexes.variables() | fixed) as sandbox:
         home, files = sandbox.variables["HOME"], indexes.home_files()

@@ -28,6 +28,7 @@ _CA_FILE = "ca-bundle.pem"
 
 
 def variables() -> dict[str, str]:
+    """Return the host's index and proxy variables for a build, with pip's settings translated for uv."""
     pip = _pip_settings()
     found = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
     has_own_default = "index-url" in _uv_config() or "default = true" in _uv_config()
@@ -44,7 +45,7 @@ def variables() -> dict[str, str]:
 
 
 def home_files() -> dict[str, File]:
-    """For the build's home folder, which is never kept."""
+    """Return the host's registry settings and certificates, for the build's home folder, which is never kept."""
     paths = {name: Path.home() / name for name in _HOME_FILES}
     paths[".netrc"] = Path(os.environ.get("NETRC") or paths[".netrc"])
     found = {name: _read(path) for name, path in paths.items()}
@@ -55,17 +56,19 @@ def home_files() -> dict[str, File]:
 
 
 def certificate_variables(home: str, files: dict[str, File]) -> dict[str, str]:
+    """Return the variables that point tools at the certificate bundle, if `files` has one."""
     return dict.fromkeys(_CA_VARIABLES, f"{home}/{_CA_FILE}") if _CA_FILE in files else {}
 
 
 def secrets() -> set[str]:
-    """Passwords and tokens that a build may print."""
+    """Return the passwords and tokens in index addresses, so that they can be removed from a build's output."""
     texts = [*variables().values(), _uv_config()]
     urls = [urlsplit(url) for text in texts for url in re.findall(r"https?://[^\s\"\[\]]+@[^\s\"\[\]]+", text)]
     return {url.password or url.username or "" for url in urls}
 
 
 def _pip_settings() -> dict[str, str]:
+    """Return the host's pip settings, from its configuration files and then its `PIP_` variables."""
     home = Path.home()
     files = [Path("/etc/pip.conf"), home / ".pip/pip.conf", home / "Library/Application Support/pip/pip.conf"]
     files += [_config_home() / "pip/pip.conf", Path(os.environ.get("PIP_CONFIG_FILE") or os.devnull)]
@@ -79,7 +82,7 @@ def _pip_settings() -> dict[str, str]:
 
 
 def _uv_config() -> str:
-    """The index settings of the host's uv.toml, without the rest, which speaks of the host."""
+    """Return the index settings of the host's uv.toml, as TOML. Its other settings apply only to the host."""
     config: dict[str, Any] = {}
     for path in (
         "/etc/uv/uv.toml",
@@ -97,10 +100,12 @@ def _uv_config() -> str:
 
 
 def _config_home() -> Path:
+    """Return the user's configuration folder, usually `~/.config`."""
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 
 
 def _read(path: Path) -> bytes:
+    """Return a file's bytes, or none if it cannot be read."""
     with suppress(OSError):
         return path.read_bytes()
     return b""

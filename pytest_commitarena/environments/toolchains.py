@@ -1,4 +1,4 @@
-"""Go and Node.js as kits: the sandbox's own, a copy of the host's, or a download from their makers."""
+"""Provide a compiler or runtime as a tool mount: the sandbox's own, a copy of the host's, or a download."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def installations(backend: Backend, platform: Platform, tool: Toolchain) -> list
 
 
 def provide(backend: Backend, platform: Platform, tool: Toolchain, fits: Callable[[Version], bool], wanted: str) -> str:
-    """The key of a kit whose version fits. `wanted` is the one to download if none is at hand."""
+    """Return the key of a tool mount whose version `fits`. If none is installed, download the version `wanted`."""
     logs = []
     fitting = [one for one in installations(backend, platform, tool) if fits(one.version)]
     for found in [*fitting, None]:
@@ -99,7 +99,10 @@ def provide(backend: Backend, platform: Platform, tool: Toolchain, fits: Callabl
 def _build_mount(
     backend: Backend, platform: Platform, tool: Toolchain, found: Installation | None, wanted: str
 ) -> str | BuildError:
-    """A failure is remembered too, as each commit would otherwise wait for it again."""
+    """Build a tool mount from the installation `found`, or else from a download. Return its key or the error.
+
+    A failure is remembered too, as each commit would otherwise wait for it again.
+    """
 
     def install_toolchain(builder: Builder) -> None:
         home, failure = f"{builder.sandbox.env}/home", f"{tool.title} does not run in the sandbox"
@@ -122,6 +125,7 @@ def _build_mount(
 
 @functools.cache
 def _in_sandbox(backend: Backend, platform: Platform, tool: Toolchain) -> Installation | None:
+    """Return the installation that a fresh sandbox has on its path, if any."""
     backend.provide(platform, indexes.variables())
     with backend.start(platform, None, Limits()) as sandbox:
         return _parse_probe(printable(sandbox.run(tool.probe_command, timeout=60).output), in_sandbox=True)
@@ -129,6 +133,7 @@ def _in_sandbox(backend: Backend, platform: Platform, tool: Toolchain) -> Instal
 
 @functools.cache
 def _on_host(tool: Toolchain) -> Installation | None:
+    """Return the installation that the host has on its path, if any."""
     if not shutil.which(tool.programs[0]):
         return None
     done = subprocess.run(["sh", "-c", tool.probe_command], cwd="/", capture_output=True)
@@ -136,17 +141,19 @@ def _on_host(tool: Toolchain) -> Installation | None:
 
 
 def _parse_probe(answer: str, in_sandbox: bool) -> Installation | None:
+    """Return the installation that the output of a `probe_command` describes, if any."""
     found = re.search(r"^[a-z]*(\d+\.\d+(?:\.\d+)?).*\n(/.*)", answer, re.MULTILINE)
     return Installation(Version(found[1]), found[2], in_sandbox) if found else None
 
 
 def _is_visible(builder: Builder, tool: Toolchain, found: Installation) -> bool:
-    """A sandbox that shows the host's system folders may have it already, though not on its path."""
+    """Return whether the sandbox sees the host's installation, as one that shows the system folders may."""
     done = builder.sandbox.run(f"PATH={shlex.quote(found.folder)}/bin:$PATH; {tool.probe_command}", timeout=60)
     return _parse_probe(printable(done.output), in_sandbox=False) == found
 
 
 def _copy_from_host(builder: Builder, tool: Toolchain, folder: Path, home: str) -> None:
+    """Copy the needed parts of the host's installation in `folder` to `home` in the sandbox."""
     for part in tool.copied_paths:
         source = folder / part
         if source.is_dir():
@@ -160,6 +167,7 @@ def _copy_from_host(builder: Builder, tool: Toolchain, folder: Path, home: str) 
 
 
 def _download(builder: Builder, tool: Toolchain, version: str, home: str) -> None:
+    """Download the toolchain, verify its checksum, and unpack it at `home` in the sandbox."""
     system = builder.step("uname -sm", "The sandbox does not install_toolchain").strip().lower()
     download = tool.find_download(version, system)
     data = fetch(download.url)
@@ -171,6 +179,7 @@ def _download(builder: Builder, tool: Toolchain, version: str, home: str) -> Non
 
 
 def fetch(url: str) -> bytes:
+    """Return the content at `url`, or raise `BuildError`."""
     import httpx
 
     try:

@@ -47,6 +47,8 @@ class WorkspaceFault(SandboxError):
 @old_attributes(prepared="built")
 @dataclass(frozen=True)
 class Workspace:
+    """A running sandbox that holds a project's files and its built environment."""
+
     sandbox: Sandbox
     source: ProjectTree
     built: BuiltEnvironment
@@ -55,32 +57,36 @@ class Workspace:
 
     @property
     def folder(self) -> str:
-        """The repository."""
+        """The repository's folder in the sandbox."""
         return f"{self.sandbox.root}/{self.source.folder}"
 
     @property
     def cwd(self) -> str:
-        """The project's root."""
+        """The project's root folder in the sandbox."""
         return f"{self.folder}/{self.source.root}".rstrip("/")
 
     def run(self, command: str, *, timeout: float, stdin: bytes = b"", keep: int = KEPT_OUTPUT) -> Completed:
+        """Run a shell command in the project's root, and record it so that a fault can be reproduced."""
         self._commands.append(Command(command, timeout, stdin))
         return self.sandbox.run(command, timeout=timeout, cwd=self.cwd, stdin=stdin, keep=keep)
 
     def start_services(self) -> None:
+        """Start the recipe's services, such as a database, inside the sandbox."""
         services.start(self.sandbox, self.recipe.services, self.cwd)
 
     def put_support(self) -> None:
+        """Write the environment's support files, such as the project's scripts, into the sandbox."""
         files = self.built.support
         if self.sandbox.root != ROOT:
             files = {path: self._relocated(file) for path, file in files.items()}
         self.sandbox.put(f"{self.sandbox.root}/{SUPPORT}", files)
 
     def locate(self, text: str) -> str:
-        """With /sandbox and /env replaced by where they are. Only an unconfined sandbox has them elsewhere."""
+        """Return `text` with /sandbox and /env replaced by their real paths. They differ only if unconfined."""
         return _FOLDERS.sub(lambda found: self.sandbox.root if found[1] == ROOT else self.sandbox.env, text)
 
     def _relocated(self, file: File) -> File:
+        """Return a text file with /sandbox and /env replaced by their real paths. Leave a binary as it is."""
         if b"\0" in file.data:
             return file
         return File(self.locate(file.data.decode("latin-1")).encode("latin-1"), file.mode)
@@ -90,7 +96,10 @@ class Workspace:
 def open_workspace(
     backend: Backend, limits: Limits, source: ProjectTree, built: BuiltEnvironment, recipe: Recipe
 ) -> Iterator[Workspace]:
-    """The caller starts the services, once the files are as it wants them."""
+    """Start a sandbox with `source` in it, as a fresh git repository.
+
+    The caller starts the services, once the files are as it wants them.
+    """
     with backend.start(built.platform, built.key, limits) as sandbox:
         workspace = Workspace(sandbox, source, built, recipe)
         folders = [f"{sandbox.root}/{SUPPORT}/bin", *map(workspace.locate, built.path)]
@@ -111,7 +120,10 @@ def open_workspace(
 
 
 def git_init(tag: str | None) -> str:
-    """The commit has a fixed author and date, so that equal trees give equal versions."""
+    """Return a shell command that makes the current folder a git repository with one commit, and perhaps a tag.
+
+    The commit has a fixed author and date, so that equal trees give equal versions.
+    """
     config = "[user]\\nname = developer\\nemail = developer@localhost\\n[core]\\ncompression = 1\\nfsync = none\\n"
     config += "[maintenance]\\nauto = false\\n[gc]\\nauto = 0\\n"
     stamp = "2020-01-01T00:00:00Z"

@@ -30,6 +30,7 @@ _USAGE = {
 
 
 def task_folder(bundle: ExportBundle, settings: Settings) -> Tree:
+    """Return the files of a Harbor task: instruction, settings, image, grader and solution."""
     task = bundle.task
     config = {
         "metadata": {"source": "commitarena", "labels": task.labels}
@@ -60,7 +61,7 @@ def task_folder(bundle: ExportBundle, settings: Settings) -> Tree:
 
 
 def trajectory(result: Result, messages: Sequence[Message]) -> dict[str, Any]:
-    """A tool's answer is an observation of the step that called it."""
+    """Return an attempt's messages as an ATIF trajectory. A tool's answer is an observation of its step."""
     steps: list[dict[str, Any]] = []
     for message in messages:
         content = message.get("content") or ""
@@ -82,7 +83,7 @@ def trajectory(result: Result, messages: Sequence[Message]) -> dict[str, Any]:
                 "step_id": len(steps) + 1,
                 "source": source,
                 "message": text,
-                **(_by_agent(message) if source == "agent" else {}),
+                **(_agent_step_fields(message) if source == "agent" else {}),
             }
         )
     totals = {f"total_{name}": getattr(result, field) for name, field in _USAGE.items()}
@@ -100,7 +101,8 @@ def trajectory(result: Result, messages: Sequence[Message]) -> dict[str, Any]:
     }
 
 
-def _by_agent(message: Message) -> dict[str, Any]:
+def _agent_step_fields(message: Message) -> dict[str, Any]:
+    """Return the ATIF fields of a model's message: its reasoning, usage and tool calls."""
     found = {
         "reasoning_content": message.get("reasoning_content"),
         "metrics": {name: message["call"][field] for name, field in _USAGE.items()} if "call" in message else None,

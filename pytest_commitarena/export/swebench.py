@@ -16,10 +16,12 @@ from pytest_commitarena.tasks.model import Task, to_changes
 
 
 def image_name(task: Task) -> str:
+    """Return the name and tag of a task's Docker image."""
     return f"commitarena-task:{re.sub(r'[^A-Za-z0-9_.-]', '_', task.id)[-100:].lstrip('.-')}"
 
 
 def instance(bundle: ExportBundle) -> dict[str, Any]:
+    """Return a task as a SWE-bench instance. Its `eval_script` carries the whole grader."""
     task = bundle.task
     grader = base64.encodebytes(gzip.compress(archive(bundle.grader()), mtime=0)).decode()
     script = [
@@ -50,18 +52,20 @@ def instance(bundle: ExportBundle) -> dict[str, Any]:
 
 
 def prediction(result: Result, diff: bytes) -> dict[str, str]:
+    """Return an attempt's diff as a SWE-bench prediction."""
     return {"instance_id": result.task_id, "model_name_or_path": result.contestant, "model_patch": _text(diff)}
 
 
 def _repo_name(repo: str) -> str:
-    """`owner/name` for a URL. A path's folders are nobody else's business."""
+    """Return `owner/name` for a URL, and only the last folder's name for a path, as the rest is private."""
     return "/".join(re.split(r"[/:]", repo.removesuffix(".git"))[-2 if git.is_url(repo) else -1 :])
 
 
 def _ids(tests: list[str]) -> str:
-    """SWE-bench's parser cuts an id at white space, so the grader prints it as %20."""
+    """Return test ids as a JSON list, with white space as %20, since SWE-bench's parser cuts an id there."""
     return json.dumps([re.sub(r"\s", "%20", test) for test in tests])
 
 
 def _text(diff: bytes) -> str:
+    """Return a diff as text, keeping bytes that are not UTF-8."""
     return diff.decode(errors="surrogateescape")

@@ -149,7 +149,7 @@ def test_a_build_runs_before_each_suite_and_a_script_of_assertions_cannot_be_lef
     assert attempt("echo 'process.exit(0)' >> src/tax.js", task=task).verdict == "fail"
 
 
-def test_a_toolchain_that_is_not_at_hand_is_downloaded_and_checked(each_backend, site, monkeypatch):
+def test_a_toolchain_that_is_not_installed_is_downloaded_and_checked(each_backend, site, monkeypatch):
     data = tarball({f"top/bin/{name}": "#!/bin/sh\necho v99.1.0\n" for name in NODE.programs})
     names = [f"node-v99.1.0-linux-{machine}.tar.gz" for machine in ("x64", "arm64")]
     for major, digest in ((98, "0" * 64), (99, hashlib.sha256(data).hexdigest())):
@@ -250,7 +250,7 @@ def test_the_test_script_says_how_tests_are_run(scripts, expected):
 
 
 @pytest.mark.parametrize("runner", [Node(), Vitest(), Jest()], ids=lambda runner: runner.name)
-def test_only_what_bears_on_the_run_steers_it(runner):
+def test_only_what_bears_on_the_run_is_test_configuration(runner):
     own = {"name": "a", "scripts": {"test": "jest"}, "jest": {"setupFiles": ["<rootDir>/tools/setup.js"]}}
     settings = b"import 'vitest/config'; export default {setupFiles: './prepare.ts', exclude: ['src/loader.ts']}"
     source = ProjectTree("", package(**own) | {"vitest.config.ts": File(settings)})

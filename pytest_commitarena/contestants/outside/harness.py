@@ -1,4 +1,4 @@
-"""Install an outside agent as a kit, run it in the workspace, and end it at the attempt's limits."""
+"""Install an outside agent as a tool mount, run it in the workspace, and end it at the attempt's limits."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ _A_WEEK_S = 7 * 86_400
 
 
 class OutsideAgent:
+    """The contestant that runs another agent program, such as Claude Code, and relays its model calls."""
+
     needs: Needs = "relay"
     traits = Traits(fingerprint_starts_row=False)
 
@@ -38,7 +40,7 @@ class OutsideAgent:
         self._toolchains = toolchains
 
     def program(self, spec: ContestantSpec) -> Program:
-        """The user's settings win over what is known of the agent."""
+        """Return how the agent is installed and started. The user's settings win over the built-in ones."""
         known = programs.known().get(spec.harness, Program(""))
         program = Program(
             spec.agent_command or known.command,
@@ -52,9 +54,11 @@ class OutsideAgent:
         return program
 
     def fingerprint(self, spec: ContestantSpec) -> object:
+        """Return what identifies this harness: its prompts, its program and its side models."""
         return templates("outside"), spec.harness, self.program(spec), spec.side_models
 
     def attempt(self, ctx: AttemptContext) -> Changes:
+        """Run the agent on the task until it exits or reaches a limit, and return what it changed."""
         from pytest_commitarena.contestants.outside.proxy import AgentProxy
 
         program, text = self.program(ctx.spec), prompt("outside", problem=ctx.problem()).encode(errors="replace")
@@ -63,7 +67,8 @@ class OutsideAgent:
             sandbox.put(sandbox.root, {"prompt.txt": File(text)})
             sandbox.variables |= _variables(ctx.spec, sandbox.listen(proxy.answer))
             sandbox.variables["COMMITARENA_PROMPT_FILE"] = f"{sandbox.root}/prompt.txt"
-            sandbox.variables |= {"COMMITARENA_AGENT": sandbox.kits[-1]} if program.install else {}
+            if program.install:
+                sandbox.variables["COMMITARENA_AGENT"] = sandbox.kits[-1]
             try:
                 done = _run(workspace, _command(ctx.spec, program), text, proxy, ctx.spec.max_time)
             finally:
@@ -103,6 +108,7 @@ def _install(task_env: TaskEnv, program: Program, toolchains: Sequence[Installer
 
 
 def _variables(spec: ContestantSpec, port: int) -> dict[str, str]:
+    """Return the agent's variables: the proxy's address, dummy keys, its model and its limits."""
     address = f"http://127.0.0.1:{port}"
     return {
         **dict.fromkeys(["ANTHROPIC_API_KEY", "OPENAI_API_KEY"], DUMMY_KEY),
@@ -117,7 +123,7 @@ def _variables(spec: ContestantSpec, port: int) -> dict[str, str]:
 
 
 def _run(workspace: Workspace, command: str, text: bytes, proxy: AgentProxy, max_time: float) -> Completed | None:
-    """None if the agent had to be ended."""
+    """Run the agent's command until it exits or must be ended. Return None if it had to be ended."""
     running = DaemonPool(1).submit(workspace.run, command, timeout=_A_WEEK_S, stdin=text, keep=8000)
     running.add_done_callback(lambda _: proxy.over.set())
     while not proxy.over.wait(_TICK_S) and proxy.seconds < max_time:
@@ -129,7 +135,7 @@ def _run(workspace: Workspace, command: str, text: bytes, proxy: AgentProxy, max
 
 
 def _why_it_stopped(ctx: AttemptContext, proxy: AgentProxy, done: Completed | None) -> str:
-    """Raises if the fault is not the model's, so that the attempt gets no verdict."""
+    """Return the attempt's stop reason. Raise if the fault is not the model's, so that it gets no verdict."""
     if proxy.error:
         raise proxy.error
     if proxy.stop_reason:

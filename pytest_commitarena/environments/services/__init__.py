@@ -15,6 +15,8 @@ _START_TIMEOUT_S = 180
 
 
 class _Service(NamedTuple):
+    """A service that is known by name: its start script, its system package and its clients' variables."""
+
     script: str
     package: str
     variables: dict[str, str]
@@ -29,26 +31,30 @@ _KNOWN = {
 
 
 def packages(names: Sequence[str]) -> list[str]:
+    """Return the system packages that the known services among `names` need."""
     return [_KNOWN[name.lower()].package for name in names if name.lower() in _KNOWN]
 
 
 def variables(names: Sequence[str]) -> dict[str, str]:
+    """Return the variables by which clients find the known services among `names`."""
     return {
         key: value for name in names if name.lower() in _KNOWN for key, value in _KNOWN[name.lower()].variables.items()
     }
 
 
 def script(name: str) -> str:
+    """Return the shell script that starts a service. A name that is not known is itself the command."""
     known = _KNOWN.get(name.lower())
     return resources.files(__package__).joinpath(known.script).read_text("utf-8") if known else name
 
 
 def as_nobody(name: str) -> str:
-    """For a container whose commands run as root."""
+    """Return a command that starts a service as the user `nobody`, for a container that runs as root."""
     return shlex.join(["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "bash", "-c", script(name)])
 
 
 def start(sandbox: Sandbox, names: Sequence[str], cwd: str) -> None:
+    """Start each service and wait until it is ready. Raise `BrokenTask` if one does not start."""
     sandbox.variables = variables(names) | sandbox.variables
     for name in names:
         done = sandbox.run(script(name), timeout=_START_TIMEOUT_S, cwd=cwd)

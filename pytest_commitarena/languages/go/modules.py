@@ -36,7 +36,10 @@ GOCACHE=$(mktemp -d) go list -e -deps -test -f \
 
 
 def environments(env_request: EnvironmentRequest) -> Iterator[Environment]:
-    """Without cgo first, unless the project plainly uses it, as that needs no C compiler."""
+    """Yield the environments to try for a Go commit.
+
+    The first has no cgo, and so needs no C compiler, unless the project plainly uses cgo.
+    """
     source = env_request.fixed
     files = [_module_text(source.tree, folder) for folder in (source.root, *trees.parents(source.root), "")]
     named = [Version(found) for found in re.findall(r"^go\s+(\d+\.\d+(?:\.\d+)?)", "\n".join(files), re.MULTILINE)]
@@ -54,6 +57,7 @@ def environments(env_request: EnvironmentRequest) -> Iterator[Environment]:
 
 
 def prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
+    """Build the environment unless it exists: get Go, download the modules, and compile the dependencies."""
     recipe = environment.recipe
     platform = building.platform_for(recipe, building.any_python(backend))
     least = Version(recipe.toolchain or str(_OLDEST))
@@ -61,7 +65,8 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
     platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
     source = source.with_manifests(tests, is_manifest)
     variables = {"GOTOOLCHAIN": "local", "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
-    variables |= {"CGO_ENABLED": "1", "CC": "cc", "CXX": "c++"} if recipe.build_tools else {}
+    if recipe.build_tools:
+        variables |= {"CGO_ENABLED": "1", "CC": "cc", "CXX": "c++"}
 
     def download_modules(builder: Builder) -> Tree:
         sandbox, failure = builder.sandbox, "The modules could not be downloaded"
@@ -87,9 +92,10 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
 
 
 def is_manifest(path: str) -> bool:
-    """These decide which code an import means, so they could swap a test's assertions for others."""
+    """Return whether `path` decides which code an import means, and so could replace a test's assertions."""
     return posixpath.basename(path) in MANIFESTS or "/vendor/" in f"/{path}"
 
 
 def _module_text(tree: Tree, folder: str) -> str:
+    """Return the text of the `go.mod` and `go.work` in `folder`."""
     return "\n".join(read_text(tree, posixpath.join(folder, name)) for name in ("go.mod", "go.download_modules"))

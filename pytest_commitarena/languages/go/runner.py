@@ -32,9 +32,12 @@ _CANARY = 'package {package}\n\nimport "testing"\n\nfunc {test}(t *testing.T) {{
 
 
 class Go(Runner):
+    """The runner for Go modules. It reads the events of `go test -json`."""
+
     name = "go"
 
     def root_of(self, tree: Tree, path: str) -> str | None:
+        """Return the folder of the nearest `go.mod`, if `path` is a Go test or lies in `testdata`."""
         outside, is_data, _ = f"/{path}".partition("/testdata/")
         if not (is_data or path.endswith("_test.go")):
             return None
@@ -42,21 +45,25 @@ class Go(Runner):
         return next((folder for folder in above if posixpath.join(folder, "go.mod") in tree), None)
 
     def split(self, tree: Tree) -> TestPaths:
+        """Return the test paths: `*_test.go`, and folders of test data and helpers."""
         return splits.with_support_folders(tree, ["*_test.go"], usual=False)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
-        """`TestMain` needs no rule, as it can stand only in a test file."""
+        """Return whether `path` is a module file or vendored code. `TestMain` can stand only in a test file."""
         return modules.is_manifest(path)
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment]:
+        """Yield the environments to try, without cgo and with it."""
         return modules.environments(env_request)
 
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
+        """Build the environment with Go and the modules, unless it exists."""
         return modules.prepare(backend, environment, source, tests)
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
+        """Return the `go test` command with which a person would run `tests`."""
         flags, patterns = _arguments(task)
         names = sorted({function_of(test).partition("::")[2] for test in tests})
         chosen = [f"-run=^({'|'.join(names)})$"] if 0 < len(names) <= 3 else []
@@ -64,23 +71,25 @@ class Go(Runner):
         return shlex.join(["go", "test", "-vet=off", *flags, *chosen, *(packages[:5] or patterns)])
 
     def run(self, request: SuiteRequest) -> SuiteRun:
+        """Run the tests in a fresh sandbox, and return their outcomes."""
         with request.open({}) as workspace:
             return _Suite(SupervisedSuite(workspace, request), request).run()
 
 
 @dataclass
-class _Report:
-    """What one process of one package said."""
+class _PackageReport:
+    """The test outcomes and output that one process of one package reported."""
 
     ended: dict[str, tuple[Outcome, float]] = field(default_factory=dict)
     running: dict[str, None] = field(default_factory=dict)
     printed: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    is_whole: bool = False
+    is_complete: bool = False
 
     def add(self, event: dict[str, Any]) -> None:
+        """Record one event of `go test -json`."""
         action, test, text = event.get("Action"), str(event.get("Test", "")), str(event.get("Output", ""))
         if action == "output":
-            self.is_whole |= text in ("PASS\n", "FAIL\n") and not test
+            self.is_complete |= text in ("PASS\n", "FAIL\n") and not test
             if not re.match(r"\s*(?:=== [A-Z]+ |--- (?:PASS|FAIL|SKIP): )", text):
                 self.printed[test].append(text)
         elif test and action in ("run", "cont"):
@@ -92,7 +101,7 @@ class _Report:
 
 
 class _Suite:
-    """A panic or a hang ends a package's process, so the package is started again for its other tests."""
+    """One run of a Go suite. After a panic or a hang, the package is started again for its other tests."""
 
     def __init__(self, stream: SupervisedSuite, request: SuiteRequest) -> None:
         self._stream, self._request, self._run = stream, request, stream.run
@@ -101,6 +110,7 @@ class _Suite:
         self._done = {function_of(test) for test in request.task.left_out if "::" in test}
 
     def run(self) -> SuiteRun:
+        """Run every package until each test has an outcome or a limit is reached."""
         run, units, stops = self._run, self._packages(), 0
         alone = [name for name in units if any(unit_of(test) == units[name] for test in self._done)]
         queue = [[name for name in units if name not in alone], *([name] for name in alone)]
@@ -108,7 +118,7 @@ class _Suite:
             if not (batch := queue.pop(0)):
                 continue
             seen = self._test(batch, units[batch[0]] if len(batch) == 1 else None)
-            reports: dict[str, _Report] = defaultdict(_Report)
+            reports: dict[str, _PackageReport] = defaultdict(_PackageReport)
             events = list(seen.events())
             compiler_errors = _CompilerErrors(events, seen.output)
             for event in events:
@@ -128,7 +138,10 @@ class _Suite:
         return run
 
     def _packages(self) -> dict[str, str]:
-        """Each import path with its unit. Each package gets a first test that must fail, which is in no file."""
+        """Return the packages to test, each import path with its folder.
+
+        Each also gets a canary through an overlay: a first test that must fail, and that is in no file.
+        """
         request, workspace = self._request, self._stream.workspace
         tags = re.findall(r"(?:^| )--?tags[= ](\S+)", " ".join(self._flags))
         listing = ["go", "list", "-e", "-find", f"-f={_LISTING}", *(f"-tags={tag}" for tag in tags), *self._patterns]
@@ -151,6 +164,7 @@ class _Suite:
         return units
 
     def _test(self, packages: Sequence[str], unit: str | None) -> CommandResult:
+        """Run `go test` on `packages`. If it is the single package `unit`, skip its tests that are done."""
         done = sorted(test.partition("::")[2] for test in self._done if unit_of(test) == unit)
         own = ["-json", "-vet=off", "-p=1", "-count=1", "-timeout=0", f"-overlay={self._stream.home}/overlay.json"]
         skipped = re.findall(r"(?:^| )--?skip[= ](\S+)", " ".join(self._flags))
@@ -159,36 +173,36 @@ class _Suite:
         pace = EventTimeouts(_BUSY, _IDLE, self._request.task.test_timeout, _COMPILING_S)
         return self._stream.watch(f'exec {command} > "$COMMITARENA_EVENTS"', pace)
 
-    def _merge(self, unit: str, report: _Report, seen: CommandResult, compiler_error: str) -> bool:
-        """Returns whether the process ended in a test, so that others may be left."""
+    def _merge(self, unit: str, report: _PackageReport, seen: CommandResult, compiler_error: str) -> bool:
+        """Add a package's report to the run. Return whether its process ended in a test, so others may be left."""
         run, canary = self._run, report.ended.pop(self._canary, None)
         has_run = bool(report.ended or report.running)
-        if canary is None and not report.is_whole:  # It ended before the canary, so no pass can be believed yet.
+        if canary is None and not report.is_complete:  # It ended before the canary, so no pass can be believed yet.
             report.ended = {test: end for test, end in report.ended.items() if end[0] != "passed"}
         elif has_run and (canary is None or canary[0] != "failed"):
             run.tampering[f"canary {unit}"] = f"in {unit}, a test that must fail was not reported as failed"
-        last_words = "".join(report.printed[""])
+        package_output = "".join(report.printed[""])
         panicked = [test for test, lines in report.printed.items() if any(text.startswith("panic: ") for text in lines)]
-        blamed = [] if report.is_whole else [test for test in panicked if test] or list(report.running)
+        blamed = [] if report.is_complete else [test for test in panicked if test] or list(report.running)
         for test, (outcome, seconds) in report.ended.items():
             run.note(f"{unit}::{test}", outcome, "".join(report.printed[test]), seconds)
         for test in blamed:
             how = f"no result after {self._request.task.test_timeout:g} s" if seen.stopped else "the process ended"
             detail = (
-                "".join(report.printed[test]) + last_words
+                "".join(report.printed[test]) + package_output
                 if test in panicked
-                else f"{how}\n{''.join(report.printed[test])}{last_words}"
+                else f"{how}\n{''.join(report.printed[test])}{package_output}"
             )
             run.note(f"{unit}::{test}", "timeout" if seen.stopped else "crashed", detail)
         tops = [test for test in report.ended if "/" not in test]
         self._done |= {function_of(f"{unit}::{test}") for test in [*tops, *blamed]}
-        if not (has_run or report.is_whole):
-            run.broken[unit] = compiler_error or shorten(printable(last_words), 4000) or "it ended before its tests"
+        if not (has_run or report.is_complete):
+            run.broken[unit] = compiler_error or shorten(printable(package_output), 4000) or "it ended before its tests"
         return bool(blamed)
 
 
 def _arguments(task: Task) -> tuple[list[str], list[str]]:
-    """The flags of `test-args`, and its packages."""
+    """Split `test-args` into flags and package patterns."""
     words = task.environment.recipe.test_args
     patterns = [word for word in words if word == "." or word.startswith("./")]
     return [word for word in words if word not in patterns and "-failfast" not in word], patterns or ["./..."]

@@ -12,13 +12,13 @@ from pytest_commitarena.languages.javascript import install, manifests
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File
 
-_STEERING = re.compile(
+_CONFIG_FILES = re.compile(
     r"(?:^|/)(?:(?:vite|vitest|jest|babel|craco)[.-][^/]*(?:config|setup|workspace|projects|preset)[^/]*|vitest\.[^/]+"
     r"|setup-?(?:tests?|jest|vitest)\.[^/]+|\.babelrc[^/]*|\.swcrc|[jt]sconfig[^/]*\.json|node\.config\.json|\.nvmrc"
     r"|\.node-version|[^/]*\.tsbuildinfo|(?:__mocks__|node_modules)/.*)$",
     re.IGNORECASE,
 )
-_STEERING_KEYS = (*manifests.INSTALL_KEYS, "scripts", "jest", "vitest", "babel")
+_CONFIG_KEYS = (*manifests.INSTALL_KEYS, "scripts", "jest", "vitest", "babel")
 _SETTINGS = [
     f"{tool}.config.{end}" for tool in ("vite", "vitest", "jest") for end in ("js", "ts", "mjs", "mts", "cjs", "json")
 ]
@@ -29,23 +29,25 @@ _LOADING = re.compile(
 
 
 def is_test_config(source: ProjectTree, path: str, file: File | None) -> bool:
+    """Return whether putting `file` at `path` could change how tests are found, run or reported."""
     if posixpath.basename(path) == manifests.NAME:
         sides = [manifests.parse(read_text(tree, path)) for tree in (source.tree, {path: file} if file else {})]
         is_link = file is not None and file.mode == trees.LINK
-        return is_link or any(sides[0].get(key) != sides[1].get(key) for key in _STEERING_KEYS)
-    if _STEERING.search(path) or install.INSTALL_FILES.search(path):
+        return is_link or any(sides[0].get(key) != sides[1].get(key) for key in _CONFIG_KEYS)
+    if _CONFIG_FILES.search(path) or install.INSTALL_FILES.search(path):
         return True
-    return posixpath.splitext(path)[0] in source.cached(_loaded)
+    return posixpath.splitext(path)[0] in source.cached(_preloaded_files)
 
 
-def _loaded(source: ProjectTree) -> set[str]:
-    """The files, without their endings, that the framework's settings or the test script load before the tests."""
+def _preloaded_files(source: ProjectTree) -> set[str]:
+    """Return the files, without their endings, that the framework's settings or the test script load first."""
     texts = tuple(source.text(name) for name in (manifests.NAME, *_SETTINGS) if source.path(name) in source.tree)
-    return {posixpath.splitext(source.path(name))[0] for name in _named_for_loading(texts)}
+    return {posixpath.splitext(source.path(name))[0] for name in _preloaded_names(texts)}
 
 
 @functools.lru_cache(maxsize=16)
-def _named_for_loading(texts: tuple[str, ...]) -> list[str]:
+def _preloaded_names(texts: tuple[str, ...]) -> list[str]:
+    """Return the paths that settings or a test script name as set-up files, loaders or configuration."""
     wanted = [
         json.dumps([manifests.section(manifest, "scripts").get("test"), manifest.get("jest")])
         if (manifest := manifests.parse(text)).get("scripts")

@@ -37,7 +37,7 @@ _STARTUP = 'cp -RP "$COMMITARENA_ENV/links/." .'
 def environments(
     backend: Backend, env_request: EnvironmentRequest, invocation: Invocation
 ) -> Iterator[Environment | BuildError]:
-    """Each Node.js is tried with the lock file, before any is tried without."""
+    """Yield the environments to try. Each Node.js is tried with the lock file before any is tried without."""
     tree = env_request.fixed.tree
     folder = manifests.install_folder(tree, env_request.fixed.root)
     lock = next((name for name in manifests.LOCKS if posixpath.join(folder, name) in tree), "")
@@ -51,7 +51,7 @@ def environments(
     )
     platform = building.platform_for(base, building.any_python(backend))
     majors = []
-    for major in _majors(backend, platform, env_request, _OLDEST[invocation.framework]):
+    for major in _node_majors(backend, platform, env_request, _OLDEST[invocation.framework]):
         try:
             majors.append((major, node_tool_mount(backend, platform, major)))
         except BuildError as error:
@@ -60,12 +60,13 @@ def environments(
         if lock:
             yield Environment(dataclasses.replace(base, toolchain=str(major), lock=lock, sources=[lock]))
         else:
-            yield from _unlocked(backend, platform, env_request, base, *majors[-1])
+            yield from _environments_without_lock(backend, platform, env_request, base, *majors[-1])
     for major, tool_mount in majors if lock else []:
-        yield from _unlocked(backend, platform, env_request, base, major, tool_mount)
+        yield from _environments_without_lock(backend, platform, env_request, base, major, tool_mount)
 
 
 def prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
+    """Build the environment unless it exists: get Node.js, install the packages, and run `setup`."""
     recipe = environment.recipe
     platform = building.platform_for(recipe, building.any_python(backend))
     try:
@@ -78,20 +79,20 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
 
     def install_packages(builder: Builder) -> Tree:
         sandbox = builder.sandbox
-        _put(builder, f"{sandbox.env}/tree", files)
+        _put_install_files(builder, f"{sandbox.env}/tree", files)
         if recipe.lock or environment.pins:
-            command = _installer(files, folder, recipe)
+            command = _install_command(files, folder, recipe)
             # A package's own script may want a download that the tests can do without.
             without = f"npm_config_ignore_scripts=true YARN_ENABLE_SCRIPTS=false {command}"
             builder.step(
                 f"{command} || {without}", "The packages could not be installed", cwd=f"{sandbox.env}/tree/{folder}"
             )
-        _link(builder)
+        _link_packages(builder)
         made: Tree = {}
         if recipe.setup:
             checkout = source.with_manifests(tests, lambda path: posixpath.basename(path) == manifests.NAME)
             made = builder.run_setup(checkout, recipe, ("node_modules",), _STARTUP)
-            _link(builder)
+            _link_packages(builder)
         return made
 
     own = building.setup_key(recipe, source)
@@ -108,8 +109,11 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
     return dataclasses.replace(built, support=support, startup=f"{_STARTUP} && {{ {RELINK} || true; }}")
 
 
-def _majors(backend: Backend, platform: Platform, env_request: EnvironmentRequest, oldest: int) -> list[int]:
-    """The one that the project names, those at hand, and the long-term release of the commit's day."""
+def _node_majors(backend: Backend, platform: Platform, env_request: EnvironmentRequest, oldest: int) -> list[int]:
+    """Return the major versions of Node.js to try.
+
+    They are the one that the project names, those installed, and the long-term release of the commit's day.
+    """
     source = env_request.fixed
     texts = [
         read_text(source.tree, posixpath.join(f, name))
@@ -124,10 +128,13 @@ def _majors(backend: Backend, platform: Platform, env_request: EnvironmentReques
     return list(dict.fromkeys(major for major in [*named, *here, max(of_its_day, oldest)] if major >= oldest))
 
 
-def _unlocked(
+def _environments_without_lock(
     backend: Backend, platform: Platform, env_request: EnvironmentRequest, base: Recipe, major: int, tool_mount: str
 ) -> Iterator[Environment | BuildError]:
-    """A release of the commit's own day may hold the fix, so the day before comes first."""
+    """Yield an environment resolved by date, with no lock file, after the errors of the dates that failed.
+
+    A release of the commit's own day may hold the fix, so the day before comes first.
+    """
     files, folder = _install_files(env_request.fixed.tree, base.install[0], ""), base.install[0]
     for as_of in (env_request.day - datetime.timedelta(days=1), env_request.day, None):
         recipe = dataclasses.replace(base, toolchain=str(major), as_of=as_of, sources=[manifests.NAME])
@@ -144,13 +151,14 @@ def _unlocked(
 
 
 def _resolve(backend: Backend, platform: Platform, files: Tree, folder: str, as_of: datetime.date | None) -> list[str]:
+    """Return the `name@version` of each package that npm would install as of a day. The result is cached."""
     own = [manifests.parse(file.data.decode()) for path, file in files.items() if path.endswith(manifests.NAME)]
     if not any(manifests.section(manifest, *manifests.DEPENDENCIES) for manifest in own):
         return []
 
     def resolve_packages(builder: Builder) -> bytes:
         cwd = f"{builder.sandbox.root}/tree/{folder}"
-        _put(builder, f"{builder.sandbox.root}/tree", files)
+        _put_install_files(builder, f"{builder.sandbox.root}/tree", files)
         command = f"{_npm_install(as_of)} --package-lock-only --lockfile-version=3 --ignore-scripts"
         builder.step(command, "The packages could not be resolved", cwd=cwd)
         lock = builder.sandbox.get(cwd, ["package-lock.json"], 64 << 20).get("package-lock.json", File(b"{}"))
@@ -168,7 +176,10 @@ def _resolve(backend: Backend, platform: Platform, files: Tree, folder: str, as_
 
 
 def _install_files(tree: Tree, folder: str, lock: str) -> dict[str, File]:
-    """Each package.json without its scripts, and without what changes from commit to commit."""
+    """Return the files that an install reads.
+
+    Each package.json loses its scripts, and whatever changes from commit to commit.
+    """
     found = {}
     prefix = f"{folder}/".lstrip("/")
     for path in sorted(tree):
@@ -177,15 +188,17 @@ def _install_files(tree: Tree, folder: str, lock: str) -> dict[str, File]:
             continue
         if name == manifests.NAME:
             manifest = manifests.parse(read_text(tree, path))
-            keys = [*manifests.INSTALL_KEYS, *["version", "bin"] * (path != prefix + name)]
+            keys = list(manifests.INSTALL_KEYS)
+            if path != prefix + name:  # Other packages of the workspace depend on these.
+                keys += ["version", "bin"]
             found[path] = File(json.dumps({key: manifest[key] for key in keys if key in manifest}).encode())
         elif INSTALL_FILES.search(path) and (name not in manifests.LOCKS or path == prefix + lock):
             found[path] = tree[path]
     return found
 
 
-def _installer(files: Tree, folder: str, recipe: Recipe) -> str:
-    """Each lock file's own tool, in the version that the project names or that wrote the file."""
+def _install_command(files: Tree, folder: str, recipe: Recipe) -> str:
+    """Return the install command: the lock file's own tool, in the version that is named or wrote the file."""
     named = str(manifests.read(files, folder).get("packageManager", ""))
     version = re.match(rf"(?:{re.split('[-.]', recipe.lock)[0]})@(\d[\w.-]*)", named)
     text = read_text(files, posixpath.join(folder, recipe.lock))
@@ -205,15 +218,18 @@ def _installer(files: Tree, folder: str, recipe: Recipe) -> str:
 
 
 def _npm_install(as_of: datetime.date | None) -> str:
+    """Return an `npm install` command that takes no release later than `as_of`."""
     return f"npm install --include=dev --force {_NPM}" + (f" --before={as_of}T23:59:59Z" if as_of else "")
 
 
-def _put(builder: Builder, folder: str, files: Tree) -> None:
+def _put_install_files(builder: Builder, folder: str, files: Tree) -> None:
+    """Write the install's files into `folder`, and make npm use the shared cache."""
     builder.sandbox.put(folder, files)
     use_shared_cache(builder)
 
 
-def _link(builder: Builder) -> None:
+def _link_packages(builder: Builder) -> None:
+    """Make the folders of links from which each workspace gets its `node_modules`."""
     script = resources.files(__package__).joinpath("links.py").read_bytes()
     command = f'{shlex.quote(builder.sandbox.python)} -I - "$COMMITARENA_ENV/tree" "$COMMITARENA_ENV/links"'
     builder.step(command, "The packages could not be linked", stdin=script)

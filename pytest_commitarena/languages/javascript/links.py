@@ -15,6 +15,7 @@ _RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-sta
 
 
 def mirror(folder: str, installed: str, links: str) -> None:
+    """Make a link under `links` for each package in one `node_modules`, and delete the installer's records."""
     for name in os.listdir(folder):
         path = os.path.join(folder, name)
         real = os.path.realpath(path)
@@ -30,6 +31,7 @@ def mirror(folder: str, installed: str, links: str) -> None:
 
 
 def main(installed: str, links: str) -> None:
+    """Mirror every `node_modules` under `installed` as links under `links`."""
     shutil.rmtree(links, ignore_errors=True)
     os.makedirs(links)
     for top, folders, _ in os.walk(installed):

@@ -46,6 +46,8 @@ _DROPPED = re.compile(
 
 @dataclass(frozen=True)
 class Invocation:
+    """How a package runs its tests: the framework, its program, options and variables, and any build before."""
+
     framework: str
     program: str
     options: list[str] = field(default_factory=list)
@@ -54,11 +56,13 @@ class Invocation:
 
 
 def read(tree: Tree, folder: str) -> dict[str, Any]:
+    """Return the parsed `package.json` of `folder`, or an empty one."""
     return parse(read_text(tree, posixpath.join(folder, NAME)))
 
 
 @functools.lru_cache(maxsize=256)
 def parse(text: str) -> dict[str, Any]:
+    """Return a `package.json` as a dict, which is empty if the text is no JSON object."""
     with suppress(ValueError, RecursionError):
         if isinstance(found := json.loads(text), dict):
             return found
@@ -66,12 +70,13 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def section(manifest: dict[str, Any], *keys: str) -> dict[str, str]:
+    """Return the entries with text values from the manifest's tables `keys`, merged."""
     tables = [manifest[key] for key in keys if isinstance(manifest.get(key), dict)]
     return {name: value for table in tables for name, value in table.items() if isinstance(value, str)}
 
 
 def install_folder(tree: Tree, root: str) -> str:
-    """The nearest folder with a lock file or workspaces."""
+    """Return where packages are installed: the nearest folder with a lock file or workspaces, else `root`."""
     for folder in (root, *trees.parents(root), ""):
         names = (*LOCKS, "pnpm-workspace.yaml")
         if any(posixpath.join(folder, name) in tree for name in names) or "workspaces" in read(tree, folder):
@@ -80,23 +85,24 @@ def install_folder(tree: Tree, root: str) -> str:
 
 
 def invocation(tree: Tree, folder: str) -> Invocation | None:
-    """From the package's test script, or else from the framework that it depends on."""
+    """Return how the package runs its tests, from its test script or else the framework that it depends on."""
     manifest = read(tree, folder)
     scripts = section(manifest, "scripts")
     for name in sorted((name for name in scripts if re.fullmatch(r"test(?:[:-]unit)?|unit", name)), key=len):
         builds: list[str] = []
         for script, words in _commands(scripts, name):
-            if found := _framework(words, " && ".join(builds)):
+            if found := _parse_invocation(words, " && ".join(builds)):
                 return found
             if _OTHER_FRAMEWORKS.search(" ".join(words)):
                 return None
-            builds += [" ".join(map(_quoted, words))] * bool(_BUILDS.search(" ".join([script, *words])))
+            if _BUILDS.search(" ".join([script, *words])):
+                builds.append(" ".join(map(_quoted, words)))
     needed = section(manifest, *DEPENDENCIES)
     return next((Invocation(name, name) for name in _PROGRAMS if name in needed), None)
 
 
-def divide(options: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The options, each as one word with its value, and the paths or patterns."""
+def split_arguments(options: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Split arguments into options, each as one word with its value, and paths or patterns."""
     named: list[str] = []
     plain: list[str] = []
     words = iter(options)
@@ -109,7 +115,7 @@ def divide(options: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def _commands(scripts: dict[str, str], name: str, depth: int = 0) -> Iterator[tuple[str, list[str]]]:
-    """The simple commands of a script, with the scripts that it runs written out; each with its script's name."""
+    """Yield each simple command of a script with its script's name, expanding the scripts that it runs."""
     lexer = shlex.shlex(f"{scripts.get(f'pre{name}', '')} ; {scripts[name]} ;", posix=True, punctuation_chars="&|;")
     lexer.whitespace_split, lexer.commenters = True, ""
     words: list[str] = []
@@ -126,7 +132,8 @@ def _commands(scripts: dict[str, str], name: str, depth: int = 0) -> Iterator[tu
             words = []
 
 
-def _framework(words: list[str], before: str) -> Invocation | None:
+def _parse_invocation(words: list[str], before: str) -> Invocation | None:
+    """Return the invocation of a known test framework in one command's `words`, if there is one."""
     for index, word in enumerate(words):
         is_node = posixpath.basename(word) in ("node", "tsx") and "--test" in words[index:]
         name = "node" if is_node else next((name for name in _PROGRAMS if _PROGRAMS[name].fullmatch(word)), None)
@@ -139,17 +146,16 @@ def _framework(words: list[str], before: str) -> Invocation | None:
         rest = words[index + 1 :]
         if program in ("react-scripts", "craco") and rest[:1] != ["test"]:
             return None
-        rest = (
-            rest[1:]
-            if not is_node and rest[:1] in (["run"], ["watch"], ["dev"], ["test"]) and program != "jest"
-            else rest
-        )
-        program += " test" * (program in ("react-scripts", "craco"))
-        return Invocation(name, program, _kept(rest), variables, before)
+        if not is_node and program != "jest" and rest[:1] in (["run"], ["watch"], ["dev"], ["test"]):
+            rest = rest[1:]
+        if program in ("react-scripts", "craco"):
+            program += " test"
+        return Invocation(name, program, _kept_options(rest), variables, before)
     return None
 
 
-def _kept(options: Sequence[str]) -> list[str]:
+def _kept_options(options: Sequence[str]) -> list[str]:
+    """Return the options without those that watch, stop early, retry, shuffle or report."""
     kept: list[str] = []
     words = iter(options)
     for word in words:
@@ -159,5 +165,5 @@ def _kept(options: Sequence[str]) -> list[str]:
 
 
 def _quoted(word: str) -> str:
-    """Patterns and variables stay the shell's."""
+    """Quote a word for the shell, but leave its patterns and variables to be expanded."""
     return shlex.quote(word) if re.search(r"[\s'\"()]", word) else word

@@ -47,6 +47,8 @@ _STARTING_S = 120
 
 @dataclass(frozen=True)
 class _Test:
+    """One test's outcome, as our reporter sends it."""
+
     name: str
     outcome: Outcome
     detail: str = ""
@@ -55,17 +57,24 @@ class _Test:
 
 @dataclass(frozen=True)
 class _Event:
+    """One message from our reporter, such as the start of a file or the outcomes of its tests."""
+
     event: str
     file: str = ""
     error: str = ""
     tests: list[_Test] = field(default_factory=list)
 
 
-class _JavaScript(Runner):
+class _JavaScriptRunner(Runner):
+    """What the runners for node, Vitest and Jest share. A subclass gives the command line."""
+
     name: str
 
     def root_of(self, tree: Tree, path: str) -> str | None:
-        """The nearest package that runs tests, above the tests' own folder, in which there may be sample packages."""
+        """Return the nearest package that runs `path` with this framework.
+
+        Only packages above the tests' own folder count, as there may be sample packages in it.
+        """
         if path.endswith(_OTHER_LANGUAGES_CODE):
             return None
         outermost = splits.outermost_test_folder(path) or path
@@ -83,12 +92,15 @@ class _JavaScript(Runner):
         return None
 
     def split(self, tree: Tree) -> TestPaths:
+        """Return the test paths: files named like tests or snapshots, and folders of tests and their data."""
         return splits.with_support_folders(tree, _NAMES)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
+        """Return whether putting `file` at `path` could change how tests are found, run or reported."""
         return config_files.is_test_config(source, path, file)
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
+        """Yield the environments to try, for each fitting Node.js with and without the lock file."""
         found = manifests.invocation(env_request.fixed.tree, env_request.fixed.root)
         is_ours = found is not None and found.framework == self.name
         return install.environments(
@@ -98,9 +110,11 @@ class _JavaScript(Runner):
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
+        """Build the environment with Node.js and the packages, unless it exists."""
         return install.prepare(backend, environment, source, tests)
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
+        """Return the command with which a person would run the files of `tests`."""
         recipe = task.environment.recipe
         options, paths = _arguments(recipe)
         words = [*self._program(recipe), *options, *(list(dict.fromkeys(map(unit_of, tests)))[:5] or paths)]
@@ -114,6 +128,7 @@ class _JavaScript(Runner):
         return node.strip() if self.name == "node" else f"{self.name} on {node}"
 
     def run(self, request: SuiteRequest) -> SuiteRun:
+        """Run the tests in a fresh sandbox. After a file hangs or crashes, start again with the rest."""
         task = request.task
         with request.open({}) as workspace:
             stream = SupervisedSuite(workspace, request)
@@ -130,7 +145,7 @@ class _JavaScript(Runner):
             for _ in range(request.max_stops + 1):
                 workspace.sandbox.put(home, {"job.json": File(json.dumps({"only": only, "skip": done}).encode())})
                 seen = stream.watch(self._command(stream, task.environment.recipe, only, done), pace)
-                has_ended, stuck = _merge(seen, run, workspace.cwd, done, only)
+                has_ended, stuck = _record_events(seen, run, workspace.cwd, done, only)
                 if has_ended or run.ended == "time":
                     return run
                 if not stuck:
@@ -143,21 +158,24 @@ class _JavaScript(Runner):
 
     @abstractmethod
     def _program(self, recipe: Recipe) -> list[str]:
-        """How a person starts the framework."""
+        """Return the words with which a person starts the framework."""
 
     @abstractmethod
-    def _command(
-        self, stream: SupervisedSuite, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]
-    ) -> str: ...
+    def _command(self, stream: SupervisedSuite, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
+        """Return the shell command that runs the files `only`, or all, with our reporter."""
 
 
-class Vitest(_JavaScript):
+class Vitest(_JavaScriptRunner):
+    """The runner for projects that test with Vitest."""
+
     name = "vitest"
 
     def _program(self, recipe: Recipe) -> list[str]:
+        """Return the words that start Vitest for a single run."""
         return ["vitest", "run"]
 
     def _command(self, stream: SupervisedSuite, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
+        """Return the shell command that runs Vitest with our reporter, one file at a time."""
         options, paths = _arguments(recipe)
         own = [f"--reporter={stream.workspace.cwd}/{_HOME}/vitest.mjs", "--no-coverage", "--passWithNoTests"]
         # Its options for one file at a time differ from version to version, and these variables do not.
@@ -166,13 +184,17 @@ class Vitest(_JavaScript):
         return shlex.join(["env", *serial, *self._program(recipe), *chosen, *options, *own])
 
 
-class Jest(_JavaScript):
+class Jest(_JavaScriptRunner):
+    """The runner for projects that test with Jest, directly or through react-scripts or craco."""
+
     name = "jest"
 
     def _program(self, recipe: Recipe) -> list[str]:
+        """Return the words that start Jest, as the project's test script has them."""
         return recipe.command.split()
 
     def _command(self, stream: SupervisedSuite, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
+        """Return the shell command that runs Jest with our reporter, one file at a time."""
         options, paths = _arguments(recipe)
         home = f"{stream.workspace.cwd}/{_HOME}"
         own = [f"--reporters={home}/jest.cjs", f"--testSequencer={home}/jest-order.cjs", "--runInBand", "--ci"]
@@ -180,15 +202,21 @@ class Jest(_JavaScript):
         return shlex.join([*self._program(recipe), *paths, *options, *own])
 
 
-class Node(_JavaScript):
+class Node(_JavaScriptRunner):
+    """The runner for projects that test with `node --test`."""
+
     name = "node"
     _USUAL = ("**/{*[.\\-_]test,test-*,test}.?([cm])js", "**/test/**/*.?([cm])js", "**/*[.\\-_]test.?([cm])ts")
 
     def _program(self, recipe: Recipe) -> list[str]:
+        """Return the words that start node's own test runner."""
         return [recipe.command, "--test"]
 
     def _command(self, stream: SupervisedSuite, recipe: Recipe, only: Sequence[str] | None, skip: Sequence[str]) -> str:
-        """One process for each file, as versions of node differ in what they say of files, and in their patterns."""
+        """Return a shell loop that runs each test file in a process of its own, with our reporter.
+
+        Versions of node differ in what they say of files, and in their patterns.
+        """
         from wcmatch import glob
 
         options, paths = _arguments(recipe)
@@ -207,15 +235,15 @@ class Node(_JavaScript):
 
 
 def _arguments(recipe: Recipe) -> tuple[list[str], list[str]]:
-    """The options, and the paths: those of `test-args` stand for the script's."""
-    (own, own_paths), (more, paths) = map(manifests.divide, (recipe.options, recipe.test_args))
+    """Return the framework's options and paths. Paths in `test-args` replace those of the test script."""
+    (own, own_paths), (more, paths) = map(manifests.split_arguments, (recipe.options, recipe.test_args))
     return [*own, *more], paths or own_paths
 
 
-def _merge(
+def _record_events(
     seen: CommandResult, run: SuiteRun, cwd: str, done: list[str], only: Sequence[str] | None
 ) -> tuple[bool, str]:
-    """Returns whether the framework came to its end, and otherwise the file that it was in."""
+    """Add the reporter's events to `run`. Return whether the framework finished, and else the file it was in."""
     has_ended, current = False, ""
     for raw in seen.events():
         try:
@@ -244,6 +272,7 @@ def _merge(
 
 @functools.cache
 def _reporters() -> Tree:
+    """Return the files of our reporters, which are put into each workspace."""
     files = resources.files(__package__).joinpath("reporters").iterdir()
     return {file.name: File(file.read_bytes()) for file in files if file.name.endswith("js")}
 

@@ -35,17 +35,20 @@ _TAGS: dict[str, Outcome] = {
 
 
 class JUnit(Runner):
+    """The runner for any language: it runs the user's command, and reads the JUnit XML that it writes."""
+
     name = "junit"
 
     def root_of(self, tree: Tree, path: str) -> str | None:
-        """The command is given for the top of the repository, or for `root`."""
+        """Return the top of the repository. The command runs there, unless the setting `root` says otherwise."""
         return ""
 
     def split(self, tree: Tree) -> TestPaths:
+        """Return the test paths, by the usual names of test files and folders in all languages."""
         return splits.with_support_folders(tree, ALL.test_files)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
-        """Build files, and the scripts that the command names."""
+        """Return whether `path` is a build file, or a script that the test command names."""
         is_build_script = f"/{path}".endswith("/build.rs") and path.replace("build.rs", "Cargo.toml") in source.tree
         if is_build_script or _BUILD_FILES.search(path):
             return True
@@ -55,18 +58,22 @@ class JUnit(Runner):
 
     @old_arguments(wish="env_request")
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment]:
-        yield Environment(dataclasses.replace(env_request.recipe, sources=["`setup`"] * bool(env_request.recipe.setup)))
+        """Yield the only environment, which is the user's recipe."""
+        recipe = env_request.recipe
+        yield Environment(dataclasses.replace(recipe, sources=["`setup`"] if recipe.setup else []))
 
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
+        """Build the environment by running `setup`, unless it exists."""
         return building.build_from_setup(backend, environment.recipe, source, tests, _BUILD_FILES.search)
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
+        """Return the user's test command, whichever tests are asked for."""
         return task.environment.recipe.command
 
     def run(self, request: SuiteRequest) -> SuiteRun:
-        """The command always runs the whole suite."""
+        """Run the command in a fresh sandbox, and read its reports. It always runs the whole suite."""
         recipe = request.task.environment.recipe
         with request.open({}) as workspace:
             stream = SupervisedSuite(workspace, request)
@@ -81,7 +88,7 @@ class JUnit(Runner):
             workspace.sandbox.run(ageing, timeout=60, cwd=workspace.folder, stdin=built)
             seen, run = stream.watch(recipe.command), stream.run
             for data in _reports(workspace, start, recipe.reports):
-                _read(data, run)
+                _record_report(data, run)
         has_failures = any(outcome in FAILURES for outcome in run.outcomes.values())
         if not run.outcomes and run.ended == "complete":
             run.ended = "not started"
@@ -92,7 +99,7 @@ class JUnit(Runner):
 
 
 def _reports(workspace: Workspace, start: str, patterns: Sequence[str]) -> list[bytes]:
-    """Only files that this run wrote, so that a change cannot bring its own."""
+    """Return the XML files that this run wrote. Older ones are ignored, so a change cannot bring its own."""
     from wcmatch import glob
 
     command = f"find . -type f -cnewer {start} -iname '*.xml' -size -{MAX_REPORT_MB}M -print0 2>/dev/null"
@@ -111,7 +118,8 @@ def _reports(workspace: Workspace, start: str, patterns: Sequence[str]) -> list[
     ]
 
 
-def _read(data: bytes, run: SuiteRun) -> None:
+def _record_report(data: bytes, run: SuiteRun) -> None:
+    """Add the test cases of one JUnit XML file to `run`. Any other XML is ignored."""
     from defusedxml import ElementTree
 
     try:

@@ -28,7 +28,7 @@ from pytest_commitarena.util import trees
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree
 
-_STEERING = re.compile(
+_CONFIG_FILES = re.compile(
     r"(?:^|/)(?:conftest\.py|\.?pytest\.(?:ini|toml)|(?:site|user)customize(?:\.|/).*"
     r"|[^/]*\.(?:dist|egg)-info(?:/.*)?|[^/]*\.(?:pyc|pyo|egg-link)|pyvenv\.cfg)$",
     re.IGNORECASE,
@@ -48,11 +48,13 @@ _ROOT_FILES = (*files.PROJECT_FILES, *files.PYTEST_FILES, "tox.ini", "manage.py"
 
 
 class Pytest(Runner):
+    """The runner for Python projects. It runs pytest with our recorder inside it."""
+
     name = "pytest"
     swebench_log_parser: str | None = "parse_log_pytest"
 
     def root_of(self, tree: Tree, path: str) -> str | None:
-        """The nearest project above the tests' own folder, in which there may be sample projects."""
+        """Return the nearest Python project above the tests' own folder, in which there may be sample projects."""
         if _OTHER_LANGUAGES_TESTS.search(path):
             return None
         outermost = splits.outermost_test_folder(path) or path
@@ -69,12 +71,14 @@ class Pytest(Runner):
         return ""
 
     def split(self, tree: Tree) -> TestPaths:
+        """Return the test paths: the usual names and folders, and the project's own `python_files`."""
         configured = " ".join(files.strings(files.pytest_settings(ProjectTree("", tree)).get("python_files"))).split()
         names = [*conventions.by_language()["python"].test_files, *(name for name in configured if "test" in name)]
         return splits.by_paths(tree, list(dict.fromkeys(names)))
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
-        if _STEERING.search(path) or (path.endswith(".pth") and b"\0" not in (file.data if file else b"")):
+        """Return whether putting `file` at `path` could change how pytest finds, runs or reports tests."""
+        if _CONFIG_FILES.search(path) or (path.endswith(".pth") and b"\0" not in (file.data if file else b"")):
             return True
         after = {path: file} if file else {}
         if _is_django_script(source, environment, path, after):
@@ -82,12 +86,12 @@ class Pytest(Runner):
         if _manifest_error(environment.recipe, path, file) and not manifests.syntax_error(path, source.tree.get(path)):
             return False  # The edit counts, and fails the change before pytest can read the file.
         if posixpath.basename(path) in files.SHARED_FILES:
-            return (file is not None and file.mode == trees.LINK) or _settings(source.tree, path) != _settings(
-                after, path
-            )
-        return path not in source.tree and _shadows(source, environment, path)
+            is_link = file is not None and file.mode == trees.LINK
+            return is_link or _pytest_section(source.tree, path) != _pytest_section(after, path)
+        return path not in source.tree and _shadows_module(source, environment, path)
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
+        """Yield pinned environments to try, the likeliest first, and the errors of those that failed."""
         from pytest_commitarena.languages.python.environment.resolve import environments
 
         return environments(backend, env_request)
@@ -95,14 +99,14 @@ class Pytest(Runner):
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
+        """Build the environment unless it exists. If the task has no pins, resolve them first."""
         recipe = environment.recipe
         if environment.pins or recipe.python == install.CURRENT:
             return _prepare(backend, environment, source, tests)
         # A task folder, or a task of commitarena 0.1, has no pins: they are resolved where it runs.
         errors = []
-        for found in self.environments(
-            backend, EnvironmentRequest(source, source, [], recipe.as_of or datetime.date.today(), recipe)
-        ):
+        env_request = EnvironmentRequest(source, source, [], recipe.as_of or datetime.date.today(), recipe)
+        for found in self.environments(backend, env_request):
             try:
                 if isinstance(found, BuildError):
                     raise found
@@ -112,6 +116,7 @@ class Pytest(Runner):
         raise errors[0]
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
+        """Return the command with which a person would rebuild the project and run `tests`."""
         recipe = task.environment.recipe
         chosen = tests if len(tests) <= 3 else list(dict.fromkeys(map(unit_of, tests)))[:5]
         steps = [install.REBUILD] if recipe.build_tools else []
@@ -120,6 +125,7 @@ class Pytest(Runner):
         return " && ".join([*steps, shlex.join(["python", "-m", "pytest", *recipe.options, *chosen])])
 
     def run(self, request: SuiteRequest) -> SuiteRun:
+        """Rebuild and reinstall the project if the change needs it, then run pytest in a fresh sandbox."""
         recipe = request.task.environment.recipe
         compiled = recompile(request)
         if isinstance(compiled, SuiteRun):
@@ -159,8 +165,10 @@ def reinstall_in(workspace: Workspace, request: SuiteRequest) -> SuiteRun | None
 
 
 def recompile(request: SuiteRequest) -> Changes | SuiteRun:
-    """The extensions for the changed source, or the failure. The build has a sandbox of its own, for it
-    runs the model's setup.py, and only its binaries are taken."""
+    """Return the extensions compiled from the changed source, or a failed run if the change does not build.
+
+    The build has a sandbox of its own, because it runs the model's setup.py. Only its binaries are taken.
+    """
     task = request.task
     for path, file in request.changes.items():
         if error := _manifest_error(task.environment.recipe, path, file):
@@ -180,11 +188,13 @@ def recompile(request: SuiteRequest) -> Changes | SuiteRun:
 
 
 def _not_started(done: Completed) -> SuiteRun:
+    """Return the suite run that stands for a failed build step."""
     limit = f"\nThe build hit the sandbox's limit on {done.limit}." if done.limit else ""
     return SuiteRun(ended="not started", output=shorten(printable(done.output), 8000) + limit, exit_code=done.exit_code)
 
 
 def _prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
+    """Build a pinned environment, and add the reinstall command and, if needed, the Django plugin."""
     recipe = environment.recipe
     built = reinstall.enable(backend, install.prepare(backend, environment, source), recipe, source, tests)
     if needs.DJANGO_PLUGIN not in recipe.options:
@@ -197,7 +207,7 @@ def _prepare(backend: Backend, environment: Environment, source: ProjectTree, te
 
 
 def _is_django_script(source: ProjectTree, environment: Environment, path: str, after: Tree) -> bool:
-    """Whether Django's settings come from `path`. Before an environment is chosen, the file's text decides."""
+    """Return whether Django's settings come from `path`. Until an environment is chosen, its text decides."""
     if named := environment.recipe.test_env.get(needs.DJANGO_SCRIPT):
         return path == source.path(named)
     readers = (functools.partial(read_text, tree) for tree in (source.tree, after))
@@ -205,13 +215,16 @@ def _is_django_script(source: ProjectTree, environment: Environment, path: str, 
 
 
 def _manifest_error(recipe: Recipe, path: str, file: File | None) -> str | None:
-    """Why `file` cannot be parsed, if it is a manifest of an installed project."""
+    """Return why `file` cannot be parsed, if it is a manifest of an installed project."""
     folder, name = posixpath.split(path)
     return manifests.syntax_error(path, file) if name in files.PROJECT_FILES and folder in recipe.install else None
 
 
-def _settings(tree: Tree, path: str) -> object:
-    """pytest's part of a shared file. One that pytest could not parse would stop the run, so it differs."""
+def _pytest_section(tree: Tree, path: str) -> object:
+    """Return pytest's part of a shared file such as tox.ini.
+
+    For a file that pytest could not parse, return the whole text: it would stop the run, so it must compare as changed.
+    """
     text = read_text(tree, path)
     if path.endswith(".toml"):
         try:
@@ -225,8 +238,8 @@ def _settings(tree: Tree, path: str) -> object:
     return {name: sections[name] for name in sections if "pytest" in name} or None
 
 
-def _shadows(source: ProjectTree, environment: Environment, path: str) -> bool:
-    """Whether a new file would be imported in place of the standard library's or a dependency's module."""
+def _shadows_module(source: ProjectTree, environment: Environment, path: str) -> bool:
+    """Return whether a new file would be imported in place of a standard module or a dependency."""
     pinned = {re.split(r"[=@ ]", pin)[0].replace("-", "_") for pin in environment.pins}
     for folder in {source.root, source.path("src"), *environment.recipe.install}:
         prefix = f"{folder}/" if folder else ""

@@ -26,15 +26,17 @@ _ENTRY_POINT = {
 
 
 class Script(Pytest):
-    """The environment is a Python project's, and the one test is the script."""
+    """The runner for task folders. It runs `test.sh` as the one test, in a Python project's environment."""
 
     name = "script"
     swebench_log_parser = None
 
     def root_of(self, tree: Tree, path: str) -> str | None:
+        """Return None, as mining never chooses this runner."""
         return None
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
+        """Return no command, as the model may not see the check."""
         return ""
 
     def suggest_checks(self, changed_tests: Sequence[str]) -> list[str]:
@@ -49,6 +51,7 @@ class Script(Pytest):
         return checks
 
     def run(self, request: SuiteRequest) -> SuiteRun:
+        """Run `test.sh` in a fresh sandbox, with the recorder watching any pytest that it starts."""
         compiled = recompile(request)
         if isinstance(compiled, SuiteRun):
             return compiled
@@ -64,7 +67,10 @@ class Script(Pytest):
 
 
 def _as_one_test(run: SuiteRun) -> SuiteRun:
-    """Exit status 0 is not enough where pytest ran: it must have run to its end, and no test may have failed."""
+    """Add the outcome of `test.sh` itself to the run.
+
+    Exit status 0 is not enough where pytest ran: it must have run to its end, and no test may have failed.
+    """
     failed = [test for test, outcome in run.outcomes.items() if outcome in FAILURES] + list(run.broken)
     detail = f"{run.output.rstrip()}\n[exit code {run.exit_code}]"
     if run.exit_code == 0 and (failed or run.ended != "complete"):

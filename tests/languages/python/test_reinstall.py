@@ -1,4 +1,4 @@
-"""What an install makes from the manifest is made again for a change, and cannot steer the run."""
+"""What an install makes from the manifest is made again for a change, and cannot influence the run."""
 
 import json
 import shutil
@@ -126,14 +126,14 @@ def test_a_models_setup_py_takes_effect_but_cannot_steer(repo, mined, attempt, s
     assert task.pass_to_pass == ["tests/test_plug.py::test_fixture"]
 
     # Each of these would stop the tests, if it took effect.
-    steer = [
+    influence = [
         append("stop.py", "raise SystemExit(3)"),
         """sed -i 's/plug = plug/stop = stop/; s/cli:old"/cli:new", "python = stop:x"/' setup.py""",
         append("setup.py", "import os\nif not os.path.exists('agent'):\n    os.remove('tests/test_plug.py')"),
     ]
     fix = """sed -i 's/version="1"/version="2"/' setup.py"""
     run = "touch agent; reinstall-project && python -m pytest -q; rm agent"
-    result = attempt("\n".join([*steer, fix]), run, task=task, **each_options)
+    result = attempt("\n".join([*influence, fix]), run, task=task, **each_options)
     assert (result.verdict, result.ignored_test_edits) == ("pass", []), result.output
     assert "3 passed" in server.told("m")[1]
 

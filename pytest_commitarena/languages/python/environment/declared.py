@@ -29,6 +29,8 @@ _CI_FILE = re.compile(r"(?:\.github/workflows/[^/]+|\.travis|\.gitlab-ci|\.circl
 
 @dataclass
 class Group:
+    """One named list of requirements, such as an extra or a requirements file, and where it was declared."""
+
     name: str
     source: str
     requirements: list[Requirement] = field(default_factory=list)
@@ -38,7 +40,7 @@ class Group:
 
 
 def parse(lines: Iterable[str]) -> list[Requirement]:
-    """Lines that are no requirement are passed over. A link to a folder becomes `LOCAL`."""
+    """Return the requirements among `lines`, skipping the rest. A link to a folder becomes `LOCAL`."""
     found = []
     for line in lines:
         with suppress(InvalidRequirement):
@@ -50,8 +52,14 @@ def parse(lines: Iterable[str]) -> list[Requirement]:
 
 
 def groups(source: ProjectTree) -> list[Group]:
+    """Return every group of requirements that the project declares, in any tool's format."""
     config = toml(source.text("pyproject.toml"))
-    found = [*_standard(config, "pyproject.toml"), *_tools(config), *_pipfile(source), *_tox(source, config)]
+    found = [
+        *_standard_groups(config, "pyproject.toml"),
+        *_tool_groups(config),
+        *_pipfile_groups(source),
+        *_tox_groups(source, config),
+    ]
     if source.root:  # A workspace often keeps its members' test dependencies at its top.
         top = toml(ProjectTree(source.key, source.tree).text("pyproject.toml"))
         shared = [*_dependency_groups(top, "the top pyproject.toml"), *_uv_dev(top)]
@@ -62,11 +70,14 @@ def groups(source: ProjectTree) -> list[Group]:
             name = re.sub(r"requirements|reqs", "", path.lower().rpartition(".")[0]).strip("/._-")
             is_runtime = name in ("", "base", "common", "main", "default")
             found.append(_read_lines(source, Group(RUNTIME if is_runtime else name, path), [f"-r {path}"]))
-    return found + list(_mentions(source))
+    return found + list(_mentioned_groups(source))
 
 
 def indexes(source: ProjectTree) -> list[str]:
-    """As uv takes them. With its name, an index finds its credentials in UV_INDEX_<NAME>_PASSWORD."""
+    """Return the project's private package indexes, as uv takes them.
+
+    With its name, an index finds its credentials in UV_INDEX_<NAME>_PASSWORD.
+    """
     config = toml(source.text("pyproject.toml"))
     listed = [
         table(config, "tool", tool).get(key) for tool, key in (("uv", "index"), ("poetry", "source"), ("pdm", "source"))
@@ -81,11 +92,12 @@ def indexes(source: ProjectTree) -> list[str]:
 
 
 def _is_private(url: str) -> bool:
-    """The public index is left to the host's settings, which may name a mirror."""
+    """Return whether `url` is an index other than PyPI. PyPI is left to the host, which may name a mirror."""
     return url.startswith(("http://", "https://")) and not re.search(r"//pypi\.(?:python\.)?org\b|\$", url)
 
 
-def _standard(config: dict[str, Any], file: str) -> Iterator[Group]:
+def _standard_groups(config: dict[str, Any], file: str) -> Iterator[Group]:
+    """Yield the standard groups of a pyproject.toml: dependencies, extras and dependency groups."""
     project = table(config, "project")
     yield Group(RUNTIME, file, parse(strings(project.get("dependencies"))))
     for name, lines in table(project, "optional-dependencies").items():
@@ -94,17 +106,20 @@ def _standard(config: dict[str, Any], file: str) -> Iterator[Group]:
 
 
 def _dependency_groups(config: dict[str, Any], file: str) -> Iterator[Group]:
+    """Yield the groups in `[dependency-groups]`, with their includes expanded."""
     for name in (listed := table(config, "dependency-groups")):
         with suppress(ExceptionGroup, ValueError, LookupError, TypeError):
             yield Group(name, f"{file} (group {name})", parse(resolve_dependency_groups(listed, name)))
 
 
 def _uv_dev(config: dict[str, Any]) -> Iterator[Group]:
+    """Yield the group in uv's `dev-dependencies`."""
     lines = strings(table(config, "tool", "uv").get("dev-dependencies"))
     yield Group("dev", "pyproject.toml (uv dev)", parse(lines))
 
 
-def _tools(config: dict[str, Any]) -> Iterator[Group]:
+def _tool_groups(config: dict[str, Any]) -> Iterator[Group]:
+    """Yield the groups in the tables of uv, PDM, Rye, Hatch, Flit and Poetry."""
     yield from _uv_dev(config)
     tools = table(config, "tool")
     for name, lines in table(tools, "pdm", "dev-dependencies").items():
@@ -128,6 +143,7 @@ def _tools(config: dict[str, Any]) -> Iterator[Group]:
 
 
 def _from_poetry(entries: dict[str, Any]) -> Iterator[str]:
+    """Yield Poetry's dependency entries as standard requirement lines."""
     for name, value in entries.items():
         from poetry.core.factory import Factory  # Workers import this module, and never get here.
 
@@ -139,7 +155,8 @@ def _from_poetry(entries: dict[str, Any]) -> Iterator[str]:
                 yield Factory.create_dependency(name, constraint).to_pep_508(with_extras=False)
 
 
-def _pipfile(source: ProjectTree) -> Iterator[Group]:
+def _pipfile_groups(source: ProjectTree) -> Iterator[Group]:
+    """Yield the runtime and development groups of a Pipfile."""
     for name, key in ((RUNTIME, "packages"), ("dev", "dev-packages")):
         lines = []
         for package, value in table(toml(source.text("Pipfile")), key).items():
@@ -150,7 +167,8 @@ def _pipfile(source: ProjectTree) -> Iterator[Group]:
         yield Group(name, f"Pipfile ({key})", parse(lines))
 
 
-def _tox(source: ProjectTree, config: dict[str, Any]) -> Iterator[Group]:
+def _tox_groups(source: ProjectTree, config: dict[str, Any]) -> Iterator[Group]:
+    """Yield the groups that tox's default test environment installs."""
     legacy = ini(str(table(config, "tool", "tox").get("legacy_tox_ini", "")))
     sections = {
         "tox.ini": table(ini(source.text("tox.ini")), "testenv"),
@@ -171,6 +189,7 @@ def _tox(source: ProjectTree, config: dict[str, Any]) -> Iterator[Group]:
 
 
 def _words(value: Any) -> list[str]:
+    """Return the names in a TOML list or INI value, skipping lines with a tox condition."""
     return [word for line in strings(value) if ":" not in line for word in re.findall(r"[\w.-]+", line)]
 
 
@@ -196,8 +215,11 @@ def _read_lines(source: ProjectTree, group: Group, lines: list[str]) -> Group:
     return group
 
 
-def _mentions(source: ProjectTree) -> Iterator[Group]:
-    """Packages that CI or setup.py install by name. One is used only if a test imports it."""
+def _mentioned_groups(source: ProjectTree) -> Iterator[Group]:
+    """Yield the packages that CI files install by name, and the groups in `tests_require`.
+
+    A package that CI names is used only if a test imports it.
+    """
     top = ProjectTree(source.key, source.tree)
     texts = {path: top.text(path) for path in filter(_CI_FILE.fullmatch, source.tree)}
     for path, text in texts.items():

@@ -21,7 +21,10 @@ _DECLARES = re.compile(r"(?:^|/)(?:pyproject\.toml|setup\.\w+|[^/]*requirements.
 
 
 def detect(backend: Backend, platform: Platform, env_request: EnvironmentRequest) -> tuple[Recipe, BuildError | None]:
-    """A project that cannot be built, as many applications cannot, is imported from its folder instead."""
+    """Return a commit's recipe, and the error if its project could not be built.
+
+    Such a project, as many applications are, is imported from its folder instead.
+    """
     detection = _Detection(backend, platform, env_request)
     try:
         return detection.recipe(detection.touched), None
@@ -32,18 +35,20 @@ def detect(backend: Backend, platform: Platform, env_request: EnvironmentRequest
 
 
 class _Detection:
+    """Works out one commit's recipe, by installing its projects and reading what they declare."""
+
     def __init__(self, backend: Backend, platform: Platform, env_request: EnvironmentRequest) -> None:
         self._backend, self._platform, self._env_request = backend, platform, env_request
         self._local = files.local_projects(env_request.parent.tree, env_request.parent.root)
         changed = [path for path in env_request.changed if "/" in path and not files.SAMPLES.search(path)]
-        owners = [env_request.fixed.root, *(_owner(path, self._local.values()) for path in changed)]
+        owners = [env_request.fixed.root, *(_owning_folder(path, self._local.values()) for path in changed)]
         if members := files.workspace_members(env_request.parent):  # Its own tests may import any of them.
             owners = [*members, *owners[1:]]
         self.touched = [folder for folder in dict.fromkeys(owners) if folder in self._local.values()]
         """The projects that the commit tests or changes."""
 
     def recipe(self, folders: list[str]) -> Recipe:
-        """With `folders` installed, and every other project of the repository that they need."""
+        """Return the recipe that installs `folders`, and every other project of the repository that they need."""
         env_request = self._env_request
         recipe = dataclasses.replace(
             env_request.recipe,
@@ -56,7 +61,7 @@ class _Detection:
         built = (self._install(env_request.fixed, recipe) if declares_anew else installed).groups()
         chosen = self._needs(built)
         ours = {*built, *(self._local if folders else ())}
-        outside, inside = _divide(chosen.requirements.values(), built, ours)
+        outside, inside = _split_requirements(chosen.requirements.values(), built, ours)
         if more := [folder for name, folder in self._local.items() if name in inside and folder not in folders]:
             return self.recipe([*folders, *more])
         return dataclasses.replace(
@@ -71,13 +76,15 @@ class _Detection:
         )
 
     def _install(self, source: ProjectTree, recipe: Recipe) -> project.Project:
+        """Install the recipe's projects from `source`, with the build tools of the commit's month."""
         return project.install(self._backend, self._platform, source, recipe, project.tools_day(self._env_request.day))
 
     def _needs(self, built: dict[str, list[Group]]) -> needs.Needs:
+        """Return what the tests need, from the project's files and the installed projects' metadata."""
         fixed = self._env_request.fixed
         main = next(iter(built)) if len(built) == 1 else files.project_name(fixed.tree, fixed.root)
         chosen = needs.choose(
-            fixed, _merged(declared.groups(fixed), built.get(main or "", [])), self._env_request.missing
+            fixed, _merge_groups(declared.groups(fixed), built.get(main or "", [])), self._env_request.missing
         )
         for name in built.keys() - {main}:
             for group in built[name]:
@@ -86,8 +93,11 @@ class _Detection:
         return chosen
 
 
-def _merged(groups: list[Group], from_metadata: list[Group]) -> list[Group]:
-    """A library's metadata says what it runs on; its requirements.txt is then a list for developers."""
+def _merge_groups(groups: list[Group], from_metadata: list[Group]) -> list[Group]:
+    """Merge the declared groups with those of the built metadata, which win.
+
+    A library's metadata says what it runs on, so its requirements.txt is taken as a list for developers.
+    """
     if not from_metadata:
         return groups
     is_library = any(group.name == RUNTIME for group in from_metadata)
@@ -99,8 +109,13 @@ def _merged(groups: list[Group], from_metadata: list[Group]) -> list[Group]:
     return kept + from_metadata
 
 
-def _divide(wanted: Iterable[Requirement], built: dict[str, list[Group]], ours: set[str]) -> tuple[set[str], set[str]]:
-    """The requirements for an index, and the names of this repository's projects, whose extras are expanded."""
+def _split_requirements(
+    wanted: Iterable[Requirement], built: dict[str, list[Group]], ours: set[str]
+) -> tuple[set[str], set[str]]:
+    """Split requirements into those for an index and the names of this repository's own projects.
+
+    The extras of its own projects are expanded.
+    """
     pending = list(wanted)
     outside, inside = set(), []
     for requirement in pending:
@@ -119,5 +134,6 @@ def _divide(wanted: Iterable[Requirement], built: dict[str, list[Group]], ours: 
     return outside, {canonicalize_name(requirement.name) for requirement in inside}
 
 
-def _owner(path: str, folders: Collection[str]) -> str:
+def _owning_folder(path: str, folders: Collection[str]) -> str:
+    """Return the nearest of `folders` above `path`, or else the top of the repository."""
     return next((folder for folder in trees.parents(path) if folder in folders), "")

@@ -25,6 +25,7 @@ SAMPLES = re.compile(r"(?:^|/)(?:tests?|examples?|docs?|vendor\w*)/")
 
 @functools.lru_cache(maxsize=64)
 def toml(text: str) -> dict[str, Any]:
+    """Return parsed TOML, or an empty table if it is invalid."""
     with suppress(tomllib.TOMLDecodeError, RecursionError):
         return tomllib.loads(text)
     return {}
@@ -32,6 +33,7 @@ def toml(text: str) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=64)
 def ini(text: str) -> dict[str, Any]:
+    """Return an INI file's sections as dicts, as far as it can be parsed."""
     parser = configparser.RawConfigParser(strict=False)
     with suppress(configparser.Error):
         parser.read_string(text)
@@ -39,20 +41,20 @@ def ini(text: str) -> dict[str, Any]:
 
 
 def table(value: Any, *keys: str) -> dict[str, Any]:
-    """The nested table, or an empty one."""
+    """Return the nested table under `keys`, or an empty one."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
 
 
 def strings(value: Any) -> list[str]:
-    """The texts in a TOML list, or the lines of an INI value."""
+    """Return the texts in a TOML list, or the lines of an INI value."""
     parts = value.splitlines() if isinstance(value, str) else value if isinstance(value, list) else []
     return [part.strip() for part in parts if isinstance(part, str) and part.strip()]
 
 
 def pytest_settings(source: ProjectTree) -> dict[str, Any]:
-    """From the first file that has any, as pytest looks for them."""
+    """Return pytest's settings from the first file that has any, in pytest's own order."""
     for folder in dict.fromkeys([source.root, ""]):
         for name in (*PYTEST_FILES, *SHARED_FILES):
             text = read_text(source.tree, posixpath.join(folder, name))
@@ -65,6 +67,7 @@ def pytest_settings(source: ProjectTree) -> dict[str, Any]:
 
 
 def is_installable(tree: Tree, folder: str) -> bool:
+    """Return whether `folder` holds a project that can be installed as a package."""
     config = toml(read_text(tree, posixpath.join(folder, "pyproject.toml")))
     if table(config, "tool", "uv").get("package") is False:
         return False
@@ -77,7 +80,7 @@ def is_installable(tree: Tree, folder: str) -> bool:
 
 
 def local_projects(tree: Tree, root: str) -> dict[str, str]:
-    """The folders that can be installed, by their project's name. Samples and fixtures do not count."""
+    """Return the folders that can be installed, by their project's name. Samples and fixtures do not count."""
     folders = {posixpath.dirname(path) for path in tree if posixpath.basename(path) in PROJECT_FILES}
     real = [folder for folder in sorted(folders) if folder == root or not SAMPLES.search(f"{folder}/")]
     installable = [folder for folder in real if is_installable(tree, folder)]
@@ -86,7 +89,7 @@ def local_projects(tree: Tree, root: str) -> dict[str, str]:
 
 
 def workspace_members(source: ProjectTree) -> list[str]:
-    """Those of a uv workspace whose root is no project itself."""
+    """Return the folders of a uv workspace's members, if its root is no project itself."""
     config = toml(source.text("pyproject.toml"))
     patterns = [] if table(config, "project") else strings(table(config, "tool", "uv", "workspace").get("members"))
     folders = local_projects(source.tree, source.root).values() if patterns else ()
@@ -94,7 +97,7 @@ def workspace_members(source: ProjectTree) -> list[str]:
 
 
 def project_name(tree: Tree, folder: str) -> str | None:
-    """The name where it can be read without running the build."""
+    """Return the name of the project in `folder`, if it can be read without running the build."""
     pyproject, script, config = (read_text(tree, posixpath.join(folder, name)) for name in PROJECT_FILES)
     in_script = re.search(r"""\bname\s*=\s*["']([\w.-]+)["']""", script)
     places = [

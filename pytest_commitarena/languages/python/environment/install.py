@@ -33,12 +33,13 @@ _VARIABLES = {
 
 
 def prepare(backend: Backend, environment: Environment, source: ProjectTree) -> BuiltEnvironment:
+    """Build the virtual environment with the pinned dependencies, unless it exists, and install the project."""
     recipe = environment.recipe
     is_current = recipe.python == CURRENT
     platform = building.platform_for(recipe, interpreters.RUNNING if is_current else recipe.python)
     day = project.tools_day(recipe.as_of or datetime.date.today())
     installed = project.install(backend, platform, source, recipe, day)
-    pins = [f"{found.name}=={found.version}" for found in _own_pytest()] if is_current else environment.pins
+    pins = [f"{found.name}=={found.version}" for found in _host_pytest()] if is_current else environment.pins
     flags = project.uv_indexes(recipe)
 
     def install_dependencies(builder: Builder) -> Tree:
@@ -52,7 +53,7 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree) -> 
         site = f"{sandbox.env}/lib/python{platform.python}/site-packages"
         sandbox.put(site, {"commitarena.pth": File(_FIND_PROJECT.encode())})
         if is_current:
-            sandbox.put(site, _own_files())
+            sandbox.put(site, _host_pytest_files())
             sandbox.put(sandbox.env, {"bin/pytest": File(b'#!/bin/sh\nexec python -m pytest "$@"\n', EXECUTABLE)})
         else:
             sandbox.put(sandbox.root, {"pins": File("\n".join(pins).encode())})
@@ -69,7 +70,7 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree) -> 
         # Unchecked, the bytecode stays valid whatever an image does to the files' times.
         compiling = f"python -m compileall -qq -j0 --invalidation-mode=unchecked-hash {shlex.quote(site)}"
         builder.step(f"{compiling} || true", failure)
-        return {path: file for path, file in made.items() if not project.is_litter(path, source.tree)}
+        return {path: file for path, file in made.items() if not project.is_build_leftover(path, source.tree)}
 
     key = cache.digest(
         backend.identity(platform), is_current, pins, recipe.build_tools, building.setup_key(recipe, source)
@@ -84,12 +85,16 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree) -> 
 
 
 def _install_dated_or_not(builder: Builder, arguments: list[str], day: datetime.date, failure: str) -> None:
-    """The date is for the tools that build a package from source. A private index may have no dates."""
+    """Run `uv pip install` with releases up to `day`, and if that fails, with any.
+
+    The date is for the tools that build a package from source. A private index may have no dates.
+    """
     commands = (["uv", "pip", "install", *flags, *arguments] for flags in (project.dated(day), []))
     builder.step(" || ".join(map(shlex.join, commands)), failure)
 
 
-def _own_pytest() -> list[metadata.Distribution]:
+def _host_pytest() -> list[metadata.Distribution]:
+    """Return the pytest that runs us and its dependencies, for `--python=current`."""
     found = [metadata.distribution("pytest")]
     for distribution in found:
         for requirement in map(Requirement, distribution.requires or []):
@@ -98,7 +103,8 @@ def _own_pytest() -> list[metadata.Distribution]:
     return found
 
 
-def _own_files() -> Tree:
-    paths = [path for distribution in _own_pytest() for path in distribution.files or []]
+def _host_pytest_files() -> Tree:
+    """Return the files of the pytest that runs us and of its dependencies."""
+    paths = [path for distribution in _host_pytest() for path in distribution.files or []]
     wanted = [path for path in paths if ".." not in path.parts and path.suffix != ".pyc"]
     return {str(path): File(Path(path.locate()).read_bytes()) for path in wanted}

@@ -18,7 +18,7 @@ FILES = ("uv.lock", "pylock.toml", "poetry.lock", "pdm.lock", "Pipfile.lock", "r
 
 
 def constraints(source: ProjectTree) -> tuple[str | None, list[str]]:
-    """The lock file's path, and its versions as constraints. A workspace's member uses the top's file.
+    """Return the lock file's path, and its versions as constraints. A workspace's member uses the top's file.
 
     A lock file covers every group, so it says which versions to take but not which packages.
     """
@@ -35,12 +35,13 @@ def constraints(source: ProjectTree) -> tuple[str | None, list[str]]:
 
 
 def _constraint(package: str, versions: set[Version]) -> str:
-    """Several versions are there for several Pythons; the resolver takes the one that fits."""
+    """Return a constraint that allows a package's locked versions. There may be one for each Python."""
     low, high = min(versions), max(versions)
     return f"{package}=={low}" if low == high else f"{package}>={low.public},<={high.public}"
 
 
 def _entries(name: str, text: str) -> Iterator[tuple[str, str]]:
+    """Yield each package and version in the lock file `name`."""
     if name == "Pipfile.lock":
         with suppress(ValueError):
             for group in ("default", "develop"):

@@ -20,7 +20,7 @@ _FOR_DEVELOPERS = ("group", "dev-dependencies", "envs")
 
 
 def inputs(tree: Tree, folder: str, scripts: Collection[str]) -> list[str]:
-    """The paths from which the install of `folder` is made. `scripts` are the names of its installed commands.
+    """Return the paths from which the install of `folder` is made. `scripts` names its installed commands.
 
     They are the manifests, the files that are installed as commands, and those that may hold a dynamic version.
     """
@@ -42,13 +42,13 @@ def inputs(tree: Tree, folder: str, scripts: Collection[str]) -> list[str]:
 
 
 def differ(before: Tree, after: Tree, paths: Iterable[str]) -> bool:
-    """Whether any of `paths` differs in a part that an install reads."""
+    """Return whether any of `paths` differs in a part that an install reads."""
     edited = (path for path in paths if before.get(path) != after.get(path))
     return any(_installed_part(before, path) != _installed_part(after, path) for path in edited)
 
 
 def syntax_error(path: str, file: File | None) -> str | None:
-    """Why no build tool could parse this pyproject.toml or setup.cfg. None if one could."""
+    """Return why no build tool could parse this pyproject.toml or setup.cfg, or None if one could."""
     if file is None or file.mode == LINK:
         return None
     try:
@@ -62,6 +62,7 @@ def syntax_error(path: str, file: File | None) -> str | None:
 
 
 def _installed_part(tree: Tree, path: str) -> object:
+    """Return the part of a file that can affect an install, in a form that can be compared."""
     name, text = posixpath.basename(path), read_text(tree, path)
     if name == "pyproject.toml":
         config = toml(text)

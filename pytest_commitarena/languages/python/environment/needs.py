@@ -32,6 +32,8 @@ DJANGO_PLUGIN = "commitarena_recorder.django_script"
 
 @dataclass
 class Needs:
+    """What a project's tests need: requirements, indexes, variables and options for pytest."""
+
     requirements: dict[str, Requirement] = field(default_factory=dict)
     sources: list[str] = field(default_factory=list)
     indexes: list[str] = field(default_factory=list)
@@ -39,16 +41,18 @@ class Needs:
     options: list[str] = field(default_factory=list)
 
     def add(self, requirement: Requirement, source: str) -> None:
+        """Add a requirement, and note where it was declared."""
         self.requirements[str(requirement)] = requirement
         if source not in self.sources:
             self.sources.append(source)
 
     def has(self, name: str) -> bool:
+        """Return whether the package `name` is among the requirements."""
         return any(_name(requirement) == name for requirement in self.requirements.values())
 
 
 def choose(source: ProjectTree, groups: list[Group], missing: Collection[str]) -> Needs:
-    """The runtime and test groups, or else the development ones, plus what the tests visibly use."""
+    """Return what the tests need: the runtime and test groups, or else the development ones, and what they use."""
     groups = [group for group in groups if group.requirements or group.extras]
     paths = [path for path in source.paths() if _TEST_FILE.search(path) or configures_django(path, source.text)]
     tests = "\n".join(map(source.text, paths))
@@ -69,25 +73,27 @@ def choose(source: ProjectTree, groups: list[Group], missing: Collection[str]) -
 
     declared = {_name(found): (found, group.source) for group in groups[::-1] for found in group.requirements}
     for module in sorted(imported):
-        names = [name for name in _names_for(module) if name in declared or name in TEST_HELPERS]
+        names = [name for name in _package_names_for(module) if name in declared or name in TEST_HELPERS]
         if names and not needs.has(names[0]):
             needs.add(*declared.get(names[0], (Requirement(names[0]), "the tests' imports")))
     if "pkg_resources" in missing:
         needs.add(Requirement("setuptools<81"), "the tests' imports")  # Later ones lack it.
     settings = files.pytest_settings(source)
     _discover_unittest(source, settings, needs)
-    for name in ["pytest", *_plugins(settings, tests), *_django(source, settings, tests, needs)]:
+    for name in ["pytest", *_needed_plugins(settings, tests), *_set_up_django(source, settings, tests, needs)]:
         if not needs.has(name):
             needs.add(*declared.get(name, (Requirement(name), "pytest's settings")))
     return needs
 
 
 def configures_django(path: str, read: Callable[[str], str]) -> bool:
-    """Whether `path` is a script that runs the tests with Django settings of its own making."""
+    """Return whether `path` is a script that runs the tests with Django settings of its own making."""
     return bool(_RUNNER_SCRIPT.search(path) and re.search(r"(?m)^[^#\n]*settings\.configure\(", read(path)))
 
 
 def _main_groups(groups: list[Group]) -> list[Group]:
+    """Return the runtime and test groups, and the development ones too if the test groups lack pytest."""
+
     def named(pattern: re.Pattern[str]) -> list[Group]:
         return [group for group in groups if pattern.fullmatch(group.name.lower())]
 
@@ -98,13 +104,15 @@ def _main_groups(groups: list[Group]) -> list[Group]:
     return runtime + tests + (named(_DEV_GROUP) if is_thin else [])
 
 
-def _names_for(module: str) -> list[str]:
+def _package_names_for(module: str) -> list[str]:
+    """Return the names of packages that might provide `module`, the likeliest first."""
     name = canonicalize_name(module)
     guesses = [name, f"py{name}", f"python-{name}", f"{name}-py", f"django-{name}", name.removesuffix("s")]
     return [*IMPORT_NAMES.get(module, ()), *guesses]
 
 
-def _plugins(settings: dict[str, object], tests: str) -> Iterator[str]:
+def _needed_plugins(settings: dict[str, object], tests: str) -> Iterator[str]:
+    """Yield the pytest plugins that the settings or the tests show to be needed."""
     configured = " ".join(f"{key.lower()}= {value}" for key, value in settings.items())
     for plugin, (in_settings, in_tests) in PLUGIN_SIGNS.items():
         if re.search(in_settings, configured) or (in_tests and re.search(in_tests, tests)):
@@ -114,8 +122,8 @@ def _plugins(settings: dict[str, object], tests: str) -> Iterator[str]:
             yield canonicalize_name(found[0])
 
 
-def _django(source: ProjectTree, settings: dict[str, object], tests: str, needs: Needs) -> Iterator[str]:
-    """A Django suite that is written for `manage.py test`, or for its own runner script, runs under pytest-django."""
+def _set_up_django(source: ProjectTree, settings: dict[str, object], tests: str, needs: Needs) -> Iterator[str]:
+    """Set `needs` up for a suite written for Django's own runner, and yield the packages to run it under pytest."""
     paths = source.paths()
     is_set_up = "django_settings_module" in str(settings).lower() or any(
         "settings.configure(" in source.text(path) for path in paths if path.endswith("conftest.py")
@@ -157,11 +165,12 @@ def _settings_module(source: ProjectTree, modules: list[str]) -> dict[str, str] 
 
 
 def _discover_unittest(source: ProjectTree, settings: dict[str, object], needs: Needs) -> None:
-    """unittest finds tests.py and testfoo.py, which pytest by default does not."""
+    """Add an option that makes pytest collect tests.py and testfoo.py, as unittest does, if needed."""
     odd = (path for path in source.paths() if re.search(r"(?:^|/)(?:test[^_/][^/]*|test|[^/]*_tests)\.py$", path))
     if "python_files" not in settings and any(re.search(r"\bdef test", source.text(path)) for path in odd):
         needs.options.append("--override-ini=python_files=test*.py *_test.py *_tests.py")
 
 
 def _name(requirement: Requirement) -> str:
+    """Return a requirement's normalized package name."""
     return canonicalize_name(requirement.name)

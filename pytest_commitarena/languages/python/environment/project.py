@@ -38,35 +38,39 @@ _EXTRA = re.compile(r"""extra == ["']([^"']+)["']""")
 
 @dataclass(frozen=True)
 class Project:
+    """An installed project: the support files that point at the workspace, and the files its build generated."""
+
     support: Tree
     generated: Tree
 
     @property
     def is_compiled(self) -> bool:
+        """Whether the build compiled an extension module."""
         return any(path.endswith((".so", ".dylib")) for path in self.generated)
 
     def groups(self) -> dict[str, list[declared.Group]]:
-        """What each installed project's metadata requires, by the project's name."""
+        """Return what each installed project's metadata requires, by the project's name."""
         found = {}
         for path, file in self.support.items():
             if re.fullmatch(r"site/[^/]+\.dist-info/METADATA", path):
                 metadata = BytesHeaderParser().parsebytes(file.data)
                 requirements = declared.parse(map(str, metadata.get_all("Requires-Dist", [])))
-                found[str(canonicalize_name(str(metadata["Name"])))] = list(_by_extra(requirements))
+                found[str(canonicalize_name(str(metadata["Name"])))] = list(_groups_by_extra(requirements))
         return found
 
 
 def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: Recipe, day: datetime.date) -> Project:
+    """Install the recipe's projects from `source`, with build tools as of `day`. The result is cached."""
     if not recipe.install:
         return Project({"site/project.pth": _path_file(source, _import_roots(source.tree, source.root))}, {})
 
-    def work(builder: Builder) -> bytes:
+    def install_project(builder: Builder) -> bytes:
         made = _Installation(builder, source, recipe).run(day)
         return trees.pack(made)
 
     key = cache.digest(backend.identity(platform), source.key, source.folder, recipe.install, recipe.tag, day)
     made = trees.unpack(
-        cache.once(cache.folder("projects") / key, lambda: building.build(backend, platform, None, work))
+        cache.once(cache.folder("projects") / key, lambda: building.build(backend, platform, None, install_project))
     )
     support, generated = (
         {path.removeprefix(prefix): file for path, file in made.items() if path.startswith(prefix)}
@@ -76,7 +80,7 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
 
 
 def build_tools(tree: Tree, folders: Sequence[str]) -> list[str]:
-    """Without upper bounds, and with what old setup scripts import but do not declare."""
+    """Return the projects' build requirements without upper bounds, and what setup scripts import undeclared."""
     found = {"setuptools", "wheel", "editables"}
     for folder in folders:
         config = toml(read_text(tree, posixpath.join(folder, "pyproject.toml")))
@@ -88,19 +92,23 @@ def build_tools(tree: Tree, folders: Sequence[str]) -> list[str]:
 
 
 def tools_day(day: datetime.date) -> datetime.date:
-    """The date for build tools: the end of the month, and never too early for an editable install."""
+    """Return the date for build tools: the end of the month, and never too early for an editable install."""
     return max(month_end(day), _OLDEST_BUILD_TOOLS)
 
 
 def uv_indexes(recipe: Recipe) -> list[str]:
+    """Return uv's options for the project's own package indexes."""
     return [f"--index={index}" for index in recipe.indexes]
 
 
 def dated(day: datetime.date | None) -> list[str]:
+    """Return uv's option that excludes releases after `day`, if there is a day."""
     return [f"--exclude-newer={day}T23:59:59Z"] if day else []
 
 
 class _Installation:
+    """Installs a repository's projects in a build sandbox, and collects the files that this makes."""
+
     def __init__(self, builder: Builder, source: ProjectTree, recipe: Recipe) -> None:
         self._builder, self._source, self._recipe = builder, source, recipe
         # uv caches and locks a build by its path, so every build has a path of its own.
@@ -109,7 +117,7 @@ class _Installation:
         self._venv = f"{self._root}/venv"
 
     def run(self, day: datetime.date) -> Tree:
-        """Try as the project declares it, then with newer build tools of our choice."""
+        """Install the projects and return the files made. Try as declared, then with other build tools."""
         tools = build_tools(self._source.tree, self._recipe.install)
         errors = []
         for when, own_tools, editable in (
@@ -119,14 +127,15 @@ class _Installation:
             (day, [], False),
         ):
             try:
-                return self._try([*dated(when), *uv_indexes(self._recipe)], own_tools, editable)
+                return self._install_once([*dated(when), *uv_indexes(self._recipe)], own_tools, editable)
             except BuildError as error:
                 if not error.lasting:
                     raise
                 errors.append(error)
         raise errors[0]
 
-    def _try(self, flags: list[str], tools: list[str], editable: bool) -> Tree:
+    def _install_once(self, flags: list[str], tools: list[str], editable: bool) -> Tree:
+        """Install once with these options, and return the files made, under `support/` and `generated/`."""
         builder, failure = self._builder, "The project could not be built"
         placed = dataclasses.replace(self._source, folder=f"{self._unique}/{self._source.folder}")
         folder = builder.check_out(placed, self._recipe.tag)
@@ -154,18 +163,23 @@ class _Installation:
         commands.append([*pip, "--no-deps", "--reinstall", f"--target={target}", *isolation, *projects])
         builder.step("\n".join(map(shlex.join, commands)), failure)
 
-        generated = builder.made_in(folder, self._source.tree, (".eggs",))
-        generated = {path: file for path, file in generated.items() if not is_litter(path, self._source.tree)}
-        support = self._support(builder.made_in(target, {}), generated)
+        generated = builder.files_made_in(folder, self._source.tree, (".eggs",))
+        generated = {path: file for path, file in generated.items() if not is_build_leftover(path, self._source.tree)}
+        support = self._support(builder.files_made_in(target, {}), generated)
         made = {f"support/{path}": file for path, file in support.items()}
         made |= {f"generated/{path}": file for path, file in generated.items()}
         return {path: self._relocated(file) for path, file in made.items()}
 
     def _relocated(self, file: File) -> File:
+        """Return a text file with this build's unique folder replaced by /sandbox."""
         return file if b"\0" in file.data else File(file.data.replace(self._root.encode(), ROOT.encode()), file.mode)
 
     def _support(self, installed: Tree, generated: dict[str, File]) -> dict[str, File]:
-        """A build may copy the source instead of pointing at it. Tests must import the workspace's."""
+        """Return the installed scripts and metadata, less any copy of the source.
+
+        A build may copy the source instead of pointing at it, and tests must import the workspace's. Files that only
+        the copy has are added to `generated`.
+        """
         tree = self._source.tree
         by_content = {(posixpath.basename(path), file.data): path for path, file in tree.items()}
         originals = {
@@ -191,22 +205,25 @@ class _Installation:
 
 
 def _import_roots(tree: Tree, folder: str) -> list[str]:
-    """So that a package which the fix adds is found too."""
+    """Return the folder to import from, `src` or the project's own, so a package that the fix adds is found."""
     src = posixpath.join(folder, "src")
     is_root = f"{src}/__init__.py" not in tree and any(path.startswith(f"{src}/") for path in tree)
     return [src if is_root else folder]
 
 
 def _path_file(source: ProjectTree, folders: Sequence[str]) -> File:
+    """Return a `.pth` file that puts the repository's `folders` on Python's path."""
     lines = dict.fromkeys(f"{ROOT}/{source.folder}/{folder}".rstrip("/") for folder in folders)
     return File("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
 
 
-def is_litter(path: str, tree: Tree) -> bool:
+def is_build_leftover(path: str, tree: Tree) -> bool:
+    """Return whether `path` is a by-product of a build, such as an object file, that tests do not need."""
     return path not in tree and bool(re.search(r"\.egg-info/|(?:^|/)(?:build/(?:lib|temp|bdist)|target/)|\.o$", path))
 
 
-def _by_extra(requirements: list[Requirement]) -> Iterator[declared.Group]:
+def _groups_by_extra(requirements: list[Requirement]) -> Iterator[declared.Group]:
+    """Group the requirements of a project's metadata by their extra, and take the extra out of each marker."""
     groups: dict[str, declared.Group] = {}
     for requirement in requirements:
         marker = str(requirement.marker or "")

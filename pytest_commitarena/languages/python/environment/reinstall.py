@@ -78,7 +78,7 @@ def enable(
     platform = built.platform
     if not recipe.build_tools:  # An environment that compiles extensions has the tools already.
         platform = dataclasses.replace(
-            platform, tool_mounts=(*platform.tool_mounts, *_tool_tool_mounts(backend, platform, recipe, source))
+            platform, tool_mounts=(*platform.tool_mounts, *_build_tool_mounts(backend, platform, recipe, source))
         )
     extended = dataclasses.replace(built, platform=platform, support=support)
     return Reinstallable(**vars(extended), start=start, installed=installed, inputs=inputs)
@@ -103,9 +103,9 @@ def update(
         if not manifests.differ(built.installed, tree, paths):
             continue
         with open_another({}) as other:
-            done = _run(other, "build", folder, timeout)
+            done = _run_reinstaller(other, "build", folder, timeout)
         if done.exit_code == 0:
-            done = _run(workspace, "install", folder, timeout, done.output)
+            done = _run_reinstaller(workspace, "install", folder, timeout, done.output)
             if done.exit_code:
                 return done
         elif not _lacks_new_tool(built.start, tree, folder, done):
@@ -113,25 +113,26 @@ def update(
             fixed = trees.apply(built.start, fix)
             control = built.start if manifests.differ(fixed, tree, paths) else fixed
             with open_another(trees.compare(tree, {**built.generated, **control})) as other:
-                if _run(other, "build", folder, timeout).exit_code == 0:
+                if _run_reinstaller(other, "build", folder, timeout).exit_code == 0:
                     return done
     return None
 
 
-def _run(workspace: Workspace, action: str, folder: str, timeout: float, stdin: bytes = b"") -> Completed:
+def _run_reinstaller(workspace: Workspace, action: str, folder: str, timeout: float, stdin: bytes = b"") -> Completed:
+    """Run the reinstaller's `build` or `install` step for the project in `folder`."""
     launcher = f"{workspace.sandbox.root}/{SUPPORT}/bin/{COMMAND}"
     command = shlex.join([launcher, action, f"{workspace.folder}/{folder}".rstrip("/")])
     return workspace.run(command, timeout=timeout, stdin=stdin, keep=_MAX_BUILT_BYTES)
 
 
 def _lacks_new_tool(before: Tree, after: Tree, folder: str, failed: Completed) -> bool:
-    """Whether the change asks for a further build tool, and the build failed for want of one."""
+    """Return whether the change asks for a further build tool, and the build failed for want of one."""
     old, new = ({_name(line) for line in _declared_tools(tree, folder)} for tree in (before, after))
     return bool(new - old and re.search(rb"ModuleNotFoundError|Unknown\w*Error|Unknown .* hook", failed.output))
 
 
 def _declared_tools(tree: Tree, folder: str) -> list[str]:
-    """The build requirements, with those that a build backend would ask for once it runs."""
+    """Return the project's build requirements, with those that its backend would ask for once it runs."""
     pyproject, script, config = (
         read_text(tree, posixpath.join(folder, name)) for name in ("pyproject.toml", "setup.py", "setup.cfg")
     )
@@ -147,8 +148,8 @@ def _declared_tools(tree: Tree, folder: str) -> list[str]:
     return [str(tool) for tool in declared.parse(lines) if tool.url != declared.LOCAL]
 
 
-def _tool_tool_mounts(backend: Backend, platform: Platform, recipe: Recipe, source: ProjectTree) -> list[str]:
-    """Return the kit with the project's build tools, or none if they cannot be had. Most changes need none.
+def _build_tool_mounts(backend: Backend, platform: Platform, recipe: Recipe, source: ProjectTree) -> list[str]:
+    """Return the tool mount with the project's build tools, or none if they cannot be had. Most changes need none.
 
     Commits of one month share it. It holds no package of the repository's own, not even one that a tool
     bundles, as that copy might hold the fix. The tool then imports the workspace's.
@@ -161,7 +162,7 @@ def _tool_tool_mounts(backend: Backend, platform: Platform, recipe: Recipe, sour
     # Earlier versions of setuptools cannot make an editable install.
     inputs = {"excludes": File("\n".join(own).encode()), "constraints": File(b"setuptools>=64")}
 
-    def work(builder: Builder) -> None:
+    def install_build_tools(builder: Builder) -> None:
         sandbox, failure = builder.sandbox, "The build tools could not be installed"
         target = f"{sandbox.env}/build-tools"
         sandbox.put(sandbox.root, inputs)
@@ -174,10 +175,13 @@ def _tool_tool_mounts(backend: Backend, platform: Platform, recipe: Recipe, sour
             builder.step(f"find . -print0 | sort -z | {remove}", failure, cwd=target)
 
     try:
-        return [building.tool_mount(backend, platform, ["build tools", plans, own, recipe.indexes], work)]
+        return [
+            building.tool_mount(backend, platform, ["build tools", plans, own, recipe.indexes], install_build_tools)
+        ]
     except BuildError:
         return []
 
 
 def _name(requirement: str) -> str:
+    """Return the normalized package name in a requirement line."""
     return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])

@@ -1,7 +1,7 @@
 """Runs in a sandbox, on Python 3.7 or later: make the project's scripts and metadata again, with no network.
 
 `build FOLDER` runs the project's build backend and prints what it made, as JSON. `install FOLDER` reads that
-JSON and installs the part of it that cannot steer a test run. Scoring does the two in different sandboxes.
+JSON and installs the part of it that cannot influence a test run. Scoring does the two in different sandboxes.
 With no argument it does both, for each project whose manifest has changed. That is the agent's command.
 """
 
@@ -135,6 +135,7 @@ def stamp(contents: list[bytes]) -> str:
 
 
 def _scripts(points: dict[str, dict[str, str]], files: dict[str, str], python: str) -> dict[str, bytes]:
+    """Return the content of each command to install, from entry points and from plain script files."""
     scripts = {
         name: re.sub(r"\A#!.*python.*", lambda _: f"#!{python}", text).encode("latin-1") for name, text in files.items()
     }
@@ -148,29 +149,35 @@ def _scripts(points: dict[str, dict[str, str]], files: dict[str, str], python: s
 
 
 def _installed(site: Path, folder: str) -> Path | None:
+    """Return the `.dist-info` folder of the project that was installed from `folder`, if any."""
     return next((info for info in sorted(site.glob("*.dist-info")) if _is_from(info, folder)), None)
 
 
 def _is_from(info: Path, folder: str) -> bool:
+    """Return whether a `.dist-info` folder records an install from `folder`."""
     record = info / "direct_url.json"
     url = json.loads(record.read_bytes())["url"] if record.exists() else ""
     return os.path.normpath(unquote(urlparse(url).path)) == os.path.normpath(folder)
 
 
 def _is_file_name(name: str) -> bool:
+    """Return whether `name` is a plain file name, with no path in it."""
     return bool(re.fullmatch(r"\w[\w.+-]*", name))
 
 
 def _normalized(name: str) -> str:
+    """Return a project's name as it is spelled in a `.dist-info` folder's name."""
     return re.sub(r"[\W_]+", "_", name).lower()
 
 
 def _remove(path: Path) -> None:
+    """Delete a file if it exists."""
     if path.exists():
         path.unlink()
 
 
 def _egg_infos(folder: str) -> set[Path]:
+    """Return the `.egg-info` folders in `folder` and one level below it."""
     return {path for pattern in ("*.egg-info", "*/*.egg-info") for path in Path(folder).glob(pattern)}
 
 
@@ -188,6 +195,7 @@ def _call_backend(output: str) -> None:
 
 
 def _update(home: Path, projects: dict[str, Any]) -> None:
+    """Build and install again each project whose manifest has changed."""
     for folder, project in projects.items():
         current = stamp([path.read_bytes() if path.is_file() else b"" for path in map(Path, project["inputs"])])
         if current != project["stamp"]:
@@ -198,6 +206,7 @@ def _update(home: Path, projects: dict[str, Any]) -> None:
 
 
 def main(action: str = "update", folder: str = "") -> None:
+    """Run the action that the command line names. The module's docstring lists them."""
     if action == "backend":
         _call_backend(folder)
         return

@@ -27,7 +27,10 @@ _PYTHONS_TRIED = 2
 
 
 def environments(backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
-    """Each is resolved only when the one before was found wanting. A failure to resolve is yielded too."""
+    """Yield pinned environments to try, and the errors of those that could not be resolved.
+
+    Each is resolved only when it is asked for.
+    """
     if env_request.recipe.python == CURRENT:
         yield Environment(dataclasses.replace(env_request.recipe, sources=["this installation of pytest"]))
         return
@@ -44,15 +47,16 @@ def environments(backend: Backend, env_request: EnvironmentRequest) -> Iterator[
         except BuildError as error:
             yield error
             continue
-        yield from _for_python(backend, platform, env_request)
+        yield from _environments_for_python(backend, platform, env_request)
         tried += 1
         if tried == _PYTHONS_TRIED:
             return
 
 
-def _for_python(
+def _environments_for_python(
     backend: Backend, platform: Platform, env_request: EnvironmentRequest
 ) -> Iterator[Environment | BuildError]:
+    """Yield the environments for one Python, from the commit's own date and lock file to ever looser ones."""
     recipe, failure = detect(backend, platform, env_request)
     if failure:
         yield failure
@@ -78,7 +82,7 @@ def _for_python(
         sources = [*recipe.sources, *([lock] if lock and locked else [])]
         chosen = dataclasses.replace(recipe, as_of=as_of, requirements=requirements, sources=sources)
         try:
-            machine, *pins = _compile(backend, platform, chosen, locked)
+            machine, *pins = _resolve_pins(backend, platform, chosen, locked)
         except BuildError as error:
             yield error
             continue
@@ -88,13 +92,17 @@ def _for_python(
 
 
 def _without_versions(line: str) -> str:
+    """Return a requirement line without its version bounds."""
     requirement = Requirement(line)
     requirement.specifier = type(requirement.specifier)()
     return str(requirement)
 
 
-def _compile(backend: Backend, platform: Platform, recipe: Recipe, constraints: Sequence[str]) -> list[str]:
-    """The machine, then the pins. Commits that declare the same in the same month share one resolution."""
+def _resolve_pins(backend: Backend, platform: Platform, recipe: Recipe, constraints: Sequence[str]) -> list[str]:
+    """Resolve the requirements with uv. Return the machine's name, then the pins.
+
+    Commits that declare the same in the same month share one resolution.
+    """
     inputs = {
         "requirements": [*recipe.requirements, "pytest>=4.6"],
         "constraints": constraints,
@@ -102,7 +110,7 @@ def _compile(backend: Backend, platform: Platform, recipe: Recipe, constraints: 
     }
     flags = [*project.dated(recipe.as_of), *project.uv_indexes(recipe)]
 
-    def work(builder: Builder) -> bytes:
+    def compile_requirements(builder: Builder) -> bytes:
         sandbox = builder.sandbox
         sandbox.put(sandbox.root, {name: File("\n".join(lines).encode()) for name, lines in inputs.items()})
         command = [
@@ -130,5 +138,5 @@ def _compile(backend: Backend, platform: Platform, recipe: Recipe, constraints: 
     key = cache.digest(backend.identity(platform), inputs, flags, min(recipe.as_of or today, today))
     return records.loads(
         list[str],
-        cache.once(cache.folder("pins") / key, lambda: building.build(backend, platform, None, work)),
+        cache.once(cache.folder("pins") / key, lambda: building.build(backend, platform, None, compile_requirements)),
     )

@@ -21,7 +21,7 @@ _SETTLING = datetime.timedelta(days=150)
 
 
 def fitting(backend: Backend, source: ProjectTree, day: datetime.date) -> list[str]:
-    """The best first: one that was in use on `day`, and of those one that is at hand."""
+    """Return the Python versions that the project allows, the best first: in use on `day`, and already installed."""
     allowed = [version for version in RELEASES if _allows(source, version)]
     if not allowed:
         raise BuildError("The project asks for a Python outside 3.7 and later. Choose one with `python`.")
@@ -33,18 +33,19 @@ def fitting(backend: Backend, source: ProjectTree, day: datetime.date) -> list[s
     tried = [version for version in in_use if version in classified] or in_use
     wanted = [*(version for version in tried if version == interpreters.RUNNING), *tried[::-1], *in_use[::-1]]
     order = list(dict.fromkeys([*wanted, *allowed]))
-    at_hand = backend.pythons()
-    if at_hand is None:
+    available = backend.pythons()
+    if available is None:
         return order
 
     def cost(version: str) -> tuple[bool, bool]:
-        is_here = version in at_hand
+        is_here = version in available
         return version not in wanted, not is_here and version not in interpreters.installed()
 
-    return sorted(order, key=lambda version: (*cost(version), version not in tried, version not in at_hand))
+    return sorted(order, key=lambda version: (*cost(version), version not in tried, version not in available))
 
 
 def _allows(source: ProjectTree, version: str) -> bool:
+    """Return whether the project's declared range of Python versions includes `version`."""
     config = toml(source.text("pyproject.toml"))
     in_script = re.search(r"""python_requires\s*=\s*["']([^"']+)""", source.text("setup.py"))
     declared = (
