@@ -30,6 +30,7 @@ def walk(folder: Path, leaving_out: Iterable[str] = ()) -> Iterator[str]:
 
 
 def _is_virtual_environment(folder: str) -> bool:
+    """Return whether a folder holds an installation of packages, which is no part of a tree."""
     return any(os.path.exists(f"{folder}/{mark}") for mark in ALL.virtual_environment_marks)
 
 

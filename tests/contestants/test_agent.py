@@ -84,7 +84,9 @@ def test_cut_output_and_limits_are_explained(attempt, server, each_options):
 )
 def test_a_malformed_call_is_answered_and_the_attempt_goes_on(attempt, server, message):
     assert attempt(message, FIX).verdict == "pass"
-    assert all("That call was not run" in told for told in server.told("m")[:-1])
+    *refusals, _ = server.told("m")
+    assert refusals
+    assert all("That call was not run" in told for told in refusals)
 
 
 def test_parallel_calls_run_in_order(attempt, server):

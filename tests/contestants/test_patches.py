@@ -29,7 +29,7 @@ def test_a_clean_diff_needs_no_repair():
         f"{DIFF}\n- It was wrong.\n+ Now it is right.\nThat is all.",
         f"<think>{DIFF.replace('2', '3')}</think>```\n{DIFF}```".replace("\n", "\r\n"),
         f"A draft:\n```diff\n{DIFF.replace('return 2', 'return 3')}```\nBetter:\n```diff\n{DIFF}```",
-        f"{DIFF}- This mends it.\n",
+        f"{DIFF}- This fixes it.\n",
         DIFF.replace("-4,3 +4,3", "-40,9 +1,1"),
         DIFF.replace("@@ -4,3 +4,3 @@", "@@ ... @@"),
         DIFF.replace("a/app/", "").replace("b/app/", ""),

@@ -231,7 +231,7 @@ def test_an_outcome_cached_under_other_rules_is_not_used(repo, mined, monkeypatc
     "change",
     [PAIR, {"deploy/limit.conf": "2", "tests/test_limit.py": LIMIT}],
 )
-def test_capture_divides_a_fix_as_mining_does(repo, options, change):
+def test_capture_splits_a_fix_as_mining_does(repo, options, change):
     repo.commit("Start", CASES | {"deploy/limit.conf": "1"})
     repo.commit("Fix", FIX | change)
     done = commitarena("capture", "HEAD", "--python=current", "--out=tasks/1", *flags(options), cwd=repo.path)

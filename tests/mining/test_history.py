@@ -116,7 +116,7 @@ def test_a_project_in_a_subfolder_is_found(repo, mined, options):
     assert run_task(task, "builtin/gold", **options).passed
 
 
-def test_a_submodule_is_used_where_it_can_be_had(repo, mined, tmp_path, options):
+def test_a_submodule_is_used_where_it_is_available(repo, mined, tmp_path, options):
     inner = Repo(tmp_path / "inner")
     inner.commit("Data", {"value": "2"})
     repo.git("-c", "protocol.file.allow=always", "submodule", "add", inner.path, "tests/data")
@@ -127,8 +127,8 @@ def test_a_submodule_is_used_where_it_can_be_had(repo, mined, tmp_path, options)
     repo.commit("Fix", fix("A") | new_test("A"))
     assert mined().tasks[0].pass_to_pass == ["tests/test_data.py::test_data"]
 
-    repo.git("clone", "-q", ".", tmp_path / "bare-of-it")
-    task = mined(source=tmp_path / "bare-of-it", retry=True, test_timeout=19).tasks[0]
+    repo.git("clone", "-q", ".", tmp_path / "without-submodule")
+    task = mined(source=tmp_path / "without-submodule", retry=True, test_timeout=19).tasks[0]
     assert task.left_out == ["tests/test_data.py"]
     assert run_task(task, "builtin/gold", **options).passed
 
@@ -164,7 +164,7 @@ def test_each_unusable_source_has_its_own_message(repo, tmp_path, options):
     assert (done.status, "git fetch --unshallow" in done.text) == (1, True)
 
 
-def test_a_zero_is_explained_and_the_log_is_a_command_away(repo, options):
+def test_finding_no_task_is_explained_and_why_shows_the_log(repo, options):
     repo.commit("Start", START)
     database = "import socket\ndef test_it():\n    socket.create_connection(('127.0.0.1', 5432))\n"
     commit = repo.commit("Fix", fix("A") | {"tests/test_db.py": database})
@@ -175,7 +175,7 @@ def test_a_zero_is_explained_and_the_log_is_a_command_away(repo, options):
     assert "socket.create_connection" in commitarena("mine", "--why", commit[:8], cwd=repo.path).output
 
 
-def test_tests_that_fail_with_the_fix_too_are_counted_with_their_cure(repo, options):
+def test_tests_that_fail_with_the_fix_too_are_counted_with_their_remedy(repo, options):
     needs_program = "import subprocess\ndef test_pager():\n    subprocess.run(['no-such-pager'])\n"
     repo.commit("Start", START | {"tests/test_pager.py": needs_program})
     repo.commit("Fix", fix("A") | new_test("A"))

@@ -66,12 +66,13 @@ def test_each_other_commit_has_its_reason(one, fix, reason):
     assert one(fix) == reason
 
 
-def test_tests_have_no_network(one):
+def test_tests_have_no_network(one, mined):
     with socket.create_server(("127.0.0.1", 0)) as server:
         test = "import socket\n" + check(
             "lib.m", "test_new", f"f() == 2 and socket.create_connection({server.getsockname()})"
         )
         assert one(FIX | {"tests/test_new.py": test}) == outcomes.FAILS_AFTER
+        assert mined(sandbox="unconfined").tasks, "Without a sandbox the same test must reach the server."
 
 
 def test_odd_ids_are_kept_whole(one):
@@ -134,12 +135,14 @@ def test_limits_are_stored_longer_where_the_fix_needs_it_and_hanging_tests_are_l
 
 def test_unstable_functions_are_dropped_whole(one):
     unstable = """
-        import os, pytest
+        import os, subprocess, sys, pytest
         @pytest.mark.parametrize("x", ["fixed", os.urandom(8).hex()])
         def test_id(x): pass
         @pytest.mark.parametrize("x", range(40))
         def test_coin(x): assert x == 0 or os.urandom(1)[0] % 2
-        def test_order(): assert list({"a", "b", "c", "d"}) == list({"a", "b", "c", "d"}) and os.environ["TZ"] == "UTC"
+        def test_order():
+            assert int(subprocess.check_output([sys.executable, "-c", "print(hash('a'))"])) == hash("a")
+            assert os.environ["TZ"] == "UTC"
     """
     assert one(FIX | NEW, {"tests/test_u.py": unstable}).pass_to_pass == [
         "tests/test_old.py::test_old",

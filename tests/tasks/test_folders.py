@@ -1,9 +1,12 @@
 """Task folders: reading them, and their verdicts."""
 
+import dataclasses
+
 import pytest
 
 from pytest_commitarena import ArenaError, load_tasks
 from pytest_commitarena.tasks import disk
+from pytest_commitarena.tasks.model import Issue
 from tests.support import sample
 from tests.support.repos import write
 from tests.support.sample import FIX, append
@@ -69,8 +72,10 @@ def test_a_check_that_is_no_pytest_is_judged_by_its_status_and_cannot_be_edited(
     assert attempt("echo > check.py", task=task).ignored_test_edits == ["check.py"]
 
 
-def test_a_task_that_already_passes_is_broken_and_costs_nothing(folder, attempt, server):
-    result = attempt(FIX, task=folder({"test.sh": "true"}))
+@pytest.mark.parametrize("settings", [{}, {"prompt": "issue"}], ids=["default", "issue"])
+def test_a_task_that_already_passes_is_broken_and_costs_nothing(folder, attempt, server, settings):
+    task = dataclasses.replace(folder({"test.sh": "true"}), issue=Issue("", "Clamp", "It is wrong."))
+    result = attempt(FIX, task=task, **settings)
     assert (result.verdict, server.requests) == ("error", [])
     assert "is broken" in result.message
 
