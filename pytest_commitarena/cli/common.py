@@ -1,4 +1,4 @@
-"""What the commands share: their settings, and the way into pytest."""
+"""What the commands share: loading their settings, and starting pytest."""
 
 from __future__ import annotations
 
@@ -6,26 +6,22 @@ import argparse
 import os
 from collections.abc import Sequence
 
-from pytest_commitarena.settings import OPTIONS, Settings, flag, loader, read_flags
+from pytest_commitarena.settings import Settings, loader, read_flags
 
 
 def settings_of(arguments: argparse.Namespace) -> tuple[Settings, list[loader.ContestantConfig]]:
-    settings, entries = loader.load(read_flags(vars(arguments), "--"))
-    if arguments.command == "doctor" and entries:
-        loader.warn_of_unmatched(settings, entries)
-    return settings, entries
-
-
-def as_pytest_flags(arguments: argparse.Namespace) -> list[str]:
-    return [
-        f"--commitarena-{flag(field)}" + ("" if option.shape == "switch" else f"={value}")
-        for field, option in OPTIONS.items()
-        for value in getattr(arguments, field, None) or ()
-    ]
+    """Return the settings and the contestants that a command's flags and the settings file give."""
+    settings, contestants = loader.load(read_flags(vars(arguments), "--"))
+    if arguments.command == "doctor" and contestants:
+        loader.warn_of_unmatched(settings, contestants)
+    return settings, contestants
 
 
 def run_pytest(arguments: Sequence[str], plugins: Sequence[object] = ()) -> int:
-    """With an empty configuration file, so that nothing of the project that we are in applies."""
+    """Run pytest in this process, and return its exit status.
+
+    It gets an empty configuration file, so that no setting of the surrounding project applies.
+    """
     import pytest
 
     return int(pytest.main(["-c", os.devnull, "--rootdir=.", "--assert=plain", *arguments], plugins))

@@ -28,33 +28,36 @@ from pytest_commitarena.util.text import printable
 
 
 def command(arguments: argparse.Namespace) -> int:
-    console, (settings, entries) = terminal.console(), settings_of(arguments)
+    """Check git, the cache, the sandboxes and the models, with a line for each. Return 1 if a needed one fails."""
+    console, (settings, contestants) = terminal.console(), settings_of(arguments)
 
-    def check(name: str, look: Callable[[], str], *, is_needed: bool = True) -> bool:
+    def check(name: str, probe: Callable[[], str], *, is_needed: bool = True) -> bool:
+        """Run `probe`, print what it found or why it failed, and return whether it passed."""
         try:
-            console.print(printable(f"ok    {name}: {look()}"), soft_wrap=True)
+            console.print(printable(f"ok    {name}: {probe()}"), soft_wrap=True)
         except (ArenaError, OSError) as error:
             word, style = ("FAIL", "red") if is_needed else ("no", "yellow")
             console.print(printable(f"{word:<5} {name}: {error}"), style=style, soft_wrap=True)
             return False
         return True
 
-    is_well = check("git", lambda: git(Path("/"), "--version").decode().strip())
-    is_well &= check("cache", _cache)
+    is_healthy = check("git", lambda: git(Path("/"), "--version").decode().strip())
+    is_healthy &= check("cache", _check_cache)
     names = ["docker", "bubblewrap"] if settings.sandbox == "auto" else [settings.sandbox]
-    looks = {name: functools.partial(_isolation, dataclasses.replace(settings, sandbox=name)) for name in names}
-    working = [name for name in names if check(name, looks[name], is_needed=len(names) == 1)]
+    probes = {name: functools.partial(_check_isolation, dataclasses.replace(settings, sandbox=name)) for name in names}
+    working = [name for name in names if check(name, probes[name], is_needed=len(names) == 1)]
     if len(names) > 1:
-        is_well &= check("auto", lambda: _chosen(settings, working))
-    is_well &= bool(working)
-    for entry in entries:
-        is_well &= check(entry.label, functools.partial(_model, entry, settings))
-    if not entries:
+        is_healthy &= check("auto", lambda: _check_auto_choice(settings, working))
+    is_healthy &= bool(working)
+    for contestant in contestants:
+        is_healthy &= check(contestant.label, functools.partial(_check_model, contestant, settings))
+    if not contestants:
         console.print("To check keys and prices too, name the models: commitarena doctor --models=A,B")
-    return int(not is_well)
+    return int(not is_healthy)
 
 
-def _cache() -> str:
+def _check_cache() -> str:
+    """Return the cache's path, or raise `ArenaError` if it cannot be written."""
     try:
         with tempfile.TemporaryFile(dir=cache.folder("scratch")):
             return str(cache.root())
@@ -62,7 +65,8 @@ def _cache() -> str:
         raise ArenaError(f"It cannot be written ({error}). Set COMMITARENA_CACHE to a folder of yours.") from None
 
 
-def _chosen(settings: Settings, working: list[str]) -> str:
+def _check_auto_choice(settings: Settings, working: list[str]) -> str:
+    """Say which sandbox `auto` would choose, or raise `SandboxError` if that is not one of the `working` ones."""
     if not working:
         raise SandboxError("No sandbox works. Fix one of the two above.")
     name = Registry(settings).backend.name
@@ -71,8 +75,11 @@ def _chosen(settings: Settings, working: list[str]) -> str:
     return f"runs will use {name}"
 
 
-def _isolation(settings: Settings) -> str:
-    """From a real sandbox, try to reach a server, a file and a variable that were made for the purpose."""
+def _check_isolation(settings: Settings) -> str:
+    """Raise `SandboxError` if code in a real sandbox can reach this machine's network, files or variables.
+
+    It tries a server, a file and a variable that are made for the purpose.
+    """
     sandbox_config = Registry(settings).sandbox_config()
     platform = Platform(building.any_python(sandbox_config.backend))
     sandbox_config.backend.provide(platform, indexes.variables())
@@ -94,12 +101,13 @@ def _isolation(settings: Settings) -> str:
     return "a real sandbox reached no network, host file or host variable"
 
 
-def _model(entry: ContestantConfig, settings: Settings) -> str:
-    resolved = resolution.resolve_contestant(entry, settings, Registry(settings).contestant, connect=True)
+def _check_model(contestant: ContestantConfig, settings: Settings) -> str:
+    """Return a line on a contestant's login, price and cutoff, or raise `ArenaError` if it cannot be used."""
+    resolved = resolution.resolve_contestant(contestant, settings, Registry(settings).contestant, connect=True)
     if resolved.endpoint is None:
         return "needs no key"
     cutoff = resolved.stored_row.cutoff
-    parts = [_access(resolved.endpoint), resolved.stored_row.price, f"cutoff {cutoff.date or cutoff.source}"]
+    parts = [_describe_login(resolved.endpoint), resolved.stored_row.price, f"cutoff {cutoff.date or cutoff.source}"]
     if resolved.endpoint.reasons:
         parts.append("a reasoning model")
     if resolved.endpoint.uses_responses:
@@ -107,7 +115,7 @@ def _model(entry: ContestantConfig, settings: Settings) -> str:
     return "; ".join(parts)
 
 
-def _access(endpoint: Endpoint) -> str:
+def _describe_login(endpoint: Endpoint) -> str:
     """Say how calls will be authenticated."""
     if endpoint.is_ollama:
         return "Ollama has it"

@@ -19,11 +19,12 @@ from pytest_commitarena.util.text import count, printable
 
 
 def command(arguments: argparse.Namespace) -> int:
+    """Mine the repository and write a tasks file, or explain one commit for `--why`. Return the exit status."""
     console, settings = terminal.console(), settings_of(arguments)[0]
     if not arguments.out:  # The file's `out` is for runs.
         settings.out = None
     if settings.why:
-        console.print(_why(settings), soft_wrap=True)
+        console.print(_explain_commit(settings), soft_wrap=True)
         return 0
     registry = Registry(settings)
     path, tasks = mine(console, settings, registry.runners_for_mining(), registry.sandbox_config, keep=True)
@@ -36,21 +37,24 @@ def command(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _why(settings: Settings) -> str:
+def _explain_commit(settings: Settings) -> str:
+    """Return why the commit that `--why` names was left out, with its log and a remedy, or that it is a task."""
     prefix = settings.why or ""
     paths = [job.file_for(settings.out)] if settings.out else sorted(Path("tasks").glob(f"*/{tasks_file.NAME}"))
-    listed = [one for path in paths if path.is_file() for one in tasks_file.read(path).meta.get("rejected", [])]
-    named = [
-        Outcome(one["commit"], None, one["reason"], one["detail"]) for one in listed if one["commit"].startswith(prefix)
+    rejected = [one for path in paths if path.is_file() for one in tasks_file.read(path).meta.get("rejected", [])]
+    matching = [
+        Outcome(one["commit"], None, one["reason"], one["detail"])
+        for one in rejected
+        if one["commit"].startswith(prefix)
     ]
     outcome = miner.stored_outcome(prefix)
-    if named and (outcome is None or outcome.reason != named[0].reason):
-        outcome = named[0]
+    if matching and (outcome is None or outcome.reason != matching[0].reason):
+        outcome = matching[0]
     if outcome is None:
         raise InputError(
             f"No commit that starts with {prefix} was looked at. Mine first, or name the tasks file with `out`."
         )
     if outcome.task:
         return f"{outcome.commit[:8]} is a task."
-    said = f"{outcome.commit[:8]} {outcome.reason}{': ' if outcome.detail else '.'}{outcome.detail}"
-    return printable("\n\n".join(filter(None, [said, outcome.log.strip(), outcomes.REMEDIES.get(outcome.reason)])))
+    summary = f"{outcome.commit[:8]} {outcome.reason}{': ' if outcome.detail else '.'}{outcome.detail}"
+    return printable("\n\n".join(filter(None, [summary, outcome.log.strip(), outcomes.REMEDIES.get(outcome.reason)])))

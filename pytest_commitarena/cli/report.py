@@ -1,4 +1,4 @@
-"""`commitarena report`."""
+"""`commitarena report`: write the report of one or more run folders again."""
 
 from __future__ import annotations
 
@@ -7,20 +7,24 @@ import datetime
 import webbrowser
 from pathlib import Path
 
-from pytest_commitarena.cli.common import as_pytest_flags, run_pytest
+from pytest_commitarena.cli.common import run_pytest
+from pytest_commitarena.plugin.flags import as_pytest_flags
 
-QUIET = ("-qq", "--tb=no", "-rN", "-p", "no:cacheprovider")
+_QUIET = ("-qq", "--tb=no", "-rN", "-p", "no:cacheprovider")
 
 
 def command(arguments: argparse.Namespace) -> int:
+    """Replay the run folders under pytest to write their report, and return the exit status."""
     runs = [Path(run).parent if Path(run).is_file() else Path(run) for run in arguments.runs]
     merged = Path("runs", datetime.datetime.now().strftime("merged-%Y%m%d-%H%M%S"))
     arguments.out = arguments.out or [str(runs[0] if len(runs) == 1 else merged)]
-    status = run_pytest([*(f"--commitarena-replay={run}" for run in runs), *as_pytest_flags(arguments), *QUIET])
+    replays = [f"--commitarena-replay={run}" for run in runs]
+    status = run_pytest([*replays, *as_pytest_flags(vars(arguments)), *_QUIET])
     if arguments.open and status in (0, 1):
-        show(Path(arguments.out[-1]))
+        open_in_browser(Path(arguments.out[-1]))
     return status
 
 
-def show(folder: Path) -> None:
+def open_in_browser(folder: Path) -> None:
+    """Open the report.html of `folder` in the user's browser."""
     webbrowser.open((folder / "report.html").resolve().as_uri())

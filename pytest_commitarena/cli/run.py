@@ -6,21 +6,23 @@ import argparse
 import os
 from typing import IO, NoReturn
 
-from pytest_commitarena.cli.common import as_pytest_flags, run_pytest, settings_of
+from pytest_commitarena.cli.common import run_pytest, settings_of
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.plugin.command_line import TypedCommand, suggestion
+from pytest_commitarena.plugin.flags import as_pytest_flags
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.settings import loader
 from pytest_commitarena.util import records
 
 
 def command(arguments: argparse.Namespace) -> int:
-    settings, entries = settings_of(arguments)
-    if not entries:
+    """Turn the flags into pytest's, run pytest, and return its exit status."""
+    settings, contestants = settings_of(arguments)
+    if not contestants:
         _refuse(arguments, "Name the models with --models=A,B. The controls builtin/gold and builtin/noop are free.")
     if not (settings.tasks or settings.repo):
         _refuse(arguments, "Name the tasks with --tasks=PATH, or a repository to mine with --repo=PATH_OR_URL.")
-    words = [*as_pytest_flags(arguments), *arguments.rest]
+    words = [*as_pytest_flags(vars(arguments)), *arguments.rest]
     if not settings.config and (file := loader.default_file()):
         words.insert(0, f"--commitarena-config={file}")
     typed = TypedCommand(arguments.words)
@@ -28,22 +30,25 @@ def command(arguments: argparse.Namespace) -> int:
         return run_pytest(words, [typed])
     with os.fdopen(os.dup(1), "w", buffering=1) as output:
         os.dup2(2, 1)  # Everything else, from any process, goes to standard error.
-        return run_pytest(words, [typed, _JsonLines(output)])
+        return run_pytest(words, [typed, _JsonLinePrinter(output)])
 
 
 def _refuse(arguments: argparse.Namespace, message: str) -> NoReturn:
-    """Raise `message` about a missing setting, after the misspelt flag that may be its cause."""
+    """Raise `InputError` with `message` about a missing setting, naming first a misspelt flag that may be its cause."""
     for word in arguments.rest:
         if word.startswith("--") and (hint := suggestion(word, "--")):
             raise InputError(f"There is no option {word.partition('=')[0]}. {hint}\n{message}")
     raise InputError(message)
 
 
-class _JsonLines:
+class _JsonLinePrinter:
+    """A pytest plugin that prints each result as one line of JSON, for `--json`."""
+
     def __init__(self, output: IO[str]) -> None:
         self._output = output
 
     def pytest_commitarena_result(self, result: Result) -> None:
+        """Print `result`."""
         try:
             self._output.write(f"{records.dumps(result)}\n")
         except BrokenPipeError:  # The reader has had enough, as `head` does. The run goes on.

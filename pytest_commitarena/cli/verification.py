@@ -1,6 +1,10 @@
-"""Prove a task on this machine."""
+"""Check that a task works on this machine, for `verify` and `capture`."""
 
 from __future__ import annotations
+
+import dataclasses
+import uuid
+from pathlib import Path
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.registry import Registry
@@ -10,28 +14,39 @@ from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import snapshots
 from pytest_commitarena.tasks.model import Task, with_limits
+from pytest_commitarena.util import cache
 
 
 class TaskEnvFactory:
-    """Their host has no memo, so no outcome is ever reused."""
+    """Opens tasks for scoring outside a run. It reuses no outcome of a suite from another task or run."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._registry = settings, Registry(settings)
         self.sandbox_config = self._registry.sandbox_config()
 
-    def open(self, task: Task) -> TaskEnv:
+    def open(self, task: Task, memo: Path | None = None) -> TaskEnv:
+        """Return `task` with its built environment. With `memo`, suite outcomes are cached in that folder."""
         tree = snapshots.read(task, self._settings.repo)
-        return TaskEnv(self.sandbox_config, self._registry.runner(task.runner), with_limits(task, self._settings), tree)
+        sandbox_config = dataclasses.replace(self.sandbox_config, memo=memo)
+        return TaskEnv(sandbox_config, self._registry.runner(task.runner), with_limits(task, self._settings), tree)
 
 
 def verify_task(task_envs: TaskEnvFactory, task: Task) -> str:
-    """Says what was proven, or raises `ArenaError`."""
-    task_env = task_envs.open(task)
-    if score_changes(task_env, {}).verdict != "fail":
-        raise BrokenTask("With no change it does not simply fail.")
-    if not task_env.fix:
-        return "noop fails; there is no known fix to try"
-    if (gold := score_changes(task_env, task_env.fix).verdict) != "pass":
-        raise BrokenTask(f"The human fix gets the verdict {gold}.")
-    leaks.require_none(task_env, everywhere=True)
-    return "gold passes, noop fails, the fix is hidden"
+    """Check that doing nothing fails, that the human fix passes, and that the fix cannot be read in the sandbox.
+
+    Returns a line on what was checked, or raises `ArenaError`.
+    """
+    # Scoring no change runs the human fix too. A cache for this call alone saves running it a second time.
+    token = uuid.uuid4().hex
+    try:
+        task_env = task_envs.open(task, memo=cache.for_run(token))
+        if score_changes(task_env, {}).verdict != "fail":
+            raise BrokenTask("With no change it does not simply fail.")
+        if not task_env.fix:
+            return "noop fails; there is no known fix to try"
+        if (gold := score_changes(task_env, task_env.fix).verdict) != "pass":
+            raise BrokenTask(f"The human fix gets the verdict {gold}.")
+        leaks.require_none(task_env, everywhere=True)
+        return "gold passes, noop fails, the fix is hidden"
+    finally:
+        cache.end_run(token)

@@ -1,4 +1,4 @@
-"""`commitarena verify`: prove tasks again on this machine, or score a run's stored changes again."""
+"""`commitarena verify`: check tasks again on this machine, or score a run's stored changes again."""
 
 from __future__ import annotations
 
@@ -22,11 +22,12 @@ from pytest_commitarena.util import terminal
 from pytest_commitarena.util.text import count, printable
 from pytest_commitarena.util.threads import DaemonPool
 
-Check = Callable[[], str]
-"""Says what was proven, or raises `ArenaError`."""
+Verification = Callable[[], str]
+"""Verifies one task or stored change. It returns a line on what it found, or raises `ArenaError`."""
 
 
 def command(arguments: argparse.Namespace) -> int:
+    """Verify the tasks and run folders that the arguments name. Return 1 if any fails."""
     console, settings = terminal.console(), settings_of(arguments)[0]
     paths = [Path(name) for name in arguments.paths]
     if arguments.tasks or not paths:
@@ -34,32 +35,37 @@ def command(arguments: argparse.Namespace) -> int:
     runs = [StoredRun([path]) for path in dict.fromkeys(paths) if (path / "run.json").exists()]
     tasks = sources.load([path for path in paths if not (path / "run.json").exists()], settings)
     task_envs = TaskEnvFactory(settings)
-    faults = sum(_verify_run(console, run, task_envs) for run in runs)
+    failures = sum(_verify_run(console, run, task_envs) for run in runs)
     if tasks:
-        faults += _verify_tasks(console, tasks, task_envs)
-    return int(bool(faults))
+        failures += _verify_tasks(console, tasks, task_envs)
+    return int(bool(failures))
 
 
 def _verify_run(console: Console, run: StoredRun, task_envs: TaskEnvFactory) -> int:
-    checks = dict(_rescorings(run, task_envs))
-    faults = _run_all(console, checks)
+    """Score a run's stored changes again, and return how many verdicts differ."""
+    verifications = dict(_rescoring_jobs(run, task_envs))
+    failures = _run_and_print(console, verifications)
     console.print(
-        f"{count(len(checks), 'stored change')} scored again: {faults or 'no'} "
-        f"verdict{'s differ' if faults > 1 else ' differs'}."
+        f"{count(len(verifications), 'stored change')} scored again: {failures or 'no'} "
+        f"verdict{'s differ' if failures > 1 else ' differs'}."
     )
-    return faults
+    return failures
 
 
 def _verify_tasks(console: Console, tasks: list[Task], task_envs: TaskEnvFactory) -> int:
-    faults = _run_all(console, {task.id: functools.partial(verify_task, task_envs, task) for task in tasks})
+    """Verify each task, and return how many failed."""
+    failures = _run_and_print(console, {task.id: functools.partial(verify_task, task_envs, task) for task in tasks})
     console.print(
-        f"{len(tasks) - faults} of {count(len(tasks), 'task')} verified on {task_envs.sandbox_config.backend.name}."
+        f"{len(tasks) - failures} of {count(len(tasks), 'task')} verified on {task_envs.sandbox_config.backend.name}."
     )
-    return faults
+    return failures
 
 
-def _rescorings(run: StoredRun, task_envs: TaskEnvFactory) -> Iterator[tuple[str, Check]]:
+def _rescoring_jobs(run: StoredRun, task_envs: TaskEnvFactory) -> Iterator[tuple[str, Verification]]:
+    """Yield each finished attempt's name, with a function that scores its stored change again."""
+
     def rescore(stored: Stored) -> str:
+        """Score one stored change, and raise `BrokenTask` if the verdict differs from the stored one."""
         result = stored.result
         diff = stored.folder.read(result.changes_file)
         if diff is None:
@@ -78,14 +84,14 @@ def _rescorings(run: StoredRun, task_envs: TaskEnvFactory) -> Iterator[tuple[str
             yield stored.result.key.name, functools.partial(rescore, stored)
 
 
-def _run_all(console: Console, checks: dict[str, Check]) -> int:
-    """Returns how many failed."""
-    faults = 0
+def _run_and_print(console: Console, verifications: dict[str, Verification]) -> int:
+    """Run the verifications in parallel, print a line for each, and return how many failed."""
+    failures = 0
     with DaemonPool(slots.cores() + 1) as pool:
-        for name, future in [(name, pool.submit(check)) for name, check in checks.items()]:
+        for name, future in [(name, pool.submit(verify)) for name, verify in verifications.items()]:
             try:
                 console.print(printable(f"ok    {name}: {future.result()}"), soft_wrap=True)
             except ArenaError as error:
-                faults += 1
+                failures += 1
                 console.print(printable(f"FAIL  {name}: {error}"), style="red", soft_wrap=True)
-    return faults
+    return failures

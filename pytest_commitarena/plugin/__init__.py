@@ -1,4 +1,7 @@
-"""The pytest plugin's options and wiring. Without its options it imports nothing more and does nothing."""
+"""The pytest plugin's entry point: it adds our options, and starts a controller or a worker.
+
+Without those options it imports nothing more and does nothing.
+"""
 
 from __future__ import annotations
 
@@ -11,14 +14,17 @@ from pytest_commitarena import hookspecs
 from pytest_commitarena.settings import OPTIONS, flag
 
 PREFIX = "--commitarena-"
-_STARTERS = ("models", "tasks", "repo", "config", "replay")
+# Any of these options starts a run.
+_RUN_OPTIONS = ("models", "tasks", "repo", "config", "replay")
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    """Declare the hooks that other plugins may implement."""
     pluginmanager.add_hookspecs(hookspecs)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add a `--commitarena-...` option for each setting."""
     group = parser.getgroup("commitarena", "which model fixes your repository's bugs")
     for field, option in OPTIONS.items():
         group.addoption(PREFIX + flag(field), dest=f"commitarena_{field}", **option.for_argparse())
@@ -31,7 +37,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None]:
-    if _is_asked_for(early_config.known_args_namespace):
+    """Before a run, drop the surrounding project's pytest configuration, and refuse misspelt flags."""
+    if _is_run_requested(early_config.known_args_namespace):
         from pytest_commitarena.plugin import command_line, isolation
 
         isolation.leave_host_project(early_config, parser, args)
@@ -41,15 +48,17 @@ def pytest_load_initial_conftests(
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
+    """Start the controller or the worker, if the options ask for a run."""
     if config.option.help:
         return
-    if not _is_asked_for(config.option):
+    if not _is_run_requested(config.option):
         _warn_of_flags_without_a_run(config)
         return
     from pytest_commitarena.errors import ArenaError
+    from pytest_commitarena.plugin import internals
 
     try:
-        if hasattr(config, "workerinput"):
+        if internals.is_worker(config):
             from pytest_commitarena.plugin.worker import start
         else:
             from pytest_commitarena.plugin.command_line import check_stray_words
@@ -63,7 +72,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
-    if not _is_asked_for(config.option):
+    """Return the number of workers for `-n auto` in a run, or None to leave it to xdist."""
+    if not _is_run_requested(config.option):
         return None
     from pytest_commitarena.plugin.sizing import auto_workers
 
@@ -71,12 +81,17 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
 
 def _warn_of_flags_without_a_run(config: pytest.Config) -> None:
+    """Warn if some of our flags were typed, but none that starts a run."""
     typed = [str(word).partition("=")[0] for word in config.invocation_params.args if str(word).startswith(PREFIX)]
-    if typed and not hasattr(config, "workerinput"):
-        from pytest_commitarena.util.warning import warn
+    if not typed:
+        return
+    from pytest_commitarena.plugin import internals
+    from pytest_commitarena.util.warning import warn
 
+    if not internals.is_worker(config):
         warn(f"{', '.join(typed)}: no effect without {PREFIX}models, {PREFIX}tasks or {PREFIX}config.")
 
 
-def _is_asked_for(options: argparse.Namespace) -> bool:
-    return any(getattr(options, f"commitarena_{name}", None) for name in _STARTERS)
+def _is_run_requested(options: argparse.Namespace) -> bool:
+    """Return whether one of the options that start a run is set."""
+    return any(getattr(options, f"commitarena_{name}", None) for name in _RUN_OPTIONS)

@@ -24,20 +24,21 @@ if typing.TYPE_CHECKING:  # A worker has no use for the gateway that it imports.
     from pytest_commitarena.runs.attempt_service import AttemptService
 
 
-def serve(channel: Channel, service: AttemptService, gone: threading.Event) -> None:
-    """Answer one worker until `gone` is set, which says that it has died.
+def serve(channel: Channel, service: AttemptService, has_died: threading.Event) -> None:
+    """Answer one worker's `ControllerAPI` calls with `service`, until `has_died` is set.
 
     Each request has a thread of its own, as the callback runs on execnet's only receiving thread.
     """
 
     def answer(number: int, method: str, text: str) -> None:
+        """Call the service's `method` with the JSON arguments in `text`, and send back its value or error."""
         reply: tuple[int, str | None, str | bytes]
         try:
-            kinds = list(_signature(method).values())
-            arguments = [records.load(*pair) for pair in zip(kinds, json.loads(text), strict=False)]
+            types = list(_type_hints(method).values())
+            arguments = [records.load(*pair) for pair in zip(types, json.loads(text), strict=False)]
             if method == "begin":
-                arguments.append(gone)
-            elif gone.is_set():  # Its attempt may be another worker's by now.
+                arguments.append(has_died)
+            elif has_died.is_set():  # Its attempt may be another worker's by now.
                 return
             value = getattr(service, method)(*arguments)
             reply = (number, None, value if isinstance(value, bytes) else records.dumps(value))
@@ -52,6 +53,11 @@ def serve(channel: Channel, service: AttemptService, gone: threading.Event) -> N
 
 
 class ControllerClient:
+    """A worker's `ControllerAPI`: it sends each method call to the controller, and waits for the reply.
+
+    `on_lost` is called when the channel closes.
+    """
+
     def __init__(self, channel: Channel, on_lost: Callable[[], object]) -> None:
         self._channel, self._on_lost = channel, on_lost
         self._numbers = itertools.count()
@@ -59,18 +65,21 @@ class ControllerClient:
         channel.setcallback(self._deliver, endmarker=None)
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
+        """Return a function that calls the controller's `method`."""
         return functools.partial(self._call, method)
 
     def _call(self, method: str, *arguments: object) -> Any:
+        """Call the controller's `method`, and return its value or raise its error."""
         number = next(self._numbers)
-        box = self._waiting.setdefault(number, queue.SimpleQueue())
+        inbox = self._waiting.setdefault(number, queue.SimpleQueue())
         self._channel.send((number, method, records.dumps(arguments)))
-        error, value = box.get()
+        error, value = inbox.get()
         if error:
             raise getattr(errors, error, ArenaError)(json.loads(value))
-        return value if isinstance(value, bytes) else records.loads(_signature(method)["return"], value)
+        return value if isinstance(value, bytes) else records.loads(_type_hints(method)["return"], value)
 
     def _deliver(self, reply: tuple[int, str | None, Any] | None) -> None:
+        """Hand a reply to the thread that waits for it. None means that the channel has closed."""
         if reply is None:
             self._on_lost()
         else:
@@ -78,5 +87,6 @@ class ControllerClient:
 
 
 @functools.cache
-def _signature(method: str) -> dict[str, Any]:
+def _type_hints(method: str) -> dict[str, Any]:
+    """Return the argument and return types of a `ControllerAPI` method."""
     return typing.get_type_hints(vars(ControllerAPI)[method])

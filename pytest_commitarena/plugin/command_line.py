@@ -11,11 +11,12 @@ import pytest
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.plugin import PREFIX
+from pytest_commitarena.plugin.flags import as_pytest_flags, flag_texts
 from pytest_commitarena.settings import OPTIONS, Settings, flag
 from pytest_commitarena.util.text import nearest, redact
 from pytest_commitarena.util.warning import warn
 
-_LISTS = "Write a list with commas and no spaces, as in {}models=a,b, or repeat its flag."
+_LIST_HINT = "Write a list with commas and no spaces, as in {}models=a,b, or repeat its flag."
 
 
 @dataclass(eq=False)
@@ -28,7 +29,7 @@ class TypedCommand:
 def refuse_unknown_flags(config: pytest.Config, parser: pytest.Parser, args: Sequence[str]) -> None:
     """Refuse a flag that looks like one of ours, with a suggestion. pytest refuses any other by itself."""
     for word in parser.parse_known_and_unknown_args(list(args))[1]:
-        if hint := suggestion(word, _prefix(config)):
+        if hint := suggestion(word, _flag_prefix(config)):
             raise pytest.UsageError(f"There is no option {word.partition('=')[0]}. {hint}")
 
 
@@ -45,7 +46,7 @@ def check_stray_words(config: pytest.Config) -> None:
     """
     from pytest_commitarena.tasks import sources
 
-    lists = _LISTS.format(_prefix(config))
+    lists = _LIST_HINT.format(_flag_prefix(config))
     named = {Path(text).resolve() for text in [".", *(config.option.commitarena_tasks or ())]}
     for word in map(str, config.option.file_or_dir):
         path = Path(word.partition("::")[0])
@@ -60,23 +61,43 @@ def warn_of_unused_flags(config: pytest.Config, settings: Settings, *, has_folde
         if not settings.tasks or not getattr(config.option, f"commitarena_{field}"):
             continue
         if option.group in ("Mining", "Environments") and not (option.in_task_folder and has_folders):
-            warn(f"{_prefix(config)}{flag(field)} has no effect on tasks that are already mined. Give it to `mine`.")
+            warn(
+                f"{_flag_prefix(config)}{flag(field)} has no effect on tasks that are already mined. Give it to `mine`."
+            )
 
 
-def resume_command(config: pytest.Config, out: Path) -> str | None:
-    """Return `commitarena run` as it was typed, with the run folder and no credentials. None under plain pytest."""
-    typed = _typed(config)
+def pytest_command(config: pytest.Config, out: Path | None = None) -> str:
+    """Return this run as a `pytest` command with no credentials in it. It names a run folder only if `out` is given."""
+    option = config.option
+    words = ["pytest", *as_pytest_flags(flag_texts(config) | {"out": []})]
+    if out:
+        words.append(f"{PREFIX}out={out}")
+    for name, value in (("-k", option.keyword), ("-m", option.markexpr), ("-n", option.numprocesses)):
+        if value:
+            words += [name, str(value)]
+    if option.tx and not option.numprocesses:
+        for spec in option.tx:
+            words += ["--tx", spec]
+        words.append("--dist=load")
+    return redact(shlex.join(words))
+
+
+def resume_command(config: pytest.Config, out: Path) -> str:
+    """Return the command that resumes the run in `out`, with no credentials. `commitarena run` stays as typed."""
+    typed = _typed_command(config)
     if typed is None:
-        return None
+        return pytest_command(config, out)
     words = ["commitarena", *typed.words]
     if not config.option.commitarena_out:
         words.append(f"--out={out}")
     return shlex.join(map(redact, words))
 
 
-def _typed(config: pytest.Config) -> TypedCommand | None:
+def _typed_command(config: pytest.Config) -> TypedCommand | None:
+    """Return the `commitarena run` command that started pytest, or None under plain pytest."""
     return next((one for one in config.invocation_params.plugins or () if isinstance(one, TypedCommand)), None)
 
 
-def _prefix(config: pytest.Config) -> str:
-    return "--" if _typed(config) else PREFIX
+def _flag_prefix(config: pytest.Config) -> str:
+    """Return the prefix with which the user types our flags: `--` or `--commitarena-`."""
+    return "--" if _typed_command(config) else PREFIX

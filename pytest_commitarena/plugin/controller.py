@@ -1,7 +1,9 @@
-"""The controller: it prepares the run, serves the workers, and sees that nothing is lost when one dies."""
+"""The controller: the pytest process that prepares the run, serves the workers, and loses nothing when one dies."""
 
 from __future__ import annotations
 
+import logging
+import os
 import signal
 import threading
 import time
@@ -14,15 +16,15 @@ import pytest
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.models.library import NOISY
-from pytest_commitarena.plugin import channel, items, preparation
-from pytest_commitarena.plugin.briefing import Briefing
-from pytest_commitarena.plugin.estimate import Estimate
-from pytest_commitarena.plugin.preparation import Preparation
+from pytest_commitarena.plugin import channel, command_line, internals, items, preparation, run_log
+from pytest_commitarena.plugin.estimate import DryRunEstimate
+from pytest_commitarena.plugin.flags import flag_values
+from pytest_commitarena.plugin.preparation import PreparedRun
 from pytest_commitarena.plugin.progress import Progress, open_console
 from pytest_commitarena.plugin.replay import Replay
 from pytest_commitarena.plugin.report_pruner import ReportPruner
-from pytest_commitarena.plugin.reporting import Reporting
-from pytest_commitarena.plugin.sizing import flags_of
+from pytest_commitarena.plugin.reporting import ReportWriter
+from pytest_commitarena.plugin.start_notices import StartNotices
 from pytest_commitarena.runs.attempt_service import AttemptService
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Attempt, Result
@@ -31,9 +33,12 @@ from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.text import count, usd
 from pytest_commitarena.util.threads import DaemonPool
 
+_log = logging.getLogger(__name__)
 _RERUNS_AFTER_CRASH = 2
+# How long a stopped run waits for the model calls in flight, so that their cost is recorded.
 _LAST_CALLS_S = 10
-# No item has an assertion. Rewriting every plugin's, and collecting among what imports make, is half a worker's start.
+# Run on each worker before pytest starts there. Rewriting every plugin's assertions (no item has one) and collecting
+# garbage during imports would take half of a worker's start-up.
 _QUICK_START = """
 import gc, os
 gc.disable()
@@ -42,57 +47,68 @@ os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "") + " --assert
 
 
 def start(config: pytest.Config) -> None:
-    flags = flags_of(config)
-    settings, entries = loader.load(flags)
+    """Load the settings, and register the plugins for a replay, a listing, a dry run or a real run."""
+    flags = flag_values(config)
+    settings, contestant_configs = loader.load(flags)
     config.addinivalue_line("filterwarnings", f"ignore:::{NOISY}")
     register = config.pluginmanager.register
     if config.option.commitarena_replay:
-        register(Replay(config, settings, entries, flags))
+        register(Replay(config, settings, contestant_configs, flags))
         return
-    loader.require_known(flags, {name for entry in entries for name in (entry.label, entry.model)})
-    works = not (settings.dry_run or config.option.collectonly)
-    prepared = preparation.prepare(config, open_console(config), settings, entries, works=works)
-    if works or settings.dry_run:
-        register(Briefing(config, prepared))
-    if works:
+    loader.require_known(flags, {name for one in contestant_configs for name in (one.label, one.model)})
+    makes_attempts = not (settings.dry_run or config.option.collectonly)
+    prepared = preparation.prepare(
+        config, open_console(config), settings, contestant_configs, makes_attempts=makes_attempts
+    )
+    if makes_attempts or settings.dry_run:
+        register(StartNotices(config, prepared))
+    if makes_attempts:
         register(Controller(config, settings, prepared))
         return
     config.option.collectonly = True
-    register(prepared.plan.items(_never))
+    register(prepared.plan.collector(_refuse_to_make))
     if settings.dry_run:
-        register(Estimate(prepared))
+        register(DryRunEstimate(prepared))
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, settings: Settings, prepared: Preparation) -> None:
+    """The pytest plugin that drives a real run. It holds the run folder, the ledger, the gateway and the log.
+
+    It answers the workers' calls. With no workers, it makes the attempts itself.
+    """
+
+    def __init__(self, config: pytest.Config, settings: Settings, prepared: PreparedRun) -> None:
         self._config, self._prepared, plan = config, prepared, prepared.plan
-        is_all_here = all(spec.rpartition("*")[2].startswith("popen") for spec in config.option.tx)
-        if is_all_here and not (settings.out and RunFolder(settings.out).has_finished(plan.attempts)):
+        all_workers_are_local = all(spec.rpartition("*")[2].startswith("popen") for spec in config.option.tx)
+        if all_workers_are_local and not (settings.out and RunFolder(settings.out).has_finished(plan.attempts)):
             plan.settings.sandbox = prepared.registry.backend.name
-        reporting = Reporting(config, settings, {})
+        report_writer = ReportWriter(config, settings, {})  # It may refuse its input, so it comes before the folder.
         self._folder = folder = RunFolder(settings.out or preparation.new_run_folder())
-        folder.open(prepared.describe(config, settings), prepared.tasks)
+        folder.open(prepared.to_manifest(config, settings), prepared.tasks)
         config.add_cleanup(folder.close)
         config.add_cleanup(lambda: cache.end_run(plan.token))
         self._ledger = Ledger(prepared.cap, folder.ledger_path)
         gateway = Gateway(self._ledger, [resolved.endpoint for resolved in prepared.contestants if resolved.endpoint])
+        self._run_log = run_log.log_to_file(config, folder.path, gateway.secrets)
         progress = Progress(config, self._ledger, [a.name for a in plan.attempts if folder.is_finished(a)])
         self._service = AttemptService(gateway, prepared.tasks, plan.specs, folder, settings.repo, self._announce)
-        self._attempts = {items.PREFIX + attempt.name: attempt for attempt in plan.attempts}
+        self._attempts = {items.NODE_ID_PREFIX + attempt.name: attempt for attempt in plan.attempts}
         self._crashes: Counter[str] = Counter()
         self._channels: list[Any] = []
-        self._gone: dict[str, threading.Event] = {}
-        self._make = plan.maker(self._service, prepared.registry)
+        self._has_died: dict[str, threading.Event] = {}
+        self._make = plan.attempt_function(self._service, prepared.registry)
 
-        reporting.of([folder.path], folder.path, resume=preparation.command(config, ["out"], folder.path))
-        for plugin in (plan.items(self._make_aside), progress, reporting, ReportPruner(config)):
+        report_writer.set_folders([folder.path], folder.path, resume=command_line.resume_command(config, folder.path))
+        for plugin in (plan.collector(self._make_on_thread), progress, report_writer, ReportPruner(config)):
             config.pluginmanager.register(plugin)
         config.option.maxschedchunk = config.option.maxschedchunk or 1
         if config.option.tx and config.option.dist != "worksteal":  # Other modes rerun a crashing item for ever.
             config.option.dist = "load"
         _treat_sigterm_as_ctrl_c(config)
+        _log.info("run started in process %d, with %s planned", os.getpid(), count(len(plan.attempts), "attempt"))
 
     def pytest_report_header(self) -> list[str]:
+        """Return the lines on the run's size, sandbox, cap and folder for pytest's header."""
         prepared, settings = self._prepared, self._prepared.plan.settings
         spent = f", of which {usd(self._ledger.spent)} is spent" if self._ledger.spent else ""
         lines = [
@@ -110,21 +126,40 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
+        """Make a new worker start faster."""
         gateway.remote_exec(_QUICK_START).waitclose()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        self._channels.append(node.gateway.newchannel())
-        self._gone[node.gateway.id] = threading.Event()
-        channel.serve(self._channels[-1], self._service, self._gone[node.gateway.id])
-        node.workerinput["commitarena_channel"] = self._channels[-1]
-        node.workerinput["commitarena_plan"] = records.dumps(self._prepared.plan)
+        """Give a new worker the plan, a channel for its calls and one for its log records."""
+        worker = internals.worker_id(node)
+        _log.info("worker %s is starting", worker)
+        api_channel, log_channel = internals.new_channel(node), internals.new_channel(node)
+        self._channels += [api_channel, log_channel]
+        self._has_died[worker] = threading.Event()
+        channel.serve(api_channel, self._service, self._has_died[worker])
+        log_channel.setcallback(lambda message: self._run_log.write(worker, message))
+        internals.worker_input(node).update(
+            commitarena_channel=api_channel,
+            commitarena_log_channel=log_channel,
+            commitarena_plan=records.dumps(self._prepared.plan),
+        )
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        """Log that a worker has ended or died."""
+        if error:
+            _log.info("worker %s died: %s", internals.worker_id(node), error)
+        else:
+            _log.info("worker %s ended", internals.worker_id(node))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
-        """What the attempt cost is recorded, and it is given to another worker."""
+        """Record what a dead worker's attempt cost, and give it to another worker, twice at most."""
         reason = "The worker that was making this attempt died."
-        self._gone[report.node.gateway.id].set()
+        worker = internals.worker_id(internals.node_of(report))
+        _log.info("%s: lost with worker %s", self._attempts[crashitem].name, worker)
+        self._has_died[worker].set()
         self._service.abandon_soon(self._attempts[crashitem], reason)
         self._crashes[crashitem] += 1
         report.when, report.longrepr = "setup", f"error: {reason}"
@@ -134,33 +169,47 @@ class Controller:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
+        """Stop the workers on Ctrl-C. However the loop ends, record the attempts that are still open."""
         try:
             return (yield)
         except KeyboardInterrupt:
             self._stop()
             raise
         finally:
-            self._close_unfinished()
+            self._abandon_unfinished()
 
-    def _make_aside(self, attempt: Attempt) -> Result:
-        """On another thread, so that Ctrl-C cannot cut a paid call short of its settlement."""
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        """Log the run's end, once the report has set the exit status."""
+        try:
+            yield
+        finally:
+            _log.info("run ended with exit status %d, and %s spent", session.exitstatus, usd(self._ledger.spent))
+
+    def _make_on_thread(self, attempt: Attempt) -> Result:
+        """Make an attempt on another thread, so that Ctrl-C cannot stop a paid call before its cost is recorded."""
         return DaemonPool(1).submit(self._make, attempt).result()
 
     def _announce(self, result: Result, replayed: bool) -> None:
+        """Pass a result to the `pytest_commitarena_result` hook."""
         self._config.hook.pytest_commitarena_result(result=result, replayed=replayed)
 
     def _stop(self) -> None:
+        """Begin no further attempt, and close the channels, which makes the workers exit."""
+        _log.info("run interrupted")
         self._service.halted = "The run was interrupted."
         for one in self._channels:
             one.close()
 
-    def _close_unfinished(self) -> None:
+    def _abandon_unfinished(self) -> None:
+        """Record each attempt that is still open as interrupted, after a short wait for its last model call."""
         deadline = time.monotonic() + _LAST_CALLS_S
         for attempt in self._service.unfinished:
             self._service.abandon(attempt, "The run was interrupted.", max(deadline - time.monotonic(), 0))
 
 
 def _treat_sigterm_as_ctrl_c(config: pytest.Config) -> None:
+    """Make SIGTERM raise `KeyboardInterrupt` until pytest ends."""
     if threading.current_thread() is threading.main_thread():
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -170,5 +219,6 @@ def _treat_sigterm_as_ctrl_c(config: pytest.Config) -> None:
         config.add_cleanup(restore)
 
 
-def _never(attempt: Attempt) -> Result:
+def _refuse_to_make(attempt: Attempt) -> Result:
+    """Fail if an attempt is made in a session that should only list attempts."""
     raise AssertionError(f"{attempt.name} was only to be listed")

@@ -9,36 +9,44 @@ import pytest
 from rich import box
 from rich.table import Column, Table
 
-from pytest_commitarena.plugin import briefing
-from pytest_commitarena.plugin.preparation import Preparation
+from pytest_commitarena.plugin import cap_advice
+from pytest_commitarena.plugin.preparation import PreparedRun
 from pytest_commitarena.plugin.progress import open_console
 from pytest_commitarena.runs.forecast import PUBLIC_BASIS, Forecast
 from pytest_commitarena.runs.projection import Range
 from pytest_commitarena.util.text import count, duration, printable, usd
 
 
-class Estimate:
-    """Prints the forecast under pytest's list of items."""
+class DryRunEstimate:
+    """A pytest plugin that prints a dry run's forecast of cost and time under pytest's list of items."""
 
-    def __init__(self, prepared: Preparation) -> None:
+    def __init__(self, prepared: PreparedRun) -> None:
         self._prepared = prepared
         self._forecast: Forecast | None = None
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._forecast = briefing.forecast_of(self._prepared, [item.nodeid for item in session.items])
+        """Compute the forecast for the selected items."""
+        self._forecast = cap_advice.forecast_for_items(self._prepared, [item.nodeid for item in session.items])
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+        """Print the table of costs, and the paragraphs on prices, ranges, time and the cap."""
         if not (forecast := self._forecast):
             return
         terminalreporter.section("dry run: nothing was spent")
         terminalreporter.flush()
-        console, workers = open_console(config), briefing.workers(config)
+        console, workers = open_console(config), cap_advice.count_workers(config)
         console.print(_table(forecast))
-        paragraphs = [self._prices(), _meaning(forecast), _duration(forecast, workers), self._cap(forecast, workers)]
+        paragraphs = [
+            self._describe_prices(),
+            _explain_ranges(forecast),
+            _describe_time(forecast, workers),
+            self._describe_cap(forecast, workers),
+        ]
         for paragraph in filter(None, paragraphs):
             console.print(f"\n{printable(paragraph)}")
 
-    def _prices(self) -> str:
+    def _describe_prices(self) -> str:
+        """Return a paragraph with each model's price for a million tokens."""
         lines = []
         for resolved in self._prepared.contestants:
             if resolved.endpoint:
@@ -50,20 +58,22 @@ class Estimate:
                 lines.append(f"  {resolved.spec.label}: {text}")
         return "\n".join(["Prices for a million tokens:", *lines]) if lines else ""
 
-    def _cap(self, forecast: Forecast, workers: int) -> str:
+    def _describe_cap(self, forecast: Forecast, workers: int) -> str:
+        """Return a paragraph on whether the cap covers the forecast."""
         prepared = self._prepared
         if not forecast.paid_attempts:
             return "Nothing here would be paid for."
-        if warning := briefing.cap_warning(prepared, forecast, workers):
+        if warning := cap_advice.cap_warning(prepared, forecast, workers):
             return warning
-        cap = briefing.describe_cap(prepared, forecast)
+        cap = cap_advice.describe_cap(prepared, forecast)
         if forecast.total.high <= forecast.room(prepared.cap):
             return f"{cap} covers the whole range."
-        enough = briefing.max_cost_for(prepared, forecast, forecast.total.high)
+        enough = cap_advice.max_cost_for(prepared, forecast, forecast.total.high)
         return f"{cap} covers the typical cost. Set `max-cost` to {enough} to cover the whole range."
 
 
 def _table(forecast: Forecast) -> Table:
+    """Return the table of each contestant's attempts to make and their cost, with a total."""
     figures = [Column(name, justify="right", no_wrap=True) for name in ("to do", "typical", "range")]
     table = Table(
         Column("contestant", overflow="fold"),
@@ -82,12 +92,14 @@ def _table(forecast: Forecast) -> Table:
 
 
 def _cells(attempts: int, cost: Range) -> Iterator[str]:
+    """Yield a row's number of attempts, typical cost and range of cost."""
     yield f"{attempts:,}"
     yield usd(cost.typical)
     yield f"{usd(cost.low)} to {usd(cost.high)}" if cost.high else ""
 
 
-def _meaning(forecast: Forecast) -> str:
+def _explain_ranges(forecast: Forecast) -> str:
+    """Return a paragraph on what the ranges of cost rest on, and how far to trust them."""
     paid = [row for row in forecast.rows.values() if row.to_pay]
     if not paid:
         return ""
@@ -104,7 +116,8 @@ def _meaning(forecast: Forecast) -> str:
     return text
 
 
-def _duration(forecast: Forecast, workers: int) -> str:
+def _describe_time(forecast: Forecast, workers: int) -> str:
+    """Return a paragraph on how long the run will take, or nothing if there is no basis for one."""
     timed = [row.is_timed for row in forecast.rows.values() if row.attempts and row.seconds]
     if not timed:
         return ""

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import os
 import shlex
-from typing import Any
 
 import pytest
 
-from pytest_commitarena.plugin import PREFIX
+from pytest_commitarena.plugin import PREFIX, internals
 from pytest_commitarena.util.warning import warn
 
-_KEPT = ("junit_", "cache_dir")
-_NEEDED = ("html", "html_fixtures", "metadata", "xdist")
+_KEPT_SETTINGS = ("junit_", "cache_dir")
+_NEEDED_PLUGINS = ("html", "html_fixtures", "metadata", "xdist")
 
 
 def leave_host_project(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
-    own = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *map(str, config.invocation_params.args)]
-    dropped, args[:] = args[: len(args) - len(own)], args[len(args) - len(own) :]
+    """Make pytest ignore the `addopts`, conftest files and settings of the project that it was started in.
+
+    `args` is changed in place. The settings for JUnit XML and the cache folder stay, as do those given with `-o`.
+    """
+    given = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *map(str, config.invocation_params.args)]
+    from_addopts = len(args) - len(given)  # pytest has put those in front.
+    dropped, args[:] = args[:from_addopts], args[from_addopts:]
     if ours := [word.partition("=")[0] for word in dropped if word.startswith(PREFIX)]:
         warn(f"{', '.join(ours)}: no effect in `addopts`, which a run leaves out. Use commitarena.yaml.")
-    for name in _NEEDED:
+    for name in _NEEDED_PLUGINS:
         if any(word.endswith(f"no:{name}") for word in dropped) and config.pluginmanager.unblock(name):
             config.pluginmanager.load_setuptools_entrypoints("pytest11", name)
 
@@ -29,11 +33,6 @@ def leave_host_project(config: pytest.Config, parser: pytest.Parser, args: list[
     vars(options).update(vars(fresh), confcutdir=options.confcutdir, noconftest=True)
     config.option.noconftest = True
 
-    # pytest has no public way to drop settings that it has read, such as a `timeout` that would end attempts.
-    private: Any = config
-    settings = private._inicfg if hasattr(private, "_inicfg") else private.inicfg
+    # Some settings would harm a run, such as a `timeout` that would end attempts.
     overridden = {pair.partition("=")[0] for pair in options.override_ini or ()}
-    for name in list(settings):
-        if not name.startswith(_KEPT) and name not in overridden:
-            del settings[name]
-    private._inicache.clear()
+    internals.drop_ini_settings(config, keep=lambda name: name.startswith(_KEPT_SETTINGS) or name in overridden)

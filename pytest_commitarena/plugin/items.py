@@ -7,15 +7,19 @@ from pathlib import Path
 
 import pytest
 
+from pytest_commitarena.plugin import internals
 from pytest_commitarena.runs.explain import explain
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.tasks.model import LABELS
 
-PREFIX = "commitarena::"
+NODE_ID_PREFIX = "commitarena::"
 
 
 class AttemptItem(pytest.Item):
-    """The attempt is made in `setup`, because pytest's outcome "error" means that a set-up failed."""
+    """The pytest item for one attempt.
+
+    The attempt is made in `setup`, because pytest's outcome "error" means that a set-up failed.
+    """
 
     attempt: Attempt
     make: Callable[[Attempt], Result]
@@ -23,6 +27,7 @@ class AttemptItem(pytest.Item):
     _is_pass = False
 
     def setup(self) -> None:
+        """Make the attempt. The verdicts `skipped` and `error` end the item here."""
         result = self.make(self.attempt)
         self._is_pass = result.passed
         self.explanation = None if result.passed else explain(result)
@@ -31,20 +36,25 @@ class AttemptItem(pytest.Item):
             (name, getattr(result, name)) for name in ("tokens_in", "tokens_out", "steps", "wall_time_s")
         ]
         if result.verdict == "skipped":
-            raise pytest.skip.Exception(result.message, _use_item_location=True)
+            internals.skip_at_item(result.message)
         if result.verdict == "error":
             pytest.fail(self.explanation or "", pytrace=False)
 
     def runtest(self) -> None:
+        """Fail unless the attempt passed."""
         if not self._is_pass:
             pytest.fail(self.explanation or "", pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
+        """Return the location that pytest shows for this item, which has no real file."""
         return self.config.rootpath / "commitarena", 0, self.name
 
 
-class Items:
-    """Registered wherever items run: on each worker, or on the controller when there are none."""
+class AttemptCollector:
+    """A pytest plugin that collects one item for each attempt, in place of the project's tests.
+
+    It is registered wherever items run: on each worker, or on the controller when there are none.
+    """
 
     def __init__(
         self, attempts: Sequence[Attempt], labels: Mapping[str, Sequence[str]], make: Callable[[Attempt], Result]
@@ -52,13 +62,15 @@ class Items:
         self._attempts, self._labels, self._make = attempts, labels, make
 
     def pytest_configure(self, config: pytest.Config) -> None:
+        """Register each task label as a marker, so that `-m` can select it."""
         for label in {*LABELS, *(label for labels in self._labels.values() for label in labels)}:
             config.addinivalue_line("markers", f"{label}: {LABELS.get(label, 'a label of a task')}")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool | None:
+        """Collect the attempts' items, and let `-k`, `-m` and other plugins select among them."""
         config = session.config
-        if config.pluginmanager.has_plugin("dsession"):
+        if internals.has_workers(config):
             return None
         items: list[pytest.Item] = [self._item(session, attempt) for attempt in self._attempts]
         config.hook.pytest_collectreport(report=pytest.CollectReport("", "passed", None, list(items)))
@@ -69,13 +81,15 @@ class Items:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Show a failed attempt's explanation in place of a traceback."""
         report = yield
         if isinstance(item, AttemptItem) and report.failed and item.explanation:
             report.longrepr, item.explanation = item.explanation, None
         return report
 
     def _item(self, session: pytest.Session, attempt: Attempt) -> AttemptItem:
-        item = AttemptItem.from_parent(session, name=attempt.name, nodeid=PREFIX + attempt.name)
+        """Return the item for `attempt`, marked with its task's labels."""
+        item = AttemptItem.from_parent(session, name=attempt.name, nodeid=NODE_ID_PREFIX + attempt.name)
         item.attempt, item.make = attempt, self._make
         for label in self._labels.get(attempt.task_id, ()):
             item.add_marker(label)

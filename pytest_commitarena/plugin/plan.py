@@ -1,4 +1,4 @@
-"""What the controller tells each worker. It holds no key, and no task beyond its id."""
+"""The plan of a run, which the controller sends to each worker."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pytest_commitarena.attempt import AttemptRunner
 from pytest_commitarena.contestants.base import ContestantSpec
-from pytest_commitarena.plugin.items import Items
+from pytest_commitarena.plugin.items import AttemptCollector
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import order
 from pytest_commitarena.runs.controller_api import ControllerAPI
@@ -19,21 +19,27 @@ from pytest_commitarena.util import cache
 
 @dataclass(frozen=True)
 class Plan:
+    """All that a worker needs to list and make a run's attempts. It holds no key, and of a task only id and labels."""
+
     settings: Settings
     labels: dict[str, list[str]]
     """Each task's id, with its labels."""
     specs: list[ContestantSpec]
     token: str
-    """Names this run, within which alone a suite's outcome is reused."""
+    """A random name for this run. A suite's outcome is reused only under the same one."""
 
     @functools.cached_property
     def attempts(self) -> list[Attempt]:
+        """The attempts of this run or shard, in the order in which they are made."""
         return list(order.attempts(list(self.labels), self.specs, self.settings.repeat, self.settings.shard))
 
-    def maker(self, controller: ControllerAPI, registry: Registry) -> Callable[[Attempt], Result]:
+    def attempt_function(self, controller: ControllerAPI, registry: Registry) -> Callable[[Attempt], Result]:
+        """Return a function that makes one attempt and returns its result."""
         sandbox_config = functools.cache(lambda: registry.sandbox_config(cache.for_run(self.token)))
-        runner, specs = AttemptRunner(controller, registry, sandbox_config), {spec.label: spec for spec in self.specs}
+        runner = AttemptRunner(controller, registry, sandbox_config)
+        specs = {spec.label: spec for spec in self.specs}
         return lambda attempt: runner.run(attempt, specs[attempt.contestant])
 
-    def items(self, make: Callable[[Attempt], Result]) -> Items:
-        return Items(self.attempts, self.labels, make)
+    def collector(self, make: Callable[[Attempt], Result]) -> AttemptCollector:
+        """Return the pytest plugin that collects the attempts as items, each of which calls `make`."""
+        return AttemptCollector(self.attempts, self.labels, make)

@@ -1,10 +1,9 @@
-"""Everything that the controller settles before the first attempt. Whatever is wrong is refused here."""
+"""Load and check a run's tasks and contestants before the first attempt. Bad input is refused here."""
 
 from __future__ import annotations
 
 import dataclasses
 import datetime
-import shlex
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,14 +20,14 @@ from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import limits, manifest, order, resolution
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.resolution import ResolvedContestant
-from pytest_commitarena.settings import OPTIONS, Settings, flag, limit_names, loader
+from pytest_commitarena.settings import OPTIONS, Settings, limit_names, loader
 from pytest_commitarena.tasks import git, sources
 from pytest_commitarena.tasks.model import NO_ISSUE, Task
-from pytest_commitarena.util.text import count, redact, some
+from pytest_commitarena.util.text import count, some
 
 
 @dataclass(frozen=True)
-class Replaced:
+class ReplacedRow:
     """A contestant that starts a new row, so that attempts of its earlier row are made again."""
 
     contestant: str
@@ -39,28 +38,29 @@ class Replaced:
 
 
 @dataclass(frozen=True)
-class Preparation:
-    """All that is settled before the first attempt."""
+class PreparedRun:
+    """A run that is ready to start: its plan, tasks and contestants, and how it differs from its run folder."""
 
     plan: Plan
     tasks: list[Task]
     contestants: list[ResolvedContestant]
     registry: Registry
     without_issue: int = 0
-    replaced: list[Replaced] = dataclasses.field(default_factory=list)
+    """How many tasks were left out because the prompt is the issue, and they have none."""
+    replaced_rows: list[ReplacedRow] = dataclasses.field(default_factory=list)
     environment_changes: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     """For each task that the folder has scored in another environment, the fields that differ."""
 
     @property
-    def remarks(self) -> list[str]:
-        """What the user should read before anything is spent."""
+    def notices(self) -> list[str]:
+        """The paragraphs that the user should read before anything is spent."""
         kept = defaultdict(list)
         for resolved in self.contestants:
             if resolved.kept_limits:
                 kept[", ".join(resolved.kept_limits)].append(resolved.spec.label)
         return [
-            *self._on_issues(),
-            *self._on_environments(),
+            *self._issue_notices(),
+            *self._environment_notices(),
             *(resolved.stored_row.note for resolved in self.contestants if resolved.stored_row.note),
             *(
                 f"The run folder keeps its limits for {some(labels)}: {texts}. Setting another starts a new row."
@@ -68,7 +68,8 @@ class Preparation:
             ),
         ]
 
-    def _on_environments(self) -> list[str]:
+    def _environment_notices(self) -> list[str]:
+        """Return a notice if the folder's results were scored in other environments than this run's."""
         changes = self.environment_changes
         if not changes:
             return []
@@ -78,28 +79,32 @@ class Preparation:
             "one that this folder's results were scored in. Those results stay. For a fair comparison, use a new `out`."
         ]
 
-    def _on_issues(self) -> list[str]:
+    def _issue_notices(self) -> list[str]:
+        """Return a notice of how many tasks have no issue, if the prompt is the issue."""
         if self.plan.settings.prompt != "issue":
             return []
         return [f"The prompt is each task's issue. Left out for want of one: {count(self.without_issue, 'task')}."]
 
     @property
     def cap(self) -> float:
+        """The most that this run may spend, in USD. A shard gets its share of `max-cost`."""
         settings = self.plan.settings
         return settings.max_cost * order.share(len(self.tasks) * settings.repeat, settings.shard)
 
-    def describe(self, config: pytest.Config, settings: Settings) -> manifest.Manifest:
-        kept = {name: getattr(self.plan.settings, name) for name in limit_names()}
+    def to_manifest(self, config: pytest.Config, settings: Settings) -> manifest.Manifest:
+        """Return the content of run.json. `settings` are the user's, before the run folder's limits were applied."""
+        stored = {name: getattr(settings, name) for name in OPTIONS}
+        stored |= {name: getattr(self.plan.settings, name) for name in limit_names()}
+        if settings.more_tasks:
+            stored["tasks"] = settings.task_paths
+        stored["repo"] = settings.repo and git.public_url(settings.repo)
         return manifest.Manifest(
-            command=command(config, leaving_out=["out"]),
-            settings={name: getattr(settings, name) for name in OPTIONS}
-            | kept
-            | ({"tasks": settings.task_paths} if settings.more_tasks else {})
-            | {"repo": settings.repo and git.public_url(settings.repo)},
+            command=command_line.pytest_command(config),
+            settings=stored,
             contestants=[resolved.stored_row for resolved in self.contestants],
             versions=manifest.versions(),
             hardware=manifest.hardware(),
-            note=" ".join([*(config.option.commitarena_note or ()), *self._on_issues()]),
+            note=" ".join([*(config.option.commitarena_note or ()), *self._issue_notices()]),
         )
 
 
@@ -107,12 +112,15 @@ def prepare(
     config: pytest.Config,
     console: Console,
     settings: Settings,
-    entries: Sequence[loader.ContestantConfig],
+    contestant_configs: Sequence[loader.ContestantConfig],
     *,
-    works: bool,
-) -> Preparation:
-    """Without `works`, no key and no sandbox are needed, unless the tasks must be mined."""
-    if not entries:
+    makes_attempts: bool,
+) -> PreparedRun:
+    """Load or mine the tasks, resolve the contestants and plan the attempts. Raises `InputError` for bad input.
+
+    Without `makes_attempts`, as in a dry run, no key and no sandbox are needed, unless the tasks must be mined.
+    """
+    if not contestant_configs:
         raise InputError(
             f"Name the models with {PREFIX}models=A,B. The controls builtin/gold and builtin/noop are free."
         )
@@ -120,7 +128,7 @@ def prepare(
         raise InputError(
             f"Name the tasks with {PREFIX}tasks=PATH, or a repository to mine with {PREFIX}repo=PATH_OR_URL."
         )
-    loader.warn_of_unmatched(settings, entries)
+    loader.warn_of_unmatched(settings, contestant_configs)
     folder = RunFolder(settings.out) if settings.out and (settings.out / "run.json").exists() else None
     earlier = folder.manifest() if folder else None
     settings = limits.for_run(settings, earlier)
@@ -129,8 +137,8 @@ def prepare(
     tasks = folder.as_stored(tasks) if folder else tasks
     command_line.warn_of_unused_flags(config, settings, has_folders=any(task.kind == "folder" for task in tasks))
     contestants = [
-        resolution.resolve_contestant(entry, settings, registry.contestant, connect=works, earlier=earlier)
-        for entry in entries
+        resolution.resolve_contestant(one, settings, registry.contestant, connect=makes_attempts, earlier=earlier)
+        for one in contestant_configs
     ]
     if not settings.tasks:
         from pytest_commitarena.mining.console import mine
@@ -140,44 +148,48 @@ def prepare(
     tasks = [task for task in tasks if settings.prompt != "issue" or task.issue]
     if not tasks:
         raise InputError(NO_ISSUE.format("None of the tasks has an"))
-    for resolved in contestants:
-        if resolved.spec.harness == "predictions" and resolved.spec.patches.keys().isdisjoint(
-            task.id for task in tasks
-        ):
-            raise InputError(f"No `instance_id` in {resolved.spec.model} is a task's id, such as {tasks[0].id}.")
+    _require_matching_predictions(contestants, tasks)
     for name in {task.runner for task in tasks}:
-        registry.runner(name)
+        registry.runner(name)  # Refuses a runner that is not known.
     if len(tasks) * len(contestants) * settings.repeat > order.MAX_ATTEMPTS:
         raise InputError(f"That is more than {order.MAX_ATTEMPTS:,} attempts. Lower `repeat`, or split the tasks.")
-    for_workers = dataclasses.replace(settings, repo=None)
     plan = Plan(
-        for_workers,
-        {task.id: task.labels for task in tasks},
-        [resolved.spec for resolved in contestants],
-        uuid.uuid4().hex,
+        settings=dataclasses.replace(settings, repo=None),  # Workers have no clone, and its URL may hold a password.
+        labels={task.id: task.labels for task in tasks},
+        specs=[resolved.spec for resolved in contestants],
+        token=uuid.uuid4().hex,
     )
     if len({attempt.name for attempt in plan.attempts}) < len(plan.attempts):
         raise InputError(
-            "A contestant's name is another's with -r and a number, as repeats are named. Give it an `alias`."
+            "Two attempts have the same test id, as a contestant `m-r2` and repeat 2 of `m` would. "
+            "Give one of the contestants an `alias`."
         )
-    replaced = _replaced(contestants, folder, earlier) if folder and earlier else []
+    replaced = _find_replaced_rows(contestants, folder, earlier) if folder and earlier else []
     environments = folder.environment_changes(tasks) if folder else {}
-    return Preparation(plan, tasks, contestants, registry, len(left_out), replaced, environments)
+    return PreparedRun(plan, tasks, contestants, registry, len(left_out), replaced, environments)
 
 
-def _replaced(
+def _require_matching_predictions(contestants: Sequence[ResolvedContestant], tasks: Sequence[Task]) -> None:
+    """Refuse a predictions file that has a patch for none of the tasks."""
+    task_ids = {task.id for task in tasks}
+    for spec in (resolved.spec for resolved in contestants):
+        if spec.harness == "predictions" and task_ids.isdisjoint(spec.patches):
+            raise InputError(f"No `instance_id` in {spec.model} is a task's id, such as {tasks[0].id}.")
+
+
+def _find_replaced_rows(
     contestants: Sequence[ResolvedContestant], folder: RunFolder, earlier: manifest.Manifest
-) -> list[Replaced]:
+) -> list[ReplacedRow]:
     """Find the contestants whose settings, or whose alias, differ from those of their latest row in the folder."""
     latest, labels = earlier.latest_rows(), {resolved.spec.label for resolved in contestants}
     absent = {row.model: row for label, row in latest.items() if label not in labels}
-    found: dict[tuple[str, str], Replaced] = {}
+    found: dict[tuple[str, str], ReplacedRow] = {}
     for resolved in contestants:
         label = resolved.spec.label
         if resolved.changes:
-            found[label, latest[label].harness_hash] = Replaced(label, resolved.changes, set())
+            found[label, latest[label].harness_hash] = ReplacedRow(label, resolved.changes, set())
         elif resolved.endpoint and label not in latest and (row := absent.get(resolved.spec.model)):
-            found[row.label, row.harness_hash] = Replaced(label, [f"alias from {row.label} to {label}"], set())
+            found[row.label, row.harness_hash] = ReplacedRow(label, [f"alias from {row.label} to {label}"], set())
     for _, result in folder.lines() if found else ():
         if result.is_finished and (one := found.get((result.contestant, result.harness_hash))):
             one.finished.add((result.task_id, result.attempt))
@@ -185,7 +197,7 @@ def _replaced(
 
 
 def new_run_folder() -> Path:
-    """Made here and now, so that two runs in one second get one each."""
+    """Create and return `runs/<timestamp>`. Two runs that start in the same second get one folder each."""
     stamp = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
     for suffix in ("", *(f"-{number}" for number in range(2, 1000))):
         try:
@@ -198,25 +210,3 @@ def new_run_folder() -> Path:
             ) from None
         break
     return Path("runs", stamp + suffix)
-
-
-def command(config: pytest.Config, leaving_out: Sequence[str] = (), out: Path | None = None) -> str:
-    """Return this run as a command, with no credentials in it. With `out`, it is the command that resumes there."""
-    if out and (typed := command_line.resume_command(config, out)):
-        return typed
-    words = ["pytest"]
-    for field, option in OPTIONS.items():
-        for value in [] if field in leaving_out else getattr(config.option, f"commitarena_{field}") or []:
-            words.append(PREFIX + flag(field) + ("" if option.shape == "switch" else f"={value}"))
-    words += [f"{PREFIX}out={out}"] if out else []
-    for name, value in (
-        ("-k", config.option.keyword),
-        ("-m", config.option.markexpr),
-        ("-n", config.option.numprocesses),
-    ):
-        words += [name, str(value)] if value else []
-    if not config.option.numprocesses:
-        words += [word for spec in config.option.tx for word in ("--tx", spec)] + ["--dist=load"] * bool(
-            config.option.tx
-        )
-    return redact(shlex.join(words))

@@ -1,4 +1,4 @@
-"""A line for each attempt as it ends and, on a terminal, a live one with the spend and the time left."""
+"""Show a run's progress: a line for each attempt and, on a terminal, a live one with spending and time left."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from rich.live import Live
 from rich.text import Text
 
 from pytest_commitarena.models.ledger import Ledger
-from pytest_commitarena.plugin.items import PREFIX
+from pytest_commitarena.plugin import internals
+from pytest_commitarena.plugin.items import NODE_ID_PREFIX
 from pytest_commitarena.util import terminal
 from pytest_commitarena.util.text import duration, printable, usd
 
@@ -24,7 +25,7 @@ _STYLES = {"pass": "green", "skipped": "yellow", "error": "yellow", "rerun": "ye
 
 
 def open_console(config: pytest.Config) -> Console:
-    """On a copy of standard output, which pytest's capturing of an item leaves alone."""
+    """Return a console on a copy of standard output, which pytest does not capture while an item runs."""
     file = sys.stdout
     with suppress(OSError, ValueError, AttributeError):
         file = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding=sys.stdout.encoding, errors="replace")
@@ -32,42 +33,50 @@ def open_console(config: pytest.Config) -> Console:
     return terminal.console(file, color={"yes": True, "no": False}.get(getattr(config.option, "color", "")))
 
 
-class _Notices(logging.Handler):
-    """Prints what the controller has to say while attempts run, such as that a call has stalled."""
+class _NoticePrinter(logging.Handler):
+    """A logging handler that prints the controller's notices while attempts run, such as that a call has stalled."""
 
     def __init__(self, console: Console) -> None:
         super().__init__()
         self._console = console
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Print the record's message in yellow."""
         self._console.print(Text(printable(record.getMessage()), "yellow"), soft_wrap=True)
 
 
 class Progress:
-    """With -q or -v, pytest's own progress is shown instead."""
+    """A pytest plugin that prints a line for each attempt as it ends, and a live status line.
+
+    With -q or -v, pytest's own progress is shown instead.
+    """
 
     def __init__(self, config: pytest.Config, ledger: Ledger, replayed: Collection[str]) -> None:
         self._config, self._ledger = config, ledger
         self._is_on = config.get_verbosity() == 0
         self._console = open_console(config)
-        self._replayed = {PREFIX + name for name in replayed}
-        self._total = self._fresh = self._done = self._done_fresh = 0
+        self._replayed = {NODE_ID_PREFIX + name for name in replayed}
+        self._total = self._done = 0
+        self._total_new = self._done_new = 0  # Without those that are only replayed.
         self._started = time.monotonic()
         self._errors_shown: dict[str, str] = {}
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._expect([item.nodeid for item in session.items])
+        """Count the selected attempts, in a run without workers."""
+        self._set_totals([item.nodeid for item in session.items])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        self._expect(ids)
+        """Count the selected attempts, in a run with workers."""
+        self._set_totals(ids)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
+        """While attempts run, hide pytest's own progress and print the controller's notices."""
         reporter: Any = self._config.pluginmanager.get_plugin("terminalreporter")
         self._is_on = self._is_on and reporter is not None
         if self._is_on:
-            reporter.showfspath, reporter._show_progress_info = False, False
+            internals.hide_progress(reporter)
         self._live = Live(
             console=self._console,
             get_renderable=self._status,
@@ -76,7 +85,7 @@ class Progress:
             redirect_stderr=False,
             refresh_per_second=1,
         )
-        notices, handler = logging.getLogger("pytest_commitarena.notices"), _Notices(self._console)
+        notices, handler = logging.getLogger("pytest_commitarena.notices"), _NoticePrinter(self._console)
         notices.addHandler(handler)
         try:
             return (yield)
@@ -85,11 +94,13 @@ class Progress:
             self._live.stop()
 
     def pytest_runtest_logstart(self) -> None:
+        """Start the live status line, if the output is a terminal."""
         if self._is_on and self._console.is_terminal:
             self._live.start(refresh=True)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_report_teststatus(self, report: Any) -> Generator[None, Any, Any]:
+        """Hide pytest's letter for each item, and name the status of an attempt that goes to another worker."""
         category, letter, word = yield
         if report.outcome == "rerun":
             category, letter, word = "rerun", "R", "RERUN"
@@ -97,38 +108,52 @@ class Progress:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Count an attempt that has ended, and print its line unless it was only replayed."""
         if report.when == "teardown" or (report.when == "setup" and report.passed):
             return
-        facts: dict[str, Any] = dict(report.user_properties)
-        verdict = str(facts.get("verdict", "error" if report.failed else report.outcome))
+        properties: dict[str, Any] = dict(report.user_properties)
+        verdict = str(properties.get("verdict", "error" if report.failed else report.outcome))
         if verdict == "error":
-            first = self._errors_shown.setdefault(str(report.longrepr), report.nodeid)
-            if first != report.nodeid and not getattr(self._config.option, "xmlpath", None):
-                report.longrepr = f"error: as for {first.removeprefix(PREFIX)}"
-        self._done += verdict != "rerun"
-        if report.nodeid in self._replayed:
-            return
-        self._done_fresh += verdict != "rerun"
-        if self._is_on:
-            line = Text.assemble(
-                f"[{self._done:>{len(str(self._total))}}/{self._total}] ",
-                (f"{verdict:<5} ", _STYLES.get(verdict, "red")),
-            )
-            line.append(printable(report.nodeid.removeprefix(PREFIX)))
-            if facts.get("steps"):
-                line.append(f"  {usd(facts['cost_usd'])}, {duration(facts['wall_time_s'])}", "dim")
-            if not self._console.is_terminal:
-                line.append(f"  ({self._status().plain})")
-            sys.stdout.flush()
-            self._console.print(line, soft_wrap=True)
+            self._shorten_repeated_error(report)
+        is_new = report.nodeid not in self._replayed
+        if verdict != "rerun":
+            self._done += 1
+            if is_new:
+                self._done_new += 1
+        if is_new and self._is_on:
+            self._print_line(report.nodeid, verdict, properties)
 
-    def _expect(self, ids: Sequence[str]) -> None:
-        self._total, self._fresh = len(ids), len(set(ids) - self._replayed)
+    def _shorten_repeated_error(self, report: pytest.TestReport) -> None:
+        """Replace an error's text by a pointer to the first attempt that had it, unless JUnit XML is written."""
+        first = self._errors_shown.setdefault(str(report.longrepr), report.nodeid)
+        if first != report.nodeid and not getattr(self._config.option, "xmlpath", None):
+            report.longrepr = f"error: as for {first.removeprefix(NODE_ID_PREFIX)}"
+
+    def _print_line(self, nodeid: str, verdict: str, properties: dict[str, Any]) -> None:
+        """Print one ended attempt's count, verdict, name, cost and time."""
+        line = Text.assemble(
+            f"[{self._done:>{len(str(self._total))}}/{self._total}] ",
+            (f"{verdict:<5} ", _STYLES.get(verdict, "red")),
+        )
+        line.append(printable(nodeid.removeprefix(NODE_ID_PREFIX)))
+        if properties.get("steps"):
+            line.append(f"  {usd(properties['cost_usd'])}, {duration(properties['wall_time_s'])}", "dim")
+        if not self._console.is_terminal:
+            line.append(f"  ({self._status().plain})")
+        sys.stdout.flush()
+        self._console.print(line, soft_wrap=True)
+
+    def _set_totals(self, ids: Sequence[str]) -> None:
+        """Set how many attempts there are, and how many of them are not replays."""
+        self._total, self._total_new = len(ids), len(set(ids) - self._replayed)
 
     def _status(self) -> Text:
-        left = self._fresh - self._done_fresh
-        parts = [f"{self._done} of {self._total} done"] * self._console.is_terminal
+        """Return the status line: attempts done, money spent and time left."""
+        left = self._total_new - self._done_new
+        parts = []
+        if self._console.is_terminal:
+            parts.append(f"{self._done} of {self._total} done")
         parts.append(f"{usd(self._ledger.spent)} of {usd(self._ledger.cap)} spent")
-        if self._done_fresh and left > 0:
-            parts.append(f"about {duration((time.monotonic() - self._started) / self._done_fresh * left)} left")
+        if self._done_new and left > 0:
+            parts.append(f"about {duration((time.monotonic() - self._started) / self._done_new * left)} left")
         return Text(", ".join(parts), "bold")

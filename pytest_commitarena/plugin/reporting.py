@@ -1,4 +1,4 @@
-"""At the session's end: the page through pytest-html, the files beside it, the leaderboard and the gates."""
+"""Write the report at the session's end: the page through pytest-html, the files beside it, and the leaderboard."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import pytest
 
 from pytest_commitarena.errors import ArenaError, DiskFull, InputError
 from pytest_commitarena.models.cutoffs import Cutoff
+from pytest_commitarena.plugin import internals
 from pytest_commitarena.plugin.progress import open_console
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings
@@ -24,7 +25,12 @@ _PAGE = Path(__file__).parent.parent / "report" / "page"
 _TITLE = "Which model fixes our bugs?"
 
 
-class Reporting:
+class ReportWriter:
+    """A pytest plugin that writes the report files, prints the leaderboard, and sets the exit status from the gates.
+
+    Call `set_folders` before registering it.
+    """
+
     def __init__(self, config: pytest.Config, settings: Settings, cutoffs: Mapping[str, Cutoff]) -> None:
         if not config.pluginmanager.has_plugin("html"):
             raise InputError("The report needs the plugin pytest-html, which is turned off. Remove `-p no:html`.")
@@ -32,11 +38,14 @@ class Reporting:
         self._baseline = StoredRun([settings.baseline]) if settings.baseline else None
         self._leaderboard: Leaderboard | None = None
         self._gates: list[Gate] = []
-        self._fault = ""
+        self._error = ""
         self._is_incomplete = self._has_verdict = self._was_interrupted = False
 
-    def of(self, folders: Sequence[Path], out: Path, resume: str | None) -> None:
-        """`resume` is the command that goes on with the run; None if it is only being replayed."""
+    def set_folders(self, folders: Sequence[Path], out: Path, resume: str | None) -> None:
+        """Set the run folders to report on, and the folder `out` that gets the report.
+
+        `resume` is the command that resumes the run, or None if it is only being replayed.
+        """
         self._folders, self._out, self._resume = folders, out, resume
         option = self._config.option
         self._users_page, option.htmlpath = option.htmlpath, str(out / "report.html")
@@ -44,40 +53,45 @@ class Reporting:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        """pytest-html would list variables of the CI service, which may hold tokens."""
+        """Empty the page's table of metadata, which would list variables of the CI service that may hold tokens."""
         from pytest_metadata.plugin import metadata_key
 
         self._config.stash[metadata_key] = {}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_report_title(self, report: Any) -> None:
+        """Set the page's title."""
         report.title = _TITLE
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
     def pytest_html_results_table_row(self, cells: list[str]) -> None:
+        """Leave pytest-html's table of results empty."""
         cells.clear()  # The matrix has every attempt.
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
+        """Put our report at the top of pytest-html's page."""
         from pytest_commitarena.report import html
 
         if self._leaderboard:
             prefix.append(html.render(self._leaderboard, self._gates))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Note whether any attempt got a verdict, and whether any is left for a resume."""
         self._is_incomplete |= report.skipped or (report.failed and report.when != "call")
         self._has_verdict |= report.when == "call"
 
     @pytest.hookimpl(trylast=True)
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        """Keep pytest from printing the line of Python that Ctrl-C stopped at. It has no public switch for that."""
+        """Note a Ctrl-C, and keep pytest from printing the line of code that it stopped at."""
         reporter: Any = self._config.pluginmanager.get_plugin("terminalreporter")
         self._was_interrupted = excinfo.type is KeyboardInterrupt
         if reporter and self._was_interrupted and not self._config.option.fulltrace:
-            reporter._report_keyboardinterrupt = lambda: None
+            internals.hide_interrupt_location(reporter)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        """Compute the leaderboard and the gates, write the report files, and set the exit status."""
         from pytest_commitarena.report import gates
         from pytest_commitarena.report.leaderboard import Leaderboard
 
@@ -85,19 +99,19 @@ class Reporting:
             self._leaderboard = Leaderboard(StoredRun(self._folders), self._cutoffs)
             self._gates = gates.check(self._leaderboard, self._settings.min_pass_rate, self._baseline)
         except ArenaError as error:
-            self._fault = str(error)
+            self._error = str(error)
         try:
             yield
             if self._leaderboard:
                 self._write_files(self._leaderboard)
         except OSError as error:
-            self._fault = str(DiskFull.at(error.filename or self._out, error))
+            self._error = str(DiskFull.at(error.filename or self._out, error))
         self._is_incomplete |= session.exitstatus == pytest.ExitCode.INTERRUPTED
         session.exitstatus = self._exit_status(session)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
-        """Last, so that the leaderboard is what stays on the screen."""
+        """Print the leaderboard and the command that resumes. They come last, so that they stay on the screen."""
         from pytest_commitarena.report import terminal
 
         yield
@@ -106,13 +120,14 @@ class Reporting:
             terminalreporter.section("leaderboard")
             terminalreporter.flush()
             terminal.show(console, self._leaderboard, self._gates)
-        console.print(self._fault or f"\nReport: {self._out / 'report.html'}", soft_wrap=True)
+        console.print(self._error or f"\nReport: {self._out / 'report.html'}", soft_wrap=True)
         if self._was_interrupted:
             console.print("Interrupted. What was finished is kept.")
         if self._is_incomplete and self._resume:
             console.print(f"To resume: {self._resume}", soft_wrap=True)
 
     def _write_files(self, leaderboard: Leaderboard) -> None:
+        """Write the files beside the page, the copy that `--html` asks for, and the GitHub Actions summary."""
         from pytest_commitarena.report import files
 
         written = files.all_files(leaderboard, self._gates)
@@ -125,13 +140,15 @@ class Reporting:
                 file.write(written["report.md"] + b"\n")
 
     def _exit_status(self, session: pytest.Session) -> int:
+        """Return the run's exit status. If there are gates, they decide it in place of the failed attempts."""
         codes, status = pytest.ExitCode, session.exitstatus
-        is_empty = status == codes.NO_TESTS_COLLECTED and (self._settings.shard or self._resume is None)
-        if status not in (codes.OK, codes.TESTS_FAILED) and not is_empty:
+        is_replay, is_shard = self._resume is None, bool(self._settings.shard)
+        is_rightly_empty = status == codes.NO_TESTS_COLLECTED and (is_shard or is_replay)
+        if status not in (codes.OK, codes.TESTS_FAILED) and not is_rightly_empty:
             return status
-        if self._fault or (self._resume and not is_empty and not self._has_verdict):
+        if self._error or not (is_replay or is_rightly_empty or self._has_verdict):
             return codes.TESTS_FAILED
-        if self._gates and not (is_empty and self._settings.shard):
-            is_whole = not (self._is_incomplete or session.shouldfail)
-            return codes.OK if is_whole and all(gate.holds for gate in self._gates) else codes.TESTS_FAILED
-        return codes.OK if self._resume is None or is_empty else status
+        if self._gates and not (is_rightly_empty and is_shard):
+            is_complete = not (self._is_incomplete or session.shouldfail)
+            return codes.OK if is_complete and all(gate.holds for gate in self._gates) else codes.TESTS_FAILED
+        return codes.OK if is_replay or is_rightly_empty else status

@@ -1,10 +1,16 @@
-"""demo, verify, doctor and clean."""
+"""The commands demo, verify, doctor and clean, and the command line that they share."""
 
 import json
 import socket
+import subprocess
+import sys
 
 import pytest
 
+from pytest_commitarena.cli.parser import COMMANDS
+from pytest_commitarena.cli.verification import TaskEnvFactory, verify_task
+from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.settings import loader
 from tests.support.driving import commitarena, finish, flags, start
 from tests.support.sample import FIX, WRONG_FIX
 
@@ -24,7 +30,7 @@ def test_the_demo_replaces_no_folder_but_its_own(tmp_path):
     assert (done.status, "is not the demo's" in done.output) == (1, True)
 
 
-def test_verify_proves_tasks_and_names_one_that_is_broken(sample_folder, tmp_path, each_options):
+def test_verify_checks_tasks_and_names_one_that_is_broken(sample_folder, tmp_path, each_options):
     content = json.loads((sample_folder / "tasks.json").read_text())
     content["tasks"][0]["fix"][0]["text"] += "def to_metres(feet): return 0\n"
     (tmp_path / "t.json").write_text(json.dumps(content))
@@ -32,6 +38,20 @@ def test_verify_proves_tasks_and_names_one_that_is_broken(sample_folder, tmp_pat
     assert done.status == 1
     assert f"FAIL  {content['tasks'][0]['id']}: On this machine the human fix fails" in done.output
     assert "1 of 2 tasks verified" in done.output
+
+
+def test_each_verification_runs_the_human_fix_once(task, options, monkeypatch):
+    runs_with_changes, usual = [], Pytest.run
+
+    def counting(runner, request):
+        runs_with_changes.append(bool(request.changes))
+        return usual(runner, request)
+
+    monkeypatch.setattr(Pytest, "run", counting)
+    task_envs = TaskEnvFactory(loader.from_keywords(options))
+    for expected in (1, 2):
+        assert verify_task(task_envs, task).startswith("gold passes")
+        assert sum(runs_with_changes) == expected
 
 
 def test_verify_scores_a_run_again_and_lists_what_differs(runs, server, options):
@@ -46,7 +66,7 @@ def test_verify_scores_a_run_again_and_lists_what_differs(runs, server, options)
     assert "[openai/wrong]: The run says pass; it is now fail." in done.output
 
 
-def test_doctor_proves_the_isolation(tmp_path, each_options):
+def test_doctor_checks_the_isolation(tmp_path, each_options):
     done = commitarena("doctor", *flags(each_options), cwd=tmp_path)
     assert (done.status, "reached no network" in done.output) == (0, True), done.output
 
@@ -59,7 +79,7 @@ def test_doctor_sees_that_unconfined_isolates_nothing(tmp_path):
     )
 
 
-def test_doctor_gives_a_cure_for_each_fault(tmp_path, server):
+def test_doctor_gives_a_remedy_for_each_fault(tmp_path, server):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1\n")
     (tmp_path / "bwrap").chmod(0o755)
     with socket.socket() as closed:
@@ -119,3 +139,12 @@ def test_clean_refuses_a_cache_in_use(task, tmp_path):
 def test_a_wrong_command_line_is_explained(tmp_path, arguments, message):
     done = commitarena(*arguments, cwd=tmp_path)
     assert (bool(done.status), message in done.output) == (True, True), done.output
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_imports_no_slow_library(command):
+    code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); "
+    code += "from pytest_commitarena.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, command, "--help"], capture_output=True, text=True, check=True)
+    assert done.stdout.startswith(f"usage: commitarena {command} ")
+    assert not {"pytest", "rich", "yaml", "pydantic", "litellm"} & set(done.stdout.splitlines()[-1].split())

@@ -11,32 +11,32 @@ from tests.support.server import KEY
 PLUGIN = """
 import os
 from pytest_commitarena.contestants.agent import Agent
-from pytest_commitarena.runs.coordinator import Coordinator
+from pytest_commitarena.runs.attempt_service import AttemptService
 
 class PlannedFault(Exception):
     pass
 
 class Faulty(Agent):
-    def attempt(self, turn):
-        super().attempt(turn)
+    def attempt(self, ctx):
+        super().attempt(ctx)
         raise PlannedFault("in the contestant")
 
-def pytest_commitarena_contestant(entrant):
-    return Faulty() if entrant.model == "openai/m" else None
+def pytest_commitarena_contestant(spec):
+    return Faulty() if spec.model == "openai/m" else None
 
-usual = Coordinator.submit
+usual = AttemptService.submit
 
 def submit(self, attempt, submission):
     if attempt.contestant == "openai/other":
         raise PlannedFault(f"in the controller, with {self.gateway.secrets}")
     usual(self, attempt, submission)
 
-Coordinator.submit = submit
+AttemptService.submit = submit
 """
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_under_pytest(runs, server, workers):
+def test_a_fault_in_a_contestant_or_the_controller_is_an_error_with_no_key(runs, server, workers):
     (runs.cwd / "faulty.py").write_text(PLUGIN)
     server.scripts["m"] = server.scripts["other"] = [FIX]
     prices = ["--commitarena-price=openai/m=100,100", "--commitarena-price=openai/other=100,100"]
@@ -46,7 +46,7 @@ def test_under_pytest(runs, server, workers):
         assert "PlannedFault: in the con" in line["message"].partition("\n")[0]
         assert 'faulty.py", line' in line["message"]
     assert sum(line["cost_usd"] for line in runs.lines()) == pytest.approx(server.tokens_billed * 1e-4)
-    assert KEY not in done.output + (runs.out / "results.jsonl").read_text()
+    assert KEY not in done.output + (runs.out / "results.jsonl").read_text() + (runs.out / "run.log").read_text()
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_run_task_does_not_raise_it(attempt, monkeypatch, owner, method, kind):
     assert KEY not in result.message
 
 
-def test_notes_that_cannot_be_stored_keep_the_cost(attempt, monkeypatch, server):
+def test_a_trajectory_that_cannot_be_stored_keeps_the_cost(attempt, monkeypatch, server):
     usual = Agent.attempt
 
     def odd(agent, ctx):

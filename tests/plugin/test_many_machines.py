@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import re
 import shutil
 import socket
 import socketserver
@@ -18,7 +19,7 @@ import psutil
 import pytest
 
 import pytest_commitarena
-from pytest_commitarena.plugin.sizing import workers
+from pytest_commitarena.plugin.sizing import best_worker_count
 from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.driving import commitarena, finish, flags, wait_for
 from tests.support.sample import FIX
@@ -100,6 +101,7 @@ def test_workers_over_ssh_need_no_clone_no_cache_and_no_key(runs, server, ssh_ho
 
     done = finish(process)
     assert "6 passed" in done.output
+    assert re.search(r"Z gw\d .*: scoring", (runs.out / "run.log").read_text())
     assert sum(line["cost_usd"] for line in runs.lines()) == pytest.approx(server.tokens_billed * 1e-4)
     assert server.tokens_billed * 1e-4 <= 4
 
@@ -171,4 +173,4 @@ def test_shards_share_the_cap_and_report_as_one_run(runs, sample_folder):
     [("builtin/gold", 64, 4), ("ollama/m", 64, 5), ("openai/m", 64, 32), ("openai/m", 4, 7), ("openai/m", 0.5, 1)],
 )
 def test_auto_suits_the_models_and_the_memory(model, memory_gb, expected):
-    assert workers([ContestantConfig(model)], 2 << 30, 4, int(memory_gb * (1 << 30))) == expected
+    assert best_worker_count([ContestantConfig(model)], 2 << 30, 4, int(memory_gb * (1 << 30))) == expected

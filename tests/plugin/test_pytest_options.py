@@ -28,17 +28,17 @@ def test_each_verdict_has_its_pytest_outcome(runs, server, task, workers):
         "right": [FIX],
         "wrong": [WRONG_FIX],
         "down": [Fault(400, f"bad request from {KEY}")],
-        "dear": [],
+        "costly": [],
     }
     done = runs(
-        ["right", "wrong", "down", "dear"],
+        ["right", "wrong", "down", "costly"],
         "-n",
         workers,
         "--junitxml=junit.xml",
-        price="openai/dear=9000,9000",
+        price="openai/costly=9000,9000",
     )
 
-    assert runs.verdicts() == {"right": "pass", "wrong": "fail", "down": "error", "dear": "skipped"}
+    assert runs.verdicts() == {"right": "pass", "wrong": "fail", "down": "error", "costly": "skipped"}
     assert done.status == 1
     assert "1 failed, 1 passed, 1 skipped, 1 error" in done.output
     assert "Broken by the change:\n  tests/test_limits.py::test_above" in done.output

@@ -80,6 +80,9 @@ def test_a_dead_workers_attempt_is_paid_for_and_run_elsewhere(runs, server):
     done = finish(process)
     assert done.status == 0, done.output
     assert sorted(line["verdict"] for line in runs.lines()) == ["error", "pass", "pass", "pass"]
+    log = (runs.out / "run.log").read_text()
+    for event in ("controller worker gw0 died: ", "]: lost with worker gw0", "controller worker gw1 ended"):
+        assert event in log
     assert sum(line["cost_usd"] for line in runs.lines()) == pytest.approx(billed(server))
 
 
@@ -118,7 +121,7 @@ def test_a_change_whose_scoring_failed_is_not_paid_for_twice(runs, server):
     plugin = """
 import os
 from pytest_commitarena.errors import SandboxError
-from pytest_commitarena.scoring.runners.python import Pytest
+from pytest_commitarena.languages.python.runner import Pytest
 
 class Failing(Pytest):
     def run(self, request):
@@ -167,11 +170,12 @@ def test_a_full_disk_stops_the_spending_and_resumes(runs, server, missing, tmp_p
 def test_a_worker_that_dies_while_its_attempt_begins_holds_up_no_other(runs):
     plugin = """
 import os, threading
-from pytest_commitarena.plugin.channel import RemoteDesk
-from pytest_commitarena.runs.coordinator import Coordinator
-from pytest_commitarena import records
+from pytest_commitarena.plugin.channel import ControllerClient
+from pytest_commitarena.runs.attempt_service import AttemptService
+from pytest_commitarena.util import records
 
-crashed, usual_begin, usual_abandon = threading.Event(), Coordinator.begin, Coordinator.abandon_soon
+crashed = threading.Event()
+usual_begin, usual_abandon = AttemptService.begin, AttemptService.abandon_soon
 
 def begin_after_the_crash(*arguments, **more):
     crashed.wait()
@@ -181,14 +185,15 @@ def abandon_soon(*arguments):
     usual_abandon(*arguments)
     crashed.set()
 
-def send_and_die_once(desk, *arguments):
+def send_and_die_once(client, *arguments):
     if os.path.exists("died"):
-        return desk._call("begin", *arguments)
+        return client._call("begin", *arguments)
     os.mkdir("died")
-    desk._channel.send((-1, "begin", records.dumps(arguments)))
+    client._channel.send((-1, "begin", records.dumps(arguments)))
     os._exit(1)
 
-Coordinator.begin, Coordinator.abandon_soon, RemoteDesk.begin = begin_after_the_crash, abandon_soon, send_and_die_once
+AttemptService.begin, AttemptService.abandon_soon = begin_after_the_crash, abandon_soon
+ControllerClient.begin = send_and_die_once
 """
     (runs.cwd / "dying.py").write_text(plugin)
     done = finish(runs.start(["builtin/gold"], "-n1", plugins="dying.py"), timeout=90)

@@ -20,12 +20,14 @@ BIN = Path(sys.executable).parent
 
 @dataclass
 class Done:
+    """A finished program's exit status and output."""
+
     status: int
     output: str
 
     @property
     def text(self):
-        """With lines rejoined, wherever the terminal wrapped them."""
+        """The output on one line, so that it does not matter where the terminal wrapped it."""
         return " ".join(self.output.split())
 
 
@@ -36,6 +38,7 @@ def _environment(more):
 
 
 def _checked(status, output):
+    """Return a `Done`, after asserting that the output has no traceback of ours."""
     assert "INTERNALERROR" not in output, output
     # A test that wants a traceback raises an exception of this name.
     assert "PlannedFault" in output or not re.search(r'File ".*pytest_commitarena/', output), output
@@ -43,6 +46,7 @@ def _checked(status, output):
 
 
 def start(program, *arguments, cwd, env=(), **more):
+    """Start an installed program in a process group of its own, and return its `Popen`."""
     return subprocess.Popen(
         [BIN / program, *map(str, arguments)],
         cwd=cwd,
@@ -58,6 +62,7 @@ def start(program, *arguments, cwd, env=(), **more):
 
 
 def finish(process, timeout=600):
+    """Wait for a process from `start`, and return its `Done`."""
     try:
         output = process.communicate(timeout=timeout)[0]
     finally:
@@ -66,6 +71,7 @@ def finish(process, timeout=600):
 
 
 def run(program, *arguments, cwd, env=()):
+    """Run `pytest` or `commitarena` to its end, in a process that has the slow libraries loaded already."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["tests.support.preloaded"])
     with tempfile.NamedTemporaryFile("r") as output:
@@ -85,10 +91,12 @@ def _main(*arguments):
 
 
 def commitarena(*arguments, cwd, env=()):
+    """Run the `commitarena` command, and return its `Done`."""
     return run("commitarena", *arguments, cwd=cwd, env=env)
 
 
 def wait_for(condition, timeout=120):
+    """Wait until `condition()` is true, or fail after `timeout` seconds."""
     deadline = time.monotonic() + timeout
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
@@ -96,10 +104,12 @@ def wait_for(condition, timeout=120):
 
 
 def sandbox_options(backend, base_image=None):
+    """Return the settings that select `backend`."""
     return {"sandbox": backend.name} | ({"base_image": base_image} if base_image else {})
 
 
 def flags(options, prefix="--"):
+    """Return settings as command-line flags."""
     return [f"{prefix}{name.replace('_', '-')}={value}" for name, value in options.items()]
 
 
@@ -115,12 +125,15 @@ class Runs:
 
     @property
     def out(self):
+        """The run folder."""
         return self.cwd / "run"
 
     def start(self, models, *more, **options):
+        """Start a run of `models`, and return its process. `more` goes to pytest, and `options` are settings."""
         return self._launch(start, models, more, options)
 
     def __call__(self, models, *more, **options):
+        """Like `start`, but wait for the run and return its `Done`."""
         return self._launch(run, models, more, options)
 
     def _launch(self, how, models, more, options):
@@ -131,8 +144,10 @@ class Runs:
         return how("pytest", *flags(chosen, "--commitarena-"), *more, cwd=self.cwd, env=env)
 
     def lines(self, name="results.jsonl"):
+        """Return the complete lines of a JSON Lines file in the run folder, parsed."""
         path = self.out / name
         return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
     def verdicts(self):
+        """Return each contestant's last verdict."""
         return {line["contestant"].removeprefix("openai/"): line["verdict"] for line in self.lines()}

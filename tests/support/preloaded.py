@@ -15,6 +15,7 @@ litellm()
 
 
 def main(program, arguments, cwd, env, output):
+    """Run `program` in this process, with all its output in the file `output`, and exit with its status."""
     from pytest_commitarena import cli
 
     os.chdir(cwd)

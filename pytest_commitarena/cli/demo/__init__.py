@@ -24,16 +24,17 @@ from pytest_commitarena.sandbox.backends import open_backend
 from pytest_commitarena.settings import Settings, read_flags
 from pytest_commitarena.util import terminal
 
-_MARK = ".commitarena-demo"
+_MARKER_FILE = ".commitarena-demo"
 _NOTE = "The two models are scripted, and their prices and cutoffs are made up. This says nothing of any real model."
 _MODELS = {"scripted-careful": ("3,15", "2025-01-31"), "scripted-hasty": ("0.3,0.9", "2025-05-31")}
 
 
 def command(arguments: argparse.Namespace) -> int:
+    """Generate a repository, mine it, and run two scripted models and the controls. Return the exit status."""
     console, flags = terminal.console(), read_flags(vars(arguments), "--")
-    folder = _fresh(flags.get("out", Path("commitarena-demo")))
+    folder = _prepare_folder(flags.get("out", Path("commitarena-demo")))
     sandbox: dict[str, Any] = {
-        "sandbox": flags.get("sandbox") or _sandbox(console),
+        "sandbox": flags.get("sandbox") or _choose_sandbox(console),
         "base_image": flags.get("base_image"),
     }
     threading.Thread(target=litellm, daemon=True).start()  # It takes seconds, and mining does not need it.
@@ -63,23 +64,24 @@ def command(arguments: argparse.Namespace) -> int:
     if errors := [one.result for one in StoredRun([folder / "run"]).attempts if not one.result.is_finished]:
         console.print(f"The first error: {errors[0].message}", style="yellow")
     if arguments.open:
-        report.show(folder / "run")
+        report.open_in_browser(folder / "run")
     return 0
 
 
-def _fresh(folder: Path) -> Path:
-    """Only a folder that an earlier demo made is replaced."""
-    if (folder / _MARK).exists():
+def _prepare_folder(folder: Path) -> Path:
+    """Create the demo's folder, or clear one that an earlier demo made. Any other that holds files is refused."""
+    if (folder / _MARKER_FILE).exists():
         for name in ("shop", "tasks", "run"):
             shutil.rmtree(folder / name, ignore_errors=True)
     elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not the demo's. Name a new folder with --out.")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).touch()
+    (folder / _MARKER_FILE).touch()
     return folder
 
 
-def _sandbox(console: Console) -> str:
+def _choose_sandbox(console: Console) -> str:
+    """Return "bubblewrap" if it works here. Otherwise print why not, and return "unconfined"."""
     try:
         return open_backend("bubblewrap").name
     except SandboxError as error:

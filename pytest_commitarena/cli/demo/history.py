@@ -1,4 +1,4 @@
-"""Write the demo's repository, with one real commit for each entry of its story."""
+"""Write the demo's git repository, with one real commit for each entry of story.toml."""
 
 from __future__ import annotations
 
@@ -14,10 +14,12 @@ from pytest_commitarena.tasks.git import git
 
 @functools.cache
 def story() -> list[dict[str, Any]]:
+    """Return the commits of story.toml, each with its edits and the scripted models' commands."""
     return list(tomllib.loads(resources.files(__package__).joinpath("story.toml").read_text("utf-8"))["commits"])
 
 
 def write(folder: Path) -> None:
+    """Create the demo's git repository in `folder`."""
     folder.mkdir(parents=True)
     files: dict[str, str] = {}
     stream = []
@@ -33,4 +35,5 @@ def write(folder: Path) -> None:
 
 
 def _data(text: str) -> str:
+    """Return `text` as a `data` command of `git fast-import`."""
     return f"data {len(text.encode())}\n{text}\n"

@@ -1,4 +1,4 @@
-"""An OpenAI-compatible server on loopback, whose two "models" only read their lines from the story."""
+"""An OpenAI-compatible server on loopback, whose two "models" send the commands that story.toml lists."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pytest_commitarena.cli.demo.history import story
 
 @contextmanager
 def serving() -> Iterator[str]:
-    """Yields the server's address."""
+    """Run the scripted models' server on a free port, and yield its base URL."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
@@ -24,6 +24,7 @@ def serving() -> Iterator[str]:
 
 
 def _next_message(model: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the scripted model's next command for the task in `messages`, or "Done." after the last."""
     commit = next(one for one in story() if f"::{one.get('test')}\n" in messages[1]["content"])
     commands = commit[model.removeprefix("scripted-")]
     step = sum(message["role"] == "assistant" for message in messages)
@@ -37,7 +38,10 @@ def _next_message(model: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers each chat completion request with the scripted model's next message."""
+
     def do_POST(self) -> None:
+        """Send the next message, with token counts estimated from the sizes of request and reply."""
         body = self.rfile.read(int(self.headers["Content-Length"]))
         request = json.loads(body)
         message = _next_message(request["model"], request["messages"])
@@ -55,4 +59,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(reply)
 
     def log_message(self, format: str, *args: Any) -> None:
-        pass
+        """Print nothing for a request."""

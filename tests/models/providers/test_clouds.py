@@ -141,6 +141,6 @@ def test_so_may_the_address_in_a_variable_and_ollamas(wire, monkeypatch):
 
 def test_doctor_says_how_a_model_is_called(wire, monkeypatch):
     monkeypatch.setenv("AZURE_AD_TOKEN", "static")
-    said = doctor._model(ContestantConfig("azure/gpt-5.6", api_base=wire.root), Settings())
+    said = doctor._check_model(ContestantConfig("azure/gpt-5.6", api_base=wire.root), Settings())
     assert said.startswith("logs in with AZURE_AD_TOKEN (not tried)")
     assert said.endswith("a reasoning model; called through the Responses API")
