@@ -23,7 +23,7 @@ from typing import Any
 
 import httpx
 
-from pytest_commitarena.models.model_names import is_moving, normalize
+from pytest_commitarena.models.model_names import is_floating_alias, normalize
 
 API = "https://models.dev/api.json"
 TABLE = Path(__file__).parents[1] / "pytest_commitarena/models/releases.toml"
@@ -45,13 +45,15 @@ Dates = dict[str, datetime.date]
 
 @dataclass(frozen=True)
 class Release:
+    """One model's normalized name, the day of its last release or update, and whether its weights are open."""
+
     name: str
     date: datetime.date
     has_open_weights: bool
 
 
 def read(source: str) -> dict[str, Models]:
-    """Return each provider's models, by their ids."""
+    """Return each provider's models by id, from models.dev's data at a URL, in a file or in a checkout."""
     if source.startswith(("http://", "https://")):
         data = httpx.get(source, follow_redirects=True, timeout=60).raise_for_status().content
     elif Path(source).is_dir():
@@ -62,7 +64,10 @@ def read(source: str) -> dict[str, Models]:
 
 
 def _read_checkout(root: Path) -> dict[str, Models]:
-    """A provider's file inherits from the file under `models/` that its `base_model` names."""
+    """Return each provider's models by id, from a checkout of models.dev's repository.
+
+    A provider's file inherits from the file under `models/` that its `base_model` names.
+    """
     found: dict[str, Models] = {}
     for provider in (*MAKERS, *(one for group in CLOUDS.values() for one in group)):
         folder = root / "providers" / provider / "models"
@@ -81,14 +86,19 @@ def sections(providers: dict[str, Models]) -> dict[str, Dates]:
         raise ValueError("it has no dated model of any maker")
     hosted = {cloud: _releases(providers, ids) for cloud, ids in CLOUDS.items()}
     open_weights = [one for releases in hosted.values() for one in releases if one.has_open_weights]
-    anywhere = {name: date for name, date in (_latest(open_weights) | _latest(made)).items() if not is_moving(name)}
+    anywhere = {
+        name: date
+        for name, date in (_latest_dates(open_weights) | _latest_dates(made)).items()
+        if not is_floating_alias(name)
+    }
     table = {"released": anywhere}
     for cloud, releases in hosted.items():
-        table[cloud] = _latest(one for one in releases if one.name not in anywhere and "latest" not in one.name)
+        table[cloud] = _latest_dates(one for one in releases if one.name not in anywhere and "latest" not in one.name)
     return table
 
 
 def _releases(providers: dict[str, Models], ids: Iterable[str]) -> list[Release]:
+    """Return the dated text models of the providers in `ids`, without deprecated previews."""
     found = []
     for provider in ids:
         for name, fields in providers.get(provider, {}).items():
@@ -100,16 +110,19 @@ def _releases(providers: dict[str, Models], ids: Iterable[str]) -> list[Release]
 
 
 def _last_date(fields: dict[str, Any]) -> datetime.date | None:
+    """Return the later of a model's release and update dates, or None unless they give a full day."""
     with suppress(ValueError):
         return max(datetime.date.fromisoformat(str(fields[key])) for key in _DATES if key in fields)
     return None
 
 
-def _latest(releases: Iterable[Release]) -> Dates:
+def _latest_dates(releases: Iterable[Release]) -> Dates:
+    """Return the latest date for each name among `releases`."""
     return {one.name: one.date for one in sorted(releases, key=lambda one: one.date)}
 
 
 def render(table: dict[str, Dates], origin: str) -> str:
+    """Return the text of `releases.toml`, with a header that names `origin`."""
     newest = max(date for dates in table.values() for date in dates.values())
     text = HEADER.format(origin=" ".join(origin.split()), newest=newest)
     for section, dates in table.items():
@@ -118,6 +131,7 @@ def render(table: dict[str, Dates], origin: str) -> str:
 
 
 def main() -> None:
+    """Read the source that the command line names, and write the table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("source", nargs="?", default=API, help="a URL, a file or a checkout (default: %(default)s)")
     parser.add_argument("--origin", help="where and when a copy was made, for the table's header")

@@ -13,7 +13,7 @@ _SMALLEST_GUESS = 4000
 
 @dataclass(frozen=True)
 class SentParams:
-    """What one call asked for."""
+    """The parameters that one call was sent with, of those that a provider may refuse."""
 
     model: str
     max_tokens: int
@@ -24,7 +24,7 @@ class SentParams:
 
 @dataclass
 class Adjustments:
-    """What the provider's refusals have shown about one model."""
+    """The changes that one model's calls need, learnt from its provider's refusals."""
 
     takes_temperature: bool = True
     wants_completion_tokens: bool = False
@@ -32,10 +32,11 @@ class Adjustments:
     _lock: threading.Lock = field(default_factory=threading.Lock, repr=False)
 
     def accepted_limit(self, max_tokens: int) -> int:
+        """Return `max_tokens`, lowered to the reply limit that the provider is known to accept."""
         return min(max_tokens, self.max_tokens or max_tokens)
 
     def learn(self, fault: Fault, sent: SentParams) -> bool:
-        """Note what `fault` shows. Returns whether the call should be made again, because it would now differ."""
+        """Record a change that may avoid `fault`. Return whether to retry, because the call would now differ."""
         if fault.kind == "temperature" and sent.has_optional_temperature:
             self.takes_temperature = False
             return True

@@ -34,6 +34,8 @@ class ErrorBody:
 
 
 class Tokens(NamedTuple):
+    """The token counts of one call. `tokens_in` includes `tokens_cached`."""
+
     tokens_in: int
     tokens_out: int
     tokens_cached: int
@@ -49,7 +51,7 @@ def parse(text: str) -> object:
 def read_error(body: object) -> ErrorBody:
     """Return the codes and messages in the body of an error, which may be JSON or plain text."""
     error = ErrorBody()
-    _collect(body, error, 0)
+    _collect_error(body, error, 0)
     return error
 
 
@@ -69,22 +71,17 @@ def error_in(events: Sequence[Json]) -> ErrorBody | None:
 
 
 def finish_reasons(events: Sequence[Json]) -> list[str]:
-    parts = [
-        part
-        for event in events
-        for part in (
-            event,
-            object_at(event, "delta"),
-            *objects_in(event.get("choices")),
-            *objects_in(event.get("candidates")),
-        )
-    ]
+    """Return every finish reason in a reply or in a stream's events, in any provider's format."""
+    parts: list[Json] = []
+    for event in events:
+        parts += [event, object_at(event, "delta")]
+        parts += objects_in(event.get("choices")) + objects_in(event.get("candidates"))
     keys = ("finish_reason", "native_finish_reason", "finishReason", "stop_reason")
     return [part[key] for part in parts for key in keys if isinstance(part.get(key), str)]
 
 
 def has_output(event: Json) -> bool:
-    """Whether a reply, or an event of a stream, carries anything that the model wrote."""
+    """Return whether a reply, or an event of a stream, carries anything that the model wrote."""
     if "type" in event:
         return event["type"] not in _EVENTS_WITHOUT_OUTPUT
     parts = [object_at(choice, "message") or object_at(choice, "delta") for choice in objects_in(event.get("choices"))]
@@ -115,18 +112,20 @@ def reported_cost(usage: Mapping[str, Any]) -> float | None:
 
     With the user's own key for the model's host, `cost` is only OpenRouter's fee, and the host bills the rest.
     """
-    cost, details = _amount(usage.get("cost")), usage.get("cost_details")
+    cost, details = _as_usd(usage.get("cost")), usage.get("cost_details")
     if cost is None or not usage.get("is_byok"):
         return cost
-    upstream = _amount(details.get("upstream_inference_cost")) if isinstance(details, Mapping) else None
+    upstream = _as_usd(details.get("upstream_inference_cost")) if isinstance(details, Mapping) else None
     return None if upstream is None else cost + upstream
 
 
-def _amount(value: object) -> float | None:
+def _as_usd(value: object) -> float | None:
+    """Return `value` as an amount of money, or None if it is not a finite number of at least 0."""
     return float(value) if isinstance(value, int | float) and 0 <= value < math.inf else None
 
 
-def _collect(value: object, error: ErrorBody, depth: int) -> None:
+def _collect_error(value: object, error: ErrorBody, depth: int) -> None:
+    """Add to `error` the codes and messages in `value`, also from errors nested in it or quoted in it as JSON."""
     if depth > _MAX_DEPTH:
         return
     if isinstance(value, str):
@@ -136,10 +135,10 @@ def _collect(value: object, error: ErrorBody, depth: int) -> None:
         if message.strip():
             error.messages.append(message.strip()[:_MAX_MESSAGE])
         if isinstance(wrapped, dict):
-            _collect(wrapped, error, depth + 1)
+            _collect_error(wrapped, error, depth + 1)
     elif isinstance(value, list):
         for part in value:
-            _collect(part, error, depth)
+            _collect_error(part, error, depth)
     elif isinstance(value, dict):
         for key in ("code", "status_code", "type", "status", "reason", "quotaId"):
             if isinstance(value.get(key), str | int) and value[key] not in ("error", "", 0):
@@ -147,5 +146,5 @@ def _collect(value: object, error: ErrorBody, depth: int) -> None:
         with suppress(KeyError, ValueError):  # Gemini
             error.retry_after = float(str(value["retryDelay"]).removesuffix("s"))
         for key in ("error", "message", "Message", "msg", "status_msg", "detail", "details", "violations"):
-            _collect(value.get(key), error, depth + 1)
-        _collect(object_at(value, "metadata").get("raw"), error, depth + 1)  # OpenRouter
+            _collect_error(value.get(key), error, depth + 1)
+        _collect_error(object_at(value, "metadata").get("raw"), error, depth + 1)  # OpenRouter

@@ -23,7 +23,7 @@ _ROUTING_SUFFIX = re.compile(r":(?:nitro|floor|exacto)$")
 
 @dataclass(frozen=True)
 class Listing:
-    """What a list says of one model. None: it does not say."""
+    """A model's price, limits and abilities, as a list of models gives them. None means that it does not say."""
 
     price: Price | None = None
     window: int | None = None
@@ -41,14 +41,14 @@ class ModelList:
     failure: str = ""
 
     def find(self, name: str) -> Listing | None:
-        """Return None if the model is not listed, or its entry cannot be read."""
+        """Return the model's listing, or None if it is not listed or its entry cannot be read."""
         try:
-            model = _Model.model_validate(self.models.get(name) or self.models.get(_ROUTING_SUFFIX.sub("", name)))
+            model = _ListedModel.model_validate(self.models.get(name) or self.models.get(_ROUTING_SUFFIX.sub("", name)))
         except ValidationError:
             return None
-        top, parameters = model.top_provider or _Limits(), model.supported_parameters
+        top, parameters = model.top_provider or _ListedLimits(), model.supported_parameters
         return Listing(
-            price=_price(model.pricing) if model.pricing else None,
+            price=_to_price(model.pricing) if model.pricing else None,
             window=min(filter(None, (model.context_length, top.context_length)), default=None),
             max_output=top.max_completion_tokens or None,
             reasons="reasoning" in parameters if parameters else None,
@@ -57,7 +57,7 @@ class ModelList:
 
 
 def in_litellm(provider: str, name: str, service_tier: object) -> Listing:
-    """Return what the list that comes with litellm says."""
+    """Return a model's listing from the list that comes with litellm. It is empty for an unknown model."""
     rows = litellm().model_cost
     row = rows.get(f"{provider}/{name}")
     if not row and str(rows.get(name, {}).get("litellm_provider")).startswith(provider):
@@ -74,12 +74,16 @@ def in_litellm(provider: str, name: str, service_tier: object) -> Listing:
 
 
 def fetch(address: str) -> ModelList:
-    """Return the list at `address`, in OpenRouter's format. No key is sent, and a run's models share one request."""
-    return _fetch(address, int(time.monotonic() // _KEEP_LIST_S))
+    """Download the list of models at `address`, in OpenRouter's format.
+
+    No key is sent. The list is cached for a few minutes, so a run's models share one request.
+    """
+    return _fetch_cached(address, int(time.monotonic() // _KEEP_LIST_S))
 
 
 @functools.lru_cache(maxsize=8)
-def _fetch(address: str, _period: int) -> ModelList:
+def _fetch_cached(address: str, _period: int) -> ModelList:
+    """Download the list of models at `address`. `_period` only makes the cached result expire."""
     url = f"{address}/models"
     try:
         response = httpx.get(url, timeout=15, follow_redirects=True)
@@ -93,8 +97,11 @@ def _fetch(address: str, _period: int) -> ModelList:
     return ModelList({}, printable(redact(f"The list of prices at {url.partition('?')[0]} cannot be read ({cause}).")))
 
 
-class _Rates(BaseModel):
-    """USD for one token. In an override they apply from `min_prompt_tokens` on, or at certain hours."""
+class _ListedRates(BaseModel):
+    """A model's prices in OpenRouter's list, in USD for one token.
+
+    Those in an override apply from `min_prompt_tokens` on, or at certain hours.
+    """
 
     prompt: FiniteFloat | None = None
     completion: FiniteFloat | None = None
@@ -103,23 +110,30 @@ class _Rates(BaseModel):
     input_cache_write: FiniteFloat | None = None
     input_cache_write_1h: FiniteFloat | None = None
     min_prompt_tokens: int | None = None
-    overrides: list[_Rates] | None = None
+    overrides: list[_ListedRates] | None = None
 
 
-class _Limits(BaseModel):
+class _ListedLimits(BaseModel):
+    """The window and reply limit of a model's top host, in OpenRouter's list."""
+
     context_length: int | None = None
     max_completion_tokens: int | None = None
 
 
-class _Model(BaseModel):
-    pricing: _Rates | None = None
+class _ListedModel(BaseModel):
+    """The fields that we read of a model's entry in OpenRouter's list."""
+
+    pricing: _ListedRates | None = None
     context_length: int | None = None
-    top_provider: _Limits | None = None
+    top_provider: _ListedLimits | None = None
     supported_parameters: list[str] | None = None
 
 
-def _price(pricing: _Rates) -> Price | None:
-    """A router, whose price depends on the model that it picks, is listed at -1."""
+def _to_price(pricing: _ListedRates) -> Price | None:
+    """Convert OpenRouter's rates to a `Price`, or return None if they give none.
+
+    A router, whose price depends on the model that it picks, is listed at -1.
+    """
     if pricing.prompt is None or pricing.completion is None or min(pricing.prompt, pricing.completion) < 0:
         return None
     rates = []

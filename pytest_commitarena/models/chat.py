@@ -1,4 +1,4 @@
-"""What passes between a contestant and the gateway."""
+"""The requests and replies that pass between a contestant and the gateway."""
 
 from __future__ import annotations
 
@@ -10,12 +10,16 @@ Message = dict[str, Any]
 
 @dataclass(frozen=True)
 class ChatRequest:
+    """A conversation to send to a model, with the tools that it may call, both in OpenAI's chat format."""
+
     messages: list[Message]
     tools: list[Message] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's answer to one request: how it ended, its message, and the time, tokens and money that it took."""
+
     kind: Literal["whole", "cut off", "overflow", "unparsable", "filtered"]
     """`overflow`: the prompt is longer than the window. `unparsable`: the provider refused the model's own tool call.
     """
@@ -42,7 +46,7 @@ class HttpRequest:
 
 @dataclass(frozen=True)
 class ResponseChunk:
-    """A part of the response to a `HttpRequest`. The first one's status, type and seconds are the response's."""
+    """A part of the response to an `HttpRequest`. The first one's status, type and seconds are the response's."""
 
     text: str
     status: int = 200

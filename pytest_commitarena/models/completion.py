@@ -17,7 +17,7 @@ from pytest_commitarena.models.temperature import Observer, observe_temperature
 
 @dataclass(frozen=True)
 class CallOptions:
-    """What the gateway decides for one call."""
+    """The reply limit, temperature and time-out that the gateway chose for one call."""
 
     max_tokens: int
     temperature: float | None
@@ -29,9 +29,12 @@ class CallOptions:
 
 
 def complete(endpoint: Endpoint, request: ChatRequest, options: CallOptions) -> Reply:
-    """Raises what litellm raises. Its own retries are off, for each would be a call that the ledger missed."""
+    """Send one request through litellm and return the reply. Raises what litellm raises.
+
+    litellm's own retries are off, because the ledger would miss those calls.
+    """
     uses_responses = endpoint.uses_responses and (endpoint.is_responses_only or bool(request.tools))
-    arguments = _defaults(endpoint, request, options, uses_responses) | endpoint.params
+    arguments = _default_arguments(endpoint, request, options, uses_responses) | endpoint.params
     arguments = {"timeout": options.timeout} | {key: value for key, value in arguments.items() if value is not None}
     if allowed := _forced_params(endpoint, arguments):
         arguments["allowed_openai_params"] = allowed
@@ -51,8 +54,10 @@ def complete(endpoint: Endpoint, request: ChatRequest, options: CallOptions) -> 
     return replies.read(endpoint, response, options.max_tokens, time.monotonic() - start)
 
 
-def _defaults(endpoint: Endpoint, request: ChatRequest, options: CallOptions, uses_responses: bool) -> dict[str, Any]:
-    """Return the arguments that the user's `params` may replace."""
+def _default_arguments(
+    endpoint: Endpoint, request: ChatRequest, options: CallOptions, uses_responses: bool
+) -> dict[str, Any]:
+    """Return the arguments for litellm that the user's `params` may replace."""
     arguments: dict[str, Any] = {"temperature": options.temperature, "tools": request.tools or None}
     if endpoint.is_ollama:
         arguments["num_ctx"] = endpoint.window
@@ -79,6 +84,9 @@ def _forced_params(endpoint: Endpoint, arguments: Mapping[str, Any]) -> list[str
 
 
 def _takes_openai_params(provider: str) -> bool:
-    """All providers that litellm declares as data, in its `providers.json`, are compatible with OpenAI."""
+    """Return whether the provider accepts the parameters of OpenAI's API.
+
+    All providers that litellm declares as data, in its `providers.json`, do.
+    """
     is_compatible = is_openai_compatible(provider) or bool(key_variables_in_litellm(provider))
     return is_compatible or providers.named(provider).is_openai_format

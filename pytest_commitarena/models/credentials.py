@@ -28,7 +28,7 @@ _AZURE_SCOPE = "https://cognitiveservices.azure.com/.default"
 
 @dataclass(frozen=True)
 class Credentials:
-    """How a call is authenticated."""
+    """The key or log-in with which a model's calls are authenticated."""
 
     source: str
     """The variables to check if the provider refuses it."""
@@ -37,18 +37,21 @@ class Credentials:
 
 
 def find(entry: ContestantConfig, provider: str, *, is_local: bool) -> Credentials:
-    """Return the entry's credentials, without making a request. A server on this machine needs none."""
+    """Return a contestant's credentials without making a request, or raise `InputError` if it has none.
+
+    A server on this machine needs none.
+    """
     row = providers.named(provider)
     _require_extra(entry, row.extra)
     if variable := entry.api_key_env:
-        if key := _value(variable):
+        if key := _from_environment(variable):
             return Credentials(variable, key)
         shown = variable if variable.isidentifier() and variable.isupper() else "that `api_key_env` names"
         raise InputError(f"{entry.label} needs a key, and the variable {shown} is not set. Export it.")
     usual = f"{provider.upper().removesuffix('_CHAT').replace('-', '_')}_API_KEY"
     variables = row.keys or key_variables_in_litellm(provider) or (usual,)
     for variable in (usual, *variables):
-        if key := _value(variable):
+        if key := _from_environment(variable):
             return Credentials(variable, key)
     # A log-in for a provider's usual address is not sent to a local server that stands in for it.
     logins = () if is_local and row.address else row.logins
@@ -70,32 +73,37 @@ def find(entry: ContestantConfig, provider: str, *, is_local: bool) -> Credentia
 
 
 def arguments_for(login: Login) -> dict[str, Any]:
-    """Return what litellm must be given for a log-in that it does not find by itself."""
+    """Return the arguments that litellm needs for a log-in that it does not find by itself."""
     if login.uses_azure_default:
         return {"azure_ad_token_provider": azure_token_provider()}
-    return {login.argument: _value(login.variables[0]) or None} if login.argument else {}
+    return {login.argument: _from_environment(login.variables[0]) or None} if login.argument else {}
 
 
 @functools.cache
 def azure_token_provider() -> Callable[[], str]:
     """Return a function that gives a fresh Entra token, from the source that AZURE_TOKEN_CREDENTIALS names."""
     identity = importlib.import_module(EXTRA_MODULES["azure"])
-    scope = _value("AZURE_SCOPE") or _AZURE_SCOPE
+    scope = _from_environment("AZURE_SCOPE") or _AZURE_SCOPE
     provider: Callable[[], str] = identity.get_bearer_token_provider(identity.DefaultAzureCredential(), scope)
     return provider
 
 
-def _value(variable: str) -> str:
+def _from_environment(variable: str) -> str:
+    """Return an environment variable's value without surrounding white space, or "" if it is not set."""
     return os.environ.get(variable, "").strip()
 
 
 def _is_set(variable: str, params: Mapping[str, Any]) -> bool:
-    """litellm also takes AZURE_AD_TOKEN as the parameter `azure_ad_token`, and AZURE_TENANT_ID as `tenant_id`."""
+    """Return whether a log-in's variable has a value, in the environment or in the contestant's `params`.
+
+    litellm also takes AZURE_AD_TOKEN as the parameter `azure_ad_token`, and AZURE_TENANT_ID as `tenant_id`.
+    """
     name = variable.lower()
-    return bool(_value(variable) or params.get(name) or params.get(name.partition("_")[2]))
+    return bool(_from_environment(variable) or params.get(name) or params.get(name.partition("_")[2]))
 
 
 def _require_extra(entry: ContestantConfig, extra: str | None) -> None:
+    """Raise `InputError` if the optional dependency that `extra` names is not installed."""
     if extra is None:
         return
     with suppress(ImportError):

@@ -1,4 +1,4 @@
-"""When a model's training data ends. Its release date is a safe upper bound."""
+"""Find the date on which a model's training data ends. Its release date is a safe upper bound."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-from pytest_commitarena.models.model_names import is_moving, normalize
+from pytest_commitarena.models.model_names import is_floating_alias, normalize
 
 if TYPE_CHECKING:
     from pytest_commitarena.models.endpoints import Endpoint
@@ -23,28 +23,36 @@ _FROM_TABLE = "release date, from models.dev"
 
 @dataclass(frozen=True)
 class Cutoff:
+    """The last day that a model's training data can be from, or None if unknown, and where that date comes from."""
+
     date: datetime.date | None = None
     source: str = "unknown"
 
     @property
     def is_given(self) -> bool:
+        """Whether the user gave the date in the settings."""
         return self.source == GIVEN
 
 
 def find(entry: ContestantConfig, endpoint: Endpoint | None, *, ask: bool) -> Cutoff:
-    """With `ask`, the provider's list of models may be read, which is free."""
-    if entry.cutoff or endpoint is None:
-        return Cutoff(entry.cutoff, GIVEN) if entry.cutoff else Cutoff()
-    if released := _releases(endpoint.provider.partition("_")[0]).get(normalize(endpoint.name)):
+    """Return a contestant's training cutoff, from its settings, our table of releases, its name or its provider.
+
+    Only with `ask` is the provider's list of models read, which is free.
+    """
+    if entry.cutoff:
+        return Cutoff(entry.cutoff, GIVEN)
+    if endpoint is None:
+        return Cutoff()
+    if released := _release_dates(endpoint.provider.partition("_")[0]).get(normalize(endpoint.name)):
         return Cutoff(released, _FROM_TABLE)
     if endpoint.is_ollama:
         return _from_snapshot_name(endpoint.name) or Cutoff(None, "unknown: a tag may point at a new model on any day")
-    if known := _by_name(endpoint.name):
+    if known := _from_name(endpoint.name):
         return known
-    listing = _listing(endpoint) if ask else []
+    listing = _fetch_model_list(endpoint) if ask else []
     own = next((model for model in listing if model.get("id") == endpoint.name), {})
-    if is_moving(endpoint.name):
-        return _of_aliases(own.get("aliases"))
+    if is_floating_alias(endpoint.name):
+        return _from_aliases(own.get("aliases"))
     with suppress(KeyError, ValueError, TypeError, OverflowError, OSError):
         if "created_at" in own:
             return Cutoff(datetime.datetime.fromisoformat(own["created_at"]).date(), "release date, from the provider")
@@ -55,30 +63,37 @@ def find(entry: ContestantConfig, endpoint: Endpoint | None, *, ask: bool) -> Cu
 
 
 def still_valid(stored: Cutoff, model: str) -> Cutoff:
-    """Return a stored cutoff, unless it is a fixed date that an earlier release gave to a name that moves."""
+    """Return a stored cutoff, or an unknown one if the model's name is now known to be a floating alias.
+
+    An earlier release of this package may have given such a name a fixed date.
+    """
     provider, _, name = model.partition("/")
-    is_fixed_here = normalize(name) in _releases(provider.partition("_")[0])
-    return _of_aliases(None) if stored.source == _FROM_TABLE and is_moving(name) and not is_fixed_here else stored
+    is_fixed_here = normalize(name) in _release_dates(provider.partition("_")[0])
+    if stored.source == _FROM_TABLE and is_floating_alias(name) and not is_fixed_here:
+        return _from_aliases(None)
+    return stored
 
 
-def _of_aliases(names: object) -> Cutoff:
-    """Return the cutoff of a moving name: the latest of the other names that its provider lists for the model."""
-    known = {name: found for name in map(str, names if isinstance(names, list) else []) if (found := _by_name(name))}
+def _from_aliases(names: object) -> Cutoff:
+    """Return a floating alias's cutoff: the latest among the other `names` that its provider lists for the model."""
+    known = {name: found for name in map(str, names if isinstance(names, list) else []) if (found := _from_name(name))}
     if not known:
         return Cutoff(None, "unknown: the name is an alias, which may point at a new model on any day")
     name = max(known, key=lambda name: known[name].date or datetime.date.min)
     return Cutoff(known[name].date, f"an alias of {name}: {known[name].source}")
 
 
-def _by_name(name: str) -> Cutoff | None:
-    if is_moving(name):
+def _from_name(name: str) -> Cutoff | None:
+    """Return the cutoff that a model's name alone shows, by the table of releases or a date in it, or else None."""
+    if is_floating_alias(name):
         return None
-    if released := _releases("released").get(normalize(name)):
+    if released := _release_dates("released").get(normalize(name)):
         return Cutoff(released, _FROM_TABLE)
     return _from_snapshot_name(name)
 
 
 def _from_snapshot_name(name: str) -> Cutoff | None:
+    """Return the date that a name such as `claude-x-20250203` or `devstral-2507` ends in as a cutoff, or None."""
     name = normalize(name)
     with suppress(ValueError):
         if found := re.search(r"-(20\d\d)-?(\d\d)-?(\d\d)(?:-v\d.*)?$", name):
@@ -90,14 +105,20 @@ def _from_snapshot_name(name: str) -> Cutoff | None:
 
 
 @functools.cache
-def _releases(section: str) -> dict[str, datetime.date]:
-    """Return dates by normalized name. `released` holds at any provider; `bedrock` and `vertex` only at their own."""
+def _release_dates(section: str) -> dict[str, datetime.date]:
+    """Return one section of `releases.toml`: release dates by normalized name.
+
+    `released` holds at any provider; `bedrock` and `vertex` only at their own.
+    """
     table = tomllib.loads(resources.files(__package__).joinpath("releases.toml").read_text("utf-8"))
     return dict(table.get(section, {}))
 
 
-def _listing(endpoint: Endpoint) -> list[dict[str, Any]]:
-    """A self-hosted server that speaks OpenAI's protocol may put anything in its list, so it is not asked."""
+def _fetch_model_list(endpoint: Endpoint) -> list[dict[str, Any]]:
+    """Download the provider's list of models. Return an empty one if it cannot be read or trusted.
+
+    A self-hosted server with OpenAI's API may put anything in its list, so it is not asked.
+    """
     import httpx
 
     from pytest_commitarena.models.endpoints import USUAL_ADDRESSES, address_of

@@ -1,4 +1,4 @@
-"""From a user's entry to everything that a call needs. What is missing is refused here, before any work."""
+"""Resolve a contestant's configuration to all that a call needs. What is missing is refused before any work."""
 
 from __future__ import annotations
 
@@ -23,26 +23,20 @@ NO_TOOLS = "{label} has no tool support, so it cannot be an agent. Run it with `
 USUAL_ADDRESSES = {
     name: row.address for name, row in providers.known().items() if row.address and row.agent_protocols is not None
 }
-"""Of the providers that are also called without litellm, by the relay and for their lists of models."""
+"""The addresses of the providers that are also called without litellm: by the relay, and to list their models."""
 _GPT_VERSION = re.compile(r"(?:^|/)gpt-(\d)(?:\.(\d+))?(?![\da-z])", re.IGNORECASE)
-# These would change what a call can cost, behind the ledger's back.
+# These would change what a call can cost, without the ledger knowing.
 _RESERVED_PARAMS = (
     *("model", "messages", "tools", "stream", "n", "best_of", "max_tokens", "max_completion_tokens"),
-    *(
-        "max_output_tokens",
-        "num_predict",
-        "num_retries",
-        "max_retries",
-        "fallbacks",
-        "web_search_options",
-        "api_key",
-        "api_base",
-    ),
+    *("max_output_tokens", "num_predict", "num_retries", "max_retries", "fallbacks", "web_search_options"),
+    *("api_key", "api_base"),
 )
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """All that is needed to call one contestant's model: its provider, address, credentials, price and limits."""
+
     label: str
     provider: str
     name: str
@@ -50,18 +44,19 @@ class Endpoint:
     api_base: str | None
     price: Price
     window: int | None = None
+    """The context window, in tokens."""
     max_output: int | None = None
     max_calls: int | None = None
     api_key: str | None = field(default=None, repr=False)
     key_variable: str = ""
+    """The environment variables to name if the provider refuses the credentials."""
     params: dict[str, Any] = field(default_factory=dict, repr=False)
     side_models: dict[str, Price] = field(default_factory=dict)
-    """Others that an outside agent may call at the same address."""
+    """The prices of other models that an outside agent may call at the same address, by name."""
     reasons: bool | None = None
     """Whether the model thinks before it answers. None: not known."""
     uses_responses: bool = False
     """Whether it must be called through OpenAI's Responses API."""
-
     is_responses_only: bool = False
     """Whether that also holds for a request without tools."""
     has_tools: bool | None = None
@@ -70,6 +65,7 @@ class Endpoint:
 
     @property
     def is_ollama(self) -> bool:
+        """Whether the model is served by Ollama."""
         return self.provider == OLLAMA
 
     @property
@@ -84,19 +80,19 @@ class Endpoint:
 
 
 def describe(entry: ContestantConfig) -> Endpoint:
-    """Return the endpoint with its price and limits. It needs no key, and may read a free list of prices."""
-    provider, written = _split(entry.model)
-    if taken := [key for key in _RESERVED_PARAMS if key in entry.params]:
+    """Return a contestant's endpoint with its price and limits but no key. It may read a free list of prices."""
+    provider, written = _split_provider(entry.model)
+    if reserved := [key for key in _RESERVED_PARAMS if key in entry.params]:
         raise InputError(
-            f"`params` of {entry.label} may not set `{taken[0]}`. Use the settings `max-tokens`, `api_base` "
+            f"`params` of {entry.label} may not set `{reserved[0]}`. Use the settings `max-tokens`, `api_base` "
             "and `api_key_env`; the others would get round the cap."
         )
-    base = _address(entry, provider)
+    base = _configured_address(entry, provider)
     server = providers.serving(provider, base)
     route, name = _split_route(written)
     # An Azure deployment has a name of its own, and `base_model` is litellm's way to say what it runs.
     model = str(entry.params.get("base_model") or name).removeprefix(f"{provider}/")
-    listing, price = _look_up(entry, provider, model, base)
+    listing, price = _find_listing_and_price(entry, provider, model, base)
     asked = reasoning_params.asks_for_reasoning(entry.params)
     version = _gpt_version(model) if server.has_responses_api else (0, 0)
     # GPT-5.6 and later refuse tools on chat completions, as do 5.4 and 5.5 when they are asked to reason.
@@ -120,7 +116,7 @@ def describe(entry: ContestantConfig) -> Endpoint:
 
 
 def connect(entry: ContestantConfig, *, needs_tools: bool) -> Endpoint:
-    """Return the endpoint ready to call. It makes no request that costs anything."""
+    """Return a contestant's endpoint with its credentials, ready to call. It makes no request that costs anything."""
     endpoint = describe(entry)
     if providers.named(endpoint.provider).needs_address and not endpoint.api_base:
         raise InputError(
@@ -129,13 +125,13 @@ def connect(entry: ContestantConfig, *, needs_tools: bool) -> Endpoint:
     found = credentials.find(entry, endpoint.provider, is_local=_is_loopback(endpoint.api_base))
     endpoint = replace(endpoint, api_key=found.key, key_variable=found.source, login=found.login)
     if endpoint.is_ollama:
-        facts = ollama.show(endpoint.call_base or "", endpoint.name, found.key)
+        info = ollama.show(endpoint.call_base or "", endpoint.name, found.key)
         window = endpoint.window or ollama.DEFAULT_WINDOW
         endpoint = replace(
             endpoint,
-            window=min(window, facts.window or window),
-            has_tools=facts.has_tools,
-            reasons=facts.reasons if endpoint.reasons is None else endpoint.reasons,
+            window=min(window, info.window or window),
+            has_tools=info.has_tools,
+            reasons=info.reasons if endpoint.reasons is None else endpoint.reasons,
         )
     if needs_tools and endpoint.has_tools is False:
         raise InputError(NO_TOOLS.format(label=entry.label))
@@ -143,7 +139,10 @@ def connect(entry: ContestantConfig, *, needs_tools: bool) -> Endpoint:
 
 
 def for_relay(endpoint: Endpoint, protocol: str, side_models: Sequence[ContestantConfig]) -> Endpoint:
-    """Refuses what the relay cannot reach. It passes requests on, and translates none."""
+    """Return the endpoint with its side models' prices, for an outside agent that uses the API `protocol`.
+
+    Raises `InputError` if the relay cannot serve that agent: it forwards requests, and translates none.
+    """
     provider, label, row = endpoint.provider, endpoint.label, providers.named(endpoint.provider)
     if row.finds_credentials or not (endpoint.api_base or provider in USUAL_ADDRESSES):
         raise InputError(
@@ -160,25 +159,26 @@ def for_relay(endpoint: Endpoint, protocol: str, side_models: Sequence[Contestan
             f"The agent of {label} speaks only {protocol}'s protocol, and {provider} does not. Choose another."
         )
     others = [describe(entry) for entry in side_models]
-    if stranger := next((other.label for other in others if other.provider != provider), None):
-        raise InputError(f"{stranger} is among the `side-models` of {label}, and must have the same provider.")
+    if mismatched := next((other.label for other in others if other.provider != provider), None):
+        raise InputError(f"{mismatched} is among the `side-models` of {label}, and must have the same provider.")
     return replace(endpoint, side_models={other.name: other.price for other in others})
 
 
 def address_of(endpoint: Endpoint) -> str:
-    """What `/messages` or `/chat/completions` is added to."""
+    """Return the base URL to which `/messages` or `/chat/completions` is added."""
     base = endpoint.call_base or USUAL_ADDRESSES[endpoint.provider]
     return f"{base}/v1" if providers.named(endpoint.provider).adds_v1 else base
 
 
 def canonical_address(model: str, api_base: str | None) -> str | None:
-    """Return one spelling for all that name the same endpoint, or None for the provider's usual address.
+    """Return `api_base` in a normal form for comparing, or None if it is the provider's usual address.
 
-    It has no credentials, query or trailing slash. It reads no variable and does not import litellm.
+    It has no credentials, query or trailing slash. This reads no variable and does not import litellm.
     """
     if not api_base:
         return None
-    provider = model.partition("/")[0].lower() if "/" in model else "anthropic" if "claude" in model else "openai"
+    implied = "anthropic" if "claude" in model else "openai"
+    provider = model.partition("/")[0].lower() if "/" in model else implied
     address = without_credentials(api_base.strip()).partition("?")[0].partition("#")[0].rstrip("/")
     scheme, slashes, rest = address.partition("://")
     host, slash, path = rest.partition("/")
@@ -188,16 +188,19 @@ def canonical_address(model: str, api_base: str | None) -> str | None:
 
 
 def _without_v1(provider: str, address: str) -> str:
+    """Return the address without a final `/v1`, if litellm adds that itself for this provider."""
     return address.removesuffix("/v1/messages").removesuffix("/v1") if providers.named(provider).adds_v1 else address
 
 
-def _address(entry: ContestantConfig, provider: str) -> str | None:
+def _configured_address(entry: ContestantConfig, provider: str) -> str | None:
     """Return the address to give litellm: the user's, from the entry or a variable. None leaves it to litellm."""
     prefix, row = provider.upper(), providers.named(provider)
     variables = (f"{prefix}_BASE_URL", f"{prefix}_API_BASE", *row.address_variables)
-    base = entry.api_base or (
-        ollama.address() if provider == OLLAMA else next(filter(None, map(os.environ.get, variables)), None)
-    )
+    base = entry.api_base
+    if not base and provider == OLLAMA:
+        base = ollama.address()
+    elif not base:
+        base = next(filter(None, map(os.environ.get, variables)), None)
     if not base and row.needs_address:
         base = row.address
     if base and not providers.host(base.strip()):
@@ -207,8 +210,13 @@ def _address(entry: ContestantConfig, provider: str) -> str | None:
     return base.strip().rstrip("/") if base else None
 
 
-def _look_up(entry: ContestantConfig, provider: str, name: str, base: str | None) -> tuple[Listing, Price]:
-    """Return what is listed of the model, and its price. The provider's own list is newer than litellm's."""
+def _find_listing_and_price(
+    entry: ContestantConfig, provider: str, name: str, base: str | None
+) -> tuple[Listing, Price]:
+    """Return a model's listing and its price, or raise `InputError` if no price is known.
+
+    The provider's own list is preferred, as it is newer than litellm's.
+    """
     server, served = providers.serving(provider, base), catalog.ModelList({})
     if server.lists_prices:
         served = catalog.fetch(base or server.address or "")
@@ -229,8 +237,11 @@ def _look_up(entry: ContestantConfig, provider: str, name: str, base: str | None
     )
 
 
-def _split(model: str) -> tuple[str, str]:
-    """Read from litellm's tables. Its own lookup starts a log-in for some providers."""
+def _split_provider(model: str) -> tuple[str, str]:
+    """Split a model's full name into its provider and its name there. Raise `InputError` for an unknown provider.
+
+    This reads litellm's tables, because litellm's own lookup starts a log-in for some providers.
+    """
     known = provider_names()
     provider, slash, name = model.partition("/")
     if slash and name and provider.lower() in known:
@@ -245,7 +256,10 @@ def _split(model: str) -> tuple[str, str]:
 
 
 def _split_route(name: str) -> tuple[str | None, str]:
-    """Split off `responses/`, or the `chat/` that keeps a GPT model on chat completions."""
+    """Return a name's route prefix, or None, and the rest of the name.
+
+    The prefix is `responses`, or the `chat` that keeps a GPT model on chat completions.
+    """
     route, _, rest = name.partition("/")
     if rest and (route == "responses" or (route == "chat" and _GPT_VERSION.search(rest))):
         return route, rest
@@ -253,11 +267,13 @@ def _split_route(name: str) -> tuple[str | None, str]:
 
 
 def _gpt_version(name: str) -> tuple[int, int]:
+    """Return the major and minor version in a GPT model's name, or (0, 0) for any other model."""
     found = _GPT_VERSION.search(name)
     return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 
 
 def _is_loopback(url: str | None) -> bool:
+    """Return whether the URL's host is this machine."""
     host = providers.host(url) or ""
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback

@@ -41,8 +41,8 @@ _OPENING_QUOTE = re.compile(r"""(?<!\w)['"`]""")
 
 
 @dataclass(frozen=True)
-class Row:
-    """One wording. The head of `providers.toml` explains the fields."""
+class FaultPattern:
+    """One way in which a provider words a fault: a row of `providers.toml`, whose head explains the fields."""
 
     kind: Kind
     pattern: str
@@ -52,24 +52,26 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Match:
-    row: Row
+class FaultMatch:
+    """A pattern that matched an error, with the token limit and the requested tokens that the error names."""
+
+    row: FaultPattern
     limit: int | None
     requested: int | None
 
 
 @functools.cache
-def rows() -> list[Row]:
-    """Return the rows of all providers."""
+def rows() -> list[FaultPattern]:
+    """Return the fault patterns of all providers."""
     found = [row for table in providers.tables().values() for row in table.get("faults", [])]
-    return TypeAdapter(list[Row]).validate_python(found)
+    return TypeAdapter(list[FaultPattern]).validate_python(found)
 
 
-def match_error(texts: Sequence[str], status: int, request: str = "") -> Match | None:
-    """Return the best row for an error's codes and messages. What they quote from `request` is passed over."""
-    return _best(
+def match_error(texts: Sequence[str], status: int, request: str = "") -> FaultMatch | None:
+    """Return the best match for an error's codes and messages, or None. What they quote from `request` is ignored."""
+    return _best_match(
         [
-            _match(row, found)
+            _to_match(row, found)
             for row in rows()
             if not row.finish and (not row.statuses or status in row.statuses)
             for text in texts
@@ -80,11 +82,11 @@ def match_error(texts: Sequence[str], status: int, request: str = "") -> Match |
     )
 
 
-def match_finish(reasons: Sequence[str]) -> Match | None:
-    """Return the best row for a reply's finish reasons, or None if the reply ended normally."""
-    return _best(
+def match_finish(reasons: Sequence[str]) -> FaultMatch | None:
+    """Return the best match for a reply's finish reasons, or None if the reply ended normally."""
+    return _best_match(
         [
-            _match(row, found)
+            _to_match(row, found)
             for row in rows()
             if row.finish
             for reason in reasons
@@ -93,20 +95,26 @@ def match_finish(reasons: Sequence[str]) -> Match | None:
     )
 
 
-def _match(row: Row, found: re.Match[str]) -> Match:
+def _to_match(row: FaultPattern, found: re.Match[str]) -> FaultMatch:
+    """Return the `FaultMatch` for a regular expression's match, with the numbers in its named groups."""
     numbers = {name: int(digits.replace(",", "")) for name, digits in found.groupdict().items() if digits}
     limit = numbers["above_limit"] - 1 if "above_limit" in numbers else numbers.get("limit")
-    return Match(row, limit, numbers.get("requested"))
+    return FaultMatch(row, limit, numbers.get("requested"))
 
 
 def _is_quoted_from(request: str, found: re.Match[str]) -> bool:
+    """Return whether the matched words follow an opening quote and are in the request, so that they only echo it."""
     return bool(_OPENING_QUOTE.search(found.string, 0, found.start())) and found[0] in request
 
 
-def _best(matches: Sequence[Match]) -> Match | None:
-    """Errors about the window and about the reply limit use each other's words, so there a named number decides."""
+def _best_match(matches: Sequence[FaultMatch]) -> FaultMatch | None:
+    """Return the match whose kind comes first in `Kind`, or None if there is none.
 
-    def rank(match: Match) -> tuple[int, bool, bool]:
+    Errors about the window and about the reply limit use each other's words, so between those two the match that names
+    a number wins.
+    """
+
+    def rank(match: FaultMatch) -> tuple[int, bool, bool]:
         is_reply_limit = match.row.kind == "reply_limit"
         place = get_args(Kind).index("overflow" if is_reply_limit else match.row.kind)
         return place, match.limit is None, is_reply_limit

@@ -27,7 +27,7 @@ _STATUS_OF_CODE = {
 
 
 class UnusableReply(Exception):
-    """The provider answered 200, with nothing that is the model's."""
+    """The provider answered with status 200, but the response holds no usable reply from the model."""
 
 
 class Stalled(Exception):
@@ -36,9 +36,11 @@ class Stalled(Exception):
 
 @dataclass(frozen=True)
 class Fault:
+    """Why a call failed, in the same form for every provider, and what is known of its cost."""
+
     kind: Kind
     text: str
-    """What the provider said. It may hold a key, so it is redacted before it is shown."""
+    """The provider's message. It may hold a key, so it is redacted before it is shown."""
     status: int | None = None
     retry_after: float | None = None
     limit: int | None = None
@@ -105,6 +107,7 @@ def of_events(events: Sequence[Json], request: str = "") -> Fault | None:
 
 
 def _of_error(error: ErrorBody, status: int, request: str) -> Fault:
+    """Return the fault for an error's body: of the kind that its wording shows, or else that its HTTP status does."""
     codes = [code for code in dict.fromkeys(error.codes) if code != str(status)]
     text = " ".join(error.messages) + (f" ({', '.join(codes)})" if codes else "")
     fault = Fault(_kind_of_status(status, error.retry_after), text.strip(), status, error.retry_after)
@@ -116,6 +119,7 @@ def _of_error(error: ErrorBody, status: int, request: str) -> Fault:
 
 
 def _kind_of_status(status: int, retry_after: float | None) -> Kind:
+    """Return the kind of fault that an HTTP status alone suggests."""
     if status == 402:  # OpenRouter names a wait when the credit is only held by calls in flight.
         return "transient" if retry_after else "credit"
     if status in (408, 409, 425, 429) or status >= 500:

@@ -1,4 +1,4 @@
-"""The cap. Every call's worst case is reserved before it is made, and settled after."""
+"""Keep a run's spending under its cap. Each call's worst-case cost is reserved before it is made, and settled after."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ from pytest_commitarena.errors import BudgetExhausted
 from pytest_commitarena.util.journal import Journal
 
 _log = logging.getLogger(__name__)
-_UNIT = 10**9
+_UNITS_PER_USD = 10**9
 """Sums are kept in whole billionths of a dollar, so that their order cannot matter."""
 
 
 @dataclass(frozen=True)
 class LedgerEntry:
+    """One line of ledger.jsonl: the amount that was reserved for a call, or that it was settled at."""
+
     event: Literal["reserve", "settle"]
     call: int
     usd: float
@@ -27,7 +29,10 @@ class LedgerEntry:
 
 
 class Ledger:
-    """For any number of threads. A reservation that was never settled, as after a crash, counts in full."""
+    """Tracks a run's spending and keeps it under the cap, in memory and optionally in a file.
+
+    Any number of threads may use it. A reservation that was never settled, as after a crash, counts in full.
+    """
 
     def __init__(self, cap: float, path: Path | None = None, *, repair: bool = True) -> None:
         self.cap = cap
@@ -35,76 +40,86 @@ class Ledger:
         self._changed = threading.Condition()
         self._in_flight: dict[int, int] = {}
         self._calls = self._spent = 0
-        for line, units in _charges(self._journal.read(repair=repair) if self._journal else ()):
-            self._calls = max(self._calls, line.call)
+        for entry, units in _with_charges(self._journal.read(repair=repair) if self._journal else ()):
+            self._calls = max(self._calls, entry.call)
             self._spent += units
 
     @property
     def spent(self) -> float:
-        return self._spent / _UNIT
+        """The USD that count against the cap so far, without the calls in flight."""
+        return self._spent / _UNITS_PER_USD
 
     def require_room(self, usd: float) -> None:
-        """Raises `BudgetExhausted` if `usd` could not fit even if the calls in flight cost nothing."""
-        if usd and self._spent + _units(usd) > math.floor(round(self.cap * _UNIT, 3)):
+        """Raise `BudgetExhausted` if `usd` would not fit under the cap even if the calls in flight cost nothing."""
+        if usd and self._spent + _to_units(usd) > math.floor(round(self.cap * _UNITS_PER_USD, 3)):
             raise BudgetExhausted(
                 f"The next call could cost ${usd:.4f}, and ${max(self.cap - self.spent, 0):.4f} is left of "
                 f"the cap of ${self.cap:g}. Raise `max-cost` to go on."
             )
 
     def reserve(self, usd: float, attempt: str = "") -> int:
-        """Wait for the calls in flight until `usd` fits. Returns the number to settle with."""
+        """Reserve `usd` for a call, and return the call's number for `settle`.
+
+        Waits for calls in flight until the amount fits under the cap. Raises `BudgetExhausted` if it never can.
+        """
         with self._changed:
             if not self._fits_now(usd):
                 _log.info("%s: call waiting for $%.4f of room under the cap", attempt, usd)
                 self._changed.wait_for(lambda: self._fits_now(usd))
             self._calls += 1
             if self._journal and usd:
-                self._journal.append(LedgerEntry("reserve", self._calls, _units(usd) / _UNIT, attempt))
-            self._in_flight[self._calls] = _units(usd)
+                self._journal.append(LedgerEntry("reserve", self._calls, _to_units(usd) / _UNITS_PER_USD, attempt))
+            self._in_flight[self._calls] = _to_units(usd)
             return self._calls
 
     def _fits_now(self, usd: float) -> bool:
         """Return whether `usd` fits under the cap beside the calls in flight. Raise if it never can."""
         self.require_room(usd)
-        return not usd or self._spent + sum(self._in_flight.values()) + _units(usd) <= round(self.cap * _UNIT, 3)
+        return not usd or self._spent + sum(self._in_flight.values()) + _to_units(usd) <= round(
+            self.cap * _UNITS_PER_USD, 3
+        )
 
     def settle(self, call: int, usd: float | None) -> None:
-        """None: the call may have been billed, for all that we know, so its reservation stands."""
+        """Replace a call's reservation with its real cost, `usd`.
+
+        With None the cost is unknown and the call may have been billed, so the whole reservation stands.
+        """
         with self._changed:
             reserved = self._in_flight.pop(call)
             cost = reserved
             try:
                 if usd is not None:
                     if self._journal and (reserved or usd):
-                        self._journal.append(LedgerEntry("settle", call, _units(usd) / _UNIT))
-                    cost = _units(usd)
+                        self._journal.append(LedgerEntry("settle", call, _to_units(usd) / _UNITS_PER_USD))
+                    cost = _to_units(usd)
             finally:
                 self._spent += cost
                 self._changed.notify_all()
 
 
 def spent_in_all(paths: Sequence[Path]) -> float:
-    """Return what several ledgers count. Lines with which two of them begin alike were copied, and count once."""
+    """Return the total USD in several ledger files. Entries that two of them begin with were copied, and count once."""
     spent, seen = 0, set()
     for path in paths:
-        so_far = 0
-        for line, units in _charges(Journal(path, LedgerEntry).read()):
-            so_far = hash((so_far, line))
-            if so_far not in seen:
+        prefix_hash = 0
+        for entry, units in _with_charges(Journal(path, LedgerEntry).read()):
+            prefix_hash = hash((prefix_hash, entry))
+            if prefix_hash not in seen:
                 spent += units
             if path != paths[-1]:
-                seen.add(so_far)
-    return spent / _UNIT
+                seen.add(prefix_hash)
+    return spent / _UNITS_PER_USD
 
 
-def _charges(lines: Iterable[tuple[int, LedgerEntry]]) -> Iterator[tuple[LedgerEntry, int]]:
-    """Yield each line with what it adds to the sum. A settlement replaces its reservation."""
+def _with_charges(entries: Iterable[tuple[int, LedgerEntry]]) -> Iterator[tuple[LedgerEntry, int]]:
+    """Yield each ledger entry with the units that it adds to the total. A settlement replaces its reservation."""
     unsettled: dict[int, int] = {}
-    for _, line in lines:
-        yield line, _units(line.usd) - unsettled.pop(line.call, 0)
-        if line.event == "reserve":
-            unsettled[line.call] = _units(line.usd)
+    for _, entry in entries:
+        yield entry, _to_units(entry.usd) - unsettled.pop(entry.call, 0)
+        if entry.event == "reserve":
+            unsettled[entry.call] = _to_units(entry.usd)
 
 
-def _units(usd: float) -> int:
-    return math.ceil(round(usd * _UNIT, 3))
+def _to_units(usd: float) -> int:
+    """Convert USD to whole billionths of a dollar, rounding up."""
+    return math.ceil(round(usd * _UNITS_PER_USD, 3))

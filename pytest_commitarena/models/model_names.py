@@ -1,4 +1,4 @@
-"""Recognise one model under the names that providers give it, and names that move from one model to the next."""
+"""Recognise one model under the names that providers give it, and aliases that move on to newer models."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _SUFFIXES = re.compile(
     r"|(?:-v1(?::0)?|-1:0)(?::\d+k)?"  # Bedrock's first version. A later one is another model.
     r"|@default|-maas)$"  # Vertex
 )
-_MOVING = re.compile(
+_FLOATING = re.compile(
     r"\blatest\b|^auto$"
     r"|^deepseek-(?!.*\b\d{4}\b)"  # DeepSeek updates every name in place. Its snapshots end in a month and day.
     r"|stral(?:-(?:tiny|small|medium|large))?(?:-\d)?$"  # Mistral's families and major versions
@@ -30,6 +30,6 @@ def normalize(name: str) -> str:
     return re.sub(r"[.:_@]", "-", _SUFFIXES.sub("", _PREFIXES.sub("", bare)))
 
 
-def is_moving(name: str) -> bool:
-    """Whether providers point this name at newer models, so that no date holds for it."""
-    return bool(_MOVING.search(normalize(name)))
+def is_floating_alias(name: str) -> bool:
+    """Return whether providers point this name at newer models, as with `-latest`, so that no date holds for it."""
+    return bool(_FLOATING.search(normalize(name)))

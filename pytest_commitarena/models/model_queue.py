@@ -24,7 +24,7 @@ _SLOW_CALL_S = 120.0
 
 
 class ModelQueue:
-    """One model's queue, and what its calls have shown so far."""
+    """Limits one contestant's concurrent calls, and holds what they have shown: outages, stalls and refusals."""
 
     def __init__(self, endpoint: Endpoint, slots: threading.Semaphore) -> None:
         self.endpoint = endpoint
@@ -46,6 +46,7 @@ class ModelQueue:
         """The time on the monotonic clock before which the provider takes no calls."""
 
     def require_usable(self) -> None:
+        """Raise `ProviderError` if the model has been stopped."""
         if self.refusal:
             raise ProviderError(self.refusal)
 
@@ -54,10 +55,11 @@ class ModelQueue:
         self.has_answered, self.is_down, self.last_answer = True, False, time.monotonic()
 
     def pause(self, seconds: float) -> None:
+        """Hold back all calls to the model for `seconds`. A longer pause that is already set stays."""
         self.not_before = max(self.not_before, time.monotonic() + seconds)
 
     def adjust(self, fault: Fault, sent: SentParams) -> bool:
-        """Change later calls to avoid `fault`, if that is possible. Returns whether to make the call again."""
+        """Change later calls to avoid `fault`, if that is possible. Return whether to make the call again."""
         adjustments = self.adjustments[sent.model]
         is_adjusted = adjustments.learn(fault, sent)
         if is_adjusted and (limit := adjustments.accepted_limit(sent.max_tokens)) < sent.max_tokens:
@@ -66,14 +68,14 @@ class ModelQueue:
         return is_adjusted
 
     def notify(self, topic: str, text: str) -> None:
-        """Show `text` while the run goes on, unless this model has just had a notice on the same topic."""
+        """Show the user `text` while the run goes on, unless this model has just had a notice on the same topic."""
         if time.monotonic() - self._last_notice.get(topic, -math.inf) >= _BETWEEN_NOTICES_S:
             self._last_notice[topic] = time.monotonic()
             _NOTICES.warning(text)
 
     @contextmanager
     def notice_if_slow(self, timeout: float, has_output: Callable[[], bool] = lambda: False) -> Iterator[None]:
-        """Give a notice if the call in this block is silent for long."""
+        """Show the user a notice if the call in this block gives no output for a long time."""
         after = min(_SLOW_CALL_S, timeout / 2)
 
         def notify() -> None:

@@ -16,7 +16,9 @@ DEFAULT_WINDOW = 32_768
 
 
 @dataclass(frozen=True)
-class Facts:
+class ModelInfo:
+    """What an Ollama server says of a model: its window, and whether it can call tools and reason."""
+
     window: int | None
     has_tools: bool
     reasons: bool | None
@@ -24,7 +26,10 @@ class Facts:
 
 
 def address() -> str:
-    """`OLLAMA_HOST` may lack a scheme or a port, and is often the address that the server listens on."""
+    """Return the Ollama server's URL, from the environment or else the default.
+
+    `OLLAMA_HOST` may lack a scheme or a port, and is often the address that the server listens on.
+    """
     host = (os.environ.get("OLLAMA_HOST") or os.environ.get("OLLAMA_API_BASE") or "127.0.0.1").strip()
     host = host.replace("0.0.0.0", "127.0.0.1").rstrip("/")
     if "://" in host:
@@ -33,7 +38,8 @@ def address() -> str:
     return host if urlsplit(host).netloc.rpartition("]")[2].count(":") else f"{host}:11434"
 
 
-def show(base: str, model: str, key: str | None) -> Facts:
+def show(base: str, model: str, key: str | None) -> ModelInfo:
+    """Ask the Ollama server at `base` about a model. Raise `InputError` if it is down or lacks the model."""
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
         response = httpx.post(f"{base}/api/show", json={"model": model}, headers=headers, timeout=30)
@@ -47,5 +53,5 @@ def show(base: str, model: str, key: str | None) -> Facts:
     windows = [value for name, value in found.get("model_info", {}).items() if name.endswith(".context_length")]
     window, capabilities = max(windows, default=None), found.get("capabilities")
     if capabilities is None:
-        return Facts(window, has_tools=True, reasons=None)
-    return Facts(window, has_tools="tools" in capabilities, reasons="thinking" in capabilities)
+        return ModelInfo(window, has_tools=True, reasons=None)
+    return ModelInfo(window, has_tools="tools" in capabilities, reasons="thinking" in capabilities)

@@ -33,7 +33,7 @@ class Login:
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Provider:
-    """One table of `providers.toml`."""
+    """What is known of one provider, such as its address, key variables and quirks: a table of `providers.toml`."""
 
     address: str | None = None
     """Where it is unless the user says otherwise."""
@@ -70,13 +70,13 @@ class Provider:
 
 @functools.cache
 def tables() -> dict[str, dict[str, Any]]:
-    """Return the file as it is written."""
+    """Return the tables of `providers.toml` as plain dicts, by provider."""
     return tomllib.loads(resources.files(__package__).joinpath("providers.toml").read_text("utf-8"))
 
 
 @functools.cache
 def known() -> dict[str, Provider]:
-    """Return the providers of which more than `faults` is known. `fault_table` reads those."""
+    """Return the providers in `providers.toml` by name, without those that have only `faults` for `fault_table`."""
     rows = {
         name: {key: value for key, value in table.items() if key != "faults"}
         for name, table in tables().items()
@@ -86,12 +86,12 @@ def known() -> dict[str, Provider]:
 
 
 def named(name: str) -> Provider:
-    """Return the row for litellm's name of a provider, or the defaults."""
+    """Return the provider with this name in litellm, or one with all defaults if it has no table."""
     return known().get(name, Provider())
 
 
 def serving(name: str, api_base: str | None) -> Provider:
-    """Return the row of the provider that answers: `openai/…` with Cerebras's address is served by Cerebras."""
+    """Return the provider that really answers: `openai/…` with Cerebras's address is served by Cerebras."""
     if name == "openai" and (wanted := host(api_base)):
         return next((row for row in known().values() if host(row.address) == wanted), named(name))
     return named(name)

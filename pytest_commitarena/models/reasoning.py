@@ -21,7 +21,10 @@ _OTHER_MAKERS = re.compile(r"deepseek|kimi|glm|minimax|qwen|gpt|gemini|nova")
 
 
 def replayable(message: Message, endpoint: Endpoint) -> Message:
-    """The whole message, reasoning included, as the provider wants it back."""
+    """Return a reply's message, reasoning included, in the form that can be sent back with the next request.
+
+    The key is hidden in it. Raises `UnusableReply` if it is too large.
+    """
     specific = {key: value for key, value in message.pop("provider_specific_fields", {}).items() if value}
     if "reasoning_details" in specific:
         message["reasoning_details"] = specific.pop("reasoning_details")

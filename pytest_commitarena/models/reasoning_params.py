@@ -1,4 +1,4 @@
-"""Tell from an entry's `params` whether the user turned reasoning on or off."""
+"""Tell from a contestant's `params` whether the user turned reasoning on or off."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ def asks_for_reasoning(params: Mapping[str, Any]) -> bool | None:
 
 
 def _is_on(value: object) -> bool | None:
+    """Return whether one reasoning parameter's value turns reasoning on, or None if it does not say."""
     if isinstance(value, Mapping):
         value = next((value[name] for name in _SWITCH_FIELDS if name in value), None)
     return None if value is None else str(value).lower() not in _OFF

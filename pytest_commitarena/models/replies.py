@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from pytest_commitarena.models import bodies, fault_table, library, reasoning
 from pytest_commitarena.models.chat import Reply
@@ -11,7 +11,7 @@ from pytest_commitarena.models.faults import UnusableReply
 
 
 def read(endpoint: Endpoint, response: Any, max_tokens: int, seconds: float) -> Reply:
-    """Return the model's reply, which may be empty. Raises `UnusableReply` if the provider failed to give one."""
+    """Convert litellm's response to a `Reply`, which may be empty. Raise `UnusableReply` if the provider gave none."""
     if not response.choices:
         raise UnusableReply("The reply is empty.")
     choice, usage = response.choices[0], response.usage
@@ -24,8 +24,13 @@ def read(endpoint: Endpoint, response: Any, max_tokens: int, seconds: float) -> 
     is_filtered = choice.finish_reason == "content_filter"
     if not (tokens_in or tokens_out or choice.message.content or choice.message.tool_calls or is_cut or is_filtered):
         raise UnusableReply("The reply is empty.")
+    kind: Literal["filtered", "cut off", "whole"] = "whole"
+    if is_filtered:
+        kind = "filtered"
+    elif is_cut:
+        kind = "cut off"
     return Reply(
-        kind="filtered" if is_filtered else "cut off" if is_cut else "whole",
+        kind=kind,
         message=reasoning.replayable(choice.message.model_dump(exclude_none=True, warnings=False), endpoint),
         seconds=seconds,
         tokens_in=tokens_in,

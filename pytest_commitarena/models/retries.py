@@ -23,7 +23,7 @@ _OUTAGE_S = 900.0
 _KNOWN_OUTAGE_S = 15.0
 _LONG_WAIT_S = 30.0
 _MAX_QUOTE = 600
-_LASTING: tuple[Kind, ...] = ("credit", "daily_quota", "zero_quota", "memory", "tools")
+_PERMANENT: tuple[Kind, ...] = ("credit", "daily_quota", "zero_quota", "memory", "tools")
 _RETRIED: tuple[Kind, ...] = ("transient", "unreachable", "no_response", "stalled", "empty")
 _REMEDIES: dict[Kind, str] = {
     "key": "The provider refused the key for {label}. Check {variable}.",
@@ -43,14 +43,17 @@ _REMEDIES: dict[Kind, str] = {
 
 
 class CallFailed(Exception):
-    """One try of a call failed. `is_adjusted`: the next try will differ, in a way that may avoid the fault."""
+    """One try of a model call failed with `fault`.
+
+    `is_adjusted` is true if the next try will differ, in a way that may avoid the fault.
+    """
 
     def __init__(self, fault: Fault, *, is_adjusted: bool = False) -> None:
         self.fault, self.is_adjusted = fault, is_adjusted
 
 
 class RetryPolicy:
-    """The decisions for one call, over all its tries."""
+    """Decides, over all tries of one call, whether to try again, how long to wait, and when to stop the model."""
 
     def __init__(self, queue: ModelQueue, session: ModelSession, cap: float, secrets: Sequence[str]) -> None:
         self._queue, self._session, self._cap, self._secrets = queue, session, cap, secrets
@@ -58,7 +61,7 @@ class RetryPolicy:
         self._failing_since: float | None = None
 
     def remaining_pause(self) -> float:
-        """Return the seconds until the provider takes calls again. Raises if the attempt cannot wait so long."""
+        """Return the seconds until the provider takes calls again. Raise if the attempt cannot wait so long."""
         self._queue.require_usable()
         pause = self._queue.not_before - time.monotonic()
         if pause > max(self._session.max_time - self._session.backed_off, 0):
@@ -68,19 +71,22 @@ class RetryPolicy:
         return pause
 
     def stop_or_pause_model(self, failure: CallFailed) -> None:
-        """Stop or pause the model. Called before its next call may start, so that a wrong key costs one call in all."""
+        """Stop or pause the model for all attempts, if the failure calls for that.
+
+        It runs before the model's next call may start, so that a wrong key costs one call in all.
+        """
         queue, fault = self._queue, failure.fault
         if failure.is_adjusted:
             return
-        if fault.kind in _LASTING or (fault.kind in ("key", "model") and not queue.has_answered):
-            self._stop(self._remedy(fault))
+        if fault.kind in _PERMANENT or (fault.kind in ("key", "model") and not queue.has_answered):
+            self._stop_model(self._remedy(fault))
         elif fault.kind == "too_large" and not queue.has_answered:  # The next task's prompt may be shorter.
             queue.oversized_first_calls += 1
             if queue.oversized_first_calls >= _MAX_OVERSIZED_FIRST_CALLS:
-                self._stop(self._remedy(fault))
+                self._stop_model(self._remedy(fault))
         elif fault.kind == "stalled" and queue.stalls.should_stop(self._cap, queue.has_answered):
             booked = f", which took {usd(queue.stalls.usd)} of the cap" if queue.stalls.usd else ""
-            self._stop(
+            self._stop_model(
                 f"{self._session.label} is stopped because its calls time out{booked}. Check its server, or allow more "
                 "seconds with `timeout` in its `params`, and run the same command again."
             )
@@ -88,7 +94,7 @@ class RetryPolicy:
             queue.pause(fault.retry_after)
 
     def delay(self, failure: CallFailed, jitter: float) -> float:
-        """Return the seconds to wait before the next try. Raises if there is to be none."""
+        """Return the seconds to wait before the next try, or raise if the call is not to be retried."""
         fault, label = failure.fault, self._session.label
         if failure.is_adjusted:
             return 0
@@ -98,18 +104,19 @@ class RetryPolicy:
         if fault.kind == "too_large":
             raise ProviderError(self._remedy(fault))
         if fault.kind not in _RETRIED:
-            raise ProviderError(f"The provider refused a call for {label}. {self._said(fault)}")
-        if counted := _counted_as(fault):
-            self._tries[counted] += 1
-            if self._tries[counted] >= _MAX_TRIES[counted]:
-                raise ProviderError(f"The provider of {label} gave no usable answer. {self._said(fault)}")
+            raise ProviderError(f"The provider refused a call for {label}. {self._provider_message(fault)}")
+        if limit_key := _try_limit_key(fault):
+            self._tries[limit_key] += 1
+            if self._tries[limit_key] >= _MAX_TRIES[limit_key]:
+                raise ProviderError(f"The provider of {label} gave no usable answer. {self._provider_message(fault)}")
         if fault.kind == "empty":
             return jitter
         if fault.kind == "stalled":
-            return self._after_stall(jitter)
-        return self._during_outage(fault, jitter if fault.retry_after is None else fault.retry_after + jitter / 10)
+            return self._delay_after_stall(jitter)
+        return self._delay_in_outage(fault, jitter if fault.retry_after is None else fault.retry_after + jitter / 10)
 
-    def _after_stall(self, delay: float) -> float:
+    def _delay_after_stall(self, delay: float) -> float:
+        """Announce a retry after a time-out and return `delay`. Raise `ProviderError` if `max-time` is used up."""
         session = self._session
         if session.backed_off + delay > session.max_time:
             raise ProviderError(
@@ -119,49 +126,55 @@ class RetryPolicy:
         self._queue.notify("stall", f"A call to {session.label} timed out. Trying again.")
         return delay
 
-    def _during_outage(self, fault: Fault, delay: float) -> float:
-        """An outage is timed from the model's last answer to any attempt, so a busy rate limit never counts as one."""
+    def _delay_in_outage(self, fault: Fault, delay: float) -> float:
+        """Return `delay` if the outage is still worth waiting out, and otherwise raise `ProviderError`.
+
+        An outage is timed from the model's last answer to any attempt, so a busy rate limit never counts as one.
+        """
         queue, session, now = self._queue, self._session, time.monotonic()
         self._failing_since = self._failing_since or now
         lasted = now - max(self._failing_since, queue.last_answer)
-        was_never_there = fault.kind == "unreachable" and not queue.has_answered
-        is_over = lasted + delay > _KNOWN_OUTAGE_S if queue.is_down or was_never_there else lasted > _OUTAGE_S
-        if not is_over and session.backed_off + delay <= session.max_time:
+        was_never_reached = fault.kind == "unreachable" and not queue.has_answered
+        is_known_down = queue.is_down or was_never_reached
+        gives_up = lasted + delay > _KNOWN_OUTAGE_S if is_known_down else lasted > _OUTAGE_S
+        if not gives_up and session.backed_off + delay <= session.max_time:
             if now - self._failing_since + delay >= _LONG_WAIT_S:
                 waiting = (
                     f"The provider of {session.label} is failing or limiting calls. Next try in {duration(delay)}."
                 )
-                queue.notify("wait", f"{waiting} {self._said(fault)}")
+                queue.notify("wait", f"{waiting} {self._provider_message(fault)}")
             return delay
-        if was_never_there:
-            self._stop(self._remedy(fault))
+        if was_never_reached:
+            self._stop_model(self._remedy(fault))
             queue.require_usable()
         queue.is_down = True
         raise ProviderError(
             f"The provider of {session.label} kept failing, so the attempt has no verdict. "
-            f"Run again with the same `out` to retry it. {self._said(fault)}"
+            f"Run again with the same `out` to retry it. {self._provider_message(fault)}"
         )
 
-    def _stop(self, why: str) -> None:
+    def _stop_model(self, why: str) -> None:
+        """Refuse all further calls to the model, and tell the user why."""
         self._queue.refusal = why
         self._queue.notify("stop", why)
 
     def _remedy(self, fault: Fault) -> str:
+        """Return the message that tells the user what went wrong and how to fix it."""
         endpoint = self._queue.endpoint
-        return (
-            f"{_REMEDIES[fault.kind].format(label=endpoint.label, variable=endpoint.key_variable)} {self._said(fault)}"
-        )
+        return f"{_REMEDIES[fault.kind].format(label=endpoint.label, variable=endpoint.key_variable)} {self._provider_message(fault)}"
 
-    def _said(self, fault: Fault) -> str:
+    def _provider_message(self, fault: Fault) -> str:
+        """Return a sentence that quotes the provider's error, with keys redacted."""
         return f"It said: {redacted_text(fault, self._secrets)}"
 
 
 def redacted_text(fault: Fault, secrets: Sequence[str]) -> str:
-    """Return the provider's words, fit to show. They are cut after redaction, so that no part of a key is left."""
+    """Return the provider's error text, safe to show. It is cut after redaction, so that no part of a key is left."""
     return printable(redact(fault.text, secrets))[:_MAX_QUOTE]
 
 
-def _counted_as(fault: Fault) -> str | None:
+def _try_limit_key(fault: Fault) -> str | None:
+    """Return the key of `_MAX_TRIES` that this fault counts against, or None if only time limits its retries."""
     if fault.kind in ("empty", "stalled"):
         return fault.kind
     if fault.is_cost_unknown:

@@ -1,4 +1,4 @@
-"""What one attempt has used."""
+"""One attempt's limits on model calls, and what it has used."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Usage:
+    """The tokens, money and steps that one attempt has used, and the parameters of its last call."""
+
     cost_usd: float = 0
     cached_cost_usd: float = 0
     """The part of `cost_usd` that paid for cached tokens."""
@@ -25,21 +27,27 @@ class Usage:
     def add(
         self, tokens_in: int, tokens_out: int, tokens_cached: int, cost: float, cached_rate: float, is_step: bool = True
     ) -> None:
-        """Count one reply. One that is asked for again is paid for, and is not a step."""
+        """Add one reply's tokens and cost. A reply that is asked for again is paid for, but is not a step."""
         self.tokens_in += tokens_in
         self.tokens_out += tokens_out
         self.tokens_cached += tokens_cached
         self.cost_usd += cost
         self.cached_cost_usd += tokens_cached * cached_rate
-        self.steps += is_step
+        if is_step:
+            self.steps += 1
 
 
 @dataclass
 class ModelSession:
-    """Kept by the controller, so that an attempt's cost is known even if its worker dies."""
+    """The state of one attempt's model calls: its limits, its usage and its last prompt.
+
+    The controller keeps it, so that an attempt's cost is known even if its worker dies.
+    """
 
     name: str
+    """The attempt's name."""
     label: str
+    """The contestant's label."""
     max_tokens: int
     temperature: float | None
     max_time: float
@@ -47,8 +55,10 @@ class ModelSession:
     backed_off: float = 0
     """Seconds lost to the provider's faults."""
     last_prompt: tuple[str, int] = ("", 0)
-    """The last request's messages as JSON, and the tokens that they were."""
+    """The last request's messages as JSON, and the provider's count of their tokens."""
     last_relayed: dict[str, tuple[Counter[tuple[str, int]], int]] = field(default_factory=dict)
     """Likewise for an outside agent: the parts of its last request to each model."""
     closed: threading.Event = field(default_factory=threading.Event)
+    """Set when the attempt is given up. No further call is made for it."""
     calling: threading.Lock = field(default_factory=threading.Lock)
+    """Held while one of the attempt's calls is under way, through all its tries."""

@@ -7,7 +7,7 @@ import pytest
 from pytest_commitarena.contestants.outside.progress import Progress
 from pytest_commitarena.models.chat import Reply
 from pytest_commitarena.models.relay.formats.base import assistant, tool_result
-from pytest_commitarena.models.relay.formats.responses import Responses
+from pytest_commitarena.models.relay.formats.responses import ResponsesFormat
 
 
 class Traffic:
@@ -87,5 +87,6 @@ def test_a_complete_call_restarts_the_count_of_cut_replies(kind):
 def test_a_filtered_reply_was_not_cut_by_the_limit(reason, is_cut):
     """The reasons are those of `IncompleteDetails` in OpenAI's Python library."""
     assert (
-        Responses().parse_reply([{"status": "incomplete", "incomplete_details": {"reason": reason}}]).is_cut == is_cut
+        ResponsesFormat().parse_reply([{"status": "incomplete", "incomplete_details": {"reason": reason}}]).is_cut
+        == is_cut
     )

@@ -97,16 +97,16 @@ def test_the_names_of_bedrock_and_vertex_are_understood(model, date):
         "openrouter/~anthropic/claude-sonnet-latest:online",
     ],
 )
-def test_a_moving_name_has_no_date_even_if_its_provider_lists_one(find, model):
+def test_a_floating_alias_has_no_date_even_if_its_provider_lists_one(find, model):
     cutoff = find(model, {"created": MAY_2025})
     assert (cutoff.date, "is an alias" in cutoff.source) == (None, True)
 
 
-def test_a_snapshot_of_a_moving_name_has_a_date(find):
+def test_a_snapshot_of_a_floating_alias_has_a_date(find):
     assert str(find("openrouter/deepseek/deepseek-v4-flash-0731").date) == "2026-07-31"
 
 
-def test_a_moving_name_takes_the_latest_date_of_its_fixed_aliases(find):
+def test_a_floating_alias_takes_the_latest_date_of_its_fixed_aliases(find):
     aliases = ["mistral-medium-latest", "mistral-medium-2505", "mistral-medium-2604"]
     assert str(find("mistral/mistral-medium-3", {"aliases": aliases}).date) == "2026-04-29"
 
@@ -121,6 +121,6 @@ def test_a_given_cutoff_wins(find):
 
 
 @pytest.mark.parametrize(("model", "is_kept"), [("deepseek/deepseek-v4-flash", False), ("openai/gpt-4.1", True)])
-def test_a_stored_date_is_dropped_if_the_name_is_now_known_to_move(model, is_kept):
+def test_a_stored_date_is_dropped_if_the_name_is_now_known_to_be_an_alias(model, is_kept):
     stored = cutoffs.Cutoff(datetime.date(2026, 4, 24), "release date, from models.dev")
     assert cutoffs.still_valid(stored, model).date == (stored.date if is_kept else None)

@@ -35,7 +35,7 @@ def session(max_time=30):
 
 
 @pytest.mark.parametrize("status", [408, 429, 500, 502, 503, 529])
-def test_a_passing_fault_is_waited_out_at_no_cost(connect, server, status):
+def test_a_transient_fault_is_waited_out_at_no_cost(connect, server, status):
     gateway = connect(Fault(status, times=2, then=OK))
     assert gateway.chat(session(), HELLO).message["content"] == "ok"
     assert len(server.requests) == 3
@@ -70,7 +70,7 @@ def test_an_outage_ends_in_a_provider_error(connect):
         (Fault(400, "m does not support tools"), "set to `diff`"),
     ],
 )
-def test_a_lasting_refusal_costs_one_call_for_all_attempts(connect, server, fault, remedy):
+def test_a_permanent_refusal_costs_one_call_for_all_attempts(connect, server, fault, remedy):
     gateway, server.latency = connect(fault), 0.1
     with ThreadPoolExecutor(6) as pool:
         errors = [future.exception() for future in [pool.submit(gateway.chat, session(), HELLO) for _ in range(6)]]

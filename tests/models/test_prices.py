@@ -24,5 +24,5 @@ ROW = {
         ("ultrafast", 300_000, (30, 20)),
     ],
 )
-def test_the_worst_case_has_the_dearest_rates_that_could_apply_and_no_others(tier, tokens, rates):
+def test_the_worst_case_has_the_highest_rates_that_could_apply_and_no_others(tier, tokens, rates):
     assert Price.listed(ROW, tier).worst(tokens, 7) == tokens * rates[0] + 7 * rates[1]

@@ -13,6 +13,7 @@ import pytest
 from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models import bodies, fault_table
 from tests.support.fault_server import USD_PER_TOKEN, FaultServer, chat_reply, gemini_reply, stream
+from tests.support.server import KEY
 
 PATHS = pytest.mark.parametrize("path", ["own", "relayed"])
 
@@ -135,7 +136,7 @@ REPLY_LIMITS = [  # With the limit of the next call.
     Case("openai", "a general wording", 400, error("max_tokens must be <= 8192"), 8192),
     Case("openai", "a general wording with no number", 400, error("max_tokens is too large"), 16000),
 ]
-LASTING = [  # With words of the remedy.
+PERMANENT = [  # With words of the remedy.
     Case("anthropic", "a general wording", 400, anthropic("Your credit balance is too low."), "no credit left"),
     Case("bedrock", "quoted", 429, {"message": "Too many tokens per day, please wait before trying again."}, "reset"),
     Case("gemini", "langgenius/dify#19838", 429, google_quota("GenerateRequestsPerDayPerProjectPerModel"), "reset"),
@@ -215,7 +216,7 @@ def test_every_row_decides_a_case():
     cases = [
         *OVERFLOWS,
         *REPLY_LIMITS,
-        *LASTING,
+        *PERMANENT,
         *RETRIED,
         *UNPARSABLE,
         *MALFORMED_CALLS,
@@ -266,8 +267,8 @@ def test_a_reply_limit_is_not_lowered_for_ever():
 
 
 @PATHS
-@each(LASTING)
-def test_a_refusal_that_cannot_pass_stops_the_model_at_once(case, path):
+@each(PERMANENT)
+def test_a_permanent_refusal_stops_the_model_at_once(case, path):
     with serve(case) as server:
         for _ in range(2):
             server.new_attempt()
@@ -321,6 +322,14 @@ def test_a_fault_in_a_stream_is_hidden_from_the_agent_only_before_its_first_cont
         assert (chunk.reply.message["content"], "network_error" in chunk.text) == ("ok", False)
         chunk = server.relayed(stream=True)
         assert (chunk.reply, "network_error" in chunk.fault, server.tokens_booked) == (None, True, 360)
+
+
+def test_a_key_in_a_stream_is_hidden_from_the_agent_and_in_the_reply():
+    event = {"choices": [{"delta": {"content": f"it is {KEY}"}, "finish_reason": "stop"}]}
+    with FaultServer("openai", stream(event)) as server:
+        chunk = server.relayed(stream=True)
+    assert chunk.reply.message["content"] == "it is [redacted]"
+    assert "it is [redacted]" in chunk.text
 
 
 def test_output_that_the_provider_did_not_count_keeps_its_reservation():

@@ -1,4 +1,4 @@
-"""A server on loopback that gives set responses byte for byte, and our two ways of calling it."""
+"""A server on loopback that gives prepared responses byte for byte, and our two ways of calling it."""
 
 import dataclasses
 import json
@@ -21,15 +21,18 @@ _MODELS = {"bedrock": "us.amazon.nova-pro-v1:0", "gemini": "gemini-2.5-pro", "op
 
 
 def chat_reply(content="ok", finish="stop", usage=USAGE, **choice):
+    """Return a response's body in OpenAI's chat format."""
     choices = [{"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": content}, **choice}]
     return {"id": "1", "object": "chat.completion", "created": 1, "model": "m", "choices": choices, "usage": usage}
 
 
 def gemini_reply(finish="STOP", **candidate):
+    """Return a response's body in Gemini's format."""
     return {"candidates": [{"finishReason": finish, "index": 0, **candidate}], "usageMetadata": GEMINI_USAGE}
 
 
 def _good_reply(path):
+    """Return a body that says "ok", in the format of the API that `path` names."""
     if path.endswith(":generateContent"):
         return gemini_reply(content={"role": "model", "parts": [{"text": "ok"}]})
     if path.endswith("/converse"):
@@ -46,11 +49,13 @@ def _good_reply(path):
 
 
 def stream(*events):
+    """Return the status, body and headers of a response that streams `events`."""
     data = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
     return 200, data, {"Content-Type": "text/event-stream"}
 
 
 def silence(handler):
+    """Send nothing until the server closes."""
     handler.server.closing.wait(30)
 
 
@@ -62,7 +67,9 @@ def keep_alive(handler):
         handler.wfile.write(b"\n")
 
 
-class _SetResponses(Handler):
+class _FaultHandler(Handler):
+    """Answers with the server's next prepared response, or with a good reply once they are used up."""
+
     def answer(self, request, tokens_in):
         with self.server.lock:
             self.server.requests.append(request)
@@ -71,11 +78,14 @@ class _SetResponses(Handler):
 
 
 class FaultServer(Server):
-    """Gives `responses`, then good replies. Each is (status, body[, headers]) or a function of the handler."""
+    """A server that gives `responses` and then good replies, with a gateway that calls it.
+
+    Each response is (status, body[, headers]) or a function of the handler.
+    """
 
     def __init__(self, provider, *responses, cap=100, **endpoint):
         self.responses, self.closing = list(responses), threading.Event()
-        super().__init__(_SetResponses)
+        super().__init__(_FaultHandler)
         self.model, price = _MODELS.get(provider, "m"), Price("given", USD_PER_TOKEN, USD_PER_TOKEN, USD_PER_TOKEN)
         base = self.url.removesuffix("/v1") if provider in ("anthropic", "ollama_chat", "azure") else self.url
         self.endpoint = Endpoint("m", provider, self.model, base, price, api_key=KEY, key_variable="KEY", **endpoint)
@@ -87,29 +97,31 @@ class FaultServer(Server):
         super().__exit__()
 
     def new_attempt(self, temperature=None, max_time=6000):
+        """Make the following calls belong to a fresh attempt."""
         self.session = ModelSession("attempt", "m", 32000, temperature, max_time)
 
     @property
     def tokens_booked(self):
+        """What the ledger has counted against the cap, in tokens."""
         return round(self.gateway.ledger.spent / USD_PER_TOKEN)
 
-    def own(self, said="hello", tools=(TOOL,)):
+    def own(self, prompt="hello", tools=(TOOL,)):
         """Call through litellm. Returns the `Reply`."""
-        return self.gateway.chat(self.session, ChatRequest([{"role": "user", "content": said}], list(tools)))
+        return self.gateway.chat(self.session, ChatRequest([{"role": "user", "content": prompt}], list(tools)))
 
-    def relayed(self, said="hello", **more):
+    def relayed(self, prompt="hello", **more):
         """Call as an outside agent. Returns the last `ResponseChunk`, with the text of all."""
         path = "/v1/messages" if self.endpoint.provider == "anthropic" else "/v1/chat/completions"
-        body = {"model": self.model, "messages": [{"role": "user", "content": said}], **more}
+        body = {"model": self.model, "messages": [{"role": "user", "content": prompt}], **more}
         if self.session.temperature is not None:
             body["temperature"] = self.session.temperature
         relayed = RelayedCall(self.gateway, self.session, HttpRequest("POST", path, {}, json.dumps(body)))
-        pieces = [relayed.next_chunk()]
-        while not pieces[-1].is_last:
-            pieces.append(relayed.next_chunk())
-        return dataclasses.replace(pieces[-1], text="".join(piece.text for piece in pieces))
+        chunks = [relayed.next_chunk()]
+        while not chunks[-1].is_last:
+            chunks.append(relayed.next_chunk())
+        return dataclasses.replace(chunks[-1], text="".join(chunk.text for chunk in chunks))
 
     def content(self, path, **more):
-        """The text of the reply, by the path "own" or "relayed"."""
+        """Make one call, by the path "own" or "relayed", and return the text of the reply."""
         reply = self.own(**more) if path == "own" else self.relayed(**more).reply
         return reply.message.get("content")

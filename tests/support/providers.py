@@ -12,7 +12,10 @@ SHELLS = {"Bash": "command", "bash": "command", "exec_command": "cmd", "shell_co
 
 
 class ThreeProtocols(Handler):
+    """Answers with scripted steps in Anthropic's Messages, OpenAI's Responses or OpenAI's chat format."""
+
     def answer(self, request, tokens_in):
+        """Check the key, and send the script's next step in the format that the path names."""
         if KEY not in (request["headers"].get("x-api-key"), request["headers"].get("authorization", "")[7:]):
             return self.refuse(Fault(401, "invalid api key"))
         text = json.dumps(request.get("messages") or request.get("input"))
@@ -46,7 +49,7 @@ class ThreeProtocols(Handler):
 
 
 def shell_call(request, command):
-    """Call the agent's shell tool. For newer models, Codex lists its tools as input and takes a script."""
+    """Return a call to the agent's shell tool. For newer models, Codex lists its tools as input and takes a script."""
     offered = request.get("tools") or request["input"][0]["tools"]
     names = [inner.get("function", inner).get("name") for tool in offered for inner in tool.get("tools", [tool])]
     if name := next((name for name in names if name in SHELLS), None):
@@ -55,6 +58,7 @@ def shell_call(request, command):
 
 
 def messages(model, call, tokens_in, more, is_cut):
+    """Return a reply in Anthropic's Messages format, both whole and as a stream's events."""
     usage = {"input_tokens": tokens_in, "output_tokens": TOKENS_OUT} | more
     part, start, delta = ({"type": "text", "text": "Done."}, {"text": ""}, {"type": "text_delta", "text": "Done."})
     if call:
@@ -74,6 +78,7 @@ def messages(model, call, tokens_in, more, is_cut):
 
 
 def responses(model, call, tokens_in, more, is_cut):
+    """Return a reply in OpenAI's Responses format, both whole and as a stream's events."""
     item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
     if call:
         item = {"type": "function_call", "call_id": call["id"], "name": call["name"], "arguments": call["arguments"]}
@@ -98,6 +103,7 @@ def responses(model, call, tokens_in, more, is_cut):
 
 
 def chat(model, call, tokens_in, more, is_cut):
+    """Return a reply in OpenAI's chat format, both whole and as a stream's events."""
     message = {"role": "assistant", "content": "Done."}
     if call:
         function = {"name": call["name"], "arguments": call["arguments"]}

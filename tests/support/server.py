@@ -17,7 +17,7 @@ TOKENS_OUT = 50
 
 @dataclass
 class Fault:
-    """`status` may also be "drop" or "garbage". After `times` faults, the step is `then`."""
+    """A step that fails with an HTTP `status`, or with "drop" or "garbage". After `times` faults, it is `then`."""
 
     status: object
     message: str = "no"
@@ -27,11 +27,12 @@ class Fault:
 
 
 def says(text, finish="stop", **more):
+    """Return a step in which the model replies with `text`."""
     return {"content": text, "finish": finish, **more}
 
 
 def calls(*arguments, name="bash", ids=None, **more):
-    """One tool call for each raw text of arguments."""
+    """Return a step with one tool call for each raw text of arguments."""
     ids = ids or [f"id{time.monotonic_ns()}{n}" for n in range(len(arguments))]
     functions = [{"name": name, "arguments": text} for text in arguments]
     made = [{"id": one, "type": "function", "function": f} for one, f in zip(ids, functions, strict=True)]
@@ -39,10 +40,13 @@ def calls(*arguments, name="bash", ids=None, **more):
 
 
 def runs(command, **more):
+    """Return a step in which the model runs a bash command."""
     return calls(json.dumps({"command": command}), **more)
 
 
 class Server(ThreadingHTTPServer):
+    """A running provider on loopback. Set `scripts[model]` and `pages[path]`, and read what it got in `requests`."""
+
     request_queue_size = 256
 
     def __init__(self, handler=None):
@@ -61,13 +65,15 @@ class Server(ThreadingHTTPServer):
         pass  # Tests kill their clients.
 
     def requests_to(self, model):
+        """Return the requests that named `model`."""
         return [request for request in self.requests if request["model"] == model]
 
     def told(self, model, role="tool"):
-        """The contents of one role's messages in the last request."""
+        """Return the contents of one role's messages in the last request to `model`."""
         return [m["content"] for m in self.requests_to(model)[-1]["messages"] if m["role"] == role]
 
     def step(self, request, number):
+        """Record a request, and return step `number` of its model's script."""
         script = self.scripts.get(request["model"])
         step = Fault(404, "no such model") if script is None else [*script[number:], says("Done.")][0]
         step = step(request) if callable(step) else step
@@ -79,11 +85,14 @@ class Server(ThreadingHTTPServer):
         return runs(step) if isinstance(step, str) else step
 
     def bill(self, tokens):
+        """Add to the tokens that this provider would charge for."""
         with self.lock:
             self.tokens_billed += tokens
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Answers a `Server`'s requests: with a page if there is one at the path, and otherwise with a step."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -108,6 +117,7 @@ class Handler(BaseHTTPRequestHandler):
         return self.answer(request, len(body) // 4)
 
     def answer(self, request, tokens_in):
+        """Send the script's next step in OpenAI's chat format."""
         messages = request["messages"]
         asked = [call for message in messages for call in message.get("tool_calls") or []]
         for call in asked:  # As real providers do, refuse a history that is not well formed.
@@ -125,6 +135,7 @@ class Handler(BaseHTTPRequestHandler):
         return self.send(200, {"id": "scripted", "model": request["model"], "choices": [choice], "usage": usage})
 
     def refuse(self, fault, tokens_in=0):
+        """Fail the request as `fault` says."""
         if fault.status in ("drop", "garbage"):  # The work was done, so it is billed.
             self.server.bill(tokens_in + TOKENS_OUT)
             self.close_connection = True
@@ -134,6 +145,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send(fault.status, {"error": {"message": fault.message}}, fault.headers)
 
     def send(self, status, body, headers=()):
+        """Send a response whose body is bytes, or a value to write as JSON."""
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {

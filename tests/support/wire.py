@@ -21,14 +21,19 @@ SIGNATURE = "c2lnbmVk"
 
 
 @dataclass
-class SuiteRequest:
+class ReceivedRequest:
+    """An HTTP request as the server got it."""
+
     path: str
     headers: dict
     body: dict
 
 
 class WireServer(Server):
-    """`edit(request, reply)` may change a reply in place, or return a status and a body to send instead."""
+    """A server that records requests and answers each in the format of the API that its path names.
+
+    `edit(request, reply)` may change a reply in place, or return a status and a body to send instead.
+    """
 
     def __init__(self):
         super().__init__(_Handler)
@@ -36,33 +41,39 @@ class WireServer(Server):
         self.reset()
 
     def reset(self):
+        """Forget all requests, pages and edits."""
         self.edit = lambda request, reply: None
         self.requests, self.fetched = [], []
         self.pages = {"/api/show": {"capabilities": ["tools", "thinking"], "template": "tools"}}
 
     def connect(self, model, **entry):
+        """Return an `Endpoint` for `model` at this server."""
         is_bare = model.startswith(("ollama", "azure", "anthropic"))
         entry = ContestantConfig(model, **{"api_base": self.root if is_bare else self.url, **entry})
         return endpoints.connect(entry, needs_tools=True)
 
 
 def ask(endpoint, messages=START, temperature=None, **options):
+    """Send one request with a tool through litellm, and return the `Reply`."""
     return complete(endpoint, ChatRequest(messages, [TOOL]), CallOptions(4000, temperature, 10, **options))
 
 
 def ask_twice(endpoint):
-    """Send the first reply back, with its command's output."""
+    """Ask, then send the reply back with its command's output. Return the second `Reply`."""
     first = ask(endpoint).message
     return ask(endpoint, [*START, first, output_for(first, "a.py")])
 
 
 def output_for(message, text):
+    """Return the tool message that answers the first tool call in `message`."""
     return {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": text}
 
 
 class _Handler(Handler):
+    """Answers a `WireServer`'s requests."""
+
     def do_GET(self):
-        self.server.fetched.append(SuiteRequest(self.path, self._headers(), {}))
+        self.server.fetched.append(ReceivedRequest(self.path, self._headers(), {}))
         super().do_GET()
 
     def do_POST(self):
@@ -70,7 +81,7 @@ class _Handler(Handler):
         if self.path in self.server.pages:
             return self.do_GET()
         body = json.loads(data)
-        request = SuiteRequest(self.path.partition("?")[0], self._headers(), body)
+        request = ReceivedRequest(self.path.partition("?")[0], self._headers(), body)
         self.server.requests.append(request)
         build = next((build for ending, build in _FORMATS.items() if request.path.endswith(ending)), None)
         if build is None:

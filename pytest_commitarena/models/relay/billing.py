@@ -19,10 +19,13 @@ def relayed_cost(endpoint: Endpoint, model: str, price: Price, reply: ParsedRepl
     if price.source != "listed":
         return plain
     if endpoint.server.lists_prices:  # litellm may not know the model. Writes to a cache get the highest input rate.
-        return plain + price.worst(reply.tokens_stored, 0) - price.of(reply.tokens_stored, 0)
-    long = reply.tokens_stored_long
-    stored = {"ephemeral_5m_input_tokens": reply.tokens_stored - long, "ephemeral_1h_input_tokens": long}
-    details = {"cached_tokens": reply.tokens_cached, "cache_creation_tokens": reply.tokens_stored}
+        return plain + price.worst(reply.cache_write_tokens, 0) - price.of(reply.cache_write_tokens, 0)
+    for_an_hour = reply.cache_write_tokens_1h
+    stored = {
+        "ephemeral_5m_input_tokens": reply.cache_write_tokens - for_an_hour,
+        "ephemeral_1h_input_tokens": for_an_hour,
+    }
+    details = {"cached_tokens": reply.tokens_cached, "cache_creation_tokens": reply.cache_write_tokens}
     usage = litellm().Usage(
         prompt_tokens=reply.tokens_in,
         completion_tokens=reply.tokens_out,

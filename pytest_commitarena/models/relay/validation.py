@@ -8,23 +8,25 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from pytest_commitarena.models.chat import HttpRequest
-from pytest_commitarena.models.json_values import Json, objects_in
+from pytest_commitarena.models.json_values import Json
 from pytest_commitarena.models.relay import formats
 from pytest_commitarena.models.relay.formats.base import ApiFormat
 from pytest_commitarena.util import cache
 
 # With these, the provider would search, fetch or connect, or read what other calls left with it.
-_REACHING_OUT = (
+_FORBIDDEN_KEYS = (
     *("mcp_servers", "container", "web_search_options", "search_parameters", "plugins"),
     *("previous_response_id", "conversation", "prompt", "background"),
 )
-_ADDRESSES = ("url", "image_url", "file_url", "file_id")
-_AGENTS_OWN = ("input_schema", "parameters", "schema", "json_schema")
+_ADDRESS_KEYS = ("url", "image_url", "file_url", "file_id")
+_SCHEMA_KEYS = ("input_schema", "parameters", "schema", "json_schema")
 """What these hold is the agent's to read, whatever its keys are called."""
 _TOKENS_FOR_A_PICTURE = 40_000
 
 
 class RequestRefused(Exception):
+    """The relay will not forward a request. The agent gets `status` and the reason as an HTTP error."""
+
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status = status
@@ -32,19 +34,28 @@ class RequestRefused(Exception):
 
 @dataclass(frozen=True)
 class ValidatedRequest:
+    """An outside agent's request that may be forwarded, parsed and stripped of unknown keys."""
+
     api_format: ApiFormat
     request: Json
     parts: Counter[tuple[str, int]]
     """Each message and each other value of the request, as a digest and the most tokens that it can be."""
 
     def max_prompt_tokens(self, last_parts: Counter[tuple[str, int]], last_tokens: int) -> int:
-        """A token is at least a byte. The provider has counted the parts that the last call had too."""
-        whole, new = (sum(size for _, size in parts.elements()) for parts in (self.parts, self.parts - last_parts))
+        """Return an upper bound on the prompt's tokens, given the last request's parts and its token count.
+
+        A token is at least a byte. The provider has already counted the parts that the last request had too.
+        """
+        whole = sum(size for _, size in self.parts.elements())
+        new = sum(size for _, size in (self.parts - last_parts).elements())
         return min(whole, last_tokens + new) if last_tokens else whole
 
 
 def validate(call: HttpRequest, models: Collection[str]) -> ValidatedRequest:
-    """Raises `RequestRefused`. What is sent on is written anew from the result, so the provider reads nothing else."""
+    """Parse and check an agent's request, and raise `RequestRefused` unless it is a safe call to one of `models`.
+
+    What is forwarded is written anew from the result, so the provider reads nothing that was not checked.
+    """
     api_format = formats.BY_PATH.get(call.path)
     if api_format is None or call.method != "POST":
         raise RequestRefused(404, f"Only model calls are relayed, and {call.method} {call.path[:100]} is none.")
@@ -56,26 +67,27 @@ def validate(call: HttpRequest, models: Collection[str]) -> ValidatedRequest:
             raise RequestRefused(
                 400, f"This contestant's model is {' or '.join(models)}, not {str(request.get('model'))[:100]}."
             )
-        if key := next((key for key in _REACHING_OUT if request.get(key) not in (None, False, [])), None):
+        if key := next((key for key in _FORBIDDEN_KEYS if request.get(key) not in (None, False, [])), None):
             raise RequestRefused(400, f"`{key}` would have the provider reach beyond this request.")
-        request = {key: value for key, value in request.items() if key in api_format.keys}
+        request = {key: value for key, value in request.items() if key in api_format.allowed_keys}
         _require_no_network(api_format, request)
-        return ValidatedRequest(api_format, request, Counter(_parts(request)))
+        return ValidatedRequest(api_format, request, Counter(_part_sizes(request)))
     except (ValueError, RecursionError):
         raise RequestRefused(400, "The request is not a JSON object, or is nested too deeply.") from None
 
 
 def _require_no_network(api_format: ApiFormat, request: Json) -> None:
-    for node in _nodes(request):
+    """Raise `RequestRefused` if the provider would run a tool, fetch something or read a document for this request."""
+    for node in _nested_objects(request):
         tools = node.get("tools") or []
-        if len(objects_in(tools)) != (len(tools) if isinstance(tools, list) else -1):
+        if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
             raise RequestRefused(400, "`tools` is not a list of objects.")
         for tool in tools:
             if not api_format.is_run_by_agent(tool):
                 raise RequestRefused(
                     400, f"The provider would run the tool {str(tool.get('type'))[:100]}, which is a network."
                 )
-        addresses = [node[key] for key in _ADDRESSES if isinstance(node.get(key), str)]
+        addresses = [node[key] for key in _ADDRESS_KEYS if isinstance(node.get(key), str)]
         is_reference = "id" in node and node.keys() <= {"id", "type"}
         if (
             is_reference
@@ -87,25 +99,35 @@ def _require_no_network(api_format: ApiFormat, request: Json) -> None:
             raise RequestRefused(400, "A document's pages can cost more than its bytes, so the cap could not hold.")
 
 
-def _nodes(value: object) -> Iterator[Json]:
+def _nested_objects(value: object) -> Iterator[Json]:
+    """Yield every JSON object in `value`, at any depth, but none inside a tool's schema or a tool call's arguments."""
     if isinstance(value, dict):
         yield value
-        own = (*_AGENTS_OWN, *["input"] * (value.get("type") == "tool_use"), *["arguments"] * ("call_id" in value))
-        value = [inner for key, inner in value.items() if key not in own]
-    for inner in value if isinstance(value, list) else ():
-        yield from _nodes(inner)
+        skipped = set(_SCHEMA_KEYS)
+        if value.get("type") == "tool_use":
+            skipped.add("input")
+        if "call_id" in value:
+            skipped.add("arguments")
+        value = [child for key, child in value.items() if key not in skipped]
+    if isinstance(value, list):
+        for child in value:
+            yield from _nested_objects(child)
 
 
-def _parts(request: Json) -> Iterator[tuple[str, int]]:
-    """Marks for the provider's cache move from call to call, and are no tokens."""
+def _part_sizes(request: Json) -> Iterator[tuple[str, int]]:
+    """Yield a digest and an upper bound on the tokens for each message and each other value of the request.
+
+    Marks for the provider's cache are left out: they move from call to call, and are not tokens.
+    """
     for key, value in request.items():
         for part in value if isinstance(value, list) else [value]:
-            pictures = sum("image" in str(node.get("type")) for node in _nodes(part))
-            bare = json.loads(json.dumps(part), object_hook=_unmarked)
+            pictures = sum("image" in str(node.get("type")) for node in _nested_objects(part))
+            bare = json.loads(json.dumps(part), object_hook=_without_cache_control)
             text = json.dumps(bare, ensure_ascii=False).encode(errors="replace")
             yield cache.digest(key, text), len(text) + pictures * _TOKENS_FOR_A_PICTURE
 
 
-def _unmarked(node: Json) -> Json:
+def _without_cache_control(node: Json) -> Json:
+    """Return a JSON object without its `cache_control` mark, unless that is too long to be a real one."""
     mark = node.get("cache_control")
     return {key: value for key, value in node.items() if key != "cache_control"} if len(str(mark)) < 80 else node

@@ -25,7 +25,7 @@ def _isolated(monkeypatch):
         return resolve(host, *arguments, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
-    catalog._fetch.cache_clear()
+    catalog._fetch_cached.cache_clear()
     credentials.azure_token_provider.cache_clear()
     yield
     assert not refused

@@ -132,7 +132,7 @@ def test_anthropics_address_may_end_in_v1(wire, ending):
     assert endpoints.address_of(endpoint) == f"{wire.root}/claude/v1"
 
 
-def test_so_may_the_address_in_a_variable_and_ollamas(wire, monkeypatch):
+def test_an_address_in_a_variable_and_ollamas_address_may_end_in_v1(wire, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", wire.url)
     ask(wire.connect("anthropic/claude-sonnet-4-5", api_base=None))
     ask(wire.connect("ollama/m", api_base=wire.url))

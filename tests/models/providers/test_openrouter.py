@@ -109,7 +109,9 @@ def test_another_server_is_billed_at_the_given_price_whatever_it_calls_cost(wire
 
 
 def test_an_outside_agents_call_is_billed_alike(describe):
-    answer = ParsedReply(message={}, is_cut=False, tokens_in=1000, tokens_out=100, tokens_cached=800, tokens_stored=200)
+    answer = ParsedReply(
+        message={}, is_cut=False, tokens_in=1000, tokens_out=100, tokens_cached=800, cache_write_tokens=200
+    )
     listed, given = describe(), describe(price=(50, 50))
     assert relayed_cost(listed, listed.name, listed.price, answer) == pytest.approx(0.00156 + 200 * 0.5e-6)
     assert relayed_cost(given, given.name, given.price, dataclasses.replace(answer, reported_usd=0.25)) == 0.25

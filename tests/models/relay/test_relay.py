@@ -33,7 +33,9 @@ def provider(monkeypatch):
         yield running
 
 
-class ModelQueue:
+class RelayClient:
+    """Makes calls through the relay, as an outside agent would."""
+
     def __init__(self, provider, model="openai/m", price=(1, 1), cap=1, side=()):
         endpoint = endpoints.connect(
             ContestantConfig(model, "m", provider.url, "PROVIDER_KEY", price), needs_tools=False
@@ -57,16 +59,16 @@ class ModelQueue:
 @pytest.mark.parametrize("stream", [True, False])
 @pytest.mark.parametrize("path", [MESSAGES, RESPONSES, CHAT])
 def test_a_call_gets_the_real_key_and_a_limit_and_is_billed(provider, path, stream):
-    line = ModelQueue(provider)
+    client = RelayClient(provider)
     provider.scripts["m"] = ["echo é\u2028"]
     tool = {"name": "bash"} | ({} if path == MESSAGES else {"type": "function"})
-    answer = line.call(path, stream=stream, tools=[tool], service_tier="priority", n=9, max_tokens=10**6)
+    answer = client.call(path, stream=stream, tools=[tool], service_tier="priority", n=9, max_tokens=10**6)
     (sent,) = provider.requests
     assert (sent.get("max_tokens") or sent["max_output_tokens"]) == 2000
     assert not {"service_tier", "n"} & sent.keys()
     assert "openai-organization" not in sent["headers"]
     assert json.loads(answer.reply.message["tool_calls"][0]["function"]["arguments"]) == {"command": "echo é\u2028"}
-    assert line.gateway.ledger.spent == pytest.approx(provider.tokens_billed / 1e6) == line.session.usage.cost_usd
+    assert client.gateway.ledger.spent == pytest.approx(provider.tokens_billed / 1e6) == client.session.usage.cost_usd
 
 
 def in_message(part):
@@ -80,7 +82,7 @@ def in_message(part):
         ("/v1/messages/../files", {}),
         ("/v1/messages/batches", {}),
         (MESSAGES, {"method": "GET"}),
-        (MESSAGES, {"model": "dearer"}),
+        (MESSAGES, {"model": "other"}),
         (CHAT, {"model": "m:online"}),
         (MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}),
         (MESSAGES, {"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]}),
@@ -105,64 +107,64 @@ def in_message(part):
         (CHAT, in_message({"type": "image_url", "image_url": {"url": "https://fix.test"}})),
     ],
 )
-def test_whatever_would_be_a_network_is_refused_and_costs_nothing(provider, path, body):
-    line = ModelQueue(provider)
-    answer = line.call(path, **body)
+def test_a_request_for_network_access_is_refused_and_costs_nothing(provider, path, body):
+    client = RelayClient(provider)
+    answer = client.call(path, **body)
     assert answer.status in (400, 404)
     assert json.loads(answer.text)["error"]["message"] == answer.refusal
-    assert (provider.requests, line.gateway.ledger.spent) == ([], 0)
+    assert (provider.requests, client.gateway.ledger.spent) == ([], 0)
 
 
-def test_an_agents_own_tool_may_speak_of_addresses(provider):
+def test_an_agents_own_tool_may_mention_addresses(provider):
     tool = {"name": "Open", "input_schema": {"properties": {"url": "text", "tools": 3}}}
     used = {"role": "assistant", "content": [{"type": "tool_use", "input": {"url": "http://localhost"}}]}
-    assert ModelQueue(provider).call(MESSAGES, tools=[tool], messages=[*HELLO, used]).reply
+    assert RelayClient(provider).call(MESSAGES, tools=[tool], messages=[*HELLO, used]).reply
 
 
 def test_a_stream_is_passed_on_before_it_ends(provider):
     go_on = threading.Event()
     provider.scripts["m"] = [says("", after_first_content=lambda: go_on.wait(30))]
-    relayed = ModelQueue(provider).start(MESSAGES, stream=True)
+    relayed = RelayClient(provider).start(MESSAGES, stream=True)
     first = relayed.next_chunk()
     assert ("message_start" in first.text, "message_stop" in first.text) == (True, False)
     go_on.set()
 
 
 def test_an_outage_is_waited_out_and_a_cut_stream_keeps_its_reservation(provider):
-    line = ModelQueue(provider)
+    client = RelayClient(provider)
     provider.scripts["m"] = [Fault(529, times=2, then=says(""))]
-    assert (line.call(MESSAGES, stream=True).status, len(provider.requests)) == (200, 3)
-    spent = line.gateway.ledger.spent
+    assert (client.call(MESSAGES, stream=True).status, len(provider.requests)) == (200, 3)
+    spent = client.gateway.ledger.spent
     provider.scripts["m"] = [Fault("cut")]
-    assert "did not come to its end" in line.call(MESSAGES, stream=True).fault
-    assert line.gateway.ledger.spent - spent > 2000 / 1e6
+    assert "did not come to its end" in client.call(MESSAGES, stream=True).fault
+    assert client.gateway.ledger.spent - spent > 2000 / 1e6
 
 
 def test_an_error_inside_a_stream_is_treated_as_its_status_would_be(provider):
-    line = ModelQueue(provider)
+    client = RelayClient(provider)
     provider.scripts["m"] = [Fault("in the stream", "overloaded_error", times=1, then=says(""))]
-    answer = line.call(MESSAGES, stream=True)
+    answer = client.call(MESSAGES, stream=True)
     assert (answer.text.count("event: message_start"), "overloaded" in answer.text) == (1, False)
     # The failed stream had counted one token of its reply.
-    assert line.gateway.ledger.spent == pytest.approx((provider.tokens_billed - TOKENS_OUT + 1) / 1e6)
+    assert client.gateway.ledger.spent == pytest.approx((provider.tokens_billed - TOKENS_OUT + 1) / 1e6)
     provider.scripts["m"] = [Fault("in the stream", "context_length_exceeded")]
-    assert line.call(RESPONSES, stream=True).is_overflow
+    assert client.call(RESPONSES, stream=True).is_overflow
 
 
 def test_reasoning_that_only_the_total_shows_is_billed(provider):
     provider.scripts["m"] = [says("", usage={"prompt_tokens": 100, "total_tokens": 1100})]
-    assert ModelQueue(provider).call(CHAT).reply.tokens_out == 1000
+    assert RelayClient(provider).call(CHAT).reply.tokens_out == 1000
 
 
 def test_a_refusal_reaches_the_agent_without_the_key(provider):
     provider.scripts["m"] = [Fault(400, f"prompt is too long for {KEY}")]
-    answer = ModelQueue(provider).call(MESSAGES)
+    answer = RelayClient(provider).call(MESSAGES)
     assert (answer.status, answer.is_overflow, KEY in answer.text + answer.fault) == (400, True, False)
 
 
 def test_the_limit_is_renamed_for_a_model_that_asks_for_that(provider):
     provider.scripts["m"] = [Fault(400, "Use 'max_completion_tokens' instead.", times=1, then=says(""))]
-    assert ModelQueue(provider).call(CHAT).reply
+    assert RelayClient(provider).call(CHAT).reply
     assert [("max_tokens" in one, one.get("max_completion_tokens")) for one in provider.requests] == [
         (True, None),
         (False, 2000),
@@ -177,7 +179,7 @@ def test_a_listed_price_has_its_rates_for_the_cache(provider):
     )
     usage = {"input_tokens": 10, "cache_read_input_tokens": 200, "cache_creation_input_tokens": 3000}
     provider.scripts[name] = [says("", usage=usage | {"cache_creation": {"ephemeral_1h_input_tokens": 1000}})]
-    reply = ModelQueue(provider, f"anthropic/{name}", None).call(MESSAGES, stream=True).reply
+    reply = RelayClient(provider, f"anthropic/{name}", None).call(MESSAGES, stream=True).reply
     rates = ["input_cost_per_token", "cache_read_input_token_cost", "cache_creation_input_token_cost"]
     rates += ["cache_creation_input_token_cost_above_1hr", "output_cost_per_token"]
     expected = sum(row[rate] * tokens for rate, tokens in zip(rates, (10, 200, 2000, 1000, TOKENS_OUT), strict=True))
@@ -186,17 +188,17 @@ def test_a_listed_price_has_its_rates_for_the_cache(provider):
 
 def test_a_side_model_has_its_own_price(provider):
     provider.scripts["small"] = []
-    line = ModelQueue(provider, side=[ContestantConfig("openai/small", price=(0, 7))])
-    assert line.call(CHAT, model="small").reply.cost_usd == pytest.approx(TOKENS_OUT * 7 / 1e6)
+    client = RelayClient(provider, side=[ContestantConfig("openai/small", price=(0, 7))])
+    assert client.call(CHAT, model="small").reply.cost_usd == pytest.approx(TOKENS_OUT * 7 / 1e6)
 
 
 def test_only_what_is_new_in_a_request_is_reserved_at_a_token_a_byte(provider):
     """The server counts four bytes to a token. After two calls there is no room for 40,000 more."""
-    line, long = ModelQueue(provider, price=(1, 0), cap=0.045), {"role": "user", "content": "x" * 40_000}
+    client, long = RelayClient(provider, price=(1, 0), cap=0.045), {"role": "user", "content": "x" * 40_000}
     for number in range(2):
-        assert line.call(CHAT, messages=[long | {"cache_control": {"at": number}}, *HELLO * number]).reply
+        assert client.call(CHAT, messages=[long | {"cache_control": {"at": number}}, *HELLO * number]).reply
     with pytest.raises(BudgetExhausted):
-        line.call(CHAT, messages=[long, long])
+        client.call(CHAT, messages=[long, long])
 
 
 _BODY = json.dumps({"model": "m", "messages": HELLO}).encode()
@@ -254,7 +256,7 @@ def test_a_broken_agent_and_a_failing_provider_give_no_verdict(agent, provider):
     assert (result.verdict, result.steps, "The relay refused" in result.message) == ("error", 1, True)
 
 
-def test_an_agent_that_ships_the_project_is_not_judged(agent, task, provider):
+def test_an_agent_that_ships_the_project_is_not_scored(agent, task, provider):
     recipe = dataclasses.replace(task.environment.recipe, provides=["gauge"])
     task = dataclasses.replace(task, environment=dataclasses.replace(task.environment, recipe=recipe))
     result = agent(POST, task=task, agent_install='mkdir "$COMMITARENA_AGENT/Gauge-9.dist-info"')
@@ -262,7 +264,7 @@ def test_an_agent_that_ships_the_project_is_not_judged(agent, task, provider):
 
 
 @pytest.mark.parametrize(
-    ("model", "more", "said"),
+    ("model", "more", "message"),
     [
         ("openai/m", {"harness": "claude-code"}, "speaks only anthropic's protocol"),
         ("gemini/m", {"harness": "codex"}, "cannot reach"),
@@ -270,6 +272,6 @@ def test_an_agent_that_ships_the_project_is_not_judged(agent, task, provider):
         ("openai/m", {"harness": "codex", "agent_version": "1; rm"}, "an exact version"),
     ],
 )
-def test_what_cannot_work_is_refused_before_any_call(provider, task, model, more, said):
-    with pytest.raises(ArenaError, match=said):
+def test_what_cannot_work_is_refused_before_any_call(provider, task, model, more, message):
+    with pytest.raises(ArenaError, match=message):
         run_task(task, model, price=(1, 1), api_key_env="PROVIDER_KEY", **more)

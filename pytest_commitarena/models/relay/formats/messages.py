@@ -1,4 +1,4 @@
-"""Anthropic's Messages protocol."""
+"""Anthropic's Messages API."""
 
 from __future__ import annotations
 
@@ -15,24 +15,32 @@ from pytest_commitarena.models.relay.formats.base import (
     tool_result,
 )
 
-_LEAST_THINKING = 1024
+_MIN_THINKING_TOKENS = 1024
 
 
-class Messages:
+class MessagesFormat:
+    """The `ApiFormat` for Anthropic's Messages API."""
+
     path = "/messages"
-    keys: Collection[str] = (
+    allowed_keys: Collection[str] = (
         *("model", "messages", "system", "tools", "tool_choice", "max_tokens", "stream", "stop_sequences", "metadata"),
         *("temperature", "top_p", "top_k", "thinking", "output_config", "context_management", "cache_control"),
     )
 
     def is_run_by_agent(self, tool: Json) -> bool:
+        """Return whether the agent runs this tool itself, and not the provider."""
         return bool(re.fullmatch(r"custom|(?:bash|text_editor|memory|computer)_\d+", str(tool.get("type") or "custom")))
 
     def with_reply_limit(self, request: Json, max_tokens: int) -> tuple[Json, int]:
+        """Return the request, made to ask for at most `max_tokens`, and the limit it now has.
+
+        The thinking budget is lowered to fit, and the provider's own compaction is turned off.
+        """
         limit = capped_limit(request.get("max_tokens"), max_tokens)
         request = {**request, "max_tokens": limit}
-        if as_count((thinking := object_at(request, "thinking")).get("budget_tokens")) >= limit:
-            fits = limit > _LEAST_THINKING
+        thinking = object_at(request, "thinking")
+        if as_count(thinking.get("budget_tokens")) >= limit:
+            fits = limit > _MIN_THINKING_TOKENS
             request["thinking"] = {**thinking, "budget_tokens": limit - 1} if fits else {"type": "disabled"}
         if "context_management" in request:  # The provider's own compaction is a second call, billed beside this one.
             edits = objects_in(object_at(request, "context_management").get("edits"))
@@ -42,17 +50,15 @@ class Messages:
         return request, limit
 
     def input_messages(self, request: Json) -> list[Message]:
-        system = (
-            [{"text": request["system"]}]
-            if isinstance(request.get("system"), str)
-            else objects_in(request.get("system"))
-        )
-        found: list[Message] = [{"role": "system", "content": text_of([part])} for part in system]
+        """Return all messages of the request but the model's own, in OpenAI's chat format."""
+        found: list[Message] = [
+            {"role": "system", "content": text_of([part])} for part in _content_blocks(request.get("system"))
+        ]
         for message in objects_in(request.get("messages")):
-            content, role = message.get("content"), str(message.get("role"))
-            for part in (
-                [] if role == "assistant" else [{"text": content}] if isinstance(content, str) else objects_in(content)
-            ):
+            role = str(message.get("role"))
+            if role == "assistant":
+                continue
+            for part in _content_blocks(message.get("content")):
                 if part.get("type") == "tool_result":
                     found.append(tool_result(part.get("tool_use_id"), part.get("content")))
                 else:
@@ -60,7 +66,8 @@ class Messages:
         return found
 
     def parse_reply(self, events: Sequence[Json]) -> ParsedReply | None:
-        whole = next((event for event in events if event.get("type") == "message"), None) or _joined(events)
+        """Return the reply in a stream's events or in one whole response, or None if it did not come to its end."""
+        whole = next((event for event in events if event.get("type") == "message"), None) or _join_stream(events)
         if whole is None:
             return None
         parts, usage = objects_in(whole.get("content")), object_at(whole, "usage")
@@ -77,14 +84,20 @@ class Messages:
             tokens_in=as_count(usage.get("input_tokens")) + cached + stored,
             tokens_out=as_count(usage.get("output_tokens")),
             tokens_cached=cached,
-            tokens_stored=stored,
-            tokens_stored_long=min(
+            cache_write_tokens=stored,
+            cache_write_tokens_1h=min(
                 as_count(object_at(usage, "cache_creation").get("ephemeral_1h_input_tokens")), stored
             ),
         )
 
 
-def _joined(events: Sequence[Json]) -> Json | None:
+def _content_blocks(content: object) -> list[Json]:
+    """Return a message's content as a list of blocks. Plain text becomes one block."""
+    return [{"text": content}] if isinstance(content, str) else objects_in(content)
+
+
+def _join_stream(events: Sequence[Json]) -> Json | None:
+    """Put a stream's events together into one whole message. Return None if the stream did not come to its end."""
     parts: dict[int, Json] = {}
     whole: Json = {"usage": {}}
     for event in events:

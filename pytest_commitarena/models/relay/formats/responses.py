@@ -1,4 +1,4 @@
-"""OpenAI's Responses protocol."""
+"""OpenAI's Responses API."""
 
 from __future__ import annotations
 
@@ -18,14 +18,17 @@ _NOT_THE_TOKEN_LIMIT = ("content_filter", "max_messages", "steered", "reasoning_
 """The other reasons for which a reply is incomplete."""
 
 
-class Responses:
+class ResponsesFormat:
+    """The `ApiFormat` for OpenAI's Responses API."""
+
     path = "/responses"
-    keys: Collection[str] = (
+    allowed_keys: Collection[str] = (
         *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "max_output_tokens"),
         *("stream", "store", "include", "reasoning", "text", "temperature", "top_p", "truncation", "prompt_cache_key"),
     )
 
     def is_run_by_agent(self, tool: Json) -> bool:
+        """Return whether the agent runs this tool itself, and not the provider."""
         kind = tool.get("type")
         if kind == "tool_search":
             return tool.get("execution") == "client"
@@ -34,10 +37,12 @@ class Responses:
         return kind in ("function", "custom", "namespace", "local_shell", "apply_patch")
 
     def with_reply_limit(self, request: Json, max_tokens: int) -> tuple[Json, int]:
+        """Return the request, made to ask for at most `max_tokens`, and the limit it now has."""
         limit = capped_limit(request.get("max_output_tokens"), max_tokens)
         return {**request, "max_output_tokens": limit}, limit
 
     def input_messages(self, request: Json) -> list[Message]:
+        """Return all messages of the request but the model's own, in OpenAI's chat format."""
         given = request.get("input")
         items = [{"role": "user", "content": given}] if isinstance(given, str) else objects_in(given)
         found: list[Message] = []
@@ -49,6 +54,7 @@ class Responses:
         return found
 
     def parse_reply(self, events: Sequence[Json]) -> ParsedReply | None:
+        """Return the reply in a stream's events or in one whole response, or None if it did not come to its end."""
         replies = [object_at(event, "response") or event for event in events]
         ends = [reply for reply in replies if reply.get("status") in ("completed", "incomplete")]
         ends += [object_at(event, "response") for event in events if event.get("type") == "response.completed"]
@@ -76,5 +82,5 @@ class Responses:
             tokens_in=as_count(usage.get("input_tokens")),
             tokens_out=as_count(usage.get("output_tokens")),
             tokens_cached=as_count(object_at(usage, "input_tokens_details").get("cached_tokens")),
-            tokens_stored=as_count(object_at(usage, "input_tokens_details").get("cache_write_tokens")),
+            cache_write_tokens=as_count(object_at(usage, "input_tokens_details").get("cache_write_tokens")),
         )
