@@ -1,3 +1,5 @@
+"""The warning that a limit may have decided the ranking."""
+
 import pytest
 
 from pytest_commitarena.report import summary
@@ -7,7 +9,7 @@ from tests.support.results import write_run
 
 
 def opening(tmp_path, second, **fields):
-    """The finding's first sentence, where the attempts of the model `b` have `fields`."""
+    """Return the summary's first sentence, where the attempts of the model `b` have `fields`."""
     folders = [write_run(tmp_path / "a", {"a": "+++++-----"}), write_run(tmp_path / "b", {"b": second}, **fields)]
     return summary.sentences(Leaderboard(StoredRun(folders), {}))[0]
 
@@ -21,7 +23,7 @@ def opening(tmp_path, second, **fields):
         ({"stop_reason": "agent_failed", "cut_off_replies": 1}, "max-tokens"),
     ],
 )
-def test_the_finding_opens_with_a_limit_that_could_change_the_order(tmp_path, fields, setting):
+def test_the_summary_opens_with_a_limit_that_could_change_the_order(tmp_path, fields, setting):
     assert opening(tmp_path, "+++ttttt--", **fields) == (
         f"A limit may have decided this order: b failed 2 attempts at {setting}, which is enough to change it. "
         f"Raise {setting} before you choose."

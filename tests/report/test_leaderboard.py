@@ -1,3 +1,5 @@
+"""The figures in each row, and the summary of them."""
+
 import datetime
 
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models.cutoffs import Cutoff
 from pytest_commitarena.report import gates, summary
+from pytest_commitarena.report.causes import CAUSES
 from pytest_commitarena.report.leaderboard import Leaderboard
 from pytest_commitarena.report.warnings import all_warnings
 from pytest_commitarena.runs.stored import StoredRun
@@ -39,6 +42,37 @@ def test_errors_count_in_no_rate_but_in_the_cost(leaderboard):
     assert (str(row.overall), row.cautions) == ("1/4", {"error": 1, "patch_failed": 1, "tampered": 1})
     assert (row.cost_usd, row.cost_per_fix) == pytest.approx((2.0, 1.6))
     assert row.causes == {"wrong fix": 1, "no usable diff": 1, "tampered": 1}
+
+
+FAILURES = {
+    "no usable diff": {"verdict": "patch_failed", "patch": ""},
+    "tampered": {"verdict": "tampered", "stop_reason": "max_steps"},
+    "broke other tests": {"broken_count": 1, "still_failing_count": 0, "stop_reason": "no_progress"},
+    "no progress": {"repeated_commands": 3, "stop_reason": "max_steps"},
+    "out of steps": {"stop_reason": "max_steps", "patch": ""},
+    "out of time": {"stop_reason": "max_time", "cut_off_replies": 1},
+    "out of context": {"stop_reason": "context_overflow"},
+    "replies cut off": {"stop_reason": "max_steps", "cut_off_replies": 1},
+    "no edit": {"patch": ""},
+    "wrong fix": {"broken_count": 1},
+}
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_a_failure_gets_the_first_cause_that_applies(leaderboard, cause):
+    assert leaderboard({"a": "-"}, **FAILURES[cause]).rows[0].causes == {cause: 1}
+
+
+def test_a_verbatim_match_is_a_caution_for_a_model_but_not_for_a_control(leaderboard):
+    rows = leaderboard({"a": "+", "builtin/gold": "+"}, verbatim_tokens=60).rows
+    assert [row.cautions for row in rows] == [{"verbatim": 1}, {}]
+
+
+def test_the_mean_median_and_95th_percentile_of_the_time_are_told_apart(tmp_path):
+    for letters, seconds in (("+", 10), (" +", 20), ("  +", 120)):
+        write_run(tmp_path, {"a": letters}, wall_time_s=seconds)
+    (row,) = Leaderboard(StoredRun([tmp_path]), {}).rows
+    assert (row.mean_seconds, row.median_seconds, row.p95_seconds) == pytest.approx((50, 20, 110))
 
 
 def test_repeats_do_not_count_as_more_tasks(leaderboard):

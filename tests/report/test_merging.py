@@ -12,9 +12,11 @@ from pytest_commitarena.report.warnings import all_warnings
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.tasks.comparison import environment_hash
 from pytest_commitarena.tasks.model import Environment, Recipe
-from tests.support.results import LIMITS, write_run
+from tests.support.results import LIMITS, make_row, write_run
 
-LONGER = {"harness_hash": "longer", "limits": LIMITS | {"max_steps": 150}}
+LONGER = {"limits": LIMITS | {"max_steps": 150}}
+# The first release stored no identity, and its hash covered neither the params nor the endpoint.
+FIRST_RELEASE = {"harness_hash": "first", "identity": {}}
 
 
 def leaderboard(*folders):
@@ -25,15 +27,42 @@ def rates(found):
     return [str(row.overall) for row in found.rows]
 
 
+@pytest.mark.parametrize("release", [{}, FIRST_RELEASE], ids=["current", "first release"])
 @pytest.mark.parametrize(
     ("other", "change"),
     [({"params_hash": "low"}, "params"), ({"api_base": "http://localhost:2/v1"}, "api_base from unset to http")],
 )
-def test_rows_that_differ_in_params_or_endpoint_are_compared_and_not_pooled(tmp_path, other, change):
-    high = write_run(tmp_path / "high", {"m": "+++"}, finished_at="1")
-    found = leaderboard(high, write_run(tmp_path / "low", {"m": "-"}, row=other, finished_at="2"))
+def test_rows_that_differ_in_params_or_endpoint_are_compared_and_not_pooled(tmp_path, other, change, release):
+    high = write_run(tmp_path / "high", {"m": "+++"}, row=release, finished_at="1")
+    found = leaderboard(high, write_run(tmp_path / "low", {"m": "-"}, row=release | other, finished_at="2"))
     assert (rates(found), len(found.comparisons)) == (["3/3", "0/1"], 1)
     assert f"with a change of {change}" in all_warnings(found)[0]
+
+
+def test_rows_that_differ_only_in_their_hash_are_not_pooled(tmp_path):
+    old = write_run(tmp_path / "old", {"m": "++"}, row={"harness_hash": "aaaaaaaa"}, finished_at="1")
+    new = write_run(tmp_path / "new", {"m": "+-"}, row={"harness_hash": "bbbbbbbb"}, finished_at="2")
+    found = leaderboard(old, new)
+    assert [(row.contestant, str(row.overall)) for row in found.rows] == [("m+aaaaaa", "2/2"), ("m+bbbbbb", "1/2")]
+    assert "with a change of the harness's prompts or settings" in all_warnings(found)[0]
+
+
+def test_models_that_share_a_hash_are_two_rows(tmp_path):
+    assert rates(leaderboard(write_run(tmp_path, {"a": "++", "b": "+-"}, row={"harness_hash": "x"}))) == ["2/2", "1/2"]
+
+
+def test_each_row_is_reported_with_its_own_hash(tmp_path):
+    run = StoredRun([write_run(tmp_path, {"a": "-", "b": "+"})])
+    stored = {name: row.harness_hash for name, row in run.contestants.items()}
+    assert stored["a"] != stored["b"]
+    assert {row.contestant: row.harness_hash for row in Leaderboard(run, {}).rows} == stored
+
+
+def test_the_baseline_gate_prefers_the_row_with_the_same_hash(tmp_path):
+    old = [write_run(tmp_path / "long", {"a": "++"}, row=LONGER), write_run(tmp_path / "short", {"a": "--"})]
+    (gate,) = gates.check(leaderboard(write_run(tmp_path / "now", {"a": "--"})), None, StoredRun(old))
+    assert "did worse on 0" in gate.text
+    assert "Changed since" not in gate.text
 
 
 def test_two_spellings_of_an_address_are_one_row(tmp_path):
@@ -58,7 +87,8 @@ def test_rows_left_behind_at_the_cap_hide_no_task_and_no_winner(tmp_path, second
     last = write_run(tmp_path / second, {"a": "+++++++++-", "b": "+---------"}, row=LONGER, finished_at="2")
     found = leaderboard(last, first)
     assert rates(found) == ["9/10", "1/10", "1/1", "1/1"]
-    assert summary.sentences(found)[0].startswith("a+longer is the clear winner")
+    longer = make_row("a", **LONGER).harness_hash[:6]
+    assert summary.sentences(found)[0].startswith(f"a+{longer} is the clear winner")
     assert "max-steps from 30 to 150. The earlier one is unfinished" in all_warnings(found)[0]
 
 

@@ -41,10 +41,10 @@ def show(browser, tmp_path):
 
 
 def test_a_reader_sorts_opens_a_cell_and_reads_the_trajectory(show):
-    page = show({"dear": "+++-", "cheap": "+---", "builtin/gold": "++++"}, cutoff="2025-01-10")
+    page = show({"expensive": "+++-", "cheap": "+---", "builtin/gold": "++++"}, cutoff="2025-01-10")
     names = page.locator("table.sorted tbody th")
-    assert [name.split()[0] for name in names.all_inner_texts()] == ["dear", "cheap", "builtin/gold"]
-    for expected in (["cheap", "dear"], ["dear", "cheap"]):
+    assert [name.split()[0] for name in names.all_inner_texts()] == ["expensive", "cheap", "builtin/gold"]
+    for expected in (["cheap", "expensive"], ["expensive", "cheap"]):
         page.get_by_role("button", name="Cost per fix").click()
         assert names.all_inner_texts()[:2] == expected
     assert page.locator("#arena svg").count() == 3

@@ -5,7 +5,7 @@ import datetime
 import json
 
 from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
-from pytest_commitarena.runs import manifest
+from pytest_commitarena.runs import identity, manifest
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.tasks.model import Edit, Environment, Recipe, Task, TestPaths
@@ -24,14 +24,14 @@ LIMITS = {
 
 
 def make_task(number, text=""):
-    """Task number n became public n weeks into 2025."""
+    """Return a made-up task. Task number n became public n weeks into 2025."""
     day = datetime.datetime(2025, 1, 1, tzinfo=datetime.UTC) + datetime.timedelta(weeks=number)
     return Task(
         id=f"demo-{number:08x}",
         kind="commit",
         runner="pytest",
         prompt="",
-        title=f"Mend bug number {number}{text}",
+        title=f"Fix bug number {number}{text}",
         date=day,
         public_date=day,
         tree="0" * 40,
@@ -43,10 +43,22 @@ def make_task(number, text=""):
     )
 
 
-def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment=None, **fields):
-    """`outcomes` has a letter of VERDICTS for each task; after a comma come those of the next repeat.
+def make_row(name, **fields):
+    """Return a `StoredRow` whose identity and hash follow from its settings, as a real one's do.
 
-    `row` has fields for every contestant's `StoredRow`, and `fields` for every result. An existing folder is resumed.
+    The hash also covers the name, so no two rows share one unless a test gives `harness_hash` in `fields`.
+    """
+    row = manifest.StoredRow(name, name, **{"harness": "agent", "harness_hash": "", "limits": LIMITS, **fields})
+    values = {**row.limits, "harness": row.harness, "api_base": row.address, "params": row.params_hash or None}
+    own = {setting: value for setting, value in values.items() if value is not None}
+    return dataclasses.replace(row, **{"identity": own, "harness_hash": identity.harness_hash(own, name), **fields})
+
+
+def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment=None, **fields):
+    """Write a run folder, or resume one that exists, and return its path.
+
+    For each contestant, `outcomes` has a letter of VERDICTS for each task; after a comma come those of the next repeat.
+    `row` has fields for every contestant's `StoredRow`, and `fields` for every result.
     """
     tasks = [
         make_task(number, text)
@@ -55,9 +67,9 @@ def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment
     if environment:
         tasks = [dataclasses.replace(task, environment=environment) for task in tasks]
     known = Cutoff(datetime.date.fromisoformat(cutoff), GIVEN) if cutoff else Cutoff()
-    details = {"harness": "agent", "harness_hash": "hash", "limits": LIMITS, "cutoff": known, **dict(row)}
-    contestants = [manifest.StoredRow(name, name, **details) for name in outcomes]
-    settings = {"models": list(outcomes), **details["limits"]}
+    rows = {name: make_row(name, **{"cutoff": known, **dict(row)}) for name in outcomes}
+    contestants = list(rows.values())
+    settings = {"models": list(outcomes), **dict(row).get("limits", LIMITS)}
     folder = RunFolder(path)
     folder.open(
         manifest.Manifest(command="pytest", settings=settings, contestants=contestants, hardware=manifest.hardware()),
@@ -81,10 +93,10 @@ def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment
                         contestant=name,
                         model=name,
                         attempt=attempt,
-                        harness_hash=details["harness_hash"],
+                        harness_hash=rows[name].harness_hash,
                         verdict=VERDICTS[letter],
                         passed=letter == "+",
-                        message=f"The provider failed.{text}" * (letter == "e"),
+                        message=f"The provider failed.{text}" if letter == "e" else "",
                         cost_usd=0.4 / (rank + 1) ** 2,
                         tokens_in=9000,
                         tokens_out=1000,
@@ -92,7 +104,7 @@ def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment
                         wall_time_s=10 + rank,
                         temperature=0,
                         patch=DIFF.format(f"3{text}"),
-                        still_failing=[f"t::a{text}"] * (letter == "-"),
+                        still_failing=[f"t::a{text}"] if letter == "-" else [],
                         still_failing_count=int(letter == "-"),
                         output=text,
                         trajectory_file="t.json",
