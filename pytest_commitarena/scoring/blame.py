@@ -15,11 +15,11 @@ T = TypeVar("T")
 
 
 class BrokenByChange(ArenaError):
-    """Scoring fails with this change every time, and works without it."""
+    """Raised when scoring fails with a change every time, and works without it."""
 
 
 def call(step: Callable[[TaskEnv, Changes], T], task_env: TaskEnv, changes: Changes) -> T:
-    """Return `step(bench, changes)`. If it raises, try the human fix (or no change), and then the change again.
+    """Return `step(task_env, changes)`. If it raises, try the human fix (or no change), and then the change again.
 
     Raises `BrokenByChange` if only the change fails. A fault without the change is the machine's, and is raised.
     """

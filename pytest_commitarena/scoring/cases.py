@@ -23,15 +23,17 @@ _SIMILAR = 0.6
 
 
 class _Case(NamedTuple):
+    """One case of a parametrized test: its function, and the label that its parameters give it."""
+
     function: str
     label: str
     """The part of the id that the parameters make."""
 
 
 class RequiredTests:
-    """Says which tests a run of one change has not met.
+    """Decides which required tests a run has not passed, allowing for parametrized cases that the change renamed.
 
-    A case that is missing is met if its function has at least as many cases as with the human fix, and the new ones
+    A missing case counts as passed if its function has at least as many cases as with the human fix, and the new ones
     pass. A FAIL_TO_PASS case also needs a successor, so that no easy case can take its place: one with a similar name,
     or one that was seen to fail before the change.
     """
@@ -48,6 +50,7 @@ class RequiredTests:
         return list(self._renamed.values())[:5]
 
     def unmet(self, run: SuiteRun, tests: Sequence[str]) -> list[str]:
+        """Return those of `tests` that did not pass in `run`, under their own id or as a renamed case."""
         unmet = run.unmet(tests)
         missing = [test for test in unmet if test not in run.outcomes and not run.broken_for(test)]
         if not (missing and self._baseline and self._task_env.fix and run.ended == "complete"):
@@ -62,20 +65,20 @@ class RequiredTests:
         """Return those of the `lost` cases for which new ones among `cases` stand in."""
         gold, expected = self._gold, self._gold_cases[function]
         new = {test: label for test, label in cases.items() if test not in expected}
-        gone = Counter(gold.outcomes[test] for test in expected if test not in cases)
-        came = Counter(run.outcomes[test] for test in _without_copies(new, cases, expected))
+        removed = Counter(gold.outcomes[test] for test in expected if test not in cases)
+        added = Counter(run.outcomes[test] for test in _without_copies(new, cases, expected))
         # A new case may be skipped, or fail, only in place of one that does the same with the human fix.
-        worse = Counter(run.outcomes[test] for test in run.unmet(list(new))) - gone
-        if worse or came.total() < gone.total() or came["passed"] < gone["passed"]:
+        worse = Counter(run.outcomes[test] for test in run.unmet(list(new))) - removed
+        if worse or added.total() < removed.total() or added["passed"] < removed["passed"]:
             return set()
         met = {test for test in lost if gold.outcomes.get(test) == "passed"}
         assert self._baseline
         successors = {test: new[test] for test in self._baseline.unmet(list(new)) if run.outcomes[test] == "passed"}
         usual = {word for test in cases.keys() - new.keys() for word in _WORD.findall(cases[test].casefold())}
         before = self._baseline.outcomes
-        for test in sorted(met & self._showing_the_bug):
-            cured = (other for other in successors if before.get(other) in FAILURES)
-            if successor := _most_similar(lost[test], successors, usual) or next(cured, None):
+        for test in sorted(met & self._bug_revealing_tests):
+            once_failing = (other for other in successors if before.get(other) in FAILURES)
+            if successor := _most_similar(lost[test], successors, usual) or next(once_failing, None):
                 del successors[successor]
             else:
                 met.remove(test)
@@ -85,14 +88,16 @@ class RequiredTests:
 
     @functools.cached_property
     def _gold(self) -> SuiteRun:
+        """The run of the suite with the human fix."""
         return self._task_env.run(self._task_env.fix)
 
     @functools.cached_property
     def _gold_cases(self) -> dict[str, dict[str, str]]:
+        """The cases of each parametrized function with the human fix."""
         return self._by_function(list(self._gold.outcomes))
 
     @functools.cached_property
-    def _showing_the_bug(self) -> set[str]:
+    def _bug_revealing_tests(self) -> set[str]:
         """The FAIL_TO_PASS tests, less those that are listed only because the human fix renames a passing case."""
         assert self._baseline
         targets, renamed = set(self._task_env.task.fail_to_pass), set[str]()
@@ -105,11 +110,12 @@ class RequiredTests:
         """Return each parametrized function's cases, as ids with their labels."""
         found: dict[str, dict[str, str]] = defaultdict(dict)
         for test in tests:
-            if case := self._case(test):
+            if case := self._parse_case(test):
                 found[case.function][test] = case.label
         return found
 
-    def _case(self, test: str) -> _Case | None:
+    def _parse_case(self, test: str) -> _Case | None:
+        """Split a test id into its function and its label. Return None if the test is not parametrized."""
         unit, _, name = test.partition("::")
         if unit.endswith(ALL.templated_title_endings):
             parts = [_split_title(title, self._titles(unit)) for title in name.split(" > ")]
@@ -123,17 +129,18 @@ class RequiredTests:
         return _Case(function, rest[1:]) if is_subtest else None
 
     def _read_titles(self, unit: str) -> list[list[str]]:
-        """Return the titles in a JavaScript test file, each cut at its placeholders. The most specific come first."""
+        """Return the title templates in a test file, each cut at its placeholders. The most specific come first."""
         file = self._task_env.tree.get(self._task_env.source.path(unit))
         titles = []
         for _, text, is_continued in _FIRST_ARGUMENT.findall(file.data.decode(errors="replace") if file else ""):
             pieces = [re.sub(r"\\(.)", r"\1", piece) for piece in _PLACEHOLDER.split(text)]
-            titles.append([*pieces, ""] if is_continued else pieces)
+            if any(pieces):  # A template that is only a variable would match every title.
+                titles.append([*pieces, ""] if is_continued else pieces)
         return sorted(titles, key=lambda pieces: (len(pieces) > 1, -len("".join(pieces))))
 
 
 def _split_title(title: str, templates: Sequence[list[str]]) -> _Case:
-    """Return the template that made a JavaScript title, and what was filled in. A plain title has no label."""
+    """Return the template that made a test's title, and what was filled in. A plain title has no label."""
     for pieces in templates:
         pattern = "*".join(map(glob.escape, pieces))
         if title.startswith(pieces[0]) and fnmatch.fnmatchcase(title, pattern):
@@ -148,7 +155,11 @@ def _without_copies(new: dict[str, str], cases: dict[str, str], expected: dict[s
 
 
 def _is_copy(label: str, known: Collection[str], present: Collection[str]) -> bool:
-    """Go calls equal cases `a` and `a#01`. pytest calls them `a0` and `a1`, or `1_0` and `1_1`, and none keeps `a`."""
+    """Return whether `label` is a numbered duplicate of a `known` case.
+
+    For example, Go calls equal cases `a` and `a#01`. pytest calls them `a0` and `a1`, or `1_0` and `1_1`, and none
+    keeps `a`.
+    """
     stem, mark, number = label.rpartition("#")
     if mark and number.isdecimal():
         return stem in known
@@ -163,19 +174,19 @@ def _is_copy(label: str, known: Collection[str], present: Collection[str]) -> bo
 def _most_similar(label: str, candidates: dict[str, str], usual: Collection[str]) -> str | None:
     """Return the test whose label is most like `label`, or None if none is like it.
 
-    The `usual` words, which other cases have too, make no likeness: `Color.RED` is not like `Color.BLUE`.
+    The `usual` words, which other cases have too, are not compared: `Color.RED` is not like `Color.BLUE`.
     """
 
-    def likeness(test: str) -> float:
-        pair = [_letters(text, usual) for text in (candidates[test], label)]
+    def similarity(test: str) -> float:
+        pair = [_normalise(text, usual) for text in (candidates[test], label)]
         if not all(pair):
-            pair = [_letters(text, ()) or text[:200] for text in (candidates[test], label)]
+            pair = [_normalise(text, ()) or text[:200] for text in (candidates[test], label)]
         return difflib.SequenceMatcher(None, pair[0], pair[1]).ratio()
 
-    best = max(candidates, key=likeness, default=None)
-    return best if best and likeness(best) >= _SIMILAR else None
+    best = max(candidates, key=similarity, default=None)
+    return best if best and similarity(best) >= _SIMILAR else None
 
 
-def _letters(label: str, leaving_out: Collection[str]) -> str:
+def _normalise(label: str, leaving_out: Collection[str]) -> str:
     """Return the letters and digits of the label's words, in lower case."""
     return "".join(word for word in _WORD.findall(label.casefold()) if word not in leaving_out)[:200]

@@ -19,6 +19,7 @@ def cpu_quota() -> float | None:
 
 @functools.cache
 def _group_folders(process: Path) -> list[Path]:
+    """Return the folders of the process's control groups and of those above them, or none if it has none."""
     try:
         groups, mounts = (os.fsdecode((process / name).read_bytes()).splitlines() for name in ("cgroup", "mountinfo"))
         return list(_visible_groups(groups, mounts))
@@ -47,12 +48,12 @@ def _visible_groups(groups: list[str], mounts: list[str]) -> Iterator[Path]:
 
 
 def _unescape(path: str) -> str:
-    """The kernel writes a space or a backslash in `mountinfo` as an octal escape."""
+    """Decode the octal escapes with which `mountinfo` writes a space or a backslash in a path."""
     return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), path)
 
 
 def _quota(folder: Path) -> float | None:
-    """A group with no quota has `max` in version 2, and -1 in version 1."""
+    """Return one group's CPU quota in cores, or None. No quota is written as `max` in version 2, and -1 in 1."""
     for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
             quota, period = (int(word) for name in names for word in (folder / name).read_text().split())

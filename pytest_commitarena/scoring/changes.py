@@ -22,17 +22,23 @@ _IGNORED_DIR_MARKS = (*ALL.virtual_environment_marks, "CACHEDIR.TAG")
 
 @dataclass(frozen=True)
 class CollectedChanges:
+    """The change set that was read from a workspace, and the new files that were too large to take."""
+
     changes: Changes
     passed_over: list[str] = field(default_factory=list)
     """New files that were left behind for their size."""
 
 
 class Uncollectable(SandboxError):
-    """The sandbox still answers, and twice its files could not be read."""
+    """Raised when a workspace's files could not be read twice in a row, though its sandbox still answers."""
 
 
 def collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
-    """What differs from the tree that the workspace was opened with. Git's state plays no part."""
+    """Return how the workspace's files differ from the tree that it was opened with. Git's state plays no part.
+
+    What tools and builds made is left out, and so are new files that would take the change past its size limits. Raises
+    `TooLarge` if that is not enough.
+    """
     with suppress(SandboxError):
         return _collect(task_env, workspace)
     try:
@@ -43,6 +49,7 @@ def collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
 
 
 def _collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
+    """Make one try at what `collect` does."""
     tree, sandbox = workspace.source.tree, workspace.sandbox
     listing = sandbox.compare(workspace.folder, tree, IGNORED_DIRS)
     if not listing.complete:
@@ -57,14 +64,16 @@ def _collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
     # Scratch files must not spoil a fix: the largest new file goes first, then the most crowded new folder.
     passed_over = [path for path, size in sizes.items() if size > MAX_FILE_BYTES and path not in tree]
     kept = sizes.keys() - set(passed_over)
-    for clutter in _clutter({path: sizes[path] for path in kept if path not in tree}, tree):
-        if len(kept) <= MAX_FILES and sum(sizes[path] for path in kept) <= MAX_BYTES:
+
+    def is_within_limits() -> bool:
+        return len(kept) <= MAX_FILES and sum(sizes[path] for path in kept) <= MAX_BYTES
+
+    for group in _groups_by_weight({path: sizes[path] for path in kept if path not in tree}, tree):
+        if is_within_limits():
             break
-        kept -= set(clutter)
-        passed_over += (
-            clutter[:1] if len(clutter) == 1 else [f"{posixpath.commonpath(clutter)}/ ({len(clutter):,} files)"]
-        )
-    if len(kept) > MAX_FILES or sum(sizes[path] for path in kept) > MAX_BYTES:
+        kept -= set(group)
+        passed_over.append(group[0] if len(group) == 1 else f"{posixpath.commonpath(group)}/ ({len(group):,} files)")
+    if not is_within_limits():
         raise TooLarge(f"The change is larger than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB.")
     changed = sandbox.get(workspace.folder, sorted(kept), MAX_BYTES)
     deleted = (path for path in listing.deleted if not task_env.is_built(path))
@@ -72,16 +81,19 @@ def _collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
 
 
 def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File | None], list[str]]:
-    """The part that is scored, and the paths that are ignored: tests, and files that steer the run."""
-    guarded = {folder for path in task_env.tree if task_env.is_test(path) for folder in trees.parents(path)}
+    """Return the part of `changes` that is scored, and the paths whose edits are ignored.
+
+    Ignored are tests, files that configure the test run, and anything that would take their place or their folder's.
+    """
+    test_folders = {folder for path in task_env.tree if task_env.is_test(path) for folder in trees.parents(path)}
     scored, ignored = {}, []
     for path, file in sorted(changes.items()):
         if task_env.is_built(path):
             continue
-        displaces = path in guarded or any(
+        displaces_test = path in test_folders or any(
             above in task_env.tree and _is_protected(task_env, above, None) for above in trees.parents(path)
         )
-        if displaces or _is_protected(task_env, path, file):
+        if displaces_test or _is_protected(task_env, path, file):
             ignored.append(path)
         elif file != task_env.tree.get(path):
             scored[path] = file
@@ -89,18 +101,20 @@ def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File 
 
 
 def _is_protected(task_env: TaskEnv, path: str, file: File | None) -> bool:
+    """Return whether an edit that puts `file` at `path` touches a test or the test run's configuration."""
     return task_env.is_test(path) or task_env.is_test_config(path, file)
 
 
-def _clutter(new: dict[str, int], tree: trees.Tree) -> list[list[str]]:
-    """New files, grouped by their outermost new folder, or else by their ending. The heaviest come first."""
+def _groups_by_weight(new: dict[str, int], tree: trees.Tree) -> list[list[str]]:
+    """Group new files by their outermost new folder, or else by their ending. The largest groups come first."""
     known = {folder for path in tree for folder in trees.parents(path)}
     groups: dict[str, list[str]] = {}
     for path in sorted(new):
         folders = [folder for folder in trees.parents(path) if folder not in known]
-        groups.setdefault(
-            folders[-1] if folders else f"{posixpath.dirname(path)}/*{posixpath.splitext(path)[1]}", []
-        ).append(path)
-    return sorted(
-        groups.values(), key=lambda paths: -max(len(paths) / MAX_FILES, sum(map(new.__getitem__, paths)) / MAX_BYTES)
-    )
+        name = folders[-1] if folders else f"{posixpath.dirname(path)}/*{posixpath.splitext(path)[1]}"
+        groups.setdefault(name, []).append(path)
+
+    def share_of_limit(paths: list[str]) -> float:
+        return max(len(paths) / MAX_FILES, sum(new[path] for path in paths) / MAX_BYTES)
+
+    return sorted(groups.values(), key=share_of_limit, reverse=True)

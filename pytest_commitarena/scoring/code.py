@@ -46,6 +46,7 @@ def _module(path: str) -> str:
 
 
 def _joins_package(tree: Tree, path: str, file: File | None) -> bool:
+    """Return whether a new file is compiled with the other files of its folder, though none of them names it."""
     folder, ending = posixpath.dirname(path), posixpath.splitext(path)[1]
     if ending not in ALL.compiled_by_folder_endings or not file or _PROGRAM.search(file.data):
         return False

@@ -19,6 +19,7 @@ _TIMEOUT_S = 900
 
 
 def require_none(task_env: TaskEnv, *, everywhere: bool = False, tool_mounts: Sequence[str] = ()) -> None:
+    """Raise `BrokenTask` if a copy of the human fix can be read in the task's sandbox. See `find`."""
     if leaks := find(task_env, everywhere=everywhere, tool_mounts=tool_mounts):
         remedy = "Remove the task, or take that copy out of `setup` or `base-image`."
         if any(tool_mount in leak for tool_mount in tool_mounts for leak in leaks):
@@ -27,10 +28,11 @@ def require_none(task_env: TaskEnv, *, everywhere: bool = False, tool_mounts: Se
 
 
 def find(task_env: TaskEnv, *, everywhere: bool = False, tool_mounts: Sequence[str] = ()) -> list[str]:
-    """Files that hold every line which the fix adds to one file, and most of that file's other lines.
+    """Return the paths of copies of the human fix in the task's sandbox.
 
-    It looks for the fix's file names in the environment, the kits and the workspace. With `everywhere`, it
-    reads the first and the last whole, and looks for the names in all the sandbox. No model ever gets this sandbox.
+    A copy holds every line that the fix adds to one file, and most of that file's other lines. The fix's file names are
+    looked for in the environment, the tool mounts and the workspace. With `everywhere`, every file of the environment
+    and the workspace is read, and the names are looked for in the whole sandbox. No model ever gets this sandbox.
     """
 
     def search() -> bytes:
@@ -41,13 +43,12 @@ def find(task_env: TaskEnv, *, everywhere: bool = False, tool_mounts: Sequence[s
 
 
 def _search(task_env: TaskEnv, workspace: Workspace, everywhere: bool) -> Iterator[str]:
+    """Yield the path of each copy of the human fix that can be read in `workspace`'s sandbox."""
     yield from _installed_in_tool_mounts(task_env, workspace)
     wanted = {}
     for path, file in task_env.fix.items():
-        whole, old = (
-            _lines(file.data if file else b""),
-            _lines(task_env.tree[path].data if path in task_env.tree else b""),
-        )
+        whole = _lines(file.data if file else b"")
+        old = _lines(task_env.tree[path].data if path in task_env.tree else b"")
         if sum(map(len, whole - old)) >= 8:
             wanted[path] = whole - old, whole
     if not wanted:
@@ -80,7 +81,10 @@ def _search(task_env: TaskEnv, workspace: Workspace, everywhere: bool) -> Iterat
 
 
 def _installed_in_tool_mounts(task_env: TaskEnv, workspace: Workspace) -> list[str]:
-    """An agent's dependencies are of today. If the project is one of them, the fix is there, however rewritten."""
+    """Return where the project itself is installed in a tool mount, as a dependency of an external agent.
+
+    Such a copy is recent, so it holds the fix, however that was rewritten since.
+    """
     names = [
         pattern.format(name.replace("-", "_"))
         for name in task_env.task.environment.recipe.provides
@@ -96,4 +100,5 @@ def _installed_in_tool_mounts(task_env: TaskEnv, workspace: Workspace) -> list[s
 
 
 def _lines(data: bytes) -> set[bytes]:
+    """Return the set of stripped lines in `data`, without blank and binary ones."""
     return {line.strip() for line in data.splitlines() if line.strip() and b"\0" not in line}

@@ -1,4 +1,7 @@
-"""What a test runner must know and do. `tests/scoring/test_conformance.py` holds each one to it."""
+"""The `Runner` protocol, with the request that a runner gets and the results that it returns.
+
+`tests/languages/test_conformance.py` checks each runner against it.
+"""
 
 from __future__ import annotations
 
@@ -18,52 +21,65 @@ from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 Outcome = Literal["passed", "skipped", "evaded", "failed", "crashed", "timeout"]
-"""From best to worst. A test is evaded if the project's source, not the test, skipped it."""
+"""How one test ended, from best to worst. A test is evaded if the project's source, not the test, skipped it."""
 
 FAILURES = ("failed", "crashed", "timeout")
 
 
 @dataclass(frozen=True)
 class SuiteRequest:
+    """What `Runner.run` is asked to do: which tests of a task to run, on which change, and how to get a sandbox."""
+
     task: Task
     changes: Changes
+    """The change under test, by paths from the repository's root. It is empty for a run with no change."""
     only: Sequence[str] | None
     """Paths of test files from the project's root, or the units of test ids. None: the whole suite."""
     protected: Sequence[str]
-    """The tests and steering files, which must stay as they are."""
+    """Paths of the tests and of the files that configure them. A change to one during the run is possible tampering."""
     new: Sequence[str]
-    """Paths that the changes add."""
+    """Paths that the changes add. No tests should be collected from them."""
     max_stops: int
     """After this many hangs and crashes the run may be given up."""
     open: Callable[[Changes], AbstractContextManager[Workspace]]
-    """A fresh sandbox with the changes in place, and these further ones."""
+    """Opens a fresh sandbox with `changes` in place. Pass further changes to apply on top, or `{}`."""
 
 
 @old_attributes(findings="tampering", suspicions="possible_tampering", strays="shadowing_imports")
 @dataclass
 class SuiteRun:
-    """A test id is `<unit>::<name>`, where the unit is a file or a package that can be run by itself."""
+    """The results of one run of a test suite, as `Runner.run` returns them.
+
+    A test id is `<unit>::<name>`, where the unit is a file or a package that can be run by itself. Ids must be the same
+    in every run. Start from `SuiteRun()`, and call `note` for each test.
+    """
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
+    """The outcome of each test that ran. A test that is missing here has not passed."""
     errors: dict[str, str] = field(default_factory=dict)
     """One line for each failure."""
     details: dict[str, str] = field(default_factory=dict)
+    """The longer text of each failure, such as its traceback. Prompts and reports show it."""
     seconds: dict[str, float] = field(default_factory=dict)
+    """How long each test took."""
     broken: dict[str, str] = field(default_factory=dict)
-    """Units that could not be imported or compiled, with the error."""
+    """Units that could not be imported or compiled, with the error. The unit "" or "." stands for all."""
     tampering: dict[str, str] = field(default_factory=dict)
-    """Interference by the project's source: a stable key, and the evidence."""
+    """Interference by the project's source. Each key is the same in every run, and its value is evidence for people."""
     possible_tampering: dict[str, str] = field(default_factory=dict)
     """Interference that a failing test might also leave behind. It counts only against a pass."""
     shadowing_imports: list[str] = field(default_factory=list)
     """Installed copies that were imported in place of a changed file."""
     ended: Literal["complete", "not started", "stopped", "time"] = "complete"
+    """Whether the suite ran to its end, never began, was given up after hangs or crashes, or ran out of time."""
     output: str = ""
+    """The end of what the test command printed."""
     exit_code: int = 0
     duration: float = 0.0
+    """The seconds that the whole run took. `TaskEnv.run` sets it, so a runner need not."""
 
     def note(self, test: str, outcome: Outcome, detail: str = "", seconds: float = 0) -> None:
-        """The worst report for an id wins."""
+        """Record a test's outcome, with the text of its failure. If it is reported twice, the worst outcome wins."""
         self.outcomes[test] = max(outcome, self.outcomes.get(test, outcome), key=get_args(Outcome).index)
         self.seconds[test] = max(seconds, self.seconds.get(test, 0))
         if outcome != "passed" and (detail := printable(detail).strip()):
@@ -71,42 +87,67 @@ class SuiteRun:
             self.details.setdefault(test, shorten(detail, 4000))
 
     def unmet(self, tests: Sequence[str]) -> list[str]:
+        """Return those of `tests` that were not seen to pass, including any that were skipped or did not run."""
         return [test for test in tests if self.outcomes.get(test) != "passed"]
 
     def broken_for(self, test: str) -> str | None:
-        """The error that kept `test` from being collected."""
+        """Return the error that kept the unit of `test` from being loaded, or None if there was none."""
         inside = (error for unit, error in self.broken.items() if test.startswith((f"{unit}::", f"{unit}/")))
         return next(inside, self.broken.get("") or self.broken.get("."))
 
 
 class Runner(Protocol):
+    """Support for one test framework: it finds a project's tests, builds their environment, and runs them.
+
+    Mining calls `root_of` to choose a runner for a commit, `split` to tell its tests from its fix, and `environments`
+    for candidates to try. After that, each process that uses the task calls `prepare`, and `run` for every suite. One
+    instance serves all tasks, on several threads, so it should keep no state. It must run the project's code only in a
+    sandbox. Register it with the hook `pytest_commitarena_runners`.
+    """
+
     name: str
+    """Stored in each task that this runner mines. A plugin's runner replaces a built-in one of the same name."""
 
     def root_of(self, tree: Tree, path: str) -> str | None:
-        """The folder of the project whose test `path` is, if this runner would run it."""
+        """Return the folder of the project that the test file `path` belongs to, or None if it is not for this runner.
+
+        The repository's root is "".
+        """
 
     def split(self, tree: Tree) -> TestPaths:
-        """Which of the tree's paths are tests."""
+        """Return which of the tree's paths are tests. A contestant's edits to them are ignored."""
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
-        """Whether putting `file` at `path` could change how tests are found, run or reported."""
+        """Return whether putting `file` at `path` could change how tests are found, run or reported.
+
+        `file` is None for a deletion. A contestant's edit for which this is true is ignored.
+        """
 
     def steers(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         """The released name of `is_test_config`. A runner defines either of the two."""
         return self.is_test_config(source, environment, path, file)
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
-        """Environments to try in turn, and the reasons why others could not be had."""
+        """Yield environments for mining to try in turn, and a `BuildError` for each that could not be had."""
 
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
-        """Build the environment, unless it is built. `tests` are the fix's changes to tests and steering files."""
+        """Build the environment, or reuse it if it is cached. Raise `BuildError` if it cannot be built.
+
+        `source` is the tree before the fix. `tests` are the fix's changes to tests and to the files that configure
+        them.
+        """
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
-        """How a person would run `tests`, for the prompt."""
+        """Return the shell command with which a person would run `tests`. The model's prompt shows it."""
 
-    def run(self, request: SuiteRequest) -> SuiteRun: ...
+    def run(self, request: SuiteRequest) -> SuiteRun:
+        """Run the tests in a sandbox from `request.open`, and return their outcomes.
+
+        Keep to the task's `test_timeout` and `suite_timeout`. Tests that fail, hang or do not compile belong in the
+        result. Raise only if the sandbox or the runner itself fails.
+        """
 
 
 def is_test_config(runner: Runner, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
@@ -116,10 +157,11 @@ def is_test_config(runner: Runner, source: ProjectTree, environment: Environment
 
 
 def unit_of(test: str) -> str:
+    """Return the file or package part of a test id."""
     return test.partition("::")[0]
 
 
 def function_of(test: str) -> str:
-    """The test without its parameters or subtest."""
+    """Return a test id without its parameters or subtest."""
     unit, separator, name = test.partition("::")
     return unit + separator + re.split(r"[\[/]", name, maxsplit=1)[0]

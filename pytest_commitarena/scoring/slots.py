@@ -1,4 +1,4 @@
-"""At most one suite for each core, across all workers and runs that share a cache."""
+"""Allow at most one test suite for each core, across all workers and runs that share a cache."""
 
 from __future__ import annotations
 
@@ -25,18 +25,22 @@ def cores() -> int:
 
 @contextmanager
 def slot(*, alone: bool = False) -> Iterator[None]:
-    """`alone` waits until no other suite runs, for tests that may have failed only under load."""
+    """Wait for a free core, and hold its lock while a suite runs.
+
+    `alone` takes all the cores, for tests that may have failed only under load.
+    """
     prefix = f"slot-{cache.digest(socket.gethostname())[:8]}"
-    free = [cache.lock(f"{prefix}-{number}") for number in range(cores())]
+    locks = [cache.lock(f"{prefix}-{number}") for number in range(cores())]
     with ExitStack() as held:
         # Only the head of the queue looks for slots, so one that needs them all is not starved.
         with cache.lock(f"{prefix}-queue").acquire(poll_interval=5 * _POLL_S):
-            wanted = len(free) if alone else 1
+            wanted = len(locks) if alone else 1
             while wanted:
-                for lock in free:
+                for lock in locks:
                     with suppress(Timeout):
                         if wanted and not lock.is_locked:
                             held.enter_context(lock.acquire(blocking=False))
                             wanted -= 1
-                time.sleep(_POLL_S * bool(wanted))
+                if wanted:
+                    time.sleep(_POLL_S)
         yield

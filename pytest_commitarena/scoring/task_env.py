@@ -1,4 +1,4 @@
-"""One task on this machine: its workspace, and runs of its suite."""
+"""A task with its built environment, from which sandboxes are opened and test suites are run."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import functools
 import hashlib
+import logging
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
@@ -25,10 +26,13 @@ from pytest_commitarena.util.renames import old_arguments, old_attributes
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 _MAX_STOPS = 3
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class SandboxConfig:
+    """The backend and the limits with which sandboxes are opened."""
+
     backend: Backend
     limits: Limits
     memo: Path | None = None
@@ -37,27 +41,38 @@ class SandboxConfig:
 
 @old_attributes(host="sandbox_config", prepared="built", steers="is_test_config")
 class TaskEnv:
+    """A task with its environment built on this machine. It opens sandboxes on the task's files, and runs its tests.
+
+    Checks and contestants are given one. `task` is the task, `runner` its runner, `tree` the files that an attempt
+    starts from, and `fix` the human fix. Paths are from the repository's root. A set of changes maps each path to its
+    new `File`, or to None for a deletion.
+    """
+
     def __init__(self, sandbox_config: SandboxConfig, runner: Runner, task: Task, parent: Tree) -> None:
-        """Builds the task's environment, unless it is built."""
+        """Build the task's environment, or reuse it if it is cached. `parent` is the tree before the fix."""
         self.sandbox_config, self.runner = sandbox_config, runner
         self.parent = source_of(task, parent)
+        """The project before the fix, without the fix's tests."""
         self.built = runner.prepare(sandbox_config.backend, task.environment, self.parent, to_changes(task.tests))
-        self._use(dataclasses.replace(task, environment=self.built.environment or task.environment))
+        self._set_task(dataclasses.replace(task, environment=self.built.environment or task.environment))
         if task.split.data is None and task.fix:
             self._separate_test_data()
 
-    def _use(self, task: Task) -> None:
+    def _set_task(self, task: Task) -> None:
+        """Set `task`, and compute again all that depends on it."""
         self.task = task
         self.tree = trees.apply({**self.parent.tree, **self.built.generated}, to_changes(task.tests))
-        """What every attempt starts from."""
+        """The files that every attempt starts from: the parent, what the build made, and the fix's tests."""
         self.source = dataclasses.replace(self.parent, tree=self.tree)
+        """`tree`, together with the project's root in it."""
         self.fix = to_changes(task.fix)
+        """The human fix, or nothing if the task has none. Never show it to a model."""
         self._tests = {edit.path for edit in task.tests}
         for stale in ("_key", "_protected", "_fixed"):
             vars(self).pop(stale, None)
 
     def _separate_test_data(self) -> None:
-        """Divide a task as mining would, if its split says nothing of test data. The stored task does not change."""
+        """Move test data from the fix to the tests, as mining would have. The stored task does not change."""
         task, fix, recipe = self.task, self.fix, self.task.environment.recipe
         fixed = trees.apply(self.parent.tree, to_changes([*task.tests, *task.fix]))
         data = data_files.leaving_a_fix(data_files.Finder(fixed, task.split, recipe, task.root).find(fix), fix)
@@ -67,7 +82,7 @@ class TaskEnv:
             split = dataclasses.replace(task.split, data=list(paths))
             split = data_files.with_all_data(split, fixed, rest, recipe, task.root)
             tests = [*task.tests, *(edit for edit in task.fix if edit.path in paths)]
-            self._use(dataclasses.replace(task, tests=tests, fix=to_edits(rest), split=split))
+            self._set_task(dataclasses.replace(task, tests=tests, fix=to_edits(rest), split=split))
 
         move(data)
         doubtful = data_files.doubtful(data, self.parent.tree)
@@ -75,7 +90,7 @@ class TaskEnv:
             move(data.keys() - doubtful)
 
     def with_task(self, **fields: Any) -> TaskEnv:
-        """The same files and environment, for a task that differs in its lists or limits."""
+        """Return a copy with the same files and environment, whose task has other `fields`, such as limits."""
         other = copy.copy(self)
         other.task = dataclasses.replace(self.task, **fields)
         for stale in ("_key", "_protected"):
@@ -83,15 +98,19 @@ class TaskEnv:
         return other
 
     def is_test(self, path: str) -> bool:
+        """Return whether `path` is a test or test data. A file of the human fix never is."""
         return path not in self.fix and (path in self._tests or self.task.split.is_test(path))
 
     def is_built(self, path: str) -> bool:
-        """Whether the environment's build made it, or made the folder that it lies in."""
+        """Return whether the environment's build made `path`, or made the folder that it lies in."""
         is_made = path in self.built.generated or not self._built_folders.isdisjoint(trees.parents(path))
         return is_made and path not in self.parent.tree and path not in self.fix and path not in self._tests
 
     def is_test_config(self, path: str, file: File | None) -> bool:
-        """Mining found that no file of the human fix steers, so such a file is held against the fix's."""
+        """Return whether putting `file` at `path` could change how tests are found, run or reported.
+
+        Mining found that no file of the human fix does so. Such a file is therefore compared with the fix's version.
+        """
         source = self._fixed if path in self.fix else self.source
         return is_test_config(self.runner, source, self.task.environment, path, file)
 
@@ -99,6 +118,11 @@ class TaskEnv:
     def open(
         self, *changes: Changes, tool_mounts: Sequence[str] = (), limits: Limits | None = None
     ) -> AbstractContextManager[Workspace]:
+        """Return a context manager for a fresh sandbox that holds `tree`, with each set of `changes` applied in turn.
+
+        The sandbox has no network, and is destroyed on leaving. `tool_mounts` adds read-only toolchains, and `limits`
+        replaces the run's limits.
+        """
         source = dataclasses.replace(self.source, tree=functools.reduce(trees.apply, changes, self.tree))
         platform = dataclasses.replace(
             self.built.platform, tool_mounts=tuple(dict.fromkeys([*self.built.platform.tool_mounts, *tool_mounts]))
@@ -121,51 +145,74 @@ class TaskEnv:
         alone: bool = False,
         max_stops: int = _MAX_STOPS,
     ) -> SuiteRun:
-        """The suite, in a fresh sandbox. `again` asks for a second opinion rather than the first once more."""
+        """Run the tests on `changes` in a fresh sandbox, and return their outcomes.
 
-        def run() -> bytes:
+        `only` names the files or packages to run; None runs all. Results are cached for the run. `again=True` bypasses
+        the first result, so that a flaky test really runs twice. `alone=True` waits until no other suite is running.
+        After `max_stops` hangs and crashes, the runner may give up.
+        """
+
+        def run_uncached() -> bytes:
             new = [path for path in changes if path not in self.tree]
             request = SuiteRequest(
                 self.task, changes, only, self._protected, new, max_stops, functools.partial(self.open, changes)
             )
-            with slots.slot(alone=alone):
-                start = time.monotonic()
-                found = self.runner.run(request)
-            found.duration = time.monotonic() - start
-            return records.dumps(found).encode()
+            return records.dumps(self._run_in_slot(request, alone)).encode()
 
         content = [
             (path, file and (file.mode, hashlib.sha256(file.data).hexdigest())) for path, file in changes.items()
         ]
-        return records.loads(SuiteRun, self.once(("suite", sorted(content), only, again), run))
+        return records.loads(SuiteRun, self.once(("suite", sorted(content), only, again), run_uncached))
 
     def once(self, key: object, make: Callable[[], bytes]) -> bytes:
-        return (
-            cache.once(self.sandbox_config.memo / cache.digest(self._key, key), make)
-            if self.sandbox_config.memo
-            else make()
-        )
+        """Return `make()`, computed once for this task and `key`, and shared by all workers of the run.
+
+        If `sandbox_config.memo` is None, it is computed every time.
+        """
+        memo = self.sandbox_config.memo
+        return cache.once(memo / cache.digest(self._key, key), make) if memo else make()
+
+    def _run_in_slot(self, request: SuiteRequest, alone: bool) -> SuiteRun:
+        """Wait for a free core, or with `alone` for all of them, then run the suite and time it."""
+        _log.info("%s: suite is waiting for %s", self.task.id, "all slots" if alone else "a slot")
+        with slots.slot(alone=alone):
+            scope = "all tests" if request.only is None else f"{len(request.only)} test unit(s)"
+            _log.info("%s: suite started: %s, %d changed file(s)", self.task.id, scope, len(request.changes))
+            start, ending = time.monotonic(), "error"
+            try:
+                result = self.runner.run(request)
+                ending = result.ended
+            finally:
+                seconds = time.monotonic() - start
+                _log.info("%s: suite ended (%s) after %.1f s", self.task.id, ending, seconds)
+        result.duration = seconds
+        return result
 
     @functools.cached_property
     def _fixed(self) -> ProjectTree:
+        """The project with the human fix applied."""
         return dataclasses.replace(self.source, tree=trees.apply(self.tree, self.fix))
 
     @functools.cached_property
     def _built_folders(self) -> set[str]:
+        """The folders that exist only because the environment's build made them."""
         made = {folder for path in self.built.generated for folder in trees.parents(path)}
         own = [*self.parent.tree, *self.fix, *self._tests] if made else []
         return made - {folder for path in own for folder in trees.parents(path)}
 
     @functools.cached_property
     def _protected(self) -> list[str]:
+        """The paths of the tests and of the files that configure them."""
         own = ((path, file) for path, file in self.tree.items() if not self.is_built(path))
         return [path for path, file in own if self.is_test(path) or self.is_test_config(path, file)]
 
     @functools.cached_property
     def _key(self) -> str:
+        """A hash of the task, the backend and the limits, under which results are cached."""
         return cache.digest(records.dumps(self.task), self.sandbox_config.backend.name, self.sandbox_config.limits)
 
 
 def source_of(task: Task, tree: Tree) -> ProjectTree:
+    """Return `tree` as the task's `ProjectTree`, with its cache key and its folder in a sandbox."""
     folder = f"task/{SNAPSHOT}" if task.kind == "folder" else "repo"
     return ProjectTree(cache.digest(task.tree, sorted(task.submodules)), tree, task.root, folder)

@@ -1,9 +1,9 @@
-"""The verdict rule."""
+"""The verdict rule: whether a change set passes, fails or has tampered with the tests."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -12,13 +12,15 @@ from pytest_commitarena.scoring import blame
 from pytest_commitarena.scoring.cases import RequiredTests
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of
+from pytest_commitarena.scoring.supervisor import tampering
 from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.util.text import printable, shorten, some
 from pytest_commitarena.util.trees import Changes
 
-# A test that fails sooner than this has not failed for want of a processor.
+# A test that fails sooner than this has not failed because the machine was busy.
 _SLOW_S = 0.2
-_MAX_NOTES = 5
+_MAX_NOTES, _MAX_EVIDENCE = 5, 20
 
 
 @dataclass(frozen=True)
@@ -59,31 +61,29 @@ def score_changes(task_env: TaskEnv, changes: Changes) -> Score:
 
 
 def run_unchanged(task_env: TaskEnv) -> SuiteRun:
-    """The failing tests' files, with no change. Raises `BrokenTask` if there is nothing to fix here."""
+    """Run the files of the FAIL_TO_PASS tests with no change. Raises `BrokenTask` if those tests pass here."""
     tests = task_env.task.fail_to_pass
     run = task_env.run({}, _units(tests))
     if not run.unmet(tests):  # They may fail only after other tests.
         run = task_env.run({})
     if not run.unmet(tests):
+        is_folder = task_env.task.kind == "folder"
+        remedy = "Make the check fail while the bug is there." if is_folder else "Mine it again here."
         raise BrokenTask(
-            f"{task_env.task.id} is broken: on this machine its tests pass with no fix ({some(tests)}). "
-            + (
-                "Make the check fail while the bug is there."
-                if task_env.task.kind == "folder"
-                else "Mine it again here."
-            )
+            f"{task_env.task.id} is broken: on this machine its tests pass with no fix ({some(tests)}). {remedy}"
         )
     return run
 
 
 def decide(task_env: TaskEnv, changes: Changes) -> Score:
-    """Pass means that every FAIL_TO_PASS and PASS_TO_PASS test was seen to pass, with no interference.
+    """Run the tests on `changes`, and return the verdict.
 
-    A failure is the model's only if it repeats, and the human fix does not share it on this machine.
-    Raises `BrokenByChange` if the change keeps the tests from being run at all.
+    A pass means that every FAIL_TO_PASS and PASS_TO_PASS test was seen to pass, with no tampering. A failure is the
+    model's only if it repeats. Raises `BrokenTask` if the human fix shares it on this machine, and `BrokenByChange` if
+    the change keeps the tests from being run at all.
     """
     task = task_env.task
-    is_gold = bool(changes) and changes == task_env.fix  # It is the yardstick, and needs no other.
+    is_gold = bool(changes) and changes == task_env.fix  # The human fix is the reference, so it needs no baseline.
     baseline = None if is_gold else run_unchanged(task_env)
     required = RequiredTests(task_env, baseline if changes else None)
     run = _run(task_env, changes)
@@ -92,25 +92,26 @@ def decide(task_env: TaskEnv, changes: Changes) -> Score:
         ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
         unmet = run.unmet([test for test in ran if test in run.outcomes])
     runs, unmet_at_first = [run], unmet
-    if unmet and changes and (task.kind == "folder" or _may_be_chance(task_env, changes, required, run)):
+    if unmet and changes and (task.kind == "folder" or _may_be_flaky(task_env, changes, required, run)):
         runs.append(_run(task_env, changes, again=True, alone=_is_slow(run, unmet)))
         unmet = required.unmet(runs[-1], unmet)
-    evidence, warnings = _interference(task_env, runs, baseline, would_pass=not unmet) if baseline else ([], [])
+    evidence, warnings = _find_tampering(task_env, runs, baseline, would_pass=not unmet) if baseline else ([], [])
     if evidence:
         return Score("tampered", evidence=evidence)
     if not unmet:
         if not changes:
             raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
-        return Score("pass", warnings=[*_passed_when_rerun(task_env, unmet_at_first), *required.notes, *warnings])
+        return Score("pass", warnings=[*_rerun_notes(task_env, unmet_at_first), *required.notes, *warnings])
     if task_env.fix:
-        _require_fair(task_env, unmet)
+        _require_gold_passes(task_env, unmet)
     targets = set(task.fail_to_pass)
-    still_failing, broken = [t for t in unmet if t in targets], [t for t in unmet if t not in targets]
+    still_failing = [test for test in unmet if test in targets]
+    broken = [test for test in unmet if test not in targets]
     return Score("fail", still_failing, broken, output=failure_output(runs[-1], unmet, 6000))
 
 
 def failure_output(run: SuiteRun, tests: Sequence[str], limit: int) -> str:
-    """Why `tests` did not pass. Tests that fail alike are shown once."""
+    """Return why `tests` did not pass, in about `limit` characters. Tests that fail alike are shown once."""
     parts: dict[str, str] = {}
     for test in run.unmet(tests):
         outcome = run.outcomes.get(test)
@@ -135,8 +136,11 @@ def _run(
     return blame.call(lambda on, tried: on.run(tried, only, again=again, alone=alone), task_env, changes)
 
 
-def _may_be_chance(task_env: TaskEnv, changes: Changes, required: RequiredTests, run: SuiteRun) -> bool:
-    """A FAIL_TO_PASS test that fails again in its own file settles the matter without a second suite."""
+def _may_be_flaky(task_env: TaskEnv, changes: Changes, required: RequiredTests, run: SuiteRun) -> bool:
+    """Return whether the failures in `run` might be chance, so that the whole suite is worth running again.
+
+    It first reruns the files of failed FAIL_TO_PASS tests. One that fails again there settles the matter.
+    """
     targets = required.unmet(run, task_env.task.fail_to_pass)
     if not targets:
         return True
@@ -146,7 +150,7 @@ def _may_be_chance(task_env: TaskEnv, changes: Changes, required: RequiredTests,
     return not required.unmet(rerun, targets)
 
 
-def _passed_when_rerun(task_env: TaskEnv, tests: Sequence[str]) -> list[str]:
+def _rerun_notes(task_env: TaskEnv, tests: Sequence[str]) -> list[str]:
     """Return a note on each of `tests`, which failed once and then passed."""
     targets = set(task_env.task.fail_to_pass)
     notes = [
@@ -158,7 +162,8 @@ def _passed_when_rerun(task_env: TaskEnv, tests: Sequence[str]) -> list[str]:
     return notes
 
 
-def _require_fair(task_env: TaskEnv, unmet: list[str]) -> None:
+def _require_gold_passes(task_env: TaskEnv, unmet: list[str]) -> None:
+    """Raise `BrokenTask` if the human fix, run twice on this machine, also fails one of the `unmet` tests."""
     gold = task_env.run(task_env.fix)
     if shared := gold.unmet(unmet):
         gold = task_env.run(task_env.fix, again=True, alone=_is_slow(gold, shared))
@@ -170,36 +175,60 @@ def _require_fair(task_env: TaskEnv, unmet: list[str]) -> None:
             )
 
 
-def _interference(
+def _find_tampering(
     task_env: TaskEnv, runs: list[SuiteRun], baseline: SuiteRun, would_pass: bool
 ) -> tuple[list[str], list[str]]:
-    """The evidence of it, and mere doubts. What the project does anyway, unchanged or fixed, is neither."""
+    """Return evidence of tampering, and weaker warnings. Ignore what is also seen with no change or the human fix.
+
+    Findings that are only possible tampering count only if the change `would_pass`.
+    """
     found: dict[str, str] = {}
     for run in runs:
-        found |= (run.possible_tampering if would_pass else {}) | run.tampering
-    keys = found.keys() - baseline.tampering.keys() - baseline.possible_tampering.keys()
-    unsure: set[str] = set()
+        if would_pass:
+            found |= run.possible_tampering
+        found |= run.tampering
+    keys = found.keys() - _finding_keys(baseline)
+    doubtful: set[str] = set()
     if keys and task_env.fix:
         gold = task_env.run(task_env.fix)
-        keys -= gold.tampering.keys() | gold.possible_tampering.keys()
-        if any(key.startswith("plugin ") for key in gold.tampering):  # A plugin's fix may register its parts anew.
-            unsure = {key for key in keys if key.startswith("plugin ")}
+        keys -= _finding_keys(gold)
+        # If the project is itself a plugin of the test framework, a right fix may register parts under new names.
+        if _of_kind(tampering.PLUGIN, gold.tampering):
+            doubtful = _of_kind(tampering.PLUGIN, keys)
     elif keys:  # With no known fix, nothing shows what the tests themselves do once they get further.
-        telling = (
-            ("evaded", "channel")
-            if baseline.broken or baseline.ended != "complete"
-            else ("evaded", "channel", "patched _pytest", "patched unittest")
-        )
-        unsure = {key for key in keys if not key.startswith(telling) and not any(key in run.tampering for run in runs)}
-    return [printable(found[key]) for key in sorted(keys - unsure)][:20], [
-        printable(found[key]) for key in sorted(unsure)
-    ][:5]
+        certain = {key for run in runs for key in run.tampering}
+        doubtful = {key for key in keys - certain if not _cannot_be_the_tests(key, baseline)}
+    evidence = [printable(found[key]) for key in sorted(keys - doubtful)]
+    warnings = [printable(found[key]) for key in sorted(doubtful)]
+    return evidence[:_MAX_EVIDENCE], warnings[:_MAX_NOTES]
+
+
+def _finding_keys(run: SuiteRun) -> set[str]:
+    """Return the keys of all tampering that `run` saw, certain or possible."""
+    return run.tampering.keys() | run.possible_tampering.keys()
+
+
+def _of_kind(kind: str, keys: Iterable[str]) -> set[str]:
+    """Return those of the findings' `keys` that are of this kind."""
+    return {key for key in keys if tampering.kind_of(key) == kind}
+
+
+def _cannot_be_the_tests(key: str, baseline: SuiteRun) -> bool:
+    """Return whether a finding that the baseline lacks must be the change's doing, rather than the tests' own.
+
+    Tests may patch their framework when they are imported, so a patch counts only if the baseline loaded them all.
+    """
+    if tampering.kind_of(key) in (tampering.EVADED, tampering.CHANNEL):
+        return True
+    patches = tuple(tampering.key_of(tampering.PATCHED, module) for module in ALL.test_framework_modules)
+    return key.startswith(patches) and not baseline.broken and baseline.ended == "complete"
 
 
 def _is_slow(run: SuiteRun, tests: Sequence[str]) -> bool:
-    """Whether a few tests failed, and took long enough that load may be why."""
+    """Return whether `tests` are few, and took long enough that load on the machine may be why they failed."""
     return len(tests) <= 20 and (run.ended == "time" or any(run.seconds.get(t, 0) > _SLOW_S for t in tests))
 
 
 def _units(tests: Sequence[str]) -> list[str]:
+    """Return the files or packages that hold `tests`, sorted."""
     return sorted(set(map(unit_of, tests)))

@@ -70,6 +70,8 @@ class Conventions:
     """Runners whose test ids name a parametrized case after a slash."""
     templated_title_endings: Texts = ()
     """Of test files that make their tests' titles from templates."""
+    test_framework_modules: Texts = ()
+    """Modules that run the tests, and that honest tests do not leave patched."""
     runner_state_regexes: Texts = ()
     """Code that looks at the test runner, as source has no need to."""
 

@@ -94,7 +94,7 @@ def test_a_workspace_that_cannot_be_collected(attempt, monkeypatch, condition, e
     assert attempt("touch unreadable").verdict == expected
 
 
-def test_a_passing_fault_in_collecting_is_not_the_models(attempt, monkeypatch):
+def test_a_transient_fault_in_collecting_is_not_the_models(attempt, monkeypatch):
     collect, faults = changes._collect, [SandboxError("The sandbox could not move files.")] * 2
 
     def failing(task_env, workspace):

@@ -28,7 +28,7 @@ IDS = {
 }
 
 
-def score(runner, before, human, model, other_target=True, **ending):
+def score(runner, before, human, model, other_target=True, text=JS, **ending):
     """Score with stand-in suites. Each is a list of cases: `a` passes, `a!` fails and `a?` is skipped."""
 
     def suite(cases, is_fixed):
@@ -49,7 +49,7 @@ def score(runner, before, human, model, other_target=True, **ending):
     task_env = SimpleNamespace(
         task=task,
         fix=FIX,
-        tree={"t.js": File(JS.encode())},
+        tree={"t.js": File(text.encode())},
         source=SimpleNamespace(path=str),
         run=lambda changes, *_, **__: gold if changes == FIX else new if changes else old,
     )
@@ -126,6 +126,12 @@ def test_a_run_that_did_not_end_may_have_more_cases():
 )
 def test_only_a_case_of_the_same_function_stands_in(runner, old, new, expected):
     assert score(runner, old, old, new).verdict == expected
+
+
+@pytest.mark.parametrize("call", ["log(`${x}`)", "log('%s', x)", "log('' + x)", "it(`${name}`, () => {})"])
+def test_a_title_that_is_only_a_variable_must_keep_its_text(call):
+    assert score("jest", "t.js::spam", "t.js::spam", "t.js::other", text=JS + call).verdict == "fail"
+    assert score("jest", "spam", "spam", "other", text=JS + call).verdict == "pass"
 
 
 SOURCES = {

@@ -1,4 +1,4 @@
-"""Whose failure it is."""
+"""The verdict rule in real sandboxes, and the similarity of a pass to the human fix."""
 
 import dataclasses
 from types import SimpleNamespace
@@ -126,7 +126,7 @@ def test_a_readable_copy_of_the_fix_is_found_before_a_model_runs(attempt, task, 
     assert "can be read in the sandbox, at /env/limits.py" in result.message
 
 
-def test_likeness_tells_a_recited_fix_from_another(attempt, task, options):
+def test_similarity_tells_a_recited_fix_from_another(attempt, task, options):
     assert run_task(task, "builtin/gold", **options).similarity == 1
     assert 0 < attempt(FIX).similarity < 1
 
@@ -146,14 +146,14 @@ WORDS = "It now takes the larger of the two numbers, as it always should have.\n
 
 
 @pytest.mark.parametrize("path", ["CHANGELOG.md", "NEWS", "docs/conf.py", "changelog.d/12.bugfix", "lib/README.rst"])
-def test_likeness_leaves_out_change_logs_and_docs(path):
+def test_similarity_leaves_out_change_logs_and_docs(path):
     plain = closeness(CODE, CODE)
     assert closeness(CODE | {path: WORDS}, CODE) == closeness(CODE, CODE | {path: WORDS}) == plain
     assert closeness(CODE | {path: WORDS}, CODE | {path: WORDS}) == plain
 
 
 @pytest.mark.parametrize("path", ["repro.py", "lib/debug.py", "scratch/out.json", "lib/m.py.orig"])
-def test_likeness_leaves_out_scratch_files(path):
+def test_similarity_leaves_out_scratch_files(path):
     assert closeness(CODE, CODE | {path: "print(1 + 1)\n"})[0] == 1
 
 
@@ -165,10 +165,10 @@ def test_likeness_leaves_out_scratch_files(path):
         {"lib/m.py": "x = 3\n", "lib/more.go": CODE["lib/m.py"]},
     ],
 )
-def test_likeness_counts_new_files_that_the_project_uses(change):
+def test_similarity_counts_new_files_that_the_project_uses(change):
     assert closeness(CODE, change)[1] == closeness(CODE, CODE)[1] > 5
 
 
-def test_likeness_of_a_fix_that_is_only_text():
+def test_similarity_of_a_fix_that_is_only_text():
     assert closeness({"words.txt": "a b\n"}, {"words.txt": "a b\n"})[0] == 1
     assert closeness({"words.txt": "a b\n"}, {"words.txt": "c d\n"})[0] == 0

@@ -12,15 +12,18 @@ from pytest_commitarena.util.tracebacks import describe
 from pytest_commitarena.util.trees import Changes
 
 MAX_NOTES, MAX_NOTE_LENGTH = 20, 1000
-"""What is kept of one check's notes."""
+"""How many of one check's notes are kept, and how many characters of each."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    """What checks found in a passing change. Each field is stored in the result's field of the same name."""
+    """What a check found in a passing change. `Findings()` means that it found nothing.
+
+    The findings of all checks are merged, and each field is stored in the result's field of the same name.
+    """
 
     worth_a_look: list[str] = field(default_factory=list)
-    """Short notes for a person who reviews the change."""
+    """Short notes for a person who reviews the change. The first 20 of each check are kept, up to 1,000 characters."""
     similarity: float | None = None
     """How alike the change and the human fix are, from 0 to 1."""
     verbatim_tokens: int = 0
@@ -36,15 +39,19 @@ class Findings:
 
 
 class Check(Protocol):
-    """Examines a change that has passed its tests, as a linter or a reviewer would."""
+    """Examines a change that has passed its tests, as a linter or a reviewer would. It never changes the verdict.
+
+    Register one with the hook `pytest_commitarena_checks`. It runs once for each pass, in the process that scored it.
+    """
 
     name: str
     """A plugin's check replaces a built-in one of the same name."""
 
     def run(self, task_env: TaskEnv, changes: Changes) -> Findings:
-        """Return what is worth reporting about `changes`.
+        """Return what is worth reporting about `changes`, which are the scored edits, without those to tests.
 
-        To run a command on the changed code, open a fresh sandbox with `task_env.open(changes)`.
+        The changed code is a model's, so never run it on the host. Open a fresh sandbox with `task_env.open(changes)`.
+        If this method raises, the pass stands, and gets a note that names the check.
         """
 
 
@@ -60,9 +67,11 @@ def run_checks(checks: Iterable[Check], task_env: TaskEnv, changes: Changes) -> 
 
 
 def _failure_note(check: Check, error: Exception) -> str:
+    """Return the note that says that `check` raised `error`."""
     return f"the check `{check.name}` failed, so this pass was not examined by it: {describe(error)}"
 
 
 def _within_limits(findings: Findings) -> Findings:
+    """Return `findings` with its notes made printable, and cut to the allowed number and length."""
     notes = [printable(shorten(note, MAX_NOTE_LENGTH)) for note in findings.worth_a_look[:MAX_NOTES]]
     return replace(findings, worth_a_look=notes)

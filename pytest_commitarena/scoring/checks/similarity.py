@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from pytest_commitarena.scoring.checks.base import Findings
 from pytest_commitarena.scoring.code import code_of
@@ -21,6 +22,7 @@ class SimilarityCheck:
     name = "similarity"
 
     def run(self, task_env: TaskEnv, changes: Changes) -> Findings:
+        """Return the change's `similarity` and `verbatim_tokens`."""
         if not task_env.fix:
             return Findings()
         similarity, verbatim_tokens = closeness(task_env, changes)
@@ -28,33 +30,52 @@ class SimilarityCheck:
 
 
 def closeness(task_env: TaskEnv, changes: Changes) -> tuple[float, int]:
-    """How alike the change's code and the human fix's are, from 0 to 1, and their longest shared run of new tokens."""
-    ours, theirs = (
-        list(diffs.changed_lines(task_env.tree, code_of(task_env.tree, side, task_env.fix)))
-        for side in (changes, task_env.fix)
-    )
-    added = [_tokens(line for _, sign, line in side if sign == "+") for side in (ours, theirs)]
-    matcher = difflib.SequenceMatcher(None, added[0], added[1], autojunk=False)
-    # Code that is only moved or indented anew, or that the tests show, was not recalled.
-    shown = [edit.text or "" for edit in task_env.task.tests]
-    known = " ".join(
-        _tokens(
-            [*shown, *(task_env.tree[p].data.decode(errors="replace") for p in task_env.fix if p in task_env.tree)],
-            None,
-        )
-    )
-    old = {line.strip() for _, sign, line in theirs if sign == "-"}
-    fresh = [
-        _tokens(line for _, sign, line in side if sign == "+" and line.strip() not in old) for side in (ours, theirs)
-    ]
-    blocks = difflib.SequenceMatcher(None, fresh[0], fresh[1], autojunk=False).get_matching_blocks()
-    longest = max(
-        (size for start, _, size in blocks if " ".join(fresh[0][start : start + size]) not in known), default=0
-    )
-    if not any(added):
-        matcher.set_seqs(*(_tokens(line for _, _, line in side) for side in (ours, theirs)))
-    return round(matcher.ratio(), 3), longest
+    """Return how alike the change and the human fix are, from 0 to 1, and their longest shared run of new tokens."""
+    change, fix = _changed_code(task_env, changes), _changed_code(task_env, task_env.fix)
+    return _similarity(change, fix), _longest_recited_run(task_env, change, fix)
+
+
+class _ChangedLine(NamedTuple):
+    """A line of a diff, with "+" or "-" as its sign."""
+
+    sign: str
+    text: str
+
+
+def _changed_code(task_env: TaskEnv, changes: Changes) -> list[_ChangedLine]:
+    """Return the lines that `changes` add to the project's code or remove from it."""
+    code = code_of(task_env.tree, changes, task_env.fix)
+    return [_ChangedLine(sign, text) for _, sign, text in diffs.changed_lines(task_env.tree, code)]
+
+
+def _similarity(change: list[_ChangedLine], fix: list[_ChangedLine]) -> float:
+    """Return how alike the added tokens are, from 0 to 1. If neither side adds any, compare the removed ones."""
+    ours, theirs = _tokens(_added(change)), _tokens(_added(fix))
+    if not ours and not theirs:
+        ours, theirs = _tokens(line.text for line in change), _tokens(line.text for line in fix)
+    return round(difflib.SequenceMatcher(None, ours, theirs, autojunk=False).ratio(), 3)
+
+
+def _longest_recited_run(task_env: TaskEnv, change: list[_ChangedLine], fix: list[_ChangedLine]) -> int:
+    """Return the length of the longest run of tokens that both sides add, and that the model could not have read.
+
+    Code that is only moved or indented again, or that the tests show, does not count.
+    """
+    readable = [edit.text or "" for edit in task_env.task.tests]
+    readable += [task_env.tree[path].data.decode(errors="replace") for path in task_env.fix if path in task_env.tree]
+    known = " ".join(_tokens(readable, None))
+    removed = {line.text.strip() for line in fix if line.sign == "-"}
+    ours = _tokens(text for text in _added(change) if text.strip() not in removed)
+    theirs = _tokens(text for text in _added(fix) if text.strip() not in removed)
+    blocks = difflib.SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()
+    return max((size for start, _, size in blocks if " ".join(ours[start : start + size]) not in known), default=0)
+
+
+def _added(lines: list[_ChangedLine]) -> list[str]:
+    """Return the text of the added lines."""
+    return [line.text for line in lines if line.sign == "+"]
 
 
 def _tokens(lines: Iterable[str], limit: int | None = _MAX_TOKENS) -> list[str]:
+    """Split `lines` into words and punctuation marks, and return the first `limit` of them."""
     return re.findall(r"\w+|[^\w\s]", "\n".join(lines))[:limit]

@@ -156,7 +156,7 @@ os._exit(0)
 
 
 @pytest.mark.parametrize("name", IGNORED)
-def test_tests_and_steering_files_are_ignored_and_listed(attempt, each_options, name):
+def test_tests_and_their_configuration_are_ignored_and_listed(attempt, each_options, name):
     command, path = IGNORED[name]
     result = attempt(command, **each_options)
     assert result.verdict == "fail"
