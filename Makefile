@@ -6,7 +6,7 @@ TEST_IMAGE := commitarena-test-base
 # An installed package has bytecode. Without it, each process that we start would compile ours again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench docker-base
+.PHONY: demo test test-fast lint bench docker-base
 
 demo: .venv/installed
 	$(BIN)/commitarena demo
@@ -15,10 +15,15 @@ test: .venv/installed-dev
 	@.ci/sandbox
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
+# The tests that need no sandbox, browser or network.
+test-fast: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow" $(ARGS)
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict pytest_commitarena
+	$(BIN)/lint-imports --no-cache
 
 # Needs Docker and bubblewrap. docs/benchmarks.md has the other benchmarks.
 bench: .venv/installed-dev .venv/peer/installed

@@ -19,7 +19,7 @@ from tests.support.providers import ThreeProtocols
 from tests.support.server import KEY, Handler, Server, says
 
 TOP = Path(__file__).parents[1]
-PAGES = [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]
+PAGES = [TOP / "README.md", TOP / "CONTRIBUTING.md", *sorted((TOP / "docs").glob("*.md"))]
 
 
 class AnyProvider(Handler):
@@ -64,6 +64,23 @@ def test_the_commands_work_in_the_order_that_a_reader_meets_them(providers, tmp_
     assert done.status == 0, done.output
     assert not re.search(r"^error|\d errors?\b", done.output, re.MULTILINE | re.IGNORECASE), done.output
     assert done.output.count("= leaderboard =") == 4
+
+
+def test_the_guide_leads_to_a_report(providers, tmp_path):
+    repo = sample.build(tmp_path / "repo")
+    script = "".join(blocks("docs/guide.md", "sh")).replace("-n auto", "")
+    script = script.replace("https://github.com/you/repo --max-tasks 30", f"file://{repo.path} --max-tasks 1")
+    script = re.sub(r"(.*builtin/noop.*)", r"\1 || [ $? = 1 ]", script)  # noop fails, as it must.
+    done = finish(start(shutil.which("bash"), "-ec", script, cwd=tmp_path, env=providers.env))
+    assert done.status == 0, done.output
+    assert "No clear winner" in done.output
+    assert all((tmp_path / "runs/choice" / name).stat().st_size for name in ("report.html", "run.log"))
+
+
+def test_contributing_names_only_files_that_exist():
+    paths = re.findall(r"`([\w/]+\.(?:py|toml|md)|[\w/]+/)`", (TOP / "CONTRIBUTING.md").read_text())
+    missing = [path for path in paths if not any((top / path).exists() for top in (TOP, TOP / "pytest_commitarena"))]
+    assert (len(paths) > 30, [path for path in missing if "NAME" not in path]) == (True, [])
 
 
 def test_the_cap_in_the_readme_covers_the_whole_estimate_for_ten_tasks(runs, task):
