@@ -161,7 +161,8 @@ class RetryPolicy:
     def _remedy(self, fault: Fault) -> str:
         """Return the message that tells the user what went wrong and how to fix it."""
         endpoint = self._queue.endpoint
-        return f"{_REMEDIES[fault.kind].format(label=endpoint.label, variable=endpoint.key_variable)} {self._provider_message(fault)}"
+        remedy = _REMEDIES[fault.kind].format(label=endpoint.label, variable=endpoint.key_variable)
+        return f"{remedy} {self._provider_message(fault)}"
 
     def _provider_message(self, fault: Fault) -> str:
         """Return a sentence that quotes the provider's error, with keys redacted."""

@@ -15,6 +15,7 @@ from tests.support.driving import commitarena, finish, flags, start
 from tests.support.sample import FIX, WRONG_FIX
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_key_and_says_that_it_is_scripted(tmp_path):
     done = finish(start("commitarena", "demo", cwd=tmp_path, env={"COMMITARENA_CACHE": str(tmp_path / "cache")}))
     assert done.status == 0, done.output
@@ -24,6 +25,7 @@ def test_the_demo_needs_no_key_and_says_that_it_is_scripted(tmp_path):
     assert "The two models are scripted" in done.text
 
 
+@pytest.mark.slow
 def test_the_demo_replaces_no_folder_but_its_own(tmp_path):
     (tmp_path / "mine.txt").touch()
     done = commitarena("demo", "--out=.", cwd=tmp_path)

@@ -92,7 +92,9 @@ def test_a_task_that_passes_with_no_change_gives_no_verdict():
 def test_a_task_folders_script_may_not_skip_what_it_ran_before():
     baseline, run = suite("failed"), suite()
     baseline.outcomes["inner::test"], run.outcomes["inner::test"] = "failed", "skipped"
-    assert decide(FakeTaskEnv(run, baseline=baseline, kind="folder"), CHANGE).broken == ["inner::test"]
+    gold = suite()
+    gold.outcomes["inner::test"] = "passed"
+    assert decide(FakeTaskEnv(run, baseline=baseline, gold=[gold], kind="folder"), CHANGE).broken == ["inner::test"]
     assert decide(FakeTaskEnv(run, baseline=baseline), CHANGE).verdict == "pass"
 
 

@@ -15,6 +15,7 @@ from rich.console import Console
 from pytest_commitarena.cli import report
 from pytest_commitarena.cli.common import run_pytest
 from pytest_commitarena.cli.demo import history, server
+from pytest_commitarena.contestants.controls import GOLD, NOOP
 from pytest_commitarena.errors import InputError, SandboxError
 from pytest_commitarena.mining.console import mine
 from pytest_commitarena.models.library import litellm
@@ -55,7 +56,7 @@ def command(arguments: argparse.Namespace) -> int:
             | {"price": price, "cutoff": cutoff}
             for name, (price, cutoff) in _MODELS.items()
         ]
-        content = {"tasks": "tasks", "out": "run", **sandbox, "models": [*entries, "builtin/gold", "builtin/noop"]}
+        content = {"tasks": "tasks", "out": "run", **sandbox, "models": [*entries, GOLD, NOOP]}
         (folder / "commitarena.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
         options = [f"--commitarena-config={folder / 'commitarena.yaml'}", f"--commitarena-note={_NOTE}"]
         status = run_pytest([*options, "-n2", "--tb=no", "-rN", "--no-header", "-p", "no:cacheprovider"])
