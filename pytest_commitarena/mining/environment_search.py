@@ -58,6 +58,11 @@ class EnvironmentSearch:
         """The errors and logs of all builds that have failed so far."""
         return "\n\n".join(dict.fromkeys(f"{error}\n{error.log}" for error in self._errors))
 
+    @property
+    def missing_modules(self) -> frozenset[str]:
+        """The modules that the tests could not import so far, and that later environments were asked to add."""
+        return self._env_request.missing
+
     def best_run(self, run: Callable[[TaskEnv], SuiteRun], good_enough: float) -> SuiteRun:
         """Call `run` in one environment after another, keep the best as `task_env`, and return its result.
 

@@ -13,6 +13,7 @@ from importlib import metadata
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.history import Candidate, History
 from pytest_commitarena.mining.outcomes import Outcome, Rejected
+from pytest_commitarena.mining.shared_suite import SharedSuites
 from pytest_commitarena.mining.validate import Validation
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.task_env import SandboxConfig
@@ -60,7 +61,9 @@ class Miner:
         self._examined: dict[str, Candidate | Outcome] = {}
         self._by_patch: dict[str, list[Candidate]] = {}
         self._validated: dict[str, Outcome] = {}
+        self._suites = None if settings.whole_suites else SharedSuites()
         self._key = cache.digest(
+            settings.whole_suites,
             metadata.version("pytest-commitarena"),
             RULES,
             recipe_from(settings),
@@ -166,7 +169,12 @@ class Miner:
                     stored = records.loads(Outcome, path.read_bytes())
                 if not (stored and stored.lasting and (stored.task or not self._settings.retry)):
                     validation = Validation(
-                        self._history, self._sandbox_config, self._settings, candidate, self._listener.on_suite_timed
+                        self._history,
+                        self._sandbox_config,
+                        self._settings,
+                        candidate,
+                        self._listener.on_suite_timed,
+                        self._suites,
                     )
                     stored = validation.outcome()
                     records.write_atomically(path, records.dumps(stored).encode())

@@ -200,6 +200,8 @@ class Settings:
         "store each fix's issue, from `origin`, a project's URL on GitHub or GitLab, or a folder of text files")
     jobs: int | None = _mine(None, "N", values.whole(1, 1024),
         "commits to validate at once (default: one for each core)")
+    whole_suites: bool = _mine(False, "", values.switch,
+        "run the whole suite three times for each task, instead of sharing one run between commits", "switch")
     retry: bool = _mine(False, "", values.switch,
         "validate again the commits that were left out before, as after fixing this machine", "switch")
     why: str | None = _mine(None, "COMMIT", values.name, "show why a commit was left out, with its log")

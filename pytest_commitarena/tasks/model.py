@@ -168,6 +168,19 @@ class Issue:
     """Whether it was written or changed after the fix. None: the tracker would not say."""
 
 
+@dataclass(frozen=True)
+class SharedRun:
+    """Marks a task whose `pass_to_pass` was partly taken over from runs at neighbouring commits.
+
+    Scoring then requires exactly the tests that pass with the human fix on the scoring machine, listed or not.
+    """
+
+    commit: str
+    """The commit at which the whole suite was run."""
+    not_scored: list[str] = field(default_factory=list)
+    """Tests that fail with the human fix, and test functions that were seen to be flaky."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task:
     """One bug to fix: the code to start from, the problem, the tests that decide, and the human fix if it is known.
@@ -229,6 +242,10 @@ class Task:
     """The time limit for one test, in seconds."""
     suite_timeout: float = Settings.suite_timeout
     """The time limit for one run of the suite, in seconds."""
+    suite_seconds: float | None = None
+    """How long the whole suite took when the task was mined. None if that was not measured."""
+    shared_run: SharedRun | None = None
+    """Set if not every test of `pass_to_pass` was run at this task's own commit."""
 
     def __post_init__(self) -> None:
         if not self.id or not self.id.isprintable() or "/" in self.id:
