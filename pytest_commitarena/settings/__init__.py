@@ -213,6 +213,11 @@ class Settings:
     python: str | None = _environment(None, "VERSION", values.python,
         "such as 3.12 (default: one that fits the commit); `current` is this Python with pytest alone",
         recipe="python", in_task_folder=True)
+    leave_out: tuple[str, ...] = _environment((), "A,B", values.name,
+        "dependencies that are not installed, comma-separated", "commas", recipe="leave_out", in_task_folder=True)
+    requirements: tuple[str, ...] = _environment((), "FILE_OR_PACKAGE", values.text,
+        "a requirements file of the project, or a package, to install in place of those that are detected",
+        "repeated", recipe="given_requirements", in_task_folder=True)
     setup: str | None = _environment(None, "COMMAND", values.text,
         "a shell command that installs what detection misses; it has a network",
         multiline=True, recipe="setup", in_task_folder=True)
@@ -231,6 +236,9 @@ class Settings:
     services: tuple[str, ...] = _environment((), "SERVICE", values.text,
         "postgresql, redis, or a command that starts a service and returns when it is ready", "repeated",
         recipe="services", in_task_folder=True)
+    migrate: str | None = _environment(None, "COMMAND", values.text,
+        "a shell command that prepares the services' data, such as 'alembic upgrade head'; it has no network",
+        multiline=True, recipe="migrate", in_task_folder=True)
 
     given: tuple[str, ...] = ()
     """The fields that a flag or the file set."""

@@ -132,6 +132,12 @@ class Recipe:
     """Environment variables for the tests. Models can read them."""
     services: list[str] = field(default_factory=list)
     """Services that start in the sandbox before the tests: a known name, such as `redis`, or a command."""
+    migrate: str = ""
+    """A shell command that prepares the services' data. It runs in the project's folder once they have started."""
+    leave_out: list[str] = field(default_factory=list)
+    """Dependencies that are not installed: those that the user named, and those that could not be had."""
+    given_requirements: list[str] = field(default_factory=list)
+    """The user's requirements files and packages. If there are any, none is detected."""
     toolchain: str = ""
     """The version of the language's compiler or runtime, for runners that do not use `python`."""
     lock: str = ""
