@@ -22,7 +22,7 @@ _MISSING_NAME_ERROR = re.compile(any_of(ALL.missing_name_regexes))
 _DISTINCTIVE_NAME = re.compile(r"[A-Za-z]\w{2,}")
 
 
-def with_prompt_and_labels(task_env: TaskEnv, before: SuiteRun) -> Task:
+def with_prompt_and_labels(task_env: TaskEnv, before: SuiteRun, message: str | None = None) -> Task:
     """Return the task with its prompt, labels and `fix_diff` filled in. `before` is the run without the fix."""
     task = task_env.task
     ids = in_prompt_order(task)

@@ -18,6 +18,10 @@ CHECK, SNAPSHOT = "test.sh", "repo_snapshot"
 NO_ISSUE = "{} issue to be the prompt. Store the issues with `commitarena mine --issues=origin`."
 LABELS = {
     "feature": "the change is more feature than fix",
+    "giveaway": "the fix only swaps a value that the failure shows",
+    "untested_part": "the tests pass without a part of the human fix",
+    "library_swap": "the change replaces one dependency with another",
+    "refactoring": "the change renames or moves code, and fixes nothing",
     "hidden_name": "the tests need a name that the prompt never shows",
     "blocked_suite": "without the fix, no test can be loaded",
     "undated": "the dependencies could not be resolved as of the commit's date",
