@@ -22,7 +22,7 @@ from pytest_commitarena.tasks.model import Task, recipe_from
 from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.threads import DaemonPool
 
-RULES = 2
+RULES = 3
 """Part of each cached outcome's key. Raise it when a change to mining makes earlier outcomes wrong."""
 
 
