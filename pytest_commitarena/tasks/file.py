@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.tasks import git, legacy, unknown_keys
+from pytest_commitarena.tasks import git, legacy, shared_lists, unknown_keys
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import records, userfiles
 
 FORMAT = 2
+SHARED_FORMAT = 3
+"""Format 2, with the test ids of large suites stored once. It is written only if a task needs it."""
 NAME = "tasks.json"
 MAX_BYTES = 512 << 20
 UPGRADE = "Upgrade pytest-commitarena from the clone or git URL that you installed it from."
@@ -39,10 +41,12 @@ def read(path: Path, clone: str | None = None) -> TasksFile:
     `clone` is needed only for a file of commitarena 0.1 whose repository has moved.
     """
     content = _parse(path)
-    if (version := content.pop("format")) not in (1, FORMAT):
-        raise InputError(f"{path} has format {version!r}, and this release reads 1 and {FORMAT}. {UPGRADE}")
+    if (version := content.pop("format")) not in (1, FORMAT, SHARED_FORMAT):
+        raise InputError(f"{path} has format {version!r}, and this release reads 1 to {SHARED_FORMAT}. {UPGRADE}")
+    if version == SHARED_FORMAT:
+        shared_lists.expand(path, content)
     try:
-        if version == FORMAT:
+        if version != 1:
             found = records.load(TasksFile, content)
             unknown_keys.check(path, content, found)
         else:
@@ -68,12 +72,17 @@ def read(path: Path, clone: str | None = None) -> TasksFile:
 def write(path: Path, content: TasksFile) -> None:
     """Write the file. Keys that this release does not know are kept from the file that it replaces."""
     tasks = [
-        _with_converted_paths(task, lambda repo: os.path.relpath(repo, path.absolute().parent))
+        _as_dict(_with_converted_paths(task, lambda repo: os.path.relpath(repo, path.absolute().parent)))
         for task in content.tasks
     ]
+    shared = shared_lists.share(tasks)
     new = json.loads(records.dumps({"format": FORMAT, "meta": content.meta, "tasks": tasks}))
+    if shared:
+        new |= {"format": SHARED_FORMAT, shared_lists.KEY: shared}
     with suppress(InputError):  # There is no tasks file to replace.
         old = _parse(path)
+        if old["format"] == SHARED_FORMAT:
+            old.pop(shared_lists.KEY, None)
         unknown_keys.copy(legacy.unread_keys(old) if old["format"] == 1 else old, new)
     records.write_atomically(path, f"{records.dumps(new, indent=1)}\n".encode())
 
@@ -90,6 +99,11 @@ def _parse(path: Path) -> dict[str, Any]:
     if not (isinstance(content, dict) and "format" in content):
         raise InputError(f"{path} is not a tasks file: it has no `format`. {remedy}")
     return content
+
+
+def _as_dict(task: Task) -> dict[str, Any]:
+    """Return the fields of `task` in a dict, in which its lists of tests can be replaced without changing it."""
+    return {**vars(task), "shared_run": task.shared_run and dict(vars(task.shared_run))}
 
 
 def _with_converted_paths(task: Task, convert: Callable[[str], str]) -> Task:

@@ -12,12 +12,12 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.util.warning import warn
 
 
-def check(path: Path, parsed: Any, loaded: Any) -> None:
+def check(path: Path, parsed: Any, loaded: Any, within: str = "") -> None:
     """Refuse a key that looks like a misspelling of one that is missing. Warn if that one is there too.
 
-    `loaded` is the dataclass that was made from the JSON `parsed`.
+    `loaded` is the dataclass that was made from the JSON `parsed`, which lies at `within` in the file.
     """
-    for place, found, known in _objects(parsed, loaded, ""):
+    for place, found, known in _objects(parsed, loaded, within):
         for key in sorted(found.keys() - known):
             for meant in difflib.get_close_matches(key.lower(), known, 1, 0.8):
                 if meant not in found:
@@ -33,7 +33,7 @@ def copy(old: Any, new: Any) -> None:
                 new[key] = value
             elif key not in ("meta", "test_env", "submodules"):  # Any key is known in these, so a missing one is gone.
                 copy(value, new[key])
-    elif isinstance(old, list) and isinstance(new, list):
+    elif isinstance(old, list) and isinstance(new, list) and new and isinstance(new[0], dict):
         named = {_name(item): item for item in old if isinstance(item, dict)}
         for item in new:
             if isinstance(item, dict):
