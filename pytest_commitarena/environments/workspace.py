@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pytest_commitarena.environments import services
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
+from pytest_commitarena.environments.services import migrations
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox.base import ENV, KEPT_OUTPUT, ROOT, Backend, Completed, Limits, Sandbox
 from pytest_commitarena.tasks.model import Recipe
@@ -71,8 +72,10 @@ class Workspace:
         return self.sandbox.run(command, timeout=timeout, cwd=self.cwd, stdin=stdin, keep=keep)
 
     def start_services(self) -> None:
-        """Start the recipe's services, such as a database, inside the sandbox."""
+        """Start the recipe's services, such as a database, and run its migrations on the code in this sandbox."""
         services.start(self.sandbox, self.recipe.services, self.cwd)
+        if self.recipe.migrate:
+            migrations.run(self.sandbox, self.recipe.migrate, self.cwd, self.folder, self.source.tree)
 
     def put_support(self) -> None:
         """Write the environment's support files, such as the project's scripts, into the sandbox."""

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+import shlex
 from dataclasses import dataclass, field
 
+from pytest_commitarena.environments import services
+from pytest_commitarena.environments.services import kinds, migrations, symptoms
 from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.tasks.model import Task
 
@@ -30,43 +33,134 @@ UNSTABLE = "has only unstable failing tests"
 TOO_SLOW = "has a suite that is too slow"
 OUR_FAULT = "met a fault in commitarena"
 LEAK = "has a fix that the sandbox shows"
+NO_SUBMODULE = "needs a submodule that cannot be fetched"
+NEEDS_DOCKER = "has tests that need Docker"
+
+_FURTHER_BACK = "If `scan`, `since` or `rev` limits the history, look further back."
+_NO_DOCKER = (
+    "Tests cannot start containers in a sandbox. If they can use a running database instead, give them one with "
+    "`services` and `test-env`. Otherwise leave them out with `test-args`."
+)
+_NO_ROOM = (
+    "The disk is full. Make room, for example with `commitarena clean`, or set COMMITARENA_CACHE to another disk."
+)
 
 REMEDIES = {
-    NO_TESTS: "Only fixes that came with a test can be tasks. Look further back with `scan`.",
+    NO_TESTS: f"Only fixes that came with a test can be tasks. {_FURTHER_BACK}",
     NO_RUNNER: "Name the command that runs them and writes JUnit XML, with `test-command`.",
-    NO_SOURCE: "Look further back with `scan`.",
-    FIRST: "The history is too short. If the clone is shallow, run `git fetch --unshallow`.",
-    MERGE: "Look further back with `scan`.",
+    NO_SOURCE: f"A task needs a fix as well as a test. {_FURTHER_BACK}",
+    FIRST: "A first commit has no code to fix. If the clone is shallow, run `git fetch --unshallow`.",
+    MERGE: f"The commits that it merges are examined by themselves. {_FURTHER_BACK}",
     TOO_LARGE: "Raise `max-lines` and `max-files`.",
-    ELSEWHERE: "Check `root` and `runner`.",
-    NO_ENVIRONMENT: "Fix it with `python`, `system-packages` or `setup`.",
-    NO_START: "Give the tests what they lack with `setup`, `test-env`, `services` or `test-args`.",
-    NOT_RUN: "They are skipped, or are outside the suite. Check `test-args`, or add what they need with `setup`.",
-    PASSES_BEFORE: "These commits fix nothing that a test sees. Look further back with `scan`.",
-    FAILS_AFTER: "Tests have no network. Give them what they lack with `services`, `system-packages`, "
+    ELSEWHERE: "Check `root` and `runner`, or leave them unset.",
+    NO_ENVIRONMENT: "Skip a dependency that the tests do not need with `leave-out`, or list those that they do with "
+    "`requirements`. If one lacks a library to build with, add that with `system-packages`.",
+    NO_START: "Give the tests what they lack with `setup`, `test-env`, `services` or `migrate`.",
+    NOT_RUN: "If they are skipped, give them what the skip asks for, with `python`, `setup`, `system-packages`, "
+    "`services` or `test-env`. If they are outside the suite, name them in `test-args`.",
+    PASSES_BEFORE: f"These commits fix nothing that a test sees. {_FURTHER_BACK}",
+    FAILS_AFTER: "Tests have no network. Give them what they lack with `services`, `migrate`, `system-packages`, "
     "`test-env` or `setup`.",
-    INSTALLED_COPY: "Remove that copy in `setup`.",
+    INSTALLED_COPY: "Leave that package out with `leave-out`, or remove it in `setup`.",
     BREAKS: "If those tests are unreliable, leave them out with `test-args`.",
+    UNSTABLE: "Their outcome changes between runs, so they can decide no verdict. If this machine was busy, "
+    "mine again with `retry` and fewer `jobs`.",
     OUR_FAULT: "Please report it, with the log.",
     TOO_SLOW: "Narrow the suite with `test-args`, or raise `suite-timeout`.",
+    LEAK: "A model could read the fix there. If `setup` or `base-image` puts it there, remove it from that.",
+    NO_SUBMODULE: "Run `git submodule update --init --recursive` in a clone, and mine that clone.",
+    NEEDS_DOCKER: _NO_DOCKER,
 }
+"""The usual advice for each reason. `advice` gives better, from the detail."""
+
+_MISSING_PACKAGE = (
+    "Install what is missing with `setup`, or list all that the tests need with `requirements`. "
+    "Check that `leave-out` does not name it."
+)
+_MISSING_VARIABLE = "If they need a variable, set it with `test-env`."
+_MISSING_PROGRAM = "If they need a program or a library, add it with `system-packages`."
+_NO_NETWORK = "Tests have no network. Leave such tests out with `test-args`."
 _REMEDIES_BY_ERROR = {
-    any_of(ALL.missing_dependency_regexes): "Install what is missing with `setup`.",
-    r"[Cc]onnection refused|could not connect|OperationalError": "If they need a database, start one with `services`.",
-    r"name resolution|getaddrinfo|gaierror|unreachable|Max retries": (
-        "Tests have no network. Leave such tests out with `test-args`."
+    any_of(ALL.missing_dependency_regexes): _MISSING_PACKAGE,
+    symptoms.NO_TABLE.pattern: "The database has no tables yet. Name the command that creates them with `migrate`.",
+    f"{symptoms.NO_ROLE.pattern}|{symptoms.NO_DATABASE.pattern}": (
+        "Name the user and the database in `services`, as postgresql://USER@localhost/DATABASE."
     ),
-    r"No such file|not found|cannot open shared": "If they need a program or a library, add it with `system-packages`.",
-    r"KeyError: '[A-Z_]+'|environment variable|ImproperlyConfigured": (
-        "If they need a variable, set it with `test-env`."
-    ),
+    symptoms.NO_VARIABLE.pattern: _MISSING_VARIABLE,
+    symptoms.UNKNOWN_HOST.pattern: f"{_NO_NETWORK} If the host is a service, make it localhost with `test-env`.",
+    symptoms.REFUSED.pattern: "If they need a server, such as a database, start one with `services`.",
+    r"unreachable|Max retries": _NO_NETWORK,
+    r"No such file|not found|cannot open shared": _MISSING_PROGRAM,
+    migrations.FAILED: "Correct the command with `migrate`. It runs in the project's folder, with no network.",
 }
+_REMEDIES_BY_SKIP = {
+    r"(?i)\b(?:windows|win32|macos|darwin|osx|gpu|cuda)\b": (
+        "If they are for another system or for hardware, they cannot run in a sandbox, and no setting helps."
+    ),
+    r"(?i)\bdocker\b": _NO_DOCKER,
+    r"(?i)\b(?:network|internet|online)\b": "Tests have no network, so these cannot be tasks.",
+    r"(?i)python\W{0,4}\d|\bpy3\d|version_info|\b3\.\d+\+": "Choose a version on which they run with `python`.",
+    r"(?i)could not import|not installed|No module named": "Install what they ask for with `setup`.",
+    r"(?i)postgres|redis|mysql|mongo|database": (
+        "Start what they ask for with `services`, and point the tests at it with `test-env`."
+    ),
+    r"--[a-z][\w-]+": "Pass the option that they ask for with `test-args`.",
+    r"(?i:\benv(?:ironment)?[ _]?var)|\b[A-Z]+_[A-Z_]+\b": "Set the variable that they ask for with `test-env`.",
+}
+_NAMED_SERVICE = re.compile(r"needs (?P<title>[^:]+?) on port (?P<port>\d+)")
+_NAMED_MIGRATION = re.compile(r"needs tables, which `(.+?)` may create")
+
+
+def advice(reason: str, detail: str = "") -> str:
+    """Return what the user can do about a rejection, or "" if it needs no remedy."""
+    special = ""
+    if "No space left" in detail and reason == NO_ENVIRONMENT:
+        special = _NO_ROOM
+    elif reason == NO_ENVIRONMENT and re.search(r"sudo apt-get install|Check this machine's", detail):
+        return ""  # The detail has the remedy, and no setting would help.
+    elif reason == NO_ENVIRONMENT and "`setup` command failed" in detail:
+        special = "Correct `setup`. It runs in the project's folder at each commit."
+    elif reason in (FAILS_AFTER, NO_START):
+        special = _remedy_by_error(detail)
+    elif reason == NOT_RUN:
+        special = next((text for pattern, text in _REMEDIES_BY_SKIP.items() if re.search(pattern, detail)), "")
+    return special or REMEDIES.get(reason, "")
 
 
 def remedy_for(error: str) -> str:
     """Return advice on which setting to change, for tests that fail with the message `error`."""
     usual = "If they need a program, a service or a variable, use `system-packages`, `services` or `test-env`."
-    return next((remedy for pattern, remedy in _REMEDIES_BY_ERROR.items() if re.search(pattern, error)), usual)
+    return _remedy_by_error(error) or usual
+
+
+def _remedy_by_error(error: str) -> str:
+    """Return the advice that fits the message `error`, or "" if it shows no known cause."""
+    if "No space left" in error:
+        return "A sandbox's files count as its memory, so raise `memory`. If this machine's disk is full, make room."
+    if symptoms.NO_DOCKER.search(error):
+        return _NO_DOCKER
+    if named := _NAMED_SERVICE.match(error):
+        return _service_remedy(named["title"], int(named["port"]))
+    if found := symptoms.unreachable(error):
+        return _service_remedy(found.title, found.port)
+    if named := _NAMED_MIGRATION.match(error):
+        return f"Name the command that creates the tables with `migrate`, such as --migrate {shlex.quote(named[1])}."
+    return next((remedy for pattern, remedy in _REMEDIES_BY_ERROR.items() if re.search(pattern, error)), "")
+
+
+def _service_remedy(title: str, port: int | None) -> str:
+    """Return how to give the tests the service `title` on `port`."""
+    kind = next((kind for kind in kinds.ALL if kind.title == title and kind.package), None)
+    if kind is None:
+        return (
+            f"The tests need {title} on localhost, port {port}. Install it with `system-packages`, and start one with "
+            "`services`, which takes a command. Or leave those tests out with `test-args`."
+        )
+    return (
+        f"The tests need {title} on localhost, so start one with `services`: --services {services.Service(kind, port)}. "
+        f"Outside Docker it must be installed here (`sudo apt-get install {kind.package}`). "
+        "If the tests name another host, change that with `test-env`."
+    )
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ def grader_files(request: ExportRequest, runner: Runner) -> Tree:
         request,
         test_folders=_folders_to_restore(task),
         services=[services.as_nobody(name) for name in recipe.services],
+        migrate=recipe.migrate,
         compiled=recipe.install if recipe.build_tools else [],
         is_folder=task.kind == "folder",
     )
