@@ -15,8 +15,9 @@ from dataclasses import dataclass
 from pytest_commitarena.report import cautions
 from pytest_commitarena.report.cautions import Caution, describe_cautions
 from pytest_commitarena.report.formatting import describe_params, percent
-from pytest_commitarena.report.leaderboard import PeriodResults, Row
-from pytest_commitarena.util.text import compact, duration, usd
+from pytest_commitarena.report.leaderboard import PassRate, PeriodResults, Row
+from pytest_commitarena.report.repositories import TaskGroup
+from pytest_commitarena.util.text import compact, count, duration, usd
 
 Value = str | float | datetime.date | None
 
@@ -101,6 +102,53 @@ class Column:
 def columns_in(output: Format) -> list[Column]:
     """Return the columns that one format shows, from left to right. The first is the contestant's name."""
     return [column for column in COLUMNS if output in column.formats]
+
+
+def repository_columns(groups: Sequence[TaskGroup], output: Format) -> list[Column]:
+    """Return the columns with each repository's rate. For a reader, the name and the pooled rate come first."""
+    if output is Format.CSV:
+        fields = ("passes", "attempts", "tasks", "rate")
+        return [_repository_csv_column(group.name, field) for group in groups for field in fields]
+    if not groups:
+        return []
+    pooled = _rate_column("Pooled", sum(len(group.tasks) for group in groups), lambda row: row.overall)
+    return [COLUMNS[0], pooled, *map(_repository_column, groups)]
+
+
+def _repository_csv_column(repository: str, field: str) -> Column:
+    """Return the column of report.csv with one field of a repository's `PassRate`."""
+    return _csv_column(f"{field}[{repository}]", lambda row: getattr(row.repositories[repository], field))
+
+
+def _repository_column(group: TaskGroup) -> Column:
+    """Return the column with the rate on one repository's tasks."""
+    return _rate_column(group.name, len(group.tasks), lambda row: row.repositories[group.name])
+
+
+def _rate_column(name: str, tasks: int, rate_of: Callable[[Row], PassRate]) -> Column:
+    """Return a column with a rate and its counts, as in "75% (3/4)". The page adds the interval."""
+
+    def text(row: Row) -> str:
+        found = rate_of(row)
+        return f"{percent(found.rate)} ({found})" if found.attempts else "-"
+
+    def terminal_text(row: Row) -> str:
+        found = rate_of(row)
+        return f"{percent(found.rate)} {found!s:>{2 * len(str(tasks)) + 1}}" if found.attempts else "-"
+
+    def html_cell(row: Row) -> HtmlCell:
+        found = rate_of(row)
+        interval = f"{percent(found.low)} to {percent(found.high)}" if found.attempts else ""
+        return HtmlCell(text(row), found.rate, hint=interval)
+
+    return Column(
+        name=name,
+        title=f"{name}, {count(tasks, 'task')}",
+        text=text,
+        terminal_title=(name, count(tasks, "task")),
+        terminal_text=terminal_text,
+        html_cell=html_cell,
+    )
 
 
 def _csv_column(name: str, value: Callable[[Row], Value] | None = None) -> Column:

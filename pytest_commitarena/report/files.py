@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_commitarena.report import summary
-from pytest_commitarena.report.columns import Format, columns_in
+from pytest_commitarena.report.columns import Column, Format, columns_in, repository_columns
 from pytest_commitarena.report.gates import Gate
-from pytest_commitarena.report.leaderboard import Leaderboard
+from pytest_commitarena.report.leaderboard import Leaderboard, Row
 from pytest_commitarena.report.warnings import all_warnings
 from pytest_commitarena.util import records
 from pytest_commitarena.util.text import printable
@@ -34,21 +34,27 @@ def all_files(leaderboard: Leaderboard, gates: Sequence[Gate]) -> dict[str, byte
 
 
 def _render_markdown(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
-    """Return report.md: the summary, the leaderboard, and a list of the warnings and gates."""
-    columns = columns_in(Format.MARKDOWN)
-    table = [
-        [_escape_markdown(column.title) for column in columns],
-        ["---:" if column.is_number else "---" for column in columns],
-        *([_escape_markdown(column.text_of(row)) for column in columns] for row in leaderboard.rows),
-    ]
+    """Return report.md: the summary, the leaderboard, each repository's rates, and the warnings and gates."""
+    by_repository = repository_columns(leaderboard.repositories, Format.MARKDOWN)
     remarks = [*all_warnings(leaderboard), *map(str, gates)]
     parts = [
         "## Which model fixes our bugs?",
         _escape_markdown(" ".join(summary.sentences(leaderboard))),
-        "\n".join(f"| {' | '.join(cells)} |" for cells in table),
+        _markdown_table(columns_in(Format.MARKDOWN), leaderboard.rows),
+        _markdown_table(by_repository, leaderboard.rows) if by_repository else "",
         "\n".join(f"- {_escape_markdown(remark)}" for remark in remarks),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _markdown_table(columns: Sequence[Column], rows: Sequence[Row]) -> str:
+    """Return a table in Markdown."""
+    table = [
+        [_escape_markdown(column.title) for column in columns],
+        ["---:" if column.is_number else "---" for column in columns],
+        *([_escape_markdown(column.text_of(row)) for column in columns] for row in rows),
+    ]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in table)
 
 
 def _escape_markdown(text: str) -> str:
@@ -58,7 +64,7 @@ def _escape_markdown(text: str) -> str:
 
 def _leaderboard_records(leaderboard: Leaderboard) -> Iterator[dict[str, object]]:
     """Yield a record of report.csv for each row of the leaderboard."""
-    columns = columns_in(Format.CSV)
+    columns = [*columns_in(Format.CSV), *repository_columns(leaderboard.repositories, Format.CSV)]
     for row in leaderboard.rows:
         yield {column.name: column.value_of(row) for column in columns}
 
@@ -68,7 +74,10 @@ def _attempt_records(leaderboard: Leaderboard) -> Iterator[dict[str, object]]:
     for stored in leaderboard.run.attempts:
         task = leaderboard.run.tasks[stored.result.task_id]
         record = {name: getattr(stored.result, name) for name in _ATTEMPT_FIELDS}
-        yield record | {"public_date": task.public_date and task.public_date.date(), "title": task.title}
+        record |= {"public_date": task.public_date and task.public_date.date(), "title": task.title}
+        if leaderboard.repositories:
+            record["repository"] = leaderboard.repository_of[task.id]
+        yield record
 
 
 def _render_csv(lines: Sequence[Mapping[str, object]]) -> bytes:
@@ -105,6 +114,7 @@ def _render_json(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
             {**vars(row), "scores": {task: float(score) for task, score in row.scores.items()}}
             for row in leaderboard.rows
         ],
+        "repositories": leaderboard.repositories,
         "comparisons": [*leaderboard.comparisons, *leaderboard.other_comparisons],
         "gates": gates,
     }

@@ -9,7 +9,7 @@ import jinja2
 
 from pytest_commitarena.report import cautions, charts, details, formatting, summary
 from pytest_commitarena.report.causes import CAUSES
-from pytest_commitarena.report.columns import Format, columns_in
+from pytest_commitarena.report.columns import Format, columns_in, repository_columns
 from pytest_commitarena.report.gates import Gate
 from pytest_commitarena.report.leaderboard import Leaderboard
 from pytest_commitarena.report.warnings import all_warnings
@@ -34,6 +34,7 @@ def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
     return template.render(
         leaderboard=leaderboard,
         columns=columns_in(Format.HTML),
+        repository_columns=repository_columns(leaderboard.repositories, Format.HTML),
         run=run,
         gates=gates,
         sentences=summary.sentences(leaderboard),

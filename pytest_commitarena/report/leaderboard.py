@@ -19,6 +19,7 @@ from pytest_commitarena.models.cutoffs import Cutoff, still_valid
 from pytest_commitarena.report import statistics
 from pytest_commitarena.report.causes import failure_cause
 from pytest_commitarena.report.cautions import count_cautions
+from pytest_commitarena.report.repositories import by_repository
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import StoredRun
 
@@ -87,6 +88,8 @@ class Row:
     """The model's parameters, without secrets."""
     is_left_behind: bool
     """It was replaced before it was finished, so it is shown but does not compete."""
+    repositories: dict[str, PassRate]
+    """The parts that `overall` pools, by the repository's name. Empty if the run has only one."""
     scores: dict[str, Fraction] = field(repr=False)
     """For each task, the share of its attempts that passed."""
 
@@ -127,6 +130,12 @@ class Leaderboard:
         finished = sum(stored.result.is_finished for stored in run.attempts)
         self.uncounted_attempts = finished - sum(map(len, self.counted.values()))
         """How many finished attempts count in no rate, because the cap stopped another model's attempt at the task."""
+
+        groups = by_repository(run.tasks[name] for name in {stored.result.task_id for stored in run.attempts})
+        self.repositories = groups if len(groups) > 1 else []
+        """Where the attempted tasks come from. Empty if that is one repository, or only task folders."""
+        self.repository_of = {task: group.name for group in self.repositories for task in group.tasks}
+        """The name of each task's group in `repositories`."""
 
         self.rows = sorted(map(self._build_row, run.contestants), key=_rank_key)
         scored = [row for row in self.rows if not row.is_control and row.scores]
@@ -211,6 +220,10 @@ class Leaderboard:
             solved_every_time=fmean(passes == repeats for passes, _ in fully_repeated) if repeats > 1 else None,
             params=stored.params,
             is_left_behind=self._is_left_behind(name),
+            repositories={
+                group.name: pass_rate([one for one in counted if self.repository_of[one.task_id] == group.name])
+                for group in self.repositories
+            },
             scores=task_scores(counted),
         )
 

@@ -141,10 +141,15 @@ class StoredRun:
 
 
 def _all_tasks(contents: Sequence[_FolderContent]) -> dict[str, Task]:
-    """Return the tasks of all the folders, by id. Refuse two different tasks with one id."""
+    """Return the tasks of all the folders, by id. Refuse two different tasks with one id.
+
+    Folders from different machines name one repository by different paths. A task in common shows that it is one.
+    """
     found: dict[str, Task] = {}
     for content in contents:
+        same_repo = {task.repo: found[task.id].repo for task in content.tasks if task.id in found}
         for task in content.tasks:
+            task = dataclasses.replace(task, repo=same_repo.get(task.repo) or task.repo)
             if task_fingerprint(found.setdefault(task.id, task)) != task_fingerprint(task):
                 raise InputError(
                     f"{content.path} has a different task under the id {task.id}, so the runs cannot be merged. "

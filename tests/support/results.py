@@ -54,13 +54,13 @@ def make_row(name, **fields):
     return dataclasses.replace(row, **{"identity": own, "harness_hash": identity.harness_hash(own, name), **fields})
 
 
-def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment=None, **fields):
+def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment=None, tasks=None, **fields):
     """Write a run folder, or resume one that exists, and return its path.
 
     For each contestant, `outcomes` has a letter of VERDICTS for each task; after a comma come those of the next repeat.
-    `row` has fields for every contestant's `StoredRow`, and `fields` for every result.
+    `row` has fields for every contestant's `StoredRow`, and `fields` for every result. `tasks` replace made-up ones.
     """
-    tasks = [
+    tasks = tasks or [
         make_task(number, text)
         for number in range(max(len(part) for letters in outcomes.values() for part in letters.split(",")))
     ]
