@@ -21,7 +21,7 @@ LABELS = {
     "giveaway": "the fix only swaps a value that the failure shows",
     "untested_part": "the tests pass without a part of the human fix",
     "library_swap": "the change replaces one dependency with another",
-    "refactoring": "the change renames or moves code, and fixes nothing",
+    "refactoring": "the commit's message calls it a refactoring",
     "hidden_name": "the tests need a name that the prompt never shows",
     "blocked_suite": "without the fix, no test can be loaded",
     "undated": "the dependencies could not be resolved as of the commit's date",

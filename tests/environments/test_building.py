@@ -46,7 +46,7 @@ def test_a_private_index_is_used_and_its_password_kept_nowhere(
     publish(index, "acme_shop", "9.0", {"acme_shop/__init__.py": "TAX = 2  # the corrected rate\n"})
     shop_history(repo, project([name]))
     task = mined(**DETECTED, **each_options).tasks[0]
-    assert task.labels == ["undated"]
+    assert task.labels == ["giveaway", "undated"]
     assert not [pin for pin in task.environment.pins if pin.startswith("acme-shop")]
 
     password = IndexHandler.password

@@ -43,7 +43,7 @@ def test_a_fix_with_a_test_is_a_task(one, repo):
         ["tests/test_new.py"],
         ["CHANGES.md", "lib/m.py"],
     )
-    assert task.labels == []
+    assert task.labels == ["giveaway"]
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
-
 from pytest_commitarena.mining.history import Candidate
+from pytest_commitarena.mining.labels.intent import Commit
 from pytest_commitarena.util.trees import Tree
 
-DECIDED_BEFORE_RUNNING = frozenset[str]()
+DECIDED_BEFORE_RUNNING = frozenset({"library_swap", "refactoring"})
 """The labels that a task has only if `known_labels_before_running` gives them. Any other may be added later."""
 
 
@@ -16,5 +15,4 @@ def known_labels_before_running(candidate: Candidate, parent: Tree) -> set[str]:
 
     `parent` is the tree before the commit, such as `repository.view(candidate.tree)`.
     """
-    is_feature = re.match(r"\W*(?:feat(?:ure)?\b|add(?:s|ed)? support|implement|introduce)", candidate.title, re.I)
-    return {"feature"} if is_feature else set()
+    return set(Commit(candidate.message, parent, candidate.tests, candidate.fix).labels())

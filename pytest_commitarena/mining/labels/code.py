@@ -1,0 +1,119 @@
+"""Split source into statements and tokens, roughly and for any language, leaving out what cannot change behaviour.
+
+A mistake here can cost a label, and never changes a task.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pytest_commitarena.tasks.conventions import ALL, any_of
+from pytest_commitarena.tasks.splits import is_source
+from pytest_commitarena.util.trees import Changes, File
+
+MANIFEST = re.compile(any_of(ALL.manifest_regexes))
+MAX_BYTES = 500_000
+"""Longer files are not split."""
+
+_NOT_SHIPPED = re.compile(r"^(?:[^/]+/)?(?:examples?|bench(?:marks?)?)/")
+_STRING = (
+    r"""[A-Za-z]{0,2}(?:\"\"\"[\s\S]*?\"\"\"|\'\'\'[\s\S]*?\'\'\'|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`)"""
+)
+_TOKEN = rf"(?P<string>{_STRING})|\d[\w.]*|\w+|->|[:=!<>]=|\n|\S"
+_HASH_TOKENS = re.compile(rf"(?P<comment>#.*|\\\r?\n)|{_TOKEN}")
+_SLASH_TOKENS = re.compile(rf"(?P<comment>//.*|/\*[\s\S]*?(?:\*/|\Z))|{_TOKEN}")
+_DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+_BRANCH_WORDS = ("else", "try", "finally", "except", "default")
+
+
+@dataclass
+class Statement:
+    """A line of code, with the lines that its open brackets continue onto."""
+
+    start: int
+    """Where its first line starts in the file's text."""
+    indent: int
+    tokens: list[str] = field(default_factory=list)
+    """Without comments and annotations. A string is in double quotes, whichever it was written with."""
+
+
+def source_of(fix: Changes) -> Changes:
+    """Return the fix without documentation, change logs, manifests, examples and benchmarks."""
+    return {
+        path: file
+        for path, file in fix.items()
+        if is_source(path) and not MANIFEST.fullmatch(posixpath.basename(path)) and not _NOT_SHIPPED.search(path)
+    }
+
+
+def text_of(file: File | None) -> str:
+    """Return a file's content as text that encodes to the same bytes again. A missing file has none."""
+    return file.data.decode(errors="surrogateescape") if file else ""
+
+
+def is_string(token: str) -> bool:
+    """Return whether a token of a `Statement` is a string."""
+    return len(token) > 1 and token.endswith('"')
+
+
+def statements(path: str, text: str) -> list[Statement]:
+    """Return the statements of the code `text`, without docstrings. `path` says how comments are written."""
+    pattern = _SLASH_TOKENS if path.endswith(ALL.slash_comment_endings) else _HASH_TOKENS
+    found = []
+    for statement in _split(pattern, text):
+        if len(statement.tokens) > 1 or not is_string(statement.tokens[0]):
+            statement.tokens = _without_annotations(statement.tokens)
+            found.append(statement)
+    return found
+
+
+def _split(pattern: re.Pattern[str], text: str) -> Iterator[Statement]:
+    """Yield the statements of `text`, without comments and without a comma before a closing bracket."""
+    statement, depth = None, 0
+    for match in pattern.finditer(text, int(text.startswith("\ufeff"))):
+        token = match[0]
+        if token == "\n" and statement and depth <= 0:
+            yield statement
+            statement, depth = None, 0
+        if token == "\n" or match.lastgroup == "comment":
+            continue
+        if statement is None:
+            start = text.rfind("\n", 0, match.start()) + 1
+            statement = Statement(start, len(text[start : match.start()].lstrip("\ufeff")))
+        if match.lastgroup == "string":
+            token = '"' + re.sub(r"^\w*", "", token).strip(token[-1]).replace("\r\n", "\n") + '"'
+        elif token in _DEPTH:
+            depth += _DEPTH[token]
+            if _DEPTH[token] < 0 and statement.tokens[-1:] == [","]:
+                statement.tokens.pop()
+        statement.tokens.append(token)
+    if statement:
+        yield statement
+
+
+def _without_annotations(tokens: list[str]) -> list[str]:
+    """Return a statement's tokens without the types of a definition's parameters and result, or of a variable."""
+    if not set(tokens[:3]).isdisjoint(ALL.definition_keywords) and "(" in tokens:
+        return list(_signature_without_types(tokens))
+    colon = 3 if tokens[1:2] == ["."] else 1
+    if tokens[colon : colon + 1] == [":"] and tokens[0] not in _BRANCH_WORDS:
+        return tokens[:colon] + (tokens[tokens.index("=") :] if "=" in tokens else [])
+    return tokens
+
+
+def _signature_without_types(tokens: list[str]) -> Iterator[str]:
+    """Yield the tokens of a definition, without what follows `:` in its parameters, and `->` or `:` after them."""
+    depth, is_type, is_result = 0, False, False
+    for position, token in enumerate(tokens):
+        if depth == 0 and (token == "{" or (token == ":" and tokens[-1] != "}")):
+            yield from tokens[position:]  # The body.
+            return
+        is_result |= depth == 0 and token in ("->", ":")
+        depth += _DEPTH.get(token, 0)
+        if (depth, token) in ((1, ":"), (1, ","), (1, "="), (0, ")")):
+            is_type = token == ":"
+        if not (is_type or is_result):
+            yield token

@@ -1,0 +1,184 @@
+"""Guess what a commit is for, from its message, its change log and its diff: a fix, a feature or neither.
+
+The patterns know English messages, Conventional Commits and gitmoji.
+"""
+
+from __future__ import annotations
+
+import functools
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_commitarena.mining.labels import code, names
+from pytest_commitarena.tasks import conventions
+from pytest_commitarena.tasks.conventions import ALL, any_of
+from pytest_commitarena.util.trees import Changes, Tree
+
+Kind = Literal["fix", "feature"]
+
+_MAX_LINE = 300
+_pattern = functools.partial(re.compile, flags=re.IGNORECASE)
+_MERGED_REQUEST = _pattern(r"merge pull request|merged? (?:in|pr)\b")
+_MERGED_BRANCH = _pattern(r"merge (?:remote-tracking )?branch|merge \S+ into")
+_REFERENCE = _pattern(r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +(?:issue ?)?(?:#|gh-|https?:\S+/)\d+|`[^`]*`")
+_PREFIX = re.compile(r"^(?:\W*\[[^]]*\]|\W*[\w./#()!-]+:(?= ))*\W*")
+_FEATURE_TYPE = _pattern(r"✨|:sparkles:|\b(?:feat|feature|enh|enhancement)(?:\([^)]*\))?!?[:\]]")
+_FIX_TYPE = _pattern(r"🐛|🚑|:bug:|\b(?:(?:bug|hot)?fix|bug)(?:\([^)]*\))?!?[:\]]")
+_FIX_WORDS = _pattern(
+    r"\b(?:(?:bug|hot)?fix(?:e[sd]|ing)?|bugs?|regression|crash\w*|broken|incorrect\w*|wrong\w*|add\w* missing"
+    r"|typo|leaks?|correct(?:s|ed|ly)?|properly|prevent\w*|avoid\w*|restore[sd]?|revert\w*)\b"
+)
+_ADDS = _pattern(r"add(?:s|ed|ing)?\b(?! (?:an? |more |some )?(?:unit ?)?tests?\b)")
+_FEATURE_WORDS = _pattern(
+    r"^(?:feat(?:ure)?|implement(?:s|ed)?|introduce[sd]?|deprecate[sd]?|new)\b"
+    rf"|^allow(?:s|ed)? (?:passing|specifying|setting|overriding)\b|^{_ADDS.pattern}.*"
+    r"\b(?:support|ability|options?|param(?:eter)?s?|arg(?:ument)?s?|kwargs?|settings?|commands?|endpoints?)\b"
+    r"|^(?:remove[sd]?|rm|expire|drop)\b.*\bdeprecat|\b(?:configurable|customi[sz]able)\b|^make\b.*\boptional\b"
+)
+_REFACTORING = _pattern(r"(?:refactor|renam|reorgani[sz]|restructur|simplif|clean[ -]?up|mov(?:e|ed|es|ing)\b)")
+_REFACTORING_TYPE = _pattern(r"♻|:recycle:|\brefactor(?:\([^)]*\))?!?[:\]]")
+
+_CHANGE_LOG = _pattern(r"(?:^|/)(?:change(?:s|log)|history|news|release[-_]?notes)(?:\.(?:md|rst|txt|adoc))?$")
+_FEATURE_SECTIONS = r"(?:new )?features?|added|enhancements?|deprecat(?:ed|ions?)"
+_FIX_SECTIONS = r"(?:bug ?)?fix(?:e[sd])?|bugs?|security"
+_SECTION = _pattern(rf"[#*\s]*(?:(?P<feature>{_FEATURE_SECTIONS})|(?P<fix>{_FIX_SECTIONS}))[:*\s]*")
+_OTHER_SECTION = re.compile(
+    r"#|[-=+*~^]{3,}\s*$|\*{0,2}[A-Z][\w -]{0,40}[:*]*\s*$|\W*(?:[Vv]ersion |Release |v)?\d+\.\d"
+)
+_FRAGMENT = _pattern(rf"(?:^|/)[^/]*\d\.(?:(?P<feature>{_FEATURE_SECTIONS})|(?P<fix>{_FIX_SECTIONS}))(?:\.\w+)?$")
+_NEW_IN_VERSION = re.compile(r"\bversionadded\b|\.\. deprecated::|@(?:since|[Dd]eprecated)\b|DeprecationWarning")
+_MISSING_NAME_ERROR = re.compile(any_of(ALL.missing_name_regexes))
+_IMPORT = re.compile(any_of(ALL.import_regexes))
+
+
+@dataclass(frozen=True)
+class Commit:
+    """The evidence of what a commit is for."""
+
+    message: str
+    parent: Tree
+    tests: Changes
+    fix: Changes
+
+    def labels(self, failures: str = "") -> list[str]:
+        """Return those of `feature`, `library_swap` and `refactoring` that apply.
+
+        `failures` is what the tests print without the fix. It can add `feature`, and never takes a label away.
+        """
+        declared = self._declared_kind()
+        if declared == "fix":
+            return []
+        is_new = self._adds_definition() or self._adds_interface() or self._lacks_new_name(failures)
+        is_refactoring = _REFACTORING_TYPE.search(self._subject) or _REFACTORING.match(self._summary)
+        applies = {
+            "feature": declared == "feature" or is_new,
+            "library_swap": self._swaps_library(),
+            "refactoring": is_refactoring,
+        }
+        return [label for label, is_so in applies.items() if is_so]
+
+    @functools.cached_property
+    def _subject(self) -> str:
+        """The message's first line, or for the merge of a pull request the next, which is the request's title."""
+        lines = [line.strip()[:_MAX_LINE] for line in self.message.splitlines() if line.strip()] or [""]
+        is_merge = _MERGED_REQUEST.match(lines[0]) or _MERGED_BRANCH.match(lines[0])
+        return lines[1] if is_merge and len(lines) > 1 else lines[0]
+
+    @functools.cached_property
+    def _summary(self) -> str:
+        """The subject without a prefix such as "cli:", code in backquotes, and "fixes #1", which features say too."""
+        return _PREFIX.sub("", _REFERENCE.sub("x", self._subject))
+
+    @functools.cached_property
+    def _source(self) -> Changes:
+        """The part of the fix that is the project's own source."""
+        return code.source_of(self.fix)
+
+    @functools.cached_property
+    def _added(self) -> list[str]:
+        """The lines that the fix adds to the source."""
+        return names.lines_with("+", self.parent, self._source)
+
+    def _declared_kind(self) -> Kind | None:
+        """Return what the author calls the commit. A type beats the change log, which beats the subject's words."""
+        if _FIX_TYPE.search(self._subject):
+            return "fix"
+        if _FEATURE_TYPE.search(self._subject):
+            return "feature"
+        if len(kinds := self._kinds_in_change_log()) == 1:
+            return kinds.pop()
+        if _FIX_WORDS.search(re.split(r",| and ", self._summary)[0]) or _REFERENCE.match(self._subject.strip("`")):
+            return "fix"
+        if _FEATURE_WORDS.search(self._summary):
+            return "feature"
+        says_fix = _FIX_WORDS.search(self._summary) or re.search(r"(?i)\bregression\b(?! test)", self.message)
+        return "fix" if says_fix else None
+
+    def _kinds_in_change_log(self) -> set[Kind]:
+        """Return the kinds of the change log's sections that the commit adds to, and of its new news fragments."""
+        found: list[re.Match[str] | None] = []
+        for path, file in self.fix.items():
+            if file and path not in self.parent:
+                found.append(_FRAGMENT.search(path))
+            if file and _CHANGE_LOG.search(path):
+                old = set(code.text_of(self.parent.get(path)).splitlines())
+                section, is_heading = None, False
+                for line in (line[:_MAX_LINE] for line in code.text_of(file).splitlines() if line.strip()):
+                    is_underline = is_heading and not any(map(str.isalnum, line))
+                    is_heading = bool(_SECTION.fullmatch(line) or _OTHER_SECTION.match(line))
+                    if is_heading and not is_underline:
+                        section = _SECTION.fullmatch(line)
+                    elif not is_heading and line not in old and len(line) < _MAX_LINE:
+                        found.append(section)
+        return {"feature" if match["feature"] else "fix" for match in found if match}
+
+    def _adds_definition(self) -> bool:
+        """Return whether the subject starts with "Add", and the fix defines a public name that its files lacked."""
+        if not _ADDS.match(self._summary):
+            return False
+        before = conventions.defined_names("\n".join(code.text_of(self.parent.get(path)) for path in self._source))
+        added = {
+            name for line in self._added if line.rstrip()[-1:] in ":({" for name in conventions.defined_names(line)
+        }
+        return any(map(names.DISTINCTIVE_NAME.fullmatch, added - before))
+
+    def _adds_interface(self) -> bool:
+        """Return whether the fix marks something as new, or adds a name or a parameter that only new tests use."""
+        removed = names.lines_with("-", self.parent, self._source)
+        if len(_NEW_IN_VERSION.findall("\n".join(self._added))) > len(_NEW_IN_VERSION.findall("\n".join(removed))):
+            return True
+        tests = "\n".join(names.lines_with("+", self.parent, self.tests))
+        passed = set(re.findall(r"[(,]\s*(\w+)=(?!=)", tests))
+        accepted = set(re.findall(r"[(,]\s*(\w+)(?:=(?!=)|: [^=\n]{1,80} = )", "\n".join(self._added)))
+        parameters = {name for name in passed & accepted if names.DISTINCTIVE_NAME.fullmatch(name)}
+        new = names.defined_in(self._added, self.parent, self._source) & names.words([tests])
+        new |= parameters - names.existing_words(self.parent, self._source)
+        return bool(new - names.existing_words(self.parent, self.tests))
+
+    def _lacks_new_name(self, failures: str) -> bool:
+        """Return whether the tests fail because a name is missing that the fix brings."""
+        lacking = names.words(line for line in failures.splitlines() if _MISSING_NAME_ERROR.search(line))
+        if not lacking:
+            return False
+        new_words = names.words(self._added) - names.existing_words(self.parent, self._source)
+        return bool(lacking & (new_words | names.defined_in(self._added, self.parent, self._source)))
+
+    def _swaps_library(self) -> bool:
+        """Return whether the fix drops a dependency from a manifest and from its imports, and imports something new."""
+        manifests = {path: file for path, file in self.fix.items() if code.MANIFEST.fullmatch(posixpath.basename(path))}
+        if not manifests:
+            return False
+        before = self._lower_words([code.text_of(self.parent.get(path)) for path in manifests])
+        dropped = before - self._lower_words([code.text_of(file) for file in manifests.values()])
+        old, new = (
+            self._lower_words(list(filter(_IMPORT.search, lines)))
+            for lines in (names.lines_with("-", self.parent, self._source), self._added)
+        )
+        return bool(dropped & (old - new) and new - old - {"import", "from", "as"})
+
+    @staticmethod
+    def _lower_words(texts: list[str]) -> set[str]:
+        """Return the words of `texts` in lower case, as a package and its module may differ in that."""
+        return names.words(text.lower() for text in texts)

@@ -1,0 +1,170 @@
+"""Find a part of the human fix that no test needs, by running the tests without it.
+
+A part is a function, a method or an assignment outside them whose code the fix adds or changes.
+"""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pytest_commitarena.errors import ArenaError
+from pytest_commitarena.mining.labels import code, names
+from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of, unit_of
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.tasks import conventions
+from pytest_commitarena.tasks.conventions import ALL, any_of
+from pytest_commitarena.tasks.model import Task, to_changes
+from pytest_commitarena.util.trees import Changes, File, Tree
+
+MAX_SUITE_S = 10
+"""Only a run of the whole suite shows that no test needs a part. A longer suite is not worth it for a label."""
+_IMPORT = re.compile(any_of(ALL.import_regexes))
+
+
+@dataclass(frozen=True)
+class _Block:
+    """A function, a method, or a statement outside them, with the comments that follow it."""
+
+    text: str
+    code: tuple[str, ...]
+    """One text for each statement, equal for statements that differ only in layout, comments and annotations."""
+
+    @property
+    def name(self) -> str:
+        """The name that it defines, or "" if it defines none."""
+        first = next((line for line in self.code if not line.lstrip().startswith("@")), "")
+        return min(conventions.defined_names(first.strip()), default="")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One part of a fix."""
+
+    path: str
+    name: str
+    text: str
+    """Its source after the fix."""
+    earlier: str
+    """Its source before the fix. Empty if it is new."""
+    without: File
+    """The fixed file with this part as it was before."""
+
+
+def has_untested_part(task_env: TaskEnv, failures: str) -> bool:
+    """Return whether all the task's tests were seen to pass with one part of the fix left out.
+
+    Only the part that is least like the new tests and their `failures` is tried: first on the files of the FAIL_TO_PASS
+    tests, and if those pass, on the whole suite. So False does not mean that every part is tested.
+    """
+    task = task_env.task
+    if task.suite_seconds is None or task.suite_seconds > MAX_SUITE_S:
+        return False
+    tests = "\n".join(names.lines_with("+", task_env.parent.tree, to_changes(task.tests)))
+    part = least_needed_part(task_env.parent.tree, task_env.fix, tests, failures)
+    if part is None:
+        return False
+    rest = {**task_env.fix, part.path: part.without}
+    # Half a fix may hang, which must not cost much.
+    hurried = task_env.with_task(test_timeout=min(task.test_timeout, MAX_SUITE_S), suite_timeout=3 * MAX_SUITE_S)
+    try:
+        if hurried.run(rest, sorted(set(map(unit_of, task.fail_to_pass))), max_stops=0).unmet(task.fail_to_pass):
+            return False
+        return _passes(task, hurried.run(rest, max_stops=0))
+    except ArenaError:  # Half a fix may also not build or start. The task itself is sound.
+        return False
+
+
+def least_needed_part(parent: Tree, fix: Changes, tests: str, failures: str) -> Part | None:
+    """Return the part of the fix that the new lines of the `tests` seem least to need, or None if none can go."""
+    source = code.source_of(fix)
+    parts = [part for path, file in source.items() for part in _parts_of(path, parent.get(path), file)]
+    if len(parts) < 2:
+        return None
+    tested, failing = _name_words(tests), names.words([failures])
+
+    everything = "\n".join([tests, *map(code.text_of, source.values())])
+
+    def is_used(part: Part) -> bool:
+        """Return whether the part is new, and other code names it."""
+        name = re.compile(rf"\b{part.name}\b")
+        return not part.earlier and len(name.findall(everything)) > len(name.findall(part.text))
+
+    def likeness(part: Part) -> tuple[bool, float]:
+        """Return whether the failures name the part, and how much of its name and its new lines the tests share."""
+        added = "\n".join(set(part.text.splitlines()).difference(part.earlier.splitlines()))
+        shares = (len(own & tested) / len(own) for own in (_name_words(part.name), _name_words(added)) if own)
+        return part.name in failing, sum(shares)
+
+    return min((part for part in parts if not is_used(part)), key=likeness, default=None)
+
+
+def _passes(task: Task, run: SuiteRun) -> bool:
+    """Return whether `run` passes every test that scoring could require."""
+    if run.ended != "complete" or run.unmet([*task.fail_to_pass, *task.pass_to_pass]):
+        return False
+    if task.shared_run is None:
+        return True
+    excused = set(task.shared_run.not_scored)
+    failing = (test for test, outcome in run.outcomes.items() if outcome in FAILURES)
+    return not run.broken and all(test in excused or function_of(test) in excused for test in failing)
+
+
+def _parts_of(path: str, before: File | None, after: File | None) -> Iterator[Part]:
+    """Yield the parts of the change to one file. Code that is only moved or deleted is no part."""
+    if not (after and path.endswith(ALL.code_endings)) or len(after.data) > code.MAX_BYTES:
+        return
+    old, new = _blocks(path, code.text_of(before)), _blocks(path, code.text_of(after))
+    unchanged = {block.code for block in old}
+    matcher = difflib.SequenceMatcher(None, [one.code for one in old], [one.code for one in new], autojunk=False)
+    for _, old_start, old_end, start, end in matcher.get_opcodes():
+        replaced = {block.name: block.text for block in old[old_start:old_end]}
+        for position in range(start, end):
+            block = new[position]
+            if block.code not in unchanged and _has_behaviour(block):
+                earlier = replaced.get(block.name, "")
+                texts = [one.text for one in new]
+                texts[position] = earlier and earlier.removesuffix("\n") + "\n"
+                without = File("".join(texts).encode(errors="surrogateescape"), after.mode)
+                yield Part(path, block.name, block.text, earlier, without)
+
+
+def _has_behaviour(block: _Block) -> bool:
+    """Return whether a block defines something, and is no stub, class header, type alias or fact such as a version."""
+    first, last = block.code[0].strip(), block.code[-1]
+    if not block.name or first.startswith("class ") or last.endswith(". . ."):
+        return False
+    if first.startswith(f"{block.name} ="):
+        has_value = re.search(r'"|\b(?:\d|[Tt]rue|[Ff]alse)', first)
+        return bool(has_value) and not re.fullmatch(r"__\w+__|_*version", block.name, re.IGNORECASE)
+    return first.startswith("@") or not set(first.split()).isdisjoint(ALL.definition_keywords) or "( )" in first
+
+
+def _blocks(path: str, text: str) -> list[_Block]:
+    """Split a file into blocks, whose texts make up the whole of it. A class is split into its members."""
+    groups: list[list[code.Statement]] = [[]]
+    member_indent: int | None = 0  # None: a class has begun, and its first member is yet to come.
+    for statement in code.statements(path, text):
+        if statement.indent == 0:
+            member_indent = None if statement.tokens[0] == "class" else 0
+        elif member_indent is None:
+            member_indent = statement.indent
+        follows_decorator = bool(groups[-1]) and groups[-1][-1].tokens[0] == "@"
+        if statement.indent in (0, member_indent) and not follows_decorator:
+            groups.append([])
+        groups[-1].append(statement)
+    starts = [0, *(group[0].start for group in groups[1:]), len(text)]
+    return [_Block(text[starts[n] : starts[n + 1]], _as_texts(group)) for n, group in enumerate(groups)]
+
+
+def _as_texts(statements: Sequence[code.Statement]) -> tuple[str, ...]:
+    """Return each statement but the imports as its indentation and its tokens. With none, return one empty text."""
+    texts = (" " * one.indent + " ".join(one.tokens) for one in statements)
+    return tuple(text for text in texts if not _IMPORT.search(text)) or ("",)
+
+
+def _name_words(text: str) -> set[str]:
+    """Return the words in `text` in lower case, with names split at underscores and capitals."""
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}", text)}
