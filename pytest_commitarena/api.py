@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import threading
+import time
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -128,14 +129,20 @@ def run_task(
 
 def mine(repo: PathLike, *, out: PathLike | None = None, **settings: object) -> list[Task]:
     """Find and return the tasks in a repository's history, newest first. With `out`, add them to that tasks file."""
-    from pytest_commitarena.mining.job import MiningJob
-    from pytest_commitarena.mining.miner import ProgressListener
+    from pytest_commitarena.mining.job import MiningRequest, open_jobs
+    from pytest_commitarena.mining.scheduler import ProgressListener, Scheduler
 
     chosen = loader.from_keywords({**settings, "repo": repo, "out": out})
+    deadline = chosen.time_budget and time.monotonic() + chosen.time_budget
     registry = Registry(chosen)
-    job = MiningJob(chosen, registry.runners_for_mining(), keep=out is not None)
-    job.mine(registry.sandbox_config(), ProgressListener())
-    return job.tasks
+    request = MiningRequest(loader.RepoConfig(chosen), registry.runners_for_mining(), registry.sandbox_config)
+    jobs, errors = open_jobs([request], chosen.out, keep=out is not None)
+    for error in errors.values():
+        raise error
+    Scheduler(jobs, chosen, ProgressListener()).run(deadline)
+    if jobs[0].error:
+        raise jobs[0].error
+    return jobs[0].tasks
 
 
 def load_run(*folders: PathLike) -> list[Result]:

@@ -19,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.command is None:
         argument_parser.print_help()
         return 0
+    while rest and arguments.command == "mine" and not rest[0].startswith("-"):  # A repository after a flag.
+        arguments.repos.append(rest.pop(0))
     if rest and arguments.command != "run":
         argument_parser.error(describe_unknown_word(rest[0], arguments.command))
     arguments.rest, arguments.words = rest, words

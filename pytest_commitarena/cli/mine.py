@@ -1,46 +1,109 @@
-"""`commitarena mine`: find tasks in a history, or say why one commit was left out."""
+"""`commitarena mine`: find tasks in histories, or say why one commit was left out."""
 
 from __future__ import annotations
 
 import argparse
 import shlex
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from rich.console import Console
+
 from pytest_commitarena.cli.common import settings_of
-from pytest_commitarena.errors import InputError
-from pytest_commitarena.mining import job, miner, outcomes
-from pytest_commitarena.mining.console import mine
+from pytest_commitarena.errors import ArenaError, InputError
+from pytest_commitarena.mining import destinations, explanations, miner
+from pytest_commitarena.mining.console import mine_all
+from pytest_commitarena.mining.dry_run import dry_run
+from pytest_commitarena.mining.job import MiningJob, MiningRequest
 from pytest_commitarena.mining.outcomes import Outcome
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.settings import Settings
+from pytest_commitarena.settings import OPTIONS, Settings, loader, read_flags
 from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks import sources
 from pytest_commitarena.util import terminal
 from pytest_commitarena.util.text import count, printable
 
 
 def command(arguments: argparse.Namespace) -> int:
-    """Mine the repository and write a tasks file, or explain one commit for `--why`. Return the exit status."""
+    """Mine the repositories and write their tasks files, or explain one commit for `--why`. Return the exit status."""
     console, settings = terminal.console(), settings_of(arguments)[0]
-    if not arguments.out:  # The file's `out` is for runs.
+    if not arguments.out:  # The file's `out` is for runs, as is its `dry-run`.
         settings.out = None
     if settings.why:
         console.print(_explain_commit(settings), soft_wrap=True)
         return 0
-    registry = Registry(settings)
-    path, tasks = mine(console, settings, registry.runners_for_mining(), registry.sandbox_config, keep=True)
-    console.print(
-        f"\n{count(len(tasks), 'task')} in {path}. Try them with the free controls, then with models:", soft_wrap=True
-    )
-    console.print(
-        f"  commitarena run --tasks={shlex.quote(str(path))} --models=builtin/gold,builtin/noop", soft_wrap=True
-    )
-    return 0
+    named = [str(OPTIONS["repo"].read([text], "REPO")) for text in arguments.repos]
+    requests = []
+    for config in loader.load_repos(read_flags(vars(arguments), "--"), named):
+        registry = Registry(config.settings)
+        requests.append(MiningRequest(config, registry.runners_for_mining(), registry.sandbox_config))
+    if arguments.dry_run:
+        errors = dry_run(console, settings, requests)
+    else:
+        jobs, errors = mine_all(console, settings, requests, keep=True)
+        _print_next_step(console, jobs, is_several=len(requests) > 1)
+    return _report_errors(errors, is_several=len(requests) > 1)
+
+
+def _report_errors(errors: Mapping[str, Exception], *, is_several: bool) -> int:
+    """Print each failed repository's error, and return the exit status. A single repository's error is raised."""
+    for name, error in errors.items():
+        if not is_several:
+            raise error
+        text = str(error) if isinstance(error, ArenaError | OSError) else f"{error!r}. Mine it alone for a traceback."
+        print(printable(f"\nerror: {name}: {text}"), file=sys.stderr)
+    return 1 if errors else 0
+
+
+def _print_next_step(console: Console, jobs: Sequence[MiningJob], *, is_several: bool) -> None:
+    """Print where the tasks are, and the one command that runs them all."""
+    jobs = [job for job in jobs if job.tasks and job.path.exists()]
+    if not jobs:
+        return
+    lines = [""]
+    total, place = count(sum(len(job.tasks) for job in jobs), "task"), f"in {jobs[0].path}"
+    if is_several:
+        lines += [f"{count(len(job.tasks), 'task'):>11} in {job.path}" for job in jobs]
+        commits = Counter(task.commit for job in jobs for task in job.tasks if task.commit)
+        if repeated := sum(times > 1 for times in commits.values()):
+            lines.append(f"These repositories share history: {count(repeated, 'commit')} would count more than once.")
+        place = "in all"
+    words = ["commitarena", "run", *(f"--tasks={shlex.quote(path)}" for path in _task_paths(jobs, is_several))]
+    words.append("--models=builtin/gold,builtin/noop")
+    if unwanted := sum(not job.selection.wants(task.labels) for job in jobs for task in job.tasks):
+        lines.append(f"Kept from before, though `labels` does not select them: {count(unwanted, 'task')}.")
+        if len({job.selection.text for job in jobs}) == 1:
+            words += ["-m", shlex.quote(jobs[0].selection.text)]
+    lines += [f"{total} {place}. Try them with the free controls, then with models:", f"  {' '.join(words)}"]
+    console.print(printable("\n".join(lines)), soft_wrap=True)
+
+
+def _task_paths(jobs: Sequence[MiningJob], is_several: bool) -> list[str]:
+    """Return the paths for `tasks`: the folder of all the jobs' files if it holds no other tasks, or else each file."""
+    folder, own = jobs[0].path.parent.parent, {job.path.parent for job in jobs}
+    if is_several and not (folder / tasks_file.NAME).exists():
+        visible = set(folder.glob("[!.]*/"))
+        others = (one for one in visible - own if sources.holds_tasks(one) and not _is_empty(one / tasks_file.NAME))
+        if own <= visible and not any(others):
+            return [str(folder)]
+    return [str(job.path) for job in jobs]
+
+
+def _is_empty(path: Path) -> bool:
+    """Return whether `path` is a valid tasks file with no task, as a repository that gave none leaves."""
+    try:
+        return not tasks_file.read(path).tasks
+    except InputError:
+        return False
 
 
 def _explain_commit(settings: Settings) -> str:
     """Return why the commit that `--why` names was left out, with its log and a remedy, or that it is a task."""
     prefix = settings.why or ""
-    paths = [job.file_for(settings.out)] if settings.out else sorted(Path("tasks").glob(f"*/{tasks_file.NAME}"))
+    paths = [destinations.file_for(settings.out)] if settings.out else []
+    paths += sorted((settings.out or destinations.DEFAULT_FOLDER).glob(f"*/{tasks_file.NAME}"))
     rejected = [one for path in paths if path.is_file() for one in tasks_file.read(path).meta.get("rejected", [])]
     matching = [
         Outcome(one["commit"], None, one["reason"], one["detail"])
@@ -57,4 +120,4 @@ def _explain_commit(settings: Settings) -> str:
     if outcome.task:
         return f"{outcome.commit[:8]} is a task."
     summary = f"{outcome.commit[:8]} {outcome.reason}{': ' if outcome.detail else '.'}{outcome.detail}"
-    return printable("\n\n".join(filter(None, [summary, outcome.log.strip(), outcomes.REMEDIES.get(outcome.reason)])))
+    return printable("\n\n".join(filter(None, [summary, outcome.log.strip(), explanations.remedy(outcome)])))

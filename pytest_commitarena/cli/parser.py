@@ -31,7 +31,14 @@ class Command(NamedTuple):
 
 def _add_mine_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "repo", nargs="?", type=lambda text: [text], metavar="REPO", help="a path or a URL (default: .)"
+        "repos", nargs="*", metavar="REPO", help="paths or URLs (default: those in the settings file, or .)"
+    )
+    parser.add_argument("-m", dest="labels", action="append", metavar="EXPRESSION", help="short for --labels")
+    parser.add_argument(
+        "--dry-run",
+        action="append_const",
+        const="true",
+        help="list the candidates and project the time, by trying a few for up to a minute; write no tasks file",
     )
 
 
@@ -69,9 +76,9 @@ def _add_clean_arguments(parser: argparse.ArgumentParser) -> None:
 
 COMMANDS = {
     "mine": Command(
-        "find tasks in a repository's history",
+        "find tasks in the history of one or more repositories",
         settings=("General", "Mining", "Environments", "Sandboxes"),
-        usage="[REPO] [options]",
+        usage="[REPO...] [options]",
         add_arguments=_add_mine_arguments,
     ),
     "run": Command(

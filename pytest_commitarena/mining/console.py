@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.mining import job, miner, outcomes
+from pytest_commitarena.mining import explanations, outcomes
+from pytest_commitarena.mining.job import MiningJob, MiningRequest, open_jobs
 from pytest_commitarena.mining.outcomes import Outcome
+from pytest_commitarena.mining.progress import ProgressDisplay
+from pytest_commitarena.mining.scheduler import Scheduler
 from pytest_commitarena.scoring.runner import Runner
-from pytest_commitarena.scoring.runner_extras import describe_environment
-from pytest_commitarena.scoring.slots import cores
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
+from pytest_commitarena.settings.loader import RepoConfig
 from pytest_commitarena.tasks.model import LABELS, Task
 from pytest_commitarena.util.text import count, duration, printable, some
 
-_SLOW_SUITE_S = 60
-_SUITE_RUNS_PER_TASK = 3
-_NEVER_VALIDATED = (outcomes.NO_TESTS, outcomes.NO_SOURCE, outcomes.FIRST, outcomes.MERGE)
+_SHALLOW = (
+    "This is a shallow clone, so most of the history is missing. Run `git fetch --unshallow` "
+    "(in GitHub Actions, check out with `fetch-depth: 0`)."
+)
 
 
 def mine(
@@ -36,86 +38,74 @@ def mine(
     *,
     keep: bool,
 ) -> tuple[Path, list[Task]]:
-    """Mine a repository, print progress and a summary, and return the path of the tasks file and the tasks.
+    """Do as `mine_all` for one repository, and return the path of the tasks file and the tasks, or raise its error."""
+    request = MiningRequest(RepoConfig(settings), runners, sandbox_config)
+    jobs, errors = mine_all(console, settings, [request], keep=keep)
+    for error in errors.values():
+        raise error
+    return jobs[0].path, jobs[0].tasks
 
-    The file is written only with `keep`. Raises `InputError` if there are no tasks.
+
+def mine_all(
+    console: Console, settings: Settings, requests: Sequence[MiningRequest], *, keep: bool
+) -> tuple[list[MiningJob], dict[str, Exception]]:
+    """Mine the repositories, print progress and summaries, and return the jobs and each failed repository's error.
+
+    Files are written only with `keep`. To find no task is an error, unless the time budget went to other repositories.
     """
-    console.print(f"Reading {job.display_location(settings.repo or '.')}")
-    mining = job.MiningJob(settings, runners, keep=keep)
-    if mining.history.is_shallow:
-        console.print("This is a shallow clone, so most of the history is missing. Run `git fetch --unshallow` "
-                      "(in GitHub Actions, check out with `fetch-depth: 0`).", style="yellow")  # fmt: skip
-    with _ProgressDisplay(console, settings, runners) as display:
-        mining.mine(sandbox_config(), display)
-    _print_summary(console, mining.outcomes)
-    if not mining.tasks:
-        raise InputError(_explain_no_tasks(mining.outcomes, mining.history.is_shallow))
-    if mining.without_issue is not None:
-        console.print(printable(_issue_summary(mining.tasks, mining.without_issue)))
-    return mining.path, mining.tasks
+    deadline = settings.time_budget and time.monotonic() + settings.time_budget
+    display = ProgressDisplay(console, is_several=len(requests) > 1)
+    try:
+        with display.showing():
+            jobs, errors = open_with_notices(display, requests, settings.out, keep=keep)
+            Scheduler(jobs, settings, display).run(deadline)
+    except KeyboardInterrupt:
+        for job in display.jobs if keep else ():
+            display.print(None, f"{count(len(job.tasks), 'task')} in {job.path}.")
+        raise
+    for job in jobs:
+        _print_summary(console, job, is_several=len(requests) > 1)
+        if job.error:
+            errors[job.name] = job.error
+        elif not job.tasks and (job.is_complete or not any(other.tasks for other in jobs)):
+            errors[job.name] = InputError(printable(explanations.why_no_tasks(job)))
+    if any(job.tasks for job in jobs) and not all(job.is_complete or job.error for job in jobs):
+        text = f"\nThe time budget of {duration(settings.time_budget or 0)} is used up. Run the same command to go on."
+        display.print(None, text, "yellow")
+    return jobs, errors
 
 
-class _ProgressDisplay(Progress, miner.ProgressListener):
-    """Shows mining's progress in the terminal: a bar, and a line for each candidate."""
-
-    def __init__(self, console: Console, settings: Settings, runners: Sequence[Runner]) -> None:
-        columns = TextColumn("Validating"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-        super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._settings, self._candidates = settings, 0
-        self._runners = {runner.name: runner for runner in runners}
-        self._bar = self.add_task("", total=None)
-        self._printed: set[object] = set()
-        self._printed_lock = threading.Lock()
-
-    def on_scanned(self, commits: int, candidates: int) -> None:
-        """Set the bar's total, and print how many commits are candidates."""
-        self._candidates = candidates
-        self.update(self._bar, total=candidates)
-        self.console.print(f"{candidates:,} of {count(commits, 'commit')} are small and change both tests and source.")
-
-    def on_suite_timed(self, seconds: float, measured: bool) -> None:
-        """If the suite is slow, print how long mining will take: once for an estimate and once for a measurement."""
-        if seconds > _SLOW_SUITE_S and self._is_first_time(("time", measured)):
-            tasks = min(self._candidates, self._settings.max_tasks)
-            jobs = min(self._settings.jobs or cores(), cores())
-            total = _SUITE_RUNS_PER_TASK * seconds * tasks / jobs
-            self.console.print(
-                f"The suite {'takes' if measured else 'may take'} about {duration(seconds)}, so mining needs about "
-                f"{duration(total)}. To narrow the suite, stop and set `test-args`; finished commits are kept.",
-                style="yellow",
-            )
-
-    def on_decided(self, outcome: Outcome) -> None:
-        """Advance the bar and print the commit's outcome, after its environment if that is a new one."""
-        self.advance(self._bar)
-        task = outcome.task
-        if task and self._is_first_time(recipe := _environment_line(task, self._runners[task.runner])):
-            self.console.print(recipe, style="cyan")
-        if task:
-            line = f"task  {len(task.fail_to_pass):>3} to fix, {len(task.pass_to_pass):>4} to keep  {task.title}"
-        else:
-            line = f"  -   {outcome.reason}{': ' if outcome.detail else ''}{outcome.detail}"
-        style = "green" if task else "dim"
-        self.console.print(printable(f"{outcome.commit[:8]} {line}"), style=style, no_wrap=True, overflow="ellipsis")
-
-    def _is_first_time(self, key: object) -> bool:
-        """Return True the first time that `key` is given, so that a message is printed only once."""
-        with self._printed_lock:
-            known = key in self._printed
-            self._printed.add(key)
-        return not known
+def open_with_notices(
+    display: ProgressDisplay, requests: Sequence[MiningRequest], out: Path | None, *, keep: bool
+) -> tuple[list[MiningJob], dict[str, Exception]]:
+    """Do as `open_jobs`, and print which repositories are read, and what is wrong with any."""
+    for request in requests:
+        display.print(None, f"Reading {request.location}")
+    jobs, errors = open_jobs(requests, out, keep=keep)
+    display.jobs = jobs
+    for location in errors if jobs else ():
+        display.print(None, f"{location} cannot be mined; see below. The others go on.", "red")
+    for job in jobs:
+        if job.history.is_shallow:
+            display.print(job, _SHALLOW, "yellow")
+    return jobs, errors
 
 
-def _environment_line(task: Task, runner: Runner) -> str:
-    """Return the line that says what a task's environment is, and where its packages come from."""
-    recipe = task.environment.recipe
-    what = describe_environment(runner, recipe)
-    where = f" in {task.root}" if task.root else ""
-    undated = ", undated" if "undated" in task.labels else ""
-    return printable(f"Environment{where}: {what}, with packages from {some(recipe.sources, 5) or 'nowhere'}{undated}")
+def _print_summary(console: Console, job: MiningJob, *, is_several: bool) -> None:
+    """Print how far a job has read, why it left commits out, and what is wrong with its tasks."""
+    planner = job.planner
+    start = f"{job.name}: " if is_several else ""
+    text = f"{planner.candidates:,} of {count(planner.reached, 'commit')} are small and change both tests and source."
+    console.print(printable(f"\n{start}{text}"), style="bold" if is_several else None, soft_wrap=True)
+    _print_rejections(console, planner.outcomes)
+    if job.tasks and job.is_complete and planner.tasks < job.settings.max_tasks:
+        style = "yellow" if planner.gave_up_on else None
+        console.print(printable(explanations.why_too_few(job)), style=style, soft_wrap=True)
+    if job.tasks and job.without_issue is not None:
+        console.print(printable(_issue_summary(job.tasks, job.without_issue)))
 
 
-def _print_summary(console: Console, found: Sequence[Outcome]) -> None:
+def _print_rejections(console: Console, found: Sequence[Outcome]) -> None:
     """Print a table of the reasons for rejection, and a warning if some tests fail even with the human fix."""
     reasons = Counter(outcome.reason for outcome in found if not outcome.task)
     if reasons:
@@ -156,24 +146,3 @@ def _issue_summary(tasks: Sequence[Task], without: Mapping[str, str]) -> str:
     if unknown := sum(issue.is_edited is None and "://" in issue.source for issue in issues):
         lines.append(f"  In {unknown:,}, it takes a token to tell whether the issue was edited after the fix.")
     return "\n".join(lines)
-
-
-def _explain_no_tasks(found: Sequence[Outcome], is_shallow: bool) -> str:
-    """Return the error message for a run that found no task: the most common reason, and its remedy."""
-    if is_shallow and len(found) < 20:
-        return "No task was found, for this clone is shallow. Run `git fetch --unshallow`, then mine again."
-    if not found:
-        return "No commit lies in that range. Check `rev`, `since` and `until`."
-    tried = [outcome for outcome in found if outcome.reason not in _NEVER_VALIDATED] or found
-    reason, times = Counter(outcome.reason for outcome in tried).most_common(1)[0]
-    alike = [outcome for outcome in tried if outcome.reason == reason]
-    detail = Counter(outcome.detail for outcome in alike).most_common(1)[0][0]
-    example = next(outcome for outcome in alike if outcome.detail == detail)
-    remedy = outcomes.remedy_for(detail) if reason == outcomes.FAILS_AFTER else outcomes.REMEDIES.get(reason, "")
-    message = f"No task was found. Most often ({times:,} of {len(tried):,}), a commit {reason}"
-    if detail:
-        message += f" ({detail})"
-    message += f".\n{remedy}"
-    if example.log:
-        message += f"\nThe log: commitarena mine --why {example.commit[:8]}\nAfter fixing this machine, add --retry."
-    return printable(message)

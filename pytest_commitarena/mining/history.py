@@ -8,9 +8,10 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 import pygit2
 from pygit2.enums import DeltaStatus, DescribeStrategy, SortMode
@@ -58,6 +59,8 @@ class Candidate:
     """The files of `tests` that are there because only tests read them."""
     branch: Sequence[str]
     """For a merge, the commits that it brings in."""
+    lines: Sequence[tuple[str, str, str]]
+    """The source lines that the fix adds and removes, each as (path, "+" or "-", text)."""
     patch: str
     """A hash of the fix, equal for fixes that add and remove the same lines."""
     reverse_patch: str
@@ -83,21 +86,43 @@ class History:
         """Whether the repository is a shallow clone, which lacks older commits."""
         return self._git.is_shallow
 
-    def commits(self) -> list[str]:
-        """Return the ids of the commits to examine, newest first, within `rev`, `since`, `until` and `scan`.
+    def commits(self) -> Iterator[str]:
+        """Yield the ids of the commits to examine, newest first, within `rev`, `since`, `until` and `scan`.
 
-        The time this takes does not grow with the rest of the history.
+        The history is read only as far as they are asked for.
         """
-        settings, found, too_old = self._settings, [], 0
-        for commit in self._git.walk(self.resolve(settings.rev), SortMode.NONE):
-            day = _utc(commit.commit_time).date()
+        return itertools.islice(self._commits_in_range(), self._settings.scan)
+
+    def is_cut_by_scan(self) -> bool:
+        """Return whether `scan` keeps out a commit that is otherwise in the range."""
+        scan = self._settings.scan
+        return scan is not None and any(itertools.islice(self._commits_in_range(), scan, scan + 1))
+
+    def _commits_in_range(self) -> Iterator[str]:
+        """Yield the ids of the commits within `rev`, `since` and `until`, newest first."""
+        settings, too_old = self._settings, 0
+        with self.repository.lock:
+            walker = self._git.walk(self.resolve(settings.rev), SortMode.NONE)
+        while too_old <= 100:  # Clocks are sometimes wrong, but not for long.
+            with self.repository.lock:
+                if (commit := next(walker, None)) is None:
+                    return
+                name, day = str(commit.id), _utc(commit.commit_time).date()
             if settings.since and day < settings.since:
                 too_old += 1
             elif not (settings.until and day > settings.until):
-                found.append(str(commit.id))
-            if len(found) == settings.scan or too_old > 100:  # Clocks are sometimes wrong, but not for long.
-                break
-        return found
+                yield name
+
+    def tests_at_tip(self) -> Literal["none", "no runner", "runnable"]:
+        """Return whether the commit that `rev` names holds test files, and whether a runner knows any of them."""
+        with self.repository.lock:
+            tree = self.repository.view(str(self._git[self.resolve(self._settings.rev)].peel(pygit2.Commit).tree_id))
+        try:
+            self._choose_project(tree, list(tree))
+        except Rejected as rejection:
+            if rejection.reason != outcomes.ELSEWHERE:
+                return "no runner" if rejection.reason == outcomes.NO_RUNNER else "none"
+        return "runnable"
 
     def resolve(self, revision: str) -> pygit2.Oid:
         """Return the id of the commit that a branch, tag or hash names. Raises `InputError` if there is none."""
@@ -185,6 +210,7 @@ class History:
                 fix=fix,
                 data=data,
                 branch=[str(one.id) for one in branch],
+                lines=lines,
                 patch=cache.digest(sorted(lines)),
                 reverse_patch=cache.digest(
                     sorted((path, "+" if sign == "-" else "-", text) for path, sign, text in lines)
@@ -301,6 +327,12 @@ def split_tests_from_fix(
         p: file for p, file in changes.items() if split.is_test(p) or is_test_config(runner, source, bare, p, file)
     }
     return tests, {path: file for path, file in changes.items() if path not in tests}
+
+
+def has_commit(repository: Repository, commit: str | None) -> bool:
+    """Return whether the repository holds the commit with this full id."""
+    with repository.lock:
+        return bool(commit and re.fullmatch("[0-9a-f]{40}", commit) and commit in repository.git)
 
 
 def _content_id(tree: pygit2.Tree, path: str) -> Hashable:

@@ -3,65 +3,103 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from pytest_commitarena.errors import DiskFull, InputError
-from pytest_commitarena.mining.history import History
+from pytest_commitarena.errors import ArenaError, DiskFull, InputError
+from pytest_commitarena.mining import destinations
+from pytest_commitarena.mining.destinations import Destination
+from pytest_commitarena.mining.history import History, has_commit
 from pytest_commitarena.mining.issues import trackers
 from pytest_commitarena.mining.issues.attach import attach
 from pytest_commitarena.mining.issues.base import Fix, Tracker
-from pytest_commitarena.mining.miner import Miner, ProgressListener
-from pytest_commitarena.mining.outcomes import Outcome
+from pytest_commitarena.mining.miner import Miner
+from pytest_commitarena.mining.planner import Planner
+from pytest_commitarena.mining.selection import Selection
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import SandboxConfig
-from pytest_commitarena.settings import Settings
+from pytest_commitarena.settings.loader import RepoConfig
 from pytest_commitarena.tasks import file as tasks_file
 from pytest_commitarena.tasks import git
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.repository import Repository
 from pytest_commitarena.util import cache
+from pytest_commitarena.util.threads import DaemonPool
+
+_MAX_CLONES_AT_ONCE = 4
+_PAUSE_PER_WRITE = 20
+"""After a write, the next waits this many times as long as it took, so that a large file costs little time."""
+
+
+@dataclass(frozen=True)
+class MiningRequest:
+    """One repository to mine, with the parts that the registry found for its settings."""
+
+    config: RepoConfig
+    runners: Sequence[Runner]
+    sandbox_config: Callable[[], SandboxConfig]
+
+    @property
+    def location(self) -> str:
+        """The repository's location for messages: a URL without credentials, or an absolute path."""
+        source = self.config.settings.repo or "."
+        return git.public_url(source) if git.is_url(source) else str(Path(source).expanduser().resolve())
 
 
 class MiningJob:
-    """One run of `mine`: finds a repository's tasks, attaches their issues and saves them to the tasks file."""
+    """One repository's part in a run of `mine`: its miner and planner, its tasks' issues, and its tasks file."""
 
-    def __init__(self, settings: Settings, runners: Sequence[Runner], *, keep: bool) -> None:
-        """Open the repository and read the existing tasks file. Without `keep`, no file is read or written."""
-        self._settings, self._keep = settings, keep
-        repository = Repository(settings.repo or ".", refresh=True)
-        self.history = History(repository, settings, runners)
+    def __init__(self, request: MiningRequest, repository: Repository, destination: Destination, *, keep: bool) -> None:
+        """Read the existing tasks file. Without `keep`, no file is read or written."""
+        self.settings = settings = request.config.settings
+        self.name, self.path, self._keep = destination.name, destination.path, keep
+        self.runners = {runner.name: runner for runner in request.runners}
+        self.selection = Selection(settings.labels)
+        self.history = History(repository, settings, request.runners)
         self.history.resolve(settings.rev)
-        self.path = file_for(settings.out or Path("tasks", repository.name))
         self._stored = tasks_file.read(self.path) if keep and self.path.exists() else tasks_file.TasksFile([])
         if keep and (self.path.parent / "run.json").exists():
             raise InputError(f"{self.path.parent} is a run folder. For `mine`, `out` is the tasks file.")
-        self.outcomes: list[Outcome] = []
+        self._stored.tasks = [_following(repository, task) for task in self._stored.tasks]
+        if destination.is_named:
+            self._stored.meta[destinations.IS_NAMED] = True
         self._tracker: Tracker | None = None
         if source := settings.issues or (trackers.ORIGIN if settings.prompt == "issue" else None):
             self._tracker = trackers.open_tracker(source, repository.origin)
         self._with_issue: dict[str, Task] = {}
         self.without_issue: dict[str, str] | None = None
         """For the id of each task that has no issue, the reason. None if no tracker was named."""
+        self.miner = Miner(self.history, request.sandbox_config(), settings, self.name, self._stored.tasks)
+        self.planner = Planner(self.history, self.miner, settings)
+        self.is_complete = False
+        """Whether it has all the tasks that it can find. False after an error, or if it was stopped."""
+        self.error: Exception | None = None
+        """What ended it early. The other jobs go on."""
+        self._saved_tasks, self._next_write = len(self._stored.tasks), 0.0
 
     @property
     def tasks(self) -> list[Task]:
         """All tasks, newest first: those that the file held and those found in this run."""
         found = {task.id: task for task in self._stored.tasks}
-        found |= {outcome.task.id: outcome.task for outcome in self.outcomes if outcome.task}
+        found |= {outcome.task.id: outcome.task for outcome in self.planner.accepted if outcome.task}
         return sorted((found | self._with_issue).values(), key=lambda task: str(task.date), reverse=True)
 
-    def mine(self, sandbox_config: SandboxConfig, listener: ProgressListener) -> None:
-        """Validate the commits, look up their issues and save. What was found before an interruption is saved too."""
-        try:
-            for outcome in Miner(self.history, sandbox_config, self._settings, listener, self._stored.tasks).outcomes():
-                self.outcomes.append(outcome)
-            if self._tracker:
+    def save_new_tasks(self) -> None:
+        """Write the tasks file if it lacks a task, unless the last write was too recent for its length."""
+        if (start := time.monotonic()) >= self._next_write and len(self.tasks) > self._saved_tasks:
+            self.save()
+            self._next_write = time.monotonic() + _PAUSE_PER_WRITE * (time.monotonic() - start)
+
+    def attach_issues(self) -> None:
+        """Look up the tasks' issues, if a tracker was named. What was found before an interruption is saved too."""
+        if self._tracker:
+            try:
                 self._find_issues(self._tracker)
-        finally:
-            if self._keep and (self.outcomes or self._with_issue):
-                self._save()
+            finally:
+                self.save()
 
     def _find_issues(self, tracker: Tracker) -> None:
         """Ask the tracker for the issue of each task that has none.
@@ -69,7 +107,7 @@ class MiningJob:
         Earlier answers are not asked for again, so that a run which met a rate limit gets further the next time.
         """
         asked, before = cache.digest(tracker.identity), self._stored.meta.get("issues", {})
-        is_same = tracker.identity is not None and before.get("asked") == asked and not self._settings.retry
+        is_same = tracker.identity is not None and before.get("asked") == asked and not self.settings.retry
         self.without_issue = without = dict(before.get("without", {})) if is_same else {}
         self._stored.meta["issues"] = {"asked": asked, "without": without}
         for task in self.tasks:
@@ -82,13 +120,15 @@ class MiningJob:
                 else:
                     self._with_issue[task.id] = attach(task, self.history.repository.view(task.tree), fix, found)
 
-    def _save(self) -> None:
+    def save(self) -> None:
         """Write the tasks file, with the rejected commits and each suite's health in its `meta`."""
+        if not self._keep or (self.is_complete and not self.planner.scanned and not self._stored.tasks):
+            return
         rejected = {one["commit"]: one for one in self._stored.meta.get("rejected", [])}
         health = dict(self._stored.meta.get("suites", {}))
-        for outcome in self.outcomes:
+        for outcome in self.planner.outcomes:
             rejected.pop(outcome.commit, None)
-            if not outcome.task:
+            if not outcome.task and outcome.commit not in self.miner.known:
                 rejected[outcome.commit] = {name: getattr(outcome, name) for name in ("commit", "reason", "detail")}
             if outcome.health:
                 health[outcome.commit] = dataclasses.asdict(outcome.health)
@@ -101,13 +141,49 @@ class MiningJob:
             tasks_file.write(self.path, tasks_file.TasksFile(self.tasks, self._stored.meta | meta))
         except OSError as error:
             raise DiskFull.at(self.path, error) from None
+        self._saved_tasks = len(self.tasks)
 
 
-def file_for(out: Path) -> Path:
-    """Return the path of the tasks file for the setting `out`, which may name the file or its folder."""
-    return out if out.suffix.lower() == ".json" or out.is_file() else out / tasks_file.NAME
+def open_jobs(
+    requests: Sequence[MiningRequest], out: Path | None, *, keep: bool
+) -> tuple[list[MiningJob], dict[str, Exception]]:
+    """Open the repositories, and return their jobs, and the error of each that cannot be mined, by its location.
+
+    `out` is the tasks file of a single repository, and the folder of the folders of several.
+    """
+    if out and len(requests) > 1 and destinations.file_for(out) == out:
+        raise InputError(f"Each repository gets its own tasks file, so `out` must be a folder, not {out}.")
+    for request in requests:
+        Selection(request.config.settings.labels)  # A misspelt label is refused before anything is cloned.
+    errors: dict[str, Exception] = {}
+    repositories: dict[RepoConfig, Repository] = {}
+    with DaemonPool(_MAX_CLONES_AT_ONCE) as pool:
+        opening = [(one, pool.submit(Repository, one.config.settings.repo or ".", refresh=True)) for one in requests]
+        for request, future in opening:
+            try:
+                repositories[request.config] = future.result()
+            except (ArenaError, OSError) as error:
+                errors[request.location] = error
+    if len(requests) == 1 and (out or not keep):
+        path = destinations.file_for(out or destinations.DEFAULT_FOLDER)
+        chosen = {config: Destination(config.name or one.name, path) for config, one in repositories.items()}
+    else:
+        chosen = destinations.choose(out or destinations.DEFAULT_FOLDER, repositories)
+    jobs = []
+    for request in requests:
+        if request.config in repositories:
+            try:
+                jobs.append(MiningJob(request, repositories[request.config], chosen[request.config], keep=keep))
+            except (ArenaError, OSError) as error:
+                errors[request.location] = error
+    return jobs, errors
 
 
-def display_location(source: str) -> str:
-    """Return a repository's location for messages: a URL without credentials, or an absolute path."""
-    return git.public_url(source) if git.is_url(source) else str(Path(source).expanduser().resolve())
+def _following(repository: Repository, task: Task) -> Task:
+    """Return a stored task with the repository's present location, if that holds its commit.
+
+    A URL, which works on any machine, is not replaced by a path.
+    """
+    if not has_commit(repository, task.commit) or (git.is_url(task.repo or "") and not repository.is_remote):
+        return task
+    return dataclasses.replace(task, repo=repository.location)

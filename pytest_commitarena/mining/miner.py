@@ -1,66 +1,65 @@
-"""Validate a history's candidates in parallel, and cache each outcome so that no commit is validated twice."""
+"""Decide what becomes of one commit, and cache each validation so that no commit is validated twice."""
 
 from __future__ import annotations
 
 import dataclasses
 import re
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib import metadata
+from pathlib import Path
 
-from pytest_commitarena.mining import outcomes
+from pytest_commitarena.mining import disk_space, outcomes
 from pytest_commitarena.mining.history import Candidate, History
+from pytest_commitarena.mining.labels import known_labels_before_running
 from pytest_commitarena.mining.outcomes import Outcome, Rejected
+from pytest_commitarena.mining.patch_index import PatchIndex
+from pytest_commitarena.mining.selection import UNWANTED, Selection
 from pytest_commitarena.mining.shared_suite import SharedSuites
+from pytest_commitarena.mining.stopping import StoppableBackend, Stopped
 from pytest_commitarena.mining.validate import Validation
-from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.model import Task, recipe_from
 from pytest_commitarena.util import cache, records
-from pytest_commitarena.util.threads import DaemonPool
 
 RULES = 3
 """Part of each cached outcome's key. Raise it when a change to mining makes earlier outcomes wrong."""
 
 
-class ProgressListener:
-    """Receives mining's progress, from any thread. This base class ignores it."""
+@dataclass(frozen=True)
+class Activity:
+    """A validation that is running."""
 
-    def on_scanned(self, commits: int, candidates: int) -> None:
-        """Called once, with the numbers of commits examined and of candidates among them."""
-
-    def on_suite_timed(self, seconds: float, measured: bool) -> None:
-        """Called with the time that a commit's suite takes, which was either `measured` or estimated."""
-
-    def on_decided(self, outcome: Outcome) -> None:
-        """Called when a candidate has become a task or has been rejected."""
+    commit: str
+    stage: str
+    seconds: float
 
 
 class Miner:
-    """Decides which commits become tasks: validates candidates in parallel, and drops duplicates and reverts."""
+    """Decides which commits of one history are tasks, and drops duplicates, reverts and those not asked for.
+
+    `validate` and `activities` are for any thread, and the other methods for one alone.
+    """
 
     def __init__(
-        self,
-        history: History,
-        sandbox_config: SandboxConfig,
-        settings: Settings,
-        listener: ProgressListener,
-        known: Sequence[Task],
+        self, history: History, sandbox_config: SandboxConfig, settings: Settings, name: str, known: Sequence[Task]
     ) -> None:
-        """`known` are the tasks that the tasks file already holds. They are not validated again."""
-        self._history, self._sandbox_config, self._settings, self._listener = (
-            history,
-            sandbox_config,
-            settings,
-            listener,
-        )
-        self._known = {task.commit: task for task in known if task.commit}
+        """`name` starts each new task's id. `known` are the tasks of the tasks file, which are not validated again."""
+        self.backend = StoppableBackend(sandbox_config.backend)
+        self._sandbox_config = dataclasses.replace(sandbox_config, backend=self.backend)
+        self._history, self._settings, self._name = history, settings, name
+        self._selection = Selection(settings.labels)
+        self.known = {task.commit: task for task in known if task.commit}
+        self._index = PatchIndex(history, list(self.known))
         self._examined: dict[str, Candidate | Outcome] = {}
-        self._by_patch: dict[str, list[Candidate]] = {}
-        self._validated: dict[str, Outcome] = {}
+        self._alike: dict[str, list[Candidate]] = {}
+        self._unwanted: dict[str, Outcome | None] = {}
+        self._validated: dict[str, Outcome | None] = {}
+        self._decided: dict[str, Outcome] = {}
+        self._running: dict[str, tuple[Validation, float]] = {}
         self._suites = None if settings.whole_suites else SharedSuites()
         self._key = cache.digest(
             settings.whole_suites,
@@ -74,34 +73,7 @@ class Miner:
             sandbox_config.limits,
         )
 
-    def outcomes(self) -> Iterator[Outcome]:
-        """Yield the outcome of each commit, newest first, until there are `max-tasks` tasks."""
-        commits = self._history.commits()
-        for commit in dict.fromkeys([*self._known, *reversed(commits)]):
-            with suppress(KeyError):  # A known task may come from a history that this clone lacks.
-                if isinstance(found := self._examine(commit), Candidate):
-                    self._by_patch.setdefault(found.patch, []).append(found)
-        waiting = deque(commit for commit in commits if isinstance(self._examined[commit], Candidate))
-        self._listener.on_scanned(len(commits), len(waiting))
-
-        jobs = self._settings.jobs or slots.cores()
-        wanted = self._settings.max_tasks
-        running: dict[str, Future[Outcome]] = {}
-        # One more than the cores, so that none is idle while an environment downloads.
-        threads = jobs + 1 if self._settings.jobs is None else jobs
-        with DaemonPool(threads) as pool:
-            for commit in commits:
-                while waiting and len(running) < max(wanted, jobs):
-                    running[waiting[0]] = pool.submit(self._decide_and_report, waiting[0])
-                    waiting.popleft()
-                outcome = running.pop(commit).result() if commit in running else self._decide(commit)
-                yield outcome
-                if outcome.task is not None:
-                    wanted -= 1
-                if not wanted:
-                    return
-
-    def _examine(self, commit: str) -> Candidate | Outcome:
+    def examine(self, commit: str) -> Candidate | Outcome:
         """Return the commit as a candidate, or its rejection, from its diff alone. The answer is remembered."""
         if commit not in self._examined:
             try:
@@ -110,34 +82,84 @@ class Miner:
                 self._examined[commit] = rejection.outcome(commit)
         return self._examined[commit]
 
-    def _decide_and_report(self, commit: str) -> Outcome:
-        """Return a commit's outcome, and tell the listener of it."""
-        outcome = self._decide(commit)
-        self._listener.on_decided(outcome)
-        return outcome
+    def decide(self, commit: str) -> Outcome | Candidate:
+        """Return a commit's outcome, or else the candidate that must be validated first: itself, or an older one."""
+        if commit not in self._decided:
+            found = self._unwanted_before_running(commit) or self._decide(commit)
+            if isinstance(found, Candidate):
+                return found
+            if found.task and not self._selection.wants(found.task.labels):
+                detail = ", ".join(found.task.labels) or "it has none"
+                found = dataclasses.replace(found, task=None, reason=UNWANTED, detail=detail)
+            self._decided[commit] = found
+        return self._decided[commit]
 
-    def _decide(self, commit: str, deciding: frozenset[str] = frozenset()) -> Outcome:
-        """Return a commit's outcome: a task, unless its diff, an older task or its validation rules it out.
+    def validate(self, candidate: Candidate, on_suite_timed: Callable[[float, bool], None]) -> Outcome:
+        """Run the candidate's validation, and cache and return its outcome. Pass that to `record`."""
+        path = self._cache_path(candidate)
+        validation = Validation(
+            self._history, self._sandbox_config, self._settings, candidate, on_suite_timed, self._suites
+        )
+        self._running[candidate.commit] = validation, time.monotonic()
+        try:
+            with disk_space.naming_a_full_disk(), cache.lock(path.stem):
+                if stored := self._read_cache(candidate):  # Another process has validated it meanwhile.
+                    return stored
+                outcome = validation.outcome()
+                if self.backend.is_stopped:
+                    raise Stopped
+                outcome = disk_space.checked(outcome)
+                records.write_atomically(path, records.dumps(outcome).encode())
+                return outcome
+        finally:
+            del self._running[candidate.commit]
+
+    def record(self, outcome: Outcome) -> None:
+        """Take note of what `validate` returned, for `decide`."""
+        self._validated[outcome.commit] = outcome
+
+    def activities(self) -> list[Activity]:
+        """Return the validations that are running, the longest first."""
+        running, now = self._running.copy(), time.monotonic()
+        return [Activity(commit, one.stage, now - start) for commit, (one, start) in running.items()]
+
+    def _unwanted_before_running(self, commit: str) -> Outcome | None:
+        """Return the rejection of a candidate whose diff and message alone show that its labels cannot match."""
+        if self._selection.text and commit not in self.known and commit not in self._unwanted:
+            self._unwanted[commit] = None
+            if isinstance(candidate := self.examine(commit), Candidate):
+                certain = known_labels_before_running(candidate, self._history.repository.view(candidate.tree))
+                if not self._selection.may_want(certain):
+                    self._unwanted[commit] = Outcome(commit, reason=UNWANTED, detail=", ".join(sorted(certain)))
+        return self._unwanted.get(commit)
+
+    def _decide(self, commit: str, deciding: frozenset[str] = frozenset()) -> Outcome | Candidate:
+        """Do as `decide`, whatever the labels. It is a task unless its diff, an older task or its tests rule it out.
 
         `deciding` are the commits that wait for this answer. They are skipped, which prevents a cycle.
         """
-        if commit in self._known:
-            return Outcome(commit, self._known[commit])
-        candidate = self._examine(commit)
+        if commit in self.known:
+            return Outcome(commit, self.known[commit])
+        candidate = self.examine(commit)
         if isinstance(candidate, Outcome):
             return candidate
         for reason, other in self._excluding_commits(candidate):
-            if other not in deciding and self._decide(other, deciding | {commit}).task:
-                return Outcome(commit, reason=reason, detail=other[:8])
-        outcome = self._validate(candidate)
-        if not outcome.task:
-            return outcome
-        repository = self._history.repository
-        same_patch = [candidate, *self._by_patch.get(candidate.patch, [])]
+            if other not in deciding:
+                found = self._decide(other, deciding | {commit})
+                if isinstance(found, Candidate):
+                    return found
+                if found.task:
+                    return Outcome(commit, reason=reason, detail=other[:8])
+        if commit not in self._validated:
+            self._validated[commit] = self._read_cache(candidate)
+        outcome = self._validated[commit]
+        if outcome is None or outcome.task is None:
+            return outcome or candidate
+        same_patch = [candidate, *self._with_patch(candidate, candidate.patch)]
         task = dataclasses.replace(
             outcome.task,
-            id=f"{repository.name}-{commit[:8]}",
-            repo=repository.location,
+            id=f"{self._name}-{commit[:8]}",
+            repo=self._history.repository.location,
             public_date=min(duplicate.public_date for duplicate in same_patch),
         )
         return dataclasses.replace(outcome, task=task)
@@ -148,38 +170,38 @@ class Miner:
         Those are the commits that it merges, repeats or reverts.
         """
         yield from ((outcomes.IN_BRANCH, commit) for commit in candidate.branch)
-        same_patch = self._by_patch.get(candidate.patch, [])
-        for duplicate in same_patch[: same_patch.index(candidate)] if candidate in same_patch else []:
-            yield outcomes.REPEAT, duplicate.commit
-        for reverted in self._by_patch.get(candidate.reverse_patch, []):
-            if reverted.date <= candidate.date:
+        same_patch = [duplicate.commit for duplicate in self._with_patch(candidate, candidate.patch)]
+        if candidate.commit in same_patch:
+            yield from ((outcomes.REPEAT, commit) for commit in same_patch[: same_patch.index(candidate.commit)])
+        for reverted in self._with_patch(candidate, candidate.reverse_patch):
+            if reverted.date <= candidate.date and reverted.commit != candidate.commit:
                 yield outcomes.REVERT, reverted.commit
         for commit in re.findall(r"This reverts commit ([0-9a-f]{40})", candidate.message):
-            if commit in self._examined and not candidate.branch:
+            if not candidate.branch and self._index.is_near(candidate, commit):
                 yield outcomes.REVERT, commit
 
-    def _validate(self, candidate: Candidate) -> Outcome:
-        """Return the candidate's cached outcome, or else run its validation and cache that."""
+    def _with_patch(self, candidate: Candidate, patch: str) -> list[Candidate]:
+        """Return the candidates that have `patch`, which is the candidate's own or its reverse, the oldest first."""
+        if candidate.commit not in self._alike:
+            self._alike[candidate.commit] = []
+            for commit in self._index.alike(candidate):
+                with suppress(KeyError):  # A known task may come from a history of which this clone lacks a part.
+                    if isinstance(other := self.examine(commit), Candidate):
+                        self._alike[candidate.commit].append(other)
+        return [other for other in self._alike[candidate.commit] if other.patch == patch]
+
+    def _cache_path(self, candidate: Candidate) -> Path:
+        """Return the file that holds the candidate's outcome under these settings."""
         key = cache.digest(self._key, candidate.commit, candidate.runner.name, candidate.root)
-        path = cache.folder("mined") / f"{candidate.commit}-{key}.json"
-        with cache.lock(key):
-            if candidate.commit not in self._validated:
-                stored = None
-                with suppress(FileNotFoundError, ValueError):
-                    stored = records.loads(Outcome, path.read_bytes())
-                if not (stored and stored.lasting and (stored.task or not self._settings.retry)):
-                    validation = Validation(
-                        self._history,
-                        self._sandbox_config,
-                        self._settings,
-                        candidate,
-                        self._listener.on_suite_timed,
-                        self._suites,
-                    )
-                    stored = validation.outcome()
-                    records.write_atomically(path, records.dumps(stored).encode())
-                self._validated[candidate.commit] = stored
-        return self._validated[candidate.commit]
+        return cache.folder("mined") / f"{candidate.commit}-{key}.json"
+
+    def _read_cache(self, candidate: Candidate) -> Outcome | None:
+        """Return the candidate's cached outcome, unless there is none or it is to be tried again."""
+        with suppress(FileNotFoundError, ValueError):
+            stored = records.loads(Outcome, self._cache_path(candidate).read_bytes())
+            if stored.lasting and (stored.task or not self._settings.retry):
+                return stored
+        return None
 
 
 def stored_outcome(prefix: str) -> Outcome | None:

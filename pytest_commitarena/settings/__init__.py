@@ -192,8 +192,13 @@ class Settings:
     rev: str = _mine("HEAD", "REV", values.text, "the branch, tag or commit whose history is read")
     since: datetime.date | None = _mine(None, "DATE", values.date, "the first day to mine")
     until: datetime.date | None = _mine(None, "DATE", values.date, "the last day to mine")
-    scan: int = _mine(200, "N", values.whole(1), "how many commits to look at, newest first")
-    max_tasks: int = _mine(10, "N", values.whole(1), "stop at this many tasks")
+    scan: int | None = _mine(None, "N", values.whole(1),
+        "the most commits to look at, newest first (default: as many as `max-tasks` needs)")
+    max_tasks: int = _mine(10, "N", values.whole(1), "stop at this many tasks, for each repository")
+    labels: str | None = _mine(None, "EXPRESSION", values.text,
+        "take only the tasks whose labels match, such as 'not feature'; `mine` also takes it as -m")
+    time_budget: float | None = _mine(None, "TIME", values.duration,
+        "stop mining after this long, such as 600, 20m or 1h, and keep what was found")
     max_lines: int = _mine(200, "N", values.whole(1), "the most source lines that a fix may add and remove")
     max_files: int = _mine(5, "N", values.whole(1), "the most source files that a fix may change")
     issues: str | None = _mine(None, "SOURCE", values.text,

@@ -1,11 +1,12 @@
-"""Load the settings from flags and `commitarena.yaml`, with that file's entries for models."""
+"""Load the settings from flags and `commitarena.yaml`, with that file's entries for models and repositories."""
 
 from __future__ import annotations
 
 import dataclasses
 import datetime
+import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from pytest_commitarena.util.text import nearest
 from pytest_commitarena.util.warning import warn
 
 MAX_CONTESTANTS = 200
+MAX_REPOS = 200
 _DEFAULT_FILES = ("commitarena.yaml", "commitarena.yml")
 
 
@@ -52,21 +54,35 @@ _ENTRY_ONLY_KEYS = {
 """The keys of an entry under `models` that are fields of `ContestantConfig`. Its other keys are settings."""
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class RepoConfig:
+    """One repository to mine, as the user described it. Its path or URL is `settings.repo`."""
+
+    settings: Settings
+    name: str | None = None
+    """What the user calls it in task ids and in its folder's name."""
+
+
+_REPO_KEYS = {
+    "repo": OPTIONS["repo"],
+    "name": Option(values.repository_name),
+    **{
+        field: option
+        for field, option in OPTIONS.items()
+        if option.group in ("Mining", "Environments", "Sandboxes") and field not in ("jobs", "time_budget", "why")
+    },
+}
+"""The keys of an entry under `repos`."""
+
+
 def load(flags: Mapping[str, Any]) -> tuple[Settings, list[ContestantConfig]]:
     """Return the settings and the contestants that the parsed `flags` and the settings file describe.
 
     A flag wins over the file. The contestants are those that `models` names, or else all in the file.
     """
     path = flags.get("config") or default_file()
-    from_file, entries = _read_file(YamlFile(path)) if path else ({}, [])
-    chosen = from_file | dict(flags)
-    for field in from_file.keys() & flags.keys():
-        if OPTIONS[field].shape == "pairs":
-            chosen[field] = from_file[field] | flags[field]
-    settings = _build_settings(chosen)
-    if settings.since and settings.until and settings.since > settings.until:
-        raise InputError(f"`since` ({settings.since}) is after `until` ({settings.until}). Swap them.")
-
+    from_file, entries, _ = _read_file(path)
+    settings = _merge(from_file, flags)
     known = {entry.label: entry for entry in entries}
     if "models" in flags:
         entries = [known.get(name) or ContestantConfig(name) for name in dict.fromkeys(flags["models"])]
@@ -76,6 +92,57 @@ def load(flags: Mapping[str, Any]) -> tuple[Settings, list[ContestantConfig]]:
         raise InputError(f"A run takes at most {MAX_CONTESTANTS} contestants. Split them over several runs.")
     settings.models = tuple(entry.label for entry in entries)
     return settings, [_with_prices_and_cutoffs(entry, flags, from_file) for entry in entries]
+
+
+def load_repos(flags: Mapping[str, Any], named: Sequence[str]) -> list[RepoConfig]:
+    """Return the repositories to mine: those that are `named`, or else all in the settings file, or else this folder.
+
+    A flag wins over a repository's entry under `repos`, and that over the top of the file. An entry is named by its
+    path, its URL or its `name`.
+    """
+    from_file, _, listed = _read_file(flags.get("config") or default_file())
+
+    def entries_for(source: str) -> list[dict[str, Any]]:
+        found = [one for one in listed if source == one.get("name") or _place(source) == _place(one["repo"])]
+        return found or [{"repo": source}]
+
+    if named:
+        entries = [entry for source in named for entry in entries_for(source)]
+    elif "repo" in from_file or not listed:
+        entries = [*entries_for(from_file.get("repo", ".")), *listed]
+    else:
+        entries = listed
+    if len(entries) > 2 * MAX_REPOS or len(entries := _without_repeats(entries)) > MAX_REPOS:
+        raise InputError(f"`mine` takes at most {MAX_REPOS} repositories. Split them over several commands.")
+    configs = []
+    for entry in entries:
+        own = {field: value for field, value in entry.items() if field != "name"}
+        configs.append(RepoConfig(_merge(from_file, own, flags, {"repo": entry["repo"]}), entry.get("name")))
+    return configs
+
+
+def _without_repeats(entries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the entries, leaving out each that has the repository and the settings of an earlier one."""
+    plain = [entry | {"repo": _place(entry["repo"])} for entry in entries]
+    return [entry for index, entry in enumerate(entries) if plain[index] not in plain[:index]]
+
+
+def _place(source: str) -> str:
+    """Return a repository's path or URL in a form that is the same however it was written."""
+    path = os.path.expanduser(source)
+    return os.path.realpath(path) if os.path.exists(path) else source.rstrip("/").removesuffix(".git")
+
+
+def _merge(*layers: Mapping[str, Any]) -> Settings:
+    """Return the settings of all `layers`, of which a later one wins. For pairs, it wins only for its own names."""
+    chosen: dict[str, Any] = {}
+    for layer in layers:
+        for field, value in layer.items():
+            chosen[field] = chosen.get(field, {}) | value if OPTIONS[field].shape == "pairs" else value
+    settings = _build_settings(chosen)
+    if settings.since and settings.until and settings.since > settings.until:
+        raise InputError(f"`since` ({settings.since}) is after `until` ({settings.until}). Swap them.")
+    return settings
 
 
 def from_keywords(keywords: Mapping[str, object]) -> Settings:
@@ -149,11 +216,20 @@ def _with_prices_and_cutoffs(
     return dataclasses.replace(entry, price=find("price"), cutoff=find("cutoff"))
 
 
-def _read_file(file: YamlFile) -> tuple[dict[str, Any], list[ContestantConfig]]:
-    """Return the values that a settings file sets, by field, and its entries under `models`."""
+def _read_file(path: Path | None) -> tuple[dict[str, Any], list[ContestantConfig], list[dict[str, Any]]]:
+    """Return the values that a settings file sets, by field, and its entries under `models` and under `repos`."""
+    if path is None:
+        return {}, [], []
+    file = YamlFile(path)
     found: dict[str, Any] = {}
     entries: dict[str, ContestantConfig] = {}
-    for field, node in file.keys(file.top, OPTIONS.keys() - {"config"}):
+    repos: list[dict[str, Any]] = []
+    for field, node in file.keys(file.top, OPTIONS.keys() - {"config"} | {"repos"}):
+        if field == "repos":
+            repos = _read_repos(file, node)
+            continue
+        if field == "repo" and isinstance(node, yaml.SequenceNode) and len(node.value) > 1:
+            raise InputError(f"{file.place(node)}: `repo` takes one value, not a list. List several under `repos`.")
         if field != "models":
             found[field] = file.value(node, field, OPTIONS[field])
             continue
@@ -161,10 +237,29 @@ def _read_file(file: YamlFile) -> tuple[dict[str, Any], list[ContestantConfig]]:
             for entry in _read_entries(file, part):
                 if entries.setdefault(entry.label, entry) is not entry:
                     raise InputError(f"{file.place(part)}: {entry.label} is listed twice. Give it an `alias`.")
-    for field in ("repo", "issues"):
-        if field in found and (file.path.parent / found[field]).exists():
-            found[field] = str(file.path.parent / found[field])
-    return found, list(entries.values())
+    return _with_paths_from(path.parent, found), list(entries.values()), repos
+
+
+def _with_paths_from(folder: Path, found: dict[str, Any]) -> dict[str, Any]:
+    """Return `found` with each value that is a path or a URL starting at `folder`, if there is such a path."""
+    fields = [field for field in ("repo", "issues") if field in found and (folder / found[field]).exists()]
+    return found | {field: str(folder / found[field]) for field in fields}
+
+
+def _read_repos(file: YamlFile, node: yaml.Node) -> list[dict[str, Any]]:
+    """Return the values that each item under `repos` sets. An item is a path or a URL, or an entry with keys."""
+    repos, names = [], set()
+    for part in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+        keys = [("repo", part)] if isinstance(part, yaml.ScalarNode) else file.keys(part, _REPO_KEYS)
+        found = {field: file.value(value, field, _REPO_KEYS[field]) for field, value in keys}
+        if "repo" not in found:
+            raise InputError(f"{file.place(part)}: this entry needs `repo`, with the repository's path or URL.")
+        if "name" in found:
+            if found["name"].casefold() in names:
+                raise InputError(f"{file.place(part)}: two repositories have the name {found['name']}. Change one.")
+            names.add(found["name"].casefold())
+        repos.append(_with_paths_from(file.path.parent, found))
+    return repos
 
 
 def _read_entries(file: YamlFile, node: yaml.Node) -> list[ContestantConfig]:

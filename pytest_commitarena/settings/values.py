@@ -98,6 +98,25 @@ def size(value: str) -> int:
     return amount
 
 
+def duration(value: str) -> float:
+    """Parse a length of time, such as 600, 45s, 20m, 1.5h or 1h30m, into seconds."""
+    amount = r"(\d{1,9}(?:\.\d+)?)"
+    pattern = rf"(?:{amount}h(?:ours?)?)?(?:{amount}m(?:in(?:ute)?s?)?)?(?:{amount}(?:s(?:ec(?:ond)?s?)?))?"
+    written = re.sub(r"(?<!\d)\s+|\s+(?!\d)", "", value.lower())
+    found = re.fullmatch(pattern, f"{written}s" if re.fullmatch(amount, written) else written)
+    hours, minutes, seconds = map(float, found.groups("0")) if found else (0, 0, 0)
+    if not (total := 3600 * hours + 60 * minutes + seconds):
+        raise ValueError("a length of time, such as 600 (seconds), 20m or 1h")
+    return total
+
+
+def repository_name(value: str) -> str:
+    """Parse a name that can be both a folder's name and the start of a task's id."""
+    if not re.fullmatch(r"\w[\w.-]{0,99}", value.strip()):
+        raise ValueError("a name of letters, digits, dots and dashes, such as billing-api")
+    return value.strip()
+
+
 def price(value: str) -> tuple[float, ...]:
     """Parse the prices per million tokens: input, output and, optionally, cached input."""
     try:

@@ -1,0 +1,129 @@
+"""Choose each repository's name and tasks file, so that two never share one and a moved one finds its own again."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.mining.history import has_commit
+from pytest_commitarena.settings.loader import RepoConfig
+from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks import git
+from pytest_commitarena.tasks.repository import Repository
+
+DEFAULT_FOLDER = Path("tasks")
+IS_NAMED = "is_named"
+"""The key in a file's `meta` which says that only a repository of that name is mined into it."""
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where one repository's tasks go."""
+
+    name: str
+    """The start of each new task's id."""
+    path: Path
+    is_named: bool = False
+    """The name is the user's, or is that of one project in the repository."""
+
+
+def file_for(out: Path) -> Path:
+    """Return the path of the tasks file for the setting `out`, which may name the file or its folder."""
+    return out if out.suffix.lower() == ".json" or out.is_file() else out / tasks_file.NAME
+
+
+def choose(folder: Path, repositories: Mapping[RepoConfig, Repository]) -> dict[RepoConfig, Destination]:
+    """Return a subfolder of `folder` for each repository: the one that it was mined into before, or a new one."""
+    files = _ExistingFiles(folder)
+    chosen: dict[RepoConfig, Destination] = {}
+
+    def take(config: RepoConfig, names: Iterator[str], is_named: bool = False) -> None:
+        taken = {one.name.casefold() for one in chosen.values()}
+        if config not in chosen and (name := next((one for one in names if one.casefold() not in taken), None)):
+            chosen[config] = Destination(name, folder / name / tasks_file.NAME, is_named)
+
+    for config in repositories:
+        take(config, iter([config.name or ""]), is_named=True)
+    locations = Counter(repository.location for repository in repositories.values())
+    for config, repository in repositories.items():
+        root = config.settings.root or repository.subfolder
+        if root and locations[repository.location] > 1:
+            take(config, _numbered(f"{repository.name}-{_plain(root)}"), is_named=True)
+    for is_own in (files.is_from, files.has_moved_to):
+        for config, repository in repositories.items():
+            take(config, files.find(repository, is_own))
+    namesakes = Counter(repository.name.casefold() for repository in repositories.values())
+    for config, repository in repositories.items():
+        owner = _plain(re.split("[/:]+", repository.location.rstrip("/").removesuffix("/.git"))[-2])
+        short = [repository.name] if namesakes[repository.name.casefold()] == 1 else []
+        names = itertools.chain(short, _numbered(f"{owner}-{repository.name}".lstrip("-")))
+        take(config, filter(functools.partial(files.is_free_for, repository), names))
+    return chosen
+
+
+class _ExistingFiles:
+    """The tasks files in the subfolders of one folder, each read only if it is asked about."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._read = functools.cache(self._read_uncached)
+
+    def find(self, repository: Repository, is_own: Callable[[Repository, str], bool]) -> Iterator[str]:
+        """Yield the subfolders that `is_own` accepts: the repository's namesake, and any that `mine` named itself."""
+        others = sorted(path.parent.name for path in self._folder.glob(f"*/{tasks_file.NAME}"))
+        for name in dict.fromkeys([repository.name, *others]):
+            content = self._read(name)
+            is_default = not content.meta.get(IS_NAMED) and any(
+                task.id == f"{name}-{(task.commit or '')[:8]}" for task in content.tasks
+            )
+            if (name == repository.name or is_default) and is_own(repository, name):
+                yield name
+
+    def is_from(self, repository: Repository, name: str) -> bool:
+        """Return whether the file holds a task that names this repository."""
+        return any(
+            task.repo and task.repo in (repository.location, repository.origin) for task in self._read(name).tasks
+        )
+
+    def has_moved_to(self, repository: Repository, name: str) -> bool:
+        """Return whether the file holds a commit of this repository, from a path that is gone or from another URL."""
+        return any(
+            has_commit(repository, task.commit)
+            and (repository.is_remote if git.is_url(task.repo) else not os.path.exists(task.repo))
+            for task in self._read(name).tasks
+            if task.repo
+        )
+
+    def is_free_for(self, repository: Repository, name: str) -> bool:
+        """Return whether the subfolder can be used: it shares a commit with the repository, or belongs to no other."""
+        tasks = self._read(name).tasks
+        is_anothers = any(task.repo and (git.is_url(task.repo) or os.path.exists(task.repo)) for task in tasks)
+        return not is_anothers or any(has_commit(repository, task.commit) for task in tasks)
+
+    def _read_uncached(self, name: str) -> tasks_file.TasksFile:
+        """Return a subfolder's tasks file, or an empty one. A faulty file is reported only when it is mined into."""
+        path = self._folder / name / tasks_file.NAME
+        try:
+            if path.is_file() and not path.with_name("run.json").exists():
+                return tasks_file.read(path)
+        except InputError:
+            pass
+        return tasks_file.TasksFile([])
+
+
+def _numbered(name: str) -> Iterator[str]:
+    """Yield `name`, then `name-2`, `name-3` and so on."""
+    yield name
+    yield from (f"{name}-{number}" for number in itertools.count(2))
+
+
+def _plain(text: str) -> str:
+    """Return `text` with a dash for each run of characters that do not suit a name."""
+    return re.sub(r"\W+", "-", text).strip("-")

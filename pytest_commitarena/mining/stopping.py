@@ -1,0 +1,104 @@
+"""End a job's sandboxes from another thread, so that mining can stop in the middle of a suite or a build."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+from pytest_commitarena.errors import ArenaError
+from pytest_commitarena.sandbox.base import Backend, Limits, Platform, Sandbox
+
+
+class Stopped(BaseException):
+    """Raised in a thread whose sandbox was ended. It is no `Exception`, so nothing takes it for a commit's fault."""
+
+
+class StoppableBackend:
+    """A `Backend` that passes each call on to another, and keeps track of the sandboxes that are open."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self.name = backend, backend.name
+        self._open: dict[object, AbstractContextManager[Sandbox]] = {}
+        self._busy = 0
+        """How many sandboxes are starting, open or closing."""
+        self._changed = threading.Condition()
+        self.is_stopped = False
+
+    def __getattr__(self, name: str) -> Any:
+        """Return what only some backends have."""
+        return getattr(self._backend, name)
+
+    def identity(self, platform: Platform) -> str:
+        """Return the backend's cache key for `platform`."""
+        return self._backend.identity(platform)
+
+    def pythons(self) -> Collection[str] | None:
+        """Return the backend's versions of Python."""
+        return self._backend.pythons()
+
+    def provide(self, platform: Platform, variables: Mapping[str, str]) -> None:
+        """Have the backend make `platform` available."""
+        self._backend.provide(platform, variables)
+
+    def has(self, key: str) -> bool:
+        """Return whether the backend has built `key`."""
+        return self._backend.has(key)
+
+    def build(
+        self, platform: Platform, key: str | None, variables: Mapping[str, str]
+    ) -> AbstractContextManager[Sandbox]:
+        """Open a sandbox in build mode. If it is stopped, nothing is kept under `key`."""
+        return self._tracked(lambda: self._backend.build(platform, key, variables))
+
+    def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
+        """Open a sandbox with the environment `key`."""
+        return self._tracked(lambda: self._backend.start(platform, key, limits))
+
+    def stop(self) -> None:
+        """End every open sandbox and refuse new ones. The threads that use them get `Stopped`."""
+        with self._changed:
+            self.is_stopped = True
+            managers, self._open = list(self._open.values()), {}
+        for manager in managers:
+            with suppress(ArenaError, OSError):
+                manager.__exit__(Stopped, Stopped(), None)
+
+    def wait_until_closed(self, timeout: float) -> None:
+        """After `stop`, wait for the sandboxes that were just then starting or closing."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._busy, timeout)
+
+    @contextmanager
+    def _tracked(self, open_sandbox: Callable[[], AbstractContextManager[Sandbox]]) -> Iterator[Sandbox]:
+        """Open a sandbox, and leave its context exactly once: here, or in `stop`."""
+        with self._changed:
+            if self.is_stopped:
+                raise Stopped
+            self._busy += 1
+        try:
+            manager, token = open_sandbox(), object()
+            sandbox = manager.__enter__()
+            with self._changed:
+                self._open[token] = manager
+            try:
+                if self.is_stopped:
+                    raise Stopped
+                yield sandbox
+            except BaseException as error:
+                if not self._take(token).__exit__(type(error), error, error.__traceback__):
+                    raise
+            else:
+                self._take(token).__exit__(None, None, None)
+        finally:
+            with self._changed:
+                self._busy -= 1
+                self._changed.notify_all()
+
+    def _take(self, token: object) -> AbstractContextManager[Sandbox]:
+        """Return an open sandbox's context, which the caller must leave. Raises `Stopped` if `stop` has left it."""
+        with self._changed:
+            if token not in self._open:
+                raise Stopped from None
+            return self._open.pop(token)
