@@ -21,9 +21,7 @@ def remedy(outcome: Outcome) -> str:
     """Return the advice for one rejection, without any about `scan`, which depends on the history and not on it."""
     if outcome.reason == UNWANTED:
         return _UNWANTED_REMEDY
-    is_error = outcome.reason == outcomes.FAILS_AFTER
-    text = outcomes.remedy_for(outcome.detail) if is_error else outcomes.REMEDIES.get(outcome.reason, "")
-    return re.sub(r" ?Look further back with `scan`\.", "", text)
+    return re.sub(r" ?If `scan`[^.]*\.", "", outcomes.advice(outcome.reason, outcome.detail))
 
 
 def why_no_tasks(job: MiningJob) -> str:

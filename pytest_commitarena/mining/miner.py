@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pytest_commitarena.mining import disk_space, outcomes
 from pytest_commitarena.mining.history import Candidate, History
-from pytest_commitarena.mining.labels import known_labels_before_running
+from pytest_commitarena.mining.labels import DECIDED_BEFORE_RUNNING, known_labels_before_running
 from pytest_commitarena.mining.outcomes import Outcome, Rejected
 from pytest_commitarena.mining.patch_index import PatchIndex
 from pytest_commitarena.mining.selection import UNWANTED, Selection
@@ -89,7 +89,7 @@ class Miner:
             if isinstance(found, Candidate):
                 return found
             if found.task and not self._selection.wants(found.task.labels):
-                detail = ", ".join(found.task.labels) or "it has none"
+                detail = ", ".join(found.task.labels) or "no label"
                 found = dataclasses.replace(found, task=None, reason=UNWANTED, detail=detail)
             self._decided[commit] = found
         return self._decided[commit]
@@ -129,8 +129,9 @@ class Miner:
             self._unwanted[commit] = None
             if isinstance(candidate := self.examine(commit), Candidate):
                 certain = known_labels_before_running(candidate, self._history.repository.view(candidate.tree))
-                if not self._selection.may_want(certain):
-                    self._unwanted[commit] = Outcome(commit, reason=UNWANTED, detail=", ".join(sorted(certain)))
+                if not self._selection.may_want(certain, DECIDED_BEFORE_RUNNING):
+                    detail = ", ".join(sorted(certain)) or "told from its diff and message"
+                    self._unwanted[commit] = Outcome(commit, reason=UNWANTED, detail=detail)
         return self._unwanted.get(commit)
 
     def _decide(self, commit: str, deciding: frozenset[str] = frozenset()) -> Outcome | Candidate:

@@ -32,6 +32,8 @@ _FIXED_BY_A_SETTING = (
     outcomes.BREAKS,
     outcomes.TOO_SLOW,
     outcomes.LEAK,
+    outcomes.NO_SUBMODULE,
+    outcomes.NEEDS_DOCKER,
     outcomes.OUR_FAULT,
 )
 _SCAN_SLICE_S = 0.5

@@ -11,7 +11,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.tasks.model import LABELS
 from pytest_commitarena.util.text import nearest
 
-UNWANTED = "has labels that were not asked for"
+UNWANTED = "has labels that -m does not select"
 """The reason for leaving out a commit whose labels do not match."""
 
 _MAX_LENGTH = 500
@@ -41,9 +41,9 @@ class Selection:
         """Return whether a task with exactly these labels is selected."""
         return self._tree is None or _evaluate(self._tree, labels)
 
-    def may_want(self, certain: Collection[str]) -> bool:
-        """Return whether a task that has the `certain` labels, and perhaps any others, could be selected."""
-        others = [name for name in self._names if name not in certain]
+    def may_want(self, certain: Collection[str], decided: Collection[str] = ()) -> bool:
+        """Return whether a task could be selected that has the `certain` labels, and any others but the `decided`."""
+        others = [name for name in self._names if name not in certain and name not in decided]
         subsets = (subset for size in range(len(others) + 1) for subset in itertools.combinations(others, size))
         return any(self.wants({*certain, *subset}) for subset in subsets)
 

@@ -1,0 +1,200 @@
+"""The `mine` command: several repositories, what it prints, and how it stops."""
+
+import signal
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from pytest_commitarena import load_tasks
+from pytest_commitarena.cli import main
+from pytest_commitarena.mining import dry_run, outcomes, progress
+from pytest_commitarena.settings import values
+from tests.support.driving import Done, commitarena, finish, flags, start, wait_for
+from tests.support.repos import Repo, check
+from tests.support.scripted_mining import fix, script_validation
+
+
+@pytest.fixture
+def script(monkeypatch, tmp_path):
+    return script_validation(monkeypatch, tmp_path)
+
+
+@pytest.fixture
+def mine(script, tmp_path, monkeypatch, capsys):
+    """Run `commitarena mine` in this process, with scripted validation."""
+    monkeypatch.chdir(tmp_path)
+    handler = signal.getsignal(signal.SIGTERM)
+
+    def run(*arguments):
+        status = main(["mine", *arguments, "--sandbox=unconfined"])
+        return Done(status, "".join(capsys.readouterr()))
+
+    yield run
+    signal.signal(signal.SIGTERM, handler)
+
+
+def history(path, names):
+    repo = Repo(Path(path).absolute())
+    repo.commit(f"Start {path}", {"lib/__init__.py": ""})
+    for name in names:
+        repo.commit(name, fix(name))
+    return repo
+
+
+def names_and_titles(path="tasks"):
+    return sorted((task.id[:-9], task.title) for task in load_tasks(path))
+
+
+def test_namesakes_get_their_own_files_and_ids_and_keep_them(mine):
+    history("one/api", "ab"), history("two/api", "cd"), history("three/api", "e")
+    done = mine("one/api", "--max-tasks=1", "two/api", "./one/api/")
+    assert done.status == 0
+    assert "commitarena run --tasks=tasks --models" in done.text
+    assert names_and_titles() == [("one-api", "b"), ("two-api", "d")]
+    assert "--tasks=tasks/two-api/tasks.json" in mine("two/api").text
+    assert "--tasks=tasks/api/tasks.json --tasks=tasks/two-api/tasks.json " in mine("three/api", "two/api").text
+    history("four/api", "f")
+    mine("four/api")
+    assert [name for name, _ in names_and_titles()] == ["api", "four-api", "one-api", "two-api", "two-api"]
+
+
+def test_each_entry_of_the_file_has_its_own_settings(mine, script):
+    history("web", "abc"), history("api", "def")
+    script.labels["f"] = ["feature"]
+    entry = "  - {repo: api, name: billing, max-tasks: 2, labels: not feature}\n"
+    Path("commitarena.yaml").write_text(f"max-tasks: 1\nrepos:\n  - web\n{entry}")
+    assert mine().status == 0
+    assert names_and_titles() == [("billing", "d"), ("billing", "e"), ("web", "c")]
+    mine("billing", "--max-tasks=1", "--out=alone")
+    assert names_and_titles("alone") == [("billing", "e")]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("repos: [{max-tasks: 1}]", "line 1: this entry needs `repo`"),
+        ("repos: [{repo: a, max-task: 1}]", "Did you mean `max-tasks`"),
+        ("repos: [{repo: a, name: ../x}]", "a name of letters"),
+        ("repos: [{repo: a, name: x}, {repo: b, name: X}]", "two repositories have the name"),
+        ("repo: [a, b]", "under `repos`"),
+        ("time-budget: soon", "a length of time"),
+    ],
+)
+def test_a_faulty_file_is_refused(mine, text, message):
+    Path("commitarena.yaml").write_text(text)
+    assert message in mine().text
+
+
+def test_lengths_of_time_are_read():
+    assert list(map(values.duration, ["600", " 20M", "1h 30m", "1.5 h", "2 min"])) == [600, 1200, 5400, 5400, 120]
+    for text in ["", "0", "-5", "1d", "1h30", "1 2", "nan"]:
+        with pytest.raises(ValueError, match="length of time"):
+            values.duration(text)
+
+
+def test_a_failure_costs_the_other_repositories_nothing(mine, script):
+    history("good", "ab"), history("bad", "c")
+
+    def fail():
+        raise OSError("the sandbox is gone")
+
+    script.during["c"] = fail
+    done = mine("absent", "bad", "good")
+    assert done.status == 1
+    assert all(part in done.text for part in ("does not exist", "bad: the sandbox is gone", "--tasks=tasks --models"))
+    assert names_and_titles() == [("good", "a"), ("good", "b")]
+
+
+def test_repositories_share_the_threads_from_the_start(mine, script):
+    history("one", "ab"), history("two", "cd")
+    script.during |= dict.fromkeys("bd", threading.Barrier(2, timeout=30).wait)
+    assert mine("one", "two", "--jobs=2").status == 0
+    assert sorted(script.validated[:2]) == ["b", "d"]
+
+
+def test_mining_again_follows_a_renamed_repository(mine, tmp_path):
+    repo = history("old", "a")
+    mine("old")
+    before = load_tasks("tasks")[0].id
+    repo.path = repo.path.rename(tmp_path / "new")
+    for name in "bc":
+        repo.commit(name, fix(name))
+        mine("new")
+    tasks = load_tasks("tasks")
+    assert ([task.title for task in tasks], tasks[-1].id) == (["c", "b", "a"], before)
+    assert {task.repo for task in tasks} == {str(repo.path)}
+
+
+def test_a_log_names_the_commit_the_stage_the_environment_and_whole_reasons(mine, script, monkeypatch):
+    monkeypatch.setattr(progress, "MAX_SILENCE_S", 0.2)
+    slow = history("lib", "ab").git("rev-parse", "HEAD")
+    script.during["b"] = lambda: time.sleep(1)
+    script.rejections["b"] = outcomes.BREAKS
+    output = mine("lib").output
+    assert f"{slow[:8]}  ...  following the script" in output
+    assert "word " * 40 + "end\n" in output
+    assert "left out: mysqlclient; services: redis" in output
+
+
+def test_the_advice_for_no_candidates_fits_the_history(mine):
+    Repo(Path("untested").absolute()).commit("Start", {"lib/a.py": ""})
+    text = mine("untested").text
+    assert ("there are no tests" in text, "`scan`" in text) == (True, False)
+
+    repo = history("mixed", "a")
+    repo.commit("Front end", {"web/a.rb": "1", "web/spec/a_spec.rb": "1"})
+    text = mine("mixed", "--scan=1").text
+    assert ("`scan` ended the search" in text, "test-command" in text) == (True, False)
+
+    repo.commit("No Python", {"tests/test_a.py": None})
+    assert "`test-command`" in mine("mixed", "--scan=2").text
+
+
+def test_a_dry_run_lists_and_projects_and_writes_nothing(mine, script):
+    history("lib", "abcdefghijk")
+    done = mine("lib", "--dry-run", "--max-tasks=5")
+    assert (done.status, script.validated, Path("tasks").exists()) == (0, ["k", "j", "i"], False)
+    assert (done.text.count(" candidate 2025"), done.text.count(" reserve 2025")) == (5, 5)
+    assert all(part in done.text for part in ("Measured: the first candidate took", "Mining would take about"))
+
+
+def test_a_trial_that_did_not_finish_projects_from_the_suite():
+    trial = dry_run.Trial(unfinished=60, suite=200, before_suite=15)
+    assert [trial.cost(whole_suites)[:2] for whole_suites in (False, True)] == [(400, 15), (0, 615)]
+
+
+@pytest.mark.parametrize("ending", ["budget", "signal"])
+def test_stopping_ends_the_running_suite_and_keeps_the_tasks(repo, options, tmp_path, ending):
+    marker = f"{time.time():.6f}"
+    repo.commit("Start", {"lib/__init__.py": "", "lib/m.py": "A = 1\n"})
+    hangs = f"import os\ndef test_it():\n    os.system('sleep {marker}')\n"
+    hanging = repo.commit("Hangs", {"lib/x.py": "x = 1\n", "tests/test_x.py": hangs})
+    repo.commit("Clear", {"tests/test_x.py": None})
+    repo.commit("Fix", {"lib/m.py": "A = 2\n", "tests/test_m.py": check("lib.m", "test_it", "A == 2")})
+    words = ["mine", repo.path, "--python=current", "--jobs=1", "--test-timeout=900", *flags(options)]
+
+    def is_sleeping():
+        for path in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                if marker.encode() in path.read_bytes():
+                    return True
+        return False
+
+    if ending == "budget":
+        assert finish(start("commitarena", *words, "--max-tasks=1", cwd=tmp_path)).status == 0
+        done = finish(start("commitarena", *words, "--time-budget=8s", cwd=tmp_path))
+        assert (done.status, "time budget" in done.text) == (0, True)
+    else:
+        process = start("commitarena", *words, cwd=tmp_path)
+        wait_for(is_sleeping, 300)
+        assert len(load_tasks(tmp_path / "tasks")) == 1
+        process.terminate()
+        process.terminate()
+        done = finish(process)
+        assert (done.status, "1 task in tasks/project/tasks.json" in done.text) == (130, True)
+    assert not is_sleeping()
+    assert [task.title for task in load_tasks(tmp_path / "tasks")] == ["Fix"]
+    assert "No commit that starts with" in commitarena("mine", "--why", hanging, cwd=tmp_path).text
