@@ -55,10 +55,12 @@ def test_namesakes_get_their_own_files_and_ids_and_keep_them(mine):
     assert "commitarena run --tasks=tasks --models" in done.text
     assert names_and_titles() == [("one-api", "b"), ("two-api", "d")]
     assert "--tasks=tasks/two-api/tasks.json" in mine("two/api").text
-    assert "--tasks=tasks/api/tasks.json --tasks=tasks/two-api/tasks.json " in mine("three/api", "two/api").text
-    history("four/api", "f")
-    mine("four/api")
-    assert [name for name, _ in names_and_titles()] == ["api", "four-api", "one-api", "two-api", "two-api"]
+    assert "--tasks=tasks/three-api/tasks.json --tasks=tasks/two-api/tasks.json " in mine("three/api", "two/api").text
+    for owner, name in (("four", "f"), ("five", "g")):
+        history(f"{owner}/api", name)
+        mine(f"{owner}/api")
+    found = {title: name for name, title in names_and_titles()}
+    assert found == {"b": "one-api", "c": "two-api", "d": "two-api", "e": "three-api", "f": "api", "g": "five-api"}
 
 
 def test_each_entry_of_the_file_has_its_own_settings(mine, script):
