@@ -72,6 +72,10 @@ class EnvironmentRequest:
     """What the user gave."""
     missing: frozenset[str] = frozenset()
     """Modules that an earlier try could not import."""
+    newer_than: str = ""
+    """If set, only a runtime above this version is wanted. A runner may ignore it, as mining drops the others."""
+    skip_reasons: str = ""
+    """Why tests were skipped on that version. It may name the version that they need."""
 
 
 @dataclass(frozen=True)

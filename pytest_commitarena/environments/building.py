@@ -15,6 +15,7 @@ from packaging.version import Version
 
 from pytest_commitarena.environments import indexes, services, workspace
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
+from pytest_commitarena.environments.failures import TransientError
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import TOOL_MOUNT_PREFIX, Backend, Platform, Sandbox
@@ -29,6 +30,7 @@ _log = logging.getLogger(__name__)
 
 MAX_MADE_BYTES = 512 << 20
 _STEP_TIMEOUT_S = 3600
+_KILLED = 137
 _CACHE_FAILURE = "The cache cannot be written"
 _NO_COMPILER = re.compile(
     r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b|" + any_of(ALL.missing_compiler_regexes)
@@ -36,7 +38,8 @@ _NO_COMPILER = re.compile(
 _NO_ACCESS = re.compile(
     r"error sending request|Request failed after|dns error|invalid peer certificate|Could not resolve host"
     r"|\b(?:401 Unauthorized|403 Forbidden)|E40[13]\b|ETIMEDOUT|ECONNRESET|ENOTFOUND|ECONNREFUSED|EAI_AGAIN|dial tcp|"
-    r"No space left"
+    r"No space left|HTTP status server error|429 Too Many Requests|operation timed out|network timeout"
+    r"|Connection (?:reset|refused|timed out)|Failed to connect to|Temporary failure in name resolution"
 )
 
 
@@ -54,7 +57,9 @@ class Builder:
             log = shorten(f"$ {redact(command)}\n{output}", 20_000)
             if cause := _NO_ACCESS.search(output):
                 remedy = "Check this machine's network, disk, index settings and credentials."
-                raise BuildError(f"{failure} ({cause[0]}). {remedy}", log, lasting=False)
+                raise TransientError(f"{failure} ({cause[0]}). {remedy}", log)
+            if done.limit or done.exit_code == _KILLED:
+                raise TransientError(f"{failure}: it was stopped, for want of {done.limit or 'memory'}.", log)
             raise BuildError(f"{failure}.", log)
         return output
 
@@ -134,7 +139,7 @@ def build(backend: Backend, platform: Platform, key: str | None, steps: Callable
                 builder.step(f"mkdir -p {folder}; chmod -R a+rX {folder}", _CACHE_FAILURE)
             return result
     except BuildError as error:
-        if not _NO_COMPILER.search(error.log):
+        if isinstance(error, TransientError) or not _NO_COMPILER.search(error.log):
             raise
         if platform.compiler or backend.name != "docker":
             remedy = "It needs a C compiler and Python's headers (`sudo apt-get install build-essential python3-dev`)."

@@ -60,6 +60,12 @@ def certificate_variables(home: str, files: dict[str, File]) -> dict[str, str]:
     return dict.fromkeys(_CA_VARIABLES, f"{home}/{_CA_FILE}") if _CA_FILE in files else {}
 
 
+def summary() -> str:
+    """Return a text that changes when the host names another index or proxy. Its addresses may hold credentials."""
+    addresses = sorted(value for value in variables().values() if "://" in value)
+    return "\n".join([*addresses, _uv_config()])
+
+
 def secrets() -> set[str]:
     """Return the passwords and tokens in index addresses, so that they can be removed from a build's output."""
     texts = [*variables().values(), _uv_config()]

@@ -45,6 +45,7 @@ class EnvironmentSearch:
         self._env_request, self._environments, self._open_task_env = env_request, environments, open_task_env
         self._errors: list[BuildError] = []
         self._seen: list[object] = []
+        self._last_run = SuiteRun()
         self._remaining = self._open_each(environments(env_request))
         first = next(self._remaining, None)
         if first is None:
@@ -82,8 +83,30 @@ class EnvironmentSearch:
                 break
             last = _EnvironmentRun(task_env, run(task_env))
             best = max([best, last], key=lambda tried: _count_passed(tried.run))
-        self.task_env = best.task_env
+        self.task_env, self._last_run = best
         return best.run
+
+    def try_newer_runtime(self, skipped_in: SuiteRun | None = None) -> bool:
+        """Switch `task_env` to an environment with a newer runtime that the project allows. Return whether one was had.
+
+        The reasons of the tests skipped in `skipped_in`, or else in the last `best_run`, may name the version.
+        """
+        run, current = skipped_in or self._last_run, self.task_env.task.environment
+        if not _runtime(current):
+            return False
+        reasons = {run.details.get(test, "") for test, outcome in run.outcomes.items() if outcome == "skipped"}
+        env_request = dataclasses.replace(
+            self._env_request, newer_than=".".join(map(str, _runtime(current))), skip_reasons="\n".join(sorted(reasons))
+        )
+        newer = self._open_each(
+            found
+            for found in self._environments(env_request)
+            if isinstance(found, BuildError) or _runtime(found) > _runtime(current)
+        )
+        task_env = next(newer, None)
+        if task_env is not None:
+            self.task_env, self._env_request, self._remaining = task_env, env_request, newer
+        return task_env is not None
 
     def _with_missing_modules(self, run: SuiteRun) -> TaskEnv | None:
         """Return a new environment that adds the modules which `run` could not import, or None if there is none."""
@@ -152,6 +175,11 @@ def _identity(environment: Environment) -> Sequence[object]:
     """Return the fields that tell two environments apart, so that none is tried twice."""
     recipe = environment.recipe
     return [recipe.python, environment.pins, recipe.toolchain, recipe.lock, bool(recipe.build_tools)]
+
+
+def _runtime(environment: Environment) -> tuple[int, ...]:
+    """Return the numbers in the version of an environment's runtime. There are none if it has no chosen version."""
+    return tuple(map(int, re.findall(r"\d+", environment.recipe.toolchain or environment.recipe.python)))
 
 
 def _count_passed(run: SuiteRun) -> int:

@@ -194,9 +194,9 @@ def _not_started(done: Completed) -> SuiteRun:
 
 
 def _prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
-    """Build a pinned environment, and add the reinstall command and, if needed, the Django plugin."""
+    """Build a pinned environment, and add the Django plugin if it is needed."""
     recipe = environment.recipe
-    built = reinstall.enable(backend, install.prepare(backend, environment, source), recipe, source, tests)
+    built = install.prepare(backend, environment, source, tests)
     if needs.DJANGO_PLUGIN not in recipe.options:
         return built
     # The agent gets this one plugin of the recorder's package. With the variable, a bare `pytest` loads it too.

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import declared, files, needs, project
+from pytest_commitarena.languages.python.environment import declared, files, needs, project, shared_build
 from pytest_commitarena.languages.python.environment.declared import RUNTIME, Group
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.model import Recipe
@@ -76,8 +76,8 @@ class _Detection:
         )
 
     def _install(self, source: ProjectTree, recipe: Recipe) -> project.Project:
-        """Install the recipe's projects from `source`, with the build tools of the commit's month."""
-        return project.install(self._backend, self._platform, source, recipe, project.tools_day(self._env_request.day))
+        """Install the recipe's projects from `source`, with the build tools of the commit's time."""
+        return shared_build.install_unless_failed(self._backend, self._platform, source, recipe, self._env_request.day)
 
     def _needs(self, built: dict[str, list[Group]]) -> needs.Needs:
         """Return what the tests need, from the project's files and the installed projects' metadata."""

@@ -13,12 +13,12 @@ from pytest_commitarena.environments import building
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.workspace import SUPPORT
-from pytest_commitarena.languages.python.environment import project
+from pytest_commitarena.languages.python.environment import project, reinstall, shared_build
 from pytest_commitarena.sandbox import interpreters
-from pytest_commitarena.sandbox.base import ENV, ROOT, Backend
-from pytest_commitarena.tasks.model import Environment
+from pytest_commitarena.sandbox.base import ENV, ROOT, Backend, Platform
+from pytest_commitarena.tasks.model import Environment, Recipe
 from pytest_commitarena.util import cache
-from pytest_commitarena.util.trees import EXECUTABLE, File, Tree
+from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 
 CURRENT = "current"
 REBUILD = "rebuild-extensions"
@@ -32,13 +32,26 @@ _VARIABLES = {
 }
 
 
-def prepare(backend: Backend, environment: Environment, source: ProjectTree) -> BuiltEnvironment:
-    """Build the virtual environment with the pinned dependencies, unless it exists, and install the project."""
+def prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
+    """Build the virtual environment unless it exists, install the project, and add the commands that rebuild it."""
+    recipe = environment.recipe
+    platform = _platform(recipe)
+    installed, tools_day = shared_build.install(backend, platform, source, recipe, _day(recipe))
+    key, made = dependencies(backend, environment, source)
+    support = dict(installed.support)
+    if recipe.build_tools:
+        script = resources.files(__package__).joinpath("rebuild.sh").read_text("utf-8")
+        folders = shlex.join(f"{ROOT}/{source.folder}/{folder}" for folder in recipe.install)
+        support[f"bin/{REBUILD}"] = File(script.replace("@FOLDERS@", folders).encode(), EXECUTABLE)
+    built = BuiltEnvironment(platform, key, {**installed.generated, **made}, support, _VARIABLES)
+    return reinstall.enable(backend, built, recipe, source, tests, tools_day)
+
+
+def dependencies(backend: Backend, environment: Environment, source: ProjectTree) -> tuple[str, Tree]:
+    """Build the virtual environment with the pins, unless it exists. Return its key, and the files of `setup`."""
     recipe = environment.recipe
     is_current = recipe.python == CURRENT
-    platform = building.platform_for(recipe, interpreters.RUNNING if is_current else recipe.python)
-    day = project.tools_day(recipe.as_of or datetime.date.today())
-    installed = project.install(backend, platform, source, recipe, day)
+    platform, day = _platform(recipe), project.tools_day(_day(recipe))
     pins = [f"{found.name}=={found.version}" for found in _host_pytest()] if is_current else environment.pins
     flags = project.uv_indexes(recipe)
 
@@ -67,21 +80,25 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree) -> 
             made = builder.run_setup(source, recipe, (".eggs", ".venv", ".tox"))
             if recipe.provides:  # `pip install .` leaves a copy that tests would import instead.
                 builder.step(shlex.join(["uv", "pip", "uninstall", "--", *recipe.provides]), failure)
-        # Unchecked, the bytecode stays valid whatever an image does to the files' times.
-        compiling = f"python -m compileall -qq -j0 --invalidation-mode=unchecked-hash {shlex.quote(site)}"
-        builder.step(f"{compiling} || true", failure)
+        compiler = resources.files(__package__).joinpath("bytecode.py").read_bytes()
+        sandbox.put(sandbox.root, {"bytecode.py": File(compiler)})
+        builder.step(f"python -I -S bytecode.py {shlex.quote(site)} || true", failure)
         return {path: file for path, file in made.items() if not project.is_build_leftover(path, source.tree)}
 
     key = cache.digest(
         backend.identity(platform), is_current, pins, recipe.build_tools, building.setup_key(recipe, source)
     )
-    made = building.ensure_built(backend, platform, key, install_dependencies)
-    support = dict(installed.support)
-    if recipe.build_tools:
-        script = resources.files(__package__).joinpath("rebuild.sh").read_text("utf-8")
-        folders = shlex.join(f"{ROOT}/{source.folder}/{folder}" for folder in recipe.install)
-        support[f"bin/{REBUILD}"] = File(script.replace("@FOLDERS@", folders).encode(), EXECUTABLE)
-    return BuiltEnvironment(platform, key, {**installed.generated, **made}, support, _VARIABLES)
+    return key, building.ensure_built(backend, platform, key, install_dependencies)
+
+
+def _platform(recipe: Recipe) -> Platform:
+    """Return the platform on which the recipe is built."""
+    return building.platform_for(recipe, interpreters.RUNNING if recipe.python == CURRENT else recipe.python)
+
+
+def _day(recipe: Recipe) -> datetime.date:
+    """Return the day of the recipe's releases, which is today if they are undated."""
+    return recipe.as_of or datetime.date.today()
 
 
 def _install_dated_or_not(builder: Builder, arguments: list[str], day: datetime.date, failure: str) -> None:

@@ -50,9 +50,9 @@ class Reinstallable(BuiltEnvironment):
 
 
 def enable(
-    backend: Backend, built: BuiltEnvironment, recipe: Recipe, source: ProjectTree, tests: Changes
+    backend: Backend, built: BuiltEnvironment, recipe: Recipe, source: ProjectTree, tests: Changes, day: datetime.date
 ) -> BuiltEnvironment:
-    """Add the command that installs the project again, and the build tools that it needs."""
+    """Add the command that installs the project again, and the build tools that it needs, as of `day`."""
     if not recipe.install:
         return built
     start = trees.apply(source.tree, tests)
@@ -78,7 +78,7 @@ def enable(
     platform = built.platform
     if not recipe.build_tools:  # An environment that compiles extensions has the tools already.
         platform = dataclasses.replace(
-            platform, tool_mounts=(*platform.tool_mounts, *_build_tool_mounts(backend, platform, recipe, source))
+            platform, tool_mounts=(*platform.tool_mounts, *_build_tool_mounts(backend, platform, recipe, source, day))
         )
     extended = dataclasses.replace(built, platform=platform, support=support)
     return Reinstallable(**vars(extended), start=start, installed=installed, inputs=inputs)
@@ -148,16 +148,18 @@ def _declared_tools(tree: Tree, folder: str) -> list[str]:
     return [str(tool) for tool in declared.parse(lines) if tool.url != declared.LOCAL]
 
 
-def _build_tool_mounts(backend: Backend, platform: Platform, recipe: Recipe, source: ProjectTree) -> list[str]:
+def _build_tool_mounts(
+    backend: Backend, platform: Platform, recipe: Recipe, source: ProjectTree, day: datetime.date
+) -> list[str]:
     """Return the tool mount with the project's build tools, or none if they cannot be had. Most changes need none.
 
-    Commits of one month share it. It holds no package of the repository's own, not even one that a tool
+    Commits with one `day` share it. It holds no package of the repository's own, not even one that a tool
     bundles, as that copy might hold the fix. The tool then imports the workspace's.
     """
     own = sorted({*recipe.provides, *(name for name in local_projects(source.tree, source.root) if "/" not in name)})
     as_declared = sorted({line for folder in recipe.install for line in _declared_tools(source.tree, folder)})
     unbounded = project.build_tools(source.tree, recipe.install)
-    dated = project.dated(project.tools_day(recipe.as_of or datetime.date.today()))
+    dated = project.dated(day)
     plans = [[*dated, "--", *as_declared], [*dated, "--", *unbounded], ["--", *as_declared]]
     # Earlier versions of setuptools cannot make an editable install.
     inputs = {"excludes": File("\n".join(own).encode()), "constraints": File(b"setuptools>=64")}

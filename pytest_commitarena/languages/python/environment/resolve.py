@@ -34,11 +34,12 @@ def environments(backend: Backend, env_request: EnvironmentRequest) -> Iterator[
     if env_request.recipe.python == CURRENT:
         yield Environment(dataclasses.replace(env_request.recipe, sources=["this installation of pytest"]))
         return
-    pythons = (
-        [env_request.recipe.python]
-        if env_request.recipe.python
-        else versions.fitting(backend, env_request.fixed, env_request.day)
-    )
+    if env_request.recipe.python:
+        pythons = [] if env_request.newer_than else [env_request.recipe.python]
+    elif env_request.newer_than:
+        pythons = versions.newer(backend, env_request)
+    else:
+        pythons = versions.fitting(backend, env_request.fixed, env_request.day)
     tried = 0
     for python in pythons:
         platform = building.platform_for(env_request.recipe, python)
