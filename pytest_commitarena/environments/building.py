@@ -39,7 +39,7 @@ _NO_ACCESS = re.compile(
     r"error sending request|Request failed after|dns error|invalid peer certificate|Could not resolve host"
     r"|\b(?:401 Unauthorized|403 Forbidden)|E40[13]\b|ETIMEDOUT|ECONNRESET|ENOTFOUND|ECONNREFUSED|EAI_AGAIN|dial tcp|"
     r"No space left|HTTP status server error|429 Too Many Requests|operation timed out|network timeout"
-    r"|Connection (?:reset|refused|timed out)|Failed to connect to|Temporary failure in name resolution"
+    r"|Connection (?:reset|timed out)|Failed to connect to|Temporary failure in name resolution"
 )
 
 

@@ -42,47 +42,51 @@ class _Failure:
     lasting: bool
 
 
-@contextmanager
-def remembered(backend: Backend, platform: Platform, key: object) -> Iterator[None]:
-    """Raise the failure that is remembered under `key`, or else run the block and remember its `BuildError`.
+class Failures:
+    """The remembered failures of builds for one platform, on this machine as it now is."""
 
-    Of several threads or processes with one key, one runs the block at a time.
-    """
-    with cache.lock(f"failure-{_path(backend, platform, key).name}"):
-        if error := recall(backend, platform, key):
-            raise error
-        try:
-            yield
-        except BuildError as error:
-            remember(backend, platform, key, error)
-            raise
+    def __init__(self, backend: Backend, platform: Platform) -> None:
+        system = [os.stat(path).st_mtime_ns for path in _SYSTEM_PATHS if os.path.exists(path)]
+        self._machine = [backend.identity(platform), platform.packages, system, redact(indexes.summary())]
+        self._folder = cache.folder("failures")
 
+    @contextmanager
+    def once(self, key: object) -> Iterator[None]:
+        """Raise the failure that is remembered under `key`, or else run the block and remember its `BuildError`.
 
-def recall(backend: Backend, platform: Platform, key: object) -> BuildError | None:
-    """Return the failure that is remembered under `key`, if there is one."""
-    path = _path(backend, platform, key)
-    with suppress(OSError, ValueError):
-        if time.time() - path.stat().st_mtime < _KEPT_S:
-            failure = records.loads(_Failure, path.read_bytes())
-            return BuildError(failure.message, failure.log, lasting=failure.lasting)
-    return None
+        Of several threads or processes with one key, one runs the block at a time.
+        """
+        with cache.lock(f"failure-{self._path(key).name}"):
+            if known := self.recall(key):
+                raise known
+            try:
+                yield
+            except BuildError as error:
+                self.remember(key, error)
+                raise
 
+    def recall(self, key: object) -> BuildError | None:
+        """Return the failure that is remembered under `key`, if there is one."""
+        path = self._path(key)
+        with suppress(OSError, ValueError):
+            if time.time() - path.stat().st_mtime < _KEPT_S:
+                failure = records.loads(_Failure, path.read_bytes())
+                return BuildError(failure.message, failure.log, lasting=failure.lasting)
+        return None
 
-def remember(backend: Backend, platform: Platform, key: object, error: BuildError) -> None:
-    """Store `error` under `key`, unless it is transient."""
-    if not isinstance(error, TransientError):
-        failure = _Failure(str(error), error.log, error.lasting)
-        records.write_atomically(_path(backend, platform, key), records.dumps(failure).encode(), sync=False)
+    def remember(self, key: object, error: BuildError) -> None:
+        """Store `error` under `key`, unless it is transient or a failure is stored there already."""
+        if not (isinstance(error, TransientError) or self.recall(key)):
+            failure = _Failure(str(error), error.log, error.lasting)
+            records.write_atomically(self._path(key), records.dumps(failure).encode(), sync=False)
+
+    def _path(self, key: object) -> Path:
+        """Return the file for the failure of `key`."""
+        return self._folder / cache.digest(self._machine, key)
 
 
 def forget_all() -> None:
     """Forget every failure, as the setting `retry` asks."""
     for path in cache.folder("failures").iterdir():
-        path.unlink(missing_ok=True)
-
-
-def _path(backend: Backend, platform: Platform, key: object) -> Path:
-    """Return the file for the failure of `key`, on this machine as it now is."""
-    machine = [os.stat(path).st_mtime_ns for path in _SYSTEM_PATHS if os.path.exists(path)]
-    name = cache.digest(backend.identity(platform), platform.packages, machine, redact(indexes.summary()), key)
-    return cache.folder("failures") / name
+        if "." not in path.name:  # Another process may be writing this one.
+            path.unlink(missing_ok=True)

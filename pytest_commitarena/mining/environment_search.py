@@ -9,7 +9,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from pytest_commitarena.environments import build_errors
 from pytest_commitarena.environments.base import EnvironmentRequest
+from pytest_commitarena.environments.build_errors import LeftOut
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.outcomes import Rejected, SuiteHealth
@@ -17,9 +19,10 @@ from pytest_commitarena.scoring.runner import FAILURES, SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import Environment
-from pytest_commitarena.util.text import printable
+from pytest_commitarena.util.text import printable, shorten, some
 
 _MAX_ALTERNATIVES, _MAX_REPAIRS = 4, 8
+_MAX_LINE = 2000
 
 
 class _EnvironmentRun(NamedTuple):
@@ -49,7 +52,7 @@ class EnvironmentSearch:
         self._remaining = self._open_each(environments(env_request))
         first = next(self._remaining, None)
         if first is None:
-            error = min(self._errors, key=lambda e: e.lasting)
+            error = build_errors.most_telling(self._errors)
             lasting = all(other.lasting for other in self._errors)
             raise Rejected(outcomes.NO_ENVIRONMENT, _explain_build_error(error), self.log, lasting=lasting)
         self.task_env = first
@@ -68,6 +71,7 @@ class EnvironmentSearch:
         """Call `run` in one environment after another, keep the best as `task_env`, and return its result.
 
         The search goes on while modules are missing, or while the share of passing tests is below `good_enough`.
+        Raises `Rejected` if no test passes for want of a dependency that could not be had.
         """
         best = last = _EnvironmentRun(self.task_env, run(self.task_env))
         alternatives = repairs = 0
@@ -84,7 +88,25 @@ class EnvironmentSearch:
             last = _EnvironmentRun(task_env, run(task_env))
             best = max([best, last], key=lambda tried: _count_passed(tried.run))
         self.task_env, self._last_run = best
+        if not _count_passed(best.run) and (rejection := self.blame_left_out(best.run)):
+            raise rejection
         return best.run
+
+    def blame_left_out(self, run: SuiteRun) -> Rejected | None:
+        """Return the rejection for a `run` that lacked a module, if a dependency that could not be had may be why."""
+        modules = some(sorted(_missing_modules(run)))
+        absent = self.task_env.task.environment.recipe.leave_out
+        left_out = [error for error in self._errors if isinstance(error, LeftOut) and error.package in absent]
+        if not (modules and left_out):
+            return None
+        error = max(left_out, key=lambda error: error.is_needed)
+        if error.is_needed:
+            detail = f"The tests need {error.package}. {_explain_build_error(error)}"
+        elif not _count_passed(run):
+            detail = f"The tests cannot import {modules}. {error.package} is left out: {_explain_build_error(error)}"
+        else:
+            return None
+        return Rejected(outcomes.NO_ENVIRONMENT, detail, self.log, lasting=error.lasting)
 
     def try_newer_runtime(self, skipped_in: SuiteRun | None = None) -> bool:
         """Switch `task_env` to an environment with a newer runtime that the project allows. Return whether one was had.
@@ -110,15 +132,17 @@ class EnvironmentSearch:
 
     def _with_missing_modules(self, run: SuiteRun) -> TaskEnv | None:
         """Return a new environment that adds the modules which `run` could not import, or None if there is none."""
-        text = "\n".join([*run.broken.values(), *run.errors.values(), _start_failure(run)])
-        missing = self._env_request.missing | {
-            name for regex in ALL.missing_module_regexes for name in re.findall(regex, text)
-        }
+        missing = self._env_request.missing | _missing_modules(run)
         if missing == self._env_request.missing:
             return None
         self._env_request = dataclasses.replace(self._env_request, missing=missing)
         environments = self._environments(self._env_request)
-        first = next((found for found in environments if isinstance(found, Environment)), None)
+        first = None
+        for found in environments:
+            if isinstance(found, Environment):
+                first = found
+                break
+            self._errors.append(found)
         if first is None or _identity(first) in self._seen:
             return None
         self._remaining = self._open_each(itertools.chain([first], environments))
@@ -130,6 +154,7 @@ class EnvironmentSearch:
             try:
                 if isinstance(found, BuildError):
                     raise found
+                _require_settings_followed(found)
                 if _identity(found) not in self._seen:
                     self._seen.append(_identity(found))
                     yield self._open_task_env(found)
@@ -151,24 +176,48 @@ def suite_health(run: SuiteRun) -> SuiteHealth:
     )
 
 
+def _missing_modules(run: SuiteRun) -> set[str]:
+    """Return the modules that `run` could not import."""
+    text = "\n".join([*run.broken.values(), *run.errors.values(), _start_failure(run)])
+    return {name for regex in ALL.missing_module_regexes for name in re.findall(regex, text)}
+
+
+def _require_settings_followed(environment: Environment) -> None:
+    """Raise `BuildError` if the user chose single packages for an environment whose packages we do not choose."""
+    recipe = environment.recipe
+    if not environment.pins and (recipe.leave_out or recipe.given_requirements):
+        name = "leave-out" if recipe.leave_out else "requirements"
+        raise BuildError(
+            f"`{name}` is for Python projects, with any `python` but `current`. Remove it for this project, and "
+            "change what is installed with `setup`."
+        )
+
+
 def _start_failure(run: SuiteRun) -> str:
     """Return the output of a suite that did not start, and an empty text for one that did."""
     return run.output if run.ended == "not started" else ""
 
 
 def error_line(text: str) -> str:
-    """Return the line of a log that most likely names the fault."""
+    """Return the line of a log that most likely names the fault. Only one of over 2,000 characters is shortened."""
     lines = [line.strip() for line in printable(text).splitlines() if line.strip()]
     error_lines = [line for line in lines if re.search(r"^E\s|\w(?:Error|Exception)\b|\berror\b", line)]
     exceptions = [line for line in error_lines if re.match(r"(?:E\s+)?[\w.]+(?:Error|Exception)\b", line)]
-    return re.sub(r"^E\s+", "", (exceptions[-1:] or error_lines[:1] or lines[:1] or [""])[0])[:200]
+    line = re.sub(r"^E\s+", "", (exceptions[-1:] or error_lines[:1] or lines[:1] or [""])[0])
+    return " ".join(shorten(line, _MAX_LINE).splitlines())
 
 
 def _explain_build_error(error: BuildError) -> str:
-    """Return a build error's message, followed by the line of its log that gives the cause."""
-    because = re.search(r"(?:Because|cause:) .*", error.log)
-    cause = because[0][:200] if because else error_line(error.log.partition("\n")[2])
-    return f"{error} {cause}".strip()
+    """Return a build error's message, followed by the cause that its log gives."""
+    output = error.log.partition("\n")[2]
+    lacking = build_errors.lacking(output)
+    if lacking and lacking in str(error):
+        return str(error)
+    cause = f"It lacks {lacking}." if lacking else build_errors.conflict(output)
+    # An installer lists its causes from the outermost inwards, but a build's own exception says more than any.
+    inner = re.findall(r"cause: (.*)", output) if "Traceback" not in output else []
+    cause = cause or (inner[-1] if inner else error_line(output))
+    return str(error) if cause in str(error) else f"{error} {cause}"
 
 
 def _identity(environment: Environment) -> Sequence[object]:

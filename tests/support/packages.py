@@ -2,6 +2,7 @@
 
 import base64
 import io
+import tarfile
 import zipfile
 
 from tests.support.server import Handler
@@ -32,6 +33,29 @@ def publish(server, name, version, files, day=None, requires=()):
     listing["files"].append(
         {"filename": file, "url": f"/files/{file}", "hashes": {}} | ({"upload-time": f"{day}T00:00:00Z"} if day else {})
     )
+
+
+def publish_unbuildable(server, name, error):
+    """Publish version 1.0 as source whose build prints `error` and fails. Its metadata is known without a build."""
+    files = {
+        "PKG-INFO": f"Metadata-Version: 2.2\nName: {name}\nVersion: 1.0\n",
+        "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
+        "backend.py": f"def build_wheel(*arguments, **options):\n    raise SystemExit({error!r})\n",
+    }
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for path, text in files.items():
+            member = tarfile.TarInfo(f"{name}-1.0/{path}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    file = f"{name}-1.0.tar.gz"
+    server.pages[f"/files/{file}"] = buffer.getvalue()
+    entry = {"filename": file, "url": f"/files/{file}", "hashes": {}, "upload-time": "2025-01-01T00:00:00Z"}
+    server.pages[f"/simple/{name.replace('_', '-')}/"] = {
+        "meta": {"api-version": "1.1"},
+        "name": name,
+        "files": [entry],
+    }
 
 
 class IndexHandler(Handler):

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 
 import iniconfig
 
+from pytest_commitarena.environments import build_errors
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.exporting import ExportRequest
 from pytest_commitarena.environments.workspace import Workspace
@@ -113,7 +114,7 @@ class Pytest(Runner):
                 return dataclasses.replace(_prepare(backend, found, source, tests), environment=found)
             except BuildError as error:
                 errors.append(error)
-        raise errors[0]
+        raise build_errors.most_telling(errors)
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """Return the command with which a person would rebuild the project and run `tests`."""
@@ -141,8 +142,9 @@ class Pytest(Runner):
             return recording.record(workspace, request, home, command, workspace.cwd, script=False)
 
     def describe_environment(self, recipe: Recipe) -> str:
-        """Return the version of Python, such as `Python 3.12`."""
-        return f"Python {recipe.python}"
+        """Return the version of Python, and the dependencies that are left out: `Python 3.12 without lxml`."""
+        without = f" without {', '.join(recipe.leave_out)}" if recipe.leave_out else ""
+        return f"Python {recipe.python}{without}"
 
     def export_image(self, request: ExportRequest) -> Tree:
         """Return the Dockerfile, install script and requirements of the exported task's image."""

@@ -73,6 +73,28 @@ def groups(source: ProjectTree) -> list[Group]:
     return found + list(_mentioned_groups(source))
 
 
+def given_group(source: ProjectTree, entry: str) -> Group:
+    """Return the requirements in one entry of the setting `requirements`: a file, a package, or `.[extra]`.
+
+    The group is empty if the entry is none of these.
+    """
+    path = given_file(source, entry)
+    return _read_lines(source, Group("given", path or "`requirements`"), [f"-r {path}" if path else entry])
+
+
+def given_file(source: ProjectTree, entry: str) -> str | None:
+    """Return the path from the project's root of the file that `entry` names, or None if it is not a file's name.
+
+    The file is looked for in the project's folder, then from the repository's top. It need not exist.
+    """
+    name = re.sub(r"^(?:-r|--requirement)[\s=]*", "", entry.strip())
+    if source.path(name) in source.tree:
+        return name
+    if posixpath.normpath(name) in source.tree:
+        return posixpath.relpath(name, source.root)
+    return name if re.fullmatch(r"[^@]*(?:\.(?:txt|in|pip)|/[^/\[]+)", name, re.IGNORECASE) else None
+
+
 def indexes(source: ProjectTree) -> list[str]:
     """Return the project's private package indexes, as uv takes them.
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
+from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import declared, files, needs, project, shared_build
+from pytest_commitarena.languages.python.environment import declared, files, leaving_out, needs, project, shared_build
 from pytest_commitarena.languages.python.environment.declared import RUNTIME, Group
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.model import Recipe
@@ -20,18 +21,47 @@ from pytest_commitarena.util import trees
 _DECLARES = re.compile(r"(?:^|/)(?:pyproject\.toml|setup\.\w+|[^/]*requirements.*)$")
 
 
-def detect(backend: Backend, platform: Platform, env_request: EnvironmentRequest) -> tuple[Recipe, BuildError | None]:
-    """Return a commit's recipe, and the error if its project could not be built.
+@dataclass(frozen=True)
+class Detected:
+    """What a commit's files and builds say about its environment."""
 
-    Such a project, as many applications are, is imported from its folder instead.
-    """
+    recipe: Recipe
+    removed_by_fix: set[str]
+    """The packages that the recipe has only for the starting code."""
+    failure: BuildError | None = None
+    """Why the project could not be built. Such a project, as many applications are, is imported from its folder."""
+
+
+def detect(backend: Backend, platform: Platform, env_request: EnvironmentRequest) -> Detected:
+    """Return a commit's recipe, which serves both its starting code and its fix."""
+    _check_settings(env_request)
     detection = _Detection(backend, platform, env_request)
     try:
-        return detection.recipe(detection.touched), None
+        return detection.installing(detection.touched)
     except BuildError as error:
         if not error.lasting:
             raise
-        return detection.recipe([]), error
+        return dataclasses.replace(detection.installing([]), failure=error)
+
+
+def _check_settings(env_request: EnvironmentRequest) -> None:
+    """Raise `BuildError` if the settings `requirements` or `leave-out` cannot be followed at this commit."""
+    fixed, recipe = env_request.fixed, env_request.recipe
+    for entry in recipe.given_requirements:
+        path, group = declared.given_file(fixed, entry), declared.given_group(fixed, entry)
+        if path and fixed.path(path) not in fixed.tree:
+            raise BuildError(f"`requirements` names {path}, which is not there. Give its path in the project's folder.")
+        if path and path.lower().endswith((".toml", ".cfg", ".py", ".lock", ".yml", ".yaml", "pipfile")):
+            raise BuildError(
+                f"`requirements` names {path}, which is not in pip's format. For an extra, give `.[NAME]`."
+            )
+        if not (path or group.requirements or group.extras or group.indexes or entry.strip() == "."):
+            raise BuildError(f"`requirements` has {entry!r}, which is no file and no package such as `lxml>=5`.")
+    for name in recipe.leave_out:
+        if not re.fullmatch(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?", name, re.ASCII):
+            raise BuildError(f"`leave-out` has {name!r}. Give a package's name alone, such as `lxml`.")
+        if canonicalize_name(name) == "pytest":
+            raise BuildError("`leave-out` cannot have pytest, which runs the tests.")
 
 
 class _Detection:
@@ -47,7 +77,7 @@ class _Detection:
         self.touched = [folder for folder in dict.fromkeys(owners) if folder in self._local.values()]
         """The projects that the commit tests or changes."""
 
-    def recipe(self, folders: list[str]) -> Recipe:
+    def installing(self, folders: list[str]) -> Detected:
         """Return the recipe that installs `folders`, and every other project of the repository that they need."""
         env_request = self._env_request
         recipe = dataclasses.replace(
@@ -59,14 +89,17 @@ class _Detection:
         installed = self._install(env_request.parent, recipe)
         declares_anew = any(map(_DECLARES.search, env_request.changed))
         built = (self._install(env_request.fixed, recipe) if declares_anew else installed).groups()
-        chosen = self._needs(built)
+        chosen = self._needs(env_request.fixed, built, env_request.missing)
+        removed = chosen.add_lacking(self._starting_needs(installed), "the starting code")
+        left_out: set[str] = {canonicalize_name(name) for name in recipe.leave_out}
         ours = {*built, *(self._local if folders else ())}
         outside, inside = _split_requirements(chosen.requirements.values(), built, ours)
         if more := [folder for name, folder in self._local.items() if name in inside and folder not in folders]:
-            return self.recipe([*folders, *more])
-        return dataclasses.replace(
+            return self.installing([*folders, *more])
+        recipe = dataclasses.replace(
             recipe,
-            requirements=sorted(outside),
+            requirements=sorted(line for line in outside if leaving_out.name_in(line) not in left_out),
+            leave_out=sorted(left_out),
             sources=chosen.sources,
             indexes=list(dict.fromkeys([*recipe.indexes, *chosen.indexes])),
             provides=sorted({*built, *(n for n, f in self._local.items() if f in self.touched and "/" not in n)}),
@@ -74,18 +107,32 @@ class _Detection:
             test_env=chosen.test_env | recipe.test_env,
             options=chosen.options,
         )
+        return Detected(recipe, removed)
+
+    def _starting_needs(self, installed: project.Project) -> needs.Needs:
+        """Return what the starting code needs, or nothing if the fix changes no declaration and drops no import."""
+        env_request = self._env_request
+        modules = needs.source_modules(env_request.changed)
+        dropped: set[str] = set()
+        for path in modules:
+            before, after = read_text(env_request.parent.tree, path), read_text(env_request.fixed.tree, path)
+            dropped |= needs.imports(before) - needs.imports(after)
+            dropped |= needs.imports(_unindented(before)) - needs.imports(_unindented(after))
+        if not dropped and all(path.endswith(".py") and not _DECLARES.search(path) for path in env_request.changed):
+            return needs.Needs()
+        return self._needs(env_request.parent, installed.groups(), env_request.missing | dropped)
 
     def _install(self, source: ProjectTree, recipe: Recipe) -> project.Project:
         """Install the recipe's projects from `source`, with the build tools of the commit's time."""
         return shared_build.install_unless_failed(self._backend, self._platform, source, recipe, self._env_request.day)
 
-    def _needs(self, built: dict[str, list[Group]]) -> needs.Needs:
+    def _needs(self, source: ProjectTree, built: dict[str, list[Group]], missing: Collection[str]) -> needs.Needs:
         """Return what the tests need, from the project's files and the installed projects' metadata."""
-        fixed = self._env_request.fixed
-        main = next(iter(built)) if len(built) == 1 else files.project_name(fixed.tree, fixed.root)
-        chosen = needs.choose(
-            fixed, _merge_groups(declared.groups(fixed), built.get(main or "", [])), self._env_request.missing
-        )
+        given = self._env_request.recipe.given_requirements
+        main = next(iter(built)) if len(built) == 1 else files.project_name(source.tree, source.root)
+        chosen = needs.choose(source, _merge_groups(declared.groups(source), built.get(main or "", [])), missing, given)
+        if given:
+            return chosen
         for name in built.keys() - {main}:
             for group in built[name]:
                 for requirement in group.requirements if group.name == RUNTIME else []:
@@ -132,6 +179,11 @@ def _split_requirements(
                 for one in group.requirements
             ]
     return outside, {canonicalize_name(requirement.name) for requirement in inside}
+
+
+def _unindented(code: str) -> str:
+    """Return the lines of `code` that run whenever the module is imported."""
+    return re.sub(r"(?m)^[ \t].*", "", code)
 
 
 def _owning_folder(path: str, folders: Collection[str]) -> str:

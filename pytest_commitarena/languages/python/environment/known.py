@@ -18,15 +18,31 @@ IMPORT_NAMES = {
     "distutils": ("setuptools",),
     "factory": ("factory-boy",),
     "git": ("gitpython",),
+    "MySQLdb": ("mysqlclient",),
     "OpenSSL": ("pyopenssl",),
     "PIL": ("pillow",),
     "pkg_resources": ("setuptools",),
-    "psycopg2": ("psycopg2-binary",),
+    "psycopg2": ("psycopg2-binary", "psycopg2"),
     "rest_framework": ("djangorestframework",),
     "sklearn": ("scikit-learn",),
     "xdist": ("pytest-xdist",),
 }
 """Where a module's name does not tell its package's."""
+
+PREBUILT = {"psycopg2": "psycopg2-binary"}
+"""For a package that must be compiled, its makers' package with the same modules that need not be."""
+
+BUILD_PACKAGES = {
+    "lxml": "libxml2-dev,libxslt1-dev",
+    "mysqlclient": "default-libmysqlclient-dev,pkg-config",
+    "psycopg-c": "libpq-dev",
+    "psycopg2": "libpq-dev",
+    "pycairo": "libcairo2-dev,pkg-config",
+    "pycurl": "libcurl4-openssl-dev,libssl-dev",
+    "pygraphviz": "libgraphviz-dev",
+    "python-ldap": "libldap2-dev,libsasl2-dev",
+}
+"""The Debian packages that a package needs in order to be compiled."""
 
 TEST_HELPERS = frozenset(
     {

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.python.environment import files
+from pytest_commitarena.languages.python.environment import declared, files
 from pytest_commitarena.languages.python.environment.declared import RUNTIME, Group
 from pytest_commitarena.languages.python.environment.known import IMPORT_NAMES, PLUGIN_SIGNS, TEST_HELPERS, TOOLS
 
@@ -46,24 +47,43 @@ class Needs:
         if source not in self.sources:
             self.sources.append(source)
 
+    def add_lacking(self, other: Needs, source: str) -> set[str]:
+        """Add the packages and extras of `other` that might else be absent, and return their names.
+
+        Of a package that both have, the versions are those of this one.
+        """
+        added: set[str] = set()
+        for wanted in other.requirements.values():
+            same = [one for one in self.requirements.values() if _name(one) == _name(wanted)]
+            if not any(wanted.extras <= one.extras and one.marker in (None, wanted.marker) for one in same):
+                lacking = Requirement(str(wanted))
+                if same and _name(wanted) not in added:
+                    lacking.specifier, lacking.url = SpecifierSet(), None
+                self.add(lacking, source)
+                added.add(_name(wanted))
+        return added
+
     def has(self, name: str) -> bool:
         """Return whether the package `name` is among the requirements."""
         return any(_name(requirement) == name for requirement in self.requirements.values())
 
 
-def choose(source: ProjectTree, groups: list[Group], missing: Collection[str]) -> Needs:
-    """Return what the tests need: the runtime and test groups, or else the development ones, and what they use."""
+def choose(source: ProjectTree, groups: list[Group], missing: Collection[str], given: Sequence[str] = ()) -> Needs:
+    """Return what the tests need: the runtime and test groups, or else the development ones, and what they use.
+
+    With the user's `given` files and packages, only those count, and what it takes to run the tests under pytest.
+    """
     groups = [group for group in groups if group.requirements or group.extras]
     paths = [path for path in source.paths() if _TEST_FILE.search(path) or configures_django(path, source.text)]
     tests = "\n".join(map(source.text, paths))
+    settings = files.pytest_settings(source)
     own = {part.removesuffix(".py") for path in source.paths() for part in path.split("/")[:2]}
-    imported = {first or second for first, second in _IMPORT.findall(tests)} - sys.stdlib_module_names - own
-    imported |= set(missing)
+    imported = set() if given else (imports(tests) - own) | set(missing)
 
     needs = Needs()
-    for group in _main_groups(groups):
+    for group in [declared.given_group(source, entry) for entry in given] or _main_groups(groups):
         needs.indexes += group.indexes
-        is_deliberate = group.name == RUNTIME and not group.source.endswith((".txt", ".in"))
+        is_deliberate = given or (group.name == RUNTIME and not group.source.endswith((".txt", ".in")))
         for requirement in group.requirements:
             if is_deliberate or not any(fnmatchcase(_name(requirement), tool) for tool in TOOLS):
                 needs.add(requirement, group.source)
@@ -71,19 +91,35 @@ def choose(source: ProjectTree, groups: list[Group], missing: Collection[str]) -
             for requirement in extra.requirements:
                 needs.add(requirement, extra.source)
 
-    declared = {_name(found): (found, group.source) for group in groups[::-1] for found in group.requirements}
+    listed = {_name(found): (found, group.source) for group in groups[::-1] for found in group.requirements}
     for module in sorted(imported):
-        names = [name for name in _package_names_for(module) if name in declared or name in TEST_HELPERS]
+        names = [name for name in _package_names_for(module) if name in listed or name in TEST_HELPERS]
         if names and not needs.has(names[0]):
-            needs.add(*declared.get(names[0], (Requirement(names[0]), "the tests' imports")))
-    if "pkg_resources" in missing:
+            needs.add(*listed.get(names[0], (Requirement(names[0]), "the tests' imports")))
+    if "pkg_resources" in missing and not given:
         needs.add(Requirement("setuptools<81"), "the tests' imports")  # Later ones lack it.
-    settings = files.pytest_settings(source)
     _discover_unittest(source, settings, needs)
-    for name in ["pytest", *_needed_plugins(settings, tests), *_set_up_django(source, settings, tests, needs)]:
+    plugins = [] if given else _needed_plugins(settings, tests)
+    for name in ["pytest", *plugins, *_set_up_django(source, settings, tests, needs)]:
         if not needs.has(name):
-            needs.add(*declared.get(name, (Requirement(name), "pytest's settings")))
+            usual = (Requirement(name), "pytest's settings")
+            needs.add(*(usual if given else listed.get(name, usual)))
     return needs
+
+
+def imports(text: str) -> set[str]:
+    """Return the top-level modules that the code `text` imports, without those of the standard library."""
+    return {first or second for first, second in _IMPORT.findall(text)} - sys.stdlib_module_names
+
+
+def possible_packages(modules: Iterable[str]) -> set[str]:
+    """Return the names of all packages that might provide one of `modules`."""
+    return {name for module in modules for name in _package_names_for(module)}
+
+
+def source_modules(paths: Iterable[str]) -> list[str]:
+    """Return those of `paths` that are Python modules and no tests."""
+    return [path for path in paths if path.endswith(".py") and not _TEST_FILE.search(path)]
 
 
 def configures_django(path: str, read: Callable[[str], str]) -> bool:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.requirements import Requirement
 
-from pytest_commitarena.environments import building, indexes
+from pytest_commitarena.environments import build_errors, building, indexes
 from pytest_commitarena.environments.base import EnvironmentRequest, month_end
+from pytest_commitarena.environments.build_errors import LeftOut, Note
 from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.environments.failures import Failures
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import locks, project, versions
+from pytest_commitarena.languages.python.environment import faults, install, leaving_out, locks, project, versions
 from pytest_commitarena.languages.python.environment.detect import detect
-from pytest_commitarena.languages.python.environment.install import CURRENT
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.model import Environment, Recipe
 from pytest_commitarena.util import cache, records
@@ -24,72 +26,165 @@ from pytest_commitarena.util.trees import File
 # The recorder needs pytest 4.6, of this year.
 _EARLIEST = datetime.date(2019, 12, 31)
 _PYTHONS_TRIED = 2
+_MAX_LEFT_OUT = 10
 
 
 def environments(backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
-    """Yield pinned environments to try, and the errors of those that could not be resolved.
+    """Yield pinned environments to try, and the errors of those that could not be had.
 
-    Each is resolved only when it is asked for.
+    Each is resolved and installed only when it is asked for. A dependency that the repository imports is left out only
+    if no Python gives an environment with it.
     """
-    if env_request.recipe.python == CURRENT:
-        yield Environment(dataclasses.replace(env_request.recipe, sources=["this installation of pytest"]))
+    recipe = env_request.recipe
+    if recipe.python == install.CURRENT:
+        if recipe.given_requirements:
+            raise BuildError("`python: current` installs nothing, so it cannot have `requirements`. Name a version.")
+        yield Environment(dataclasses.replace(recipe, sources=["this installation of pytest"]))
         return
-    if env_request.recipe.python:
-        pythons = [] if env_request.newer_than else [env_request.recipe.python]
+    if recipe.python:
+        pythons = [] if env_request.newer_than else [recipe.python]
     elif env_request.newer_than:
         pythons = versions.newer(backend, env_request)
     else:
         pythons = versions.fitting(backend, env_request.fixed, env_request.day)
-    tried = 0
+    resolvers: list[_Resolver] = []
     for python in pythons:
-        platform = building.platform_for(env_request.recipe, python)
+        platform = building.platform_for(recipe, python)
         try:
             backend.provide(platform, indexes.variables())
         except BuildError as error:
-            yield error
+            yield Note.of(error)
             continue
-        yield from _environments_for_python(backend, platform, env_request)
-        tried += 1
-        if tried == _PYTHONS_TRIED:
-            return
+        resolvers.append(_Resolver(backend, platform, env_request))
+        yield from resolvers[-1].environments()
+        if len(resolvers) == _PYTHONS_TRIED:
+            break
+    if resolvers and not any(resolver.found for resolver in resolvers):
+        yield from resolvers[0].environments_leaving_out()
 
 
-def _environments_for_python(
-    backend: Backend, platform: Platform, env_request: EnvironmentRequest
-) -> Iterator[Environment | BuildError]:
-    """Yield the environments for one Python, from the commit's own date and lock file to ever looser ones."""
-    recipe, failure = detect(backend, platform, env_request)
-    if failure:
-        yield failure
-    lock, constraints = locks.constraints(env_request.fixed)
-    month, day = max(month_end(env_request.day), _EARLIEST), max(env_request.day, _EARLIEST)
-    loose = [_without_versions(line) for line in recipe.requirements]
-    plans = [
-        (month, recipe.requirements, constraints),
-        (month, recipe.requirements, []),
-        (day, recipe.requirements, []),
-        # A release of that very week may have broken the project before anyone noticed.
-        (max(day - datetime.timedelta(days=30), _EARLIEST), recipe.requirements, []),
-        (month, loose, []),
-        (None, recipe.requirements, constraints),
-        (None, recipe.requirements, []),
-    ]
-    seen: list[object] = []
-    for plan in plans:
-        if plan in seen:
-            continue
-        seen.append(plan)
-        as_of, requirements, locked = plan
-        sources = [*recipe.sources, *([lock] if lock and locked else [])]
-        chosen = dataclasses.replace(recipe, as_of=as_of, requirements=requirements, sources=sources)
+class _Resolver:
+    """Resolves and installs one commit's dependencies for one Python."""
+
+    def __init__(self, backend: Backend, platform: Platform, env_request: EnvironmentRequest) -> None:
+        self._backend, self._platform, self._env_request = backend, platform, env_request
+        self._detected = detect(backend, platform, env_request)
+        self._dependencies = leaving_out.Dependencies(env_request, self._detected.removed_by_fix)
+        self._failures = Failures(backend, platform)
+        self._last_error: BuildError | None = None
+        self.found: list[list[str]] = []
+        """The pins of each environment that was yielded."""
+
+    def environments(self) -> Iterator[Environment | BuildError]:
+        """Yield the environments that have every dependency which the repository imports."""
+        if self._detected.failure:
+            yield Note.of(self._detected.failure)
+        yield from self._by_each_plan(self._detected.recipe)
+
+    def environments_leaving_out(self) -> Iterator[Environment | BuildError]:
+        """Leave out one failing dependency after another, until there are environments. The tests may not need them."""
+        recipe = self._detected.recipe
+        for _ in range(_MAX_LEFT_OUT):
+            error = self._last_error
+            name = error and faults.package(error)
+            if self.found or not (error and name) or name in recipe.leave_out:
+                return
+            if not self._dependencies.may_leave_out(name):
+                return
+            yield LeftOut(name, error, is_needed=self._dependencies.is_missed(name))
+            recipe = dataclasses.replace(leaving_out.without(recipe, name), leave_out=[*recipe.leave_out, name])
+            yield from self._by_each_plan(recipe)
+
+    def _by_each_plan(self, recipe: Recipe) -> Iterator[Environment | BuildError]:
+        """Yield the environments of `recipe`, from the commit's own date and lock file to ever looser ones."""
+        env_request = self._env_request
+        lock, constraints = locks.constraints(env_request.fixed)
+        if self._detected.removed_by_fix:
+            names = set(map(leaving_out.name_in, constraints))
+            earlier = locks.constraints(env_request.parent)[1]
+            constraints += [line for line in earlier if lock and leaving_out.name_in(line) not in names]
+        month, day = max(month_end(env_request.day), _EARLIEST), max(env_request.day, _EARLIEST)
+        loose = [_without_versions(line) for line in recipe.requirements]
+        plans = [
+            (month, recipe.requirements, constraints),
+            (month, recipe.requirements, []),
+            (day, recipe.requirements, []),
+            # A release of that very week may have broken the project before anyone noticed.
+            (max(day - datetime.timedelta(days=30), _EARLIEST), recipe.requirements, []),
+            (month, loose, []),
+            (None, recipe.requirements, constraints),
+            (None, recipe.requirements, []),
+        ]
+        for as_of, requirements, locked in (plan for index, plan in enumerate(plans) if plan not in plans[:index]):
+            sources = [*recipe.sources, *([lock] if lock and locked else [])]
+            chosen = dataclasses.replace(recipe, as_of=as_of, requirements=requirements, sources=sources)
+            yield from self._without_unused(chosen, locked)
+
+    def _without_unused(self, recipe: Recipe, constraints: Sequence[str]) -> Iterator[Environment | BuildError]:
+        """Yield the environment of one plan, less the requirements that cannot be had and that nothing imports.
+
+        A package that another one requires stays, and its failure is that of the plan.
+        """
+        dropped: set[str] = set()
+        while True:
+            try:
+                environment = self._install(recipe, constraints)
+                break
+            except BuildError as raw:
+                self._last_error = error = faults.explained(raw)
+                name = faults.package(raw) or ""
+                lines = [line for line in recipe.requirements if leaving_out.name_in(line) == name]
+                if not (lines and faults.is_regardless_of_date(raw) and self._dependencies.is_unused(name)):
+                    yield error
+                    return
+                for line in lines:
+                    self._failures.remember(["requirement", line, recipe.indexes], raw)
+                yield LeftOut(name, error, is_needed=False)
+                recipe = leaving_out.without(recipe, name)
+                dropped.add(name)
+        if environment.pins not in self.found:
+            self.found.append(environment.pins)
+            absent = dropped - {re.split(r"[^\w.-]", pin)[0] for pin in environment.pins}
+            recipe = dataclasses.replace(recipe, leave_out=sorted({*recipe.leave_out, *absent}))
+            yield dataclasses.replace(environment, recipe=recipe)
+
+    def _install(self, recipe: Recipe, constraints: Sequence[str]) -> Environment:
+        """Resolve and install the recipe's requirements. What failed before raises its error without a new try."""
+        failures = self._failures
+        for line in recipe.requirements:
+            known = failures.recall(["requirement", line, recipe.indexes])
+            if known and self._dependencies.is_unused(leaving_out.name_in(line)):
+                raise known
+        self._raise_if_unbuildable(map(_as_pin, recipe.requirements))
         try:
-            machine, *pins = _resolve_pins(backend, platform, chosen, locked)
+            machine, *pins = _resolve_pins(self._backend, self._platform, recipe, constraints, failures)
         except BuildError as error:
-            yield error
-            continue
-        if pins not in seen:
-            seen.append(pins)
-            yield Environment(chosen, pins, machine)
+            # For any other cause, the build tools of another date may do better.
+            if build_errors.lacking(error.log) and (pin := faults.unbuilt_pin(error)):
+                failures.remember(["pin", pin], error)
+            raise
+        environment = Environment(recipe, pins, machine)
+        with cache.lock(cache.digest("install", self._platform, pins, recipe.setup and self._env_request.parent.key)):
+            self._raise_if_unbuildable(pins)
+            try:
+                install.dependencies(self._backend, environment, self._env_request.parent)
+            except BuildError as error:
+                if (pin := faults.unbuilt_pin(error)) in pins:
+                    failures.remember(["pin", pin], error)
+                raise
+        return environment
+
+    def _raise_if_unbuildable(self, pins: Iterable[str]) -> None:
+        """Raise the remembered error of the first of `pins` that could not be built."""
+        for pin in pins:
+            if known := self._failures.recall(["pin", pin]):
+                raise known
+
+
+def _as_pin(line: str) -> str:
+    """Return a requirement as uv writes a pin, if it allows one version and has no condition."""
+    requirement = Requirement(line)
+    return line if requirement.marker else f"{leaving_out.name_in(line)}{requirement.specifier}"
 
 
 def _without_versions(line: str) -> str:
@@ -99,7 +194,9 @@ def _without_versions(line: str) -> str:
     return str(requirement)
 
 
-def _resolve_pins(backend: Backend, platform: Platform, recipe: Recipe, constraints: Sequence[str]) -> list[str]:
+def _resolve_pins(
+    backend: Backend, platform: Platform, recipe: Recipe, constraints: Sequence[str], failures: Failures
+) -> list[str]:
     """Resolve the requirements with uv. Return the machine's name, then the pins.
 
     Commits that declare the same in the same month share one resolution.
@@ -107,7 +204,7 @@ def _resolve_pins(backend: Backend, platform: Platform, recipe: Recipe, constrai
     inputs = {
         "requirements": [*recipe.requirements, "pytest>=4.6"],
         "constraints": constraints,
-        "excludes": recipe.provides,
+        "excludes": [*recipe.provides, *recipe.leave_out],
     }
     flags = [*project.dated(recipe.as_of), *project.uv_indexes(recipe)]
 
@@ -137,7 +234,8 @@ def _resolve_pins(backend: Backend, platform: Platform, recipe: Recipe, constrai
     # What is not dated, or is dated in the future, may resolve differently tomorrow.
     today = datetime.date.today()
     key = cache.digest(backend.identity(platform), inputs, flags, min(recipe.as_of or today, today))
-    return records.loads(
-        list[str],
-        cache.once(cache.folder("pins") / key, lambda: building.build(backend, platform, None, compile_requirements)),
-    )
+    with failures.once(["pins", key]):
+        pins = cache.once(
+            cache.folder("pins") / key, lambda: building.build(backend, platform, None, compile_requirements)
+        )
+    return records.loads(list[str], pins)

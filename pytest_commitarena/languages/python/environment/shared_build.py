@@ -38,7 +38,7 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
     reduced = _reduced(source, recipe)
     if reduced:
         try:
-            with failures.remembered(backend, platform, ["shared build", _key(reduced, recipe), shared_day]):
+            with failures.Failures(backend, platform).once(["shared build", _key(reduced, recipe), shared_day]):
                 made = project.install(backend, platform, reduced, recipe, shared_day)
             if _only_points_at_source(made):
                 return Build(_with_licenses(made, source.tree, recipe), shared_day)
@@ -53,7 +53,7 @@ def install_unless_failed(
 ) -> project.Project:
     """Install as `install` does, but raise the remembered error if a commit with the same build inputs failed."""
     key = ["project", _key(_reduced(source, recipe) or source, recipe), project.tools_day(day)]
-    with failures.remembered(backend, platform, key):
+    with failures.Failures(backend, platform).once(key):
         return install(backend, platform, source, recipe, day).project
 
 
