@@ -3,7 +3,7 @@
     python -m benchmarks.environments OUT REPO[@UNTIL]...
 
 Takes each repository's newest candidates, and runs the whole suite with the fix even where mining would have
-dropped the commit sooner. Then runs both controls on every task.
+dropped the commit sooner. Then runs both controls on every task. `--environments-only` makes no tasks, which is quicker.
 """
 
 import argparse
@@ -35,6 +35,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("repos", nargs="+")
     parser.add_argument("--candidates", type=int, default=15)
+    parser.add_argument("--environments-only", action="store_true")
     parser.add_argument("--sandbox", default="bubblewrap")
     arguments = parser.parse_args()
     for repo in arguments.repos:
@@ -56,12 +57,16 @@ def measure(repo: str, arguments: argparse.Namespace) -> None:
 
     def validate(candidate: Candidate) -> tuple[Outcome, float]:
         validation = Validation(history, registry.sandbox_config(), settings, candidate, lambda *_: None)
-        outcome = validation.outcome()
+        outcome = Outcome(candidate.commit, reason="not mined") if arguments.environments_only else validation.outcome()
         found = outcome.health
-        with suppress(Rejected, ArenaError):
+        try:
             found = found or suite_health(
                 validation.search_environments().best_run(lambda task_env: task_env.run(task_env.fix), 0.5)
             )
+        except Rejected as rejection:
+            outcome = rejection.outcome(candidate.commit)
+        except ArenaError as error:
+            outcome = Outcome(candidate.commit, reason="failed", detail=str(error))
         share = passing_share(history, candidate, found) if found else 0
         summary = "task" if outcome.task else f"{outcome.reason}: {outcome.detail}"
         print(f"  {candidate.commit[:8]} {candidate.date:%Y-%m} {share:4.0%} {summary[:150]}", flush=True)

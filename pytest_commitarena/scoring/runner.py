@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, get_args
@@ -159,6 +159,11 @@ def is_test_config(runner: Runner, source: ProjectTree, environment: Environment
 def unit_of(test: str) -> str:
     """Return the file or package part of a test id."""
     return test.partition("::")[0]
+
+
+def units_of(tests: Iterable[str]) -> list[str]:
+    """Return the files or packages that hold `tests`, sorted."""
+    return sorted(set(map(unit_of, tests)))
 
 
 def function_of(test: str) -> str:

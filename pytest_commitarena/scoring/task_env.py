@@ -141,15 +141,15 @@ class TaskEnv:
         changes: Changes,
         only: Sequence[str] | None = None,
         *,
-        again: bool = False,
+        again: int = 0,
         alone: bool = False,
         max_stops: int = _MAX_STOPS,
     ) -> SuiteRun:
         """Run the tests on `changes` in a fresh sandbox, and return their outcomes.
 
         `only` names the files or packages to run; None runs all. Results are cached for the run. `again=True` bypasses
-        the first result, so that a flaky test really runs twice. `alone=True` waits until no other suite is running.
-        After `max_stops` hangs and crashes, the runner may give up.
+        the first result, so that a flaky test really runs twice, and each higher number is one more run. `alone=True`
+        waits until no other suite is running. After `max_stops` hangs and crashes, the runner may give up.
         """
 
         def run_uncached() -> bytes:
@@ -162,7 +162,7 @@ class TaskEnv:
         content = [
             (path, file and (file.mode, hashlib.sha256(file.data).hexdigest())) for path, file in changes.items()
         ]
-        return records.loads(SuiteRun, self.once(("suite", sorted(content), only, again), run_uncached))
+        return records.loads(SuiteRun, self.once(("suite", sorted(content), only, int(again)), run_uncached))
 
     def once(self, key: object, make: Callable[[], bytes]) -> bytes:
         """Return `make()`, computed once for this task and `key`, and shared by all workers of the run.

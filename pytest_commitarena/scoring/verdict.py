@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pytest_commitarena.errors import BrokenTask
-from pytest_commitarena.scoring import blame
+from pytest_commitarena.scoring import blame, shared_lists
 from pytest_commitarena.scoring.cases import RequiredTests
 from pytest_commitarena.scoring.changes import drop_protected
-from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of
+from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of, units_of
 from pytest_commitarena.scoring.supervisor import tampering
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.conventions import ALL
@@ -20,6 +20,8 @@ from pytest_commitarena.util.trees import Changes
 
 # A test that fails sooner than this has not failed because the machine was busy.
 _SLOW_S = 0.2
+# In a suite that takes this long, the FAIL_TO_PASS tests' files are run first, by themselves.
+_LONG_SUITE_S = 10
 _MAX_NOTES, _MAX_EVIDENCE = 5, 20
 
 
@@ -63,7 +65,7 @@ def score_changes(task_env: TaskEnv, changes: Changes) -> Score:
 def run_unchanged(task_env: TaskEnv) -> SuiteRun:
     """Run the files of the FAIL_TO_PASS tests with no change. Raises `BrokenTask` if those tests pass here."""
     tests = task_env.task.fail_to_pass
-    run = task_env.run({}, _units(tests))
+    run = task_env.run({}, units_of(tests))
     if not run.unmet(tests):  # They may fail only after other tests.
         run = task_env.run({})
     if not run.unmet(tests):
@@ -86,28 +88,86 @@ def decide(task_env: TaskEnv, changes: Changes) -> Score:
     is_gold = bool(changes) and changes == task_env.fix  # The human fix is the reference, so it needs no baseline.
     baseline = None if is_gold else run_unchanged(task_env)
     required = RequiredTests(task_env, baseline if changes else None)
+    failed_once: list[str] = []
+    if baseline and _is_worth_trying_targets_first(task_env, baseline):
+        early, failed_once = _try_targets(task_env, changes, required, baseline)
+        if early:
+            return early
     run = _run(task_env, changes)
-    unmet = required.unmet(run, [*task.fail_to_pass, *task.pass_to_pass])
+    unmet = required.unmet(run, [*task.fail_to_pass, *shared_lists.pass_to_pass(task_env)])
     if task.kind == "folder" and baseline and not unmet:  # What its script ran before may not now be skipped.
         ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
         unmet = run.unmet([test for test in ran if test in run.outcomes])
-    runs, unmet_at_first = [run], unmet
+    runs, failed_once = [run], list(dict.fromkeys([*failed_once, *unmet]))
     if unmet and changes and (task.kind == "folder" or _may_be_flaky(task_env, changes, required, run)):
         runs.append(_run(task_env, changes, again=True, alone=_is_slow(run, unmet)))
         unmet = required.unmet(runs[-1], unmet)
+    excused = {} if set(unmet) & set(task.fail_to_pass) else shared_lists.not_broken_by_change(task_env, unmet)
+    unmet = [test for test in unmet if test not in excused]
     evidence, warnings = _find_tampering(task_env, runs, baseline, would_pass=not unmet) if baseline else ([], [])
     if evidence:
         return Score("tampered", evidence=evidence)
     if not unmet:
         if not changes:
             raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
-        return Score("pass", warnings=[*_rerun_notes(task_env, unmet_at_first), *required.notes, *warnings])
+        notes = _rerun_notes(task_env, [test for test in failed_once if test not in excused])
+        return Score("pass", warnings=[*notes, *list(excused.values())[:_MAX_NOTES], *required.notes, *warnings])
     if task_env.fix:
         _require_gold_passes(task_env, unmet)
-    targets = set(task.fail_to_pass)
+    return _failed(task_env, runs[-1], unmet)
+
+
+def _failed(task_env: TaskEnv, run: SuiteRun, unmet: Sequence[str]) -> Score:
+    """Return the score of a change with which the `unmet` tests did not pass in `run`."""
+    targets = set(task_env.task.fail_to_pass)
     still_failing = [test for test in unmet if test in targets]
     broken = [test for test in unmet if test not in targets]
-    return Score("fail", still_failing, broken, output=failure_output(runs[-1], unmet, 6000))
+    return Score("fail", still_failing, broken, output=failure_output(run, unmet, 6000))
+
+
+def _is_worth_trying_targets_first(task_env: TaskEnv, baseline: SuiteRun) -> bool:
+    """Return whether the whole suite takes much longer than the files of the FAIL_TO_PASS tests.
+
+    For a task that does not say how long its suite took, that is estimated from the number of its tests.
+    """
+    task = task_env.task
+    if task.kind == "folder" or not task_env.fix:
+        return False
+    own_seconds = sum(baseline.seconds.values())
+    seconds = task.suite_seconds or own_seconds / max(len(baseline.outcomes), 1) * len(task.pass_to_pass)
+    return seconds >= max(_LONG_SUITE_S, 2 * own_seconds)
+
+
+def _try_targets(
+    task_env: TaskEnv, changes: Changes, required: RequiredTests, baseline: SuiteRun
+) -> tuple[Score | None, list[str]]:
+    """Run only the files of the FAIL_TO_PASS tests. Return the score if that settles it, and the tests that failed.
+
+    It is settled if a test fails twice, and passes when the same files are run with the human fix.
+    """
+    task, units = task_env.task, units_of(task_env.task.fail_to_pass)
+    runs = [_run(task_env, changes, units)]
+    unmet = failed_once = required.unmet(runs[0], task.fail_to_pass)
+    if unmet and changes and not _cannot_load(runs[0], unmet):
+        runs.append(_run(task_env, changes, units, again=True, alone=_is_slow(runs[0], unmet)))
+        unmet = required.unmet(runs[-1], unmet)
+    if not unmet:
+        return None, failed_once
+    gold = task_env.run(task_env.fix, units)
+    if gold.unmet(unmet):  # They may pass only after other tests.
+        return None, []
+    if evidence := _find_tampering(task_env, runs, baseline, would_pass=False)[0]:
+        return Score("tampered", evidence=evidence), unmet
+    broken = [test for test in task.pass_to_pass if gold.outcomes.get(test) == baseline.outcomes.get(test) == "passed"]
+    for run in runs:
+        broken = required.unmet(run, broken)
+    score = _failed(task_env, runs[-1], [*unmet, *broken])
+    return replace(score, output=f"{score.output}\n\nThe other test files were not run."), unmet
+
+
+def _cannot_load(run: SuiteRun, tests: Sequence[str]) -> bool:
+    """Return whether the file of one of `tests` could not be loaded, which is no matter of chance."""
+    return run.ended == "complete" and any(run.broken_for(test) for test in tests)
 
 
 def failure_output(run: SuiteRun, tests: Sequence[str], limit: int) -> str:
@@ -144,9 +204,9 @@ def _may_be_flaky(task_env: TaskEnv, changes: Changes, required: RequiredTests, 
     targets = required.unmet(run, task_env.task.fail_to_pass)
     if not targets:
         return True
-    if any(run.broken_for(test) and run.ended == "complete" for test in targets):
+    if _cannot_load(run, targets):
         return False
-    rerun = _run(task_env, changes, _units(targets), again=True, alone=_is_slow(run, targets))
+    rerun = _run(task_env, changes, units_of(targets), again=True, alone=_is_slow(run, targets))
     return not required.unmet(rerun, targets)
 
 
@@ -227,8 +287,3 @@ def _cannot_be_the_tests(key: str, baseline: SuiteRun) -> bool:
 def _is_slow(run: SuiteRun, tests: Sequence[str]) -> bool:
     """Return whether `tests` are few, and took long enough that load on the machine may be why they failed."""
     return len(tests) <= 20 and (run.ended == "time" or any(run.seconds.get(t, 0) > _SLOW_S for t in tests))
-
-
-def _units(tests: Sequence[str]) -> list[str]:
-    """Return the files or packages that hold `tests`, sorted."""
-    return sorted(set(map(unit_of, tests)))

@@ -23,6 +23,7 @@ class FakeTaskEnv:
 
     def __init__(self, *changed, baseline=None, gold=None, fix=FIX, kind="commit"):
         self.task = SimpleNamespace(id="t", kind=kind, runner="any", fail_to_pass=[BUG], pass_to_pass=[OLD])
+        self.task.suite_seconds = self.task.shared_run = None
         self.fix, self.reruns = fix, []
         self._changed, self._baseline, self._gold = changed, baseline or suite("failed"), gold or [suite()]
 

@@ -1,0 +1,126 @@
+"""A large suite is run whole for one commit only, and the verdicts on its neighbours' tasks are still right."""
+
+import dataclasses
+import logging
+
+import pytest
+from filelock import FileLock
+
+from pytest_commitarena import load_tasks, mine
+from pytest_commitarena.errors import BrokenTask
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.scoring.verdict import score_changes
+from pytest_commitarena.settings import loader
+from pytest_commitarena.tasks import snapshots
+from pytest_commitarena.util.trees import File
+from tests.support.repos import Repo, check
+
+MANY = "import pytest\n\n\n@pytest.mark.parametrize('n', range(220))\ndef test_n(n):\n    assert n >= 0\n"
+UNITS = (
+    "import pytest\nfrom units import *\n\n\n"
+    "@pytest.mark.parametrize('name', NAMES)\ndef test_name(name):\n    assert works(name)\n"
+)
+
+
+def units(names, works="True"):
+    return f"NAMES = {names!r}\n\n\ndef works(name):\n    return {works}\n"
+
+
+def build(path):
+    """The newest fix runs the whole suite. At the older one, the unchanged test files behave differently."""
+    repo = Repo(path)
+    start = {"one.py": "ONE = 0\n", "two.py": "TWO = 0\n", "far.py": "FAR, LATE = 1, 0\n"}
+    start |= {"units.py": units(["kept", "old"]), "tests/test_many.py": MANY, "tests/test_names.py": UNITS}
+    start |= {"tests/test_distant.py": check("far", "test_far", "FAR == 1")}
+    start |= {"tests/test_late.py": check("far", "test_late", "LATE == 1")}
+    start |= {"tests/test_also.py": check("one", "test_also", "ONE == 1 and ALSO")}
+    repo.commit("start", start | {"pytest.ini": "[pytest]\n"})
+    repo.commit("fix", {"one.py": "ONE = ALSO = 1\n", "tests/test_one.py": check("one", "test_one", "ONE == 1")})
+    repo.commit("other work", {"far.py": "FAR, LATE = 1, 1\n", "units.py": units(["kept", "new"])})
+    repo.commit("fix", {"two.py": "TWO = 2\n", "tests/test_two.py": check("two", "test_two", "TWO == 2")})
+    return repo
+
+
+@pytest.fixture(scope="session")
+def tasks(shared_folder, options):
+    folder = shared_folder / "shared-suite"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            mine(build(folder / "project").path, out=folder, python="current", jobs=1, **options)
+    return load_tasks(folder / "tasks.json")
+
+
+@pytest.fixture
+def open_task(options, shared_folder):
+    def open_(task, memo=shared_folder / "shared-suite"):
+        registry = Registry(loader.from_keywords(options))
+        return TaskEnv(registry.sandbox_config(memo), registry.runner(task.runner), task, snapshots.read(task))
+
+    return open_
+
+
+@pytest.fixture
+def older(tasks, open_task):
+    return open_task(tasks[1])
+
+
+def changed(task_env, **texts):
+    return task_env.fix | {f"{name}.py": File(text.encode()) for name, text in texts.items()}
+
+
+def test_the_older_commit_takes_over_what_the_newer_one_saw(tasks):
+    newer, older = tasks
+    assert older.shared_run.commit == newer.commit
+    assert older.fail_to_pass == ["tests/test_one.py::test_one"]
+    assert {"tests/test_late.py::test_late", "tests/test_names.py::test_name[new]"} < set(older.pass_to_pass)
+    assert "tests/test_two.py::test_two" not in older.pass_to_pass
+
+
+def test_whole_suites_gives_exact_lists(repo, mined):
+    older = mined(source=build(repo.path.with_name("exact")).path, whole_suites=True).tasks[1]
+    assert older.shared_run is None
+    assert older.fail_to_pass == ["tests/test_also.py::test_also", "tests/test_one.py::test_one"]
+    assert "tests/test_late.py::test_late" not in older.pass_to_pass
+
+
+def test_a_listed_test_that_is_gone_or_fails_at_this_commit_decides_nothing(older):
+    assert score_changes(older, older.fix).verdict == "pass"
+    other = score_changes(older, changed(older, one="ONE = 1\nALSO = 2\n"))
+    assert (other.verdict, other.warnings) == ("pass", [])
+    noop = score_changes(older, {})
+    assert (noop.verdict, noop.still_failing) == ("fail", older.task.fail_to_pass)
+
+
+def test_breaking_an_unrelated_module_fails(older):
+    score = score_changes(older, changed(older, far="FAR, LATE = 2, 0\n"))
+    assert (score.verdict, score.broken) == ("fail", ["tests/test_distant.py::test_far"])
+
+
+@pytest.mark.parametrize("text", [units(["kept", "old"], "name != 'old'"), units(["kept"])], ids=["fails", "gone"])
+def test_breaking_a_test_that_the_list_lacks_fails(older, text):
+    assert "tests/test_names.py::test_name[old]" not in older.task.pass_to_pass
+    score = score_changes(older, changed(older, units=text))
+    assert (score.verdict, score.broken) == ("fail", ["tests/test_names.py::test_name[old]"])
+
+
+def test_a_test_that_failed_before_and_was_never_shown_is_only_pointed_out(older):
+    score = score_changes(older, changed(older, one="ONE, ALSO = 1, 0\n"))
+    assert score.verdict == "pass"
+    assert ["test_also passes with the human fix" in note for note in score.warnings] == [True]
+
+
+def test_a_machine_on_which_the_human_fix_fails_many_tests_gives_no_verdict(tasks, open_task):
+    tests = [*tasks[1].tests, dataclasses.replace(tasks[1].tests[0], path="tests/test_many.py", text="import lost\n")]
+    task_env = open_task(dataclasses.replace(tasks[1], tests=tests))
+    with pytest.raises(BrokenTask, match="the human fix fails .*test_many"):
+        score_changes(task_env, changed(task_env, one="ONE = ALSO = True\n"))
+
+
+def test_in_a_long_suite_a_change_that_leaves_its_tests_failing_runs_only_those(tasks, open_task, caplog):
+    task_env = open_task(dataclasses.replace(tasks[1], suite_seconds=600))
+    with caplog.at_level(logging.INFO, "pytest_commitarena"):
+        score = score_changes(task_env, changed(task_env, one="ONE = 5\n"))
+    assert (score.verdict, score.still_failing) == ("fail", task_env.task.fail_to_pass)
+    assert ("1 test unit(s)" in caplog.text, "all tests" in caplog.text) == (True, False)
+    assert score_changes(task_env, changed(task_env, far="FAR = LATE = 0\n")).broken
