@@ -110,7 +110,7 @@ class TestRuns:
             if has_failures(run) or not self.skipped:
                 break
             self.stage = "trying a newer runtime for its skipped tests"
-            if not search.try_newer_runtime():
+            if not search.try_newer_runtime(run):
                 break
             newer = search.task_env.run({}, only, max_stops=MAX_STOPS)
             still_skipped = skipped_new_tests(search.task_env, newer)

@@ -128,7 +128,7 @@ class Validation:
             failing = {test for test, outcome in second.outcomes.items() if outcome in FAILURES}
             shared_run = SharedRun(evidence.shared.commit or "", sorted(unstable | failing))
             task_env = task_env.with_task(shared_run=shared_run)
-        return describe.with_prompt_and_labels(task_env, before)
+        return describe.with_prompt_and_labels(task_env, before, self._candidate.message)
 
     def search_environments(self) -> EnvironmentSearch:
         """Start the search for an environment in which the candidate's tests work, and return it."""
