@@ -15,6 +15,7 @@ from pytest_commitarena.environments.build_errors import LeftOut
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.outcomes import Rejected, SuiteHealth
+from pytest_commitarena.mining.service_search import with_needed_services
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.conventions import ALL
@@ -73,7 +74,7 @@ class EnvironmentSearch:
         The search goes on while modules are missing, or while the share of passing tests is below `good_enough`.
         Raises `Rejected` if no test passes for want of a dependency that could not be had.
         """
-        best = last = _EnvironmentRun(self.task_env, run(self.task_env))
+        best = last = _EnvironmentRun(*with_needed_services(self.task_env, run, self._env_request.recipe))
         alternatives = repairs = 0
         while best.run.ended != "time":
             task_env = self._with_missing_modules(last.run) if repairs < _MAX_REPAIRS else None
@@ -85,7 +86,7 @@ class EnvironmentSearch:
                     task_env = next(self._remaining, None)
             if task_env is None:
                 break
-            last = _EnvironmentRun(task_env, run(task_env))
+            last = _EnvironmentRun(*with_needed_services(task_env, run, self._env_request.recipe))
             best = max([best, last], key=lambda tried: _count_passed(tried.run))
         self.task_env, self._last_run = best
         if not _count_passed(best.run) and (rejection := self.blame_left_out(best.run)):

@@ -136,7 +136,7 @@ def remedy_for(error: str) -> str:
 def _remedy_by_error(error: str) -> str:
     """Return the advice that fits the message `error`, or "" if it shows no known cause."""
     if "No space left" in error:
-        return "A sandbox's files count as its memory, so raise `memory`. If this machine's disk is full, make room."
+        return "A sandbox's files count as its memory, so raise `memory`. If the disk is full, make room."
     if symptoms.NO_DOCKER.search(error):
         return _NO_DOCKER
     if named := _NAMED_SERVICE.match(error):
@@ -157,7 +157,7 @@ def _service_remedy(title: str, port: int | None) -> str:
             "`services`, which takes a command. Or leave those tests out with `test-args`."
         )
     return (
-        f"The tests need {title} on localhost, so start one with `services`: --services {services.Service(kind, port)}. "
+        f"The tests need {title}, so start one with `services`: --services {services.Service(kind, port)}. "
         f"Outside Docker it must be installed here (`sudo apt-get install {kind.package}`). "
         "If the tests name another host, change that with `test-env`."
     )

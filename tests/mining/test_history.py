@@ -166,7 +166,7 @@ def test_each_unusable_source_has_its_own_message(repo, tmp_path, options):
 
 def test_finding_no_task_is_explained_and_why_shows_the_log(repo, options):
     repo.commit("Start", START)
-    database = "import socket\ndef test_it():\n    socket.create_connection(('127.0.0.1', 5432))\n"
+    database = "import socket\ndef test_it():\n    socket.create_connection(('127.0.0.1', 3306))\n"
     commit = repo.commit("Fix", fix("A") | {"tests/test_db.py": database})
     done = commitarena("mine", "--python=current", *flags(options), cwd=repo.path)
     assert done.status == 1

@@ -25,7 +25,7 @@ from pytest_commitarena.environments.base import ProjectTree, month_end, read_te
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python.environment import declared
-from pytest_commitarena.languages.python.environment.files import local_projects, strings, table, toml
+from pytest_commitarena.languages.python.environment.files import local_projects, project_name, strings, table, toml
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.tasks.model import Recipe
 from pytest_commitarena.util import cache, trees
@@ -33,6 +33,7 @@ from pytest_commitarena.util.trees import File, Tree
 
 # Earlier build tools cannot make an editable install.
 _OLDEST_BUILD_TOOLS = datetime.date(2023, 6, 30)
+_PATH_FILE = "site/project.pth"
 _EXTRA = re.compile(r"""extra == ["']([^"']+)["']""")
 
 
@@ -62,11 +63,15 @@ class Project:
 def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: Recipe, day: datetime.date) -> Project:
     """Install the recipe's projects from `source`, with build tools as of `day`. The result is cached."""
     if not recipe.install:
-        return Project({"site/project.pth": _path_file(source, _import_roots(source.tree, source.root))}, {})
+        return Project({_PATH_FILE: _path_file(source, _import_roots(source.tree, source.root))}, {})
 
     def install_project(builder: Builder) -> bytes:
-        made = _Installation(builder, source, recipe).run(day)
-        return trees.pack(made)
+        try:
+            return trees.pack(_Installation(builder, source, recipe).run(day))
+        except BuildError as error:
+            if len(recipe.install) == 1 or not error.lasting:
+                raise
+        return trees.pack(_install_each(builder, source, recipe, day))
 
     key = cache.digest(backend.identity(platform), source.key, source.folder, recipe.install, recipe.tag, day)
     made = trees.unpack(
@@ -76,7 +81,46 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
         {path.removeprefix(prefix): file for path, file in made.items() if path.startswith(prefix)}
         for prefix in ("support/", "generated/")
     )
+    if source.root not in recipe.install:  # An application that is no package is imported from its folder.
+        own = _path_file(source, _import_roots(source.tree, source.root))
+        support[_PATH_FILE] = File(support[_PATH_FILE].data + own.data)
     return Project(support, generated)
+
+
+def _install_each(builder: Builder, source: ProjectTree, recipe: Recipe, day: datetime.date) -> Tree:
+    """Install the projects one by one. Any but the tests' own that cannot be built is imported from its folder."""
+    made: dict[str, File] = {}
+    paths = b""
+    for folder in recipe.install:
+        try:
+            part = _Installation(builder, source, dataclasses.replace(recipe, install=[folder])).run(day)
+        except BuildError as error:
+            if folder == source.root or not error.lasting:
+                raise
+            part = _unbuilt(source, folder)
+        made |= part
+        paths += part[f"support/{_PATH_FILE}"].data
+    return made | {f"support/{_PATH_FILE}": File(paths)}
+
+
+def _unbuilt(source: ProjectTree, folder: str) -> Tree:
+    """Return the files that stand in for a project's install: its path, and the metadata that it declares."""
+    name = project_name(source.tree, folder) or "unnamed"
+    version = str(
+        table(toml(read_text(source.tree, posixpath.join(folder, "pyproject.toml"))), "project").get("version")
+    )
+    version = version if re.fullmatch(r"\d[\w.+]*", version) else "0"
+    groups = declared.groups(ProjectTree(source.key, source.tree, folder))
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    lines += [
+        f"Requires-Dist: {one}" for group in groups if group.name == declared.RUNTIME for one in group.requirements
+    ]
+    home = f"support/site/{re.sub(r'[^a-z0-9]', '_', name)}-{version}.dist-info"
+    return {
+        f"{home}/METADATA": File("\n".join(lines).encode()),
+        f"{home}/direct_url.json": File(b'{"url": "file:///", "dir_info": {"editable": false}}'),
+        f"support/{_PATH_FILE}": _path_file(source, _import_roots(source.tree, folder)),
+    }
 
 
 def build_tools(tree: Tree, folders: Sequence[str]) -> list[str]:
@@ -185,23 +229,26 @@ class _Installation:
         originals = {
             path: by_content.get((posixpath.basename(path), file.data), "") for path, file in installed.items()
         }
-        homes = {
-            path.partition("/")[0]: original.removesuffix(path)
+        copies = {
+            path: original.removesuffix(path)
             for path, original in originals.items()
             if path.endswith(".py") and installed[path].data and f"/{original}".endswith(f"/{path}")
         }
+        # Projects that share a namespace share its top folder, so each folder has a home of its own.
+        homes = {folder: home for path, home in copies.items() for folder in [path, *trees.parents(path)] if folder}
         support = {}
         for path, file in installed.items():
             top = path.partition("/")[0]
             if top in homes:
-                if homes[top] + path not in tree:
-                    generated[homes[top] + path] = file
+                home = next(homes[folder] for folder in [path, *trees.parents(path)] if folder in homes)
+                if home + path not in tree:
+                    generated[home + path] = file
             elif top == "bin":
                 support[path] = File(re.sub(rb"\A#!.*python.*", b"#!/env/bin/python", file.data), file.mode)
             elif path != ".lock":
                 support[f"site/{path}"] = file
         roots = [root for folder in self._recipe.install for root in _import_roots(tree, folder)]
-        return support | {"site/project.pth": _path_file(self._source, [*homes.values(), *roots])}
+        return support | {_PATH_FILE: _path_file(self._source, [*homes.values(), *roots])}
 
 
 def _import_roots(tree: Tree, folder: str) -> list[str]:

@@ -1,0 +1,71 @@
+"""A project of a monorepo gets what it takes from the rest of the repository."""
+
+import pytest
+
+from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.languages.python.environment import declared, files, siblings
+from pytest_commitarena.util.trees import File
+
+
+def manifest(name, *dependencies):
+    return f'[project]\nname = "{name}"\nversion = "1.dev0"\ndependencies = {list(dependencies)}\n'
+
+
+PROJECTS = {
+    "libs/app/pyproject.toml": manifest("acme-app"),
+    "libs/app/src/acme/app/__init__.py": "N = 1\n",
+    "libs/core/pyproject.toml": manifest("acme-core", "six"),
+    "libs/core/src/acme/core/__init__.py": "M = 2\n",
+    "libs/kit/pyproject.toml": manifest("acme-kit"),
+    "libs/kit/testkit/__init__.py": "",
+    "libs/kit/tests/helpers.py": "",
+}
+
+
+def app(more):
+    tree = {path: File(text.encode()) for path, text in (PROJECTS | more).items()}
+    return ProjectTree("", tree, "libs/app"), files.local_projects(tree, "libs/app")
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "expected"),
+    [
+        ("requirements-test.txt", "-e .\n-e ../kit[db]  # helpers\r\n", [("acme-kit", {"db"})]),
+        ("requirements/test.txt", "./libs/core\n", [("acme-core", set())]),
+        ("tox.ini", "[testenv]\ndeps = -e {toxinidir}/../kit\n  docs: -e ../core\n", [("acme-kit", set())]),
+        ("requirements.txt", "-e ../../../elsewhere\n", []),
+    ],
+)
+def test_a_project_that_is_named_by_its_path_is_a_requirement(path, text, expected):
+    source, local = app({f"libs/app/{path}": text})
+    groups = siblings.with_links(source, local, declared.groups(source))
+    assert [(one.name, one.extras) for group in groups for one in group.requirements] == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("from acme import core", ["acme-core"]),
+        ("import testkit.db", ["acme-kit"]),
+        ("from acme.app import N\nimport acme\nimport tests.helpers", []),
+    ],
+)
+def test_a_project_that_the_tests_import_is_a_requirement(code, expected):
+    assert [one.name for one in siblings.imported(*app({"libs/app/tests/test_it.py": code}), ())] == expected
+
+
+@pytest.mark.parametrize(("missing", "expected"), [((), []), (["acme"], ["acme-core"])])
+def test_a_project_inside_the_suite_is_installed_once_its_tests_cannot_import_it(missing, expected):
+    source, local = app({"libs/core/tests/test_it.py": "import acme.core"})
+    assert [one.name for one in siblings.imported(ProjectTree("", source.tree), local, missing)] == expected
+
+
+def test_a_missing_namespace_brings_the_project_that_a_string_names():
+    source, local = app({"libs/app/tests/test_it.py": "patch('acme.core.M')"})
+    assert [one.name for one in siblings.imported(source, local, ["acme"])] == ["acme-core"]
+
+
+@pytest.mark.parametrize(("missing", "expected"), [((), ["mock"]), (["six"], ["mock", "six"])])
+def test_what_the_top_declares_is_on_offer_and_what_others_do_once_a_module_is_missing(missing, expected):
+    groups = siblings.mentioned(*app({"requirements-dev.txt": "mock\n"}), missing)
+    assert [one.name for group in groups for one in group.requirements] == expected
