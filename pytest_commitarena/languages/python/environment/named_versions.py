@@ -21,10 +21,9 @@ _CONTAINER_FILE = re.compile(
     re.IGNORECASE,
 )
 _IMAGE = re.compile(r"(?:\bpython:|\buv:[\w.-]*python)(3\.\d{1,2})(?!\d)")
-# A key such as `python-version` or `ARG PYTHON_VERSION`, with the rest of its line and the plain list below it.
+# A key such as `python-version` or `ARG PYTHON_VERSION`, with the versions that follow it: one, or a list in any style.
 _SETTING = re.compile(
-    r"""\bpy(?:thon)?(?:[-_.]?versions?)?["']?[ \t]*[:=]([^\n]*(?:\n\s*(?:- *)?["']?(?:pypy|3\.)[^\n]*)*)""",
-    re.IGNORECASE,
+    r"""\bpy(?:thon)?(?:[-_.]?versions?)?["']?[ \t]*[:=]((?:[\s\[,"'|-]*+(?:pypy|[23]\.)[\w.-]*+)+)""", re.IGNORECASE
 )
 
 
