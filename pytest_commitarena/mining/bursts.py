@@ -32,7 +32,8 @@ class Bursts:
 
     def add(self, candidate: Candidate) -> str:
         """Return the id of the candidate's burst, which is its newest commit. Add candidates newest first."""
-        title = set(re.findall(r"[^\W\d]\w*", candidate.title.lower()))
+        # The titles that git and the forges give to merges are all alike.
+        title = set() if candidate.branch else set(re.findall(r"[^\W\d]\w*", candidate.title.lower()))
         fix = {sign + word for _, sign, text in candidate.lines for word in re.findall(r"[^\W\d]\w*", text)}
         alike = (
             other.burst

@@ -69,9 +69,12 @@ def mine_all(
             errors[job.name] = job.error
         elif not job.tasks and (job.is_complete or not any(other.tasks for other in jobs)):
             errors[job.name] = InputError(printable(explanations.why_no_tasks(job)))
+    if any(not outcome.task for job in jobs for outcome in job.planner.outcomes):
+        console.print("For one commit's reason and log: commitarena mine --why COMMIT")
     if any(job.tasks for job in jobs) and not all(job.is_complete or job.error for job in jobs):
-        text = f"\nThe time budget of {duration(settings.time_budget or 0)} is used up. Run the same command to go on."
-        display.print(None, text, "yellow")
+        unfinished = some([job.name for job in jobs if not (job.is_complete or job.error)], 10)
+        text = f"\nThe time budget of {duration(settings.time_budget or 0)} ran out. Not finished: {unfinished}."
+        display.print(None, f"{text} Run the same command to go on.", "yellow")
     return jobs, errors
 
 
@@ -114,7 +117,6 @@ def _print_rejections(console: Console, found: Sequence[Outcome]) -> None:
         for reason, times in reasons.most_common():
             table.add_row(f"{times:,}", reason, next(one.commit[:8] for one in found if one.reason == reason))
         console.print(table)
-        console.print("For one commit's reason and log: commitarena mine --why COMMIT")
     unhealthy = [
         one.health for one in found if one.task and one.health and (one.health.failed or one.health.unloadable)
     ]

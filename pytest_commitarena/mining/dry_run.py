@@ -107,15 +107,16 @@ def _list_candidates(display: ProgressDisplay, job: MiningJob) -> tuple[list[Can
     """Print the candidates in the order of mining. Return those that are needed, and as many again in reserve."""
     wanted = job.settings.max_tasks
     while True:
-        plan = job.planner.plan((), 2 * wanted + 1, wanted)
+        plan = job.planner.plan((), 2 * wanted, 3 * wanted)
         for outcome in plan.accepted:
             display.print(job, f"{outcome.commit[:8]} {outcome_line(outcome)}  (known already)", "dim")
         if not plan.is_scanning:
             break
-    needed = list(plan.needed.values())
-    spare = list(plan.spare.values())[: len(needed)]
-    for kind, candidates in (("candidate", needed), ("reserve  ", spare)):
-        for one in candidates:
+    candidates = list((plan.needed | plan.spare).values())
+    lacking = max(wanted - job.planner.tasks, 0) if plan.needed else 0
+    needed, spare = candidates[:lacking], candidates[lacking : 2 * lacking]
+    for kind, listed in (("candidate", needed), ("reserve  ", spare)):
+        for one in listed:
             size = count(len(one.lines), "line")
             display.print(job, f"{one.commit[:8]} {kind}  {one.date:%Y-%m-%d}  {size:>9}  {one.title}")
     read = count(job.planner.scanned, "commit")

@@ -42,17 +42,18 @@ def why_no_tasks(job: MiningJob) -> str:
             f"No task was found, for there are no tests at {job.settings.rev}, and only a fix that came with a test "
             "can be a task. Check `rev` and `runner`, or write a task with `commitarena capture --check COMMAND`."
         )
-    near = [one for one in found if one.reason not in _NEVER_VALIDATED]
     if tests == "no runner":
         return f"No task was found, for no runner knows these tests. {outcomes.REMEDIES[outcomes.NO_RUNNER]}"
-    near = [one for one in near if one.reason != outcomes.NO_RUNNER or not history.is_cut_by_scan()]
-    parts = [
+    lines = [
         f"No task was found. Of {count(len(found), 'commit')}, none is small and changes both source and tests "
         "that a runner knows.",
         where_it_ended(job),
-        _commonest_failure(job, near) if near else "",
     ]
-    return "\n".join(filter(None, parts))
+    # While `scan` hides older commits, the tests that a runner does know are the better hope.
+    passed_over = (*_NEVER_VALIDATED, outcomes.NO_RUNNER) if history.is_cut_by_scan() else _NEVER_VALIDATED
+    for reason, times in Counter(one.reason for one in found if one.reason not in passed_over).most_common(2):
+        lines.append(f"To take a commit that {reason} ({times:,} here): {outcomes.advice(reason)}")
+    return "\n".join(lines)
 
 
 def why_too_few(job: MiningJob) -> str:

@@ -178,3 +178,14 @@ def test_the_time_budget_keeps_what_was_found(repo, titles, script):
         assert titles(jobs=2, time_budget="3s") == ["a"]
     finally:
         release.set()
+
+
+def test_merges_are_no_burst_for_their_titles(repo, titles):
+    for name in "abc":
+        repo.git("checkout", "-qB", "topic")
+        for path, text in fix(name).items():
+            repo.commit("Work", {path: text})
+        repo.git("checkout", "-q", "main")
+        title = "Oldest" if name == "a" else f"Merge pull request #1 from someone/{name}"
+        repo.git("merge", "-q", "--no-ff", "-m", title, "topic")
+    assert [title[-1] for title in titles(max_tasks=2)] == ["c", "b"]
