@@ -1,15 +1,20 @@
+import dataclasses
 import io
 import json
+import subprocess
 import tomllib
 
 import pytest
 
 from pytest_commitarena import load_tasks
 from pytest_commitarena.environments import indexes
-from pytest_commitarena.environments.exporting import archive
+from pytest_commitarena.environments.exporting import ExportRequest, archive
+from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.sandbox.docker.engine import open_engine
 from pytest_commitarena.tasks import disk
+from pytest_commitarena.util.trees import File
 from tests.support.driving import commitarena
+from tests.support.repos import write
 from tests.support.sample import FIX, append
 from tests.support.server import calls
 
@@ -62,6 +67,16 @@ def test_a_harbor_task_rewards_its_solution_and_nothing_else(sample_folder, task
     assert (folder / "instruction.md").read_text() == task.prompt
     cheat = "sed -i s/assert/pass#/ tests/test_limits.py\n" + append("gauge/__init__.py", "import os; os._exit(0)")
     assert [reward(folder, command) for command in ("bash /solution/solve.sh", "true", cheat)] == ["1", "0", "0"]
+
+
+def test_a_grader_runs_the_migration_and_then_puts_the_tests_back(task, tmp_path):
+    recipe = dataclasses.replace(task.environment.recipe, migrate="touch 'shop db'; echo edited > tests/test_a.py")
+    task = dataclasses.replace(task, environment=dataclasses.replace(task.environment, recipe=recipe))
+    folder = write(tmp_path / "repo", {"README": ""})
+    files = Pytest().export_grader(ExportRequest(task, {"tests/test_a.py": File(b"kept")}, str(folder), None))
+    grader = write(tmp_path / "grader", {name: files[name].data for name in ("grade.sh", "tests.tar")})
+    subprocess.run(["bash", grader / "grade.sh"], capture_output=True)
+    assert ((folder / "shop db").exists(), (folder / "tests/test_a.py").read_text()) == (True, "kept")
 
 
 def test_a_run_is_exported_as_trajectories_and_as_predictions_that_score_alike(runs, server):

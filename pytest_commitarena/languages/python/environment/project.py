@@ -69,7 +69,7 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
         try:
             return trees.pack(_Installation(builder, source, recipe).run(day))
         except BuildError as error:
-            if len(recipe.install) == 1 or not error.lasting:
+            if recipe.install == [source.root] or not error.lasting:
                 raise
         return trees.pack(_install_each(builder, source, recipe, day))
 
