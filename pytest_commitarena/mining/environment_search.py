@@ -50,6 +50,7 @@ class EnvironmentSearch:
         self._errors: list[BuildError] = []
         self._seen: list[object] = []
         self._last_run = SuiteRun()
+        self._older: dict[TaskEnv, tuple[EnvironmentRequest, Iterator[TaskEnv]]] = {}
         self._remaining = self._open_each(environments(env_request))
         first = next(self._remaining, None)
         if first is None:
@@ -74,6 +75,8 @@ class EnvironmentSearch:
         The search goes on while modules are missing, or while the share of passing tests is below `good_enough`.
         Raises `Rejected` if no test passes for want of a dependency that could not be had.
         """
+        # The caller may have gone back to an older runtime, whose alternatives then apply again.
+        self._env_request, self._remaining = self._older.pop(self.task_env, (self._env_request, self._remaining))
         best = last = _EnvironmentRun(*with_needed_services(self.task_env, run, self._env_request.recipe))
         alternatives = repairs = 0
         while best.run.ended != "time":
@@ -128,6 +131,7 @@ class EnvironmentSearch:
         )
         task_env = next(newer, None)
         if task_env is not None:
+            self._older[self.task_env] = self._env_request, self._remaining
             self.task_env, self._env_request, self._remaining = task_env, env_request, newer
         return task_env is not None
 
