@@ -121,10 +121,7 @@ class Miner:
     def activities(self) -> list[Activity]:
         """Return the validations that are running, the longest first."""
         running, now = self._running.copy(), time.monotonic()
-        return [
-            Activity(commit, getattr(one, "stage", "validating"), now - start)
-            for commit, (one, start) in running.items()
-        ]
+        return [Activity(commit, one.stage, now - start) for commit, (one, start) in running.items()]
 
     def _unwanted_before_running(self, commit: str) -> Outcome | None:
         """Return the rejection of a candidate whose diff and message alone show that its labels cannot match."""
