@@ -196,16 +196,16 @@ def _not_started(done: Completed) -> SuiteRun:
 
 
 def _prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
-    """Build a pinned environment, and add the Django plugin if it is needed."""
+    """Build a pinned environment, and add a plugin for Django if one is needed."""
     recipe = environment.recipe
     built = install.prepare(backend, environment, source, tests)
-    if needs.DJANGO_PLUGIN not in recipe.options:
+    plugin = next((name for name in (needs.DJANGO_PLUGIN, needs.DJANGO_RUNNER_PLUGIN) if name in recipe.options), None)
+    if plugin is None:
         return built
     # The agent gets this one plugin of the recorder's package. With the variable, a bare `pytest` loads it too.
-    folder = f"site/{recording.PACKAGE}"
-    plugin = {f"{folder}/__init__.py": File(b""), f"{folder}/django_script.py": recording.package()["django_script.py"]}
-    variables = built.variables | {"PYTEST_PLUGINS": needs.DJANGO_PLUGIN}
-    return dataclasses.replace(built, support={**built.support, **plugin}, variables=variables)
+    folder, name = f"site/{recording.PACKAGE}", f"{plugin.partition('.')[2]}.py"
+    support = {**built.support, f"{folder}/__init__.py": File(b""), f"{folder}/{name}": recording.package()[name]}
+    return dataclasses.replace(built, support=support, variables=built.variables | {"PYTEST_PLUGINS": plugin})
 
 
 def _is_django_script(source: ProjectTree, environment: Environment, path: str, after: Tree) -> bool:

@@ -29,6 +29,8 @@ _RUNNER_SCRIPT = re.compile(
 DJANGO_SCRIPT = "COMMITARENA_DJANGO_SCRIPT"
 """The variable that names the runner script from which `DJANGO_PLUGIN` takes the settings."""
 DJANGO_PLUGIN = "commitarena_recorder.django_script"
+DJANGO_RUNNER_PLUGIN = "commitarena_recorder.django_runner"
+_OWN_TEST_RUNNER = re.compile(r"""^[ \t]*TEST_RUNNER\s*=\s*["'](?!django\.)(\w+)""", re.MULTILINE)
 
 
 @dataclass
@@ -179,11 +181,20 @@ def _set_up_django(source: ProjectTree, settings: dict[str, object], tests: str,
         module = _settings_module(source, [*named, *usual])
     if module:
         needs.test_env |= module
+        if _has_own_test_runner(source):
+            needs.options += ["-p", DJANGO_RUNNER_PLUGIN]
     elif runners:
         needs.test_env[DJANGO_SCRIPT] = min(runners, key=lambda path: (path.endswith("manage.py"), len(path), path))
         needs.options += ["-p", DJANGO_PLUGIN]
     if module or runners:
         yield from ("django", "pytest-django")
+
+
+def _has_own_test_runner(source: ProjectTree) -> bool:
+    """Return whether Django's settings name a class of the project as `TEST_RUNNER`."""
+    modules = [path for path in source.paths() if path.endswith(".py")]
+    own = {part.removesuffix(".py") for path in modules for part in path.split("/")[:2]}
+    return any(own.intersection(_OWN_TEST_RUNNER.findall(source.text(path))) for path in modules if "settings" in path)
 
 
 def _settings_module(source: ProjectTree, modules: list[str]) -> dict[str, str] | None:
