@@ -3,7 +3,7 @@
     python -m benchmarks.environments OUT REPO[@UNTIL]...
 
 Takes each repository's newest candidates, and runs the whole suite with the fix even where mining would have
-dropped the commit sooner. Then runs both controls on every task. `--environments-only` makes no tasks, which is quicker.
+dropped the commit sooner. Then runs both controls on every task. `--environments-only` makes no tasks.
 """
 
 import argparse

@@ -246,11 +246,13 @@ def test_a_part_is_untested_only_if_the_old_tests_pass_without_it_too(repo, mine
     assert partial_runs == [["tests/test_new.py"], None]
 
 
-def test_a_long_suite_is_not_run_again_for_a_label(repo, mined, partial_runs, monkeypatch):
+@pytest.mark.parametrize(("old_claim", "expected"), [("bill", ["untested_part"]), ("bill([1, 2]) == 3", [])])
+def test_of_a_long_suite_only_related_files_are_run(repo, mined, partial_runs, monkeypatch, old_claim, expected):
     monkeypatch.setattr(parts, "MAX_SUITE_S", 0)
-    repo.commit("Start", SHOP)
+    old = {"tests/test_old.py": check("lib.m", "test_old", old_claim), "tests/test_os.py": check("os", "test_os", 1)}
+    repo.commit("Start", SHOP | old)
     repo.commit("Fix, with a long suite", BOTH)
-    assert (mined().tasks[0].labels, partial_runs) == ([], [])
+    assert (mined().tasks[0].labels, partial_runs) == (expected, [["tests/test_new.py"], ["tests/test_old.py"]])
 
 
 def test_a_mined_task_has_the_labels_known_before_and_does_not_store_the_message(repo, mined, partial_runs):

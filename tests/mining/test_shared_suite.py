@@ -113,7 +113,7 @@ def test_a_test_that_failed_before_and_was_never_shown_is_only_pointed_out(older
 def test_a_machine_on_which_the_human_fix_fails_many_tests_gives_no_verdict(tasks, open_task):
     tests = [*tasks[1].tests, dataclasses.replace(tasks[1].tests[0], path="tests/test_many.py", text="import lost\n")]
     task_env = open_task(dataclasses.replace(tasks[1], tests=tests))
-    with pytest.raises(BrokenTask, match="the human fix fails .*test_many"):
+    with pytest.raises(BrokenTask, match=r"the human fix fails .*test_many"):
         score_changes(task_env, changed(task_env, one="ONE = ALSO = True\n"))
 
 

@@ -6,13 +6,14 @@ A part is a function, a method or an assignment outside them whose code the fix 
 from __future__ import annotations
 
 import difflib
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.mining.labels import code, names
-from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of, unit_of
+from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of, unit_of, units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks import conventions
 from pytest_commitarena.tasks.conventions import ALL, any_of
@@ -20,7 +21,8 @@ from pytest_commitarena.tasks.model import Task, to_changes
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 MAX_SUITE_S = 10
-"""Only a run of the whole suite shows that no test needs a part. A longer suite is not worth it for a label."""
+"""A longer suite is not run whole for a label. Only the test files that name the part or its file are."""
+_TEST_S, _RUN_S = 10, 30
 _IMPORT = re.compile(any_of(ALL.import_regexes))
 
 
@@ -54,25 +56,28 @@ class Part:
 
 
 def has_untested_part(task_env: TaskEnv, failures: str) -> bool:
-    """Return whether all the task's tests were seen to pass with one part of the fix left out.
+    """Return whether the task's tests were seen to pass with one part of the fix left out.
 
     Only the part that is least like the new tests and their `failures` is tried: first on the files of the FAIL_TO_PASS
-    tests, and if those pass, on the whole suite. So False does not mean that every part is tested.
+    tests, and if those pass, on the whole suite, or on the related files of a long one. So False does not mean that
+    every part is tested.
     """
     task = task_env.task
-    if task.suite_seconds is None or task.suite_seconds > MAX_SUITE_S:
-        return False
     tests = "\n".join(names.lines_with("+", task_env.parent.tree, to_changes(task.tests)))
     part = least_needed_part(task_env.parent.tree, task_env.fix, tests, failures)
     if part is None:
         return False
     rest = {**task_env.fix, part.path: part.without}
     # Half a fix may hang, which must not cost much.
-    hurried = task_env.with_task(test_timeout=min(task.test_timeout, MAX_SUITE_S), suite_timeout=3 * MAX_SUITE_S)
+    hurried = task_env.with_task(test_timeout=min(task.test_timeout, _TEST_S), suite_timeout=_RUN_S)
     try:
-        if hurried.run(rest, sorted(set(map(unit_of, task.fail_to_pass))), max_stops=0).unmet(task.fail_to_pass):
+        if hurried.run(rest, units_of(task.fail_to_pass), max_stops=0).unmet(task.fail_to_pass):
             return False
-        return _passes(task, hurried.run(rest, max_stops=0))
+        if task.suite_seconds is not None and task.suite_seconds <= MAX_SUITE_S:
+            return _passes(task, hurried.run(rest, max_stops=0))
+        related = _related_units(task_env, part)
+        required = [test for test in task.pass_to_pass if unit_of(test) in related]
+        return not (required and hurried.run(rest, sorted(related), max_stops=0).unmet(required))
     except ArenaError:  # Half a fix may also not build or start. The task itself is sound.
         return False
 
@@ -99,6 +104,20 @@ def least_needed_part(parent: Tree, fix: Changes, tests: str, failures: str) -> 
         return part.name in failing, sum(shares)
 
     return min((part for part in parts if not is_used(part)), key=likeness, default=None)
+
+
+def _related_units(task_env: TaskEnv, part: Part) -> set[str]:
+    """Return the test files whose path or text names the part or its file, and the test packages in its folder."""
+    stem = posixpath.basename(part.path).partition(".")[0].strip("_")
+    named = re.compile(rf"(?<![^\W_])(?:{re.escape(part.name)}|{re.escape(stem)})(?![^\W_])")
+
+    def is_related(unit: str) -> bool:
+        path = task_env.source.path(unit)
+        if path not in task_env.tree:
+            return posixpath.normpath(path) == (posixpath.dirname(part.path) or ".")
+        return bool(named.search(f"{unit}\n{code.text_of(task_env.tree[path])}"))
+
+    return set(filter(is_related, units_of(task_env.task.pass_to_pass)))
 
 
 def _passes(task: Task, run: SuiteRun) -> bool:
