@@ -7,7 +7,6 @@ import pytest
 from pytest_commitarena import load_tasks, run_task
 from pytest_commitarena.environments import build_errors, failures
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.environment_search import _explain_build_error, error_line
 from pytest_commitarena.sandbox.base import Platform
@@ -42,7 +41,6 @@ def test_what_cannot_be_had_is_left_out_and_tried_once(repo, mined, index, caplo
         tasks = mined(python=None, jobs=1).tasks
     assert [task.environment.recipe.leave_out for task in tasks] == [["acme-graph", "acme-not-published"]] * 2
     assert "six==1.15.0" in tasks[0].environment.pins
-    assert "without acme-graph, acme-not" in Pytest().describe_environment(tasks[0].environment.recipe)
     assert caplog.text.count("build failed") == 2
 
 

@@ -142,9 +142,8 @@ class Pytest(Runner):
             return recording.record(workspace, request, home, command, workspace.cwd, script=False)
 
     def describe_environment(self, recipe: Recipe) -> str:
-        """Return the version of Python, and the dependencies that are left out: `Python 3.12 without lxml`."""
-        without = f" without {', '.join(recipe.leave_out)}" if recipe.leave_out else ""
-        return f"Python {recipe.python}{without}"
+        """Return the version of Python, such as `Python 3.12`."""
+        return f"Python {recipe.python}"
 
     def export_image(self, request: ExportRequest) -> Tree:
         """Return the Dockerfile, install script and requirements of the exported task's image."""
