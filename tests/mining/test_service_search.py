@@ -94,6 +94,10 @@ def migrated(repo, mined):
     return mined(migrate="python schema.py").tasks[0]
 
 
+def test_the_fixs_migration_runs_in_every_kind_of_sandbox(migrated, each_options):
+    assert run_task(migrated, "builtin/gold", **each_options).passed
+
+
 def appending(code):
     return f"rm shop.db; cat >> schema.py <<'END'\n{code}\nEND"
 
