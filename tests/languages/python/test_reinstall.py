@@ -1,5 +1,6 @@
 """What an install makes from the manifest is made again for a change, and cannot influence the run."""
 
+import datetime
 import json
 import shutil
 import textwrap
@@ -197,7 +198,9 @@ def test_the_build_tools_hold_no_copy_of_the_project(backend):
     """setuptools bundles more-itertools, and wheel may need packaging."""
     recipe = Recipe(install=[""], provides=["more-itertools", "packaging"])
     source = ProjectTree("", {"setup.py": File(b"")})
-    built = reinstall.enable(backend, BuiltEnvironment(Platform(RUNNING), None), recipe, source, {})
+    built = reinstall.enable(
+        backend, BuiltEnvironment(Platform(RUNNING), None), recipe, source, {}, datetime.date.today()
+    )
     with backend.start(built.platform, None, Limits()) as sandbox:
         found = sandbox.run("find . -type d -printf '%f\\n'", cwd=sandbox.kits[0], timeout=60).output.decode().split()
     assert {"setuptools", "_vendor"} <= set(found)
