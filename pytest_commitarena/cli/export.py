@@ -12,16 +12,20 @@ from pathlib import Path
 from rich.console import Console
 
 from pytest_commitarena.cli.common import settings_of
+from pytest_commitarena.cli.verification import TaskEnvFactory
 from pytest_commitarena.environments.exporting import ExportingRunner
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.export import harbor, swebench
 from pytest_commitarena.export.bundle import ExportBundle
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
+from pytest_commitarena.scoring import shared_lists, slots
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import disk, sources
+from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import terminal
 from pytest_commitarena.util.text import count, printable, some
+from pytest_commitarena.util.threads import DaemonPool
 from pytest_commitarena.util.trees import File
 
 
@@ -59,7 +63,24 @@ def _bundles(
         raise InputError(f"This format takes tasks with the runner {' or '.join(runners)}, and there are none here.")
     if others:
         console.print(printable(f"Left out, as this format cannot run them: {some(others)}"), style="yellow")
-    return (ExportBundle(task, runners[task.runner], settings) for task in tasks if task.runner in runners)
+    tasks = _with_exact_lists(console, [task for task in tasks if task.runner in runners], settings)
+    return (ExportBundle(task, runners[task.runner], settings) for task in tasks)
+
+
+def _with_exact_lists(console: Console, tasks: list[Task], settings: Settings) -> list[Task]:
+    """Return the tasks, after running the suites of those whose `pass_to_pass` was taken over from other commits."""
+    shared = [task for task in tasks if task.shared_run]
+    if not shared:
+        return tasks
+    console.print(f"Running the whole suite twice for {count(len(shared), 'task')}, as this format needs exact lists.")
+    task_envs = TaskEnvFactory(settings)
+
+    def measure(task: Task) -> Task:
+        return shared_lists.with_exact_lists(task_envs.open(task))
+
+    with DaemonPool(slots.cores()) as pool:
+        exact = {task.id: pool.submit(measure, task) for task in shared}
+        return [exact[task.id].result() if task.shared_run else task for task in tasks]
 
 
 def _write_harbor_tasks(bundles: Iterable[ExportBundle], settings: Settings, out: Path) -> str:

@@ -111,7 +111,7 @@ COMMANDS = {
     ),
     "export": Command(
         "write tasks or a run for Harbor or SWE-bench",
-        settings=("config", "out", "repo", "base_image", "cpus", "memory"),
+        settings=("config", "out", "repo", "sandbox", "base_image", "cpus", "memory"),
         usage="{harbor,atif,swebench} PATH [options]",
         add_arguments=_add_export_arguments,
     ),

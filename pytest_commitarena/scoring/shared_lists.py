@@ -6,11 +6,13 @@ those that pass with the human fix on this machine.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of, unit_of, units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.text import printable, some
 
 # If more of the listed tests than both of these fail with the human fix, this machine cannot score the task.
@@ -41,6 +43,14 @@ def pass_to_pass(task_env: TaskEnv) -> list[str]:
 
     passed = (test for test, outcome in gold.outcomes.items() if outcome == "passed")
     return sorted(test for test in passed if test in listed or is_scored(test))
+
+
+def with_exact_lists(task_env: TaskEnv) -> Task:
+    """Return the task with the tests that pass both with and without the human fix, for a tool that trusts the list."""
+    task = task_env.task
+    unchanged = task_env.with_task(left_out=[*task.left_out, *task.fail_to_pass]).run({})
+    passing = [test for test in pass_to_pass(task_env) if unchanged.outcomes.get(test) == "passed"]
+    return dataclasses.replace(task, pass_to_pass=passing, shared_run=None)
 
 
 def not_broken_by_change(task_env: TaskEnv, tests: Sequence[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """A large suite is run whole for one commit only, and the verdicts on its neighbours' tasks are still right."""
 
 import dataclasses
+import json
 import logging
 
 import pytest
@@ -14,6 +15,7 @@ from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks import snapshots
 from pytest_commitarena.util.trees import File
+from tests.support.driving import commitarena, flags
 from tests.support.repos import Repo, check
 
 MANY = "import pytest\n\n\n@pytest.mark.parametrize('n', range(220))\ndef test_n(n):\n    assert n >= 0\n"
@@ -124,3 +126,11 @@ def test_in_a_long_suite_a_change_that_leaves_its_tests_failing_runs_only_those(
     assert (score.verdict, score.still_failing) == ("fail", task_env.task.fail_to_pass)
     assert ("1 test unit(s)" in caplog.text, "all tests" in caplog.text) == (True, False)
     assert score_changes(task_env, changed(task_env, far="FAR = LATE = 0\n")).broken
+
+
+def test_an_export_has_the_exact_list(tasks, shared_folder, tmp_path, options):
+    source = shared_folder / "shared-suite/tasks.json"
+    done = commitarena("export", "swebench", source, f"--out={tmp_path / 'out'}", *flags(options), cwd=tmp_path)
+    assert done.status == 0, done.output
+    listed = json.loads((tmp_path / "out/instances.jsonl").read_text().splitlines()[1])["PASS_TO_PASS"]
+    assert [name in str(listed) for name in ("[old]", "[new]", "test_late", "test_also")] == [True, False, False, False]
