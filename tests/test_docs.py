@@ -70,10 +70,10 @@ def test_the_guide_leads_to_a_report(providers, tmp_path):
     repo = sample.build(tmp_path / "repo")
     script = "".join(blocks("docs/guide.md", "sh")).replace("-n auto", "")
     script = script.replace("https://github.com/you/repo --max-tasks 30", f"file://{repo.path} --max-tasks 1")
-    script = re.sub(r"(.*builtin/noop.*)", r"\1 || [ $? = 1 ]", script)  # noop fails, as it must.
+    script = re.sub(r"(.*(?:builtin/noop|max-cost).*)", r"\1 || [ $? = 1 ]", script)  # These contestants fail.
     done = finish(start(shutil.which("bash"), "-ec", script, cwd=tmp_path, env=providers.env))
     assert done.status == 0, done.output
-    assert "No clear winner" in done.output
+    assert "No model fixed anything in 1 task" in done.output
     assert all((tmp_path / "runs/choice" / name).stat().st_size for name in ("report.html", "run.log"))
 
 

@@ -97,7 +97,7 @@ class TestRuns:
         if search.task_env is not first_task_env:
             before = search.task_env.run({}, only, max_stops=MAX_STOPS)
         if is_conclusive and not fixed_tests(before, after):
-            raise explain_nothing_fixed(before, after)
+            raise search.blame_left_out(after) or explain_nothing_fixed(before, after)
         return ChangedTests(before, is_conclusive)
 
     def _run_changed_tests(self, search: EnvironmentSearch, only: Sequence[str]) -> SuiteRun:
@@ -172,7 +172,7 @@ class TestRuns:
         self.stage = "running the whole suite without the fix"
         before = _run_without_fix(task_env, first, self._hung_tests(task_env, changed))
         if not fixed_tests(before, first):
-            raise explain_nothing_fixed(before, first)
+            raise search.blame_left_out(first) or explain_nothing_fixed(before, first)
         self.stage = "running the whole suite with the fix again"
         return Evidence(task_env, before, first, _run_with_fix(task_env, again=True))
 
@@ -208,7 +208,7 @@ class TestRuns:
         else:
             before = overlay(first, _run_without_fix(task_env, first, hung, compared), compared)
         if not (fixed := fixed_tests(before, first)):
-            raise explain_nothing_fixed(before, own)
+            raise search.blame_left_out(own) or explain_nothing_fixed(before, own)
         repeated = sorted(shared.surprising_units(own) | set(map(unit_of, fixed)))
         second = overlay(first, _run_with_fix(task_env, repeated, again=True), repeated)
         shared.remember(task_env, units, first, second)

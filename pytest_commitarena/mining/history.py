@@ -73,7 +73,7 @@ class History:
     def __init__(self, repository: Repository, settings: Settings, runners: Sequence[Runner]) -> None:
         self.repository, self._settings, self._runners = repository, settings, runners
         self._git = repository.git
-        self._mentions = MentionCache()
+        self.mentions = MentionCache()
         self._root = repository.subfolder if settings.root is None else settings.root
         if any(entry.name.endswith((".promisor", ".partialclone")) for entry in self._git.config):
             raise InputError(
@@ -168,7 +168,7 @@ class History:
             parent = commit.parents[0]
             changes = self._changes(parent, commit)
             after, recipe = self.repository.view(str(commit.tree_id)), recipe_from(self._settings)
-            parse = self._mentions.parser(after, functools.partial(_content_id, commit.tree))
+            parse = self.mentions.parser(after, functools.partial(_content_id, commit.tree))
             try:
                 runner, root, split = self._choose_project(after, [path for path, file in changes.items() if file])
                 needs_data = False

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from pytest_commitarena.environments import failures
 from pytest_commitarena.mining import disk_space, outcomes
 from pytest_commitarena.mining.history import Candidate, History
 from pytest_commitarena.mining.labels import DECIDED_BEFORE_RUNNING, known_labels_before_running
@@ -61,6 +62,8 @@ class Miner:
         self._decided: dict[str, Outcome] = {}
         self._running: dict[str, tuple[Validation, float]] = {}
         self._suites = None if settings.whole_suites else SharedSuites()
+        if settings.retry:
+            failures.forget_all()
         self._key = cache.digest(
             settings.whole_suites,
             metadata.version("pytest-commitarena"),

@@ -158,7 +158,9 @@ class Validation:
         tree = repository.read(task.tree, task.submodules)
         changes = {**candidate.tests, **candidate.fix}
         fixed = ProjectTree(cache.digest(candidate.fixed_tree, "fixed"), trees.apply(tree, changes), task.root)
-        split = data_files.with_all_data(task.split, fixed.tree, candidate.fix, recipe, task.root)
+        split = data_files.with_all_data(
+            task.split, fixed.tree, candidate.fix, recipe, task.root, self._history.mentions
+        )
         task = dataclasses.replace(task, split=split)
         missing = self._suites.missing_modules.get(task.root, frozenset()) if self._suites else frozenset[str]()
         return EnvironmentSearch(

@@ -83,7 +83,7 @@ class SuiteRun:
         self.outcomes[test] = max(outcome, self.outcomes.get(test, outcome), key=get_args(Outcome).index)
         self.seconds[test] = max(seconds, self.seconds.get(test, 0))
         if outcome != "passed" and (detail := printable(detail).strip()):
-            self.errors.setdefault(test, detail.partition("\n")[0][:300])
+            self.errors.setdefault(test, detail.partition("\n")[0][:1000])
             self.details.setdefault(test, shorten(detail, 4000))
 
     def unmet(self, tests: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import hashlib
 import posixpath
 import re
 from collections import defaultdict
@@ -337,9 +338,13 @@ def doubtful(data: dict[str, DataFile], before: Tree) -> list[str]:
     return [path for path, file in data.items() if not file.is_certain and path in before]
 
 
-def with_all_data(split: TestPaths, fixed: Tree, fix: Changes, recipe: Recipe, root: str = "") -> TestPaths:
+def with_all_data(
+    split: TestPaths, fixed: Tree, fix: Changes, recipe: Recipe, root: str = "", known: MentionCache | None = None
+) -> TestPaths:
     """Return `split` with all test data added, changed by the commit or not. A folder of only data is named whole."""
-    data = {*(split.data or ()), *Finder(fixed, split, recipe, root).find(path for path in fixed if path not in fix)}
+    parse = known and known.parser(fixed, lambda path: hashlib.sha256(fixed[path].data).digest())
+    finder = Finder(fixed, split, recipe, root, parse)
+    data = {*(split.data or ()), *finder.find(path for path in fixed if path not in fix)}
     mixed = {folder for path in (*fixed, *fix) if path not in data for folder in trees.parents(path)}
     outermost = set()
     for path in data:

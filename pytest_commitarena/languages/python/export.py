@@ -8,12 +8,13 @@ import shlex
 from importlib import resources
 
 import jinja2
+from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments import services, workspace
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.exporting import GRADER_HOME, ExportRequest, archive
 from pytest_commitarena.languages.python import recording
-from pytest_commitarena.languages.python.environment import declared, files, needs
+from pytest_commitarena.languages.python.environment import declared, files, leaving_out, needs
 from pytest_commitarena.languages.python.environment.install import CURRENT
 from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.scoring.runner import Runner
@@ -33,8 +34,10 @@ def image_files(request: ExportRequest) -> Tree:
     if pinned:
         requirements, install = environment.pins, recipe.install
     else:
-        chosen = needs.choose(source, declared.groups(source), ())
-        requirements = [line for line in chosen.requirements if declared.LOCAL not in line]
+        chosen = needs.choose(source, declared.groups(source), (), recipe.given_requirements)
+        left_out = set(map(canonicalize_name, recipe.leave_out))
+        published = (line for line in chosen.requirements if declared.LOCAL not in line)
+        requirements = [line for line in published if leaving_out.name_in(line) not in left_out]
         is_installed = recipe.python != CURRENT and files.is_installable(source.tree, source.root)
         install = [source.root] if is_installed else []
     image = request.base_image or f"python:{python}-slim"

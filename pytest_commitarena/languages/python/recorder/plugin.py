@@ -90,7 +90,7 @@ class Recorder:
         self._send("collected", report.nodeid, _report_text(report) if report.failed else "")
         if report.skipped:
             outcome = "evaded" if self._detector.is_source(_skipped_in(report)) else "skipped"
-            self._send("report", report.nodeid, outcome, "", _report_text(report)[:300])
+            self._send("report", report.nodeid, outcome, "", _report_text(report)[:1000])
 
     def pytest_itemcollected(self, item: Any) -> None:
         """Check a collected test for tampering."""
@@ -144,11 +144,11 @@ class Recorder:
         self._seconds[test] = self._seconds.get(test, 0) + max(report.duration, 0)
         if report.failed or report.outcome == "rerun":
             crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
-            self._send("report", test, "failed", str(crash or report.longrepr).strip()[:300], _report_text(report))
+            self._send("report", test, "failed", str(crash or report.longrepr).strip()[:1000], _report_text(report))
         elif report.skipped:
             by_source = self._raised_by_source or self._detector.is_source(_skipped_in(report))
             if not hasattr(report, "context"):  # One skipped subtest does not skip the test.
-                self._send("report", test, "evaded" if by_source else "skipped", "", _report_text(report)[:300])
+                self._send("report", test, "evaded" if by_source else "skipped", "", _report_text(report)[:1000])
         elif report.when == "call" and not hasattr(report, "context"):
             self._detector.check_pass(test, self._raised.get(test))
             self._send("report", test, "passed", "", "")
