@@ -342,7 +342,7 @@ def with_all_data(
     split: TestPaths, fixed: Tree, fix: Changes, recipe: Recipe, root: str = "", known: MentionCache | None = None
 ) -> TestPaths:
     """Return `split` with all test data added, changed by the commit or not. A folder of only data is named whole."""
-    parse = known and known.parser(fixed, lambda path: hashlib.sha256(fixed[path].data).digest())
+    parse = known.parser(fixed, lambda path: hashlib.sha256(fixed[path].data).digest()) if known else None
     finder = Finder(fixed, split, recipe, root, parse)
     data = {*(split.data or ()), *finder.find(path for path in fixed if path not in fix)}
     mixed = {folder for path in (*fixed, *fix) if path not in data for folder in trees.parents(path)}

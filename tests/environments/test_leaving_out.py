@@ -42,6 +42,10 @@ def test_what_cannot_be_had_is_left_out_and_tried_once(repo, mined, index, caplo
     assert [task.environment.recipe.leave_out for task in tasks] == [["acme-graph", "acme-not-published"]] * 2
     assert "six==1.15.0" in tasks[0].environment.pins
     assert caplog.text.count("build failed") == 2
+    repo.commit("Fix once more", {"shop.py": "TAX = 4\n", "tests/test_tax.py": ("3", "4")})
+    with caplog.at_level(logging.INFO, "pytest_commitarena"):
+        mined(python=None, jobs=1, retry=True)
+    assert caplog.text.count("build failed") > 2
 
 
 def test_a_dependency_that_the_tests_need_is_named_with_what_it_lacks(repo, mined, index):

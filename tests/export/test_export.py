@@ -12,6 +12,7 @@ from pytest_commitarena.environments.exporting import ExportRequest, archive
 from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.sandbox.docker.engine import open_engine
 from pytest_commitarena.tasks import disk
+from pytest_commitarena.tasks.model import Environment, Recipe
 from pytest_commitarena.util.trees import File
 from tests.support.driving import commitarena
 from tests.support.repos import write
@@ -77,6 +78,15 @@ def test_a_grader_runs_the_migration_and_then_puts_the_tests_back(task, tmp_path
     grader = write(tmp_path / "grader", {name: files[name].data for name in ("grade.sh", "tests.tar")})
     subprocess.run(["bash", grader / "grade.sh"], capture_output=True)
     assert ((folder / "shop db").exists(), (folder / "tests/test_a.py").read_text()) == (True, "kept")
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"), [({"leave_out": ["Six"]}, {"toml"}), ({"given_requirements": ["idna"]}, {"idna"})]
+)
+def test_an_image_with_no_pins_has_the_packages_that_the_user_chose(task, fields, expected):
+    task = dataclasses.replace(task, environment=Environment(Recipe(**fields)))
+    files = Pytest().export_image(ExportRequest(task, {"requirements.txt": File(b"six\ntoml\n")}, "/testbed", None))
+    assert set(files["requirements.txt"].data.decode().split()) & {"six", "toml", "idna"} == expected
 
 
 def test_a_run_is_exported_as_trajectories_and_as_predictions_that_score_alike(runs, server):
