@@ -228,7 +228,7 @@ def _explain_build_error(error: BuildError) -> str:
 def _identity(environment: Environment) -> Sequence[object]:
     """Return the fields that tell two environments apart, so that none is tried twice."""
     recipe = environment.recipe
-    return [recipe.python, environment.pins, recipe.toolchain, recipe.lock, bool(recipe.build_tools)]
+    return [recipe.python, environment.pins, recipe.toolchain, recipe.lock, recipe.install, bool(recipe.build_tools)]
 
 
 def _runtime(environment: Environment) -> tuple[int, ...]:

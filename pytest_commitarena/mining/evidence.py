@@ -13,6 +13,7 @@ from pytest_commitarena.mining.comparing import explain_nothing_fixed, fixed_tes
 from pytest_commitarena.mining.environment_search import EnvironmentSearch, suite_health
 from pytest_commitarena.mining.history import Candidate
 from pytest_commitarena.mining.outcomes import Rejected, SuiteHealth
+from pytest_commitarena.mining.service_search import with_services_of
 from pytest_commitarena.mining.shared_suite import LONG_SUITE_S, SharedSuite, SharedSuites, is_worth_sharing, overlay
 from pytest_commitarena.mining.skipped import skipped_new_tests
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of
@@ -179,6 +180,7 @@ class TestRuns:
     def _from_shared_run(self, search: EnvironmentSearch, changed: ChangedTests, shared: SharedSuite) -> Evidence:
         """Run the test files that the commit may affect or that are new to `shared`, and take over the others."""
         self.stage = "running the test files that it may affect"
+        search.task_env = with_services_of(search.task_env, shared.recipe)  # Tests taken over may need them.
         task_env = first_choice = search.task_env
         stuck, hung = sorted(shared.stuck), self._hung_tests(task_env, changed)
         affected = {unit_of(test) for test in changed.run.outcomes} | changed.run.broken.keys()

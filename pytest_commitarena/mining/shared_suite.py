@@ -36,6 +36,7 @@ class SharedSuite:
     def __init__(self, task_env: TaskEnv, first: SuiteRun, second: SuiteRun) -> None:
         """`first` and `second` are whole runs with the human fix."""
         self.commit, self.date = task_env.task.commit, task_env.task.date
+        self.recipe = task_env.task.environment.recipe
         self.seconds = min(first.duration, second.duration)
         self._has_folder_units = not any(
             task_env.source.path(unit_of(test)) in task_env.tree for test in first.outcomes

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BrokenTask, BuildError, SandboxError, TooLarge
 from pytest_commitarena.mining import describe, outcomes
+from pytest_commitarena.mining.causes import with_cause
 from pytest_commitarena.mining.comparing import fixed_tests, has_failed
 from pytest_commitarena.mining.environment_search import EnvironmentSearch
 from pytest_commitarena.mining.evidence import MAX_STOPS, TestRuns
@@ -69,7 +70,7 @@ class Validation:
         except Rejected as rejection:
             if rejection.reason == outcomes.PASSES_BEFORE and self._runs.skipped:
                 return explain_skipped(self._runs.skipped).outcome(commit, self._runs.health)
-            return rejection.outcome(commit, self._runs.health)
+            return with_cause(rejection, self._history.repository, self._candidate).outcome(commit, self._runs.health)
         except TooLarge as error:
             return Outcome(commit, reason=outcomes.TOO_LARGE, detail=str(error))
         except BuildError as error:

@@ -6,6 +6,7 @@ import posixpath
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from pytest_commitarena.environments.services.migration_guard import DATABASE_ENDINGS
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.sandbox.client import MAX_LISTED_FILES
@@ -59,6 +60,7 @@ def _collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
         path: size
         for path, size in listing.changed
         if not task_env.is_built(path)
+        and not (workspace.recipe.migrate and path.endswith(DATABASE_ENDINGS) and path not in task_env.fix)
         and (path in tree or not (path.endswith(ALL.built_endings) or marked.intersection(trees.parents(path))))
     }
     # Scratch files must not spoil a fix: the largest new file goes first, then the most crowded new folder.

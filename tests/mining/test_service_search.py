@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from pytest_commitarena import run_task
-from pytest_commitarena.mining import outcomes
+from pytest_commitarena.mining import outcomes, shared_suite
 from tests.support.driving import sandbox_options
 from tests.support.repos import check
 
@@ -99,7 +99,7 @@ def test_the_fixs_migration_runs_in_every_kind_of_sandbox(migrated, each_options
 
 
 def appending(code):
-    return f"rm shop.db; cat >> schema.py <<'END'\n{code}\nEND"
+    return f"cat >> schema.py <<'END'\n{code}\nEND"
 
 
 def test_the_changes_own_migration_is_run_and_its_failure_is_the_models(migrated, attempt):
@@ -118,3 +118,30 @@ def test_the_changes_own_migration_is_run_and_its_failure_is_the_models(migrated
 )
 def test_a_migration_cannot_change_the_tests(migrated, attempt, code):
     assert attempt(appending(code), task=migrated).verdict == "fail"
+
+
+def test_a_commit_that_shares_a_whole_run_gets_its_services(repo, mined, local, monkeypatch):
+    monkeypatch.setattr(shared_suite, "MIN_TESTS", 1)
+    repo.commit("Start", START | {"tests/test_cache.py": check("client", "test_cache", "call('redis-cli', 'ping')")})
+    repo.commit("Fix", FIX)
+    repo.commit("Fix more", {"lib.py": "N = 2\nM = 3\n", "tests/test_more.py": check("lib", "test_more", "M")})
+    tasks = mined(jobs=1, **local).tasks
+    assert [(task.environment.recipe.services, bool(task.shared_run)) for task in tasks] == [(["redis"], True)] * 2
+
+
+@pytest.mark.parametrize(
+    ("code", "reason", "detail"),
+    [
+        ("import protos.schemas", outcomes.NO_SUBMODULE, "protos/schemas"),
+        ("raise OSError('Cannot connect to the Docker daemon')", outcomes.NEEDS_DOCKER, "OSError"),
+        ("import socket; socket.create_connection(('localhost', 1025))", outcomes.FAILS_AFTER, "needs mailpit on port"),
+        ("import sqlite3; sqlite3.connect('').execute('select * from a')", outcomes.FAILS_AFTER, "needs tables"),
+    ],
+)
+def test_a_rejection_names_its_cause(repo, mined, code, reason, detail):
+    files = {".gitmodules": '[submodule "s"]\n\tpath = protos/schemas\n\turl = /absent\n', "protos/__init__.py": ""}
+    files |= {"compose.yml": "services: {mail: {image: mailpit, ports: ['1025:1025']}}", "migrate.sh": "true"}
+    repo.commit("Start", START | files)
+    repo.commit("Fix", FIX | {"tests/test_it.py": f"def test_it():\n    {code}\n"})
+    found = mined().meta["rejected"][0]
+    assert (found["reason"], found["detail"][: len(detail)]) == (reason, detail)

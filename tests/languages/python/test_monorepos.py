@@ -5,6 +5,7 @@ import pytest
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.python.environment import declared, files, siblings
 from pytest_commitarena.util.trees import File
+from tests.support.repos import check
 
 
 def manifest(name, *dependencies):
@@ -69,3 +70,12 @@ def test_a_missing_namespace_brings_the_project_that_a_string_names():
 def test_what_the_top_declares_is_on_offer_and_what_others_do_once_a_module_is_missing(missing, expected):
     groups = siblings.mentioned(*app({"requirements-dev.txt": "mock\n"}), missing)
     assert [one.name for group in groups for one in group.requirements] == expected
+
+
+def test_an_application_that_is_no_package_gets_its_siblings_though_one_cannot_be_built(repo, mined):
+    own = manifest("acme-app", "acme-core==1.dev0", "acme-kit==1.dev0") + "[tool.uv]\npackage = false\n"
+    repo.commit("Start", PROJECTS | {"libs/app/pyproject.toml": own, "libs/core/setup.py": "raise SystemExit(1)\n"})
+    test = "import six, testkit\nfrom acme.core import M\n" + check("acme.app", "test_it", "N == M")
+    repo.commit("Fix", {"libs/app/src/acme/app/__init__.py": "N = 2\n", "libs/app/tests/test_it.py": test})
+    (task,) = mined(python=None).tasks
+    assert sorted(task.environment.recipe.install) == ["libs/core", "libs/kit"]

@@ -12,7 +12,15 @@ from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import declared, files, leaving_out, needs, project, shared_build
+from pytest_commitarena.languages.python.environment import (
+    declared,
+    files,
+    leaving_out,
+    needs,
+    project,
+    shared_build,
+    siblings,
+)
 from pytest_commitarena.languages.python.environment.declared import RUNTIME, Group
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.model import Recipe
@@ -41,7 +49,8 @@ def detect(backend: Backend, platform: Platform, env_request: EnvironmentRequest
     except BuildError as error:
         if not error.lasting:
             raise
-        return dataclasses.replace(detection.installing([]), failure=error)
+        others = [folder for folder in detection.touched if folder != env_request.fixed.root]
+        return dataclasses.replace(detection.installing(others), failure=error)
 
 
 def _check_settings(env_request: EnvironmentRequest) -> None:
@@ -89,10 +98,10 @@ class _Detection:
         installed = self._install(env_request.parent, recipe)
         declares_anew = any(map(_DECLARES.search, env_request.changed))
         built = (self._install(env_request.fixed, recipe) if declares_anew else installed).groups()
-        chosen = self._needs(env_request.fixed, built, env_request.missing)
-        removed = chosen.add_lacking(self._starting_needs(installed), "the starting code")
+        chosen = self._needs(env_request.fixed, built, folders, env_request.missing)
+        removed = chosen.add_lacking(self._starting_needs(installed, folders), "the starting code")
         left_out: set[str] = {canonicalize_name(name) for name in recipe.leave_out}
-        ours = {*built, *(self._local if folders else ())}
+        ours = {*built, *(name for name, folder in self._local.items() if folder != env_request.fixed.root)}
         outside, inside = _split_requirements(chosen.requirements.values(), built, ours)
         if more := [folder for name, folder in self._local.items() if name in inside and folder not in folders]:
             return self.installing([*folders, *more])
@@ -109,7 +118,7 @@ class _Detection:
         )
         return Detected(recipe, removed)
 
-    def _starting_needs(self, installed: project.Project) -> needs.Needs:
+    def _starting_needs(self, installed: project.Project, folders: list[str]) -> needs.Needs:
         """Return what the starting code needs, or nothing if the fix changes no declaration and drops no import."""
         env_request = self._env_request
         modules = needs.source_modules(env_request.changed)
@@ -120,19 +129,26 @@ class _Detection:
             dropped |= needs.imports(_unindented(before)) - needs.imports(_unindented(after))
         if not dropped and all(path.endswith(".py") and not _DECLARES.search(path) for path in env_request.changed):
             return needs.Needs()
-        return self._needs(env_request.parent, installed.groups(), env_request.missing | dropped)
+        return self._needs(env_request.parent, installed.groups(), folders, env_request.missing | dropped)
 
     def _install(self, source: ProjectTree, recipe: Recipe) -> project.Project:
         """Install the recipe's projects from `source`, with the build tools of the commit's time."""
         return shared_build.install_unless_failed(self._backend, self._platform, source, recipe, self._env_request.day)
 
-    def _needs(self, source: ProjectTree, built: dict[str, list[Group]], missing: Collection[str]) -> needs.Needs:
+    def _needs(
+        self, source: ProjectTree, built: dict[str, list[Group]], folders: list[str], missing: Collection[str]
+    ) -> needs.Needs:
         """Return what the tests need, from the project's files and the installed projects' metadata."""
         given = self._env_request.recipe.given_requirements
-        main = next(iter(built)) if len(built) == 1 else files.project_name(source.tree, source.root)
-        chosen = needs.choose(source, _merge_groups(declared.groups(source), built.get(main or "", [])), missing, given)
+        is_alone = len(built) == 1 and (source.root in folders or files.workspace_members(source))
+        main = next(iter(built)) if is_alone else files.project_name(source.tree, source.root)
+        groups = siblings.with_links(source, self._local, declared.groups(source))
+        groups = _merge_groups(groups, built.get(main or "", [])) + siblings.mentioned(source, self._local, missing)
+        chosen = needs.choose(source, groups, missing, given)
         if given:
             return chosen
+        for requirement in siblings.imported(source, self._local, missing):
+            chosen.add(requirement, "the tests' imports")
         for name in built.keys() - {main}:
             for group in built[name]:
                 for requirement in group.requirements if group.name == RUNTIME else []:
