@@ -39,7 +39,7 @@ def with_prompt_and_labels(task_env: TaskEnv, before: SuiteRun, message: str | N
     labels += commit.labels(failures)
     if giveaway.is_given_away(parent, task_env.fix, failures):
         labels.append("giveaway")
-    if parts.has_untested_part(task_env, failures):
+    if "timeout" not in before.outcomes.values() and parts.has_untested_part(task_env, failures):
         labels.append("untested_part")
     if not before.outcomes and (before.ended == "not started" or len(ids) > _MAX_IDS):
         labels.append("blocked_suite")

@@ -29,15 +29,18 @@ _MARGIN = 3
 # The changed tests are not tried with the fix by themselves if the whole suite is hardly longer.
 _SHORT_SUITE_S = 20
 _MAX_NEWER_RUNTIMES = 2
+_SHORTEST_LIMIT_S = 2
 
 
 @dataclass(frozen=True)
 class ChangedTests:
     """The run of a commit's changed test files without the fix."""
 
+    paths: Sequence[str]
     run: SuiteRun
+    """It stops at the first test that hangs or crashes."""
     is_conclusive: bool
-    """False if a helper or a data file changed too, which may make a test in another file fail."""
+    """False if the run was stopped, or if a helper or a data file changed too, which may make other tests fail."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Evidence:
 
     task_env: TaskEnv
     """With the time limits that fit the runs."""
+    without_fix: TaskEnv
+    """The same, with the limits for further runs without the fix."""
     before: SuiteRun
     first: SuiteRun
     second: SuiteRun
@@ -86,11 +91,12 @@ class TestRuns:
         units = {unit_of(test) for test in before.outcomes} | before.broken.keys()
         # A changed helper or data file may be what makes a test in another file fail.
         is_conclusive = all(path in units or (posixpath.dirname(path) or ".") in units for path in only)
+        is_conclusive = is_conclusive and before.ended != "stopped"
         if suite_health(before).passed:
             if is_conclusive and not has_failures(before):
                 raise Rejected(outcomes.PASSES_BEFORE)
             if _estimate_suite_seconds(first_task_env, before, only) < _SHORT_SUITE_S:
-                return ChangedTests(before, is_conclusive)
+                return ChangedTests(only, before, is_conclusive)
         after = search.best_run(lambda task_env: _run_with_fix(task_env, only), good_enough=0.01)
         require_complete(after, search.log)
         self._estimated_seconds = _estimate_suite_seconds(search.task_env, after, only)
@@ -99,13 +105,13 @@ class TestRuns:
             before = search.task_env.run({}, only, max_stops=MAX_STOPS)
         if is_conclusive and not fixed_tests(before, after):
             raise search.blame_left_out(after) or explain_nothing_fixed(before, after)
-        return ChangedTests(before, is_conclusive)
+        return ChangedTests(only, before, is_conclusive)
 
     def _run_changed_tests(self, search: EnvironmentSearch, only: Sequence[str]) -> SuiteRun:
         """Run the changed tests without the fix. If none fails and a new one is skipped, try a newer runtime."""
         self.stage = "running its changed tests"
         first_choice = search.task_env
-        run = first_choice.run({}, only, max_stops=MAX_STOPS)
+        run = first_choice.run({}, only, max_stops=0)
         self.skipped = skipped_new_tests(first_choice, run)
         for _ in range(_MAX_NEWER_RUNTIMES):
             if has_failures(run) or not self.skipped:
@@ -129,7 +135,7 @@ class TestRuns:
         first = None
         self.stage = "waiting for a neighbouring commit's whole suite"
         with self._suites.claim(search.task_env) as group:
-            shared = group.near(self._candidate.date)
+            shared = group.near(search.task_env, self._candidate.date)
             if not (shared or group.is_unshared):
                 first, shared = self._share_whole_run(search, self._suites)
                 group.is_unshared = shared is None
@@ -171,23 +177,26 @@ class TestRuns:
         """Add to `first`, the whole suite with the fix, one run without the fix and another with it."""
         task_env = self._with_measured_limits(search.task_env, first)
         self.stage = "running the whole suite without the fix"
-        before = _run_without_fix(task_env, first, self._hung_tests(task_env, changed))
+        without_fix = self._for_runs_without_fix(task_env, changed, first)
+        before = without_fix.run({}, max_stops=MAX_STOPS)
         if not fixed_tests(before, first):
             raise search.blame_left_out(first) or explain_nothing_fixed(before, first)
         self.stage = "running the whole suite with the fix again"
-        return Evidence(task_env, before, first, _run_with_fix(task_env, again=True))
+        return Evidence(task_env, without_fix, before, first, _run_with_fix(task_env, again=True))
 
     def _from_shared_run(self, search: EnvironmentSearch, changed: ChangedTests, shared: SharedSuite) -> Evidence:
         """Run the test files that the commit may affect or that are new to `shared`, and take over the others."""
         self.stage = "running the test files that it may affect"
         search.task_env = with_services_of(search.task_env, shared.recipe)  # Tests taken over may need them.
         task_env = first_choice = search.task_env
-        stuck, hung = sorted(shared.stuck), self._hung_tests(task_env, changed)
+        stuck = sorted(shared.stuck)
         affected = {unit_of(test) for test in changed.run.outcomes} | changed.run.broken.keys()
         affected |= shared.units_named_after_fix(task_env)
         whole_before = None
-        if not changed.is_conclusive and (shared.seconds < LONG_SUITE_S or not has_failures(changed.run)):
-            whole_before = task_env.with_task(left_out=[*stuck, *hung]).run({}, max_stops=MAX_STOPS)
+        if changed.run.ended == "stopped":
+            affected |= shared.units_of(changed.paths)
+        elif not changed.is_conclusive and (shared.seconds < LONG_SUITE_S or not has_failures(changed.run)):
+            whole_before = task_env.with_task(left_out=stuck).run({}, max_stops=MAX_STOPS)
             affected |= {unit_of(test) for test, outcome in whole_before.outcomes.items() if outcome in FAILURES}
             affected |= whole_before.broken.keys()
 
@@ -205,29 +214,35 @@ class TestRuns:
         task_env = task_env.with_task(left_out=sorted({*task_env.task.left_out, *stuck}))
 
         compared = sorted(affected | shared.newly_failing_units(own))
-        if whole_before and not hung and search.task_env is first_choice:
+        without_fix = self._for_runs_without_fix(task_env, changed, own)
+        if whole_before and search.task_env is first_choice:
             before = whole_before
         else:
-            before = overlay(first, _run_without_fix(task_env, first, hung, compared), compared)
+            before = overlay(first, without_fix.run({}, compared, max_stops=MAX_STOPS), compared)
         if not (fixed := fixed_tests(before, first)):
             raise search.blame_left_out(own) or explain_nothing_fixed(before, own)
         repeated = sorted(shared.surprising_units(own) | set(map(unit_of, fixed)))
         second = overlay(first, _run_with_fix(task_env, repeated, again=True), repeated)
         shared.remember(task_env, units, first, second)
-        return Evidence(task_env, before, first, second, shared)
+        return Evidence(task_env, without_fix, before, first, second, shared)
 
-    def _hung_tests(self, task_env: TaskEnv, changed: ChangedTests) -> list[str]:
-        """Return the changed tests that have already hung, without the fix, for as long as `task_env` allows."""
-        if task_env.task.test_timeout != self._settings.test_timeout:
-            return []
-        return [test for test, outcome in changed.run.outcomes.items() if outcome == "timeout"]
+    def _for_runs_without_fix(self, task_env: TaskEnv, changed: ChangedTests, fixed: SuiteRun) -> TaskEnv:
+        """Return `task_env`, with a shorter limit for each test if one that the fix repairs has used up the full one.
+
+        That test proves that doing nothing fails, so further hangs are not worth the full wait. `fixed` is a run with
+        the fix of the tests that are to be run.
+        """
+        is_proven = any(fixed.outcomes.get(test) == "passed" for test in _hung_tests(changed.run))
+        if not is_proven or task_env.task.test_timeout != self._settings.test_timeout:
+            return task_env
+        limit = max(_SHORTEST_LIMIT_S, math.ceil(_MARGIN * _slowest(fixed)))
+        return task_env.with_task(test_timeout=min(task_env.task.test_timeout, limit))
 
     def _with_measured_limits(self, task_env: TaskEnv, run: SuiteRun) -> TaskEnv:
         """Return `task_env` with time limits that fit `run`, leaving out tests that hung, crashed or did not load."""
-        slowest = max((run.seconds[test] for test in run.seconds if run.outcomes.get(test) != "timeout"), default=0)
         stuck = [test for test, outcome in run.outcomes.items() if outcome in ("timeout", "crashed")]
         return task_env.with_task(
-            test_timeout=max(self._settings.test_timeout, math.ceil(_MARGIN * slowest)),
+            test_timeout=max(self._settings.test_timeout, math.ceil(_MARGIN * _slowest(run))),
             suite_timeout=max(self._settings.suite_timeout, math.ceil(_MARGIN * run.duration)),
             left_out=sorted([*run.broken, *stuck]),
             suite_seconds=round(run.duration, 1),
@@ -254,21 +269,14 @@ def _run_with_fix(task_env: TaskEnv, only: Sequence[str] | None = None, again: b
     return task_env.run(task_env.fix, only, again=again, max_stops=MAX_STOPS)
 
 
-def _run_without_fix(
-    task_env: TaskEnv, fixed: SuiteRun, hung: Sequence[str], only: Sequence[str] | None = None
-) -> SuiteRun:
-    """Run the suite, or `only` some of its files, with no change.
+def _slowest(run: SuiteRun) -> float:
+    """Return the seconds of the slowest test that did not hang."""
+    return max((run.seconds[test] for test in run.seconds if run.outcomes.get(test) != "timeout"), default=0)
 
-    The `hung` tests have already used up the full time limit once, so they run apart with a shorter one.
-    """
-    hung = [test for test in hung if fixed.outcomes.get(test) == "passed"]
-    run = task_env.with_task(left_out=[*task_env.task.left_out, *hung]).run({}, only, max_stops=MAX_STOPS)
-    if hung:
-        limit = min(task_env.task.test_timeout, max(2, 10 * max(fixed.seconds.get(test, 0) for test in hung)))
-        rest = task_env.with_task(test_timeout=limit).run({}, sorted(set(map(unit_of, hung))), max_stops=MAX_STOPS)
-        for test in rest.outcomes.keys() - run.outcomes.keys():
-            run.note(test, rest.outcomes[test], rest.details.get(test, ""))
-    return run
+
+def _hung_tests(run: SuiteRun) -> list[str]:
+    """Return the tests that passed their time limit."""
+    return [test for test, outcome in run.outcomes.items() if outcome == "timeout"]
 
 
 def _estimate_suite_seconds(task_env: TaskEnv, run: SuiteRun, only: Sequence[str]) -> float:

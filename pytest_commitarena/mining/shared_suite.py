@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from pytest_commitarena.scoring.runner import FAILURES, Outcome, SuiteRun, function_of, unit_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.conventions import ALL
-from pytest_commitarena.tasks.model import TestPaths
+from pytest_commitarena.tasks.model import Recipe, TestPaths
 
 MIN_TESTS, MIN_SECONDS = 200, 10
 """A suite with fewer tests, which also take less time, is run whole at every commit."""
@@ -145,9 +145,11 @@ class SuiteGroup:
     """The suite has turned out to be too small to share, or its runner cannot run a part of it."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def near(self, date: datetime.datetime) -> SharedSuite | None:
-        """Return a whole run that a commit of that date may share."""
-        return next((one for one in self.suites if one.date and abs(one.date - date) <= MAX_DISTANCE), None)
+    def near(self, task_env: TaskEnv, date: datetime.datetime) -> SharedSuite | None:
+        """Return a whole run that a commit of that date may share. It needs all the packages that that run had."""
+        packages = _package_names(task_env.task.environment.recipe)
+        fitting = (one for one in self.suites if _package_names(one.recipe) <= packages)
+        return next((one for one in fitting if one.date and abs(one.date - date) <= MAX_DISTANCE), None)
 
 
 class SharedSuites:
@@ -159,10 +161,9 @@ class SharedSuites:
         """For a project's root, the modules that whole runs showed its environment to need."""
 
     def group(self, task_env: TaskEnv) -> SuiteGroup:
-        """Return the group for the task's project, language version and declared packages."""
+        """Return the group for the task's project, language version and options."""
         task, recipe = task_env.task, task_env.task.environment.recipe
-        packages = frozenset(re.split(r"[^\w.\[\],-]", line)[0].lower() for line in recipe.requirements)
-        key = task.runner, task.root, recipe.python, recipe.toolchain, packages, tuple(recipe.options)
+        key = task.runner, task.root, recipe.python, recipe.toolchain, tuple(recipe.options)
         return self._groups.setdefault(key, SuiteGroup())
 
     @contextmanager
@@ -171,6 +172,11 @@ class SharedSuites:
         group = self.group(task_env)
         with group.lock:
             yield group
+
+
+def _package_names(recipe: Recipe) -> set[str]:
+    """Return the packages that a recipe declares, with their extras and without their versions."""
+    return {re.split(r"[^\w.\[\],-]", line)[0].lower() for line in recipe.requirements}
 
 
 def is_worth_sharing(task_env: TaskEnv, run: SuiteRun) -> bool:

@@ -112,7 +112,8 @@ class Validation:
         if evidence.shared:
             unstable |= evidence.shared.unstable
         fixed = [test for test in fixed_tests(before, second) if function_of(test) not in unstable]
-        unstable |= _passing_by_chance(task_env, [test for test in fixed if not has_failed(changed.run, test)])
+        failed_once = [test for test in fixed if not has_failed(changed.run, test)]
+        unstable |= _passing_by_chance(evidence.without_fix, failed_once)
         split = _with_all_test_files(task_env, second)
         scored = [t for t in _tests_outside_source(task_env, split, second) if function_of(t) not in unstable]
         if broken := [t for t in scored if before.outcomes.get(t) == "passed" and second.outcomes[t] in FAILURES]:

@@ -7,6 +7,7 @@ import pytest
 
 from pytest_commitarena import run_task
 from pytest_commitarena.mining import outcomes
+from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.model import to_changes
 from tests.support.repos import check
 
@@ -123,6 +124,22 @@ def test_a_test_that_hangs_or_crashes_before_the_fix_is_one_to_fix(one, bug):
         ["tests/test_a.py::test_g"],
         ["tests/test_old.py::test_old"],
     )
+
+
+def test_only_the_first_hang_gets_the_full_limit(one, monkeypatch):
+    limits, run = [], TaskEnv.run
+
+    def record(self, changes, *arguments, **options):
+        result = run(self, changes, *arguments, **options)
+        limits.extend(self.task.test_timeout for outcome in result.outcomes.values() if outcome == "timeout")
+        return result
+
+    monkeypatch.setattr(TaskEnv, "run", record)
+    tests = check("lib.g", "test_g", "g()") + "def test_h():\n    assert g()\ndef test_i():\n    pass\n"
+    fix = {"lib/g.py": "def g():\n    return 1\n", "tests/test_a.py": tests}
+    task = one(fix, {"lib/g.py": "import time\ndef g():\n    time.sleep(99)\n"}, test_timeout=3)
+    assert task.fail_to_pass == ["tests/test_a.py::test_g", "tests/test_a.py::test_h"]
+    assert ("tests/test_a.py::test_i" in task.pass_to_pass, task.test_timeout, limits) == (True, 3, [3, 2, 2, 2, 2])
 
 
 def test_limits_are_stored_longer_where_the_fix_needs_it_and_hanging_tests_are_left_out(one):
