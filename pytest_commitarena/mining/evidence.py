@@ -28,6 +28,7 @@ MAX_STOPS = 25
 _MARGIN = 3
 # The changed tests are not tried with the fix by themselves if the whole suite is hardly longer.
 _SHORT_SUITE_S = 20
+_MANY_FILES = 8
 _MAX_NEWER_RUNTIMES = 2
 _SHORTEST_LIMIT_S = 2
 
@@ -97,6 +98,9 @@ class TestRuns:
                 raise Rejected(outcomes.PASSES_BEFORE)
             if _estimate_suite_seconds(first_task_env, before, only) < _SHORT_SUITE_S:
                 return ChangedTests(only, before, is_conclusive)
+        # With a whole run to share, the next run is of little more than these files anyway.
+        if before.outcomes and self._suites and self._suites.group(first_task_env).near(first_task_env, candidate.date):
+            return ChangedTests(only, before, is_conclusive)
         after = search.best_run(lambda task_env: _run_with_fix(task_env, only), good_enough=0.01)
         require_complete(after, search.log)
         self._estimated_seconds = _estimate_suite_seconds(search.task_env, after, only)
@@ -161,7 +165,8 @@ class TestRuns:
 
     def _share_whole_run(self, search: EnvironmentSearch, suites: SharedSuites) -> tuple[SuiteRun, SharedSuite | None]:
         """Run the whole suite with the fix. If it is large, run it a second time, and offer it to other commits."""
-        second_runs = _SecondRuns() if self._estimated_seconds >= _SHORT_SUITE_S else None
+        seems_large = self._estimated_seconds >= _SHORT_SUITE_S or _count_test_files(search.task_env) >= _MANY_FILES
+        second_runs = _SecondRuns() if seems_large else None
         first = self._run_whole_suite(search, second_runs)
         if not is_worth_sharing(search.task_env, first):
             return first, None
@@ -281,5 +286,9 @@ def _hung_tests(run: SuiteRun) -> list[str]:
 
 def _estimate_suite_seconds(task_env: TaskEnv, run: SuiteRun, only: Sequence[str]) -> float:
     """Estimate how long the whole suite takes, from a run of `only` some of its files."""
-    files = sum(map(TestPaths(names=task_env.task.split.names).is_test, task_env.source.paths()))
-    return run.duration + sum(run.seconds.values()) * files / len(only)
+    return run.duration + sum(run.seconds.values()) * _count_test_files(task_env) / len(only)
+
+
+def _count_test_files(task_env: TaskEnv) -> int:
+    """Return how many of the project's files are named like tests."""
+    return sum(map(TestPaths(names=task_env.task.split.names).is_test, task_env.source.paths()))

@@ -135,4 +135,6 @@ def environment_line(task: Task, runner: Runner) -> str:
         line += f"; left out: {', '.join(recipe.leave_out)}"
     if recipe.services:
         line += f"; services: {', '.join(recipe.services)}"
+    if recipe.migrate:
+        line += f"; migrations: {' '.join(recipe.migrate.split())}"
     return line

@@ -113,6 +113,8 @@ class Validation:
             unstable |= evidence.shared.unstable
         fixed = [test for test in fixed_tests(before, second) if function_of(test) not in unstable]
         failed_once = [test for test in fixed if not has_failed(changed.run, test)]
+        if evidence.without_fix is not task_env:  # One test has hung for the full limit, and others hang with it.
+            failed_once = [test for test in failed_once if before.outcomes.get(test) != "timeout"]
         unstable |= _passing_by_chance(evidence.without_fix, failed_once)
         split = _with_all_test_files(task_env, second)
         scored = [t for t in _tests_outside_source(task_env, split, second) if function_of(t) not in unstable]

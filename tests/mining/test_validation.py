@@ -139,7 +139,7 @@ def test_only_the_first_hang_gets_the_full_limit(one, monkeypatch):
     fix = {"lib/g.py": "def g():\n    return 1\n", "tests/test_a.py": tests}
     task = one(fix, {"lib/g.py": "import time\ndef g():\n    time.sleep(99)\n"}, test_timeout=3)
     assert task.fail_to_pass == ["tests/test_a.py::test_g", "tests/test_a.py::test_h"]
-    assert ("tests/test_a.py::test_i" in task.pass_to_pass, task.test_timeout, limits) == (True, 3, [3, 2, 2, 2, 2])
+    assert ("tests/test_a.py::test_i" in task.pass_to_pass, task.test_timeout, limits) == (True, 3, [3, 2, 2])
 
 
 def test_limits_are_stored_longer_where_the_fix_needs_it_and_hanging_tests_are_left_out(one):
