@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import re
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ from rich.console import Console
 from pytest_commitarena.cli.common import settings_of
 from pytest_commitarena.cli.verification import TaskEnvFactory
 from pytest_commitarena.environments.exporting import ExportingRunner
-from pytest_commitarena.errors import InputError
+from pytest_commitarena.errors import BrokenTask, InputError
 from pytest_commitarena.export import harbor, swebench
 from pytest_commitarena.export.bundle import ExportBundle
 from pytest_commitarena.registry import Registry
@@ -23,7 +24,7 @@ from pytest_commitarena.scoring import shared_lists, slots
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import disk, sources
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.util import terminal
+from pytest_commitarena.util import cache, terminal
 from pytest_commitarena.util.text import count, printable, some
 from pytest_commitarena.util.threads import DaemonPool
 from pytest_commitarena.util.trees import File
@@ -75,12 +76,22 @@ def _with_exact_lists(console: Console, tasks: list[Task], settings: Settings) -
     console.print(f"Running the whole suite twice for {count(len(shared), 'task')}, as this format needs exact lists.")
     task_envs = TaskEnvFactory(settings)
 
-    def measure(task: Task) -> Task:
-        return shared_lists.with_exact_lists(task_envs.open(task))
+    token = uuid.uuid4().hex
 
-    with DaemonPool(slots.cores()) as pool:
-        exact = {task.id: pool.submit(measure, task) for task in shared}
-        return [exact[task.id].result() if task.shared_run else task for task in tasks]
+    def measure(task: Task) -> Task | None:
+        try:
+            return shared_lists.with_exact_lists(task_envs.open(task, memo=cache.for_run(token)))
+        except BrokenTask as error:
+            console.print(printable(f"Left out: {error}"), style="yellow")
+            return None
+
+    try:
+        with DaemonPool(slots.cores()) as pool:
+            exact = {task.id: pool.submit(measure, task) for task in shared}
+            measured = [exact[task.id].result() if task.shared_run else task for task in tasks]
+    finally:
+        cache.end_run(token)
+    return [task for task in measured if task]
 
 
 def _write_harbor_tasks(bundles: Iterable[ExportBundle], settings: Settings, out: Path) -> str:

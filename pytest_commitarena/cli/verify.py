@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.tasks import diffs, sources
 from pytest_commitarena.tasks.git import GitFailed
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.util import terminal
+from pytest_commitarena.util import cache, terminal
 from pytest_commitarena.util.text import count, printable
 from pytest_commitarena.util.threads import DaemonPool
 
@@ -43,8 +44,12 @@ def command(arguments: argparse.Namespace) -> int:
 
 def _verify_run(console: Console, run: StoredRun, task_envs: TaskEnvFactory) -> int:
     """Score a run's stored changes again, and return how many verdicts differ."""
-    verifications = dict(_rescoring_jobs(run, task_envs))
-    failures = _run_and_print(console, verifications)
+    token = uuid.uuid4().hex  # The attempts at one task share its runs with the human fix.
+    verifications = dict(_rescoring_jobs(run, task_envs, cache.for_run(token)))
+    try:
+        failures = _run_and_print(console, verifications)
+    finally:
+        cache.end_run(token)
     console.print(
         f"{count(len(verifications), 'stored change')} scored again: {failures or 'no'} "
         f"verdict{'s differ' if failures > 1 else ' differs'}."
@@ -61,7 +66,7 @@ def _verify_tasks(console: Console, tasks: list[Task], task_envs: TaskEnvFactory
     return failures
 
 
-def _rescoring_jobs(run: StoredRun, task_envs: TaskEnvFactory) -> Iterator[tuple[str, Verification]]:
+def _rescoring_jobs(run: StoredRun, task_envs: TaskEnvFactory, memo: Path) -> Iterator[tuple[str, Verification]]:
     """Yield each finished attempt's name, with a function that scores its stored change again."""
 
     def rescore(stored: Stored) -> str:
@@ -70,7 +75,7 @@ def _rescoring_jobs(run: StoredRun, task_envs: TaskEnvFactory) -> Iterator[tuple
         diff = stored.folder.read(result.changes_file)
         if diff is None:
             raise InputError(f"{result.changes_file} is missing from the run folder.")
-        task_env = task_envs.open(run.tasks[result.task_id])
+        task_env = task_envs.open(run.tasks[result.task_id], memo)
         try:
             verdict = score_changes(task_env, diffs.from_diff(task_env.tree, diff)).verdict
         except GitFailed as error:

@@ -14,7 +14,14 @@ from pytest_commitarena.mining.environment_search import EnvironmentSearch, suit
 from pytest_commitarena.mining.history import Candidate
 from pytest_commitarena.mining.outcomes import Rejected, SuiteHealth
 from pytest_commitarena.mining.service_search import with_services_of
-from pytest_commitarena.mining.shared_suite import LONG_SUITE_S, SharedSuite, SharedSuites, is_worth_sharing, overlay
+from pytest_commitarena.mining.shared_suite import (
+    LONG_SUITE_S,
+    SharedSuite,
+    SharedSuites,
+    is_worth_sharing,
+    overlay,
+    part_of,
+)
 from pytest_commitarena.mining.skipped import skipped_new_tests
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of
 from pytest_commitarena.scoring.task_env import TaskEnv
@@ -124,9 +131,9 @@ class TestRuns:
             if not search.try_newer_runtime(run):
                 break
             newer = search.task_env.run({}, only, max_stops=MAX_STOPS)
-            still_skipped = skipped_new_tests(search.task_env, newer)
-            if newer.ended == "complete" and len(still_skipped) < len(self.skipped):
-                self.skipped = still_skipped
+            ran = [test for test, outcome in newer.outcomes.items() if outcome in ("passed", *FAILURES)]
+            if any(test in self.skipped or unit_of(test) in self.skipped for test in ran):
+                self.skipped = skipped_new_tests(search.task_env, newer)
                 return newer
         search.task_env = first_choice
         return run
@@ -194,13 +201,14 @@ class TestRuns:
         self.stage = "running the test files that it may affect"
         search.task_env = with_services_of(search.task_env, shared.recipe)  # Tests taken over may need them.
         task_env = first_choice = search.task_env
-        stuck = sorted(shared.stuck)
-        affected = {unit_of(test) for test in changed.run.outcomes} | changed.run.broken.keys()
-        affected |= shared.units_named_after_fix(task_env)
-        whole_before = None
+        changed_units = {unit_of(test) for test in changed.run.outcomes} | changed.run.broken.keys()
         if changed.run.ended == "stopped":
-            affected |= shared.units_of(changed.paths)
-        elif not changed.is_conclusive and (shared.seconds < LONG_SUITE_S or not has_failures(changed.run)):
+            changed_units |= shared.units_of(changed.paths)
+        affected = changed_units | shared.units_named_after_fix(task_env)
+        stuck = sorted(test for test in shared.stuck if unit_of(test) not in changed_units)
+        whole_before = None
+        may_fail_elsewhere = not changed.is_conclusive and changed.run.ended != "stopped"
+        if may_fail_elsewhere and (shared.seconds < LONG_SUITE_S or not has_failures(changed.run)):
             whole_before = task_env.with_task(left_out=stuck).run({}, max_stops=MAX_STOPS)
             affected |= {unit_of(test) for test, outcome in whole_before.outcomes.items() if outcome in FAILURES}
             affected |= whole_before.broken.keys()
@@ -225,9 +233,12 @@ class TestRuns:
         else:
             before = overlay(first, without_fix.run({}, compared, max_stops=MAX_STOPS), compared)
         if not (fixed := fixed_tests(before, first)):
-            raise search.blame_left_out(own) or explain_nothing_fixed(before, own)
+            of_commit = part_of(own, changed_units) if changed_units else own
+            raise search.blame_left_out(of_commit) or explain_nothing_fixed(before, of_commit)
         repeated = sorted(shared.surprising_units(own) | set(map(unit_of, fixed)))
-        second = overlay(first, _run_with_fix(task_env, repeated, again=True), repeated)
+        again = _run_with_fix(task_env, repeated, again=True)
+        require_complete(again, search.log)
+        second = overlay(first, again, repeated)
         shared.remember(task_env, units, first, second)
         return Evidence(task_env, without_fix, before, first, second, shared)
 

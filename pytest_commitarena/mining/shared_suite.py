@@ -7,6 +7,7 @@ The assumption decides no verdict: scoring runs the whole suite, and holds each 
 from __future__ import annotations
 
 import copy
+import dataclasses
 import datetime
 import hashlib
 import posixpath
@@ -50,7 +51,7 @@ class SharedSuite:
         self.stuck = {test for test, outcome in first.outcomes.items() if outcome in ("timeout", "crashed")}
         """Tests that hang or crash even with the human fix. No other commit waits for them."""
         self.unstable: set[str] = set()
-        """Test functions whose ids or outcomes differed between two runs of the same code, at any commit."""
+        """Test functions whose ids or outcomes differed between the two whole runs."""
         self.remember(task_env, None, first, second)
 
     def inherit(self, task_env: TaskEnv, must_run: Collection[str]) -> tuple[SuiteRun, list[str]]:
@@ -81,10 +82,12 @@ class SharedSuite:
         """Keep what two runs with the human fix showed of `units`, or of every unit if that is None."""
         differing = first.outcomes.items() ^ second.outcomes.items()
         by_unit: dict[str, dict[str, tuple[Outcome, float]]] = defaultdict(dict)
+        unstable = {function_of(test) for test, _ in differing if test not in self.stuck}
         with self._lock:
-            self.unstable |= {function_of(test) for test, _ in differing if test not in self.stuck}
+            if units is None:  # Two partial runs may differ only because they had different files.
+                self.unstable |= unstable
             for test, outcome in first.outcomes.items():
-                if test in self.stuck or function_of(test) in self.unstable:
+                if test in self.stuck or function_of(test) in unstable or function_of(test) in self.unstable:
                     continue
                 by_unit[unit_of(test)][test] = outcome, first.seconds.get(test, 0)
                 if outcome == "passed":
@@ -187,6 +190,17 @@ def is_worth_sharing(task_env: TaskEnv, run: SuiteRun) -> bool:
     are_paths = all(task_env.source.path(unit) in task_env.tree or unit in folders for unit in units)
     can_select = are_paths and not task_env.task.environment.recipe.before
     return can_select and (len(run.outcomes) >= MIN_TESTS or seconds >= MIN_SECONDS)
+
+
+def part_of(run: SuiteRun, units: Collection[str]) -> SuiteRun:
+    """Return `run` with only the outcomes and load errors of `units`."""
+    return dataclasses.replace(
+        run,
+        outcomes={test: outcome for test, outcome in run.outcomes.items() if unit_of(test) in units},
+        errors={test: error for test, error in run.errors.items() if unit_of(test) in units},
+        details={test: detail for test, detail in run.details.items() if unit_of(test) in units},
+        broken={unit: error for unit, error in run.broken.items() if unit in units},
+    )
 
 
 def overlay(base: SuiteRun, run: SuiteRun, units: Collection[str]) -> SuiteRun:

@@ -21,6 +21,7 @@ _MAX_FAILING, _MAX_FAILING_SHARE = 10, 0.1
 _RERUNS_WITH_FIX = 4
 # More failures than this, in two runs, are not put down to chance.
 _MAX_FLAKY = 20
+_MAX_STOPS = 25
 
 
 def pass_to_pass(task_env: TaskEnv) -> list[str]:
@@ -28,29 +29,50 @@ def pass_to_pass(task_env: TaskEnv) -> list[str]:
     task = task_env.task
     if not task.shared_run:
         return task.pass_to_pass
-    gold = task_env.run(task_env.fix)
-    if _is_unhealthy(task_env, gold):
-        gold = task_env.run(task_env.fix, again=True)
-        if _is_unhealthy(task_env, gold):
-            raise BrokenTask(
-                f"On this machine the human fix fails {some(gold.unmet(task.pass_to_pass))}, so {task.id} cannot be "
-                "judged. If the machine is slow, raise `test-timeout`; otherwise mine again here, with `whole-suites`."
-            )
+    runs = _whole_runs_with_fix(task_env)
+    if all(_is_unhealthy(task_env, run) for run in runs):
+        raise BrokenTask(
+            f"On this machine the human fix fails {some(runs[-1].unmet(task.pass_to_pass))}, so {task.id} cannot be "
+            "judged. If the machine is slow, raise `test-timeout`; otherwise mine again here, with `whole-suites`."
+        )
     listed, not_scored = set(task.pass_to_pass), {*task.fail_to_pass, *task.shared_run.not_scored}
 
     def is_scored(test: str) -> bool:
         return not_scored.isdisjoint((test, function_of(test))) and not _is_in_source(task_env, test)
 
-    passed = (test for test, outcome in gold.outcomes.items() if outcome == "passed")
+    passed = {test for run in runs for test, outcome in run.outcomes.items() if outcome == "passed"}
     return sorted(test for test in passed if test in listed or is_scored(test))
 
 
+def fail_to_pass_in_whole_suite(task_env: TaskEnv) -> list[str]:
+    """Return the FAIL_TO_PASS tests, less those that the human fix passes only when their files run by themselves.
+
+    Mining saw them only that way, and scoring tries them that way first.
+    """
+    targets = only_alone = task_env.task.fail_to_pass
+    if not task_env.task.shared_run:
+        return targets
+    for run in _whole_runs_with_fix(task_env):
+        only_alone = run.unmet(only_alone)
+    if only_alone and task_env.run(task_env.fix, units_of(targets)).unmet(only_alone):
+        return targets
+    return [test for test in targets if test not in only_alone]
+
+
 def with_exact_lists(task_env: TaskEnv) -> Task:
-    """Return the task with the tests that pass both with and without the human fix, for a tool that trusts the list."""
+    """Return the task with lists from whole runs with and without the human fix, for a tool that trusts them.
+
+    Raises `BrokenTask` if a run is cut short, or if the fix repairs no test in the whole suite.
+    """
     task = task_env.task
-    unchanged = task_env.with_task(left_out=[*task.left_out, *task.fail_to_pass]).run({})
+    unchanged = task_env.run({}, max_stops=_MAX_STOPS)
+    if unchanged.ended != "complete":
+        raise BrokenTask(f"Without its fix, the suite of {task.id} does not run to its end.")
+    targets = unchanged.unmet(fail_to_pass_in_whole_suite(task_env))
+    if not targets:
+        raise BrokenTask(f"The tests of {task.id} show its bug only when their files are run by themselves.")
     passing = [test for test in pass_to_pass(task_env) if unchanged.outcomes.get(test) == "passed"]
-    return dataclasses.replace(task, pass_to_pass=passing, shared_run=None)
+    return dataclasses.replace(task, fail_to_pass=targets, pass_to_pass=passing, shared_run=None)
 
 
 def not_broken_by_change(task_env: TaskEnv, tests: Sequence[str]) -> dict[str, str]:
@@ -77,11 +99,23 @@ def _was_seen_not_to_pass(run: SuiteRun, test: str) -> bool:
     return run.outcomes[test] != "passed" if test in run.outcomes else run.ended == "complete"
 
 
+def _whole_runs_with_fix(task_env: TaskEnv) -> list[SuiteRun]:
+    """Run the suite with the human fix. If a listed test fails, which may be chance, run it a second time."""
+    task, first = task_env.task, task_env.run(task_env.fix)
+    if first.ended == "complete" and not _failing(first, [*task.fail_to_pass, *task.pass_to_pass]):
+        return [first]
+    return [first, task_env.run(task_env.fix, again=True)]
+
+
 def _is_unhealthy(task_env: TaskEnv, gold: SuiteRun) -> bool:
     """Return whether the run with the human fix was cut short, or failed too many of the listed tests."""
     listed = task_env.task.pass_to_pass
-    failing = [test for test in gold.unmet(listed) if gold.outcomes.get(test) in FAILURES or gold.broken_for(test)]
-    return gold.ended != "complete" or len(failing) > max(_MAX_FAILING, _MAX_FAILING_SHARE * len(listed))
+    return gold.ended != "complete" or len(_failing(gold, listed)) > max(_MAX_FAILING, _MAX_FAILING_SHARE * len(listed))
+
+
+def _failing(run: SuiteRun, tests: Sequence[str]) -> list[str]:
+    """Return those of `tests` that failed or could not be loaded. One that is gone or skipped has not failed."""
+    return [test for test in run.unmet(tests) if run.outcomes.get(test) in FAILURES or run.broken_for(test)]
 
 
 def _is_in_source(task_env: TaskEnv, test: str) -> bool:

@@ -94,7 +94,8 @@ def decide(task_env: TaskEnv, changes: Changes) -> Score:
         if early:
             return early
     run = _run(task_env, changes)
-    unmet = required.unmet(run, [*task.fail_to_pass, *shared_lists.pass_to_pass(task_env)])
+    targets = shared_lists.fail_to_pass_in_whole_suite(task_env)
+    unmet = required.unmet(run, [*targets, *shared_lists.pass_to_pass(task_env)])
     if task.kind == "folder" and baseline and not unmet:  # What its script ran before may not now be skipped.
         ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
         unmet = run.unmet([test for test in ran if test in run.outcomes])
@@ -126,13 +127,15 @@ def _failed(task_env: TaskEnv, run: SuiteRun, unmet: Sequence[str]) -> Score:
 
 
 def _is_worth_trying_targets_first(task_env: TaskEnv, baseline: SuiteRun) -> bool:
-    """Return whether the whole suite takes much longer than the files of the FAIL_TO_PASS tests.
+    """Return whether the FAIL_TO_PASS tests were mined apart from the whole suite, or take much less time than it.
 
     For a task that does not say how long its suite took, that is estimated from the number of its tests.
     """
     task = task_env.task
     if task.kind == "folder" or not task_env.fix:
         return False
+    if task.shared_run:
+        return True
     own_seconds = sum(baseline.seconds.values())
     seconds = task.suite_seconds or own_seconds / max(len(baseline.outcomes), 1) * len(task.pass_to_pass)
     return seconds >= max(_LONG_SUITE_S, 2 * own_seconds)

@@ -117,6 +117,14 @@ def test_a_task_folder_chooses_its_packages(tmp_path, options):
     assert run_task(task, "builtin/gold", **options).passed
 
 
+def test_a_task_folder_loses_no_package_in_silence(tmp_path, options, index):
+    publish_unbuildable(index, "acme_driver", NO_HEADER)
+    files = {"task.md": "Connect.", "test.sh": "false", "repo_snapshot/requirements.txt": "acme-driver\n"}
+    (task,) = load_tasks(write(tmp_path / "task", files | {"repo_snapshot/shop.py": "import acme_driver\n"}))
+    result = run_task(task, "builtin/noop", **options)
+    assert (result.verdict, "acme-driver" in result.message) == ("error", True)
+
+
 def test_a_failure_is_remembered_until_something_changes(backend, monkeypatch):
     def message(error, platform=Platform(RUNNING)):  # noqa: B008
         with pytest.raises(BuildError) as raised, failures.Failures(backend, platform).once("key"):

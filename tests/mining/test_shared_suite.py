@@ -9,7 +9,9 @@ from filelock import FileLock
 
 from pytest_commitarena import load_tasks, mine
 from pytest_commitarena.errors import BrokenTask
+from pytest_commitarena.mining import outcomes
 from pytest_commitarena.registry import Registry
+from pytest_commitarena.scoring.shared_lists import with_exact_lists
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.settings import loader
@@ -113,8 +115,7 @@ def test_a_test_that_failed_before_and_was_never_shown_is_only_pointed_out(older
 
 
 def test_a_machine_on_which_the_human_fix_fails_many_tests_gives_no_verdict(tasks, open_task):
-    tests = [*tasks[1].tests, dataclasses.replace(tasks[1].tests[0], path="tests/test_many.py", text="import lost\n")]
-    task_env = open_task(dataclasses.replace(tasks[1], tests=tests))
+    task_env = open_task(with_test_file(tasks[1], "tests/test_many.py", "import lost\n"))
     with pytest.raises(BrokenTask, match=r"the human fix fails .*test_many"):
         score_changes(task_env, changed(task_env, one="ONE = ALSO = True\n"))
 
@@ -134,3 +135,30 @@ def test_an_export_has_the_exact_list(tasks, shared_folder, tmp_path, options):
     assert done.status == 0, done.output
     listed = json.loads((tmp_path / "out/instances.jsonl").read_text().splitlines()[1])["PASS_TO_PASS"]
     assert [name in str(listed) for name in ("[old]", "[new]", "test_late", "test_also")] == [True, False, False, False]
+
+
+def with_test_file(task, path, text):
+    return dataclasses.replace(task, tests=[*task.tests, dataclasses.replace(task.tests[0], path=path, text=text)])
+
+
+@pytest.mark.parametrize("value", [0, 1], ids=["spoils the fix", "hides the bug"])
+def test_a_test_that_an_earlier_file_affects_is_judged_in_its_own_file(tasks, open_task, value):
+    task_env = open_task(with_test_file(tasks[1], "tests/test_aaa.py", f"import one\none.ONE = {value}\n"))
+    scores = [score_changes(task_env, changes) for changes in (task_env.fix, {"one.py": File(b"ONE = 0  # edited\n")})]
+    assert [score.verdict for score in scores] == ["pass", "fail"]
+    with pytest.raises(BrokenTask, match="only when their files are run by themselves"):
+        with_exact_lists(task_env)
+
+
+def test_other_files_standing_failures_and_crashes_do_not_affect_a_commit(repo, mined):
+    crash = "import os\nfrom one import *\n\n\ndef test_one():\n    assert ONE or os._exit(1)\n"
+    start = {"one.py": "ONE = 0\n", "two.py": "TWO = 0\n", "tests/test_many.py": MANY, "tests/test_one.py": crash}
+    repo.commit("start", start | {"pytest.ini": "[pytest]\n", "tests/test_net.py": check("os", "test_net", "False")})
+    crashed = repo.commit("fix", {"one.py": "ONE = 1\n", "tests/test_one.py": f"{crash}    assert ONE == 1\n"})
+    skip = "import pytest\npytest.skip('no printer', allow_module_level=True)\n"
+    skipped = repo.commit("print", {"two.py": "TWO = 1\n", "tests/test_print.py": skip})
+    repo.commit("break it again", {"one.py": "ONE = 0  # again\n"})
+    repo.commit("fix", {"two.py": "TWO = 2\n", "tests/test_two.py": check("two", "test_two", "TWO == 2")})
+    found = mined(jobs=1)
+    assert (found.tasks[1].commit, found.tasks[1].fail_to_pass) == (crashed, ["tests/test_one.py::test_one"])
+    assert found.reasons[skipped] == outcomes.NOT_RUN

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_commitarena.scoring.runner import SuiteRun
-from pytest_commitarena.scoring.shared_lists import not_broken_by_change
+from pytest_commitarena.scoring.shared_lists import not_broken_by_change, pass_to_pass
+from pytest_commitarena.tasks.model import SharedRun
 
 TEST = "file::test"
 
@@ -33,3 +34,10 @@ def test_only_a_flaky_test_or_one_that_never_passed_is_excused(unchanged, gold, 
     )
     notes = not_broken_by_change(task_env, [TEST])
     assert note in notes[TEST] if note else notes == {}
+
+
+@pytest.mark.parametrize(("second", "expected"), [("passed", [TEST]), ("failed", [])])
+def test_one_chance_failure_with_the_human_fix_does_not_excuse_a_test(second, expected):
+    task = SimpleNamespace(shared_run=SharedRun("", ["file::other"]), fail_to_pass=[], pass_to_pass=[TEST])
+    task_env = SimpleNamespace(task=task, fix={}, run=lambda changes, again=False: run(second if again else "timeout"))
+    assert pass_to_pass(task_env) == expected

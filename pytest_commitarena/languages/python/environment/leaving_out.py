@@ -24,8 +24,11 @@ class Dependencies:
         """Return whether the tests may be tried without the package `name`.
 
         They may not if the fix could make them pass merely by no longer importing it, or if the user asked for it.
+        Nor may they outside mining, as for a task folder, where no run with the fix shows that the package can go.
         """
         request = self._env_request
+        if not request.changed:
+            return False
         given = {canonicalize_name(one.name) for one in declared.parse(request.recipe.given_requirements)}
         if name in {"pytest", *given}:
             return False
