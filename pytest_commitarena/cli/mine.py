@@ -17,7 +17,7 @@ from pytest_commitarena.mining import destinations, explanations, miner
 from pytest_commitarena.mining.console import mine_all
 from pytest_commitarena.mining.dry_run import dry_run
 from pytest_commitarena.mining.job import MiningJob, MiningRequest
-from pytest_commitarena.mining.outcomes import Outcome
+from pytest_commitarena.mining.outcomes import ELSEWHERE, Outcome
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.settings import OPTIONS, Settings, loader, read_flags
 from pytest_commitarena.tasks import file as tasks_file
@@ -104,13 +104,19 @@ def _explain_commit(settings: Settings) -> str:
     prefix = settings.why or ""
     paths = [destinations.file_for(settings.out)] if settings.out else []
     paths += sorted((settings.out or destinations.DEFAULT_FOLDER).glob(f"*/{tasks_file.NAME}"))
-    rejected = [one for path in paths if path.is_file() for one in tasks_file.read(path).meta.get("rejected", [])]
+    files = [tasks_file.read(path) for path in paths if path.is_file()]
+    for task in (task for file in files for task in file.tasks):
+        if task.commit and task.commit.startswith(prefix):
+            return f"{task.commit[:8]} is a task."
+    rejected = [one for file in files for one in file.meta.get("rejected", [])]
     matching = [
         Outcome(one["commit"], None, one["reason"], one["detail"])
         for one in rejected
         if one["commit"].startswith(prefix)
     ]
     outcome = miner.stored_outcome(prefix)
+    cached_reason = outcome.reason if outcome else None
+    matching.sort(key=lambda one: (one.reason == ELSEWHERE, one.reason != cached_reason))
     if matching and (outcome is None or outcome.reason != matching[0].reason):
         outcome = matching[0]
     if outcome is None:

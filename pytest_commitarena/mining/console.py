@@ -58,6 +58,10 @@ def mine_all(
     try:
         with display.showing():
             jobs, errors = open_with_notices(display, requests, settings.out, keep=keep)
+            for job in jobs:
+                for old, times in job.moved_from.items():
+                    new = job.history.repository.location
+                    display.print(job, f"{job.path}: `repo` of {count(times, 'task')} changes from {old} to {new}.")
             Scheduler(jobs, settings, display).run(deadline)
     except KeyboardInterrupt:
         for job in display.jobs if keep else ():
@@ -86,8 +90,8 @@ def open_with_notices(
         display.print(None, f"Reading {request.location}")
     jobs, errors = open_jobs(requests, out, keep=keep)
     display.jobs = jobs
-    for location in errors if jobs else ():
-        display.print(None, f"{location} cannot be mined; see below. The others go on.", "red")
+    for label in errors if jobs else ():
+        display.print(None, f"{label} cannot be mined; see below. The others go on.", "red")
     for job in jobs:
         if job.history.is_shallow:
             display.print(job, _SHALLOW, "yellow")
@@ -124,7 +128,7 @@ def _print_rejections(console: Console, found: Sequence[Outcome]) -> None:
         worst = max(unhealthy, key=lambda health: (health.failed, len(health.unloadable)))
         problems = []
         if worst.failed:
-            problems.append(f"{count(worst.failed, 'test')} fail")
+            problems.append(f"{count(worst.failed, 'test')} {'fails' if worst.failed == 1 else 'fail'}")
         if worst.unloadable:
             problems.append(f"{some(worst.unloadable, 2)} cannot be loaded")
         console.print(
@@ -134,6 +138,7 @@ def _print_rejections(console: Console, found: Sequence[Outcome]) -> None:
                 + outcomes.remedy_for(worst.commonest_error)
             ),
             style="yellow",
+            soft_wrap=True,
         )
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pytest_commitarena.environments import build_errors
 from pytest_commitarena.environments.base import EnvironmentRequest
 from pytest_commitarena.environments.build_errors import LeftOut
+from pytest_commitarena.environments.services import migrations
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.outcomes import Rejected, SuiteHealth
@@ -22,6 +23,8 @@ from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import Environment
 from pytest_commitarena.util.text import printable, shorten, some
 
+_EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception)\b")
+_MESSAGE_START = re.compile(rf"(?:E\s+)?(?:{_EXCEPTION.pattern}|(?:\w+\.)+[A-Z]\w*:|Failed: |assert )")
 _MAX_ALTERNATIVES, _MAX_REPAIRS = 4, 8
 _MAX_LINE = 2000
 
@@ -206,10 +209,24 @@ def _start_failure(run: SuiteRun) -> str:
 def error_line(text: str) -> str:
     """Return the line of a log that most likely names the fault. Only one of over 2,000 characters is shortened."""
     lines = [line.strip() for line in printable(text).splitlines() if line.strip()]
+    migration = [line for line in lines if migrations.FAILED in line]
     error_lines = [line for line in lines if re.search(r"^E\s|\w(?:Error|Exception)\b|\berror\b", line)]
-    exceptions = [line for line in error_lines if re.match(r"(?:E\s+)?[\w.]+(?:Error|Exception)\b", line)]
-    line = re.sub(r"^E\s+", "", (exceptions[-1:] or error_lines[:1] or lines[:1] or [""])[0])
+    line = re.sub(r"^E\s+", "", (migration or _exception_lines(lines)[-1:] or error_lines or lines or [""])[0])
     return " ".join(shorten(line, _MAX_LINE).splitlines())
+
+
+def _exception_lines(lines: Sequence[str]) -> list[str]:
+    """Return the first line of each exception's message. A traceback that a message quotes is searched too."""
+    found, is_in_message = [], False
+    is_one_message = bool(lines and _MESSAGE_START.match(lines[0])) and not lines[0].startswith("E ")
+    for index, line in enumerate(lines):
+        is_marked = bool(re.match(r"E(?:\s|$)", line))
+        if "Traceback (" in line or not (is_marked or is_one_message):
+            is_in_message = False
+        if not is_in_message and (_MESSAGE_START if is_marked or not index else _EXCEPTION).match(line):
+            found.append(line)
+            is_in_message = is_marked or is_one_message
+    return found
 
 
 def _explain_build_error(error: BuildError) -> str:

@@ -29,7 +29,7 @@ def why_no_tasks(job: MiningJob) -> str:
     found, history = job.planner.outcomes, job.history
     if not job.is_complete:
         return "No task was found within `time-budget`. Raise it: the commits that were finished are cached."
-    if history.is_shallow and len(found) < 20 and not history.is_cut_by_scan():
+    if history.is_shallow and not job.planner.candidates and len(found) < 20 and not history.is_cut_by_scan():
         return f"No task was found, for this clone is shallow. {_UNSHALLOW}"
     if not found:
         return "No commit lies in that range. Check `rev`, `since` and `until`."

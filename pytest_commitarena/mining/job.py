@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -12,7 +13,7 @@ from pathlib import Path
 from pytest_commitarena.errors import ArenaError, DiskFull, InputError
 from pytest_commitarena.mining import destinations
 from pytest_commitarena.mining.destinations import Destination
-from pytest_commitarena.mining.history import History, has_commit
+from pytest_commitarena.mining.history import History
 from pytest_commitarena.mining.issues import trackers
 from pytest_commitarena.mining.issues.attach import attach
 from pytest_commitarena.mining.issues.base import Fix, Tracker
@@ -63,7 +64,12 @@ class MiningJob:
         self._stored = tasks_file.read(self.path) if keep and self.path.exists() else tasks_file.TasksFile([])
         if keep and (self.path.parent / "run.json").exists():
             raise InputError(f"{self.path.parent} is a run folder. For `mine`, `out` is the tasks file.")
-        self._stored.tasks = [_following(repository, task) for task in self._stored.tasks]
+        before = self._stored.tasks
+        self._stored.tasks = destinations.following(repository, destination, before)
+        self.moved_from = Counter(
+            old.repo for old, new in zip(before, self._stored.tasks, strict=True) if old.repo and old.repo != new.repo
+        )
+        """For each location that stored tasks no longer name, the number of those tasks."""
         if destination.is_named:
             self._stored.meta[destinations.IS_NAMED] = True
         self._tracker: Tracker | None = None
@@ -147,7 +153,7 @@ class MiningJob:
 def open_jobs(
     requests: Sequence[MiningRequest], out: Path | None, *, keep: bool
 ) -> tuple[list[MiningJob], dict[str, Exception]]:
-    """Open the repositories, and return their jobs, and the error of each that cannot be mined, by its location.
+    """Open the repositories, and return their jobs, and the error of each that cannot be mined, by its label.
 
     `out` is the tasks file of a single repository, and the folder of the folders of several.
     """
@@ -156,6 +162,7 @@ def open_jobs(
     for request in requests:
         Selection(request.config.settings.labels)  # A misspelt label is refused before anything is cloned.
     errors: dict[str, Exception] = {}
+    labels = _labels(requests)
     repositories: dict[RepoConfig, Repository] = {}
     with DaemonPool(_MAX_CLONES_AT_ONCE) as pool:
         opening = [(one, pool.submit(Repository, one.config.settings.repo or ".", refresh=True)) for one in requests]
@@ -163,10 +170,13 @@ def open_jobs(
             try:
                 repositories[request.config] = future.result()
             except (ArenaError, OSError) as error:
-                errors[request.location] = error
+                errors[labels[request.config]] = error
     if len(requests) == 1 and (out or not keep):
         path = destinations.file_for(out or destinations.DEFAULT_FOLDER)
-        chosen = {config: Destination(config.name or one.name, path) for config, one in repositories.items()}
+        chosen = {
+            config: Destination(config.name or one.name, path, is_users_choice=True)
+            for config, one in repositories.items()
+        }
     else:
         chosen = destinations.choose(out or destinations.DEFAULT_FOLDER, repositories)
     jobs = []
@@ -175,15 +185,17 @@ def open_jobs(
             try:
                 jobs.append(MiningJob(request, repositories[request.config], chosen[request.config], keep=keep))
             except (ArenaError, OSError) as error:
-                errors[request.location] = error
+                errors[labels[request.config]] = error
     return jobs, errors
 
 
-def _following(repository: Repository, task: Task) -> Task:
-    """Return a stored task with the repository's present location, if that holds its commit.
-
-    A URL, which works on any machine, is not replaced by a path.
-    """
-    if not has_commit(repository, task.commit) or (git.is_url(task.repo or "") and not repository.is_remote):
-        return task
-    return dataclasses.replace(task, repo=repository.location)
+def _labels(requests: Sequence[MiningRequest]) -> dict[RepoConfig, str]:
+    """Return what messages call each request: its location, and what tells it from others with that location."""
+    labels = {}
+    for request in requests:
+        alike = [one.config for one in requests if one.location == request.location]
+        marks = [config.name or config.settings.root for config in alike]
+        index = alike.index(request.config)
+        mark = marks[index] if marks[index] and marks.count(marks[index]) == 1 else f"entry {index + 1}"
+        labels[request.config] = f"{request.location} ({mark})" if len(alike) > 1 else request.location
+    return labels

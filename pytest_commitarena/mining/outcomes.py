@@ -80,6 +80,7 @@ _MISSING_PACKAGE = (
 _MISSING_VARIABLE = "If they need a variable, set it with `test-env`."
 _MISSING_PROGRAM = "If they need a program or a library, add it with `system-packages`."
 _NO_NETWORK = "Tests have no network. Leave such tests out with `test-args`."
+_FAILED_MIGRATION = "Correct the command with `migrate`. It runs in the project's folder, with no network."
 _REMEDIES_BY_ERROR = {
     any_of(ALL.missing_dependency_regexes): _MISSING_PACKAGE,
     symptoms.NO_TABLE.pattern: "The database has no tables yet. Name the command that creates them with `migrate`.",
@@ -91,7 +92,6 @@ _REMEDIES_BY_ERROR = {
     symptoms.REFUSED.pattern: "If they need a server, such as a database, start one with `services`.",
     r"unreachable|Max retries": _NO_NETWORK,
     r"No such file|not found|cannot open shared": _MISSING_PROGRAM,
-    migrations.FAILED: "Correct the command with `migrate`. It runs in the project's folder, with no network.",
 }
 _REMEDIES_BY_SKIP = {
     r"(?i)\b(?:windows|win32|macos|darwin|osx|gpu|cuda)\b": (
@@ -135,6 +135,9 @@ def remedy_for(error: str) -> str:
 
 def _remedy_by_error(error: str) -> str:
     """Return the advice that fits the message `error`, or "" if it shows no known cause."""
+    if migrations.FAILED in error:
+        cause = "" if symptoms.NO_TABLE.search(error) else _remedy_by_error(error.replace(migrations.FAILED, ""))
+        return f"{_FAILED_MIGRATION} {cause}".strip()
     if "No space left" in error:
         return "A sandbox's files count as its memory, so raise `memory`. If the disk is full, make room."
     if symptoms.NO_DOCKER.search(error):

@@ -24,13 +24,15 @@ def with_needed_services(
     """Call `run`, add what the failures ask for, and call it again. Return the best environment, with its result.
 
     An addition is kept only if more tests pass with it. While none passes, the last try is returned, whose error is
-    the one left to fix. `given` is what the user set, and none of that is replaced.
+    the one left to fix. `given` is what the user set, and none of that is replaced. No migration is
+    guessed without a sandbox, where it could reach a real database on this machine's network.
     """
+    may_migrate = not given.migrate and task_env.sandbox_config.backend.name != "unconfined"
     result = run(task_env)
     best = task_env, result
     tried = [task_env.task.environment.recipe]
     while result.ended != "time" and len(tried) <= _MAX_STEPS:
-        recipe = _next_recipe(tried, given, task_env.source, _failure_texts(result))
+        recipe = _next_recipe(tried, given, task_env.source, _failure_texts(result), may_migrate)
         if recipe is None:
             break
         tried.append(recipe)
@@ -58,7 +60,9 @@ def with_services_of(task_env: TaskEnv, other: Recipe) -> TaskEnv:
     return task_env if recipe == own else _with_recipe(task_env, recipe)
 
 
-def _next_recipe(tried: Sequence[Recipe], given: Recipe, source: ProjectTree, failures: list[str]) -> Recipe | None:
+def _next_recipe(
+    tried: Sequence[Recipe], given: Recipe, source: ProjectTree, failures: list[str], may_migrate: bool
+) -> Recipe | None:
     """Return the last recipe with the next thing that `failures` ask for, or None if there is nothing new to try."""
     recipe = tried[-1]
     signs = symptoms.REFUSED, symptoms.UNKNOWN_HOST, symptoms.NO_VARIABLE
@@ -70,7 +74,7 @@ def _next_recipe(tried: Sequence[Recipe], given: Recipe, source: ProjectTree, fa
         _with_local_hosts(recipe, named, failures),
         _with_role_and_database(recipe, failures),
     ]
-    if not given.migrate and any(map(symptoms.NO_TABLE.search, failures)):
+    if may_migrate and any(map(symptoms.NO_TABLE.search, failures)):
         options += [dataclasses.replace(recipe, migrate=command) for command in migrations.commands(source)]
     return next((option for option in options if option not in tried), None)
 

@@ -17,7 +17,7 @@ _Location = tuple[str, ...]
 
 @dataclass(frozen=True)
 class TaskGroup:
-    """The tasks of one repository, or all that come from task folders."""
+    """The tasks of one repository or of one project in it, or all that come from task folders."""
 
     name: str
     tasks: list[str]
@@ -26,16 +26,36 @@ class TaskGroup:
 
 def by_repository(tasks: Iterable[Task]) -> list[TaskGroup]:
     """Return the tasks in groups, sorted by name. A repository is named as in its tasks' ids, where that is unique."""
-    groups: dict[_Location, list[Task]] = defaultdict(list)
+    located: dict[_Location, list[Task]] = defaultdict(list)
     for task in tasks:
-        groups[_location(task)].append(task)
-    choices = {location: _possible_names(location, groups[location]) for location in sorted(groups)}
-    times = Counter(name for names in choices.values() for name in set(names))
+        located[_location(task)].append(task)
+    groups = [(location, project) for location in sorted(located) for project in _projects(located[location])]
+    choices = [_possible_names(location, project) for location, project in groups]
+    times = Counter(name for names in choices for name in set(names))
     found = []
-    for number, (location, names) in enumerate(choices.items(), 1):
+    for number, ((_, project), names) in enumerate(zip(groups, choices, strict=True), 1):
         name = next((name for name in names if times[name] == 1), f"{names[0]} ({number})")
-        found.append(TaskGroup(name, sorted(task.id for task in groups[location])))
+        found.append(TaskGroup(name, sorted(task.id for task in project)))
     return sorted(found, key=lambda group: (group.name == TASK_FOLDERS, group.name.lower(), group.name))
+
+
+def _projects(tasks: list[Task]) -> list[list[Task]]:
+    """Split one repository's tasks into projects: those whose ids start differently and whose roots differ too.
+
+    A renamed repository has two starts with the same roots, and one mining job may have one start with several roots.
+    """
+    if tasks[0].kind == "folder":
+        return [tasks]
+    roots: dict[str, set[str]] = defaultdict(set)
+    for task in tasks:
+        if name := _name_in_id(task):
+            roots[name].add(task.root)
+    keys = {name: tuple(sorted(found)) for name, found in roots.items()}
+    projects: dict[tuple[str, ...], list[Task]] = defaultdict(list)
+    for task in tasks:
+        key = keys.get(_name_in_id(task)) or min((one for one in keys.values() if task.root in one), default=())
+        projects[key].append(task)
+    return [projects[key] for key in sorted(projects)]
 
 
 def _location(task: Task) -> _Location:
@@ -47,9 +67,7 @@ def _location(task: Task) -> _Location:
         return ()
     place = task.repo or _name_in_id(task)
     if git.is_url(place):
-        place = re.sub(r"^\w[\w+.-]*://", "", place)
-        place = re.split(r"[?#]", re.sub(r"^[^/]*@", "", place))[0]
-        place = re.sub(r"^([^/:]*):(?:\d+/)?", r"\1/", place).lower()
+        place = git.plain_url(place)
     parts = place.rstrip("/").removesuffix(".git").split("/")
     return tuple(filter(None, parts)) or ("repo",)
 

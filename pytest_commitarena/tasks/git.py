@@ -39,6 +39,13 @@ def is_url(source: str) -> bool:
     return bool(re.match(r"\w[\w+.-]*://|[\w.-]+@[\w.-]+:", source))
 
 
+def plain_url(url: str) -> str:
+    """Return a URL as `host/path`, equal for its usual spellings: no scheme, credentials, port, query or `.git`."""
+    place = re.sub(r"^\w[\w+.-]*://", "", url)
+    place = re.split(r"[?#]", re.sub(r"^[^/]*@", "", place))[0]
+    return re.sub(r"^([^/:]*):(?:\d+/)?", r"\1/", place).lower().rstrip("/").removesuffix(".git")
+
+
 def public_url(url: str) -> str:
     """Return `url` without a password or token. An SSH user stays, as it is no secret and is needed."""
     return url if url.startswith("ssh://") else without_credentials(url)

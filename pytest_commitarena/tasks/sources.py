@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pytest_commitarena.errors import InputError
@@ -11,7 +12,7 @@ from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import comparison, folders
 from pytest_commitarena.tasks import file as tasks_file
 from pytest_commitarena.tasks.model import Task, with_limits
-from pytest_commitarena.util.text import some
+from pytest_commitarena.util.text import count, some
 from pytest_commitarena.util.warning import warn
 
 
@@ -24,6 +25,7 @@ def load(paths: Sequence[Path], settings: Settings) -> list[Task]:
             first = found.setdefault(task.id, task)
             if origins.setdefault(task.id, origin) != origin:
                 found[task.id] = _merge_duplicates(first, task, f"{origins[task.id]} and {origin}")
+    _warn_of_repeats(found.values(), origins)
     return [with_limits(task, settings) for task in found.values()]
 
 
@@ -32,6 +34,22 @@ def holds_tasks(path: Path) -> bool:
     if not path.is_dir():
         return path.suffix.lower() == ".json"
     return any(folders.is_task(place) or (place / tasks_file.NAME).is_file() for place in _folders_to_search(path))
+
+
+def _warn_of_repeats(tasks: Iterable[Task], origins: Mapping[str, Path]) -> None:
+    """Warn about each pair of files that hold the same commit and root under different ids."""
+    first: dict[tuple[str, str], Path] = {}
+    repeats: Counter[tuple[Path, Path]] = Counter()
+    for task in tasks:
+        if task.commit:
+            file = origins[task.id] / tasks_file.NAME if origins[task.id].is_dir() else origins[task.id]
+            if (earlier := first.setdefault((task.commit, task.root), file)) != file:
+                repeats[earlier, file] += 1
+    for (earlier, file), times in repeats.items():
+        warn(
+            f"{earlier} and {file} share {count(times, 'commit')} under different task ids, so a run pays for and "
+            "counts each twice. Leave one file out of `tasks`, or delete it."
+        )
 
 
 def _merge_duplicates(first: Task, second: Task, origins: str) -> Task:

@@ -1,5 +1,6 @@
 """The `mine` command: several repositories, what it prints, and how it stops."""
 
+import re
 import signal
 import threading
 import time
@@ -7,13 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 from pytest_commitarena import load_tasks
 from pytest_commitarena.cli import main
-from pytest_commitarena.mining import dry_run, outcomes, progress
+from pytest_commitarena.mining import console, dry_run, outcomes, progress
 from pytest_commitarena.settings import values
+from pytest_commitarena.util.warning import warn
 from tests.support.driving import Done, commitarena, finish, flags, start, wait_for
 from tests.support.repos import Repo, check
+from tests.support.results import make_task
 from tests.support.scripted_mining import fix, script_validation
 
 
@@ -128,6 +132,73 @@ def test_mining_again_follows_a_renamed_repository(mine, tmp_path):
     tasks = load_tasks("tasks")
     assert ([task.title for task in tasks], tasks[-1].id) == (["c", "b", "a"], before)
     assert {task.repo for task in tasks} == {str(repo.path)}
+
+
+def monorepo():
+    """Make `mono` with one fix in each of two projects, and return their commits."""
+    repo, projects = Repo(Path("mono").absolute()), ("api", "web")
+    repo.commit("Start", {f"{one}/pyproject.toml": f"[project]\nname = '{one}'\n" for one in projects})
+    return [repo.commit(one, {f"{one}/{path}": text for path, text in fix(one).items()}) for one in projects]
+
+
+def test_a_project_mined_alone_keeps_its_file_and_a_repeat_is_warned_of(mine, capsys):
+    monorepo()
+    mine("mono/api", "mono/web"), mine("mono/api")
+    assert names_and_titles() == [("mono-api", "api"), ("mono-web", "web")]
+    assert "warning" not in capsys.readouterr().err
+    mine("mono/api", "--out=tasks/again")
+    warn.cache_clear()
+    load_tasks("tasks")
+    assert re.search(r"again/tasks.json and \S*mono-api/tasks.json share 1 commit", capsys.readouterr().err)
+
+
+def test_why_answers_for_the_commits_own_project(mine, script):
+    api, web = monorepo()
+    script.rejections["web"] = outcomes.BREAKS
+    mine("mono/api", "mono/web")
+    assert "is a task" in mine("--why", api).text
+    assert outcomes.BREAKS in mine("--why", web).text
+
+
+def test_a_second_clone_does_not_take_over_the_tasks(mine, tmp_path):
+    repo = history("one/api", "a")
+    repo.git("clone", "-q", repo.path, tmp_path / "scratch/api")
+    mine("one/api"), mine("scratch/api"), mine("scratch/api", "--out=tasks/api")
+    assert [task.repo for task in load_tasks("tasks/api")] == [str(repo.path)]
+    assert Path("tasks/scratch-api/tasks.json").exists()
+    repo.path.rename(tmp_path / "moved")
+    assert "`repo` of 1 task changes from" in mine("moved").text
+
+
+def test_a_fork_takes_over_the_tasks_only_if_their_file_is_named(mine, tmp_path):
+    repo = history("one/api", "a")
+    repo.git("clone", "-q", repo.path, tmp_path / "fork/api")
+    first, fork = (f"file://{tmp_path}/{owner}/api" for owner in ("one", "fork"))
+    mine(first), mine(fork)
+    assert [task.repo for task in load_tasks("tasks")] == [first, fork]
+    assert f"changes from {first} to {fork}" in mine(fork, "--out=tasks/api").text
+    assert [task.repo for task in load_tasks("tasks/api")] == [fork]
+
+
+def test_each_entry_of_one_repository_has_its_own_error(mine):
+    history("lib", "a")
+    Path("commitarena.yaml").write_text("repos: [{repo: lib, name: x, rev: v8}, {repo: lib, rev: v9}]")
+    assert re.search(r"lib \(x\): .*`v8`.*lib \(entry 2\): .*`v9`", mine().text)
+
+
+def test_a_shallow_clone_does_not_hide_why_its_candidates_failed(mine, script, tmp_path):
+    repo = history("lib", "ab")
+    repo.git("clone", "-q", "--depth=2", f"file://{repo.path}", tmp_path / "shallow")
+    script.rejections["b"] = outcomes.BREAKS
+    text = mine("shallow").text
+    assert all(part in text for part in (f"a commit {outcomes.BREAKS}", "This clone is shallow"))
+
+
+def test_one_failing_test_is_reported_with_its_whole_error(capsys):
+    error = "ValueError: " + "word " * 30 + "end"
+    found = outcomes.Outcome("a" * 40, make_task(0), health=outcomes.SuiteHealth(1, 1, commonest_error=error))
+    console._print_rejections(Console(width=80), [found])
+    assert f"1 test fails, most often with:\n  {error}\n" in capsys.readouterr().out
 
 
 def test_a_log_names_the_commit_the_stage_the_environment_and_whole_reasons(mine, script, monkeypatch):

@@ -79,6 +79,15 @@ def test_the_users_own_services_are_not_added_to(repo, mined, local):
     assert mined(services=["true"], **local).tasks[0].environment.recipe.services == ["true"]
 
 
+def test_no_migration_is_guessed_without_a_sandbox(repo, mined, tmp_path):
+    repo.commit("Start", {"lib.py": "N = 1\n", "migrate.sh": f"touch {tmp_path}/ran"})
+    test = check("sqlite3", "test_it", "connect('').execute('select * from a')")
+    repo.commit("Fix", FIX | {"tests/test_it.py": test})
+    found = mined(sandbox="unconfined").meta["rejected"][0]
+    assert "--migrate 'bash migrate.sh'" in outcomes.advice(found["reason"], found["detail"])
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_migration_that_fails_rejects_the_commit(repo, mined):
     repo.commit("Start", START)
     commit = repo.commit("Fix", FIX)

@@ -56,6 +56,22 @@ def test_names_are_short_distinct_and_hold_no_secret(repos, names):
     assert by_repository(reversed(tasks)) == by_repository(tasks)
 
 
+@pytest.mark.parametrize(
+    ("projects", "names"),
+    [
+        ([("mono-api", "api"), ("mono-web", "web")], ["mono-api", "mono-web"]),
+        ([("mono", "api"), ("mono", "web")], ["mono"]),
+        ([("old", ""), ("new", ""), ("new", "")], ["new"]),
+    ],
+)
+def test_projects_of_one_repository_are_grouped_apart(projects, names):
+    tasks = [
+        dataclasses.replace(make_task(number), id=f"{name}-{number:08x}", repo="/w/mono", root=root)
+        for number, (name, root) in enumerate(projects)
+    ]
+    assert [group.name for group in by_repository(tasks)] == names
+
+
 def test_each_rate_counts_what_the_pooled_rate_counts(tmp_path):
     # The cap stopped b at the third task, so that counts for nobody. An error counts in no rate.
     found = board(tmp_path, {"a": "+-+e+,+", "b": "--s+ "}, *["/w/shop"] * 3, "/w/wiki", FOLDER, "/w/unused")

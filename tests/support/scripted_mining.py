@@ -42,6 +42,7 @@ def script_validation(monkeypatch, folder):
             task = Task(
                 **{name: getattr(one, name) for name in ("commit", "title", "date", "public_date", "tree", "split")},
                 id="unnamed",
+                root=one.root,
                 kind="commit",
                 runner=one.runner.name,
                 prompt="",
