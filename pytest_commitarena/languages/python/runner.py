@@ -67,7 +67,8 @@ class Pytest(Runner):
         above = [*trees.parents(outermost), ""]
         for names in (_ROOT_FILES, ["requirements.txt"]):
             for folder in above:
-                if any(posixpath.join(folder, name) in tree for name in names):
+                found = [name for name in names if posixpath.join(folder, name) in tree]
+                if found and not (found == ["manage.py"] and _is_package_of_project(tree, folder)):
                     return folder
         return ""
 
@@ -156,6 +157,12 @@ class Pytest(Runner):
         from pytest_commitarena.languages.python import export
 
         return export.grader_files(request, self)
+
+
+def _is_package_of_project(tree: Tree, folder: str) -> bool:
+    """Return whether `folder` is a package inside a project that can be installed."""
+    is_package = bool(folder) and f"{folder}/__init__.py" in tree
+    return is_package and any(files.is_installable(tree, above) for above in [*trees.parents(folder), ""])
 
 
 def reinstall_in(workspace: Workspace, request: SuiteRequest) -> SuiteRun | None:

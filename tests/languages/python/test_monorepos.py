@@ -4,6 +4,7 @@ import pytest
 
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.python.environment import declared, files, siblings
+from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.util.trees import File
 from tests.support.repos import check
 
@@ -41,6 +42,20 @@ def test_a_project_that_is_named_by_its_path_is_a_requirement(path, text, expect
     source, local = app({f"libs/app/{path}": text})
     groups = siblings.with_links(source, local, declared.groups(source))
     assert [(one.name, one.extras) for group in groups for one in group.requirements] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("-e tests/utils\n", True), ("-e ../../tests/utils\n", True), ("", False)]
+)
+def test_a_project_in_a_test_folder_counts_only_if_the_tests_install_it(text, expected):
+    _, local = app({"tests/utils/pyproject.toml": manifest("acme-utils"), "libs/app/test-requirements.txt": text})
+    assert ("acme-utils" in local) == expected
+
+
+@pytest.mark.parametrize(("top", "expected"), [(manifest("shop"), ""), ("[tool.black]\n", "shop")])
+def test_a_package_with_a_manage_module_is_part_of_the_project_above(top, expected):
+    tree = dict.fromkeys(["shop/__init__.py", "shop/manage.py", "shop/tests/test_it.py"], File(b""))
+    assert Pytest().root_of(tree | {"pyproject.toml": File(top.encode())}, "shop/tests/test_it.py") == expected
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
 """These hold pytest's settings among other things."""
 SAMPLES = re.compile(r"(?:^|/)(?:tests?|examples?|docs?|vendor\w*)/")
+_REQUIREMENTS_FILE = re.compile(r"[^/]*requirements[^/]*(?:/[^/]+)?")
+_EDITABLE = re.compile(r"^[ \t]*(?:--editable[ \t=]+|-e[ \t]*)(?:file:)?([\w./-]+)", re.MULTILINE)
 
 
 @functools.lru_cache(maxsize=64)
@@ -80,12 +82,25 @@ def is_installable(tree: Tree, folder: str) -> bool:
 
 
 def local_projects(tree: Tree, root: str) -> dict[str, str]:
-    """Return the folders that can be installed, by their project's name. Samples and fixtures do not count."""
+    """Return the folders that can be installed, by their project's name.
+
+    Samples and fixtures do not count, unless the project in `root` installs them for its tests.
+    """
     folders = {posixpath.dirname(path) for path in tree if posixpath.basename(path) in PROJECT_FILES}
-    real = [folder for folder in sorted(folders) if folder == root or not SAMPLES.search(f"{folder}/")]
+    wanted = {root, *_editable_folders(tree, root)}
+    real = [folder for folder in sorted(folders) if folder in wanted or not SAMPLES.search(f"{folder}/")]
     installable = [folder for folder in real if is_installable(tree, folder)]
     installable.sort(key=lambda folder: (folder == root, -len(folder)))  # Of two with one name, the later stays.
     return {project_name(tree, folder) or f"./{folder}": folder for folder in installable}
+
+
+def _editable_folders(tree: Tree, root: str) -> set[str]:
+    """Return the folders that the requirements files of the project in `root` may mean by `-e PATH`."""
+    prefix = f"{root}/".lstrip("/")
+    inside = (path for path in tree if path.startswith(prefix) and path.endswith((".txt", ".in")))
+    listing = [path for path in inside if _REQUIREMENTS_FILE.fullmatch(path.removeprefix(prefix))]
+    named = [path for file in listing for path in _EDITABLE.findall(read_text(tree, file))]
+    return {posixpath.normpath(posixpath.join(start, path)) for path in named for start in (root, "")}
 
 
 def workspace_members(source: ProjectTree) -> list[str]:
