@@ -33,7 +33,7 @@ from pytest_commitarena.scoring.runner_extras import DescribingRunner
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks.model import Edit, Environment, Issue, Recipe, Task, TestPaths
+from pytest_commitarena.tasks.model import Edit, Environment, Issue, Recipe, SharedRun, Task, TestPaths
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 
 # The first release's names for the same classes.
@@ -90,6 +90,7 @@ __all__ = [
     "SandboxConfig",
     "SandboxError",
     "Settings",
+    "SharedRun",
     "Source",
     "Split",
     "SuiteRequest",

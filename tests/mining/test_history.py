@@ -170,7 +170,7 @@ def test_finding_no_task_is_explained_and_why_shows_the_log(repo, options):
     commit = repo.commit("Fix", fix("A") | {"tests/test_db.py": database})
     done = commitarena("mine", "--python=current", *flags(options), cwd=repo.path)
     assert done.status == 1
-    assert "has tests that fail with the fix (ConnectionRefusedError" in done.text
+    assert "has tests that fail with the fix (needs MySQL on port 3306: ConnectionRefusedError" in done.text
     assert "start one with `services`" in done.text
     assert "socket.create_connection" in commitarena("mine", "--why", commit[:8], cwd=repo.path).output
 

@@ -46,6 +46,7 @@ def score(runner, before, human, model, other_target=True, text=JS, **ending):
     task = SimpleNamespace(
         id="t", kind="commit", runner=runner, fail_to_pass=targets, pass_to_pass=sorted(set(passed) - set(targets))
     )
+    task.shared_run = task.suite_seconds = None
     task_env = SimpleNamespace(
         task=task,
         fix=FIX,

@@ -75,7 +75,8 @@ def collect_from(task_env, sizes, deleted=(), complete=True):
         compare=lambda *_: Listing(list(sizes.items()), list(deleted), complete),
         get=lambda folder, paths, limit: dict.fromkeys(paths, NEW),
     )
-    return collect(task_env, SimpleNamespace(source=task_env.source, sandbox=sandbox, folder="/repo"))
+    recipe = task_env.task.environment.recipe
+    return collect(task_env, SimpleNamespace(source=task_env.source, sandbox=sandbox, folder="/repo", recipe=recipe))
 
 
 def test_what_tools_made_is_not_collected(task_env):
