@@ -8,7 +8,7 @@ import pytest
 
 from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
 from pytest_commitarena.contestants.conversation import Conversation
-from pytest_commitarena.models import endpoints, reasoning
+from pytest_commitarena.models import endpoints, reasoning, thinking_blocks
 from pytest_commitarena.models.completion import CallOptions, complete
 from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.wire import SIGNATURE, THOUGHT, TOOL, ask_twice, output_for
@@ -107,7 +107,7 @@ def test_other_models_keep_all_their_reasoning_through_an_elision(wire, model, m
     ],
 )
 def test_which_models_bind_their_thinking(model, binds):
-    assert reasoning.binds_thinking(model) == binds
+    assert thinking_blocks.binds_thinking(model) == binds
 
 
 @pytest.mark.parametrize("provider", ["cerebras", "groq"])
