@@ -15,9 +15,9 @@ test: .venv/installed-dev
 	@.ci/sandbox
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
-# The tests that need no sandbox, browser or network. Many wait for a server on loopback, hence a further worker.
+# The tests that need no sandbox, browser or network.
 test-fast: .venv/installed-dev
-	$(BIN)/pytest -n $$(($(WORKERS) + 1)) --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow" $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
