@@ -24,8 +24,7 @@ from pytest_commitarena.mining.shared_suite import (
 )
 from pytest_commitarena.mining.skipped import skipped_new_tests
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of
-from pytest_commitarena.scoring.shared_lists import MAX_STOPS
-from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.model import Environment, TestPaths
 from pytest_commitarena.util.threads import DaemonPool

@@ -22,10 +22,11 @@ def call(step: Callable[[TaskEnv, Changes], T], task_env: TaskEnv, changes: Chan
     """Return `step(task_env, changes)`. If it raises, try the human fix (or no change), and then the change again.
 
     Raises `BrokenByChange` if only the change fails. A fault without the change is the machine's, and is raised.
+    So is any exception that is no `ArenaError`: that is a bug of ours or of a plugin, whatever brought it out.
     """
     try:
         return step(task_env, changes)
-    except Exception:
+    except ArenaError:
         if not changes or changes == task_env.fix:
             raise
     uncached = task_env.with_task()  # A stored run would say nothing of the machine's state now.
@@ -33,5 +34,5 @@ def call(step: Callable[[TaskEnv, Changes], T], task_env: TaskEnv, changes: Chan
     step(uncached, task_env.fix)
     try:
         return step(uncached, changes)
-    except Exception as error:
+    except ArenaError as error:
         raise BrokenByChange(f"The tests can be run without this change, and not with it.\n{describe(error)}") from None

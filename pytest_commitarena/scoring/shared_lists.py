@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of, unit_of, units_of
-from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.text import printable, some
 
@@ -21,8 +21,6 @@ _MAX_FAILING, _MAX_FAILING_SHARE = 10, 0.1
 _RERUNS_WITH_FIX = 4
 # More failures than this, in two runs, are not put down to chance.
 _MAX_FLAKY = 20
-MAX_STOPS = 25
-"""How many hangs and crashes a run may have if it is to list every test's outcome."""
 
 
 def pass_to_pass(task_env: TaskEnv) -> list[str]:

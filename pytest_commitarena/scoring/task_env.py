@@ -26,7 +26,9 @@ from pytest_commitarena.util import cache, records, trees
 from pytest_commitarena.util.renames import old_arguments, old_attributes
 from pytest_commitarena.util.trees import Changes, File, Tree
 
-_MAX_STOPS = 3
+MAX_STOPS = 25
+"""How many hangs and crashes a run may have if it is to list every test's outcome."""
+_FEW_STOPS = 3
 _log = logging.getLogger(__name__)
 
 
@@ -156,14 +158,17 @@ class TaskEnv:
         *,
         again: int = 0,
         alone: bool = False,
-        max_stops: int = _MAX_STOPS,
+        max_stops: int | None = None,
     ) -> SuiteRun:
         """Run the tests on `changes` in a fresh sandbox, and return their outcomes.
 
         `only` names the files or packages to run; None runs all. Results are cached for the run. `again=True` bypasses
         the first result, so that a flaky test really runs twice, and each higher number is one more run. `alone=True`
-        waits until no other suite is running. After `max_stops` hangs and crashes, the runner may give up.
+        waits until no other suite is running. After `max_stops` hangs and crashes, the runner may give up. The
+        default is a few, and many for the human fix, whose outcomes are the reference.
         """
+        if max_stops is None:
+            max_stops = MAX_STOPS if self.fix and changes == self.fix else _FEW_STOPS
 
         def run_uncached() -> bytes:
             return records.dumps(self._run_in_slot(self.request(changes, only, max_stops), alone)).encode()
@@ -171,9 +176,10 @@ class TaskEnv:
         content = [
             (path, file and (file.mode, hashlib.sha256(file.data).hexdigest())) for path, file in changes.items()
         ]
-        return records.loads(SuiteRun, self.once(("suite", sorted(content), only, int(again)), run_uncached))
+        key = "suite", sorted(content), only, int(again), alone, max_stops
+        return records.loads(SuiteRun, self.once(key, run_uncached))
 
-    def request(self, changes: Changes, only: Sequence[str] | None, max_stops: int = _MAX_STOPS) -> SuiteRequest:
+    def request(self, changes: Changes, only: Sequence[str] | None, max_stops: int = _FEW_STOPS) -> SuiteRequest:
         """Return what the runner is given in order to run the tests on `changes`."""
         new = [path for path in changes if path not in self.tree]
         return SuiteRequest(

@@ -195,15 +195,12 @@ class Issue:
 
 @dataclass(frozen=True)
 class SharedRun:
-    """Marks a task whose `pass_to_pass` was partly taken over from runs at neighbouring commits.
-
-    Scoring then requires exactly the tests that pass with the human fix on the scoring machine, listed or not.
-    """
+    """Marks a task of a large suite, whose lists come from runs of only a part of it and so are not exact."""
 
     commit: str
     """The commit at which the whole suite was run."""
     not_scored: list[str] = field(default_factory=list)
-    """Tests that fail with the human fix, and test functions that were seen to be flaky."""
+    """The same as the task's own `not_scored`. Only stored tasks fill it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -248,7 +245,9 @@ class Task:
     fail_to_pass: list[str] = field(default_factory=list)
     """The ids of the tests that fail without the fix, and must pass after a change."""
     pass_to_pass: list[str] = field(default_factory=list)
-    """The ids of the tests that pass without the fix, and must still pass after a change."""
+    """The ids of other tests that mining saw pass. Scoring requires all that pass with the human fix, listed or not."""
+    not_scored: list[str] = field(default_factory=list)
+    """Tests and test functions that decide no verdict: those that mining saw to be flaky, and any that a user adds."""
     left_out: list[str] = field(default_factory=list)
     """Test files that cannot be collected, and tests that hang, even with the human fix."""
     tests: list[Edit] = field(default_factory=list, repr=False)
@@ -270,7 +269,7 @@ class Task:
     suite_seconds: float | None = None
     """How long the whole suite took when the task was mined. None if that was not measured."""
     shared_run: SharedRun | None = None
-    """Set if not every test of `pass_to_pass` was run at this task's own commit."""
+    """Set if mining did not run the whole suite both with and without the fix."""
 
     def __post_init__(self) -> None:
         if not self.id or not self.id.isprintable() or "/" in self.id:

@@ -38,7 +38,7 @@ class Reference:
     crc32: str
     """A checksum of those ids. Without it, an edit to the shared list would silently give a task other tests."""
     without: list[str] = field(default_factory=list)
-    """Ids that a person has taken out of the list. The next write moves this into `positions`."""
+    """Ids that a person has taken out of the list. Loading moves them to the task's `not_scored`."""
 
 
 def share(tasks: Sequence[dict[str, Any]]) -> list[str]:
@@ -76,6 +76,8 @@ def expand(path: Path, content: dict[str, Any]) -> None:
                 if (room := room - sum(map(len, ranges))) < 0:
                     raise TooLarge(f"{path} lists more than the limit of {MAX_IDS:,} tests in all. Split it.")
                 holder[key] = _whole_list(reference, ranges, shared)
+                if reference.without and key in ("fail_to_pass", "pass_to_pass"):
+                    task["not_scored"] = [*records.load(list[str], task.get("not_scored", [])), *reference.without]
             except ValueError as error:
                 raise InputError(f"{path}, at {place}: the reference is damaged ({error}). {_REMEDY}") from None
 

@@ -120,6 +120,19 @@ def test_a_fault_of_the_machine_is_not_the_changes(attempt, monkeypatch, faults,
     assert attempt(FIX).verdict == expected
 
 
+def test_a_bug_of_ours_that_only_the_change_brings_out_is_an_error(attempt, monkeypatch):
+    run = Pytest.run
+
+    def failing(runner, request):
+        if "odd.txt" in request.changes:
+            raise KeyError("odd.txt")
+        return run(runner, request)
+
+    monkeypatch.setattr(Pytest, "run", failing)
+    result = attempt(f"{FIX}; touch odd.txt")
+    assert (result.verdict, "KeyError" in result.message) == ("error", True)
+
+
 def test_a_diff_is_stored_without_the_paths_that_git_refuses(monkeypatch, task, tmp_path):
     controller = AttemptService(Gateway(Ledger(1), []), [task], [ContestantSpec("m", "m")], RunFolder(tmp_path))
     one = Attempt(task.id, "m", 1, "")

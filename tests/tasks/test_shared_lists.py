@@ -110,6 +110,7 @@ def test_a_person_can_drop_a_test_or_write_a_whole_list(path):
     path.write_bytes(json.dumps(content, indent=2).replace("\n", "\r\n").encode("utf-8-sig"))
     tasks = tasks_file.read(path).tasks
     assert [task.pass_to_pass for task in tasks] == [ids(6000)[1:], ["t::b"]]
+    assert [task.not_scored for task in tasks] == [ids(1), []]
     write(path, *tasks)
     assert tasks_file.read(path).tasks == tasks
 
