@@ -119,7 +119,7 @@ class Recipe:
     sources: list[str] = field(default_factory=list)
     """The files from which the requirements were read. Only for display."""
     indexes: list[str] = field(default_factory=list)
-    """Package indexes that the project itself names, without credentials."""
+    """The project's own package indexes that are asked first, for any package. None has credentials."""
     install: list[str] = field(default_factory=list)
     """The repository's folders that are installed as editable projects."""
     provides: list[str] = field(default_factory=list)
@@ -160,6 +160,10 @@ class Recipe:
     """Patterns for the JUnit XML files that `command` writes."""
     memory: int = 0
     """The bytes of memory that a sandbox needs for these tests, if mining found the limit too low. Else 0."""
+    supplemental_indexes: list[str] = field(default_factory=list)
+    """The project's indexes that are asked only for a package that no other index has."""
+    package_indexes: dict[str, str] = field(default_factory=dict)
+    """The only index of each package that names one. A key is the package's name, perhaps with a marker."""
 
 
 @dataclass(frozen=True)
