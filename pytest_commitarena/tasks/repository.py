@@ -13,12 +13,13 @@ import pygit2
 
 from pytest_commitarena.errors import InputError, TooLarge
 from pytest_commitarena.tasks import git
-from pytest_commitarena.util import trees
+from pytest_commitarena.util import private_paths, trees
 from pytest_commitarena.util.files import decode_path
 from pytest_commitarena.util.trees import MAX_TREE_BYTES, MAX_TREE_FILES, File, Tree
 
 SUBMODULE = 0o160000
-_unreachable: set[str] = set()
+_unreachable_urls: set[str] = set()
+_missing_commits: set[tuple[str, str]] = set()
 
 
 class Repository:
@@ -45,6 +46,7 @@ class Repository:
                 f"{source} is not a git repository. Give the folder that holds `.git`, or a URL."
             ) from None
         self.folder = Path(self.git.workdir or self.git.path)
+        private_paths.add(self.folder, None if self.is_remote else local)
         if self.is_remote:
             self.location = git.public_url(source)
         else:
@@ -142,15 +144,30 @@ class Repository:
 
         A URL that names a folder of the host is not used.
         """
-        sources = [str(self.folder / path), str(Path(self.git.path, "modules", path))]
-        if git.is_url(url) and not url.startswith("file:") and url not in _unreachable:
-            sources.append(url)
-        for source in sources:
-            for refresh in (False, True):
-                with suppress(KeyError, InputError):
-                    return Repository(source, refresh=refresh).read(commit)
-        _unreachable.add(url)
+        for folder in (self.folder / path, Path(self.git.path, "modules", path)):
+            with suppress(KeyError, InputError):
+                return Repository(str(folder)).read(commit)
+        if git.is_url(url) and not url.startswith("file:"):
+            with suppress(KeyError):
+                return _read_remote(url, commit)
         raise InputError(f"The submodule {path} cannot be had. Run `git submodule update --init` in the clone.")
+
+
+def _read_remote(url: str, commit: str) -> dict[str, File]:
+    """Return the files of `commit` at `url`, or raise `KeyError`. A process does not repeat a fetch that failed."""
+    if url in _unreachable_urls or (url, commit) in _missing_commits:
+        raise KeyError(commit)
+    try:
+        cached = Repository(url)
+    except InputError:
+        _unreachable_urls.add(url)
+        raise KeyError(commit) from None
+    with suppress(KeyError):
+        return cached.read(commit)
+    with suppress(KeyError, InputError):
+        return Repository(url, refresh=True).read(commit)
+    _missing_commits.add((url, commit))
+    raise KeyError(commit)
 
 
 class _LazyTree(Mapping[str, File]):

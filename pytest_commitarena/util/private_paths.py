@@ -1,0 +1,20 @@
+"""The host's files and folders that may hold a fix, and that a sandbox must therefore never show.
+
+The list belongs to the process, not to a run: a program may load tasks in one call and attempt them in another.
+"""
+
+from __future__ import annotations
+
+import os
+
+_paths: set[str] = set()
+
+
+def add(*paths: str | os.PathLike[str] | None) -> None:
+    """Hide `paths` from every sandbox that this process starts from now on. They need not exist yet."""
+    _paths.update([os.path.abspath(os.path.expanduser(path)) for path in paths if path])
+
+
+def listed() -> list[str]:
+    """Return the absolute paths that were added so far."""
+    return sorted(_paths.copy())
