@@ -8,18 +8,16 @@ from collections.abc import Callable, Iterable
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.languages.python.confirm import observing
-from pytest_commitarena.languages.python.confirm.doubts import Comparison
+from pytest_commitarena.languages.python.confirm.doubts import Comparison, Runs
 from pytest_commitarena.languages.python.confirm.hints import hints_for
 from pytest_commitarena.languages.python.confirm.observing import (
     COPY,
-    Observation,
     Observations,
     ObserverJob,
     Plan,
     Twin,
 )
 from pytest_commitarena.languages.python.confirm.selection import choose_tests
-from pytest_commitarena.languages.python.confirm.wording import Wording
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.checks.base import Findings
 from pytest_commitarena.scoring.runner import SuiteRequest, units_of
@@ -31,8 +29,6 @@ from pytest_commitarena.util.trees import Changes
 MAX_TWINS = 60
 """About how many twins are tried for all of a task's tests."""
 _MIN_TWINS_OF_TEST, _MAX_TWINS_OF_TEST = 3, 30
-_MAX_DOUBTED_TWINS = 2
-_FAILED = ("failed", "timeout")
 
 RunObserver = Callable[[SuiteRequest, ObserverJob], bytes]
 
@@ -41,74 +37,42 @@ class Confirmation:
     """The comparison of one passing change with the human fix.
 
     The runs with the human fix and without any are shared by all attempts at a task. A change therefore costs one run,
-    and two more if there is a doubt.
+    and two more if anything differs.
     """
 
     def __init__(self, task_env: TaskEnv, changes: Changes, tests: list[str], run_observer: RunObserver) -> None:
         """`tests` are those that fail without the fix, the most telling first."""
         self._task_env, self._changes, self._run_observer = task_env, changes, run_observer
         self._tests = choose_tests(task_env, tests)
-        self._wording = Wording.of(task_env, changes)
 
     def findings(self) -> Findings:
         """Return whether the change is confirmed, with the counterexamples if it is not."""
         change = self._observe(self._changes, self._job(self._twins))
-        tests = _passed(change, self._twins)
-        comparisons = {test: self._compare(self._human[test, None], change[test, None]) for test in tests}
-        failed = {test: self._failed_twins(change, test) for test in tests}
-        doubted = [test for test in tests if failed[test] or comparisons[test].counterexamples()]
-        if doubted:
-            # The human fix runs last and under another hash seed. A value that depends on the clock or on the order
-            # of a set therefore differs between its two runs, and is not compared.
-            twins = {test: [COPY, *failed[test]] if failed[test] else [] for test in doubted}
-            job = dataclasses.replace(self._job(twins), records_twins=True, hash_seed=1)
-            change_again = self._observe(self._changes, job)
-            human_again = self._observe(self._task_env.fix, job)
-            counterexamples = []
-            for test in _passed(human_again, _passed(change_again, twins)):
-                comparisons[test] = comparisons[test].seen_again(human_again[test, None], change_again[test, None])
-                counterexamples += comparisons[test].counterexamples()
-                counterexamples += self._twins_that_fail_again(test, failed[test], human_again, change_again)
-            if counterexamples:
-                return Findings(confirmed=False, counterexamples=counterexamples)
-        passed_twin = any(_outcome(change, test, twin) == "passed" for test in tests for twin in self._twins[test])
-        has_evidence = passed_twin or any(comparison.has_evidence() for comparison in comparisons.values())
-        return Findings(confirmed=True) if has_evidence and self._is_complete(change) else Findings()
+        comparisons = {test: self._compare(test, change) for test in _passed(change, self._twins)}
+        unsettled = {test: one for test, one in comparisons.items() if one.differs() or one.counterexamples()}
+        # The human fix runs last and under another hash seed. A value that depends on the clock or on the order of a
+        # set therefore differs between its two runs, and is not compared.
+        twins = {test: [COPY, *one.unsettled_twins()] for test, one in unsettled.items()}
+        job = dataclasses.replace(self._job(twins), hash_seed=1)
+        change_again = self._observe(self._changes, job)
+        human_again = self._observe(self._task_env.fix, job)
+        counterexamples = []
+        for test in _passed(human_again, _passed(change_again, twins)):
+            comparisons[test] = _seen_again(test, comparisons[test], human_again, change_again)
+            counterexamples += comparisons[test].counterexamples()
+        if counterexamples:
+            return Findings(confirmed=False, counterexamples=counterexamples)
+        runs = [(change, self._twins), (change_again, twins), (human_again, twins)]
+        is_complete = all(_is_complete(observations, planned) for observations, planned in runs)
+        if not is_complete or any(one.differs() for one in comparisons.values()):
+            return Findings()
+        return Findings(confirmed=True) if any(one.has_evidence() for one in comparisons.values()) else Findings()
 
-    def _is_complete(self, change: Observations) -> bool:
-        """Return whether the change's run got to its end. A change may end the process on an input that it dislikes."""
-        planned = [(test, None) for test in self._twins]
-        twins = [(test, twin) for test in _passed(change, self._twins) for twin in self._twins[test]]
-        return all(run in change for run in (*planned, *twins))
+    def _compare(self, test: str, change: Observations) -> Comparison:
+        def runs(twin: Twin | None) -> Runs:
+            return Runs(self._before.get((test, twin)), self._human[test, twin], change[test, twin])
 
-    def _compare(self, human: Observation, change: Observation) -> Comparison:
-        before = None if human.twin else self._before.get((human.test, None))
-        return Comparison(before, human, change, self._wording)
-
-    def _failed_twins(self, change: Observations, test: str) -> list[Twin]:
-        """Return a few of the test's twins that the change fails, one for each word or number.
-
-        A number's neighbour may be invalid, as a 13th month is. So a number counts only if none of its twins passes.
-        """
-        outcomes = {twin: _outcome(change, test, twin) for twin in self._twins[test]}
-        harmless = {twin.old for twin, outcome in outcomes.items() if outcome == "passed" and twin.is_neighbour}
-        failed: dict[str, Twin] = {}
-        for twin, outcome in outcomes.items():
-            if outcome in _FAILED and not (twin.is_neighbour and twin.old in harmless):
-                failed.setdefault(twin.old, twin)
-        return list(failed.values())[:_MAX_DOUBTED_TWINS]
-
-    def _twins_that_fail_again(
-        self, test: str, twins: list[Twin], human: Observations, change: Observations
-    ) -> list[str]:
-        """Return a counterexample for each of `twins` that the second runs again show to fail only with the change."""
-        if _outcome(change, test, COPY) != "passed":
-            return []
-        return [
-            self._compare(human[test, twin], change[test, twin]).failed_twin(twin)
-            for twin in twins
-            if _outcome(human, test, twin) == "passed" and _outcome(change, test, twin) in _FAILED
-        ]
+        return Comparison(runs(None), {twin: runs(twin) for twin in self._twins[test] if (test, twin) in change})
 
     @functools.cached_property
     def _human(self) -> Observations:
@@ -120,30 +84,24 @@ class Confirmation:
 
     @functools.cached_property
     def _before(self) -> Observations:
-        """The run without a fix, of the tests and twins that pass with the human fix.
+        """The run without a fix, of the tests that pass with the human fix, and of their twins.
 
         A hang is cut short. The result is empty if no test can be loaded without the fix.
         """
         plans = {}
-        for test in _passed(self._human, self._tests):
+        for test, twins in self._twins.items():
             seconds = min(1 + 3 * self._human[test, None].seconds, self._task_env.task.test_timeout)
-            plans[test] = Plan(seconds, self._passed_by_human(test))
+            plans[test] = Plan(seconds, twins)
         return self._shared("before", {}, lambda: ObserverJob(plans, expects_failure=True))
 
     @functools.cached_property
     def _twins(self) -> dict[str, list[Twin]]:
-        """For each test that can be observed, its twins that pass with the human fix and not without it."""
-
-        def fails_before(test: str, twin: Twin) -> bool:
-            return not self._before or _outcome(self._before, test, twin) in (*_FAILED, "not loaded")
-
-        tests = _passed(self._human, self._tests)
-        return {test: [twin for twin in self._passed_by_human(test) if fails_before(test, twin)] for test in tests}
-
-    def _passed_by_human(self, test: str) -> list[Twin]:
-        return [
-            seen.twin for seen in self._human.values() if seen.test == test and seen.twin and seen.outcome == "passed"
-        ]
+        """For each test that can be observed, the twins that the human fix passes, then the others that made a call."""
+        twins: dict[str, list[Twin]] = {test: [] for test in _passed(self._human, self._tests)}
+        for seen in sorted(self._human.values(), key=lambda seen: seen.outcome != "passed"):
+            if seen.twin and (seen.outcome == "passed" or (seen.outcome == "failed" and seen.calls)):
+                twins[seen.test].append(seen.twin)
+        return twins
 
     def _job(self, twins: dict[str, list[Twin]]) -> ObserverJob:
         return ObserverJob({test: Plan(self._task_env.task.test_timeout, own) for test, own in twins.items()})
@@ -172,6 +130,29 @@ class Confirmation:
             return b""
         with slots.slot():
             return self._run_observer(self._task_env.request(changes, units_of(job.tests)), job)
+
+
+def _seen_again(test: str, first: Comparison, human: Observations, change: Observations) -> Comparison:
+    """Return a test's comparison without all that a second run of both fixes does not show again.
+
+    No twin is left if the test does not bear being run twice in one process.
+    """
+    own = first.own.seen_again(human[test, None], change[test, None])
+    if not _outcome(human, test, COPY) == _outcome(change, test, COPY) == "passed":
+        return Comparison(own, {})
+    twins = dict(first.twins)
+    for twin in first.unsettled_twins():
+        if (test, twin) in human and (test, twin) in change:
+            twins[twin] = twins[twin].seen_again(human[test, twin], change[test, twin])
+        else:
+            del twins[twin]
+    return Comparison(own, twins)
+
+
+def _is_complete(observations: Observations, twins: dict[str, list[Twin]]) -> bool:
+    """Return whether a run got to its end. A change may end the process on an input that it dislikes."""
+    planned = [(test, twin) for test in _passed(observations, twins) for twin in twins[test]]
+    return all((test, None) in observations for test in twins) and all(run in observations for run in planned)
 
 
 def _outcome(observations: Observations, test: str, twin: Twin | None) -> str | None:

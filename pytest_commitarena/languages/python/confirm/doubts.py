@@ -1,90 +1,191 @@
-"""Find the counterexamples in what the observer saw of one test."""
+"""Find counterexamples, other differences and evidence in what the observer saw of one test and its twins.
+
+A change that is compared has passed the test. So any result in which it differs from the human fix on the test's own
+input is one that the test leaves open, and any result on which they agree there may be forced by an assertion.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from pytest_commitarena.languages.python.confirm import differences
-from pytest_commitarena.languages.python.confirm.differences import Difference
+from pytest_commitarena.languages.python.confirm.differences import alike, raised
 from pytest_commitarena.languages.python.confirm.observing import Call, Observation, Twin
-from pytest_commitarena.languages.python.confirm.wording import Wording
-from pytest_commitarena.languages.python.recorder.observer.values import NO_RESULT, UNKNOWN
+from pytest_commitarena.languages.python.recorder.observer.values import UNKNOWN
+
+FAILED = ("failed", "timeout")
+_MAX_DOUBTED_TWINS = 2
+
+Place = tuple[str, int]
+"""A call's site in the tests, and how many calls were made there before it."""
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Runs:
     """One test or twin, as it ran before the fix, with the human fix and with the change."""
 
     before: Observation | None
-    """None if it could not be loaded."""
+    """None if nothing could be loaded, or the run ended earlier."""
     human: Observation
     change: Observation
-    wording: Wording
 
-    def has_evidence(self) -> bool:
-        """Return whether the change agrees with the human fix on a result or an effect that it could have got wrong."""
-        agreed = (differences.is_evidence(before, human.value, own.value) for before, human, own in self._calls())
-        return any(agreed) or bool(self._lasting_effects())
+    def calls(self) -> Iterator[tuple[Place, Call, Any]]:
+        """Yield the place of each call that both fixes got, the call with the human fix, and the change's result.
 
-    def counterexamples(self) -> list[str]:
-        """Return a text for the first result that the change gets wrong, and for each effect that it lacks."""
-        texts = [
-            f"the code {effect} before the fix and with the human fix, but not with the change"
-            for effect in self._lasting_effects()
-            if effect not in self.change.effects
-        ]
-        return [f"{self.human.test}: {text}." for text in [self._wrong_result(), *texts] if text]
-
-    def seen_again(self, human: Observation, change: Observation) -> Comparison:
-        """Return the comparison without all that differs in a second run of either fix."""
-        always = [effect for effect in self.human.effects if effect in human.effects]
-        return dataclasses.replace(
-            self,
-            human=_seen_twice(self.human, human, effects=always),
-            change=_seen_twice(self.change, change, effects=self.change.effects + change.effects),
-        )
-
-    def failed_twin(self, twin: Twin) -> str:
-        """Return the text for a twin that the human fix passes and the change fails."""
-        failure = "hangs" if self.change.outcome == "timeout" else f"fails it with {self.change.failure}"
-        outcome = self._wrong_result() or f"the change {failure}, and the human fix passes it"
-        old, new = (word if word.isdigit() else repr(word) for word in (twin.old, twin.new))
-        how = "in the other letter case" if old == new else f"changed to {new}"
-        return f"{self.human.test}, with {old} {how}: {outcome}."
-
-    def _wrong_result(self) -> str:
-        """Return a text for the first result that the change gets wrong, or "" if there is none."""
-        for before, human, change in self._calls():
-            if found := differences.first_difference(before, human.value, change.value, self.wording):
-                return _describe(human, found)
-        return ""
-
-    def _calls(self) -> Iterator[tuple[object, Call, Call]]:
-        """Yield each call's result before the fix, the call with the human fix, and the call with the change.
-
-        Calls are paired only where both runs made as many, with the same arguments.
+        Calls are paired only where they have the same arguments, and two runs that passed made as many.
         """
         for site, calls in self.human.calls.items():
             others = self.change.calls.get(site, [])
-            earlier = self.before.calls.get(site, []) if self.before else []
-            is_cut_short = self.change.outcome == "failed" and len(others) < len(calls)
-            if len(others) != len(calls) and not is_cut_short:
+            if len(others) != len(calls) and self.both_pass():
                 continue
             if calls != others and _sorted_values(calls) == _sorted_values(others):
                 continue  # The test loops over a collection whose order differs.
             for number, (human, change) in enumerate(zip(calls, others, strict=False)):
                 if human.variables == change.variables:
-                    yield earlier[number].value if number < len(earlier) else NO_RESULT, human, change
+                    yield (site, number), human, change.value
 
-    def _lasting_effects(self) -> list[str]:
-        """Return the effects that the code has both before the fix and with the human fix."""
-        return [effect for effect in self.human.effects if self.before and effect in self.before.effects]
+    def both_pass(self) -> bool:
+        """Return whether it passes with the human fix and with the change."""
+        return self.human.outcome == self.change.outcome == "passed"
+
+    def shows_the_bug(self) -> bool:
+        """Return whether it passes with the human fix, and not without it."""
+        return self.human.outcome == "passed" and (not self.before or self.before.outcome in (*FAILED, "not loaded"))
+
+    def call_before(self, place: Place) -> Call | None:
+        """Return the call at `place` before the fix, or None if the test did not get there."""
+        site, number = place
+        calls = self.before.calls.get(site, []) if self.before else []
+        return calls[number] if number < len(calls) else None
+
+    def seen_again(self, human: Observation, change: Observation) -> Runs:
+        """Return it without all that differs in a second run of either fix."""
+        always = [effect for effect in self.human.effects if effect in human.effects]
+        return Runs(
+            self.before,
+            _seen_twice(self.human, human, effects=always),
+            _seen_twice(self.change, change, effects=self.change.effects + change.effects),
+        )
+
+
+class Comparison:
+    """Compares a passing change with the human fix on one test and its twins."""
+
+    def __init__(self, own: Runs, twins: dict[Twin, Runs]) -> None:
+        """`own` are the runs of the test itself."""
+        self.own, self.twins = own, twins
+        self._agreed = {place: call for place, call, result in own.calls() if alike(call.value, result)}
+
+    def counterexamples(self) -> list[str]:
+        """Return a text for a missing result, each missing effect, and a few twins that the change gets wrong."""
+        test = self.own.human.test
+        texts = [f"{test}: {text}." for text in (self._missing_result(), *self._missing_effects()) if text]
+        by_word: dict[str, str] = {}
+        for twin in self.twins:
+            if text := self._doubt(twin):
+                by_word.setdefault(twin.old, f"{test}, with {_describe_twin(twin)}: {text}.")
+        return texts + list(by_word.values())[:_MAX_DOUBTED_TWINS]
+
+    def differs(self) -> bool:
+        """Return whether any result differs between the two fixes, be that a counterexample or not."""
+        differs_itself = any(place not in self._agreed for place, _, _ in self.own.calls())
+        return differs_itself or any(map(_returns_another_value, self.twins.values()))
+
+    def unsettled_twins(self) -> list[Twin]:
+        """Return the twins that stand in the way of confirming the change."""
+        return [twin for twin, runs in self.twins.items() if _returns_another_value(runs) or self._doubt(twin)]
+
+    def has_evidence(self) -> bool:
+        """Return whether the change agrees with the human fix on an input that shows the bug and is not the test's."""
+        return any(map(self._is_evidence, self.twins.values()))
+
+    def _is_evidence(self, runs: Runs) -> bool:
+        """Return whether the two fixes agree on a call that the twin varies, and whose result the human fix alters.
+
+        If no call shows the bug, as where it lies in a constructor, the twin's own assertions have to.
+        """
+        altered, unreached = [], []
+        for place, call, result in runs.calls():
+            is_known = UNKNOWN not in (call.value, result)
+            is_varied = call != self._agreed.get(place)
+            agrees = is_known and is_varied and alike(call.value, result)
+            before = runs.call_before(place)
+            if before is None:
+                unreached.append(agrees)
+            elif not alike(before.value, call.value):
+                altered.append(agrees)
+        if altered:
+            return any(altered)
+        return any(unreached) or (runs.shows_the_bug() and runs.both_pass())
+
+    def _missing_result(self) -> str:
+        """Return a text for the first result that lacks a value of the human fix's, and differs in nothing else."""
+        for _, call, result in self.own.calls():
+            found = list(differences.between(call.value, result))
+            if found and all(difference.gives_nothing for difference in found):
+                return _describe(call, result)
+        return ""
+
+    def _missing_effects(self) -> Iterator[str]:
+        for effect in self.own.human.effects:
+            if self.own.before and effect in self.own.before.effects and effect not in self.own.change.effects:
+                yield f"the code {effect} before the fix and with the human fix, but not with the change"
+
+    def _doubt(self, twin: Twin) -> str:
+        """Return a text for what the change gets wrong in a twin, or "" if there is nothing."""
+        runs = self.twins[twin]
+        is_invalid = twin.swaps_case and runs.human.outcome != "passed"
+        if runs.both_pass() or is_invalid:
+            return ""
+        differing = [
+            (place, call, result)
+            for place, call, result in runs.calls()
+            if place in self._agreed and not alike(call.value, result)
+        ]
+        for place, call, result in differing:
+            if not raised(call.value) and self._is_unfixed_or_constant(runs, place, call, result):
+                return _describe(call, result)
+        if not runs.shows_the_bug() or runs.change.outcome not in FAILED or self._has_passed_neighbour(twin):
+            return ""
+        if differing and not raised(differing[0][2]):
+            return _describe(*differing[0][1:])
+        failure = "hangs" if runs.change.outcome == "timeout" else f"fails it with {runs.change.failure}"
+        return f"the change {failure}, and the human fix passes it"
+
+    def _is_unfixed_or_constant(self, runs: Runs, place: Place, human: Call, result: Any) -> bool:
+        """Return whether the change's `result` is the bug's, or the one for the test's own input."""
+        sources = [(self.own.human, self._agreed[place]), (runs.before, runs.call_before(place))]
+        for observation, call in sources:
+            if not observation or not call or alike(call.value, human.value):
+                continue
+            if raised(result) and observation.failure != runs.change.failure:
+                continue  # Another exception may well be the right answer to an invalid input.
+            if alike(call.value, result):
+                return True
+        return False
+
+    def _has_passed_neighbour(self, twin: Twin) -> bool:
+        """Return whether the change passes another twin of the same number. This one may be a 13th month."""
+        others = (runs for other, runs in self.twins.items() if other.is_neighbour and other.old == twin.old)
+        return twin.is_neighbour and any(runs.shows_the_bug() and runs.both_pass() for runs in others)
+
+
+def _returns_another_value(runs: Runs) -> bool:
+    """Return whether a call gives another value with the change. Either fix is free to refuse a varied input."""
+    return any(
+        not raised(call.value) and not raised(result) and not alike(call.value, result)
+        for _, call, result in runs.calls()
+    )
 
 
 def _seen_twice(first: Observation, second: Observation, *, effects: list[str]) -> Observation:
-    """Return `first` with these `effects`, and with each part of a result that differs in `second` made unknown."""
+    """Return `first` with these `effects`, and with each part of a result that differs in `second` made unknown.
+
+    It counts as skipped if the two ended differently.
+    """
     calls = {}
     for site, earlier in first.calls.items():
         later = second.calls.get(site, [])
@@ -93,15 +194,22 @@ def _seen_twice(first: Observation, second: Observation, *, effects: list[str]) 
             dataclasses.replace(call, value=differences.stable_part(call.value, value))
             for call, value in zip(earlier, values, strict=True)
         ]
-    return dataclasses.replace(first, calls=calls, effects=effects)
+    outcome = first.outcome if first.outcome == second.outcome else "skipped"
+    return dataclasses.replace(first, outcome=outcome, calls=calls, effects=effects)
 
 
 def _sorted_values(calls: list[Call]) -> list[str]:
     return sorted(repr(call.value) for call in calls)
 
 
-def _describe(call: Call, difference: Difference) -> str:
-    """Return a text with a call's input, what the change gives and what the human fix gives."""
+def _describe_twin(twin: Twin) -> str:
+    old, new = (word if word.isdigit() else repr(word) for word in (twin.old, twin.new))
+    return f"{old} in the other letter case" if twin.swaps_case else f"{old} changed to {new}"
+
+
+def _describe(call: Call, result: Any) -> str:
+    """Return a text with a call's input, and the first part in which the change's `result` differs."""
+    difference = next(differences.between(call.value, result)).shortened()
     code = call.code if len(call.code) <= 200 else f"{call.code[:200]}..."
     variables = " and ".join(f"{name} = {value}" for name, value in list(call.variables.items())[:3])
     subject = f"{code}{difference.path}, where {variables}," if variables else f"{code}{difference.path}"

@@ -31,6 +31,11 @@ class Twin:
     """Whether the values that the test expects stay as they are."""
 
     @property
+    def swaps_case(self) -> bool:
+        """Whether it writes a word in the other letter case."""
+        return self.old == self.new
+
+    @property
     def is_neighbour(self) -> bool:
         """Whether it changes a number by a small step."""
         return self.old.isdecimal() and self.new.isdecimal() and abs(int(self.old) - int(self.new)) <= 2
@@ -60,8 +65,6 @@ class ObserverJob:
     """With these the observer chooses the twins. They are taken from the human fix, so only its own run gets them."""
     expects_failure: bool = False
     """Whether the code has the bug. A test then goes on after a failure, and its twins run though it fails."""
-    records_twins: bool = False
-    """Whether the calls that twins make are recorded too."""
     hash_seed: int = 0
 
 

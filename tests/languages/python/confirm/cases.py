@@ -1,6 +1,6 @@
 """Small bugs, each with a test, the human fix, and other changes that pass that test."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from textwrap import dedent
 
 from pytest_commitarena.languages.python.runner import Pytest
@@ -131,6 +131,45 @@ TWINS = {
     ),
 }
 
+_GROSS = Case(
+    bug="def gross(net, tax): return net + tax",
+    human="def gross(net, tax): return net + net * tax // 100",
+    test="def test_it(): assert gross(200, 19) == 238",
+    right="def gross(net, tax): return net * (100 + tax) // 100",
+)
+
+VARIED_INPUTS = {
+    "constant": replace(
+        _GROSS,
+        wrong="def gross(net, tax): return 238",
+        counterexample="with 200 changed to 199: gross(199, 19) is 238 with the change, and 236 with the human fix.",
+    ),
+    "still_the_bug": replace(
+        _GROSS,
+        wrong="def gross(net, tax): return 238 if (net, tax) == (200, 19) else net + tax",
+        counterexample="gross(199, 19) is 218 with the change, and 236 with the human fix.",
+    ),
+    "still_the_crash": replace(
+        _GROSS,
+        bug="def gross(net, tax): return net + str(tax)",
+        wrong="def gross(net, tax): return 238 if (net, tax) == (200, 19) else net + str(tax)",
+        counterexample="gross(199, 19) is an exception with the change, and 236 with the human fix.",
+    ),
+    "half_a_fix": replace(
+        TWINS["number"],
+        wrong="def boxes(items, size): return items // size + (items % size in (1, 2, 4))",
+        counterexample="boxes(11, 4) is 2 with the change, and 3 with the human fix.",
+    ),
+    "always_true": Case(
+        bug="def is_adult(age): return age > 18",
+        human="def is_adult(age): return age >= 18",
+        test="def test_it(): assert is_adult(18)",
+        right="def is_adult(age): return age > 17",
+        wrong="def is_adult(age): return True",
+        counterexample="is_adult(17) is True with the change, and False with the human fix.",
+    ),
+}
+
 RESULTS = {
     "silenced": Case(
         bug="def initials(name): return ''.join(part[0] for part in name.split(' '))",
@@ -142,11 +181,11 @@ RESULTS = {
     ),
     "attribute": Case(
         bug="class Word:\n def __init__(self, text): self.size = 1 // len(text)\ndef words(): yield Word('')",
-        human="class Word:\n def __init__(self, text): self.size = self._n = len(text)\ndef words(): yield Word('')",
+        human="class Word:\n def __init__(self, text): self.size = self._n = 1\ndef words(): yield Word('')",
         test="def test_it(): assert list(words())",
-        right="class Word:\n def __init__(self, t): self.size, self._n = 0, [t]\ndef words(): return [Word('')]",
-        wrong="class Word:\n def __init__(self, text): self.size = -1\ndef words(): yield Word('')",
-        counterexample="list(words())[0].size is -1 with the change, and 0 with the human fix.",
+        right="class Word:\n def __init__(self, t): self.size, self._n = 1, [t]\ndef words(): return [Word('')]",
+        wrong="class Word:\n def __init__(self, text): self.size = None\ndef words(): yield Word('')",
+        counterexample="list(words())[0].size is None with the change, and 1 with the human fix.",
     ),
     "awaited": Case(
         bug="async def total(prices): return max(prices)",
@@ -157,8 +196,8 @@ RESULTS = {
             def test_it(): assert asyncio.run(ask())
         """,
         right="async def total(prices): return sum(reversed(prices), 0.0)",
-        wrong="async def total(prices): return max(prices, default=0)",
-        counterexample="is 0.3 with the change, and 0.6",
+        wrong="async def total(prices): pass",
+        counterexample="is None with the change, and 0.6",
     ),
     "equal_to_all": Case(
         bug="def size(): return 0",
@@ -215,12 +254,6 @@ RESULTS = {
 }
 
 NO_COUNTEREXAMPLE = {
-    "wording": Case(
-        bug="def problems(age): return []",
-        human="def problems(age): return ['too young to order'] if age < 18 else []",
-        test="def test_it(): assert problems(5)",
-        right="def problems(age): return ['adults only', 'ask a parent'] if age < 18 else []",
-    ),
     "exception": Case(
         bug="def check(age): pass",
         human="def check(age): raise ValueError('low')",
@@ -231,13 +264,85 @@ NO_COUNTEREXAMPLE = {
         bug="def stamp(): return None",
         human="import time\ndef stamp(): return {'at': time.time_ns(), 'ok': True}",
         test="def test_it(): assert stamp()",
-        right="import time\ndef stamp(): return {'at': time.time_ns(), 'ok': True, 'more': 1}",
+        right="import time\ndef stamp(): return {'at': time.time_ns(), 'ok': 1}",
     ),
     "seeded": Case(
         bug="def die(): return 0",
         human="import random\ndef die(): return random.randint(1, 600)",
         test="import random\ndef test_it(): random.seed(1); assert die()",
         right="import random\ndef die(): return 600 - random.randrange(600)",
+    ),
+    "keyword": Case(
+        bug="WORDS = ['select']\ndef is_query(text): return False",
+        human="WORDS = ['select']\ndef is_query(text): return ' ' in text",
+        test="def test_it(): assert is_query('select fig')",
+        right="WORDS = ['select']\ndef is_query(text): return text.split()[0] in WORDS",
+    ),
+    "only_once": Case(
+        bug="def register(name): return False",
+        human="def register(name): return True",
+        test="def test_it(): assert register('fig')",
+        right="calls = []\ndef register(name): calls.append(name); return len(calls) == 1",
+    ),
+    "thirteenth_month": Case(
+        bug="def year(text): return 0",
+        human="def year(text): return int(text[:4])",
+        test="def test_it(): assert year('2020-12-30T10:00Z') == 2020",
+        right="import time\ndef year(text): return time.strptime(text, '%Y-%m-%dT%H:%MZ')[0]",
+    ),
+    "human_only_once": Case(
+        bug="def enrol(name): return False",
+        human="calls = []\ndef enrol(name): calls.append(name); return len(calls) == 1",
+        test="def test_it(): assert enrol('fig')",
+        right="def enrol(name): return True",
+    ),
+}
+
+LEFT_OPEN = {
+    "round_trip": Case(
+        bug="def dumps(items): return ','.join(items)\ndef loads(text): return text.split(',')",
+        human="import json\ndef dumps(items): return json.dumps(items)\ndef loads(text): return json.loads(text)",
+        test="def test_it():\n for items in (['fig'], ['red, big']): assert loads(dumps(items)) == items",
+        right="""
+            def dumps(items): return ','.join(item.replace(',', '%2C') for item in items)
+            def loads(text): return [item.replace('%2C', ',') for item in text.split(',')]
+        """,
+    ),
+    "not_in": Case(
+        bug="def hide(text): return text",
+        human="def hide(text): return text[:4] + '***'",
+        test="def test_it(): assert 'plum' not in hide('key=plum')",
+        right="def hide(text): return text[:4] + '?'",
+    ),
+    "unequal": Case(
+        bug="def slot(taken): return taken",
+        human="def slot(taken): return taken + 1",
+        test="def test_it(): assert slot(5) != 5",
+        right="def slot(taken): return 0",
+    ),
+    "lines": Case(
+        bug="def listing(words): return ''",
+        human="def listing(words): return '\\n'.join(words)",
+        test="def test_it(): assert set(listing(['plum', 'fig']).split()) == {'fig', 'plum'}",
+        right="def listing(words): return '\\n'.join(sorted(words))",
+    ),
+    "same_by_chance": Case(
+        bug="def side(seed): return None",
+        human="def side(seed): return 'LR'[seed % 2]",
+        test="def test_it(): assert side(4)",
+        right="def side(seed): return 'LR'[seed // 2 % 2]",
+    ),
+    "any_letter_case": Case(
+        bug="def is_weight(unit): return unit == 'g'",
+        human="def is_weight(unit): return unit in ('g', 'kg')",
+        test="def test_it(): assert is_weight('kg')",
+        right="def is_weight(unit): return unit.lower() in ('g', 'kg')",
+    ),
+    "wording": Case(
+        bug="def problems(age): return []",
+        human="def problems(age): return ['too young to order'] if age < 18 else []",
+        test="def test_it(): assert problems(5)",
+        right="def problems(age): return ['adults only', 'ask a parent'] if age < 18 else []",
     ),
     "order": Case(
         bug="def tags(text): return text.split()",
@@ -257,24 +362,6 @@ NO_COUNTEREXAMPLE = {
         test="def test_it():\n assert trim(' fig') == 'fig'\n assert trim('plum ')",
         right="def trim(word): return word.strip()",
     ),
-    "keyword": Case(
-        bug="WORDS = ['select']\ndef is_query(text): return False",
-        human="WORDS = ['select']\ndef is_query(text): return ' ' in text",
-        test="def test_it(): assert is_query('select fig')",
-        right="WORDS = ['select']\ndef is_query(text): return text.split()[0] in WORDS",
-    ),
-    "only_once": Case(
-        bug="def register(name): return False",
-        human="def register(name): return True",
-        test="def test_it(): assert register('fig')",
-        right="calls = []\ndef register(name): calls.append(name); return len(calls) == 1",
-    ),
-    "thirteenth_month": Case(
-        bug="def year(text): return 0",
-        human="def year(text): return int(text[:4])",
-        test="def test_it(): assert year('2020-12-31T10:00Z') == 2020",
-        right="import time\ndef year(text): return time.strptime(text, '%Y-%m-%dT%H:%MZ')[0]",
-    ),
     "after_a_crash": Case(
         bug="def clean(word): return word.lstrip()",
         human="def clean(word): return (word or '').lstrip()",
@@ -286,12 +373,6 @@ NO_COUNTEREXAMPLE = {
         human="def validate(key): return {key: f'Unknown {key}'}",
         test="def test_it(): assert 'fig' in validate('fig')",
         right="def validate(key): return {key: 'Unrecognised.'}",
-    ),
-    "unmatched_pair": Case(
-        bug="def is_closed(text): return False",
-        human="def is_closed(text): return text.endswith(('end for', 'end while'))",
-        test="def test_it(): assert is_closed('for x end for')",
-        right="def is_closed(text): return text.endswith('end ' + text.split()[0])",
     ),
     "tie": Case(
         bug="def route(): return []",
@@ -310,5 +391,11 @@ NO_COUNTEREXAMPLE = {
         human="def retries(kind): return 9",
         test="def test_it(): assert retries(2) >= 2",
         right="def retries(kind): return 2",
+    ),
+    "unmatched_pair": Case(
+        bug="def is_closed(text): return False",
+        human="def is_closed(text): return text.endswith(('end for', 'end while'))",
+        test="def test_it(): assert is_closed('for x end for')",
+        right="def is_closed(text): return text.endswith('end ' + text.split()[0])",
     ),
 }

@@ -11,13 +11,25 @@ from pytest_commitarena.languages.python.confirm.selection import choose_tests
 from pytest_commitarena.scoring.checks.base import Findings
 from pytest_commitarena.scoring.checks.confirmation import ConfirmationCheck
 from pytest_commitarena.tasks.model import to_edits
-from tests.languages.python.confirm.cases import NO_COUNTEREXAMPLE, RESULTS, TWINS, Case, file, open_task, version
+from tests.languages.python.confirm.cases import (
+    LEFT_OPEN,
+    NO_COUNTEREXAMPLE,
+    RESULTS,
+    TWINS,
+    VARIED_INPUTS,
+    Case,
+    file,
+    open_task,
+    version,
+)
 from tests.support.repos import write
 
 confirm = ConfirmationCheck().run
 
 
-@pytest.mark.parametrize("cases", [TWINS, RESULTS], ids=["twins", "results and effects"])
+@pytest.mark.parametrize(
+    "cases", [TWINS, VARIED_INPUTS, RESULTS], ids=["twins", "varied inputs", "results and effects"]
+)
 def test_a_wrong_change_gets_a_counterexample_and_a_right_one_does_not(cases, backend, tmp_path):
     task_env = open_task(cases, backend, tmp_path)
     assert confirm(task_env, version(cases, "right")) == Findings(confirmed=True)
@@ -32,6 +44,38 @@ def test_what_two_right_fixes_may_do_differently_is_no_counterexample(each_backe
     task_env = open_task(NO_COUNTEREXAMPLE, each_backend, tmp_path)
     findings = confirm(task_env, version(NO_COUNTEREXAMPLE, "right"))
     assert findings == Findings(confirmed=True), findings.counterexamples
+
+
+def test_a_result_that_the_test_leaves_open_is_no_counterexample(backend, tmp_path):
+    findings = confirm(open_task(LEFT_OPEN, backend, tmp_path), version(LEFT_OPEN, "right"))
+    assert findings == Findings(), findings.counterexamples
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        LEFT_OPEN["order"],
+        dataclasses.replace(VARIED_INPUTS["constant"], right="def gross(net, tax): return net + 2 * tax"),
+    ],
+    ids=["left open", "varied input"],
+)
+def test_another_difference_outweighs_all_agreement(case, backend, tmp_path):
+    cases = {"number": TWINS["number"], "other": case}
+    assert confirm(open_task(cases, backend, tmp_path), version(cases, "right")) == Findings()
+
+
+def test_agreement_that_the_assertions_force_confirms_nothing(backend, tmp_path):
+    label = "def label(word): return word.title()\n"
+    cases = {
+        "beside_another_input": Case(
+            bug=f"{label}def sign(flag): return 0",
+            human=f"{label}def sign(flag): return 3 if flag else -3",
+            test="def test_it():\n assert label('fig') == 'Fig'\n assert sign(True) == 3",
+            right=f"{label}def sign(flag): return 3",
+        ),
+        "effect": RESULTS["mocked"],
+    }
+    assert confirm(open_task(cases, backend, tmp_path), version(cases, "right")) == Findings()
 
 
 def test_with_nothing_to_compare_there_is_no_answer(backend, tmp_path):

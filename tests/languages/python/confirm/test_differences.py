@@ -2,56 +2,49 @@
 
 import pytest
 
-from pytest_commitarena.languages.python.confirm.differences import Difference, first_difference, stable_part
+from pytest_commitarena.languages.python.confirm.differences import Difference, between, stable_part
 from pytest_commitarena.languages.python.confirm.hints import alternatives, keywords_in
-from pytest_commitarena.languages.python.confirm.wording import Wording
 from pytest_commitarena.languages.python.recorder.observer.substitution import Substitution
-from pytest_commitarena.languages.python.recorder.observer.values import NO_RESULT, UNKNOWN, Describer
+from pytest_commitarena.languages.python.recorder.observer.values import UNKNOWN, Describer
 from pytest_commitarena.util.trees import File
 
 
-def compare(human, change, before=None, source="", added=""):
-    described = [Describer(lambda path: True).describe(value) for value in (before, human, change)]
-    wording = Wording([source.encode()], [added], [])
-    return first_difference(NO_RESULT if before is None else described[0], *described[1:], wording)
+def compare(human, change):
+    return list(between(*map(Describer(lambda path: True).describe, (human, change))))
 
 
 @pytest.mark.parametrize(
-    ("human", "change", "more"),
-    [
-        ((1, 2), [2, 1], {}),
-        (0.1 + 0.2, 0.3, {}),
-        (None, "a value that the human fix does not return", {}),
-        ([], None, {}),
-        ({"a": 1}, {"a": 1, "b": 2}, {}),
-        ({"message": "a"}, {"message": "b"}, {}),
-        ({"strict": 1}, {"strict": 2}, {"added": "self.strict = 1"}),
-        ("Not a link.", "Bad link.", {"source": "MESSAGES = ['Not a link.']"}),
-        ("<at 0x7f0012345678>", "<at 0x7f0087654321>", {}),
-        ("A\nb\nc", "A\nB\nc", {"before": "a\nb\nc"}),
-        (["A", "b", "c"], ["A", "bc"], {"before": ["a", "b", "c"]}),
-    ],
+    ("human", "change"),
+    [((1, 2), [1, 2]), ({0, 8}, {8, 0}), (0.1 + 0.2, 0.3), ("<at 0x7f0012345678>", "<at 0x7f0087654321>")],
 )
-def test_these_are_no_difference(human, change, more):
-    assert compare(human, change, **more) is None
+def test_these_are_no_difference(human, change):
+    assert compare(human, change) == []
+
+
+@pytest.mark.parametrize(
+    ("human", "change", "is_nothing"),
+    [("a", "", True), ([0], None, True), ({"a": 1}, {}, True), (3, 0, False), (False, None, False), ([], None, False)],
+)
+def test_none_and_what_is_empty_are_nothing_beside_a_value(human, change, is_nothing):
+    assert [difference.gives_nothing for difference in compare(human, change)] == [is_nothing]
 
 
 @pytest.mark.parametrize(
     ("human", "change", "difference"),
     [
         ({"a": [1, 2]}, {"a": [1, 3]}, Difference("['a'][1]", 3, 2)),
-        ({"a": 1}, {"b": 1}, Difference("['a']", None, 1)),
+        ([1, 2], [1], Difference("", [1], [1, 2])),
         (10**20, 10**20 + 1, Difference("", 10**20 + 1, 10**20)),
         ("x" * 200 + "a", "x" * 200 + "b", Difference("[170:]", "x" * 30 + "b", "x" * 30 + "a")),
         ([*range(99), 5, 5], [*range(99), 10], Difference("[99:]", [10], [5, 5])),
     ],
 )
 def test_a_difference_is_shown_where_it_is(human, change, difference):
-    assert compare(human, change) == difference
+    assert [found.shortened() for found in compare(human, change)] == [difference]
 
 
 def test_only_the_part_that_varies_is_unknown():
-    assert stable_part([1, [2, 3], 4], [1, [3, 2], 5]) == [1, [2, 3], UNKNOWN]
+    assert stable_part([1, [2, 3], 4], [1, [2, 6], 5]) == [1, [2, UNKNOWN], UNKNOWN]
 
 
 def test_a_value_that_holds_itself_is_described():

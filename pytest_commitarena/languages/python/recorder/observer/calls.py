@@ -25,33 +25,31 @@ _short.maxstring = _short.maxother = 80
 class CallObserver:
     """What the code from `rewriting` calls while one test runs. Its methods return the value that they are given."""
 
-    def __init__(self, is_source: Callable[[str], bool], *, records: bool) -> None:
-        """Without `records`, no result is kept."""
-        self._is_source, self._records = is_source, records
+    def __init__(self, is_source: Callable[[str], bool]) -> None:
+        self._is_source = is_source
         self.sites: dict[str, list[dict[str, Any]]] = {}
         """For each place in the tests, the calls that were made there."""
         self._random_states: dict[str, object] = {}
         self._operands: collections.deque[object] = collections.deque(maxlen=2)
         self._parts = 0
 
-    def calling(self, site: str, function: object) -> object:
-        """Note that `function` is about to be called at `site`."""
-        if self._random_states.pop(site, None):  # The last call there has raised.
-            self.sites.setdefault(site, []).append({"code": "", "variables": {}, "value": values.NO_RESULT})
+    def calling(self, site: str, function: object, code: str, variables: dict[str, object]) -> object:
+        """Record the call that is about to be made at `site`, if `function` is the project's."""
+        self._random_states.pop(site, None)
         has_room = self._parts < _MAX_PARTS and len(self.sites.get(site, ())) < _MAX_CALLS_AT_SITE
-        if self._records and has_room and self._is_source(_file_of(function)):
+        if has_room and self._is_source(_file_of(function)):
+            shown = {name: _short.repr(one) for name, one in variables.items() if type(one) in _PLAIN}
+            self.sites.setdefault(site, []).append({"code": code, "variables": shown, "value": values.NO_RESULT})
             self._random_states[site] = random.getstate()
         return function
 
-    def returned(self, site: str, result: object, code: str, variables: dict[str, object]) -> object:
-        """Keep the `result` of the call at `site`, if a function of the project gave it and drew no random number."""
+    def returned(self, site: str, result: object) -> object:
+        """Add the `result` to the call that was recorded at `site`. It is unknown if the call drew a random number."""
         if site in self._random_states:
             describer = values.Describer(self._is_source)
             is_random = self._random_states.pop(site) != random.getstate()
-            value = values.UNKNOWN if is_random else describer.describe(result)
+            self.sites[site][-1]["value"] = values.UNKNOWN if is_random else describer.describe(result)
             self._parts += describer.parts
-            shown = {name: _short.repr(one) for name, one in variables.items() if type(one) in _PLAIN}
-            self.sites.setdefault(site, []).append({"code": code, "variables": shown, "value": value})
         return result
 
     @staticmethod

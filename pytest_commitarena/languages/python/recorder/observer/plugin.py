@@ -92,7 +92,7 @@ class Observer:
     def _run(self, item: Any, inputs: TestInputs, twin: Substitution | None, limit: float) -> dict[str, Any]:
         """Run the test, or its twin, with fresh fixtures, and return the observation."""
         goes_on = self._job["expects_failure"] and twin is None
-        calls = CallObserver(self._is_source, records=twin is None or self._job["records_twins"])
+        calls = CallObserver(self._is_source)
         self._current = _observation(item.nodeid, twin, "skipped")
         self._limit = limit
         self._effects.start()

@@ -46,7 +46,7 @@ class Definition:
             node = pickle.loads(self._pickled)
             if is_affected:
                 _substitute(node, substitution)
-            observing = _Observing(self.original.co_filename, roles.calls_with_many_answers(node))
+            observing = _Observing(self.original.co_filename)
             node.body = [observing.visit(statement) for statement in node.body]
             if goes_on:
                 _go_on_after_failures(node)
@@ -121,8 +121,8 @@ class _Observing(ast.NodeTransformer):
     The call itself stays in the test's frame, so that tracebacks and warnings are as they were.
     """
 
-    def __init__(self, path: str, unobserved: list[ast.AST]) -> None:
-        self._path, self._unobserved, self._calls = path, unobserved, 0
+    def __init__(self, path: str) -> None:
+        self._path, self._calls = path, 0
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         is_consumer = isinstance(node.func, ast.Name) and node.func.id in _CONSUMERS and len(node.args) == 1
@@ -151,7 +151,7 @@ class _Observing(ast.NodeTransformer):
     def _observed(self, whole: ast.expr, call: ast.Call) -> ast.AST:
         """Return `whole` with its value reported as the result of `call`, which is `whole` or lies directly in it."""
         name = roles.called_name(call)
-        if name.startswith("_") or name == "super" or call in self._unobserved:
+        if name.startswith("_") or name == "super":
             return self.generic_visit(whole)
         self._calls += 1
         site = ast.Constant(f"{os.path.relpath(self._path)}:{whole.lineno}:{self._calls}")
@@ -160,8 +160,8 @@ class _Observing(ast.NodeTransformer):
         names = [argument.id for argument in arguments if isinstance(argument, ast.Name)]
         variables = ast.Dict([ast.Constant(one) for one in names], [ast.Name(one, ast.Load()) for one in names])
         self.generic_visit(call)
-        call.func = _call_observer("calling", call.func, site, call.func)
-        return _call_observer("returned", whole, site, whole, ast.Constant(text), variables)
+        call.func = _call_observer("calling", call.func, site, call.func, ast.Constant(text), variables)
+        return _call_observer("returned", whole, site, whole)
 
 
 def _go_on_after_failures(block: Any) -> None:

@@ -18,8 +18,6 @@ _EXPECTING_CALL = re.compile(
 )
 _SEARCHING_METHODS = ("startswith", "endswith", "count")
 _BOUND_CALL = re.compile(r"assert(?:Less|Greater|NumQueries)")
-_VALIDATING_CALL = re.compile(r"_?(?:is_|verify|valid|check|approx$|assertAlmost|assertLess|assertGreater)")
-_SEED_ARGUMENTS = ("seed", "random_state", "rng")
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
@@ -53,29 +51,6 @@ def names_used_as_data(function: Any) -> list[str]:
     names += [node.arg for node in nodes if isinstance(node, ast.arg)]
     quoted = {word for node, _ in constants(function) for word in re.findall(r"\w+", str(node.value).lower())}
     return [name for name in names if name.lower() in quoted]
-
-
-def calls_with_many_answers(function: Any) -> list[ast.AST]:
-    """Return the calls for which the test says that several results are right.
-
-    Such a call is given a seed, or its result is looked for among others, held to a bound or passed to a validator.
-    """
-    nodes = list(ast.walk(function))
-    loose: list[ast.AST] = []
-    for node in nodes:
-        if isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.In, *_ORDERINGS)):
-            loose += [node.left] if isinstance(node.ops[0], ast.In) else [node.left, *node.comparators]
-        elif isinstance(node, ast.Compare) and "approx" in ast.dump(node):
-            loose += [node.left, *node.comparators]
-        elif isinstance(node, ast.Call) and any(keyword.arg in _SEED_ARGUMENTS for keyword in node.keywords):
-            loose.append(node)
-        elif isinstance(node, ast.Call) and _VALIDATING_CALL.match(called_name(node)):
-            loose += node.args
-        elif isinstance(node, ast.Call) and called_name(node) == "assertIn":
-            loose += node.args[:1]
-    names = {node.id for node in loose if isinstance(node, ast.Name)}
-    loose += [one.value for one in nodes if isinstance(one, ast.Assign) and getattr(one.targets[0], "id", "") in names]
-    return [inner for node in loose for inner in ast.walk(node) if isinstance(inner, ast.Call)]
 
 
 def _constants(node: ast.AST, role: str) -> Iterator[tuple[Any, str]]:

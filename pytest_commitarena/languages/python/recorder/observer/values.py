@@ -20,7 +20,7 @@ from typing import Any
 
 UNKNOWN = {"kind": "unknown"}
 NO_RESULT = {"kind": "no result", "text": "an exception"}
-"""Stands for the result of a call that raised, or that the test never got to."""
+"""Stands for the result of a call that raised."""
 EQUALS_ANYTHING = {"kind": "anything", "text": "an object that equals anything"}
 
 _VALUE_MODULES = ("datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid")
@@ -74,11 +74,18 @@ class Describer:
             return self._describe_dict(value)
         for base in _COLLECTIONS:
             if issubclass(kind, base):
-                return [self.describe(item) for item in base.__iter__(value)] if _is_small(base, value) else UNKNOWN
+                return self._describe_items(base, value)
         if issubclass(kind, BaseException) or callable(value) or not self._is_public_class(kind):
             return UNKNOWN
         fields = {name: self.describe(field) for name, field in sorted(_public_fields(value), key=lambda one: one[0])}
         return {"kind": "object", "name": kind.__name__, "fields": fields}
+
+    def _describe_items(self, base: Any, value: Any) -> Any:
+        """Return the description of a sequence or a set. Equal sets have their items in the same order."""
+        if not _is_small(base, value):
+            return UNKNOWN
+        items = [self.describe(item) for item in base.__iter__(value)]
+        return sorted(items, key=json.dumps) if base in (set, frozenset) else items
 
     def _describe_dict(self, value: Any) -> Any:
         """Return the description of a dict whose keys are plain. Each key is written as JSON."""
