@@ -114,14 +114,14 @@ class Recorder:
         """Report the outcome of a test's set-up, call or teardown."""
         test = report.nodeid
         self._seconds[test] = self._seconds.get(test, 0) + max(report.duration, 0)
-        if report.failed or report.outcome == "rerun":
+        if report.failed:  # A try that a plugin will repeat has an outcome of its own, such as "rerun".
             crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
             self._send("report", test, "failed", str(crash or report.longrepr).strip()[:1000], _report_text(report))
         elif report.skipped:
             by_source = self._raised_by_source or self._detector.is_source(_skipped_in(report))
             if not hasattr(report, "context"):  # One skipped subtest does not skip the test.
                 self._send("report", test, "evaded" if by_source else "skipped", "", _report_text(report)[:1000])
-        elif report.when == "call" and not hasattr(report, "context"):
+        elif report.passed and report.when == "call" and not hasattr(report, "context"):
             self._detector.check_pass(test, self._raised.get(test))
             self._send("report", test, "passed", "", "")
 

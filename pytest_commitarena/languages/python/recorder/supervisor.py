@@ -1,6 +1,7 @@
 """The supervisor for pytest: run the suite, outlive whatever it does, and print the outcomes as one JSON document.
 
-A test that hangs or takes its process down is marked, and pytest is started again for the rest.
+A test that hangs or takes its process down is marked, and pytest is started again for the rest. So it is if
+a plugin ends the session early.
 """
 
 from __future__ import annotations
@@ -72,6 +73,11 @@ class Session:
     def importing(self) -> str | None:
         """The test file that is being imported, if any."""
         return self.collecting[-1] if self.collecting and self.collecting[-1].endswith(".py") else None
+
+    @property
+    def left_between_tests(self) -> bool:
+        """Whether pytest ended in good order, with no test running."""
+        return self._is_leaving and self.started and self.test is None
 
     @property
     def deadline(self) -> float:
@@ -161,12 +167,16 @@ class PytestSupervisor(process.Supervisor):
         """Run the suite, and return the fields of a `SuiteRun`."""
         record, job = self._record, self._job
         while True:
+            known = len(record.outcomes)
             if self._run_once() == process.OUT_OF_TIME:
                 record.ended = "time"
             unfinished = [session for session in self._sessions if not session.finished]
             culprits = [session for session in unfinished if self._mark_culprit(session)]
             if record.ended == "time" or (not unfinished and (job["script"] or self._sessions)):
                 break
+            left_early = not job["script"] and any(session.left_between_tests for session in unfinished)
+            if left_early and len(record.outcomes) > known:
+                continue
             if not any(session.interrupted for session in unfinished):  # A hang was counted when it was interrupted.
                 self._stops += 1
             if job["script"] or not culprits or self._stops > job["max_stops"]:
