@@ -10,7 +10,7 @@ from pytest_commitarena.environments.services.migration_guard import DATABASE_EN
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.sandbox.client import MAX_LISTED_FILES
-from pytest_commitarena.scoring.runner_extras import embedding_runner
+from pytest_commitarena.scoring.runner_extras import embedding_runner, sharing_runner
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.conventions import ALL, IGNORED_DIRS
 from pytest_commitarena.util import trees
@@ -87,7 +87,8 @@ def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File 
     """Return the part of `changes` that is scored, and the paths whose edits are ignored.
 
     Ignored are tests, files that configure the test run, and anything that would take their place or their folder's.
-    A source file with tests inside it gets the task's tests back. If they were edited, its path is in both results.
+    A file that holds tests or their settings among other things gets the task's own back. If those were edited, its
+    path is in both results.
     """
     test_folders = {folder for path in task_env.tree if task_env.is_test(path) for folder in trees.parents(path)}
     scored, ignored = {}, []
@@ -97,10 +98,16 @@ def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File 
         displaces_test = path in test_folders or any(
             above in task_env.tree and _is_protected(task_env, above, None) for above in trees.parents(path)
         )
-        if displaces_test or _is_protected(task_env, path, file):
+        sharing = None if task_env.task.split.is_test(path) else sharing_runner(task_env.runner, path)
+        if displaces_test or (not sharing and _is_protected(task_env, path, file)):
             ignored.append(path)
             continue
-        if file and (runner := embedding_runner(task_env.runner, path)):
+        if sharing and task_env.is_test_config(path, file):
+            ignored.append(path)
+            file = sharing.with_test_settings_of(path, file or File(b""), task_env.tree.get(path))
+            if task_env.is_test_config(path, file):
+                continue
+        elif file and (runner := embedding_runner(task_env.runner, path)):
             other = runner.other_path(path)
             origin = other if path not in task_env.tree and changes.get(other, file) is None else path
             known = (runner.embedded_tests(tree.get(origin)) for tree in (task_env.tree, task_env.parent.tree))

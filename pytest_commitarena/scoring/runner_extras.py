@@ -41,6 +41,25 @@ def embedding_runner(runner: Runner, path: str) -> EmbeddedTestsRunner | None:
     return runner if may_hold_tests(path) and isinstance(runner, EmbeddedTestsRunner) else None
 
 
+@runtime_checkable
+class SharedFilesRunner(Protocol):
+    """A runner for which some files hold the tests' settings among other things, as pyproject.toml does."""
+
+    def is_shared_file(self, path: str) -> bool:
+        """Return whether `path` is such a file."""
+
+    def with_test_settings_of(self, path: str, file: File, other: File | None) -> File | None:
+        """Return `file` with the tests' settings from `other`, which is another version of `path`.
+
+        Return `other` itself if either cannot be read, or if they differ in nothing else.
+        """
+
+
+def sharing_runner(runner: Runner, path: str) -> SharedFilesRunner | None:
+    """Return `runner` if only a part of the file at `path` is the tests' settings for it, and else None."""
+    return runner if isinstance(runner, SharedFilesRunner) and runner.is_shared_file(path) else None
+
+
 class FolderRunner(Runner, Protocol):
     """The runner of task folders, which also helps `commitarena capture` to write one."""
 

@@ -39,6 +39,18 @@ def is_test_config(source: ProjectTree, path: str, file: File | None) -> bool:
     return posixpath.splitext(path)[0] in source.cached(_preloaded_files)
 
 
+def with_test_settings_of(path: str, file: File, other: File | None) -> File | None:
+    """Return a package.json with the scripts, dependencies and runner settings of `other`."""
+    if other is None or trees.LINK in (file.mode, other.mode):
+        return other
+    edited, original = (manifests.parse(read_text({path: one}, path)) for one in (file, other))
+    merged = {key: value for key, value in edited.items() if key not in _CONFIG_KEYS or key in original}
+    merged |= {key: value for key, value in original.items() if key in _CONFIG_KEYS}
+    if not edited or merged == original:
+        return other
+    return File(f"{json.dumps(merged, indent=2)}\n".encode(), file.mode)
+
+
 def _preloaded_files(source: ProjectTree) -> set[str]:
     """Return the files, without their endings, that the framework's settings or the test script load first."""
     texts = tuple(source.text(name) for name in (manifests.NAME, *_SETTINGS) if source.path(name) in source.tree)

@@ -9,18 +9,15 @@ import posixpath
 import re
 import shlex
 import sys
-import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
-
-import iniconfig
 
 from pytest_commitarena.environments import build_errors
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.exporting import ExportRequest
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python import recording
+from pytest_commitarena.languages.python import recording, shared_files
 from pytest_commitarena.languages.python.confirm import observing
 from pytest_commitarena.languages.python.confirm.confirmation import Confirmation
 from pytest_commitarena.languages.python.environment import files, install, manifests, needs, reinstall
@@ -95,10 +92,19 @@ class Pytest(Runner):
             return True
         if _manifest_error(environment.recipe, path, file) and not manifests.syntax_error(path, source.tree.get(path)):
             return False  # The edit counts, and fails the change before pytest can read the file.
-        if posixpath.basename(path) in files.SHARED_FILES:
+        if self.is_shared_file(path):
             is_link = file is not None and file.mode == trees.LINK
-            return is_link or _pytest_section(source.tree, path) != _pytest_section(after, path)
+            before = source.tree.get(path)
+            return is_link or shared_files.test_settings(path, before) != shared_files.test_settings(path, file)
         return path not in source.tree and _shadows_module(source, environment, path)
+
+    def is_shared_file(self, path: str) -> bool:
+        """Return whether `path` is a pyproject.toml, setup.cfg or tox.ini."""
+        return posixpath.basename(path) in files.SHARED_FILES
+
+    def with_test_settings_of(self, path: str, file: File, other: File | None) -> File | None:
+        """Return `file` with pytest's settings from `other`."""
+        return shared_files.with_test_settings_of(path, file, other)
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
         """Yield pinned environments to try, the likeliest first, and the errors of those that failed."""
@@ -259,24 +265,6 @@ def _manifest_error(recipe: Recipe, path: str, file: File | None) -> str | None:
     """Return why `file` cannot be parsed, if it is a manifest of an installed project."""
     folder, name = posixpath.split(path)
     return manifests.syntax_error(path, file) if name in files.PROJECT_FILES and folder in recipe.install else None
-
-
-def _pytest_section(tree: Tree, path: str) -> object:
-    """Return pytest's part of a shared file such as tox.ini.
-
-    For a file that pytest could not parse, return the whole text: it would stop the run, so it must compare as changed.
-    """
-    text = read_text(tree, path)
-    if path.endswith(".toml"):
-        try:
-            return files.table(tomllib.loads(tree[path].data.decode() if path in tree else ""), "tool").get("pytest")
-        except (ValueError, RecursionError):
-            return text
-    try:
-        sections = iniconfig.IniConfig(path, text).sections
-    except iniconfig.ParseError:
-        return text
-    return {name: sections[name] for name in sections if "pytest" in name} or None
 
 
 def _shadows_module(source: ProjectTree, environment: Environment, path: str) -> bool:
