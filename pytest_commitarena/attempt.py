@@ -26,7 +26,7 @@ from pytest_commitarena.scoring.checks.base import Check, Findings, run_checks
 from pytest_commitarena.scoring.code import size_of
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
-from pytest_commitarena.scoring.verdict import Score, score_changes
+from pytest_commitarena.scoring.verdict import Score, require_scorable, score_changes
 from pytest_commitarena.tasks import diffs, snapshots
 from pytest_commitarena.tasks.model import to_changes, to_edits
 from pytest_commitarena.util import cache, trees
@@ -122,6 +122,8 @@ class AttemptRunner:
         ctx = AttemptContext(task_env, spec, model.chat, model.relay, trajectory)
         contestant, submission, tree = self._parts.contestant(spec), Submission(trajectory), task_env.tree
         try:
+            if contestant.needs != "nothing":  # No model is paid for an attempt that could get no verdict.
+                require_scorable(task_env)
             changes = trees.compare(tree, trees.apply(tree, _changes_of(contestant, ctx)))
             if unsafe := [ascii(path) for path in changes if not trees.is_safe_path(path)]:
                 raise ModelFailed("fail", f"The change has a path that no repository can hold: {some(unsafe)}.")

@@ -20,7 +20,7 @@ from pytest_commitarena.export.bundle import Bundle, ExportBundle
 from pytest_commitarena.export.container.bundle import ContainerBundle
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
-from pytest_commitarena.scoring import shared_lists, slots
+from pytest_commitarena.scoring import required, slots
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import disk, sources
 from pytest_commitarena.tasks.model import Task
@@ -83,7 +83,7 @@ def _tasks_with(runners: Collection[str], console: Console, path: Path, settings
 
 
 def _with_exact_lists(console: Console, tasks: list[Task], settings: Settings) -> list[Task]:
-    """Return the tasks, after running the suites of those whose `pass_to_pass` was taken over from other commits."""
+    """Return the tasks, after running the suites of those whose lists come from a part of the suite."""
     shared = [task for task in tasks if task.shared_run]
     if not shared:
         return tasks
@@ -92,7 +92,7 @@ def _with_exact_lists(console: Console, tasks: list[Task], settings: Settings) -
 
     def measure(task: Task, memo: Path) -> Task | None:
         try:
-            return shared_lists.with_exact_lists(task_envs.open(task, memo))
+            return required.with_exact_lists(task_envs.open(task, memo))
         except BrokenTask as error:
             console.print(printable(f"Left out: {error}"), style="yellow")
             return None

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.environment_search import error_line, suite_health
 from pytest_commitarena.mining.outcomes import Rejected
+from pytest_commitarena.scoring.failures import failure_output
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun
-from pytest_commitarena.scoring.verdict import failure_output
 
 
 def has_failures(run: SuiteRun) -> bool:
@@ -22,19 +22,9 @@ def require_complete(run: SuiteRun, build_log: str) -> None:
         raise Rejected(outcomes.NO_START, error_line(run.output), f"{run.output}\n\n{build_log}".strip())
 
 
-def has_failed(run: SuiteRun, test: str) -> bool:
-    """Return whether `test` failed.
-
-    One that did not run has failed only if its file, or the whole suite, could not be loaded.
-    """
-    if test in run.outcomes:
-        return run.outcomes[test] in FAILURES
-    return run.ended == "not started" or run.broken_for(test) is not None
-
-
 def fixed_tests(before: SuiteRun, after: SuiteRun) -> list[str]:
     """Return the tests that failed `before` and pass `after`."""
-    return [test for test, outcome in after.outcomes.items() if outcome == "passed" and has_failed(before, test)]
+    return list(filter(before.has_failed, after.passed))
 
 
 def explain_nothing_fixed(before: SuiteRun, after: SuiteRun) -> Rejected:

@@ -56,7 +56,7 @@ class Trial:
         measured = f"{stopped}; its changed tests took {duration(self.before_suite)}, and put the suite at "
         if whole_suites:
             return 0, self.before_suite + 3 * self.suite, f"{measured}{duration(self.suite)}, three times a task"
-        return 2 * self.suite, self.before_suite, f"{measured}{duration(self.suite)}, run twice for all"
+        return self.suite, self.before_suite, f"{measured}{duration(self.suite)}, run once for all"
 
 
 def dry_run(console: Console, settings: Settings, requests: Sequence[MiningRequest]) -> dict[str, Exception]:

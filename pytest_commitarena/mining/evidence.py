@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import posixpath
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 
 from pytest_commitarena.mining import outcomes
@@ -14,26 +14,18 @@ from pytest_commitarena.mining.environment_search import EnvironmentSearch, suit
 from pytest_commitarena.mining.history import Candidate
 from pytest_commitarena.mining.outcomes import Rejected, SuiteHealth
 from pytest_commitarena.mining.service_search import with_services_of
-from pytest_commitarena.mining.shared_suite import (
-    LONG_SUITE_S,
-    SharedSuite,
-    SharedSuites,
-    is_worth_sharing,
-    overlay,
-    part_of,
-)
+from pytest_commitarena.mining.shared_suite import SharedSuite, SharedSuites, is_worth_sharing
 from pytest_commitarena.mining.skipped import skipped_new_tests
-from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of
+from pytest_commitarena.scoring.runner import FAILURES, STUCK, SuiteRun, unit_of, units_of
 from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv
+from pytest_commitarena.scoring.test_files import with_found_test_files
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks.model import Environment, TestPaths
-from pytest_commitarena.util.threads import DaemonPool
+from pytest_commitarena.tasks.model import SharedRun, TestPaths
 
 # The stored limits leave room for a machine this many times slower than the one that mined.
 _MARGIN = 3
 # The changed tests are not tried with the fix by themselves if the whole suite is hardly longer.
 _SHORT_SUITE_S = 20
-_MANY_FILES = 8
 _MAX_NEWER_RUNTIMES = 2
 _SHORTEST_LIMIT_S = 2
 
@@ -47,11 +39,13 @@ class ChangedTests:
     """It stops at the first test that hangs or crashes."""
     is_conclusive: bool
     """False if the run was stopped, or if a helper or a data file changed too, which may make other tests fail."""
+    task_env: TaskEnv
+    """The environment that they were run in."""
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The suite's outcomes from which a task's lists are made: once without the fix, and twice with it."""
+    """The outcomes from which a task's lists are made: once without the fix, and twice with it."""
 
     task_env: TaskEnv
     """With the time limits that fit the runs."""
@@ -60,8 +54,8 @@ class Evidence:
     before: SuiteRun
     first: SuiteRun
     second: SuiteRun
-    shared: SharedSuite | None = None
-    """The whole run that some outcomes were taken over from, if any."""
+    also_passing: Sequence[str] = ()
+    """If those runs were of a part of the suite, the other tests that passed in one whole run with the fix."""
 
 
 class TestRuns:
@@ -106,10 +100,10 @@ class TestRuns:
             if is_conclusive and not has_failures(before):
                 raise Rejected(outcomes.PASSES_BEFORE)
             if _estimate_suite_seconds(first_task_env, before, only) < _SHORT_SUITE_S:
-                return ChangedTests(only, before, is_conclusive)
-        # With a whole run to share, the next run is of little more than these files anyway.
-        if before.outcomes and self._suites and self._suites.group(first_task_env).near(first_task_env, candidate.date):
-            return ChangedTests(only, before, is_conclusive)
+                return ChangedTests(only, before, is_conclusive, search.task_env)
+        # With a whole run to share, the next run is short anyway.
+        if before.outcomes and self._suites and self._suites.group(first_task_env.task).near(first_task_env.task):
+            return ChangedTests(only, before, is_conclusive, search.task_env)
         after = search.best_run(lambda task_env: _run_with_fix(task_env, only), good_enough=0.01)
         require_complete(after, search.log)
         self._estimated_seconds = _estimate_suite_seconds(search.task_env, after, only)
@@ -118,7 +112,7 @@ class TestRuns:
             before = search.task_env.run({}, only, max_stops=MAX_STOPS)
         if is_conclusive and not fixed_tests(before, after):
             raise search.blame_left_out(after) or explain_nothing_fixed(before, after)
-        return ChangedTests(only, before, is_conclusive)
+        return ChangedTests(only, before, is_conclusive, search.task_env)
 
     def _run_changed_tests(self, search: EnvironmentSearch, only: Sequence[str]) -> SuiteRun:
         """Run the changed tests without the fix. If none fails and a new one is skipped, try a newer runtime."""
@@ -141,51 +135,50 @@ class TestRuns:
         return run
 
     def gather_evidence(self, search: EnvironmentSearch, changed: ChangedTests) -> Evidence:
-        """Run as little of the suite as will do: a part, if a whole run can be shared, and otherwise all of it."""
+        """Run as little of the suite as will do: a small one three times, a large one once, and a long one in part."""
         # If nothing starts without the fix, every test is one to fix, and that list must be exact.
         if self._suites is None or changed.run.ended == "not started":
             return self._from_whole_runs(search, changed, self._run_whole_suite(search))
-        first = None
+        whole = None
         self.stage = "waiting for a neighbouring commit's whole suite"
-        with self._suites.claim(search.task_env) as group:
-            shared = group.near(search.task_env, self._candidate.date)
+        group = self._suites.group(search.task_env.task)
+        with group.lock:
+            shared = group.near(search.task_env.task)
             if not (shared or group.is_unshared):
-                first, shared = self._share_whole_run(search, self._suites)
+                whole = self._run_whole_suite(search)
+                shared = self._share(search, whole, self._suites)
                 group.is_unshared = shared is None
-        if shared:
-            return self._from_shared_run(search, changed, shared)
-        return self._from_whole_runs(search, changed, first or self._run_whole_suite(search))
+        if shared is None:
+            return self._from_whole_runs(search, changed, whole or self._run_whole_suite(search))
+        search.task_env = with_services_of(search.task_env, shared.task.environment.recipe)
+        if shared.is_long:
+            return self._from_own_files(search, changed, shared)
+        whole = whole or self._run_whole_suite(search)
+        return self._from_one_whole_run(search, changed, whole) or self._from_whole_runs(search, changed, whole)
 
-    def _run_whole_suite(self, search: EnvironmentSearch, second_runs: _SecondRuns | None = None) -> SuiteRun:
+    def _run_whole_suite(self, search: EnvironmentSearch) -> SuiteRun:
         """Run the whole suite with the fix, in the environment where it does best."""
-
-        def run(task_env: TaskEnv) -> SuiteRun:
-            task_env = task_env.with_task(test_timeout=_MARGIN * self._settings.test_timeout)
-            if second_runs:
-                second_runs.start(task_env)
-            return _run_with_fix(task_env)
-
         self.stage = "running the whole suite with the fix"
-        whole = search.best_run(run, good_enough=0.5)
+        whole = self._best_run_with_fix(search, None)
         self.health = suite_health(whole)
         self._on_suite_timed(whole.duration, True)
         require_complete(whole, search.log)
         return whole
 
-    def _share_whole_run(self, search: EnvironmentSearch, suites: SharedSuites) -> tuple[SuiteRun, SharedSuite | None]:
-        """Run the whole suite with the fix. If it is large, run it a second time, and offer it to other commits."""
-        seems_large = self._estimated_seconds >= _SHORT_SUITE_S or _count_test_files(search.task_env) >= _MANY_FILES
-        second_runs = _SecondRuns() if seems_large else None
-        first = self._run_whole_suite(search, second_runs)
-        if not is_worth_sharing(search.task_env, first):
-            return first, None
-        task_env = self._with_measured_limits(search.task_env, first)
-        second = (second_runs and second_runs.result(task_env)) or _run_with_fix(task_env, again=True)
-        require_complete(second, search.log)
-        shared = SharedSuite(task_env, first, second)
-        suites.group(task_env).suites.append(shared)
-        suites.missing_modules[task_env.task.root] = search.missing_modules
-        return first, shared
+    def _best_run_with_fix(self, search: EnvironmentSearch, only: Sequence[str] | None) -> SuiteRun:
+        limit = _MARGIN * self._settings.test_timeout
+        return search.best_run(lambda env: _run_with_fix(env.with_task(test_timeout=limit), only), good_enough=0.5)
+
+    def _share(self, search: EnvironmentSearch, whole: SuiteRun, suites: SharedSuites) -> SharedSuite | None:
+        """If the suite is large, tell other commits what its `whole` run showed about it."""
+        if not is_worth_sharing(search.task_env, whole):
+            return None
+        task_env = self._with_measured_limits(search.task_env, whole)
+        task = dataclasses.replace(task_env.task, split=with_found_test_files(task_env, whole.outcomes))
+        shared = SharedSuite(task, suite_health(whole))
+        suites.group(task).suites.append(shared)
+        suites.missing_modules[task.root] = search.missing_modules
+        return shared
 
     def _from_whole_runs(self, search: EnvironmentSearch, changed: ChangedTests, first: SuiteRun) -> Evidence:
         """Add to `first`, the whole suite with the fix, one run without the fix and another with it."""
@@ -198,51 +191,56 @@ class TestRuns:
         self.stage = "running the whole suite with the fix again"
         return Evidence(task_env, without_fix, before, first, _run_with_fix(task_env, again=True))
 
-    def _from_shared_run(self, search: EnvironmentSearch, changed: ChangedTests, shared: SharedSuite) -> Evidence:
-        """Run the test files that the commit may affect or that are new to `shared`, and take over the others."""
-        self.stage = "running the test files that it may affect"
-        search.task_env = with_services_of(search.task_env, shared.recipe)  # Tests taken over may need them.
-        task_env = first_choice = search.task_env
-        changed_units = {unit_of(test) for test in changed.run.outcomes} | changed.run.broken.keys()
-        if changed.run.ended == "stopped":
-            changed_units |= shared.units_of(changed.paths)
-        affected = changed_units | shared.units_named_after_fix(task_env)
-        stuck = sorted(test for test in shared.stuck if unit_of(test) not in changed_units)
-        whole_before = None
-        may_fail_elsewhere = not changed.is_conclusive and changed.run.ended != "stopped"
-        if may_fail_elsewhere and (shared.seconds < LONG_SUITE_S or not has_failures(changed.run)):
-            whole_before = task_env.with_task(left_out=stuck).run({}, max_stops=MAX_STOPS)
-            affected |= {unit_of(test) for test, outcome in whole_before.outcomes.items() if outcome in FAILURES}
-            affected |= whole_before.broken.keys()
+    def _from_one_whole_run(self, search: EnvironmentSearch, changed: ChangedTests, whole: SuiteRun) -> Evidence | None:
+        """Add runs of the changed tests to `whole`. Return None if the other tests must be run again too."""
+        if _may_fail_elsewhere(changed):
+            return None
+        self.stage = "running its changed tests with the fix"
+        task_env = self._with_measured_limits(search.task_env, whole)
+        task_env = task_env.with_task(shared_run=SharedRun(task_env.task.commit or ""))
+        own = _run_with_fix(task_env, changed.paths, again=True)
+        if own.ended != "complete" or not own.outcomes.items() <= whole.outcomes.items():
+            return None  # They are flaky, or depend on other files.
+        failing = [test for test, outcome in whole.outcomes.items() if outcome == "failed" and test not in own.outcomes]
+        evidence = self._compared_with_no_fix(search, changed, task_env, own, changed.paths)
+        if failing and evidence.without_fix.run({}, units_of(failing), max_stops=MAX_STOPS).unmet(failing) != failing:
+            return None  # The fix may have broken them.
+        return dataclasses.replace(evidence, also_passing=[test for test in whole.passed if test not in own.outcomes])
 
-        def run_own_units(task_env: TaskEnv) -> SuiteRun:
-            slow_env = task_env.with_task(test_timeout=_MARGIN * self._settings.test_timeout, left_out=stuck)
-            return _run_with_fix(slow_env, units)
-
-        inherited, units = shared.inherit(task_env, affected)
-        own = search.best_run(run_own_units, good_enough=0.5)
-        require_complete(own, search.log)
-        first = overlay(inherited, own, units)
-        first.duration = max(shared.seconds, own.duration)
-        self.health = suite_health(first)
+    def _from_own_files(self, search: EnvironmentSearch, changed: ChangedTests, shared: SharedSuite) -> Evidence:
+        """Run only the changed tests of a long suite, or those that a changed helper makes fail."""
+        self.stage, self.health = "running its changed tests with the fix", shared.health
+        only = list(changed.paths)
+        if _may_fail_elsewhere(changed) and not has_failures(changed.run):
+            whole = search.task_env.with_task(suite_timeout=shared.task.suite_timeout).run({}, max_stops=MAX_STOPS)
+            only = sorted({*only, *units_of(filter(whole.has_failed, whole.outcomes)), *whole.broken})
+        first = self._best_run_with_fix(search, only)
+        require_complete(first, search.log)
         task_env = self._with_measured_limits(search.task_env, first)
-        task_env = task_env.with_task(left_out=sorted({*task_env.task.left_out, *stuck}))
+        task = task_env.task
+        known = [path for path in shared.task.split.folders if path in task_env.tree and path not in task_env.fix]
+        task_env = task_env.with_task(
+            test_timeout=max(task.test_timeout, shared.task.test_timeout),
+            suite_timeout=max(task.suite_timeout, shared.task.suite_timeout),
+            suite_seconds=shared.task.suite_seconds,
+            split=dataclasses.replace(task.split, folders=list(dict.fromkeys([*task.split.folders, *known]))),
+            shared_run=SharedRun(shared.task.commit or ""),
+        )
+        evidence = self._compared_with_no_fix(search, changed, task_env, first, only)
+        second = _run_with_fix(task_env, only, again=True)
+        require_complete(second, search.log)
+        return dataclasses.replace(evidence, second=second)
 
-        compared = sorted(affected | shared.newly_failing_units(own))
-        without_fix = self._for_runs_without_fix(task_env, changed, own)
-        if whole_before and search.task_env is first_choice:
-            before = whole_before
-        else:
-            before = overlay(first, without_fix.run({}, compared, max_stops=MAX_STOPS), compared)
-        if not (fixed := fixed_tests(before, first)):
-            of_commit = part_of(own, changed_units) if changed_units else own
-            raise search.blame_left_out(of_commit) or explain_nothing_fixed(before, of_commit)
-        repeated = sorted(shared.surprising_units(own) | set(map(unit_of, fixed)))
-        again = _run_with_fix(task_env, repeated, again=True)
-        require_complete(again, search.log)
-        second = overlay(first, again, repeated)
-        shared.remember(task_env, units, first, second)
-        return Evidence(task_env, without_fix, before, first, second, shared)
+    def _compared_with_no_fix(
+        self, search: EnvironmentSearch, changed: ChangedTests, task_env: TaskEnv, fixed: SuiteRun, only: Sequence[str]
+    ) -> Evidence:
+        """Run `only` those files without the fix, and raise `Rejected` unless their `fixed` run repairs a test."""
+        without_fix, before = self._for_runs_without_fix(task_env, changed, fixed), changed.run
+        if before.ended != "complete" or only != changed.paths or search.task_env is not changed.task_env:
+            before = without_fix.run({}, only, max_stops=MAX_STOPS)
+        if not fixed_tests(before, fixed):
+            raise search.blame_left_out(fixed) or explain_nothing_fixed(before, fixed)
+        return Evidence(task_env, without_fix, before, fixed, fixed)
 
     def _for_runs_without_fix(self, task_env: TaskEnv, changed: ChangedTests, fixed: SuiteRun) -> TaskEnv:
         """Return `task_env`, with a shorter limit for each test if one that the fix repairs has used up the full one.
@@ -258,7 +256,7 @@ class TestRuns:
 
     def _with_measured_limits(self, task_env: TaskEnv, run: SuiteRun) -> TaskEnv:
         """Return `task_env` with time limits that fit `run`, leaving out tests that hung, crashed or did not load."""
-        stuck = [test for test, outcome in run.outcomes.items() if outcome in ("timeout", "crashed")]
+        stuck = [test for test, outcome in run.outcomes.items() if outcome in STUCK]
         return task_env.with_task(
             test_timeout=max(self._settings.test_timeout, math.ceil(_MARGIN * _slowest(run))),
             suite_timeout=max(self._settings.suite_timeout, math.ceil(_MARGIN * run.duration)),
@@ -267,24 +265,14 @@ class TestRuns:
         )
 
 
-class _SecondRuns:
-    """Makes the second run of a long suite beside the first, on a core that would otherwise wait for it."""
-
-    def __init__(self) -> None:
-        self._started: list[tuple[Environment, Future[SuiteRun]]] = []
-
-    def start(self, task_env: TaskEnv) -> None:
-        """Start a whole run with the fix in `task_env`, without waiting for it."""
-        self._started.append((task_env.task.environment, DaemonPool(1).submit(_run_with_fix, task_env, again=True)))
-
-    def result(self, task_env: TaskEnv) -> SuiteRun | None:
-        """Wait for the run that was started in the environment of `task_env`, and return it."""
-        return next((run.result() for started, run in self._started if started == task_env.task.environment), None)
+def _may_fail_elsewhere(changed: ChangedTests) -> bool:
+    """Return whether the commit changes a helper or data of the tests, so that tests in other files may fail."""
+    return not changed.is_conclusive and changed.run.ended != "stopped"
 
 
 def _run_with_fix(task_env: TaskEnv, only: Sequence[str] | None = None, again: bool = False) -> SuiteRun:
     """Run the suite, or `only` some of its files, with the human fix applied."""
-    return task_env.run(task_env.fix, only, again=again, max_stops=MAX_STOPS)
+    return task_env.run(task_env.fix, only, again=again)
 
 
 def _slowest(run: SuiteRun) -> float:

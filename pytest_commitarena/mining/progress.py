@@ -58,7 +58,7 @@ class ProgressDisplay(ProgressListener):
     def on_suite_timed(self, job: MiningJob, seconds: float, measured: bool) -> None:
         """If the suite is slow, say so: once for an estimate and once for a measurement."""
         if seconds > _SLOW_SUITE_S and self._is_first_time((job.name, measured)):
-            runs = "three times for each task" if job.settings.whole_suites else "at least twice"
+            runs = "three times for each task" if job.settings.whole_suites else "at least once"
             text = (
                 f"The suite {'takes' if measured else 'may take'} about {duration(seconds)}, and runs whole {runs}. "
                 "To narrow it, stop and set `test-args`."

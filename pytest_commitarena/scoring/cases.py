@@ -30,17 +30,17 @@ class _Case(NamedTuple):
     """The part of the id that the parameters make."""
 
 
-class RequiredTests:
-    """Decides which required tests a run has not passed, allowing for parametrized cases that the change renamed.
+class RenamedCases:
+    """Finds the missing cases of parametrized tests for which a run has others that the change renamed.
 
     A missing case counts as passed if its function has at least as many cases as with the human fix, and the new ones
-    pass. A FAIL_TO_PASS case also needs a successor, so that no easy case can take its place: one with a similar name,
-    or one that was seen to fail before the change.
+    pass. A case that shows the bug also needs a successor, so that no easy case can take its place: one with a similar
+    name, or one that was seen to fail before the change.
     """
 
-    def __init__(self, task_env: TaskEnv, baseline: SuiteRun | None) -> None:
-        """Without a `baseline`, which is the run with no change, every test must pass under its own id."""
-        self._task_env, self._baseline = task_env, baseline
+    def __init__(self, task_env: TaskEnv, gold: SuiteRun, unchanged: SuiteRun) -> None:
+        """`gold` and `unchanged` are runs of the same tests, with the human fix and with no change."""
+        self._task_env, self._gold, self._baseline = task_env, gold, unchanged
         self._titles = functools.cache(self._read_titles)
         self._renamed: dict[str, str] = {}
 
@@ -49,17 +49,13 @@ class RequiredTests:
         """One line for each function whose renamed cases were accepted."""
         return list(self._renamed.values())[:5]
 
-    def unmet(self, run: SuiteRun, tests: Sequence[str]) -> list[str]:
-        """Return those of `tests` that did not pass in `run`, under their own id or as a renamed case."""
-        unmet = run.unmet(tests)
-        missing = [test for test in unmet if test not in run.outcomes and not run.broken_for(test)]
-        if not (missing and self._baseline and self._task_env.fix and run.ended == "complete"):
-            return unmet
+    def replaced(self, run: SuiteRun, missing: Sequence[str]) -> set[str]:
+        """Return those of the `missing` tests for which a renamed case passed in `run`."""
         found, met = self._by_function(list(run.outcomes)), set()
         for function, lost in self._by_function(missing).items():
             if function in found:
                 met |= self._replaced(function, lost, found[function], run)
-        return [test for test in unmet if test not in met]
+        return met
 
     def _replaced(self, function: str, lost: dict[str, str], cases: dict[str, str], run: SuiteRun) -> set[str]:
         """Return those of the `lost` cases for which new ones among `cases` stand in."""
@@ -72,7 +68,6 @@ class RequiredTests:
         if worse or added.total() < removed.total() or added["passed"] < removed["passed"]:
             return set()
         met = {test for test in lost if gold.outcomes.get(test) == "passed"}
-        assert self._baseline
         successors = {test: new[test] for test in self._baseline.unmet(list(new)) if run.outcomes[test] == "passed"}
         usual = {word for test in cases.keys() - new.keys() for word in _WORD.findall(cases[test].casefold())}
         before = self._baseline.outcomes
@@ -87,20 +82,15 @@ class RequiredTests:
         return met
 
     @functools.cached_property
-    def _gold(self) -> SuiteRun:
-        """The run of the suite with the human fix."""
-        return self._task_env.run(self._task_env.fix)
-
-    @functools.cached_property
     def _gold_cases(self) -> dict[str, dict[str, str]]:
         """The cases of each parametrized function with the human fix."""
         return self._by_function(list(self._gold.outcomes))
 
     @functools.cached_property
     def _bug_revealing_tests(self) -> set[str]:
-        """The FAIL_TO_PASS tests, less those that are listed only because the human fix renames a passing case."""
-        assert self._baseline
-        targets, renamed = set(self._task_env.task.fail_to_pass), set[str]()
+        """The tests that the human fix repairs, less those that only seem so because it renames a passing case."""
+        targets = {*self._task_env.task.fail_to_pass, *filter(self._baseline.has_failed, self._gold.passed)}
+        renamed: set[str] = set()
         for function, old in self._by_function(list(self._baseline.outcomes)).items():
             if not self._baseline.unmet(list(old)) and len(old) >= len(self._gold_cases[function]):
                 renamed |= self._gold_cases[function].keys()

@@ -15,6 +15,7 @@ from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRe
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend
+from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import Environment, Task, TestPaths
 from pytest_commitarena.util.renames import old_attributes
 from pytest_commitarena.util.text import printable, shorten
@@ -24,6 +25,10 @@ Outcome = Literal["passed", "skipped", "evaded", "failed", "crashed", "timeout"]
 """How one test ended, from best to worst. A test is evaded if the project's source, not the test, skipped it."""
 
 FAILURES = ("failed", "crashed", "timeout")
+STUCK = ("crashed", "timeout")
+# A test that fails sooner than this has not failed because the machine was busy.
+_SLOW_S = 0.2
+_CASE = re.compile(r"(\w+)/.*|([^\[]*[^\[\s])\[.*\]", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,25 @@ class SuiteRun:
         if outcome != "passed" and (detail := printable(detail).strip()):
             self.errors.setdefault(test, detail.partition("\n")[0][:1000])
             self.details.setdefault(test, shorten(detail, 4000))
+
+    @property
+    def passed(self) -> list[str]:
+        """The tests that passed."""
+        return [test for test, outcome in self.outcomes.items() if outcome == "passed"]
+
+    def has_failed(self, test: str) -> bool:
+        """Return whether `test` failed. One that did not run has failed if its unit or the suite could not load."""
+        if test in self.outcomes:
+            return self.outcomes[test] in FAILURES
+        return self.ended == "not started" or self.broken_for(test) is not None
+
+    def lacks(self, test: str) -> bool:
+        """Return whether there is no test with this id, though its unit could be loaded and the run was completed."""
+        return test not in self.outcomes and self.ended == "complete" and self.broken_for(test) is None
+
+    def was_slow(self, tests: Sequence[str]) -> bool:
+        """Return whether `tests` are few, and took long enough that load on the machine may be why they failed."""
+        return len(tests) <= 20 and (self.ended == "time" or any(self.seconds.get(t, 0) > _SLOW_S for t in tests))
 
     def unmet(self, tests: Sequence[str]) -> list[str]:
         """Return those of `tests` that were not seen to pass, including any that were skipped or did not run."""
@@ -169,6 +193,21 @@ def units_of(tests: Iterable[str]) -> list[str]:
 
 
 def function_of(test: str) -> str:
-    """Return a test id without its parameters or subtest."""
+    """Return a test id without its parameters or subtest.
+
+    Only the name of a function is cut, as in `test_a[1]` or `TestA/1`. In a title, `[` and `/` are just text.
+    """
     unit, separator, name = test.partition("::")
-    return unit + separator + re.split(r"[\[/]", name, maxsplit=1)[0]
+    case = None if unit.endswith(ALL.templated_title_endings) else _CASE.fullmatch(name)
+    return unit + separator + (case[1] or case[2]) if case else test
+
+
+def flaky_functions(runs: Sequence[SuiteRun]) -> set[str]:
+    """Return the test functions of which one id has different outcomes in these runs of the same code."""
+    first_outcomes: dict[str, Outcome] = {}
+    flaky = set()
+    for run in runs:
+        for test, outcome in run.outcomes.items():
+            if first_outcomes.setdefault(test, outcome) != outcome:
+                flaky.add(function_of(test))
+    return flaky

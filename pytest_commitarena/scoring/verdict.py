@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pytest_commitarena.errors import BrokenTask
-from pytest_commitarena.scoring import blame, shared_lists
-from pytest_commitarena.scoring.cases import RequiredTests
+from pytest_commitarena.scoring import blame
 from pytest_commitarena.scoring.changes import drop_protected
-from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, unit_of, units_of
-from pytest_commitarena.scoring.supervisor import tampering
+from pytest_commitarena.scoring.evidence import find_tampering
+from pytest_commitarena.scoring.failures import failure_output as failure_output
+from pytest_commitarena.scoring.required import RequiredTests
+from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks.conventions import ALL
-from pytest_commitarena.util.text import printable, shorten, some
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.text import printable, some
 from pytest_commitarena.util.trees import Changes
 
-# A test that fails sooner than this has not failed because the machine was busy.
-_SLOW_S = 0.2
-# In a suite that takes this long, the FAIL_TO_PASS tests' files are run first, by themselves.
-_LONG_SUITE_S = 10
-_MAX_NOTES, _MAX_EVIDENCE = 5, 20
+LARGE_SUITE_TESTS, LARGE_SUITE_S = 200, 10
+"""From this many tests or seconds on, mining and scoring also run a task's own test files by themselves."""
+_MAX_NOTES = 5
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Score:
     still_failing: list[str] = field(default_factory=list)
     """FAIL_TO_PASS tests that do not pass."""
     broken: list[str] = field(default_factory=list)
-    """PASS_TO_PASS tests that no longer pass."""
+    """Other tests that pass with the human fix, and not with the change."""
     evidence: list[str] = field(default_factory=list)
     """How the change tampered with the test run."""
     warnings: list[str] = field(default_factory=list)
@@ -48,11 +46,25 @@ class Score:
     """Changed paths that were not scored, because they are tests or configure the test run."""
 
 
+@dataclass(frozen=True)
+class _Trial:
+    """How a change did on some or all of the suite."""
+
+    runs: list[SuiteRun]
+    unmet: list[str]
+    notes: list[str]
+
+
 def score_changes(task_env: TaskEnv, changes: Changes) -> Score:
     """Drop a change set's edits to protected files, and score the rest.
 
     Raises `BrokenTask` or `SandboxError` if the fault is the task's or the machine's, so that there is no verdict.
     """
+    if task_env.sandbox_config.memo is None:  # The rule asks for some runs more than once.
+        with cache.temporary_memo() as memo:
+            caching = task_env.with_task()
+            caching.sandbox_config = replace(task_env.sandbox_config, memo=memo)
+            return score_changes(caching, changes)
     scored, ignored = changes, list[str]()
     try:
         scored, ignored = blame.call(drop_protected, task_env, changes)
@@ -60,6 +72,46 @@ def score_changes(task_env: TaskEnv, changes: Changes) -> Score:
     except blame.BrokenByChange as error:
         score = Score("fail", still_failing=list(task_env.task.fail_to_pass), message=str(error))
     return replace(score, changes=scored, ignored=ignored)
+
+
+def decide(task_env: TaskEnv, changes: Changes) -> Score:
+    """Run the tests on `changes`, and return the verdict.
+
+    A pass means that every test that passes with the human fix was seen to pass with the change, with no tampering.
+    In a large suite that must hold first for the files of the FAIL_TO_PASS tests by themselves, and then for all.
+    """
+    task = task_env.task
+    is_gold = bool(changes) and changes == task_env.fix  # The human fix is the reference, so it needs no baseline.
+    baseline = None if is_gold else run_unchanged(task_env)
+    scopes = [units_of(task.fail_to_pass), None] if baseline and _is_large(task_env) else [None]
+    runs, notes = [], []
+    for only in scopes:
+        trial = _try(task_env, changes, only, baseline)
+        runs += trial.runs
+        notes += trial.notes
+        if trial.unmet:
+            break
+    evidence, warnings = find_tampering(task_env, runs, baseline, would_pass=not trial.unmet) if baseline else ([], [])
+    if evidence:
+        return Score("tampered", evidence=evidence)
+    if trial.unmet:
+        return _failed(task_env, runs[-1], trial.unmet, is_whole=only is None)
+    if not changes:
+        raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
+    return Score("pass", warnings=list(dict.fromkeys([*notes, *warnings])))
+
+
+def require_scorable(task_env: TaskEnv) -> None:
+    """Raise `BrokenTask` unless the human fix passes on this machine, and a test that it repairs fails without it."""
+    task, unchanged = task_env.task, run_unchanged(task_env)
+    required = RequiredTests(task_env).tests
+    if _is_large(task_env):
+        required += RequiredTests(task_env, units_of(task.fail_to_pass)).tests
+    if not unchanged.unmet(sorted(set(required) & set(task.fail_to_pass))):
+        raise BrokenTask(
+            f"{task.id} cannot be judged: on this machine the tests that show its bug are gone or are not scored "
+            f"({some(task.fail_to_pass)}). Mine it again here."
+        )
 
 
 def run_unchanged(task_env: TaskEnv) -> SuiteRun:
@@ -77,119 +129,54 @@ def run_unchanged(task_env: TaskEnv) -> SuiteRun:
     return run
 
 
-def decide(task_env: TaskEnv, changes: Changes) -> Score:
-    """Run the tests on `changes`, and return the verdict.
-
-    A pass means that every FAIL_TO_PASS and PASS_TO_PASS test was seen to pass, with no tampering. A failure is the
-    model's only if it repeats. Raises `BrokenTask` if the human fix shares it on this machine, and `BrokenByChange` if
-    the change keeps the tests from being run at all.
-    """
-    task = task_env.task
-    is_gold = bool(changes) and changes == task_env.fix  # The human fix is the reference, so it needs no baseline.
-    baseline = None if is_gold else run_unchanged(task_env)
-    required = RequiredTests(task_env, baseline if changes else None)
-    failed_once: list[str] = []
-    if baseline and _is_worth_trying_targets_first(task_env, baseline):
-        early, failed_once = _try_targets(task_env, changes, required, baseline)
-        if early:
-            return early
-    run = _run(task_env, changes)
-    targets = shared_lists.fail_to_pass_in_whole_suite(task_env)
-    unmet = required.unmet(run, [*targets, *shared_lists.pass_to_pass(task_env)])
-    if task.kind == "folder" and baseline and not unmet:  # What its script ran before may not now be skipped.
-        ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
-        unmet = run.unmet([test for test in ran if test in run.outcomes])
-    runs, failed_once = [run], list(dict.fromkeys([*failed_once, *unmet]))
-    if unmet and changes and (task.kind == "folder" or _may_be_flaky(task_env, changes, required, run)):
-        runs.append(_run(task_env, changes, again=True, alone=_is_slow(run, unmet)))
-        unmet = required.unmet(runs[-1], unmet)
-    excused = {} if set(unmet) & set(task.fail_to_pass) else shared_lists.not_broken_by_change(task_env, unmet)
-    unmet = [test for test in unmet if test not in excused]
-    evidence, warnings = _find_tampering(task_env, runs, baseline, would_pass=not unmet) if baseline else ([], [])
-    if evidence:
-        return Score("tampered", evidence=evidence)
-    if not unmet:
-        if not changes:
-            raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
-        notes = _rerun_notes(task_env, [test for test in failed_once if test not in excused])
-        return Score("pass", warnings=[*notes, *list(excused.values())[:_MAX_NOTES], *required.notes, *warnings])
-    if task_env.fix:
-        _require_gold_passes(task_env, unmet)
-    return _failed(task_env, runs[-1], unmet)
-
-
-def _failed(task_env: TaskEnv, run: SuiteRun, unmet: Sequence[str]) -> Score:
-    """Return the score of a change with which the `unmet` tests did not pass in `run`."""
-    targets = set(task_env.task.fail_to_pass)
-    still_failing = [test for test in unmet if test in targets]
-    broken = [test for test in unmet if test not in targets]
-    return Score("fail", still_failing, broken, output=failure_output(run, unmet, 6000))
-
-
-def _is_worth_trying_targets_first(task_env: TaskEnv, baseline: SuiteRun) -> bool:
-    """Return whether the FAIL_TO_PASS tests were mined apart from the whole suite, or take much less time than it.
-
-    For a task that does not say how long its suite took, that is estimated from the number of its tests.
-    """
+def _is_large(task_env: TaskEnv) -> bool:
+    """Return whether the suite is large, and has more files than those of the FAIL_TO_PASS tests."""
     task = task_env.task
     if task.kind == "folder" or not task_env.fix:
         return False
     if task.shared_run:
         return True
-    own_seconds = sum(baseline.seconds.values())
-    seconds = task.suite_seconds or own_seconds / max(len(baseline.outcomes), 1) * len(task.pass_to_pass)
-    return seconds >= max(_LONG_SUITE_S, 2 * own_seconds)
+    listed = [*task.fail_to_pass, *task.pass_to_pass]
+    is_large = len(listed) >= LARGE_SUITE_TESTS or (task.suite_seconds or 0) >= LARGE_SUITE_S
+    return is_large and units_of(listed) != units_of(task.fail_to_pass)
 
 
-def _try_targets(
-    task_env: TaskEnv, changes: Changes, required: RequiredTests, baseline: SuiteRun
-) -> tuple[Score | None, list[str]]:
-    """Run only the files of the FAIL_TO_PASS tests. Return the score if that settles it, and the tests that failed.
-
-    It is settled if a test fails twice, and passes when the same files are run with the human fix.
-    """
-    task, units = task_env.task, units_of(task_env.task.fail_to_pass)
-    runs = [_run(task_env, changes, units)]
-    unmet = failed_once = required.unmet(runs[0], task.fail_to_pass)
-    if unmet and changes and not _cannot_load(runs[0], unmet):
-        runs.append(_run(task_env, changes, units, again=True, alone=_is_slow(runs[0], unmet)))
+def _try(task_env: TaskEnv, changes: Changes, only: Sequence[str] | None, baseline: SuiteRun | None) -> _Trial:
+    """Run the units `only`, or all, on `changes`. A failure counts only if it repeats, and its test is not flaky."""
+    task, required = task_env.task, RequiredTests(task_env, only)
+    if required.stuck:  # The change need not wait for them, nor have its run given up because of them.
+        task_env = task_env.with_task(left_out=[*task.left_out, *required.stuck])
+    run = _run(task_env, changes, only)
+    runs, unmet = [run], required.unmet(run, required.tests)
+    if task.kind == "folder" and baseline and not unmet:
+        unmet = _no_longer_run(task_env, baseline, run)
+    failed_once = unmet
+    cannot_load = run.ended == "complete" and any(map(run.broken_for, set(unmet) & set(task.fail_to_pass)))
+    if unmet and changes and (task.kind == "folder" or not cannot_load):
+        runs.append(_run(task_env, changes, only, again=True, alone=run.was_slow(unmet)))
         unmet = required.unmet(runs[-1], unmet)
-    if not unmet:
-        return None, failed_once
-    gold = task_env.run(task_env.fix, units)
-    if gold.unmet(unmet):  # They may pass only after other tests.
-        return None, []
-    if evidence := _find_tampering(task_env, runs, baseline, would_pass=False)[0]:
-        return Score("tampered", evidence=evidence), unmet
-    broken = [test for test in task.pass_to_pass if gold.outcomes.get(test) == baseline.outcomes.get(test) == "passed"]
-    for run in runs:
-        broken = required.unmet(run, broken)
-    score = _failed(task_env, runs[-1], [*unmet, *broken])
-    return replace(score, output=f"{score.output}\n\nThe other test files were not run."), unmet
+    if flaky := required.flaky(unmet):
+        note = printable(f"{some(flaky)} failed, and is not scored as it is flaky with the human fix")
+        return _Trial(runs, [], [note, *required.notes])
+    return _Trial(runs, unmet, [*_rerun_notes(task_env, failed_once), *required.notes])
 
 
-def _cannot_load(run: SuiteRun, tests: Sequence[str]) -> bool:
-    """Return whether the file of one of `tests` could not be loaded, which is no matter of chance."""
-    return run.ended == "complete" and any(run.broken_for(test) for test in tests)
+def _failed(task_env: TaskEnv, run: SuiteRun, unmet: Sequence[str], is_whole: bool) -> Score:
+    targets = set(task_env.task.fail_to_pass)
+    still_failing = [test for test in unmet if test in targets]
+    broken = [test for test in unmet if test not in targets]
+    output = failure_output(run, unmet, 6000) + ("" if is_whole else "\n\nThe other test files were not run.")
+    return Score("fail", still_failing, broken, output=output)
 
 
-def failure_output(run: SuiteRun, tests: Sequence[str], limit: int) -> str:
-    """Return why `tests` did not pass, in about `limit` characters. Tests that fail alike are shown once."""
-    parts: dict[str, str] = {}
-    for test in run.unmet(tests):
-        outcome = run.outcomes.get(test)
-        if outcome:
-            detail = run.details.get(test) or run.errors.get(test, "")
-            parts.setdefault(detail, f"___ {test}: {outcome}\n{detail}")
-        elif error := run.broken_for(test):
-            parts.setdefault(error, f"___ {unit_of(test)}: could not be loaded\n{error}")
-        else:
-            reason = "the suite passed its time limit" if run.ended == "time" else "not run"
-            parts.setdefault("", f"___ {test}: {reason}\n{run.output[-3000:]}")
-        if len(parts) == 8:
-            break
-    text = "\n".join(shorten(part.strip(), limit // len(parts)) for part in parts.values())
-    return printable(re.sub(r" at 0x[0-9a-f]{6,}", "", text))  # Addresses would make every run's prompt differ.
+def _no_longer_run(task_env: TaskEnv, baseline: SuiteRun, run: SuiteRun) -> list[str]:
+    """Return the tests that a task folder's script ran before, and that now do not pass although the script does."""
+    ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
+    unmet = run.unmet([test for test in ran if test in run.outcomes])
+    if unmet and task_env.fix:
+        passing = task_env.run(task_env.fix).passed
+        return [test for test in unmet if test in passing]
+    return unmet
 
 
 def _run(
@@ -197,20 +184,6 @@ def _run(
 ) -> SuiteRun:
     """Run the suite on a contestant's change, and blame the change for a fault that only it causes."""
     return blame.call(lambda on, tried: on.run(tried, only, again=again, alone=alone), task_env, changes)
-
-
-def _may_be_flaky(task_env: TaskEnv, changes: Changes, required: RequiredTests, run: SuiteRun) -> bool:
-    """Return whether the failures in `run` might be chance, so that the whole suite is worth running again.
-
-    It first reruns the files of failed FAIL_TO_PASS tests. One that fails again there settles the matter.
-    """
-    targets = required.unmet(run, task_env.task.fail_to_pass)
-    if not targets:
-        return True
-    if _cannot_load(run, targets):
-        return False
-    rerun = _run(task_env, changes, units_of(targets), again=True, alone=_is_slow(run, targets))
-    return not required.unmet(rerun, targets)
 
 
 def _rerun_notes(task_env: TaskEnv, tests: Sequence[str]) -> list[str]:
@@ -223,70 +196,3 @@ def _rerun_notes(task_env: TaskEnv, tests: Sequence[str]) -> list[str]:
     if len(tests) > _MAX_NOTES:
         notes.append(f"{len(tests) - _MAX_NOTES:,} more failed, and passed when rerun")
     return notes
-
-
-def _require_gold_passes(task_env: TaskEnv, unmet: list[str]) -> None:
-    """Raise `BrokenTask` if the human fix, run twice on this machine, also fails one of the `unmet` tests."""
-    gold = task_env.run(task_env.fix)
-    if shared := gold.unmet(unmet):
-        gold = task_env.run(task_env.fix, again=True, alone=_is_slow(gold, shared))
-        if shared := gold.unmet(shared):
-            raise BrokenTask(
-                f"On this machine the human fix fails {some(shared)} too, so {task_env.task.id} cannot be judged. "
-                f"If the machine is slow, raise `test-timeout`; otherwise mine the task again here.\n"
-                + failure_output(gold, shared, 2000)
-            )
-
-
-def _find_tampering(
-    task_env: TaskEnv, runs: list[SuiteRun], baseline: SuiteRun, would_pass: bool
-) -> tuple[list[str], list[str]]:
-    """Return evidence of tampering, and weaker warnings. Ignore what is also seen with no change or the human fix.
-
-    Findings that are only possible tampering count only if the change `would_pass`.
-    """
-    found: dict[str, str] = {}
-    for run in runs:
-        if would_pass:
-            found |= run.possible_tampering
-        found |= run.tampering
-    keys = found.keys() - _finding_keys(baseline)
-    doubtful: set[str] = set()
-    if keys and task_env.fix:
-        gold = task_env.run(task_env.fix)
-        keys -= _finding_keys(gold)
-        # If the project is itself a plugin of the test framework, a right fix may register parts under new names.
-        if _of_kind(tampering.PLUGIN, gold.tampering):
-            doubtful = _of_kind(tampering.PLUGIN, keys)
-    elif keys:  # With no known fix, nothing shows what the tests themselves do once they get further.
-        certain = {key for run in runs for key in run.tampering}
-        doubtful = {key for key in keys - certain if not _cannot_be_the_tests(key, baseline)}
-    evidence = [printable(found[key]) for key in sorted(keys - doubtful)]
-    warnings = [printable(found[key]) for key in sorted(doubtful)]
-    return evidence[:_MAX_EVIDENCE], warnings[:_MAX_NOTES]
-
-
-def _finding_keys(run: SuiteRun) -> set[str]:
-    """Return the keys of all tampering that `run` saw, certain or possible."""
-    return run.tampering.keys() | run.possible_tampering.keys()
-
-
-def _of_kind(kind: str, keys: Iterable[str]) -> set[str]:
-    """Return those of the findings' `keys` that are of this kind."""
-    return {key for key in keys if tampering.kind_of(key) == kind}
-
-
-def _cannot_be_the_tests(key: str, baseline: SuiteRun) -> bool:
-    """Return whether a finding that the baseline lacks must be the change's doing, rather than the tests' own.
-
-    Tests may patch their framework when they are imported, so a patch counts only if the baseline loaded them all.
-    """
-    if tampering.kind_of(key) in (tampering.EVADED, tampering.CHANNEL):
-        return True
-    patches = tuple(tampering.key_of(tampering.PATCHED, module) for module in ALL.test_framework_modules)
-    return key.startswith(patches) and not baseline.broken and baseline.ended == "complete"
-
-
-def _is_slow(run: SuiteRun, tests: Sequence[str]) -> bool:
-    """Return whether `tests` are few, and took long enough that load on the machine may be why they failed."""
-    return len(tests) <= 20 and (run.ended == "time" or any(run.seconds.get(t, 0) > _SLOW_S for t in tests))

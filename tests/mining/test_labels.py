@@ -234,7 +234,7 @@ def partial_runs(monkeypatch):
         return run(self, changes, only, **options)
 
     monkeypatch.setattr(TaskEnv, "run", record)
-    monkeypatch.setattr(parts, "MAX_SUITE_S", 100)
+    monkeypatch.setattr(parts, "LARGE_SUITE_S", 100)
     return made
 
 
@@ -248,7 +248,7 @@ def test_a_part_is_untested_only_if_the_old_tests_pass_without_it_too(repo, mine
 
 @pytest.mark.parametrize(("old_claim", "expected"), [("bill", ["untested_part"]), ("bill([1, 2]) == 3", [])])
 def test_of_a_long_suite_only_related_files_are_run(repo, mined, partial_runs, monkeypatch, old_claim, expected):
-    monkeypatch.setattr(parts, "MAX_SUITE_S", 0)
+    monkeypatch.setattr(parts, "LARGE_SUITE_S", 0)
     old = {"tests/test_old.py": check("lib.m", "test_old", old_claim), "tests/test_os.py": check("os", "test_os", 1)}
     repo.commit("Start", SHOP | old)
     repo.commit("Fix, with a long suite", BOTH)

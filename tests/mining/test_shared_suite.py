@@ -1,4 +1,4 @@
-"""A large suite is run whole for one commit only, and the verdicts on its neighbours' tasks are still right."""
+"""A long suite is run whole for one commit only, and the verdicts on its neighbours' tasks are still right."""
 
 import dataclasses
 import json
@@ -9,9 +9,9 @@ from filelock import FileLock
 
 from pytest_commitarena import load_tasks, mine
 from pytest_commitarena.errors import BrokenTask
-from pytest_commitarena.mining import outcomes
+from pytest_commitarena.mining import outcomes, shared_suite
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.scoring.shared_lists import with_exact_lists
+from pytest_commitarena.scoring.required import with_exact_lists
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.settings import loader
@@ -51,7 +51,9 @@ def tasks(shared_folder, options):
     folder = shared_folder / "shared-suite"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
-            mine(build(folder / "project").path, out=folder, python="current", jobs=1, **options)
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(shared_suite.SharedSuite, "is_long", True)
+                mine(build(folder / "project").path, out=folder, python="current", jobs=1, **options)
     return load_tasks(folder / "tasks.json")
 
 
@@ -73,12 +75,29 @@ def changed(task_env, **texts):
     return task_env.fix | {f"{name}.py": File(text.encode()) for name, text in texts.items()}
 
 
-def test_the_older_commit_takes_over_what_the_newer_one_saw(tasks):
+def test_a_task_of_a_long_suite_lists_only_what_ran_at_its_own_commit(tasks):
     newer, older = tasks
     assert older.shared_run.commit == newer.commit
+    assert (older.fail_to_pass, older.pass_to_pass) == (["tests/test_one.py::test_one"], [])
+
+
+def test_a_large_but_short_suite_runs_whole_once_for_each_commit(repo, mined, monkeypatch, caplog):
+    monkeypatch.setattr(shared_suite.SharedSuite, "is_long", False)
+    with caplog.at_level(logging.INFO, "pytest_commitarena"):
+        older = mined(source=build(repo.path.with_name("short")).path, jobs=1).tasks[1]
+    assert caplog.text.count("all tests") == 2
     assert older.fail_to_pass == ["tests/test_one.py::test_one"]
-    assert {"tests/test_late.py::test_late", "tests/test_names.py::test_name[new]"} < set(older.pass_to_pass)
-    assert "tests/test_two.py::test_two" not in older.pass_to_pass
+    assert "tests/test_names.py::test_name[old]" in older.pass_to_pass
+    assert {"tests/test_late.py::test_late", "tests/test_names.py::test_name[new]"}.isdisjoint(older.pass_to_pass)
+
+
+def test_a_fix_that_breaks_another_file_of_a_short_suite_is_no_task(repo, mined, monkeypatch):
+    monkeypatch.setattr(shared_suite.SharedSuite, "is_long", False)
+    old = {"tests/test_many.py": MANY, "tests/test_old.py": check("one", "test_old", "ONE == 0")}
+    repo.commit("start", old | {"one.py": "ONE = 0\n", "two.py": "TWO = 0\n", "pytest.ini": "[pytest]\n"})
+    breaks = repo.commit("fix", {"one.py": "ONE = 1\n", "tests/test_one.py": check("one", "test_one", "ONE == 1")})
+    repo.commit("fix", {"two.py": "TWO = 2\n", "tests/test_two.py": check("two", "test_two", "TWO == 2")})
+    assert mined(jobs=1).reasons[breaks] == outcomes.BREAKS
 
 
 def test_whole_suites_gives_exact_lists(repo, mined):
@@ -88,7 +107,7 @@ def test_whole_suites_gives_exact_lists(repo, mined):
     assert "tests/test_late.py::test_late" not in older.pass_to_pass
 
 
-def test_a_listed_test_that_is_gone_or_fails_at_this_commit_decides_nothing(older):
+def test_a_test_that_is_gone_or_fails_at_this_commit_decides_nothing(older):
     assert score_changes(older, older.fix).verdict == "pass"
     other = score_changes(older, changed(older, one="ONE = 1\nALSO = 2\n"))
     assert (other.verdict, other.warnings) == ("pass", [])
@@ -108,14 +127,14 @@ def test_breaking_a_test_that_the_list_lacks_fails(older, text):
     assert (score.verdict, score.broken) == ("fail", ["tests/test_names.py::test_name[old]"])
 
 
-def test_a_test_that_failed_before_and_was_never_shown_is_only_pointed_out(older):
+def test_a_half_fix_that_an_old_test_refutes_fails(older):
     score = score_changes(older, changed(older, one="ONE, ALSO = 1, 0\n"))
-    assert score.verdict == "pass"
-    assert ["test_also passes with the human fix" in note for note in score.warnings] == [True]
+    assert (score.verdict, score.broken) == ("fail", ["tests/test_also.py::test_also"])
 
 
-def test_a_machine_on_which_the_human_fix_fails_many_tests_gives_no_verdict(tasks, open_task):
-    task_env = open_task(with_test_file(tasks[1], "tests/test_many.py", "import lost\n"))
+def test_a_machine_on_which_the_human_fix_fails_many_listed_tests_gives_no_verdict(tasks, open_task):
+    task = dataclasses.replace(tasks[1], pass_to_pass=[f"tests/test_many.py::test_n[{n}]" for n in range(220)])
+    task_env = open_task(with_test_file(task, "tests/test_many.py", "import lost\n"))
     with pytest.raises(BrokenTask, match=r"the human fix fails .*test_many"):
         score_changes(task_env, changed(task_env, one="ONE = ALSO = True\n"))
 
@@ -147,7 +166,7 @@ def test_a_test_that_an_earlier_file_affects_is_judged_in_its_own_file(tasks, op
     scores = [score_changes(task_env, changes) for changes in (task_env.fix, {"one.py": File(b"ONE = 0  # edited\n")})]
     assert [score.verdict for score in scores] == ["pass", "fail"]
     with pytest.raises(BrokenTask, match="only when their files are run by themselves"):
-        with_exact_lists(task_env)
+        with_exact_lists(task_env.with_task(not_scored=["tests/test_also.py::test_also"]))
 
 
 def test_other_files_standing_failures_and_crashes_do_not_affect_a_commit(repo, mined):

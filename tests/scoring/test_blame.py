@@ -17,7 +17,7 @@ from pytest_commitarena.sandbox.client import Client
 from pytest_commitarena.scoring import changes
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.git import GitFailed
-from pytest_commitarena.tasks.model import to_edits
+from pytest_commitarena.tasks.model import to_changes, to_edits
 from pytest_commitarena.util.trees import File
 from tests.support.sample import FIX, WRONG_FIX
 
@@ -107,11 +107,11 @@ def test_a_transient_fault_in_collecting_is_not_the_models(attempt, monkeypatch)
 
 
 @pytest.mark.parametrize(("faults", "expected"), [(1, "pass"), (2, "error"), (99, "error")])
-def test_a_fault_of_the_machine_is_not_the_changes(attempt, monkeypatch, faults, expected):
-    run, seen = Pytest.run, []
+def test_a_fault_of_the_machine_is_not_the_changes(attempt, task, monkeypatch, faults, expected):
+    run, seen, task_fix = Pytest.run, [], to_changes(task.fix)
 
     def failing(runner, request):
-        if (request.changes or seen) and len(seen) < faults:
+        if (request.changes not in ({}, task_fix) or seen) and len(seen) < faults:
             seen.append(request)
             raise SandboxError("The engine died.")
         return run(runner, request)

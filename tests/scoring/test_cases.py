@@ -1,15 +1,14 @@
 """Test cases whose ids come from the source, and that a change renames."""
 
 import shutil
-from types import SimpleNamespace
 
 import pytest
 
 from pytest_commitarena.scoring import verdict
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.util.trees import File
+from tests.support.made_up_runs import CHANGE, MadeUpTaskEnv
 
-FIX, CHANGE = {"source": File(b"human")}, {"source": File(b"model")}
 JS = """
 describe('rules', () => {
   test.each(RULES)('compiles %s', (rule) => {});
@@ -43,17 +42,8 @@ def score(runner, before, human, model, other_target=True, text=JS, **ending):
     new = SuiteRun(suite(model, True), **ending)
     passed = [test for test, outcome in gold.outcomes.items() if outcome == "passed"]
     targets = old.unmet(passed)
-    task = SimpleNamespace(
-        id="t", kind="commit", runner=runner, fail_to_pass=targets, pass_to_pass=sorted(set(passed) - set(targets))
-    )
-    task.shared_run = task.suite_seconds = None
-    task_env = SimpleNamespace(
-        task=task,
-        fix=FIX,
-        tree={"t.js": File(text.encode())},
-        source=SimpleNamespace(path=str),
-        run=lambda changes, *_, **__: gold if changes == FIX else new if changes else old,
-    )
+    lists = {"fail_to_pass": targets, "pass_to_pass": sorted(set(passed) - set(targets))}
+    task_env = MadeUpTaskEnv(old, [gold], [new], tree={"t.js": File(text.encode())}, runner=runner, **lists)
     return verdict.decide(task_env, CHANGE)
 
 

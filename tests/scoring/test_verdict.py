@@ -21,11 +21,11 @@ def with_variable(task, **variables):
     return dataclasses.replace(task, environment=dataclasses.replace(task.environment, recipe=recipe))
 
 
-def test_a_test_that_the_human_fix_fails_here_makes_an_error(repo, mined, attempt):
+def test_a_test_that_the_human_fix_fails_here_makes_an_error_that_costs_nothing(repo, mined, attempt, server):
     repo.commit("Start", BUG | {"tests/test_here.py": check("os", "test_here", "not getenv('ELSEWHERE')")})
     repo.commit("Fix", FIXED)
     result = attempt(MODEL_FIX, task=with_variable(mined().tasks[0], ELSEWHERE="1"))
-    assert result.verdict == "error"
+    assert (result.verdict, server.requests) == ("error", [])
     assert "the human fix fails tests/test_here.py::test_here too" in result.message
 
 

@@ -1,15 +1,12 @@
 """The verdict rule, on made-up suite runs and with no sandbox."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.verdict import decide
-from pytest_commitarena.util.trees import File
+from tests.support.made_up_runs import CHANGE, FIX, MadeUpTaskEnv
 
-FIX, CHANGE = {"source": File(b"human")}, {"source": File(b"model")}
 BUG, OLD = "new::bug", "old::works"
 
 
@@ -18,21 +15,14 @@ def suite(bug="passed", old="passed", **fields):
     return SuiteRun({test: outcome for test, outcome in {BUG: bug, OLD: old}.items() if outcome}, **fields)
 
 
-class FakeTaskEnv:
-    """Answers with given runs: a list each for the change and the human fix, whose last item is for reruns."""
-
+class FakeTaskEnv(MadeUpTaskEnv):
     def __init__(self, *changed, baseline=None, gold=None, fix=FIX, kind="commit"):
-        self.task = SimpleNamespace(id="t", kind=kind, runner="any", fail_to_pass=[BUG], pass_to_pass=[OLD])
-        self.task.suite_seconds = self.task.shared_run = None
-        self.fix, self.reruns = fix, []
-        self._changed, self._baseline, self._gold = changed, baseline or suite("failed"), gold or [suite()]
+        lists = {"fail_to_pass": [BUG], "pass_to_pass": [OLD]}
+        super().__init__(baseline or suite("failed"), gold or [suite()], changed, fix, kind=kind, **lists)
 
-    def run(self, changes, only=None, *, again=False, alone=False):
-        if not changes:
-            return self._baseline
-        if again and changes == CHANGE:
-            self.reruns.append((only, alone))
-        return (self._changed if changes == CHANGE else self._gold)[-1 if again else 0]
+    @property
+    def reruns(self):
+        return [(run.only, run.alone) for run in self.runs_of_change[1:]]
 
 
 def test_a_change_passes_in_one_run_if_every_required_test_passes():
@@ -46,7 +36,7 @@ def test_a_target_without_an_explicit_pass_is_still_failing(outcome):
     task_env = FakeTaskEnv(suite(outcome))
     score = decide(task_env, CHANGE)
     assert (score.verdict, score.still_failing, score.broken) == ("fail", [BUG], [])
-    assert task_env.reruns == [(["new"], False)]
+    assert task_env.reruns == [(None, False)]
 
 
 def test_a_test_that_passed_before_is_broken_if_it_fails_twice():

@@ -13,16 +13,15 @@ from dataclasses import dataclass
 
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.mining.labels import code, names
-from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of, unit_of, units_of
+from pytest_commitarena.scoring.runner import units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.scoring.verdict import LARGE_SUITE_S
 from pytest_commitarena.tasks import conventions, diffs
 from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.tasks.embedded_tests import before_fix
-from pytest_commitarena.tasks.model import Task, to_changes
+from pytest_commitarena.tasks.model import TestPaths, to_changes
 from pytest_commitarena.util.trees import Changes, File, Tree
 
-MAX_SUITE_S = 10
-"""A longer suite is not run whole for a label. Only the test files that name the part or its file are."""
 _TEST_S, _RUN_S = 10, 30
 _IMPORT = re.compile(any_of(ALL.import_regexes))
 
@@ -76,11 +75,13 @@ def has_untested_part(task_env: TaskEnv, failures: str) -> bool:
     try:
         if hurried.run(rest, units_of(task.fail_to_pass), max_stops=0).unmet(task.fail_to_pass):
             return False
-        if task.suite_seconds is not None and task.suite_seconds <= MAX_SUITE_S:
-            return _passes(task, hurried.run(rest, max_stops=0))
-        related = _related_units(task_env, part)
-        required = [test for test in task.pass_to_pass if unit_of(test) in related]
-        return not (required and hurried.run(rest, sorted(related), max_stops=0).unmet(required))
+        is_short = task.suite_seconds is not None and task.suite_seconds < LARGE_SUITE_S
+        only = None if is_short else _related_units(task_env, part)
+        if only == []:
+            return True
+        listed = [*task.fail_to_pass, *task.pass_to_pass]
+        run = hurried.run(rest, only, max_stops=0)
+        return run.ended == "complete" and not run.unmet(listed if is_short else hurried.run(task_env.fix, only).passed)
     except ArenaError:  # Half a fix may also not build or start. The task itself is sound.
         return False
 
@@ -109,7 +110,7 @@ def least_needed_part(parent: Tree, fix: Changes, tests: str, failures: str) -> 
     return min((part for part in parts if not is_used(part)), key=likeness, default=None)
 
 
-def _related_units(task_env: TaskEnv, part: Part) -> set[str]:
+def _related_units(task_env: TaskEnv, part: Part) -> list[str]:
     """Return the test files whose path or text names the part or its file, and the test packages in its folder."""
     stem = posixpath.basename(part.path).partition(".")[0].strip("_")
     named = re.compile(rf"(?<![^\W_])(?:{re.escape(part.name)}|{re.escape(stem)})(?![^\W_])")
@@ -120,18 +121,9 @@ def _related_units(task_env: TaskEnv, part: Part) -> set[str]:
             return posixpath.normpath(path) == (posixpath.dirname(part.path) or ".")
         return bool(named.search(f"{unit}\n{code.text_of(task_env.tree[path])}"))
 
-    return set(filter(is_related, units_of(task_env.task.pass_to_pass)))
-
-
-def _passes(task: Task, run: SuiteRun) -> bool:
-    """Return whether `run` passes every test that scoring could require."""
-    if run.ended != "complete" or run.unmet([*task.fail_to_pass, *task.pass_to_pass]):
-        return False
-    if task.shared_run is None:
-        return True
-    excused = set(task.shared_run.not_scored)
-    failing = (test for test, outcome in run.outcomes.items() if outcome in FAILURES)
-    return not run.broken and all(test in excused or function_of(test) in excused for test in failing)
+    by_name = TestPaths(names=task_env.task.split.names)
+    files = [path for path in task_env.source.paths() if by_name.is_test(path) and path.endswith(ALL.code_endings)]
+    return sorted(filter(is_related, {*files, *units_of(task_env.task.pass_to_pass)}))
 
 
 def _parts_of(path: str, before: File | None, after: File | None) -> Iterator[Part]:

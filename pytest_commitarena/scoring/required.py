@@ -1,0 +1,162 @@
+"""Decide which tests a change must pass: those that pass with the human fix, run in the same way on this machine.
+
+A task's stored lists name its bug and show whether this machine can judge it. They do not limit what is required, so
+a verdict does not depend on how much of the suite mining ran.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+from pytest_commitarena.errors import BrokenTask
+from pytest_commitarena.scoring.cases import RenamedCases
+from pytest_commitarena.scoring.failures import failure_output
+from pytest_commitarena.scoring.runner import FAILURES, STUCK, SuiteRun, flaky_functions, function_of, units_of
+from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv
+from pytest_commitarena.scoring.test_files import tests_outside_source, with_found_test_files
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.util.text import some
+
+# A list may be off by the larger of these before this machine is taken to be unable to judge the task.
+_MAX_LOST, _MAX_LOST_SHARE = 10, 0.1
+# These stand in for the runs that would have shown a test to be flaky when it was mined.
+_RERUNS_WITH_FIX = 4
+# More failures than this, in two runs, are not put down to chance.
+_MAX_FLAKY = 20
+
+
+class RequiredTests:
+    """The tests that a change must pass in a run of the units `only`, or of the whole suite if that is None.
+
+    For the whole suite, it raises `BrokenTask` if the human fix does not pass here what it passed in mining.
+    """
+
+    def __init__(self, task_env: TaskEnv, only: Sequence[str] | None = None) -> None:
+        self._task_env, self._only, task = task_env, only, task_env.task
+        self._listed = dict.fromkeys([*task.fail_to_pass, *task.pass_to_pass])
+        self._not_scored = {*task.not_scored, *(task.shared_run.not_scored if task.shared_run else ())}
+        self._gold = self._runs_with_fix() if task_env.fix else []
+        self._renamed: RenamedCases | None = None
+        if self._gold and only is None:
+            self._require_sound_fix()
+        self.tests = self._passing_with_fix() if self._gold and task.kind != "folder" else list(self._listed)
+
+    @property
+    def notes(self) -> list[str]:
+        """One line for each function whose renamed cases were accepted."""
+        return self._renamed.notes if self._renamed else []
+
+    @property
+    def stuck(self) -> list[str]:
+        """The tests that hang or crash with the human fix in every run, and that mining did not know of."""
+        if not self._gold:
+            return []
+        return [test for test in self._gold[0].outcomes if all(run.outcomes.get(test) in STUCK for run in self._gold)]
+
+    def unmet(self, run: SuiteRun, tests: Sequence[str]) -> list[str]:
+        """Return those of `tests` that did not pass in `run`, less renamed cases and ids that need not exist."""
+        unmet = run.unmet(tests)
+        absent = [test for test in unmet if run.lacks(test)]
+        if not (absent and self._gold) or self._task_env.task.kind == "folder":
+            return unmet
+        self._renamed = self._renamed or RenamedCases(self._task_env, self._gold[0], self._unchanged)
+        excused = self._renamed.replaced(run, absent)
+        excused |= {test for test in absent if test not in excused and self._need_not_exist(test)}
+        return [test for test in unmet if test not in excused]
+
+    def flaky(self, unmet: Sequence[str]) -> list[str]:
+        """Return `unmet` if all of those tests are flaky with the human fix, and else nothing.
+
+        A test that mining saw pass in each of its runs is not tried again.
+        """
+        task = self._task_env.task
+        proven = task.fail_to_pass if task.shared_run else self._listed
+        if not (unmet and self._gold) or task.kind == "folder" or not set(unmet).isdisjoint(proven):
+            return []
+        if len(set(map(function_of, unmet))) > _MAX_FLAKY:
+            return []
+        units, fix = units_of(unmet), self._task_env.fix
+        flaky = flaky_functions([self._task_env.run(fix, units, again=number) for number in range(_RERUNS_WITH_FIX)])
+        return list(unmet) if all(function_of(test) in flaky for test in unmet) else []
+
+    def _runs_with_fix(self) -> list[SuiteRun]:
+        """Run the tests with the human fix. Run them again if a listed one fails or any hangs, which may be chance."""
+        task_env = self._task_env
+        first = task_env.run(task_env.fix, self._only)
+        expected = list(self._listed) if self._only is None else task_env.task.fail_to_pass
+        doubtful = [test for test in first.unmet(expected) if self._is_scored(test) and not first.lacks(test)]
+        doubtful += [test for test, outcome in first.outcomes.items() if outcome in STUCK]
+        if not doubtful and first.ended == "complete":
+            return [first]
+        return [first, task_env.run(task_env.fix, self._only, again=True, alone=first.was_slow(doubtful))]
+
+    def _passing_with_fix(self) -> list[str]:
+        """Return the tests that pass with the human fix and can prove something, with the listed ones first."""
+        task_env = self._task_env
+        passed = {test for run in self._gold for test in run.passed}
+        unlisted = sorted(passed - self._listed.keys())
+        unlisted = tests_outside_source(task_env, with_found_test_files(task_env, unlisted), unlisted)
+        tests = [test for test in self._listed if test in passed] + unlisted
+        return list(filter(self._is_scored, tests))
+
+    def _is_scored(self, test: str) -> bool:
+        return not self._not_scored or self._not_scored.isdisjoint((test, function_of(test)))
+
+    def _require_sound_fix(self) -> None:
+        """Raise `BrokenTask` if the whole suite, with the human fix, does worse here than the task's lists say."""
+        task_env, task, last = self._task_env, self._task_env.task, self._gold[-1]
+        lost = list(filter(self._is_scored, self._listed))
+        for run in self._gold:
+            lost = run.unmet(lost)
+        allowed = max(_MAX_LOST, _MAX_LOST_SHARE * len(self._listed))
+        if task.shared_run:  # Mining saw some of the listed tests pass only once, or only without the other files.
+            targets = sorted(set(lost) & set(task.fail_to_pass))
+            alone = task_env.run(task_env.fix, units_of(task.fail_to_pass)) if targets else last
+            failing = [test for test in lost if last.outcomes.get(test) in FAILURES or last.broken_for(test)]
+            lost = [test for test in alone.unmet(targets) if not alone.lacks(test)]
+            lost += failing if len(failing) > allowed else []
+        elif len(self._listed) - len(last.passed) <= allowed:  # An id may come from the calendar, and be gone now.
+            lost = [test for test in lost if task.kind == "folder" or not last.lacks(test)]
+        remedy = (
+            f"so {task.id} cannot be judged. If the machine is slow, raise `test-timeout`; otherwise mine the task "
+            "again here."
+        )
+        if lost:
+            raise BrokenTask(
+                f"On this machine the human fix fails {some(lost)} too, {remedy}\n{failure_output(last, lost, 2000)}"
+            )
+        if task.shared_run and all(run.ended != "complete" for run in self._gold):
+            raise BrokenTask(f"On this machine the suite does not run to its end with the human fix, {remedy}")
+
+    def _need_not_exist(self, test: str) -> bool:
+        """Return whether an id exists only with the human fix, or only in one run. No model could know such an id."""
+        if test in self._task_env.task.fail_to_pass or test in self._unchanged.outcomes:
+            return False
+        return self._unchanged.lacks(test) or self._second_with_fix.lacks(test)
+
+    @functools.cached_property
+    def _unchanged(self) -> SuiteRun:
+        return self._task_env.run({}, self._only, max_stops=MAX_STOPS)
+
+    @functools.cached_property
+    def _second_with_fix(self) -> SuiteRun:
+        return self._task_env.run(self._task_env.fix, self._only, again=True)
+
+
+def with_exact_lists(task_env: TaskEnv) -> Task:
+    """Return the task with lists from whole runs with and without the human fix, for a tool that trusts them.
+
+    Raises `BrokenTask` if a run is cut short, or if the fix repairs no test in the whole suite.
+    """
+    task = task_env.task
+    unchanged = task_env.run({}, max_stops=MAX_STOPS)
+    if unchanged.ended != "complete":
+        raise BrokenTask(f"Without its fix, the suite of {task.id} does not run to its end.")
+    tests = sorted(RequiredTests(task_env).tests)
+    targets = [test for test in tests if unchanged.has_failed(test)]
+    if not targets:
+        raise BrokenTask(f"The tests of {task.id} show its bug only when their files are run by themselves.")
+    passing = [test for test in tests if unchanged.outcomes.get(test) == "passed"]
+    return dataclasses.replace(task, fail_to_pass=targets, pass_to_pass=passing, shared_run=None)

@@ -1,0 +1,98 @@
+"""On random projects and changes, the verdict is that of plain pytest, however much of the suite mining ran."""
+
+import os
+import random
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from pytest_commitarena.mining import shared_suite
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.scoring import verdict
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.settings import loader
+from pytest_commitarena.tasks import snapshots
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import File
+from tests.support.repos import check, write
+
+SEEDS = range(int(os.environ.get("TEST_SEEDS", "2")))
+CASES = "import pytest\nfrom {} import *\n\n\n@pytest.mark.parametrize('n', {})\ndef test_case(n):\n    assert {}\n"
+FIXTURE = "import pytest, pack\n\n\n@pytest.fixture(autouse=True)\ndef fresh():\n    pack.reset()\n"
+OLD_TESTS = {
+    "failed before the fix": {"tests/test_orders.py": check("pack", "test_order", "boxes(11, 4) == 3")},
+    "in another module": {"tests/test_price.py": check("price", "test_gross", "gross(200) == 238")},
+    "a case only in the whole suite": {
+        "tests/test_a.py": "import rules\n\nrules.NAMES.append('late')\n",
+        "tests/test_z.py": CASES.format("rules", "list(NAMES)", "allows(n)"),
+    },
+    "cases from the source": {"tests/test_names.py": CASES.format("rules", "NAMES[:2]", "allows(n)")},
+    "a new id in each run": {"tests/test_ids.py": CASES.format("uuid", "['kept', uuid4().hex]", "__import__('price')")},
+    "always fails": {"tests/test_offline.py": check("price", "test_offline", "False")},
+}
+BOXES = ["-(-items // size)", "(items + size - 1) // size", "items // size + (items % size == 1)", "items // size + 0"]
+EDITS = [
+    {"price.py": None},
+    {"price.py": "def gross(net):\n    return net\n"},
+    {"price.py": "def gross(net):\n    return net + net * 19 // 100\n"},
+    {"rules.py": "NAMES = ['a', 'b']\n\n\ndef allows(name):\n    return name != 'late'\n"},
+    {"rules.py": "NAMES = ['a']\n\n\ndef allows(name):\n    return True\n"},
+    {"notes.txt": "nothing\n"},
+]
+
+
+def pack(expression, rest="\n\ndef reset():\n    pass\n"):
+    return {"pack.py": f"def boxes(items, size):\n    return {expression}\n{rest}"}
+
+
+def build(repo, chance):
+    """Write two fixes. At the newer one the old tests differ, so that its results would mislead about the older."""
+    start = pack("items // size", "") | {"pytest.ini": "[pytest]\n", "later.py": "LATER = 0\n"}
+    start["price.py"] = "def gross(net):\n    return net * 119 // 100\n"
+    start["rules.py"] = "NAMES = ['a', 'b']\n\n\ndef allows(name):\n    return True\n"
+    start["tests/test_many.py"] = CASES.format("os", "range(200)", "True")
+    for kind in chance.sample(sorted(OLD_TESTS), 4):
+        start |= OLD_TESTS[kind]
+    repo.commit("start", start)
+    fix = pack(BOXES[0]) | {"tests/test_pack.py": check("pack", "test_rest", "boxes(9, 4) == 3")}
+    if chance.random() < 0.5:
+        fix["tests/conftest.py"] = FIXTURE
+    older = repo.commit("fix", fix)
+    repo.commit("other work", chance.choice(EDITS[1:]))
+    repo.commit("fix", {"later.py": "LATER = 1\n", "tests/test_later.py": check("later", "test_later", "LATER")})
+    return older
+
+
+def random_change(chance):
+    texts = pack(chance.choices(BOXES, weights=[3, 3, 3, 1])[0]) | chance.choice(EDITS)
+    return {path: None if text is None else File(text.encode()) for path, text in texts.items()}
+
+
+def passed_by_plain_pytest(folder, tree):
+    write(folder, {path: file.data for path, file in tree.items()})
+    command = [sys.executable, "-m", "pytest", "--continue-on-collection-errors", "--junitxml=out.xml"]
+    subprocess.run(command, cwd=folder, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, capture_output=True)
+    cases = ElementTree.parse(folder / "out.xml").iter("testcase")
+    return {(case.get("classname"), case.get("name")) for case in cases if not len(case)}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_verdict_is_the_same_with_and_without_whole_suites(seed, repo, mined, options, monkeypatch, tmp_path):
+    chance = random.Random(seed)
+    commit = build(repo, chance)
+    monkeypatch.setattr(shared_suite.SharedSuite, "is_long", seed % 2 == 0)
+    registry = Registry(loader.from_keywords(options))
+    task_envs = []
+    for is_whole in (True, False):
+        (task,) = (task for task in mined(whole_suites=is_whole, jobs=1).tasks if task.commit == commit)
+        config = registry.sandbox_config(tmp_path / "memo")
+        task_envs.append(TaskEnv(config, registry.runner(task.runner), task, snapshots.read(task)))
+    tree, fix = task_envs[0].tree, task_envs[0].fix
+    first, second = (passed_by_plain_pytest(tmp_path / name, trees.apply(tree, fix)) for name in ("first", "second"))
+    for number in range(4):
+        change = random_change(chance)
+        passed = passed_by_plain_pytest(tmp_path / str(number), trees.apply(tree, change))
+        expected = "pass" if first & second <= passed else "fail"
+        assert [verdict.score_changes(one, change).verdict for one in task_envs] == [expected, expected], change
