@@ -7,6 +7,7 @@ import json
 import re
 import shutil
 import sys
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from tests.support.providers import ThreeProtocols
 from tests.support.server import KEY, Handler, Server, says
 
 TOP = Path(__file__).parents[1]
-PAGES = [TOP / "README.md", TOP / "CONTRIBUTING.md", *sorted((TOP / "docs").glob("*.md"))]
+PAGES = [*sorted(TOP.glob("*.md")), *sorted((TOP / "docs").glob("*.md"))]
 
 
 class AnyProvider(Handler):
@@ -128,6 +129,12 @@ def test_each_task_of_the_example_corpus_fails_and_can_be_fixed(providers, tmp_p
     assert [json.loads(line)["verdict"] for line in (tmp_path / "run/results.jsonl").read_text().splitlines()] == [
         "pass"
     ] * 3
+
+
+def test_the_changelog_starts_with_the_packages_version():
+    version = tomllib.loads((TOP / "pyproject.toml").read_text())["project"]["version"]
+    versions = re.findall(r"^## (.*)", (TOP / "CHANGELOG.md").read_text(), re.MULTILINE)
+    assert (versions[0], versions.count(version)) == (version, 1)
 
 
 def test_the_settings_page_has_every_setting_as_it_is_declared():

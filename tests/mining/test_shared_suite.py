@@ -31,7 +31,7 @@ def units(names, works="True"):
     return f"NAMES = {names!r}\n\n\ndef works(name):\n    return {works}\n"
 
 
-def build(path):
+def build(path, title="start"):
     """The newest fix runs the whole suite. At the older one, the unchanged test files behave differently."""
     repo = Repo(path)
     start = {"one.py": "ONE = 0\n", "two.py": "TWO = 0\n", "far.py": "FAR, LATE = 1, 0\n"}
@@ -39,7 +39,7 @@ def build(path):
     start |= {"tests/test_distant.py": check("far", "test_far", "FAR == 1")}
     start |= {"tests/test_late.py": check("far", "test_late", "LATE == 1")}
     start |= {"tests/test_also.py": check("one", "test_also", "ONE == 1 and ALSO")}
-    repo.commit("start", start | {"pytest.ini": "[pytest]\n"})
+    repo.commit(title, start | {"pytest.ini": "[pytest]\n"})
     repo.commit("fix", {"one.py": "ONE = ALSO = 1\n", "tests/test_one.py": check("one", "test_one", "ONE == 1")})
     repo.commit("other work", {"far.py": "FAR, LATE = 1, 1\n", "units.py": units(["kept", "new"])})
     repo.commit("fix", {"two.py": "TWO = 2\n", "tests/test_two.py": check("two", "test_two", "TWO == 2")})
@@ -84,7 +84,7 @@ def test_a_task_of_a_long_suite_lists_only_what_ran_at_its_own_commit(tasks):
 def test_a_large_but_short_suite_runs_whole_once_for_each_commit(repo, mined, monkeypatch, caplog):
     monkeypatch.setattr(shared_suite.SharedSuite, "is_long", False)
     with caplog.at_level(logging.INFO, "pytest_commitarena"):
-        older = mined(source=build(repo.path.with_name("short")).path, jobs=1).tasks[1]
+        older = mined(source=build(repo.path.with_name("short"), "start, with a short suite").path, jobs=1).tasks[1]
     assert caplog.text.count("all tests") == 2
     assert older.fail_to_pass == ["tests/test_one.py::test_one"]
     assert "tests/test_names.py::test_name[old]" in older.pass_to_pass
