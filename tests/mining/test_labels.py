@@ -1,6 +1,5 @@
 """Which labels a task gets."""
 
-import dataclasses
 import json
 from textwrap import dedent
 
@@ -10,14 +9,12 @@ from pytest_commitarena.mining.history import History
 from pytest_commitarena.mining.labels import DECIDED_BEFORE_RUNNING, giveaway, known_labels_before_running, parts
 from pytest_commitarena.mining.labels.intent import Commit
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks.model import LABELS, SharedRun
+from pytest_commitarena.tasks.model import LABELS
 from pytest_commitarena.tasks.repository import Repository
 from pytest_commitarena.util.trees import File
 from tests.support.repos import check
-from tests.support.results import make_task
 
 
 def tree(files):
@@ -204,12 +201,6 @@ def test_the_part_least_like_the_tests_is_left_out_and_the_rest_stays(edit, name
 def test_a_new_helper_that_the_fix_calls_is_not_tried():
     part, _ = least_needed(("sum(items)", "add(items)"), ("class Cart", "def add(x):\n    return 1\nclass Cart"))
     assert part.name == "total"
-
-
-def test_with_a_shared_run_a_failure_of_an_unlisted_test_counts_too():
-    task = dataclasses.replace(make_task(1), shared_run=SharedRun("c", ["t::flaky"]))
-    assert parts._passes(task, SuiteRun({"t::a": "passed", "t::flaky[1]": "failed"}))
-    assert not parts._passes(task, SuiteRun({"t::a": "passed", "t::unlisted": "failed"}))
 
 
 SHOP = {

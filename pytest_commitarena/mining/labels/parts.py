@@ -73,7 +73,8 @@ def has_untested_part(task_env: TaskEnv, failures: str) -> bool:
     # Half a fix may hang, which must not cost much.
     hurried = task_env.with_task(test_timeout=min(task.test_timeout, _TEST_S), suite_timeout=_RUN_S)
     try:
-        if hurried.run(rest, units_of(task.fail_to_pass), max_stops=0).unmet(task.fail_to_pass):
+        own = hurried.run(rest, units_of(task.fail_to_pass), max_stops=0)
+        if own.unmet([*task.fail_to_pass, *(test for test in task.pass_to_pass if test in own.outcomes)]):
             return False
         is_short = task.suite_seconds is not None and task.suite_seconds < LARGE_SUITE_S
         only = None if is_short else _related_units(task_env, part)
@@ -111,7 +112,7 @@ def least_needed_part(parent: Tree, fix: Changes, tests: str, failures: str) -> 
 
 
 def _related_units(task_env: TaskEnv, part: Part) -> list[str]:
-    """Return the test files whose path or text names the part or its file, and the test packages in its folder."""
+    """Return the other test files whose path or text names the part or its file, and test packages in its folder."""
     stem = posixpath.basename(part.path).partition(".")[0].strip("_")
     named = re.compile(rf"(?<![^\W_])(?:{re.escape(part.name)}|{re.escape(stem)})(?![^\W_])")
 
@@ -123,7 +124,8 @@ def _related_units(task_env: TaskEnv, part: Part) -> list[str]:
 
     by_name = TestPaths(names=task_env.task.split.names)
     files = [path for path in task_env.source.paths() if by_name.is_test(path) and path.endswith(ALL.code_endings)]
-    return sorted(filter(is_related, {*files, *units_of(task_env.task.pass_to_pass)}))
+    others = {*files, *units_of(task_env.task.pass_to_pass)} - set(units_of(task_env.task.fail_to_pass))
+    return sorted(filter(is_related, others))
 
 
 def _parts_of(path: str, before: File | None, after: File | None) -> Iterator[Part]:
