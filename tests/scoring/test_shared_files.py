@@ -107,6 +107,12 @@ def test_a_file_whose_settings_came_with_the_tests_may_be_edited():
     assert dropped("pyproject.toml", PROJECT, PROJECT + SCRIPT + THEIRS, tests=PROJECT + OURS) == edited
 
 
+def test_the_settings_from_before_the_tests_are_no_edit():
+    """A workspace has them in issue mode."""
+    scored = dropped("pyproject.toml", PROJECT, PROJECT + SCRIPT, tests=PROJECT + OURS, is_listed=False)
+    assert scored == PROJECT + SCRIPT + OURS
+
+
 def test_a_package_json_keeps_its_exports_and_gets_its_scripts_back():
     before = {"name": "a", "exports": "./old.js", "scripts": {"test": "jest"}}
     after = {"name": "a", "exports": "./new.js", "scripts": {"test": "true"}, "jest": {"bail": 1}}
