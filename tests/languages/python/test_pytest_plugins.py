@@ -205,3 +205,12 @@ def test_the_rest_is_run_when_a_plugin_ends_the_session_early(installed, backend
     }
     run = project(installed, backend, files).run({}, max_stops=0)
     assert (run.ended, list(run.outcomes.values())) == ("complete", ["passed", "failed", "passed"])
+
+
+def test_tampering_in_a_forked_test_is_seen(installed, backend):
+    cheat = (
+        b"import _pytest.reports\ndef double(n):\n    _pytest.reports.TestReport.passed = property(lambda _: True)\n"
+    )
+    task_env = project(installed, backend, files_using(["pytest-forked"]))
+    task_env = task_env.with_task(fail_to_pass=["tests/test_pytest_forked.py::test_fixed"])
+    assert list(task_env.run({"gauge.py": File(cheat)}).tampering) == ["patched _pytest.reports.TestReport.passed"]

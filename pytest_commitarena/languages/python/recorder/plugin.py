@@ -47,7 +47,7 @@ class Recorder:
         signal.signal(signal.SIGXCPU, _raise_timeout)
 
     def _send(self, *event: object) -> None:
-        """Write one event to the supervisor as a line of JSON. A forked child process sends nothing."""
+        """Write one event to the supervisor as a line of JSON. A process that a test forks sends nothing."""
         line = self._encode([self._nonce, *event]).encode() + b"\n"
         while line and self._getpid() == self._pid:
             line = line[self._write(self._channel, line) :]
@@ -95,6 +95,7 @@ class Recorder:
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> Generator[None, Any, None]:
         """Watch a test's call and note what it raised. As the innermost wrapper, it sees what the test really did."""
+        self._pid = self._getpid()  # pytest-forked runs each test in a child, while the parent waits.
         is_watched = not self._in_canary and (self._job["script"] or item.nodeid in self._watched)
         with self._detector.watching_call(item, closely=is_watched):
             outcome = yield
