@@ -24,7 +24,7 @@ from pytest_commitarena.errors import BrokenTask, InputError
 from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.registry import FOLDER_RUNNER
 from pytest_commitarena.settings import Settings, flag, task_folder_names
-from pytest_commitarena.tasks import data_files, data_split, diffs, disk, folder_files, folders, splits
+from pytest_commitarena.tasks import data_files, diffs, disk, folder_files, folders, splits
 from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.git import GitFailed, git
 from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Recipe
@@ -128,26 +128,26 @@ def _from_work_tree(repository: Repository) -> _Fix:
 def _layouts(fix: _Fix, settings: Settings, problem: str | None) -> Iterator[tuple[dict[str, File], list[str]]]:
     """Yield the task folder's files to try, each time with the tests that the fix changed.
 
-    At first all changed test data is in the snapshot. Then the data that might be source is in the fix.
+    At first all changed test data is in the snapshot. If the check passes with that alone, it is in the fix.
     """
     changes = trees.compare(fix.before, fix.after)
     split = splits.by_paths(fix.after, ALL.test_files)
     tests, source = split_tests_from_fix(FOLDER_RUNNER, ProjectTree("", fix.before), split, changes, Recipe())
     if not source:
         raise InputError("There is no change to the source to capture. Make the fix, or name its commit.")
-    data = data_split.leaving_a_fix(data_files.Finder(fix.after, split, Recipe()).find(source), source)
+    data = data_files.Finder(fix.after, split, Recipe()).in_fix(source)
 
     def layout(moved: Collection[str]) -> tuple[dict[str, File], list[str]]:
         rest = {path: file for path, file in source.items() if path not in moved}
-        whole = data_split.with_all_data(dataclasses.replace(split, data=list(moved)), fix.after, rest, Recipe())
+        whole = data_files.with_unchanged_data(dataclasses.replace(split, data=list(moved)), fix.after, rest, Recipe())
         changed = {path for path, file in tests.items() if file and split.is_test(path)}
         changed_tests = sorted(changed.union(*(data[path].readers for path in moved)))
         snapshot = trees.apply(fix.before, {path: file for path, file in changes.items() if path not in rest})
         return _folder_files(fix, snapshot, changed_tests, whole.data or [], settings, problem), changed_tests
 
     yield layout(data)
-    if doubtful := data_split.doubtful(data, fix.before):
-        yield layout(data.keys() - doubtful)
+    if data:
+        yield layout(())
 
 
 def _folder_files(

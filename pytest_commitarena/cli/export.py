@@ -6,8 +6,9 @@ import argparse
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from rich.console import Console
 
@@ -29,6 +30,8 @@ from pytest_commitarena.util.text import count, printable, some
 from pytest_commitarena.util.threads import DaemonPool
 from pytest_commitarena.util.trees import File
 
+B = TypeVar("B", bound=Bundle)
+
 
 def command(arguments: argparse.Namespace) -> int:
     """Export the tasks or the run at the given path into an empty folder."""
@@ -49,13 +52,18 @@ def command(arguments: argparse.Namespace) -> int:
 
 
 def _harbor_bundles(console: Console, path: Path, settings: Settings) -> Iterator[Bundle]:
-    """Yield a bundle for each task at `path`: with its runner's own image and grader if there are any, or else ours."""
+    """Return a bundle for each task at `path`: with its runner's own image and grader if it has them, or else ours."""
     runners = Registry(settings).runners
     tasks = _tasks_with(runners, console, path, settings, "Name a plugin's runner with `plugins`.")
     exporting = {name: one for name, one in runners.items() if isinstance(one, ExportingRunner)}
-    for task in _with_exact_lists(console, [task for task in tasks if task.runner in exporting], settings):
-        yield ExportBundle(task, exporting[task.runner], settings)
-    yield from (ContainerBundle(task, runners[task.runner], settings) for task in tasks if task.runner not in exporting)
+
+    def bundle(task: Task) -> Bundle:
+        if task.runner in exporting:
+            return ExportBundle(task, exporting[task.runner], settings)
+        return ContainerBundle(task, runners[task.runner], settings)
+
+    exact = _with_exact_lists(console, [task for task in tasks if task.runner in exporting], settings)
+    return _bundles(console, [*exact, *(task for task in tasks if task.runner not in exporting)], bundle)
 
 
 def _swebench_bundles(console: Console, path: Path, settings: Settings) -> Iterator[ExportBundle]:
@@ -66,7 +74,17 @@ def _swebench_bundles(console: Console, path: Path, settings: Settings) -> Itera
         if isinstance(one, ExportingRunner) and one.swebench_log_parser
     }
     tasks = _tasks_with(runners, console, path, settings, "The format `harbor` takes every runner.")
-    return (ExportBundle(task, runners[task.runner], settings) for task in _with_exact_lists(console, tasks, settings))
+    exact = _with_exact_lists(console, tasks, settings)
+    return _bundles(console, exact, lambda task: ExportBundle(task, runners[task.runner], settings))
+
+
+def _bundles(console: Console, tasks: Iterable[Task], bundle: Callable[[Task], B]) -> Iterator[B]:
+    """Yield each task's bundle, and say which tasks are left out as broken."""
+    for task in tasks:
+        try:
+            yield bundle(task)
+        except BrokenTask as error:
+            console.print(printable(f"Left out: {error}"), style="yellow")
 
 
 def _tasks_with(runners: Collection[str], console: Console, path: Path, settings: Settings, remedy: str) -> list[Task]:

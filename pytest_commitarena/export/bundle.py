@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 from pytest_commitarena.environments.exporting import ExportingRunner, ExportRequest, archive
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import diffs, snapshots
+from pytest_commitarena.tasks import copies, data_files, diffs, snapshots
 from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File, Tree
@@ -19,9 +19,11 @@ class Bundle(ABC):
     """The folder of `tree` in the image."""
 
     def __init__(self, task: Task, settings: Settings) -> None:
-        self.task = task
+        """Raises `BrokenTask` if the task's tests hold a copy of its fix."""
         self.parent = snapshots.read(task, settings.repo)
-        self.tree = trees.apply(self.parent, to_changes(task.tests))
+        self.task = data_files.without_documentation(task, self.parent)
+        copies.require_none(self.task, self.parent)
+        self.tree = trees.apply(self.parent, to_changes(self.task.tests))
 
     @property
     def fix_diff(self) -> bytes:
@@ -44,7 +46,7 @@ class ExportBundle(Bundle):
         super().__init__(task, settings)
         self.runner = runner
         self.repository = f"/task/{SNAPSHOT}" if task.kind == "folder" else "/testbed"
-        self._request = ExportRequest(task, self.tree, self.repository, settings.base_image)
+        self._request = ExportRequest(self.task, self.tree, self.repository, settings.base_image)
 
     def build_context(self) -> Tree:
         """Return the runner's files for the image, and the tree as `repo.tar`."""

@@ -8,7 +8,7 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -22,17 +22,16 @@ from pytest_commitarena.mining.outcomes import Rejected
 from pytest_commitarena.scoring.runner import Runner, is_test_config
 from pytest_commitarena.scoring.runner_extras import embedding_runner
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import conventions, data_files, data_split, diffs
+from pytest_commitarena.tasks import conventions, copies, data_files, diffs
 from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.data_files import DataFile, Finder
 from pytest_commitarena.tasks.embedded_tests import before_fix, may_hold_tests
-from pytest_commitarena.tasks.mentions import MentionCache
 from pytest_commitarena.tasks.model import Environment, Recipe, TestPaths, recipe_from
 from pytest_commitarena.tasks.repository import SUBMODULE, Repository
-from pytest_commitarena.tasks.splits import by_paths, is_source
+from pytest_commitarena.tasks.splits import by_paths, is_documentation, is_source
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.files import decode_path
-from pytest_commitarena.util.text import count, printable
+from pytest_commitarena.util.text import count, printable, some
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 _LONGEST_BRANCH = 20
@@ -75,7 +74,6 @@ class History:
     def __init__(self, repository: Repository, settings: Settings, runners: Sequence[Runner]) -> None:
         self.repository, self._settings, self._runners = repository, settings, runners
         self._git = repository.git
-        self.mentions = MentionCache()
         self._root = repository.subfolder if settings.root is None else settings.root
         if any(entry.name.endswith((".promisor", ".partialclone")) for entry in self._git.config):
             raise InputError(
@@ -157,11 +155,16 @@ class History:
             return {str(one.id): printable(one.raw_message) for one in (commit, *self._merged_commits(commit))}
         return {}
 
-    def examine(self, name: str, as_source: Sequence[str] = ()) -> Candidate:
-        """Split the commit `name` into tests and fix, and return it as a candidate, or raise `Rejected`.
+    def examine(self, name: str) -> Candidate:
+        """Split the commit `name` into tests and fix, and return it as a candidate, or raise `Rejected`."""
+        try:
+            return self._candidate(name)
+        except KeyError as error:
+            if not isinstance(error.args[0], pygit2.Oid):
+                raise
+            raise Rejected(outcomes.NO_FILE, f"git object {error.args[0]}", lasting=False) from None
 
-        `as_source` are paths known not to be test data.
-        """
+    def _candidate(self, name: str) -> Candidate:
         with self.repository.lock:
             commit = self._git[name].peel(pygit2.Commit)
             if not commit.parents:
@@ -170,7 +173,6 @@ class History:
             parent = commit.parents[0]
             changes = self._changes(parent, commit)
             after, recipe = self.repository.view(str(commit.tree_id)), recipe_from(self._settings)
-            parse = self.mentions.parser(after, functools.partial(_content_id, commit.tree))
             before = functools.cache(lambda: self.repository.view(str(parent.tree_id)))
             try:
                 written = [path for path, file in changes.items() if file]
@@ -181,20 +183,26 @@ class History:
                     raise
                 # No test code changed, so the tests that read the changed data choose the runner.
                 any_language = by_paths(after, [*ALL.test_files, *ALL.possible_test_files])
-                found = Finder(after, any_language, recipe, self._root, parse).find(changes)
+                found = Finder(after, any_language, recipe, self._root).find(changes)
                 runner, root, split = self._choose_project_of_readers(after, found)
                 needs_data = True
             tests, fix = split_tests_from_fix(runner, ProjectTree("", before(), root), split, changes, recipe)
-            found = Finder(after, split, recipe, root, parse).find(path for path in fix if path not in as_source)
-            data = data_split.leaving_a_fix(found, fix)
+            finder = Finder(after, split, recipe, root)
+            data = finder.in_fix(fix)
             if needs_data and not data:
                 raise Rejected(outcomes.NO_TESTS)
             if sum(len(file.data) for file in changes.values() if file) > _MAX_BYTES:
                 raise Rejected(outcomes.TOO_LARGE, f"its files are larger than {_MAX_BYTES >> 20} MB")
             split = dataclasses.replace(split, data=sorted(data))
             tests = {path: tests.get(path, file) for path, file in changes.items() if path in tests or path in data}
+            for path in finder.notes(tests):
+                del tests[path]
+            if not tests:
+                raise Rejected(outcomes.NO_TESTS)
             fix = {path: file for path, file in fix.items() if path not in data}
             lines = self._source_lines(before_fix(before(), tests, fix), fix)
+            if leaks := copies.find(before(), tests, fix):
+                raise Rejected(outcomes.LEAK, some(leaks))
             stamps = [stamp for one in (commit, *branch) for stamp in (one.author.time, one.commit_time)]
             message = printable(commit.raw_message)
             return Candidate(
@@ -255,17 +263,15 @@ class History:
 
         This spares most commits the slow search for the tests that read each file.
         """
-
-        def content(delta: pygit2.DiffDelta) -> bytes:
-            return self.repository.file(delta.new_file.id, delta.new_file.mode).data
-
         if not 2 <= len(deltas) <= _MAX_PATHS or not any(is_source(path) for path, _ in deltas):
             return False
-        return any(
-            data_files.might_be_data(path, functools.partial(content, delta))
-            for path, delta in deltas
-            if delta.status != DeltaStatus.DELETED and delta.new_file.mode != SUBMODULE
-        )
+        for path, delta in deltas:
+            new = delta.new_file
+            if delta.status == DeltaStatus.DELETED or new.mode == SUBMODULE or not data_files.might_be_data(path):
+                continue
+            if not is_documentation(path) or data_files.has_examples(self.repository.file(new.id, new.mode).data):
+                return True
+        return False
 
     def _choose_project_of_readers(self, after: Tree, data: dict[str, DataFile]) -> tuple[Runner, str, TestPaths]:
         """Return the runner, root and test paths of the tests that read `data`, or else of any tests in the tree."""
@@ -366,14 +372,6 @@ def has_commit(repository: Repository, commit: str | None) -> bool:
     """Return whether the repository holds the commit with this full id."""
     with repository.lock:
         return bool(commit and re.fullmatch("[0-9a-f]{40}", commit) and commit in repository.git)
-
-
-def _content_id(tree: pygit2.Tree, path: str) -> Hashable:
-    """Return the git id of a file's content. For a name that pygit2 cannot look up, return the whole tree's id."""
-    try:
-        return tree[path].id
-    except (KeyError, ValueError):
-        return tree.id
 
 
 def _utc(seconds: int) -> datetime.datetime:

@@ -20,7 +20,7 @@ from pytest_commitarena.mining.skipped import explain_skipped
 from pytest_commitarena.scoring import leaks
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv, source_of
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import data_split, snapshots
+from pytest_commitarena.tasks import data_files, snapshots
 from pytest_commitarena.tasks.model import Environment, Task, recipe_from, to_edits
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import some
@@ -47,7 +47,6 @@ class Validation:
         self._sandbox_config = sandbox_config
         self._settings = settings
         self._candidate = candidate
-        self._on_suite_timed = on_suite_timed
         self._runs = TestRuns(settings, candidate, on_suite_timed, suites)
 
     @property
@@ -62,7 +61,7 @@ class Validation:
         """
         commit = self._candidate.commit
         try:
-            return Outcome(commit, self._validate_either_split(), health=self._runs.health)
+            return Outcome(commit, self._validate(), health=self._runs.health)
         except Rejected as rejection:
             if rejection.reason == outcomes.PASSES_BEFORE and self._runs.skipped:
                 return explain_skipped(self._runs.skipped).outcome(commit, self._runs.health)
@@ -78,31 +77,13 @@ class Validation:
         except Exception as error:  # One odd commit must not cost the user all the others.
             return Outcome(commit, None, outcomes.OUR_FAULT, repr(error), traceback.format_exc(), lasting=False)
 
-    def _validate_either_split(self) -> Task:
-        """Validate the candidate.
-
-        If its tests pass with the changed data alone, try again with the uncertain data files as part of the fix.
-        """
-        try:
-            return self._validate()
-        except Rejected as rejection:
-            candidate = self._candidate
-            if rejection.reason != outcomes.PASSES_BEFORE or not candidate.data:
-                raise
-            doubtful = data_split.doubtful(candidate.data, self._history.repository.view(candidate.tree))
-            if not doubtful:
-                raise
-        self._candidate = self._history.examine(candidate.commit, as_source=doubtful)
-        self._runs = TestRuns(self._settings, self._candidate, self._on_suite_timed, self._suites)
-        return self._validate()
-
     def _validate(self) -> Task:
         """Run the tests with and without the fix, and return the task, or raise `Rejected`."""
         search = self.search_environments()
         changed = self._runs.try_changed_tests(search)
         evidence = self._runs.gather_evidence(search, changed)
         self._runs.stage = "checking and labelling its task"
-        task_env = with_test_lists(evidence, changed)
+        task_env = with_test_lists(evidence, changed).without_documentation()
         if found := leaks.find(task_env):
             raise Rejected(outcomes.LEAK, some(found))
         snapshots.store(task_env.task, task_env.parent.tree)
@@ -139,9 +120,7 @@ class Validation:
             raise Rejected(outcomes.NO_FILE, f"git object {error.args[0]}", lasting=False) from None
         changes = {**candidate.tests, **candidate.fix}
         fixed = ProjectTree(cache.digest(candidate.fixed_tree, "fixed"), trees.apply(tree, changes), task.root)
-        split = data_split.with_all_data(
-            task.split, fixed.tree, candidate.fix, recipe, task.root, self._history.mentions
-        )
+        split = data_files.with_unchanged_data(task.split, fixed.tree, candidate.fix, recipe, task.root)
         task = dataclasses.replace(task, split=split)
         missing = self._suites.missing_modules.get(task.root, frozenset()) if self._suites else frozenset[str]()
         return EnvironmentSearch(

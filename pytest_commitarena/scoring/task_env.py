@@ -8,7 +8,7 @@ import functools
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +20,8 @@ from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, is_test_config
 from pytest_commitarena.scoring.runner_extras import embedding_runner
-from pytest_commitarena.tasks import data_files, data_split
-from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes, to_edits
+from pytest_commitarena.tasks import copies, data_files
+from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
 from pytest_commitarena.util import cache, records, trees
 from pytest_commitarena.util.renames import old_arguments, old_attributes
 from pytest_commitarena.util.trees import Changes, File, Tree
@@ -59,7 +59,12 @@ class TaskEnv:
         parent: Tree,
         built: BuiltEnvironment | None = None,
     ) -> None:
-        """Build the task's environment, unless it is cached or `built`. `parent` is the tree before the fix."""
+        """Build the task's environment, unless it is cached or `built`. `parent` is the tree before the fix.
+
+        Raises `BrokenTask` if the task's tests hold a copy of its fix.
+        """
+        task = data_files.without_documentation(task, parent)
+        copies.require_none(task, parent)
         self.sandbox_config, self.runner = sandbox_config, runner
         self.parent = source_of(task, parent)
         """The project before the fix, without the fix's tests."""
@@ -68,7 +73,7 @@ class TaskEnv:
         )
         self._set_task(dataclasses.replace(task, environment=self.built.environment or task.environment))
         if task.split.data is None and task.fix:
-            self._separate_test_data()
+            self._find_test_data()
 
     def _set_task(self, task: Task) -> None:
         """Set `task`, and compute again all that depends on it."""
@@ -83,23 +88,20 @@ class TaskEnv:
         for stale in ("_key", "_protected", "_fixed"):
             vars(self).pop(stale, None)
 
-    def _separate_test_data(self) -> None:
-        """Move test data from the fix to the tests, as mining would have. The stored task does not change."""
-        task, fix, recipe = self.task, self.fix, self.task.environment.recipe
-        fixed = trees.apply(self.parent.tree, to_changes([*task.tests, *task.fix]))
-        data = data_split.leaving_a_fix(data_files.Finder(fixed, task.split, recipe, task.root).find(fix), fix)
+    def _find_test_data(self) -> None:
+        """Find the test data that the task does not store. If the tests then pass with no fix, the fix stays whole."""
+        stored = self.task
+        self._set_task(data_files.with_data(stored, self.parent.tree))
+        if len(self.fix) < len(stored.fix):
+            has_copy = copies.find(self.parent.tree, to_changes(self.task.tests), self.fix)
+            if has_copy or not self.run({}).unmet(stored.fail_to_pass):
+                self._set_task(data_files.with_data(stored, self.parent.tree, from_fix=False))
 
-        def move(paths: Collection[str]) -> None:
-            rest = {path: file for path, file in fix.items() if path not in paths}
-            split = dataclasses.replace(task.split, data=list(paths))
-            split = data_split.with_all_data(split, fixed, rest, recipe, task.root)
-            tests = [*task.tests, *(edit for edit in task.fix if edit.path in paths)]
-            self._set_task(dataclasses.replace(task, tests=tests, fix=to_edits(rest), split=split))
-
-        move(data)
-        doubtful = data_split.doubtful(data, self.parent.tree)
-        if doubtful and not self.run({}).unmet(task.fail_to_pass):
-            move(data.keys() - doubtful)
+    def without_documentation(self) -> TaskEnv:
+        """Return a copy whose tests lack the documentation that none of the task's listed tests uses."""
+        other = copy.copy(self)
+        other._set_task(data_files.without_documentation(self.task, self.parent.tree))
+        return other
 
     def with_task(self, **fields: Any) -> TaskEnv:
         """Return a copy with the same files and environment, whose task has other `fields`, such as limits."""

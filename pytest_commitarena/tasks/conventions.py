@@ -26,8 +26,6 @@ class Conventions:
     """Of code in which `//` and `/*` start comments."""
     hash_comment_endings: Texts = ()
     """Of code in which `#` starts a comment."""
-    hash_comment_interpreters: Texts = ()
-    """Words in a `#!` line that mark such code in a file with no ending."""
     shell_endings: Texts = ()
     """Of scripts that name paths without quotes."""
     other_program_endings: Texts = ()
@@ -54,10 +52,6 @@ class Conventions:
     """Patterns for files that make their folder one of tests, even inside a package."""
     test_command_endings: Texts = ()
     """Of test code for which mining suggests `test-command`, if no runner claims it."""
-    test_frameworks: Texts = ()
-    """Words in an import that mark a file as a helper of the tests."""
-    test_function_keywords: Texts = ()
-    """What stands before the name of a test function."""
     embedded_test_endings: Texts = ()
     """Of source files that may hold tests too. Their runner must be an `EmbeddedTestsRunner`."""
     example_test_settings: Texts = ()
@@ -68,6 +62,8 @@ class Conventions:
     """The patterns for such files if no option names any."""
     example_test_prompts: Texts = ()
     """What starts an example in such a file."""
+    example_test_words: Texts = ()
+    """Words in test code that runs the examples of the files that it names."""
     runners_with_subtests: Texts = ()
     """Runners whose test ids name a parametrized case after a slash."""
     templated_title_endings: Texts = ()
@@ -118,16 +114,6 @@ class Conventions:
     """Endings of data files that code can import without writing the ending."""
     embed_comments: Texts = ()
     """Comments whose words name files to compile into the program."""
-    reading_regexes: Texts = ()
-    """Code that reads a file."""
-    listing_regexes: Texts = ()
-    """Code that lists a folder, in any letter case."""
-    running_regexes: Texts = ()
-    """Code that runs a program or a query."""
-    comparing_regexes: Texts = ()
-    """What stands before the path of an expected result, in any letter case."""
-    own_folder_regexes: Texts = ()
-    """Code that finds the folder of its own file."""
 
     # Which code a one-shot prompt shows. A change to these changes what models see.
     excerpt_skipped_path_regexes: Texts = ()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import difflib
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from pytest_commitarena.util.trees import Changes, File, Tree
 
 _LONGEST_SHOWN = 20_000
 """Lines. Comparing longer files can take minutes."""
+_DISPLAYED_FILE = re.compile(
+    r"^--- (?:a/(.*)|/dev/null)\n\+\+\+ (?:b/(.*)|/dev/null)\n(?:(?!--- .*\n\+\+\+ |```$).*\n)*", re.MULTILINE
+)
 
 
 def to_diff(tree: Tree, changes: Changes) -> bytes:
@@ -84,6 +88,11 @@ def display(tree: Tree, changes: Changes, limit: int) -> str:
             break
         room -= size
     return shorten("".join(shorten(part, max(share, 300)) for part in parts), limit + limit // 10)
+
+
+def without_files(text: str, is_unwanted: Callable[[str], bool]) -> str:
+    """Return a stored text that holds a diff from `display`, without the parts for the unwanted paths."""
+    return _DISPLAYED_FILE.sub(lambda part: "" if is_unwanted(part[1] or part[2] or "") else part[0], text)
 
 
 def changed_lines(tree: Tree, changes: Changes) -> Iterator[tuple[str, str, str]]:

@@ -18,17 +18,27 @@ _TESTS_OWN = re.compile(
     r"tests?|e2e|(?:__)?fixtures(?:__)?|golden(?:files)?|_?test[-_]?(?:data|fixtures|utils?|helpers?)|[a-z]+(?:Test|Fixtures)"
 )
 _WITHOUT_TESTS = re.compile(rf"(?:^|/){any_text_of([*ALL.shipped_folders, *ALL.third_party_folders])}/")
+_DOCUMENTS = (
+    r"^(?:[^/]+/)?(?:docs?|documentation|changelog[^/]*|changes|news|releasenotes)/|(?:^|/)newsfragments/"
+    r"|^[^/]+\.(?:md|rst|adoc)$"
+    r"|(?:^|/)(?:readme|change(?:s|log)|history|news|authors|contribut\w+|licen[sc]e|notice)(?:\.(?:md|rst|txt))?$"
+)
+_DOCUMENTATION = re.compile(_DOCUMENTS, re.IGNORECASE)
 _NOT_SOURCE = re.compile(
-    r"^(?:[^/]+/)?(?:docs?|documentation|changelog[^/]*|changes|news|releasenotes|\.\w+)/|(?:^|/)newsfragments/"
-    rf"|^[^/]+\.(?:md|rst|txt|adoc)$|(?:^|/)\.[^/]+$|\.lock$|{any_of(ALL.lock_file_regexes)}$"
-    r"|(?:^|/)(?:readme|change(?:s|log)|history|news|authors|contribut\w+|licen[sc]e|notice)(?:\.(?:md|rst|txt))?$",
+    rf"{_DOCUMENTS}|^(?:[^/]+/)?\.\w+/|^[^/]+\.txt$|(?:^|/)\.[^/]+$|\.lock$|{any_of(ALL.lock_file_regexes)}$",
     re.IGNORECASE,
 )
+_PROSE_ENDINGS = ("", ".md", ".mdx", ".rst", ".adoc", ".txt", ".html")
 
 
 def is_source(path: str) -> bool:
     """Return whether a file outside the tests counts as source: it is no documentation, change log or lock file."""
     return not _NOT_SOURCE.search(path)
+
+
+def is_documentation(path: str) -> bool:
+    """Return whether `path` is prose about the project: a README, a change log or a page of its manual."""
+    return posixpath.splitext(path)[1].lower() in _PROSE_ENDINGS and bool(_DOCUMENTATION.search(path))
 
 
 def is_package(folder: str, paths: Collection[str]) -> bool:

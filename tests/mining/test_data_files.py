@@ -12,7 +12,7 @@ from pytest_commitarena.mining.outcomes import Rejected
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.settings import loader
-from pytest_commitarena.tasks.model import TestPaths
+from pytest_commitarena.tasks.model import TestPaths, to_edits
 from pytest_commitarena.tasks.repository import Repository
 from pytest_commitarena.util.trees import File
 from tests.support.driving import commitarena, flags
@@ -46,7 +46,6 @@ def examine(repo, start, change, **keywords):
         ("cases/one/b", {PY: "for case in os.listdir(os.path.join(HERE, '..', 'cases')): open(case)"}),
         ("cases/a.out", {PY: "(data / (name + '.out')).read_text()", "conftest.py": "DATA = HERE / 'cases'"}),
         ("cases/a.txt", {PY: "load('a.txt')", "tests/util.py": "def load(n): return (ROOT / 'cases' / n).read_text()"}),
-        ("cases/a.txt", {PY: "open('tests/index.yaml')", "tests/index.yaml": "- cases/a.txt"}),
         ("lib/test_m/test_table.csv", {"lib/test_m.py": "def test_table(data_regression): pass"}),
         ("docs/use.rst", {PY: "doctest.testfile('../docs/use.rst')"}),
         ("docs/use.rst", {PY: "", "pytest.ini": "[pytest]\naddopts = --doctest-glob='*.rst'\n"}),
@@ -54,9 +53,7 @@ def examine(repo, start, change, **keywords):
         ("fixtures/a.txt", {PY: READS, "lib/n.py": '"""See fixtures/a.txt"""\n# "fixtures/a.txt"\n'}),
         ("fixtures/a.txt", {PY: READS, **dict.fromkeys(["README.md", "MANIFEST.in", "setup.py"], "'fixtures/a.txt'")}),
         ("fixtures/a.txt", {PY: READS, "tools/record.py": "Path('fixtures/a.txt').write_text(f())"}),
-        ("fixtures/a.txt", {PY: READS, "lib/n.py": "name = out / 'a.txt'"}),
         ("cases/a.sql", {PY: "for p in Path('cases').glob('*.sql'): open(p.with_suffix('.out'))", "cases/a.out": ""}),
-        ("cases/output.py", {PY: "got = subprocess.check_output('fmt')\ntext = open('cases/output.py').read()"}),
         ("cases/expected.py", {PY: "A = 'cases/expected.py'\nassert subprocess.check_output('fmt') == open(A).read()"}),
         ("fixtures/a.txt", {PY: READS, "tools/record.py": "with open('fixtures/a.txt', 'w') as out: print(file=out)"}),
         ("fixtures/a.txt", {PY: READS, "record.py": "Path('fixtures/a.txt').write_text(f())"}),
@@ -66,6 +63,8 @@ def examine(repo, start, change, **keywords):
         ("data/a.txt", {PY: "assert filecmp.cmp(made, 'data/a.txt')"}),
         ("data/a.txt", {PY: "rows = open(os.path.join(\n    ROOT,\n    'data',\n    'a.txt',\n))"}),
         ("data/a.json", {JS: "import rows from '../data/a.json'"}),
+        ("data/a.csv", {PY: "open(ROOT / 'data' / 'a.csv')", "lib/n.py": "open(os.path.join(ROOT, 'data', 'b.csv'))"}),
+        ("data/a.txt", {PY: "assert (tmp_path / 'made.txt').read_text() == Path('data/a.txt').read_text()"}),
         ("want/a.txt", {GO: 'b, _ := os.ReadFile(filepath.Join("..", "want", name+".txt"))'}),
         ("pkg/a.txt", {GO: "//go:embed a.txt\nvar a string", "pkg/a.go": "package a // a.txt"}),
         ("pkg/cases/x/a", {GO: "//go:embed all:cases\nvar cases embed.FS"}),
@@ -96,13 +95,12 @@ def test_a_script_that_the_test_command_names_reads_for_the_tests(repo):
         ("fixtures/a.txt", {PY: '"""fixtures/a.txt"""\nopen(x)  # "fixtures/a.txt"', "README.md": "fixtures/a.txt"}),
         ("fixtures/b.txt", {PY: READS}),
         ("a.yaml", {PY: "(tmp_path / 'a.yaml').read_text()"}),
+        ("config/live.yaml", {PY: "open(ROOT / 'config' / 'test.yaml')"}),
+        ("site/index.html", {PY: "open(built / 'index.html')"}),
         ("lib/words.txt", {PY: "words = Path('lib/words.txt').read_text()"}),
         ("lib/t/a.txt", {PY: "assert f() == Path('lib/t/a.txt').read_text()", "lib/n.py": "files(P) / 't' / name"}),
-        ("pages/a.html", {PY: "assert render('pages/a.html') == 'x'"}),
-        ("pages/a.html", {PY: "Renderer(ROOT / 'pages')\nopen(out)"}),
         ("pages/a.j2", {PY: "render(Path('pages/a.j2').read_text())"}),
         ("schema.sql", {PY: "db.executescript(Path('schema.sql').read_text())"}),
-        ("q/a.sql", {PY: "for p in Path('q').glob('*.sql'): db.execute(p.read_text())", "q/a.expected": ""}),
         ("bin/a.sh", {PY: "assert open(x).read() == subprocess.check_output(['sh', 'bin/a.sh'])"}),
         ("tools/snapshot.py", {PY: "subprocess.run([sys.executable, 'tools/snapshot.py'], check=True)"}),
         ("bin/output.js", {JS: "const CLI = path.join(__dirname, '../bin/output.js')\nexecFileSync('node', [CLI])"}),
@@ -194,14 +192,19 @@ def test_data_that_the_commit_leaves_alone_is_protected(repo, mined, options):
 LIMIT = "def test_limit():\n    limit = open('deploy/limit.conf').read()\n    assert limit == '2'\n"
 
 
-def test_a_file_that_makes_the_tests_pass_by_itself_is_the_fix(repo, mined, options):
+def test_a_stored_fix_keeps_a_file_that_makes_the_tests_pass_by_itself(repo, mined, options):
     repo.commit("Start", CASES | {"deploy/limit.conf": "1"})
-    repo.commit("Fix", FIX | {"deploy/limit.conf": "2", "tests/test_limit.py": LIMIT})
+    repo.commit("Fix", FIX | PAIR)
     [task] = mined().tasks
-    old = dataclasses.replace(task, split=TestPaths(["tests"], task.split.names))
-    assert not task.split.is_test("deploy/limit.conf")
-    for one in (task, old):
-        assert verdicts(one, options, {"deploy/limit.conf": File(b"2")}) == ["pass"]
+    limit = {"deploy/limit.conf": File(b"2")}
+    old = dataclasses.replace(
+        task,
+        tests=to_edits({"tests/test_limit.py": File(LIMIT.encode())}),
+        fix=to_edits(RIGHT | limit),
+        fail_to_pass=["tests/test_limit.py::test_limit"],
+        split=TestPaths(["tests"], task.split.names),
+    )
+    assert verdicts(old, options, limit) == ["pass"]
 
 
 def test_expected_output_for_what_already_worked_is_no_task(repo, mined):
