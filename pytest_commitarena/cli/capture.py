@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import datetime
-import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
@@ -24,7 +23,7 @@ from pytest_commitarena.errors import BrokenTask, InputError
 from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.registry import FOLDER_RUNNER
 from pytest_commitarena.settings import Settings, flag, task_folder_names
-from pytest_commitarena.tasks import data_files, diffs, disk, folder_files, folders, splits
+from pytest_commitarena.tasks import credentials, data_files, diffs, disk, folder_files, folders, splits
 from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.git import GitFailed, git
 from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Recipe
@@ -34,9 +33,6 @@ from pytest_commitarena.util.files import decode_path
 from pytest_commitarena.util.text import printable, some
 from pytest_commitarena.util.trees import File, Tree
 
-_SECRET_FILES = re.compile(
-    r"(?:^|/)(?:\.env(?!\.(?:example|sample))[^/]*|\.netrc|\.pypirc|id_[a-z]+\d*|[^/]*\.(?:key|p12|pfx))$"
-)
 _MAX_WARNINGS = 20
 
 
@@ -176,7 +172,7 @@ def _find_secrets(draft: Path) -> Iterator[str]:
     Hashes and ids are not flagged for their entropy alone, and nothing found is ever tried online.
     """
     paths = [path for path in disk.walk(draft) if not (draft / path).is_symlink()]
-    yield from filter(_SECRET_FILES.search, paths)
+    yield from filter(credentials.is_credentials_file, paths)
     found = SecretsCollection(root=str(draft))
     with default_settings() as settings:
         settings.disable_plugins("HexHighEntropyString", "Base64HighEntropyString", "IPPublicDetector")

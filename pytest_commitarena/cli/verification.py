@@ -28,6 +28,7 @@ class TaskEnvFactory:
 
     def open(self, task: Task, memo: Path | None = None) -> TaskEnv:
         """Return `task` with its built environment. With `memo`, suite outcomes are cached in that folder."""
+        task = snapshots.checked(task, self._settings.repo)
         tree = snapshots.read(task, self._settings.repo)
         sandbox_config = dataclasses.replace(self.sandbox_config, memo=memo)
         return TaskEnv(sandbox_config, self._registry.runner(task.runner), with_limits(task, self._settings), tree)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 from pytest_commitarena.environments.exporting import ExportingRunner, ExportRequest, archive
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import copies, data_files, diffs, snapshots
+from pytest_commitarena.tasks import copies, credentials, data_files, diffs, snapshots
 from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File, Tree
@@ -20,7 +20,8 @@ class Bundle(ABC):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         """Raises `BrokenTask` if the task's tests hold a copy of its fix."""
-        self.parent = snapshots.read(task, settings.repo)
+        task = snapshots.checked(task, settings.repo)
+        self.parent = credentials.with_stand_ins(task, snapshots.read(task, settings.repo))
         self.task = data_files.without_documentation(task, self.parent)
         copies.require_none(self.task, self.parent)
         self.tree = trees.apply(self.parent, to_changes(self.task.tests))

@@ -86,6 +86,12 @@ class History:
         """Whether the repository is a shallow clone, which lacks older commits."""
         return self._git.is_shallow
 
+    @functools.cached_property
+    def tip(self) -> Tree:
+        """The tree of the commit that `rev` names."""
+        with self.repository.lock:
+            return self.repository.view(str(self._git[self.resolve(self._settings.rev)].peel(pygit2.Commit).tree_id))
+
     def commits(self) -> Iterator[str]:
         """Yield the ids of the commits to examine, newest first, within `rev`, `since`, `until` and `scan`.
 
@@ -115,8 +121,7 @@ class History:
 
     def rejection_at_tip(self) -> Rejected | None:
         """Return why no runner can run tests at the commit that `rev` names, or None if one can."""
-        with self.repository.lock:
-            tree = self.repository.view(str(self._git[self.resolve(self._settings.rev)].peel(pygit2.Commit).tree_id))
+        tree = self.tip
         try:
             self._choose_project(tree, list(tree))
         except Rejected as rejection:

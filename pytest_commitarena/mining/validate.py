@@ -20,10 +20,11 @@ from pytest_commitarena.mining.skipped import explain_skipped
 from pytest_commitarena.scoring import leaks
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv, source_of
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import data_files, snapshots
-from pytest_commitarena.tasks.model import Environment, Task, recipe_from, to_edits
+from pytest_commitarena.tasks import credentials, data_files, snapshots
+from pytest_commitarena.tasks.model import Environment, Task, recipe_from, to_changes, to_edits
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import some
+from pytest_commitarena.util.trees import Tree
 
 
 class Validation:
@@ -47,6 +48,7 @@ class Validation:
         self._sandbox_config = sandbox_config
         self._settings = settings
         self._candidate = candidate
+        self._tree: Tree = {}
         self._runs = TestRuns(settings, candidate, on_suite_timed, suites)
 
     @property
@@ -86,7 +88,7 @@ class Validation:
         task_env = with_test_lists(evidence, changed).without_documentation()
         if found := leaks.find(task_env):
             raise Rejected(outcomes.LEAK, some(found))
-        snapshots.store(task_env.task, task_env.parent.tree)
+        snapshots.store(task_env.task, self._tree)
         return describe.with_prompt_and_labels(task_env, evidence.before, self._candidate.message)
 
     def search_environments(self) -> EnvironmentSearch:
@@ -115,16 +117,20 @@ class Validation:
             suite_timeout=settings.suite_timeout,
         )
         try:
-            tree = repository.read(task.tree, task.submodules)
+            tree = self._tree = repository.read(task.tree, task.submodules)
+            own_files = repository.view(task.tree)  # A later tree is read without its submodules.
+            for later in (self._history.tip, *repository.later_trees(candidate.commit)):
+                task = credentials.without_removed(task, own_files, later)
         except KeyError as error:
             raise Rejected(outcomes.NO_FILE, f"git object {error.args[0]}", lasting=False) from None
-        changes = {**candidate.tests, **candidate.fix}
-        fixed = ProjectTree(cache.digest(candidate.fixed_tree, "fixed"), trees.apply(tree, changes), task.root)
+        source, changes = source_of(task, tree), to_changes([*task.tests, *task.fix])
+        fixed_key = cache.digest(candidate.fixed_tree, source.key)
+        fixed = ProjectTree(fixed_key, trees.apply(source.tree, changes), task.root)
         split = data_files.with_unchanged_data(task.split, fixed.tree, candidate.fix, recipe, task.root)
         task = dataclasses.replace(task, split=split)
         missing = self._suites.missing_modules.get(task.root, frozenset()) if self._suites else frozenset[str]()
         return EnvironmentSearch(
-            EnvironmentRequest(source_of(task, tree), fixed, list(changes), candidate.date.date(), recipe, missing),
+            EnvironmentRequest(source, fixed, list(changes), candidate.date.date(), recipe, missing),
             lambda env_request: candidate.runner.environments(self._sandbox_config.backend, env_request),
             lambda found: TaskEnv(
                 self._sandbox_config, candidate.runner, dataclasses.replace(task, environment=found), tree

@@ -20,7 +20,7 @@ from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, is_test_config
 from pytest_commitarena.scoring.runner_extras import embedding_runner
-from pytest_commitarena.tasks import copies, data_files
+from pytest_commitarena.tasks import copies, credentials, data_files
 from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
 from pytest_commitarena.util import cache, records, trees
 from pytest_commitarena.util.renames import old_arguments, old_attributes
@@ -63,11 +63,11 @@ class TaskEnv:
 
         Raises `BrokenTask` if the task's tests hold a copy of its fix.
         """
-        task = data_files.without_documentation(task, parent)
-        copies.require_none(task, parent)
         self.sandbox_config, self.runner = sandbox_config, runner
         self.parent = source_of(task, parent)
         """The project before the fix, without the fix's tests."""
+        task = data_files.without_documentation(task, self.parent.tree)
+        copies.require_none(task, self.parent.tree)
         self.built = built or runner.prepare(
             sandbox_config.backend, task.environment, self.parent, to_changes(task.tests)
         )
@@ -237,6 +237,9 @@ class TaskEnv:
 
 
 def source_of(task: Task, tree: Tree) -> ProjectTree:
-    """Return `tree` as the task's `ProjectTree`, with its cache key and its folder in a sandbox."""
+    """Return `tree` as the task's `ProjectTree`, with its stand-ins, its cache key and its folder in a sandbox."""
     folder = f"task/{SNAPSHOT}" if task.kind == "folder" else "repo"
-    return ProjectTree(cache.digest(task.tree, sorted(task.submodules)), tree, task.root, folder)
+    key = cache.digest(task.tree, sorted(task.submodules))
+    if task.stand_ins:
+        key = cache.digest(key, records.dumps(task.stand_ins))
+    return ProjectTree(key, credentials.with_stand_ins(task, tree), task.root, folder)

@@ -246,6 +246,8 @@ class Task:
     """The hash of the tree that the task starts from: git's, for a commit."""
     submodules: dict[str, str] = field(default_factory=dict)
     """The submodules that are part of that tree, each path with its URL."""
+    stand_ins: list[Edit] | None = field(default=None, repr=False)
+    """What replaces the files of the tree whose credentials the team has since removed. None: nobody has looked."""
     fail_to_pass: list[str] = field(default_factory=list)
     """The ids of the tests that fail without the fix, and must pass after a change."""
     pass_to_pass: list[str] = field(default_factory=list)

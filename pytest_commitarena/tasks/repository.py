@@ -97,6 +97,19 @@ class Repository:
             entries = {path: (entry.id, entry.filemode) for path, entry in self._walk(tree)}
         return _LazyTree(self, {path: entry for path, entry in entries.items() if entry[1] != SUBMODULE})
 
+    def later_trees(self, commit: str, *, of_branch: bool = False) -> list[Tree]:
+        """Return the tree of HEAD if that holds `commit`, and with `of_branch` that of the newest branch which does."""
+        found = []
+        with self.lock, suppress(KeyError, ValueError, pygit2.GitError):
+            head = self.git.head.peel(pygit2.Commit)
+            if str(head.id) == commit or self.git.descendant_of(head.id, commit):
+                found.append(str(head.tree_id))
+        if of_branch:
+            newest = ["--count=1", "--sort=-committerdate", f"--contains={commit}", "--format=%(tree)"]
+            with suppress(git.GitFailed):
+                found += git.git(self.folder, "for-each-ref", *newest, "refs/heads", "refs/remotes").decode().split()
+        return [self.view(tree) for tree in dict.fromkeys(found)]
+
     def file(self, blob: pygit2.Oid, mode: int) -> File:
         """Return the file that has the content of `blob` and the git mode `mode`."""
         with self.lock:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.tasks import cleanup, folder_files
+from pytest_commitarena.tasks import cleanup, credentials, folder_files
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.trees import Tree
@@ -39,6 +39,28 @@ def load(task: Task, fetch: Callable[[], bytes]) -> Tree:
 def read(task: Task, clone: str | None = None) -> Tree:
     """Return the task's tree, from the cache or else from its repository or folder. `clone` is tried first of those."""
     return load(task, lambda: find(task, clone))
+
+
+def checked(task: Task, clone: str | None = None) -> Task:
+    """Return `task` without the credentials that its repository no longer has. Call it before a task is shown.
+
+    Only the controller may call it, as it reads the repository. The result must not replace a stored task.
+    """
+    if task.kind != "commit":
+        return task
+    from pytest_commitarena.tasks.repository import Repository
+
+    is_unchecked = task.stand_ins is None
+    for source in filter(None, [clone, task.repo, "."]):
+        with suppress(KeyError, InputError):
+            repository = Repository(source)
+            parent = repository.view(task.tree)
+            for later in repository.later_trees(task.commit or "", of_branch=is_unchecked):
+                task = credentials.without_removed(task, parent, later)
+            break
+    if task.stand_ins is None:
+        return credentials.without_removed(task, trees.unpack(zlib.decompress(find(task, clone))), None)
+    return task
 
 
 def store(task: Task, tree: Tree) -> None:

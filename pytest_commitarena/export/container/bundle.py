@@ -46,7 +46,7 @@ class ContainerBundle(Bundle):
         super().__init__(
             dataclasses.replace(task, split=dataclasses.replace(task.split, data=task.split.data or [])), settings
         )
-        self._runner, self._source = runner, source_of(task, self.parent)
+        self._runner, self._source = runner, source_of(self.task, self.parent)
         self._image = settings.base_image or f"python:{interpreters.RUNNING}-slim"
         self.repository = f"{ROOT}/{self._source.folder}"
 

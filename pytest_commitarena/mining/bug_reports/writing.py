@@ -16,7 +16,7 @@ from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.scoring import slots, verdict
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings.loader import RepoConfig
-from pytest_commitarena.tasks import snapshots
+from pytest_commitarena.tasks import credentials, data_files, snapshots
 from pytest_commitarena.tasks.model import Task, in_prompt_order, with_issue_of
 from pytest_commitarena.util.text import count, usd
 from pytest_commitarena.util.threads import DaemonPool
@@ -102,20 +102,23 @@ class _JobWriting:
                 self._job.save()
         return self._errors
 
-    def _write(self, task: Task) -> Task:
-        """Return `task` with its report. After a fatal error, only a report that the cache holds is taken."""
+    def _write(self, stored: Task) -> Task:
+        """Return the task with its report. After a fatal error, only a report that the cache holds is taken."""
         if self._writer.closed.is_set():
             raise ArenaError("It was interrupted.")
+        clone = self._job.settings.repo
+        task = snapshots.checked(stored, clone)
+        parent = credentials.with_stand_ins(task, snapshots.read(task, clone))
+        task = data_files.without_documentation(task, parent)
         if self._fatal and not self._writer.has_written(task):
             raise self._fatal
-        parent = snapshots.read(task, self._job.settings.repo)
 
         def run_tests() -> str:
             task_env = TaskEnv(self._sandbox_config, self._job.runner_of(task), task, parent)
             return verdict.failure_output(verdict.run_unchanged(task_env), in_prompt_order(task), _MAX_FAILURES)
 
         try:
-            return self._writer.write(task, parent, run_tests, retry=self._job.settings.retry)
+            return with_issue_of(stored, self._writer.write(task, parent, run_tests, retry=self._job.settings.retry))
         except ArenaError as error:
             if isinstance(error, DiskFull) or self._writer.is_unusable:
                 self._fatal = error
