@@ -102,6 +102,7 @@ def _tasks_with(runners: Collection[str], console: Console, path: Path, settings
 
 def _with_exact_lists(console: Console, tasks: list[Task], settings: Settings) -> list[Task]:
     """Return the tasks, after running the suites of those whose lists come from a part of the suite."""
+    tasks = list(map(required.with_scored_lists, tasks))
     shared = [task for task in tasks if task.shared_run]
     if not shared:
         return tasks

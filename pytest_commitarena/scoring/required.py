@@ -36,7 +36,7 @@ class RequiredTests:
     def __init__(self, task_env: TaskEnv, only: Sequence[str] | None = None) -> None:
         self._task_env, self._only, task = task_env, only, task_env.task
         self._listed = dict.fromkeys([*task.fail_to_pass, *task.pass_to_pass])
-        self._not_scored = {*task.not_scored, *(task.shared_run.not_scored if task.shared_run else ())}
+        self._not_scored = _not_scored(task)
         self._gold = self._runs_with_fix() if task_env.fix else []
         self._renamed: RenamedCases | None = None
         if self._gold and only is None:
@@ -102,7 +102,7 @@ class RequiredTests:
         return list(filter(self._is_scored, tests))
 
     def _is_scored(self, test: str) -> bool:
-        return not self._not_scored or self._not_scored.isdisjoint((test, function_of(test)))
+        return _is_outside(test, self._not_scored)
 
     def _require_sound_fix(self) -> None:
         """Raise `BrokenTask` if the whole suite, with the human fix, does worse here than the task's lists say."""
@@ -143,6 +143,24 @@ class RequiredTests:
     @functools.cached_property
     def _second_with_fix(self) -> SuiteRun:
         return self._task_env.run(self._task_env.fix, self._only, again=True)
+
+
+def _not_scored(task: Task) -> set[str]:
+    return {*task.not_scored, *(task.shared_run.not_scored if task.shared_run else ())}
+
+
+def _is_outside(test: str, tests_and_functions: set[str]) -> bool:
+    return not tests_and_functions or tests_and_functions.isdisjoint((test, function_of(test)))
+
+
+def with_scored_lists(task: Task) -> Task:
+    """Return the task without the tests of `not_scored` in its lists, for a tool that reads only those."""
+    not_scored = _not_scored(task)
+    return dataclasses.replace(
+        task,
+        fail_to_pass=[test for test in task.fail_to_pass if _is_outside(test, not_scored)],
+        pass_to_pass=[test for test in task.pass_to_pass if _is_outside(test, not_scored)],
+    )
 
 
 def with_exact_lists(task_env: TaskEnv) -> Task:

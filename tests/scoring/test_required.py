@@ -3,9 +3,10 @@
 import pytest
 
 from pytest_commitarena.errors import BrokenTask
+from pytest_commitarena.scoring.required import with_scored_lists
 from pytest_commitarena.scoring.runner import SuiteRun, function_of
 from pytest_commitarena.scoring.verdict import decide, require_scorable
-from pytest_commitarena.tasks.model import SharedRun
+from pytest_commitarena.tasks.model import Environment, Recipe, SharedRun, Task, TestPaths
 from tests.support.made_up_runs import CHANGE, MadeUpTaskEnv
 
 BUG, TEST = "new::bug", "old::test"
@@ -72,6 +73,13 @@ def test_a_test_in_not_scored_decides_nothing(name):
     assert decide(task_env("t[1]", "t[1]", "t[1]!", not_scored=[name]), CHANGE).verdict == "pass"
     assert decide(task_env("t[1]", "t[1]!", "t[1]!", "t[1]", not_scored=[name]), CHANGE).verdict == "pass"
     assert decide(task_env("t[1]", "t[1]", "t[1]!", shared_run=SharedRun("", [name])), CHANGE).verdict == "pass"
+
+
+def test_an_exported_list_lacks_what_is_not_scored():
+    fields = {"id": "t", "kind": "commit", "runner": "any", "prompt": "", "tree": "0" * 40, "split": TestPaths()}
+    lists = {"fail_to_pass": ["f::a", "f::b"], "pass_to_pass": ["f::c[1]", "f::d"], "not_scored": ["f::b", "f::c"]}
+    task = with_scored_lists(Task(**fields, **lists, environment=Environment(Recipe())))
+    assert (task.fail_to_pass, task.pass_to_pass) == (["f::a"], ["f::d"])
 
 
 def test_one_chance_failure_with_the_human_fix_does_not_excuse_a_listed_test():
