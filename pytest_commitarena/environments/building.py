@@ -32,6 +32,11 @@ MAX_MADE_BYTES = 512 << 20
 _STEP_TIMEOUT_S = 3600
 _KILLED = 137
 _CACHE_FAILURE = "The cache cannot be written"
+# These are for display or for running the tests, or the platform and the pins stand for them.
+_NOT_FOR_BUILDS = (
+    *("sources", "migrate", "before", "command", "reports", "memory"),
+    *("python", "system_packages", "services", "requirements", "given_requirements", "leave_out"),
+)
 _NO_COMPILER = re.compile(
     r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b|" + any_of(ALL.missing_compiler_regexes)
 )
@@ -105,12 +110,22 @@ def any_python(backend: Backend) -> str:
     return interpreters.RUNNING if is_here else max(pythons or (), key=Version)
 
 
+def for_build(recipe: Recipe, *unused: str) -> Recipe:
+    """Return the recipe that a build both reads and puts whole into its cache key, so that the key can miss no field.
+
+    The fields in `unused` are emptied, so that more commits share the build. They stay if there is a `setup` command,
+    which may depend on any of them.
+    """
+    names = _NOT_FOR_BUILDS if recipe.setup else (*_NOT_FOR_BUILDS, *unused)
+    return dataclasses.replace(recipe, **{name: getattr(Recipe(), name) for name in names})
+
+
 def setup_key(recipe: Recipe, source: ProjectTree) -> list[object]:
     """Return what the `setup` command adds to an environment's cache key.
 
     It may copy anything of the tree into the environment, so such an environment is never shared between trees.
     """
-    return [recipe.setup, recipe.test_env, source.key, source.root] if recipe.setup else []
+    return [for_build(recipe), source.key, source.root] if recipe.setup else []
 
 
 def tool_mount(backend: Backend, platform: Platform, identity: object, install: Callable[[Builder], object]) -> str:

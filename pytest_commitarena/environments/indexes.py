@@ -7,12 +7,14 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_commitarena.tasks.conventions import ALL, any_of
+from pytest_commitarena.util.text import without_credentials
 from pytest_commitarena.util.trees import File
 
 _PASSED_ON = re.compile(r"(?:https?|all|no)_proxy|" + any_of(ALL.registry_variable_regexes), re.IGNORECASE)
@@ -25,6 +27,8 @@ _SYSTEM_BUNDLES = (
 _HOME_FILES = (".netrc", *ALL.registry_home_files)
 _UV_KEYS = ("index-url", "extra-index-url", "index-strategy", "allow-insecure-host")
 _CA_FILE = "ca-bundle.pem"
+_PYPI = "https://pypi.org/simple"
+UV_CONFIG = ".config/uv/uv.toml"
 
 
 def variables() -> dict[str, str]:
@@ -51,7 +55,7 @@ def home_files() -> dict[str, File]:
     found = {name: _read(path) for name, path in paths.items()}
     bundles = [*map(os.environ.get, _CA_VARIABLES), _pip_settings().get("cert"), *_SYSTEM_BUNDLES]
     found[_CA_FILE] = b"\n".join(filter(None, {_read(Path(name)): 0 for name in bundles if name}))
-    found[".config/uv/uv.toml"] = _uv_config().encode()
+    found[UV_CONFIG] = _uv_config().encode()
     return {name: File(data) for name, data in found.items() if data}
 
 
@@ -64,6 +68,26 @@ def summary() -> str:
     """Return a text that changes when the host names another index or proxy. Its addresses may hold credentials."""
     addresses = sorted(value for value in variables().values() if "://" in value)
     return "\n".join([*addresses, _uv_config()])
+
+
+def for_python() -> list[str]:
+    """Return the host's settings that name Python package indexes, without credentials, for a cache key."""
+    found = [f"{name}={value}" for name, value in variables().items() if name.startswith("UV_") and "://" in value]
+    return [without_credentials(text) for text in (*sorted(found), _uv_config())]
+
+
+def uv_config_ending_with(last: Iterable[Mapping[str, object]]) -> str:
+    """Return the host's uv.toml, with the indexes `last` asked after all of the host's.
+
+    uv would ask its extra and default indexes after them, so those are listed again before them.
+    """
+    host, config = variables(), tomllib.loads(_uv_config())
+    defaults = [host.get("UV_DEFAULT_INDEX"), host.get("UV_INDEX_URL")]
+    defaults += [index.get("url") for index in config.get("index", []) if index.get("default")]
+    default = next(filter(None, [*defaults, config.get("index-url")]), _PYPI)
+    urls = [*host.get("UV_EXTRA_INDEX_URL", "").split(), *config.get("extra-index-url", []), default]
+    earlier = [{"url": re.sub(r"^[\w.-]+=", "", url)} for url in urls]
+    return "\n".join([_uv_config(), *map(_index_table, [*earlier, *last])])
 
 
 def secrets() -> set[str]:
@@ -99,10 +123,13 @@ def _uv_config() -> str:
             found = tomllib.loads(_read(Path(path)).decode("utf-8-sig"))
             config |= found | found.get("pip", {})
     lines = [f"{key} = {json.dumps(config[key])}" for key in _UV_KEYS if key in config]
-    for index in config.get("index", []):
-        plain = {key: value for key, value in index.items() if isinstance(value, str | bool)}
-        lines += ["[[index]]", *(f"{key} = {json.dumps(value)}" for key, value in plain.items())]
-    return "\n".join(lines)
+    return "\n".join([*lines, *map(_index_table, config.get("index", []))])
+
+
+def _index_table(index: Mapping[str, object]) -> str:
+    """Return one index of a uv.toml, as TOML."""
+    lines = [f"{key} = {json.dumps(value)}" for key, value in index.items() if isinstance(value, str | bool)]
+    return "\n".join(["[[index]]", *lines])
 
 
 def _config_home() -> Path:

@@ -52,7 +52,7 @@ class EnvironmentSearch:
         """Open the first environment that can be built. Raises `Rejected` if none can."""
         self._env_request, self._environments, self._open_task_env = env_request, environments, open_task_env
         self._errors: list[BuildError] = []
-        self._seen: list[object] = []
+        self._seen: list[Environment] = []
         self._last_run = SuiteRun()
         self._older: dict[TaskEnv, tuple[EnvironmentRequest, Iterator[TaskEnv]]] = {}
         self._remaining = self._open_each(environments(env_request))
@@ -265,11 +265,10 @@ def _explain_build_error(error: BuildError) -> str:
     return str(error) if cause in str(error) else f"{error} {cause}"
 
 
-def _identity(environment: Environment) -> Sequence[object]:
-    """Return the fields that tell two environments apart, so that none is tried twice."""
-    recipe = environment.recipe
-    runtime = [recipe.python, recipe.toolchain, bool(recipe.build_tools)]
-    return [*runtime, environment.pins, recipe.lock, recipe.install, recipe.options, recipe.before]
+def _identity(environment: Environment) -> Environment:
+    """Return the environment without the fields that only say how its pins were found, so that none is tried twice."""
+    recipe = dataclasses.replace(environment.recipe, as_of=None, requirements=[], sources=[], leave_out=[])
+    return dataclasses.replace(environment, recipe=recipe)
 
 
 def _runtime(environment: Environment) -> tuple[int, ...]:

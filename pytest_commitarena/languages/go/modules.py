@@ -64,6 +64,7 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
     tool_mount = toolchains.provide(backend, platform, GO, lambda version: version >= least, str(least))
     platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
     source = source.with_manifests(tests, is_manifest)
+    recipe = building.for_build(recipe, "tag", "toolchain", "options", "test_args", "test_env")
     variables = {"GOTOOLCHAIN": "local", "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
     if recipe.build_tools:
         variables |= {"CGO_ENABLED": "1", "CC": "cc", "CXX": "c++"}
@@ -84,7 +85,7 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
 
     manifests = {path: file.data for path, file in source.tree.items() if posixpath.basename(path) in MANIFESTS}
     own = building.setup_key(recipe, source)
-    key = cache.digest(backend.identity(platform), tool_mount, manifests, source.root, variables, own)
+    key = cache.digest(backend.identity(platform), tool_mount, manifests, source.root, variables, recipe, own)
     made = building.ensure_built(backend, platform, key, download_modules)
     variables = variables | {"GOPROXY": "off", "GOCACHE": f"{ROOT}/go-cache", "GOMODCACHE": f"{ENV}/modules"}
     startup = f"{_NO_TELEMETRY} && {_LINK_CACHE.format('$COMMITARENA_ENV')}"

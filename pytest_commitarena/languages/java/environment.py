@@ -87,8 +87,9 @@ def prepare(
     platform = dataclasses.replace(platform, tool_mounts=(*platform.tool_mounts, helpers))
     checkout = source.with_manifests(tests, layout.is_build_file)
     build_files = {path: file for path, file in checkout.tree.items() if layout.is_build_file(path)}
-    inputs = [build_files, source.root, recipe.options, recipe.test_args, recipe.test_env, platform.tool_mounts]
-    key = cache.digest(backend.identity(platform), source.key, inputs, recipe.setup, recipe.tag, _KEEP_BUILD)
+    recipe = building.for_build(recipe)
+    inputs = [build_files, source.root, building.for_build(recipe, "tag"), platform.tool_mounts]
+    key = cache.digest(backend.identity(platform), source.key, inputs, recipe, _KEEP_BUILD)
     # `setup` may install what it builds, so no other commit may use its cache.
     is_shared = tool.lists_downloads(checkout) and not recipe.setup
     cache_name = tool.name if is_shared else cache.digest(inputs, building.setup_key(recipe, source))

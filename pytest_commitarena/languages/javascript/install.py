@@ -93,7 +93,10 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
     except BuildError:  # Another will mostly do, and where it does not, the human fix fails too and says so.
         tool_mount = node_tool_mount(backend, platform, int(recipe.toolchain), or_any=True)
     platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
-    folder = recipe.install[0]
+    recipe = building.for_build(recipe, "tag", "toolchain", "options", "test_args", "test_env")
+    if environment.resolved_lock:  # Only pins without their lock file are resolved by date.
+        recipe = dataclasses.replace(recipe, as_of=None)
+    environment, folder = dataclasses.replace(environment, recipe=recipe), recipe.install[0]
     files = _without_new_samples(_install_files(trees.apply(source.tree, tests), folder, recipe.lock), source)
 
     def install_packages(builder: Builder) -> Tree:
@@ -115,7 +118,7 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
         return made
 
     own, chosen = building.setup_key(recipe, source), [environment.pins, environment.resolved_lock]
-    key = cache.digest(backend.identity(platform), tool_mount, files, folder, recipe.lock, chosen, own)
+    key = cache.digest(backend.identity(platform), tool_mount, files, recipe, chosen, own)
     made = building.ensure_built(backend, platform, key, install_packages)
     folders = dict.fromkeys([source.root, folder])
     path = [posixpath.join(ROOT, source.folder, one, "node_modules/.bin") for one in folders]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import posixpath
 import shlex
@@ -14,7 +15,14 @@ from pytest_commitarena.environments import services, workspace
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.exporting import GRADER_HOME, ExportRequest, archive
 from pytest_commitarena.languages.python import recording
-from pytest_commitarena.languages.python.environment import declared, files, leaving_out, needs
+from pytest_commitarena.languages.python.environment import (
+    declared,
+    files,
+    leaving_out,
+    needs,
+    project,
+    project_indexes,
+)
 from pytest_commitarena.languages.python.environment.install import CURRENT
 from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.scoring.runner import Runner
@@ -40,18 +48,23 @@ def image_files(request: ExportRequest) -> Tree:
         requirements = [line for line in published if leaving_out.name_in(line) not in left_out]
         is_installed = recipe.python != CURRENT and files.is_installable(source.tree, source.root)
         install = [source.root] if is_installed else []
+        recipe = project_indexes.declared_in(source, recipe)
+        recipe = dataclasses.replace(recipe, indexes=[*recipe.indexes, *chosen.indexes])
     image = request.base_image or f"python:{python}-slim"
+    recipe = project_indexes.with_ranks(source, dataclasses.replace(recipe, install=install))
+    tools = project.tools_to_preinstall(source.tree, recipe)
     return {
         "Dockerfile": _render("Dockerfile", request, image=image, python=python, packages=packages),
         "install.sh": _render(
             "install.sh",
             request,
             pinned=pinned,
-            build_tools=recipe.build_tools,
-            indexes=[index if index.startswith("http") else index.partition("=")[2] for index in recipe.indexes],
+            build_tools=tools or recipe.build_tools,
+            is_isolated=not tools,
+            recipe=recipe,
+            requirements_manifest=project_indexes.uv_manifest(recipe, requirements),
+            tools_manifest=project_indexes.uv_manifest(recipe, tools or recipe.build_tools),
             git_init=workspace.git_init(recipe.tag),
-            install=install,
-            setup=recipe.setup or "",
         ),
         "requirements.txt": File("".join(f"{line}\n" for line in requirements).encode()),
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import shlex
 from importlib import resources
@@ -55,7 +56,7 @@ def resolve(backend: Backend, platform: Platform, source: ProjectTree) -> list[s
 
 def tool_mount(backend: Backend, platform: Platform, environment: Environment, source: ProjectTree) -> str:
     """Return the key of a tool mount with the dependencies' source and their build. Make it if there is none."""
-    recipe = environment.recipe
+    recipe = building.for_build(dataclasses.replace(environment.recipe, setup=None), "tag")
     lock = source.tree[source.path(recipe.lock)] if recipe.lock else manifests.lock_with(environment.pins)
     pins = manifests.pins_in(printable(lock.data))
     setting = [
@@ -79,8 +80,8 @@ def tool_mount(backend: Backend, platform: Platform, environment: Environment, s
         with cache.lock(f"cargo-{build_cache}"):
             _compile(builder, folder, recipe, build_cache)
 
-    identity = [setting, source.root, manifests.dependency_settings(source.tree), pins, bool(recipe.lock)]
-    identity += [cargo.selection(recipe), _own_file("rustc-wrapper.sh"), _own_file("keep_build.py")]
+    identity = [setting, source.root, manifests.dependency_settings(source.tree), pins, recipe]
+    identity += [_own_file("rustc-wrapper.sh"), _own_file("keep_build.py")]
     return building.tool_mount(backend, platform, identity, build_dependencies)
 
 

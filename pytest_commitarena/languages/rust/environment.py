@@ -61,7 +61,7 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
         backend, platform, environment, source.with_manifests(tests, manifests.SETTINGS.search)
     )
     platform = dataclasses.replace(platform, tool_mounts=(*platform.tool_mounts, shared))
-    lock_path = source.path(manifests.LOCK)
+    recipe, lock_path = building.for_build(recipe), source.path(manifests.LOCK)
 
     has_library = any(f"/{path}".endswith("/src/lib.rs") for path in checkout.paths())
 
@@ -89,7 +89,7 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
         return made | {path: file for path, file in built.items() if path == lock_path or path not in checkout.tree}
 
     changed = trees.compare(source.tree, checkout.tree)
-    key = cache.digest(backend.identity(platform), shared, source.key, changed, building.setup_key(recipe, source))
+    key = cache.digest(backend.identity(platform), shared, source.key, changed, recipe)
     made = building.ensure_built(backend, platform, key, build_project)
     put_lock = f'cp "$COMMITARENA_ENV/Cargo.lock" {shlex.quote(lock_path)}'
     startup = " && ".join([_restore_build("$COMMITARENA_ENV"), put_lock, _AGE_UNCHANGED])

@@ -95,25 +95,7 @@ def given_file(source: ProjectTree, entry: str) -> str | None:
     return name if re.fullmatch(r"[^@]*(?:\.(?:txt|in|pip)|/[^/\[]+)", name, re.IGNORECASE) else None
 
 
-def indexes(source: ProjectTree) -> list[str]:
-    """Return the project's private package indexes, as uv takes them.
-
-    With its name, an index finds its credentials in UV_INDEX_<NAME>_PASSWORD.
-    """
-    config = toml(source.text("pyproject.toml"))
-    listed = [
-        table(config, "tool", tool).get(key) for tool, key in (("uv", "index"), ("poetry", "source"), ("pdm", "source"))
-    ]
-    listed.append(toml(source.text("Pipfile")).get("source"))
-    entries = [table(entry) for part in listed if isinstance(part, list) for entry in part]
-    return [
-        without_credentials(f"{entry['name']}={entry['url']}" if entry.get("name") else entry["url"])
-        for entry in entries
-        if _is_private(str(entry.get("url")))
-    ]
-
-
-def _is_private(url: str) -> bool:
+def is_private_index(url: str) -> bool:
     """Return whether `url` is an index other than PyPI. PyPI is left to the host, which may name a mirror."""
     return url.startswith(("http://", "https://")) and not re.search(r"//pypi\.(?:python\.)?org\b|\$", url)
 
@@ -227,7 +209,7 @@ def _read_lines(source: ProjectTree, group: Group, lines: list[str]) -> Group:
                 included = source.text(path).replace("\\\n", " ").splitlines()
                 pending += [(posixpath.dirname(path), part) for part in included]
         elif found := re.fullmatch(r"(?:-i|--(?:extra-)?index-url)[\s=]*(\S+)", line):
-            group.indexes += filter(_is_private, [without_credentials(found[1])])
+            group.indexes += filter(is_private_index, [without_credentials(found[1])])
         elif found := re.fullmatch(r"(?:-e\s*|--editable[\s=]*)?(?:file:)?\.+/?(?:\[(.*)\])?", line):
             group.extras += _words(found[1])
         elif found := re.fullmatch(r"(?:-e\s*)?(\w+\+\S+)#egg=([\w.-]+)\S*", line):

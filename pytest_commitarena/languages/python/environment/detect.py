@@ -18,6 +18,7 @@ from pytest_commitarena.languages.python.environment import (
     leaving_out,
     needs,
     project,
+    project_indexes,
     shared_build,
     siblings,
 )
@@ -89,12 +90,8 @@ class _Detection:
     def installing(self, folders: list[str]) -> Detected:
         """Return the recipe that installs `folders`, and every other project of the repository that they need."""
         env_request = self._env_request
-        recipe = dataclasses.replace(
-            env_request.recipe,
-            python=self._platform.python,
-            indexes=declared.indexes(env_request.fixed),
-            install=folders,
-        )
+        recipe = dataclasses.replace(env_request.recipe, python=self._platform.python, install=folders)
+        recipe = project_indexes.declared_in(env_request.fixed, recipe)
         installed = self._install(env_request.parent, recipe)
         declares_anew = any(map(_DECLARES.search, env_request.changed))
         built = (self._install(env_request.fixed, recipe) if declares_anew else installed).groups()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
 import shlex
 from importlib import metadata, resources
@@ -9,11 +10,11 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from pytest_commitarena.environments import building
+from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.workspace import SUPPORT
-from pytest_commitarena.languages.python.environment import project, reinstall, shared_build
+from pytest_commitarena.languages.python.environment import project, project_indexes, reinstall, shared_build
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend, Platform
 from pytest_commitarena.tasks.model import Environment, Recipe
@@ -34,10 +35,10 @@ _VARIABLES = {
 
 def prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
     """Build the virtual environment unless it exists, install the project, and add the commands that rebuild it."""
-    recipe = environment.recipe
+    recipe = project_indexes.with_ranks(source, environment.recipe)
     platform = _platform(recipe)
     installed, tools_day = shared_build.install(backend, platform, source, recipe, _day(recipe))
-    key, made = dependencies(backend, environment, source)
+    key, made = dependencies(backend, dataclasses.replace(environment, recipe=recipe), source)
     support = dict(installed.support)
     if recipe.build_tools:
         script = resources.files(__package__).joinpath("rebuild.sh").read_text("utf-8")
@@ -53,7 +54,7 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
     is_current = recipe.python == CURRENT
     platform, day = _platform(recipe), project.tools_day(_day(recipe))
     pins = [f"{found.name}=={found.version}" for found in _host_pytest()] if is_current else environment.pins
-    flags = project.uv_indexes(recipe)
+    recipe = building.for_build(recipe, "install", "provides", "tag", "as_of", "options", "test_args", "test_env")
 
     def install_dependencies(builder: Builder) -> Tree:
         sandbox = builder.sandbox
@@ -70,9 +71,11 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
             sandbox.put(sandbox.env, {"bin/pytest": File(b'#!/bin/sh\nexec python -m pytest "$@"\n', EXECUTABLE)})
         else:
             sandbox.put(sandbox.root, {"pins": File("\n".join(pins).encode())})
+            flags = project_indexes.uv_options(builder, recipe, pins)
             _install_dated_or_not(builder, ["--no-deps", "--requirements=pins", *flags], day, failure)
         if recipe.build_tools:
             target = f"--target={sandbox.env}/build-tools"
+            flags = project_indexes.uv_options(builder, recipe, recipe.build_tools)
             _install_dated_or_not(builder, [target, *flags, "--", *recipe.build_tools], day, failure)
         made: Tree = {}
         if recipe.setup:
@@ -85,9 +88,8 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
         builder.step(f"python -I -S bytecode.py {shlex.quote(site)} || true", failure)
         return {path: file for path, file in made.items() if not project.is_build_leftover(path, source.tree)}
 
-    key = cache.digest(
-        backend.identity(platform), is_current, pins, recipe.build_tools, building.setup_key(recipe, source)
-    )
+    inputs = [is_current, pins, recipe, recipe.build_tools and day, building.setup_key(recipe, source)]
+    key = cache.digest(backend.identity(platform), indexes.for_python(), inputs)
     return key, building.ensure_built(backend, platform, key, install_dependencies)
 
 

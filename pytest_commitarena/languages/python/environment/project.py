@@ -20,11 +20,11 @@ from urllib.parse import quote
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from pytest_commitarena.environments import building
+from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import ProjectTree, month_end, read_text
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import declared
+from pytest_commitarena.languages.python.environment import declared, project_indexes
 from pytest_commitarena.languages.python.environment.files import local_projects, project_name, strings, table, toml
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.tasks.model import Recipe
@@ -64,6 +64,7 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
     """Install the recipe's projects from `source`, with build tools as of `day`. The result is cached."""
     if not recipe.install:
         return Project({_PATH_FILE: _path_file(source, _import_roots(source.tree, source.root))}, {})
+    recipe = for_install(recipe)
 
     def install_project(builder: Builder) -> bytes:
         try:
@@ -73,7 +74,7 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
                 raise
         return trees.pack(_install_each(builder, source, recipe, day))
 
-    key = cache.digest(backend.identity(platform), source.key, source.folder, recipe.install, recipe.tag, day)
+    key = cache.digest(backend.identity(platform), indexes.for_python(), source.key, source.folder, recipe, day)
     made = trees.unpack(
         cache.once(cache.folder("projects") / key, lambda: building.build(backend, platform, None, install_project))
     )
@@ -85,6 +86,17 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
         own = _path_file(source, _import_roots(source.tree, source.root))
         support[_PATH_FILE] = File(support[_PATH_FILE].data + own.data)
     return Project(support, generated)
+
+
+def for_install(recipe: Recipe) -> Recipe:
+    """Return the part of `recipe` that installing its projects reads."""
+    unused = ("provides", "build_tools", "as_of", "options", "test_args", "test_env")
+    return building.for_build(dataclasses.replace(recipe, setup=None), *unused)
+
+
+def for_resolving(recipe: Recipe) -> Recipe:
+    """Return the part of `recipe` that decides which packages can be had, such as its indexes."""
+    return dataclasses.replace(for_install(recipe), install=[], tag=None)
 
 
 def _install_each(builder: Builder, source: ProjectTree, recipe: Recipe, day: datetime.date) -> Tree:
@@ -135,6 +147,18 @@ def build_tools(tree: Tree, folders: Sequence[str]) -> list[str]:
     return sorted(found)
 
 
+def tools_to_preinstall(tree: Tree, recipe: Recipe) -> list[str]:
+    """Return the projects' build requirements if one of them names an index, and else none.
+
+    An isolated build would take it from any index, so they are installed beforehand.
+    """
+    listed = []
+    for folder in recipe.install:
+        config = toml(read_text(tree, posixpath.join(folder, "pyproject.toml")))
+        listed += strings(table(config, "build-system").get("requires"))
+    return [*listed, "wheel", "editables"] if project_indexes.uv_manifest(recipe, listed) else []
+
+
 def tools_day(day: datetime.date) -> datetime.date:
     """Return the date for build tools: the end of the month, and never too early for an editable install."""
     return max(month_end(day), _OLDEST_BUILD_TOOLS)
@@ -163,15 +187,16 @@ class _Installation:
     def run(self, day: datetime.date) -> Tree:
         """Install the projects and return the files made. Try as declared, then with other build tools."""
         tools = build_tools(self._source.tree, self._recipe.install)
+        declared_tools = tools_to_preinstall(self._source.tree, self._recipe)
         errors = []
         for when, own_tools, editable in (
-            (day, [], True),
+            (day, declared_tools, True),
             (day, tools, True),
-            (None, [], True),
-            (day, [], False),
+            (None, declared_tools, True),
+            (day, declared_tools, False),
         ):
             try:
-                return self._install_once([*dated(when), *uv_indexes(self._recipe)], own_tools, editable)
+                return self._install_once(dated(when), own_tools, editable)
             except BuildError as error:
                 if not error.lasting:
                     raise
@@ -184,7 +209,7 @@ class _Installation:
         placed = dataclasses.replace(self._source, folder=f"{self._unique}/{self._source.folder}")
         folder = builder.check_out(placed, self._recipe.tag)
         target = f"{self._root}/target"
-        pip = ["uv", "pip", "install", f"--python={self._venv}", "--no-sources", *flags]
+        pip = ["uv", "pip", "install", f"--python={self._venv}", *flags]
         # A build plugin that lives in the repository comes from there, never from an index's package of its name.
         local = local_projects(self._source.tree, self._source.root)
         plugins = {str(canonicalize_name(tool)) for tool in build_tools(self._source.tree, self._recipe.install)}
@@ -201,9 +226,11 @@ class _Installation:
             ["uv", "venv", f"--python={builder.sandbox.python}", self._venv],
         ]
         if tools:
-            commands.append([*pip, "--", *tools])
+            sources = [] if project_indexes.uv_manifest(self._recipe, tools) else ["--no-sources"]
+            commands.append([*pip, *sources, *project_indexes.uv_options(builder, self._recipe, tools), "--", *tools])
         projects = [f"{'--editable=' if editable else ''}{folder}/{part}" for part in self._recipe.install]
         isolation = ["--no-build-isolation"] if tools else []
+        pip += ["--no-sources", *project_indexes.uv_options(builder, self._recipe, [])]
         commands.append([*pip, "--no-deps", "--reinstall", f"--target={target}", *isolation, *projects])
         builder.step("\n".join(map(shlex.join, commands)), failure)
 

@@ -16,7 +16,16 @@ from pytest_commitarena.environments.build_errors import LeftOut, Note
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.failures import Failures
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import faults, install, leaving_out, locks, project, versions
+from pytest_commitarena.languages.python.environment import (
+    declared,
+    faults,
+    install,
+    leaving_out,
+    locks,
+    project,
+    project_indexes,
+    versions,
+)
 from pytest_commitarena.languages.python.environment.detect import detect
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.model import Environment, Recipe
@@ -138,7 +147,7 @@ class _Resolver:
                     yield error
                     return
                 for line in lines:
-                    self._failures.remember(["requirement", line, recipe.indexes], raw)
+                    self._failures.remember(["requirement", line, project.for_resolving(recipe)], raw)
                 yield LeftOut(name, error, is_needed=False)
                 recipe = leaving_out.without(recipe, name)
                 dropped.add(name)
@@ -152,32 +161,32 @@ class _Resolver:
         """Resolve and install the recipe's requirements. What failed before raises its error without a new try."""
         failures = self._failures
         for line in recipe.requirements:
-            known = failures.recall(["requirement", line, recipe.indexes])
+            known = failures.recall(["requirement", line, project.for_resolving(recipe)])
             if known and self._dependencies.is_unused(leaving_out.name_in(line)):
                 raise known
-        self._raise_if_unbuildable(map(_as_pin, recipe.requirements))
+        self._raise_if_unbuildable(recipe, map(_as_pin, recipe.requirements))
         try:
             machine, *pins = _resolve_pins(self._backend, self._platform, recipe, constraints, failures)
         except BuildError as error:
             # For any other cause, the build tools of another date may do better.
             if build_errors.lacking(error.log) and (pin := faults.unbuilt_pin(error)):
-                failures.remember(["pin", pin], error)
+                failures.remember(["pin", pin, project.for_resolving(recipe)], error)
             raise
         environment = Environment(recipe, pins, machine)
         with cache.lock(cache.digest("install", self._platform, pins, recipe.setup and self._env_request.parent.key)):
-            self._raise_if_unbuildable(pins)
+            self._raise_if_unbuildable(recipe, pins)
             try:
                 install.dependencies(self._backend, environment, self._env_request.parent)
             except BuildError as error:
                 if (pin := faults.unbuilt_pin(error)) in pins:
-                    failures.remember(["pin", pin], error)
+                    failures.remember(["pin", pin, project.for_resolving(recipe)], error)
                 raise
         return environment
 
-    def _raise_if_unbuildable(self, pins: Iterable[str]) -> None:
+    def _raise_if_unbuildable(self, recipe: Recipe, pins: Iterable[str]) -> None:
         """Raise the remembered error of the first of `pins` that could not be built."""
         for pin in pins:
-            if known := self._failures.recall(["pin", pin]):
+            if known := self._failures.recall(["pin", pin, project.for_resolving(recipe)]):
                 raise known
 
 
@@ -199,14 +208,42 @@ def _resolve_pins(
 ) -> list[str]:
     """Resolve the requirements with uv. Return the machine's name, then the pins.
 
-    Commits that declare the same in the same month share one resolution.
+    uv takes only a direct requirement from the index that it names. So if another package turns out to need such a
+    one, that is added, and all are resolved again.
     """
+    while True:
+        failure, found = None, []
+        try:
+            found = _compile(backend, platform, recipe, constraints, failures)
+            needed = [requirement.name for requirement in declared.parse(found[1:]) if not requirement.url]
+        except BuildError as error:
+            failure, needed = error, [faults.package(error) or ""]
+        direct = set(map(leaving_out.name_in, recipe.requirements))
+        more = [name for name in needed if name and name not in direct and project_indexes.indexes_of(recipe, name)]
+        if more:
+            recipe = dataclasses.replace(recipe, requirements=[*recipe.requirements, *more])
+        elif failure:
+            raise failure
+        else:
+            return found
+
+
+def _compile(
+    backend: Backend, platform: Platform, recipe: Recipe, constraints: Sequence[str], failures: Failures
+) -> list[str]:
+    """Run `uv pip compile` once. Commits that declare the same in the same month share one resolution."""
     inputs = {
         "requirements": [*recipe.requirements, "pytest>=4.6"],
         "constraints": constraints,
         "excludes": [*recipe.provides, *recipe.leave_out],
     }
-    flags = [*project.dated(recipe.as_of), *project.uv_indexes(recipe)]
+    # Until such a package is a direct requirement, uv may find a stranger's of that name, whose build must not run.
+    named = {requirement.name for requirement in declared.parse(recipe.package_indexes)}
+    indirect = sorted(named - set(map(leaving_out.name_in, recipe.requirements)))
+    flags = [*project.dated(recipe.as_of), *(f"--only-binary={name}" for name in indirect)]
+    # What is not dated, or is dated in the future, may resolve differently tomorrow.
+    today = datetime.date.today()
+    day, recipe = min(recipe.as_of or today, today), project.for_resolving(recipe)
 
     def compile_requirements(builder: Builder) -> bytes:
         sandbox = builder.sandbox
@@ -226,14 +263,13 @@ def _resolve_pins(
             "--excludes=excludes",
             "--output-file=pins",
             *flags,
+            *project_indexes.uv_options(builder, recipe, inputs["requirements"], file_option=""),
         ]
         builder.step(shlex.join(command), "The dependencies could not be resolved")
         machine, *pins = builder.step("uname -sm; cat pins", "The pins could not be read").splitlines()
         return records.dumps([machine.lower().replace(" ", "-"), *pins]).encode()
 
-    # What is not dated, or is dated in the future, may resolve differently tomorrow.
-    today = datetime.date.today()
-    key = cache.digest(backend.identity(platform), inputs, flags, min(recipe.as_of or today, today))
+    key = cache.digest(backend.identity(platform), indexes.for_python(), inputs, flags, recipe, day)
     with failures.once(["pins", key]):
         pins = cache.once(
             cache.folder("pins") / key, lambda: building.build(backend, platform, None, compile_requirements)

@@ -66,7 +66,7 @@ def _reduced(source: ProjectTree, recipe: Recipe) -> ProjectTree | None:
 
 def _key(source: ProjectTree, recipe: Recipe) -> list[object]:
     """Return what tells one build from another."""
-    return [source.key, source.folder, recipe.install, recipe.tag, recipe.indexes]
+    return [source.key, source.folder, project.for_install(recipe)]
 
 
 def _only_points_at_source(made: project.Project) -> bool:

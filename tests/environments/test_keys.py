@@ -1,0 +1,56 @@
+"""What tells two recipes apart, in a build's cache key and in mining's search."""
+
+import dataclasses
+import datetime
+
+import pytest
+
+from pytest_commitarena.environments import building
+from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.mining.environment_search import EnvironmentSearch
+from pytest_commitarena.mining.outcomes import Rejected
+from pytest_commitarena.tasks.model import Environment, Recipe
+
+SOURCE, DAY = ProjectTree("", {}), datetime.date(2025, 5, 1)
+
+
+def tried(*recipes):
+    opened = []
+
+    def fail_to_open(environment):
+        opened.append(environment.recipe)
+        raise BuildError("It does not build.")
+
+    environments = [Environment(recipe, ["a==1"]) for recipe in recipes]
+    with pytest.raises(Rejected):
+        EnvironmentSearch(EnvironmentRequest(SOURCE, SOURCE, [], DAY, Recipe()), lambda _: environments, fail_to_open)
+    return opened
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        Recipe(setup="make"),
+        Recipe(command="make check"),
+        Recipe(indexes=["https://a.test"]),
+        Recipe(test_env={"A": ""}),
+    ],
+)
+def test_recipes_that_differ_in_one_field_are_both_tried(other):
+    assert tried(Recipe(), other, other) == [Recipe(), other]
+
+
+def test_equal_pins_are_tried_once_however_they_were_found():
+    assert tried(Recipe(), Recipe(as_of=DAY, requirements=["a"], sources=["uv.lock"])) == [Recipe()]
+
+
+@pytest.mark.parametrize("change", [{"tag": "v2"}, {"provides": ["a"]}, {"package_indexes": {"a": "https://a.test"}}])
+def test_what_setup_may_depend_on_is_in_its_key(change):
+    recipe = Recipe(setup="make")
+    assert building.setup_key(recipe, SOURCE) != building.setup_key(dataclasses.replace(recipe, **change), SOURCE)
+
+
+def test_a_build_cannot_read_a_field_that_its_key_leaves_out():
+    recipe = Recipe(tag="v2", memory=1, lock="yarn.lock")
+    assert building.for_build(recipe, "tag") == Recipe(lock="yarn.lock")

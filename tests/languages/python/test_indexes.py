@@ -1,0 +1,278 @@
+"""A project's own package indexes are asked as its package manager would ask them. All are real, on loopback."""
+
+import dataclasses
+import datetime
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import uv
+
+from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
+from pytest_commitarena.environments.exporting import ExportRequest
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.languages.python import export
+from pytest_commitarena.languages.python.environment import install, project_indexes, resolve
+from pytest_commitarena.sandbox.base import Limits
+from pytest_commitarena.sandbox.interpreters import RUNNING
+from pytest_commitarena.tasks import disk
+from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.trees import File
+from tests.support.packages import IndexHandler, publish, wheel
+from tests.support.server import Handler, Server
+
+BACKEND = f"""
+import pathlib
+def build_editable(folder, *arguments, **options):
+    pathlib.Path("built_by").write_text(ORIGIN)
+    name = "shop-1-py3-none-any.whl"
+    pathlib.Path(folder, name).write_bytes({wheel("shop", "1", {}, ["rates", "common"])!r})
+    return name
+"""
+
+
+class OpenIndex(Handler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        page = self.server.pages.get(self.path)
+        self.send(404 if page is None else 200, page or b"", {"Content-Type": "application/vnd.pypi.simple.v1+json"})
+
+    def do_HEAD(self):
+        self.send(405, b"")
+
+
+class Index(Server):
+    """An index whose packages all have one version, and say where they came from."""
+
+    def __init__(self, origin, *names, handler=OpenIndex):
+        super().__init__(handler)
+        self.origin, self.url = origin, f"http://127.0.0.1:{self.server_port}/simple"
+        for name in names:
+            self.add(name)
+
+    def add(self, name, code="", requires=()):
+        files = {f"{name}.py": f"ORIGIN = {self.origin!r}\n{code}"}
+        publish(self, name, "9", files, day="2020-01-01", requires=requires)
+
+    @property
+    def asked(self):
+        return {path.split("/")[2] for path in self.requests if path.startswith("/simple/")}
+
+
+@pytest.fixture
+def public(monkeypatch):
+    """Stands in for PyPI."""
+    with Index("public", "pytest", "common", "editables", "wheel") as index:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
+        yield index
+
+
+@pytest.fixture
+def own():
+    with Index("own", "rates", "common", "pytest") as index:
+        yield index
+
+
+def tree(**texts):
+    files = {name.replace("_", "."): File(text.encode()) for name, text in texts.items()}
+    return ProjectTree(cache.digest(files), files)
+
+
+def uv_project(url, dependencies=("rates", "common"), more=""):
+    return tree(
+        pyproject_toml=f"""
+        [project]
+        name = "shop"
+        version = "1"
+        dependencies = {list(dependencies)}
+        [[tool.uv.index]]
+        name = "own"
+        url = "{url}"
+        explicit = true
+        [tool.uv.sources]
+        rates = {{ index = "own" }}
+        maker = {{ index = "own" }}
+        {more or "[tool.uv]"}
+        package = false
+        """
+    )
+
+
+def built_by_maker(public, own):
+    for index in (public, own):
+        index.add("maker", BACKEND)
+    return uv_project(own.url, more='[build-system]\nrequires = ["maker"]\nbuild-backend = "maker"\n[tool.other]')
+
+
+def poetry_project(url, priority, rates='"*"'):
+    return tree(
+        pyproject_toml=f"""
+        [tool.poetry]
+        package-mode = false
+        dependencies = {{ rates = {rates}, common = "*" }}
+        source = [{{ name = "own", url = "{url}", priority = "{priority}" }}]
+        """
+    )
+
+
+def resolved(backend, source):
+    request = EnvironmentRequest(source, source, [], datetime.date(2025, 5, 1), Recipe(python=RUNNING))
+    found = next(resolve.environments(backend, request))
+    assert not isinstance(found, BuildError), f"{found}\n{found.log}"
+    return found
+
+
+def origins(backend, environment, source):
+    """Install the environment, and return the index that `rates` and `common` came from."""
+    built = install.prepare(backend, environment, source, {})
+    script = "import rates, common; print(rates.ORIGIN, common.ORIGIN)"
+    with backend.start(built.platform, built.key, Limits()) as sandbox:
+        return sandbox.run(f"{sandbox.env}/bin/python -c '{script}'", timeout=60).output.decode().split()
+
+
+def test_an_explicit_index_serves_only_the_packages_that_name_it(backend, public, own, tmp_path, monkeypatch):
+    public.add("rates")
+    source = uv_project(own.url)
+    environment = resolved(backend, source)
+    monkeypatch.setenv("COMMITARENA_CACHE", str(tmp_path))  # Another machine.
+    assert origins(backend, environment, source) == ["own", "public"]
+    assert own.asked == {"rates"}
+    assert "rates" not in public.asked
+
+
+@pytest.mark.parametrize("is_also_public", [False, True])
+def test_a_package_comes_from_its_index_when_only_another_requires_it(backend, public, own, is_also_public):
+    public.add("top", requires=["rates"])
+    if is_also_public:
+        publish(public, "rates", "10", {}, day="2020-01-01")
+    source = uv_project(own.url, ["top", "common"])
+    assert origins(backend, resolved(backend, source), source) == ["own", "public"]
+    assert own.asked == {"rates"}
+
+
+def test_an_explicit_index_gets_the_credentials_of_its_name(backend, public, monkeypatch):
+    monkeypatch.setenv("UV_INDEX_OWN_USERNAME", "team")
+    monkeypatch.setenv("UV_INDEX_OWN_PASSWORD", IndexHandler.password)
+    with Index("own", "rates", handler=IndexHandler) as guarded:
+        source = uv_project(guarded.url)
+        assert origins(backend, resolved(backend, source), source) == ["own", "public"]
+
+
+@pytest.mark.parametrize(
+    ("priority", "expected", "asked"),
+    [("primary", ["own", "own"], {"rates", "common", "pytest"}), ("supplemental", ["own", "public"], {"rates"})],
+)
+def test_poetrys_priorities(backend, public, own, priority, expected, asked):
+    source = poetry_project(own.url, priority)
+    assert origins(backend, resolved(backend, source), source) == expected
+    assert own.asked == asked
+
+
+def test_a_build_requirement_comes_from_the_index_that_it_names(backend, public, own):
+    source = built_by_maker(public, own)
+    built = install.prepare(backend, resolved(backend, source), source, {})
+    assert built.generated["built_by"].data == b"own"
+    assert own.asked == {"maker", "rates"}
+
+
+def test_a_task_that_stored_an_explicit_index_as_a_plain_one(backend, public, own):
+    stored = Environment(Recipe(python=RUNNING, indexes=[f"own={own.url}"]), ["common==9", "rates==9"])
+    assert origins(backend, stored, uv_project(own.url)) == ["own", "public"]
+    assert own.asked == {"rates"}
+
+
+def test_equal_pins_from_other_indexes_are_another_environment(backend, public, own, monkeypatch):
+    public.add("rates")
+    plain, source = Environment(Recipe(python=RUNNING), ["common==9", "rates==9"]), tree()
+    assert origins(backend, plain, source) == ["public", "public"]
+    indexed = dataclasses.replace(plain, recipe=Recipe(python=RUNNING, indexes=[own.url]))
+    assert origins(backend, indexed, source) == ["own", "own"]
+
+    keys = set()
+    for password in ("first", "second"):
+        monkeypatch.setenv("UV_DEFAULT_INDEX", own.url.replace("//", f"//team:{password}@"))
+        assert origins(backend, plain, source) == ["own", "own"]
+        keys.add(install.dependencies(backend, plain, source)[0])
+    assert len(keys) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["explicit", "supplemental"])
+def test_an_exported_image_asks_the_same_indexes(public, own, tmp_path, kind):
+    if kind == "explicit":
+        public.add("rates")
+        source, folders = built_by_maker(public, own), [""]
+    else:
+        source, folders = poetry_project(own.url, kind), []
+    recipe = project_indexes.declared_in(source, Recipe(python=RUNNING, install=folders))
+    environment = Environment(recipe, ["common==9", "rates==9"])
+    fields = {"id": "t", "kind": "commit", "runner": "pytest", "prompt": "", "tree": "0" * 40, "split": TestPaths()}
+    request = ExportRequest(Task(**fields, environment=environment), source.tree, str(tmp_path / "repo"), None)
+    disk.write(tmp_path / "repo", source.tree)
+    disk.write(tmp_path, export.image_files(request))
+    publish(public, "uv", "9", {"uv/__init__.py": f"def find_uv_bin(): return {uv.find_uv_bin()!r}"})
+
+    env = tmp_path / "env"
+    subprocess.run([sys.executable, "-m", "venv", env], check=True)
+    variables = {"PATH": f"{env}/bin:{os.defpath}", "VIRTUAL_ENV": str(env), "HOME": str(tmp_path)}
+    variables |= {"PIP_INDEX_URL": public.url, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    script = 'bash install.sh >&2 && python -c "import rates, common; print(rates.ORIGIN, common.ORIGIN)"'
+    done = subprocess.run(script, shell=True, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.stdout.split() == ["own", "public"], done.stderr
+    assert own.asked == ({"rates", "maker"} if folders else {"rates"})
+    assert not folders or (tmp_path / "repo/built_by").read_text() == "own"
+
+
+A, B = 'name = "a", url = "https://me:secret@a.test"', 'name = "b", url = "https://b.test"'
+PYPI = 'name = "pypi", url = "https://pypi.org/simple"'
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "supplemental", "packages"),
+    [
+        (f"tool.uv.index = [{{ {A}, default = true }}, {{ {B} }}]", "ba", "", {}),
+        (f"tool.uv.index = [{{ {A}, explicit = true }}]", "", "", {}),
+        (
+            f"""tool.uv.index = [{{ {A}, explicit = true }}, {{ {B}, explicit = true }}]
+            tool.uv.sources.X = [{{ index = "a", marker = "os_name == 'nt'" }}, {{ path = "x" }}]
+            tool.uv.sources.y = [{{ index = "b", extra = "cpu" }}, {{ index = "a", extra = "gpu" }}]""",
+            *("", "", {"x; os_name == 'nt'": "a", "y": "b"}),
+        ),
+        (f'tool.poetry.source = [{{ {A} }}, {{ {B}, priority = "default" }}]', "ba", "", {}),
+        (f"tool.poetry.source = [{{ {A}, secondary = true }}, {{ {B}, default = true }}]", "b", "a", {}),
+        (
+            f"""tool.poetry.source = [{{ {A}, priority = "explicit" }}, {{ {B}, priority = "secondary" }}]
+            tool.poetry.dependencies.x = {{ source = "A" }}
+            tool.poetry.group.test.dependencies.y = [{{ platform = "linux", source = "b", version = "1" }}, "2"]""",
+            *("", "b", {"x": "a", 'y; sys_platform == "linux"': "b"}),
+        ),
+        (
+            f'tool.pdm.source = [{{ {A}, include_packages = ["x_*"], exclude_packages = ["*"] }}, {{ {B} }}]',
+            *("b", "", {"x-*": "a"}),
+        ),
+        (
+            f"""tool.pdm.source = [{{ {A} }}, {{ {PYPI} }}, {{ {B} }}]
+            tool.pdm.resolution.respect-source-order = true""",
+            *("a", "b", {}),
+        ),
+        (f'source = [{{ {PYPI} }}, {{ {A} }}, {{ {B} }}]\npackages.x = {{ index = "a" }}', "", "", {"x": "a"}),
+        (f"source = [{{ {A} }}, {{ {B} }}]\npipenv.install_search_all_sources = true", "a", "b", {}),
+        ("tool.uv = { index = [1, { url = 2 }], sources = { x = 3, y = [{ index = [] }] } }", "", "", {}),
+    ],
+)
+def test_what_each_package_manager_declares(text, first, supplemental, packages):
+    source = tree(Pipfile=text) if "source" in tomllib.loads(text) else tree(pyproject_toml=text)
+    recipe = project_indexes.declared_in(source, Recipe())
+    assert recipe.indexes == [f"{name}=https://{name}.test" for name in first]
+    assert recipe.supplemental_indexes == [f"{name}=https://{name}.test" for name in supplemental]
+    assert recipe.package_indexes == {key: f"{name}=https://{name}.test" for key, name in packages.items()}
+
+
+def test_a_workspaces_member_has_the_indexes_of_its_top():
+    text = f'tool.uv = {{ index = [{{ {B}, explicit = true }}], workspace = {{}}, sources.x.index = "b" }}'
+    files = {"pyproject.toml": File(text.encode()), "app/pyproject.toml": File(b'tool.uv.sources.y.index = "b"')}
+    recipe = project_indexes.declared_in(ProjectTree("", files, "app"), Recipe())
+    assert recipe.package_indexes == dict.fromkeys("yx", "b=https://b.test")
