@@ -24,7 +24,7 @@ from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings, loader
 from pytest_commitarena.tasks import sources
 from pytest_commitarena.tasks.model import NO_ISSUE, Task, with_limits
-from pytest_commitarena.util import cache
+from pytest_commitarena.util import cache, private_paths
 
 PathLike = str | os.PathLike[str]
 
@@ -89,7 +89,9 @@ class Budget:
 def load_tasks(path: PathLike, **settings: object) -> list[Task]:
     """Return the tasks in a tasks.json, its folder, or a folder of task folders. `tasks=[...]` adds more of these."""
     chosen = loader.from_keywords(settings)
-    return sources.load([Path(path).expanduser(), *chosen.task_paths], chosen)
+    tasks = sources.load([Path(path).expanduser(), *chosen.task_paths], chosen)
+    private_paths.add(path, *chosen.task_paths, chosen.repo, *(task.repo or task.folder for task in tasks))
+    return tasks
 
 
 def run_task(
@@ -116,6 +118,7 @@ def run_task(
     )
     if chosen.prompt == "issue" and not task.issue:
         raise InputError(NO_ISSUE.format(f"{task.id} has no"))
+    private_paths.add(task.repo, task.folder)
     registry = Registry(chosen)
     resolved = resolution.resolve_contestant(entry, chosen, registry.contestant, connect=True, context=context)
     controller = AttemptService(
@@ -172,4 +175,5 @@ def mine(
 
 def load_run(*folders: PathLike) -> list[Result]:
     """Return the result that counts for each attempt in one run folder, or in several taken as one run."""
+    private_paths.add(*folders)
     return [stored.whole() for stored in StoredRun([Path(folder).expanduser() for folder in folders]).attempts]

@@ -34,6 +34,7 @@ from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.runner_extras import FolderRunner
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
+from pytest_commitarena.util import private_paths
 from pytest_commitarena.util.text import nearest
 
 _LANGUAGES = ("python", "go", "rust", "javascript", "java", "other")
@@ -84,6 +85,7 @@ class Registry:
     def __init__(self, settings: Settings, manager: pytest.PytestPluginManager | None = None) -> None:
         """Register the built-in parts and `plugins`. With no `manager`, load the installed plugins too."""
         self._settings = settings
+        private_paths.add(settings.repo, settings.out, settings.baseline, *settings.task_paths)
         if manager is None:
             manager = pytest.PytestPluginManager()
             manager.add_hookspecs(hookspecs)

@@ -15,7 +15,7 @@ from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import snapshots
 from pytest_commitarena.tasks.model import Task, with_limits
-from pytest_commitarena.util import cache
+from pytest_commitarena.util import cache, private_paths
 from pytest_commitarena.util.trees import Changes
 
 
@@ -29,6 +29,7 @@ class TaskEnvFactory:
     def open(self, task: Task, memo: Path | None = None) -> TaskEnv:
         """Return `task` with its built environment. With `memo`, suite outcomes are cached in that folder."""
         task = snapshots.checked(task, self._settings.repo)
+        private_paths.add(task.repo, task.folder)
         tree = snapshots.read(task, self._settings.repo)
         sandbox_config = dataclasses.replace(self.sandbox_config, memo=memo)
         return TaskEnv(sandbox_config, self._registry.runner(task.runner), with_limits(task, self._settings), tree)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.tasks import diffs, sources
 from pytest_commitarena.tasks.git import GitFailed
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.util import cache, terminal
+from pytest_commitarena.util import cache, private_paths, terminal
 from pytest_commitarena.util.text import count, printable
 from pytest_commitarena.util.threads import DaemonPool
 
@@ -37,6 +38,9 @@ def command(arguments: argparse.Namespace) -> int:
         paths += settings.task_paths or [Path("tasks")]
     runs = [StoredRun([path]) for path in dict.fromkeys(paths) if (path / "run.json").exists()]
     tasks = sources.load([path for path in paths if not (path / "run.json").exists()], settings)
+    private_paths.add(*paths)
+    for task in itertools.chain(tasks, *(run.tasks.values() for run in runs)):
+        private_paths.add(task.repo, task.folder)
     task_envs = TaskEnvFactory(settings)
     failures = sum(_verify_run(console, run, task_envs) for run in runs)
     if tasks:

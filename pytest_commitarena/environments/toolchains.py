@@ -23,6 +23,7 @@ from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.build_errors import MissingToolchain
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.errors import BuildError
+from pytest_commitarena.sandbox import host_folders
 from pytest_commitarena.sandbox.base import Backend, Limits, Platform
 from pytest_commitarena.tasks import disk
 from pytest_commitarena.util import trees
@@ -178,12 +179,21 @@ def _copy_from_host(builder: Builder, tool: Toolchain, folder: Path, home: str) 
     for source in (found for pattern in tool.copied_paths for found in sorted(folder.glob(pattern))):
         part = str(source.relative_to(folder))
         if source.is_dir():
-            walk = os.walk(source, followlinks=tool.follows_links)
-            paths = [os.path.relpath(os.path.join(top, name), source) for top, _, names in walk for name in names]
+            paths = files_to_copy(source, follows_links=tool.follows_links)
             wanted = (path for path in paths if not re.search(tool.uncopied_regex, path))
             builder.sandbox.put(f"{home}/{part}", read(source, wanted))
         else:
             builder.sandbox.put(home, read(folder, [part]))
+
+
+def files_to_copy(folder: Path, *, follows_links: bool) -> list[str]:
+    """Return the paths of the files under a toolchain's `folder`, without any clone, tasks or run that lies in it."""
+    private = host_folders.private_inside(folder)
+    paths = []
+    for top, subfolders, names in os.walk(folder, followlinks=follows_links):
+        subfolders[:] = [name for name in subfolders if Path(top, name).resolve() not in private]
+        paths += [os.path.relpath(os.path.join(top, name), folder) for name in names]
+    return paths
 
 
 def _read_through_links(folder: Path, paths: Iterable[str]) -> Tree:

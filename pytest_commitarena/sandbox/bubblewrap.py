@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import glob
 import os
 import re
 import shutil
@@ -16,7 +15,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from pytest_commitarena.errors import SandboxError
-from pytest_commitarena.sandbox import interpreters
+from pytest_commitarena.sandbox import host_folders
 from pytest_commitarena.sandbox.base import ENV, NOBODY, ROOT, TOOL_MOUNTS, Limits, Sandbox, folder_of
 from pytest_commitarena.sandbox.client import Launch, connect, executor_command
 from pytest_commitarena.sandbox.local import LocalBackend, ProcessPipes
@@ -24,22 +23,12 @@ from pytest_commitarena.util import cache
 from pytest_commitarena.util.records import write_atomically
 
 _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--as-pid-1")
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-# What programs need from /etc. The rest of it may hold credentials.
-_ETC = (
-    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "debian_version"),
-    *("mime.types", "protocols", "services", "fonts", "terminfo", "locale.alias", "magic", "java-*"),
-    *("ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust", "ca-certificates"),
-    *("maven/m2.conf", "maven/logging"),
-)
 _ETC_FOR_NETWORK = ("resolv.conf", "hosts", "nsswitch.conf")
 _GENERATED_ETC = {
     "passwd": f"root:x:0:0::/root:/bin/bash\nnobody:x:{NOBODY}:{NOBODY}::{ROOT}/home:/bin/bash\n",
     "group": f"root:x:0:\nnogroup:x:{NOBODY}:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
 }
-# Where a later version of the project may be lying, under a system folder or an interpreter's.
-_MASKED = ("src", "etc", "envs", "pkgs", "lib*/python*/*-packages")
 _CAP_SYS_ADMIN = 1 << 21
 
 
@@ -68,7 +57,7 @@ class Bubblewrap(LocalBackend):
             if _bwrap_supports("--size"):
                 flags += ["--size", str(size)]
             flags += ["--perms", "1777", "--tmpfs", folder]
-        flags += _system_flags(python)
+        flags += host_folders.bwrap_flags(python)
         for name in _GENERATED_ETC:
             flags += ["--ro-bind", _generated_etc_file(name), f"/etc/{name}"]
         if env:
@@ -101,7 +90,7 @@ class Bubblewrap(LocalBackend):
                 source = env if env and name == "env" else Path(scratch, name)
                 source.mkdir(exist_ok=True)
                 flags += ["--bind", str(source), target]
-            flags += [*_system_flags(python), "--bind", str(cache.folder("uv")), "/uv/cache"]
+            flags += [*host_folders.bwrap_flags(python), "--bind", str(cache.folder("uv")), "/uv/cache"]
             flags += ["--ro-bind", find_uv_bin(), "/uv/bin/uv"]
             for name in (*_ETC_FOR_NETWORK, "passwd", "group"):
                 flags += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
@@ -132,35 +121,6 @@ def _user_flags() -> list[str]:
     if _is_real_root():
         return ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
     return ["--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY), "--cap-drop", "ALL"]
-
-
-@functools.cache
-def _system_flags(python: Path) -> tuple[str, ...]:
-    """Return the `bwrap` flags that show the system folders and `python` read-only.
-
-    Folders inside them that may hold a later version of the project are covered with empty ones.
-    """
-    flags: list[str] = []
-    prefix = interpreters.prefix(python)
-    shown = [*_SYSTEM, *(path for pattern in _ETC for path in glob.glob(f"/etc/{pattern}"))]
-    if prefix in Path.home().parents or prefix == Path.home():
-        shown += [str(python), *glob.glob(f"{prefix}/lib/*python3*")]
-    elif not prefix.is_relative_to("/usr"):
-        shown.append(str(prefix))
-    for path in shown:
-        if path in _SYSTEM and os.path.islink(path):
-            flags += ["--symlink", os.readlink(path), path]
-        elif os.path.exists(path):
-            flags += ["--dir", os.path.dirname(path), "--ro-bind", path, path]
-    masked = [path for top in {"/usr", "/usr/local", str(prefix)} for rule in _MASKED for path in Path(top).glob(rule)]
-    masked += [path for path in (Path.cwd(), Path.home(), cache.root()) if len(path.parts) > 3]
-    hidden: list[Path] = []
-    for folder in sorted({path.resolve() for path in masked if path.is_dir()}):
-        visible = any(map(folder.is_relative_to, shown)) and not any(map(folder.is_relative_to, hidden))
-        if visible and not python.is_relative_to(folder):
-            hidden.append(folder)
-            flags += ["--tmpfs", str(folder), "--remount-ro", str(folder)]
-    return tuple(flags)
 
 
 def _generated_etc_file(name: str) -> str:
