@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -163,13 +164,14 @@ def mine(
     config = loader.RepoConfig(chosen, writer=writer)
     request = MiningRequest(config, registry.runners_for_mining(), registry.sandbox_config, registry.runner)
     writing = ReportWriting([request], budget._ledger if budget else Ledger(chosen.max_cost))
-    jobs, errors = open_jobs([request], chosen.out, keep=out is not None)
-    for error in errors.values():
-        raise error
-    Scheduler(jobs, chosen, ProgressListener()).run(deadline)
-    if jobs[0].error:
-        raise jobs[0].error
-    writing.write(jobs[0])
+    with ExitStack() as locks:
+        jobs, errors = open_jobs([request], chosen.out, keep=out is not None, locks=locks)
+        for error in errors.values():
+            raise error
+        Scheduler(jobs, chosen, ProgressListener()).run(deadline)
+        if jobs[0].error:
+            raise jobs[0].error
+        writing.write(jobs[0])
     return jobs[0].tasks
 
 

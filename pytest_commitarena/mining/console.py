@@ -6,6 +6,7 @@ import functools
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -67,8 +68,8 @@ def mine_all(
     deadline = settings.time_budget and time.monotonic() + settings.time_budget
     display = ProgressDisplay(console, is_several=len(requests) > 1)
     try:
-        with display.showing():
-            jobs, errors = open_with_notices(display, requests, settings.out, keep=keep)
+        with display.showing(), ExitStack() as locks:
+            jobs, errors = open_with_notices(display, requests, settings.out, keep=keep, locks=locks)
             for job in jobs:
                 for old, times in job.moved_from.items():
                     new = job.history.repository.location
@@ -111,12 +112,17 @@ def _write_reports(display: ProgressDisplay, writing: ReportWriting, jobs: Seque
 
 
 def open_with_notices(
-    display: ProgressDisplay, requests: Sequence[MiningRequest], out: Path | None, *, keep: bool
+    display: ProgressDisplay,
+    requests: Sequence[MiningRequest],
+    out: Path | None,
+    *,
+    keep: bool,
+    locks: ExitStack | None = None,
 ) -> tuple[list[MiningJob], dict[str, Exception]]:
     """Do as `open_jobs`, and print which repositories are read, and what is wrong with any."""
     for request in requests:
         display.print(None, f"Reading {request.location}")
-    jobs, errors = open_jobs(requests, out, keep=keep)
+    jobs, errors = open_jobs(requests, out, keep=keep, locks=locks)
     display.jobs = jobs
     for label in errors if jobs else ():
         display.print(None, f"{label} cannot be mined; see below. The others go on.", "red")

@@ -6,6 +6,7 @@ import dataclasses
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -65,8 +66,8 @@ class MiningJob:
         self.history = History(repository, settings, request.runners)
         self.history.resolve(settings.rev)
         self._stored = tasks_file.read(self.path) if keep and self.path.exists() else tasks_file.TasksFile([])
-        if keep and (self.path.parent / "run.json").exists():
-            raise InputError(f"{self.path.parent} is a run folder. For `mine`, `out` is the tasks file.")
+        if keep:
+            self._refuse_run_folder()
         before = self._stored.tasks
         self._stored.tasks = destinations.following(repository, destination, before)
         self.moved_from = Counter(
@@ -148,6 +149,7 @@ class MiningJob:
         """Write the tasks file, with the rejected commits and each suite's health in its `meta`."""
         if not self._keep or (self.is_complete and not self.planner.scanned and not self._stored.tasks):
             return
+        self._refuse_run_folder()  # A run may have started there meanwhile, and the file is then the run's.
         rejected = {one["commit"]: one for one in self._stored.meta.get("rejected", [])}
         health = dict(self._stored.meta.get("suites", {}))
         for outcome in self.planner.outcomes:
@@ -167,13 +169,18 @@ class MiningJob:
             raise DiskFull.at(self.path, error) from None
         self._saved_tasks = len(self.tasks)
 
+    def _refuse_run_folder(self) -> None:
+        if (self.path.parent / "run.json").exists():
+            raise InputError(f"{self.path.parent} is a run folder. For `mine`, `out` is the tasks file.")
+
 
 def open_jobs(
-    requests: Sequence[MiningRequest], out: Path | None, *, keep: bool
+    requests: Sequence[MiningRequest], out: Path | None, *, keep: bool, locks: ExitStack | None = None
 ) -> tuple[list[MiningJob], dict[str, Exception]]:
     """Open the repositories, and return their jobs, and the error of each that cannot be mined, by its label.
 
-    `out` is the tasks file of a single repository, and the folder of the folders of several.
+    `out` is the tasks file of a single repository, and the folder of the folders of several. With `keep`, each file
+    stays locked until `locks` is closed. Only a caller that saves no job may leave that out.
     """
     if out and len(requests) > 1 and destinations.file_for(out) == out:
         raise InputError(f"Each repository gets its own tasks file, so `out` must be a folder, not {out}.")
@@ -197,9 +204,17 @@ def open_jobs(
         }
     else:
         chosen = destinations.choose(out or destinations.DEFAULT_FOLDER, repositories)
+    if keep and locks:
+        # In one order, so that two commands cannot each wait for a file that the other holds.
+        for config in sorted(chosen, key=lambda config: chosen[config].path.resolve()):
+            try:
+                locks.enter_context(tasks_file.locked(chosen[config].path, config.settings.time_budget))
+            except (ArenaError, OSError) as error:
+                errors[labels[config]] = error
+                del chosen[config]
     jobs = []
     for request in requests:
-        if request.config in repositories:
+        if request.config in chosen:
             try:
                 jobs.append(MiningJob(request, repositories[request.config], chosen[request.config], keep=keep))
             except (ArenaError, OSError) as error:

@@ -6,15 +6,18 @@ import dataclasses
 import json
 import os
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.tasks import git, legacy, shared_lists, unknown_keys
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import records, userfiles
+from pytest_commitarena.util.warning import log_notice
 
 FORMAT = 2
 SHARED_FORMAT = 3
@@ -85,6 +88,27 @@ def write(path: Path, content: TasksFile) -> None:
             old.pop(shared_lists.KEY, None)
         unknown_keys.copy(legacy.unread_keys(old) if old["format"] == 1 else old, new)
     records.write_atomically(path, f"{records.dumps(new, indent=1)}\n".encode())
+
+
+@contextmanager
+def locked(path: Path, max_wait: float | None) -> Iterator[None]:
+    """Keep other commands from mining into a tasks file. Hold this from reading the file until its last write.
+
+    If another holds it, wait for that to end. Raises `InputError` after `max_wait` seconds.
+    """
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        log_notice(f"Waiting for another `mine` that is writing {path}.")
+        try:
+            lock.acquire(timeout=max_wait)
+        except Timeout:
+            raise InputError(f"Another `mine` is still writing {path}. Wait for it, or choose another `out`.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _parse(path: Path) -> dict[str, Any]:
