@@ -17,6 +17,7 @@ from pytest_commitarena.mining.history import Candidate, History
 from pytest_commitarena.mining.labels import DECIDED_BEFORE_RUNNING, known_labels_before_running
 from pytest_commitarena.mining.outcomes import Outcome, Rejected
 from pytest_commitarena.mining.patch_index import PatchIndex
+from pytest_commitarena.mining.same_fix import is_same_fix
 from pytest_commitarena.mining.selection import UNWANTED, Selection
 from pytest_commitarena.mining.shared_suite import SharedSuites
 from pytest_commitarena.mining.stopping import StoppableBackend, Stopped
@@ -26,7 +27,7 @@ from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.model import Task, recipe_from
 from pytest_commitarena.util import cache, records
 
-RULES = 3
+RULES = 4
 """Part of each cached outcome's key. Raise it when a change to mining makes earlier outcomes wrong."""
 
 
@@ -57,6 +58,7 @@ class Miner:
         self._index = PatchIndex(history, list(self.known))
         self._examined: dict[str, Candidate | Outcome] = {}
         self._alike: dict[str, list[Candidate]] = {}
+        self._repeats: dict[str, list[Candidate]] = {}
         self._unwanted: dict[str, Outcome | None] = {}
         self._validated: dict[str, Outcome | None] = {}
         self._decided: dict[str, Outcome] = {}
@@ -159,12 +161,12 @@ class Miner:
         outcome = self._validated[commit]
         if outcome is None or outcome.task is None:
             return outcome or candidate
-        same_patch = [candidate, *self._with_patch(candidate, candidate.patch)]
+        same_fix = [candidate, *self._with_same_fix(candidate)]
         task = dataclasses.replace(
             outcome.task,
             id=f"{self._name}-{commit[:8]}",
             repo=self._history.repository.location,
-            public_date=min(duplicate.public_date for duplicate in same_patch),
+            public_date=min(duplicate.public_date for duplicate in same_fix),
         )
         return dataclasses.replace(outcome, task=task)
 
@@ -174,25 +176,33 @@ class Miner:
         Those are the commits that it merges, repeats or reverts.
         """
         yield from ((outcomes.IN_BRANCH, commit) for commit in candidate.branch)
-        same_patch = [duplicate.commit for duplicate in self._with_patch(candidate, candidate.patch)]
-        if candidate.commit in same_patch:
-            yield from ((outcomes.REPEAT, commit) for commit in same_patch[: same_patch.index(candidate.commit)])
-        for reverted in self._with_patch(candidate, candidate.reverse_patch):
-            if reverted.date <= candidate.date and reverted.commit != candidate.commit:
+        same_fix = [duplicate.commit for duplicate in self._with_same_fix(candidate)]
+        if candidate.commit in same_fix:
+            yield from ((outcomes.REPEAT, commit) for commit in same_fix[: same_fix.index(candidate.commit)])
+        for reverted in self._alike_candidates(candidate):
+            is_reverse = reverted.patch == candidate.reverse_patch
+            if is_reverse and reverted.date <= candidate.date and reverted.commit != candidate.commit:
                 yield outcomes.REVERT, reverted.commit
         for commit in re.findall(r"This reverts commit ([0-9a-f]{40})", candidate.message):
             if not candidate.branch and self._index.is_near(candidate, commit):
                 yield outcomes.REVERT, commit
 
-    def _with_patch(self, candidate: Candidate, patch: str) -> list[Candidate]:
-        """Return the candidates that have `patch`, which is the candidate's own or its reverse, the oldest first."""
+    def _with_same_fix(self, candidate: Candidate) -> list[Candidate]:
+        """Return the candidates that make this one's fix, itself included: existing tasks, then from the oldest on."""
+        if candidate.commit not in self._repeats:
+            repository, alike = self._history.repository, self._alike_candidates(candidate)
+            self._repeats[candidate.commit] = [other for other in alike if is_same_fix(repository, candidate, other)]
+        return self._repeats[candidate.commit]
+
+    def _alike_candidates(self, candidate: Candidate) -> list[Candidate]:
+        """Return the candidates among the commits of `PatchIndex.alike`."""
         if candidate.commit not in self._alike:
             self._alike[candidate.commit] = []
             for commit in self._index.alike(candidate):
                 with suppress(KeyError):  # A known task may come from a history of which this clone lacks a part.
                     if isinstance(other := self.examine(commit), Candidate):
                         self._alike[candidate.commit].append(other)
-        return [other for other in self._alike[candidate.commit] if other.patch == patch]
+        return self._alike[candidate.commit]
 
     def _cache_path(self, candidate: Candidate) -> Path:
         """Return the file that holds the candidate's outcome under these settings."""
