@@ -7,9 +7,9 @@ import posixpath
 import re
 import shlex
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
@@ -17,6 +17,7 @@ from pytest_commitarena.languages.go import modules
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.hidden_tests import Shown
 from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun, function_of, unit_of
+from pytest_commitarena.scoring.same_titles import TestReport, note_reports
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Environment, Task, TestPaths
@@ -66,7 +67,7 @@ class Go(Runner):
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """Return the `go test` command with which a person would run `tests`."""
         flags, patterns = _arguments(task)
-        names = sorted({function_of(test).partition("::")[2] for test in tests})
+        names = sorted({function_of(test).partition("::")[2].partition("#")[0] for test in tests})
         chosen = [f"-run=^({'|'.join(names)})$"] if 0 < len(names) <= 3 else []
         packages = [posixpath.join(".", unit).removesuffix("/.") for unit in dict.fromkeys(map(unit_of, tests))]
         return shlex.join(["go", "test", "-vet=off", *flags, *chosen, *(packages[:5] or patterns)])
@@ -86,7 +87,9 @@ class Go(Runner):
 class _PackageReport:
     """The test outcomes and output that one process of one package reported."""
 
-    ended: dict[str, tuple[Outcome, float]] = field(default_factory=dict)
+    ended: list[TestReport] = field(default_factory=list)
+    """Titled by the tests' names alone. A package and its external tests may both use one name."""
+    starts: Counter[str] = field(default_factory=Counter)
     running: dict[str, None] = field(default_factory=dict)
     printed: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     is_complete: bool = False
@@ -100,10 +103,13 @@ class _PackageReport:
                 self.printed[test].append(text)
         elif test and action in ("run", "cont"):
             self.running[test] = None
+            # Parallel tests of one name all start before any ends. Go does not say whose an end is, so they stay one.
+            self.starts[test] += action == "run"
         elif test:
             self.running.pop(test, None)
-            if action in _OUTCOMES and self.ended.get(test, ("passed",))[0] == "passed":
-                self.ended[test] = _OUTCOMES[action], float(event.get("Elapsed") or 0)
+            if action in _OUTCOMES:
+                seconds = float(event.get("Elapsed") or 0)
+                self.ended.append(TestReport(test, self.starts[test], _OUTCOMES[action], seconds=seconds))
 
 
 class _Suite:
@@ -181,17 +187,21 @@ class _Suite:
 
     def _merge(self, unit: str, report: _PackageReport, seen: CommandResult, compiler_error: str) -> bool:
         """Add a package's report to the run. Return whether its process ended in a test, so others may be left."""
-        run, canary = self._run, report.ended.pop(self._canary, None)
-        has_run = bool(report.ended or report.running)
-        if canary is None and not report.is_complete:  # It ended before the canary, so no pass can be believed yet.
-            report.ended = {test: end for test, end in report.ended.items() if end[0] != "passed"}
-        elif has_run and (canary is None or canary[0] != "failed"):
+        run = self._run
+        canary = [end.outcome for end in report.ended if end.title == self._canary]
+        ended = [end for end in report.ended if end.title != self._canary]
+        has_run = bool(ended or report.running)
+        if not (canary or report.is_complete):  # It ended before the canary, so no pass can be believed yet.
+            ended = [end for end in ended if end.outcome != "passed"]
+        elif has_run and "failed" not in canary:
             run.tampering[f"canary {unit}"] = f"in {unit}, a test that must fail was not reported as failed"
         package_output = "".join(report.printed[""])
         panicked = [test for test, lines in report.printed.items() if any(text.startswith("panic: ") for text in lines)]
         blamed = [] if report.is_complete else [test for test in panicked if test] or list(report.running)
-        for test, (outcome, seconds) in report.ended.items():
-            run.note(f"{unit}::{test}", outcome, "".join(report.printed[test]), seconds)
+        printed = {test: "".join(lines) for test, lines in report.printed.items()}
+        note_reports(
+            run, [replace(end, title=f"{unit}::{end.title}", detail=printed.get(end.title, "")) for end in ended]
+        )
         for test in blamed:
             how = f"no result after {self._request.task.test_timeout:g} s" if seen.stopped else "the process ended"
             detail = (
@@ -200,7 +210,7 @@ class _Suite:
                 else f"{how}\n{''.join(report.printed[test])}{package_output}"
             )
             run.note(f"{unit}::{test}", "timeout" if seen.stopped else "crashed", detail)
-        tops = [test for test in report.ended if "/" not in test]
+        tops = [end.title for end in ended if "/" not in end.title]
         self._done |= {function_of(f"{unit}::{test}") for test in [*tops, *blamed]}
         if not (has_run or report.is_complete):
             run.broken[unit] = compiler_error or shorten(printable(package_output), 4000) or "it ended before its tests"

@@ -16,6 +16,7 @@ from pytest_commitarena.languages.java.environment import BuiltProject
 from pytest_commitarena.languages.java.plan import Suite, is_below
 from pytest_commitarena.languages.java.rebuild import Rebuilt, rebuild
 from pytest_commitarena.scoring.runner import SuiteRequest, SuiteRun, unit_of
+from pytest_commitarena.scoring.same_titles import TestReport, note_reports
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.scoring.supervisor import tampering
 from pytest_commitarena.util.text import printable, shorten
@@ -47,6 +48,7 @@ class TestRun:
         asked = workspace.source.paths() if request.only is None else set(request.only) & set(workspace.source.paths())
         self._units = sorted(path for path in asked if path.endswith(layout.CODE_ENDINGS) and path not in unwanted)
         self._omitted = {test for test in request.task.left_out if "::" in test}
+        self._reports: list[TestReport] = []
         self._stops = 0
 
     def run(self) -> SuiteRun:
@@ -59,6 +61,7 @@ class TestRun:
             units = self._loadable_units(suite, rebuilt)
             if units and self._run.ended == "complete":
                 self._run_suite(suite, units)
+        note_reports(self._run, self._reports)
         return self._run
 
     def _units_of(self, suite: Suite) -> list[str]:
@@ -125,7 +128,9 @@ class TestRun:
                 running[event["test"]] = None
             elif last == "end":
                 running.pop(event["test"], None)
-                run.note(event["test"], event["outcome"], event["detail"], event["seconds"])
+                self._reports.append(
+                    TestReport(event["test"], event["place"], event["outcome"], event["detail"], event["seconds"])
+                )
                 run.is_out_of_memory |= _HEAP_IS_FULL in event["detail"]  # The heap is sized by the sandbox's limit.
             elif last == "enter":
                 entered = event
@@ -141,7 +146,7 @@ class TestRun:
         how = f"no result after {self._request.task.test_timeout:g} s" if seen.stopped else "the process ended"
         detail = f"{how}\n{seen.output[-3000:]}"
         if not (running or entered):
-            for unit in set(units) - set(map(unit_of, run.outcomes)):
+            for unit in set(units) - set(map(unit_of, [*run.outcomes, *(one.title for one in self._reports)])):
                 self._note_broken(unit, f"The JVM ended before it reached these tests.\n{seen.output[-3000:]}")
             return False
         self._stops += 1

@@ -22,6 +22,7 @@ from pytest_commitarena.languages.javascript import config_files, install, issue
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.hidden_tests import Shown
 from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun, unit_of
+from pytest_commitarena.scoring.same_titles import TestReport, note_reports
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks import conventions, splits
 from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths
@@ -62,6 +63,8 @@ class _Event:
     event: str
     file: str = ""
     error: str = ""
+    project: str = ""
+    """Vitest may run a file once for each of several projects."""
     tests: list[_Test] = field(default_factory=list)
 
 
@@ -246,6 +249,7 @@ def _record_events(
 ) -> tuple[bool, str]:
     """Add the reporter's events to `run`. Return whether the framework finished, and else the file it was in."""
     has_ended, current = False, ""
+    files: list[tuple[str, _Event]] = []
     for raw in seen.events():
         try:
             event = records.load(_Event, raw)
@@ -265,9 +269,15 @@ def _record_events(
             done.append(unit)
             if event.error:
                 run.broken[unit] = shorten(printable(event.error), 4000)
-            for test in event.tests:
-                if not (event.error and test.outcome == "passed"):
-                    run.note(f"{unit}::{test.name}", test.outcome, test.detail, test.seconds)
+            files.append((unit, event))
+    reports: list[TestReport] = []
+    for unit, event in sorted(files, key=lambda file: file[1].project):
+        for test in event.tests:
+            if not (event.error and test.outcome == "passed"):
+                reports.append(
+                    TestReport(f"{unit}::{test.name}", len(reports), test.outcome, test.detail, test.seconds)
+                )
+    note_reports(run, reports)
     return has_ended, "" if current in done else current
 
 

@@ -6,12 +6,14 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from xml.etree.ElementTree import Element
 
 from pytest_commitarena.environments import building
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import FAILURES, Outcome, Runner, SuiteRequest, SuiteRun
+from pytest_commitarena.scoring.same_titles import TestReport, note_reports
 from pytest_commitarena.scoring.streaming import SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.conventions import ALL
@@ -87,8 +89,8 @@ class JUnit(Runner):
             ageing = f"xargs -0 touch -c -t 200001010000 -- /dev/null/none; touch {start}; sleep 0.02"
             workspace.sandbox.run(ageing, timeout=60, cwd=workspace.folder, stdin=built)
             seen, run = stream.watch(recipe.command), stream.run
-            for data in _reports(workspace, start, recipe.reports):
-                _record_report(data, run)
+            files = _reports(workspace, start, recipe.reports)
+        note_reports(run, list(_test_reports(files)))
         has_failures = any(outcome in FAILURES for outcome in run.outcomes.values())
         if not run.outcomes and run.ended == "complete":
             run.ended = "not started"
@@ -99,7 +101,7 @@ class JUnit(Runner):
 
 
 def _reports(workspace: Workspace, start: str, patterns: Sequence[str]) -> list[bytes]:
-    """Return the XML files that this run wrote. Older ones are ignored, so a change cannot bring its own."""
+    """Return the XML files that this run wrote, by path. Older ones are ignored, so a change cannot bring its own."""
     from wcmatch import glob
 
     command = f"find . -type f -cnewer {start} -iname '*.xml' -size -{MAX_REPORT_MB}M -print0 2>/dev/null"
@@ -113,13 +115,27 @@ def _reports(workspace: Workspace, start: str, patterns: Sequence[str]) -> list[
     found = workspace.sandbox.get(workspace.cwd, sorted(filter(trees.is_safe_path, paths)), 512 << 20)
     return [
         file.data
-        for path, file in found.items()
+        for path, file in sorted(found.items())
         if file.data not in copies or workspace.source.path(path) in workspace.source.tree
     ]
 
 
-def _record_report(data: bytes, run: SuiteRun) -> None:
-    """Add the test cases of one JUnit XML file to `run`. Any other XML is ignored."""
+def _test_reports(files: Sequence[bytes]) -> Iterator[TestReport]:
+    """Yield the outcomes in JUnit XML files. Each `testcase` is a test, and its failed retries lie inside it."""
+    for place, (suite, case) in enumerate(pair for data in files for pair in _cases(data)):
+        unit = case.get("classname") or suite.get("name") or "tests"
+        title, seconds = f"{unit.replace('::', '.')}::{case.get('name', '')}", 0.0
+        with suppress(ValueError):
+            seconds = min(abs(float(case.get("time", "0"))), 1e6)
+        has_run = case.get("status", "run").lower() not in ("notrun", "disabled", "skipped")
+        yield TestReport(title, place, "passed" if has_run else "skipped", seconds=seconds)
+        for part in case:
+            if part.tag in _TAGS:
+                yield TestReport(title, place, _TAGS[part.tag], f"{part.get('message', '')}\n{part.text or ''}")
+
+
+def _cases(data: bytes) -> Iterator[tuple[Element, Element]]:
+    """Yield each test case of one JUnit XML file, after its suite. Any other XML is ignored."""
     from defusedxml import ElementTree
 
     try:
@@ -128,15 +144,7 @@ def _record_report(data: bytes, run: SuiteRun) -> None:
         return
     for suite in top.iter() if top.tag in ("testsuites", "testsuite") else ():
         for case in suite.iterfind("testcase"):
-            unit = case.get("classname") or suite.get("name") or "tests"
-            test, seconds = f"{unit.replace('::', '.')}::{case.get('name', '')}", 0.0
-            with suppress(ValueError):
-                seconds = min(abs(float(case.get("time", "0"))), 1e6)
-            has_run = case.get("status", "run").lower() not in ("notrun", "disabled", "skipped")
-            run.note(test, "passed" if has_run else "skipped", seconds=seconds)
-            for part in case:
-                if part.tag in _TAGS:
-                    run.note(test, _TAGS[part.tag], f"{part.get('message', '')}\n{part.text or ''}")
+            yield suite, case
 
 
 RUNNERS = (JUnit(),)

@@ -1,5 +1,6 @@
 // What the reporters share: the way to the supervisor, and the check that assertions still fail.
 // An event is `start` (a file), `tick`, `file` (all its outcomes), `finding` or `end`.
+// `file` lists each test once, in the order in which they are defined: that tells tests of one title apart.
 "use strict";
 const { openSync, writeSync } = require("fs");
 

@@ -5,11 +5,14 @@ const { send, describe } = require("./channel.cjs");
 
 module.exports = async function* (events) {
   const file = process.env.COMMITARENA_FILE;
-  const [names, tests] = [[], []];
+  const [names, firstInside, tests] = [[], [], []];
   let [printed, whole] = ["", undefined];
   send("start", { file });
   for await (const { type, data } of events) {
-    if (type === "test:start") names.splice(data.nesting, Infinity, data.name);
+    if (type === "test:start") {
+      names.splice(data.nesting, Infinity, data.name);
+      firstInside[data.nesting] = tests.length;
+    }
     if (type === "test:stderr") printed = (printed + data.message + "\n").slice(-8000);
     if (type !== "test:pass" && type !== "test:fail") continue;
     send("tick");
@@ -25,8 +28,12 @@ module.exports = async function* (events) {
     if (data.nesting === 0 && basename(data.name) === basename(file)) whole = test;
     else if (kind !== "suite") tests.push(test);
     else if (error && error.failureType !== "subtestsFailed") {
-      const inside = tests.filter(({ name }) => name.startsWith(`${test.name} > `));
-      tests.push(...(inside.length ? inside : [test]).map(({ name }) => ({ ...test, name })));
+      const inside = tests.slice(firstInside[data.nesting]);
+      if (!inside.length) tests.push(test);
+      for (const one of inside) {
+        if (test.outcome === "failed" || one.outcome === "passed") one.outcome = test.outcome;
+        one.detail = one.detail || test.detail;
+      }
     }
   }
   // A script of plain assertions is one test.

@@ -43,7 +43,8 @@ export default class {
   report(file) {
     if (this.reported.has(file.id) || !["pass", "fail", "skip"].includes((file.result || {}).state)) return;
     this.reported.add(file.id);
-    send("file", { file: file.filepath, tests: [...testsOf(file, [], "")], error: errorsOf(file) });
+    const tests = [...testsOf(file, [], "")];
+    send("file", { file: file.filepath, project: file.projectName || "", tests, error: errorsOf(file) });
   }
 
   onTaskUpdate() {

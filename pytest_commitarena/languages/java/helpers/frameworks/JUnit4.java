@@ -5,8 +5,10 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -134,6 +136,7 @@ final class JUnit4 implements Framework {
         private final TestClass test;
         private final Report report;
         private final Set<Description> running = new HashSet<>();
+        private final Map<String, Integer> starts = new HashMap<>();
 
         Listener(TestClass test, Report report) {
             this.test = test;
@@ -143,13 +146,14 @@ final class JUnit4 implements Framework {
         @Override
         public void testStarted(Description description) {
             running.add(description);
+            starts.merge(id(test, description), 1, Integer::sum);
             report.start(id(test, description));
         }
 
         @Override
         public void testFinished(Description description) {
             if (running.remove(description)) {
-                report.end(id(test, description), "passed", "");
+                report.end(id(test, description), latest(description), "passed", "");
             }
         }
 
@@ -173,12 +177,24 @@ final class JUnit4 implements Framework {
         }
 
         private void endAll(Description description, String outcome, String detail) {
+            endAll(description, latest(description), outcome, detail);
+        }
+
+        /** Ends the tests that have the id of `description`, from the number `first` on, and all that lie below. */
+        private void endAll(Description description, int first, String outcome, String detail) {
             if (running.remove(description) || (description.isTest() && description.getMethodName() != null)) {
-                report.end(id(test, description), outcome, detail);
+                for (int number = first; number <= latest(description); number++) {
+                    report.end(id(test, description), number, outcome, detail);
+                }
             }
             for (Description child : description.getChildren()) {
-                endAll(child, outcome, detail);
+                endAll(child, 1, outcome, detail);
             }
+        }
+
+        /** Returns the number of the test that started last among those with this id. */
+        private int latest(Description description) {
+            return starts.getOrDefault(id(test, description), 1);
         }
     }
 }

@@ -104,13 +104,13 @@ final class JUnitPlatform implements Framework {
                 }
                 endAll(node, "failed", Report.describe(error));
             } else if (node.isTest()) {
-                report.end(idOf(node), "passed", "");
+                report.end(idOf(node), node.getUniqueId(), "passed", "");
             }
         }
 
         private void endAll(TestIdentifier node, String outcome, String detail) {
             if (node.isTest()) {
-                report.end(idOf(node), outcome, detail);
+                report.end(idOf(node), node.getUniqueId(), outcome, detail);
             }
             for (TestIdentifier child : plan.getChildren(node)) {
                 endAll(child, outcome, detail);

@@ -77,7 +77,8 @@ final class TestNg implements Framework {
         private final Report report;
         private final Map<ITestResult, String> ids = new IdentityHashMap<>();
         private final Map<String, Integer> cases = new HashMap<>();
-        private final Map<Class<?>, String> lastTests = new HashMap<>();
+        private final Map<Object, Integer> instances = new IdentityHashMap<>();
+        private final Map<Class<?>, ITestResult> lastTests = new HashMap<>();
         private Throwable setUpError;
 
         Listener(Map<Class<?>, TestClass> classes, Report report) {
@@ -133,19 +134,25 @@ final class TestNg implements Framework {
         @Override
         public synchronized void onConfigurationFailure(ITestResult result) {
             setUpError = result.getThrowable();
-            String last = lastTests.get(result.getMethod().getTestClass().getRealClass());
+            ITestResult last = lastTests.get(result.getMethod().getTestClass().getRealClass());
             ITestNGMethod method = result.getMethod();
             if (last != null && (method.isAfterMethodConfiguration() || method.isAfterClassConfiguration())) {
-                report.end(last, "failed", Report.describe(setUpError));
+                report.end(id(last), place(last), "failed", Report.describe(setUpError));
             }
         }
 
         private synchronized void end(ITestResult result, String outcome, Throwable error) {
             TestClass test = classOf(result.getMethod());
             if (test != null && !report.omits(id(result))) {
-                lastTests.put(test.type, id(result));
-                report.end(id(result), outcome, Report.describe(error));
+                lastTests.put(test.type, result);
+                report.end(id(result), place(result), outcome, Report.describe(error));
             }
+        }
+
+        /** Returns the number of the instance that a test runs on, as a factory may make several of one class. */
+        private int place(ITestResult result) {
+            instances.putIfAbsent(result.getInstance(), instances.size());
+            return instances.get(result.getInstance());
         }
 
         /** Returns the class that a method runs in, or null if it is not asked for. */

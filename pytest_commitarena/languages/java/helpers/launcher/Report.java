@@ -2,6 +2,7 @@ package commitarena;
 
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.regex.Pattern;
@@ -61,10 +62,16 @@ final class Report {
         events.send("start", "test", test);
     }
 
-    synchronized void end(String test, String outcome, String detail) {
+    /** Reports how the test with this number, among those that share its id, ended. */
+    void end(String test, int number, String outcome, String detail) {
+        end(test, String.format(Locale.ROOT, "%09d", number), outcome, detail);
+    }
+
+    /** Reports how a test ended. Its place tells it from others that share its id, and is the same in every run. */
+    synchronized void end(String test, String place, String outcome, String detail) {
         Long start = started.remove(test);
         double seconds = start == null ? 0 : (System.nanoTime() - start) / 1e9;
-        events.send("end", "test", test, "outcome", outcome, "detail", detail, "seconds", seconds);
+        events.send("end", "test", test, "place", place, "outcome", outcome, "detail", detail, "seconds", seconds);
     }
 
     /** Reports an error that kept tests of the unit from being found or started. */
