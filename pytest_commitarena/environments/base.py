@@ -9,11 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
-from webencodings import decode
-
 from pytest_commitarena.sandbox.base import Platform
 from pytest_commitarena.tasks.model import Environment, Recipe
-from pytest_commitarena.util import trees
+from pytest_commitarena.util import trees, userfiles
 from pytest_commitarena.util.trees import LINK, Changes, Tree
 
 T = TypeVar("T")
@@ -111,4 +109,4 @@ def read_text(tree: Tree, path: str) -> str:
     if not file:
         return ""
     # `pip freeze > requirements.txt` writes UTF-16 in PowerShell.
-    return str(decode(file.data, "utf-8")[0]).replace("\r\n", "\n")
+    return userfiles.decode(file.data, errors="replace").replace("\r\n", "\n")

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from webencodings import decode
-
 from pytest_commitarena.errors import InputError, TooLarge
 
 MAX_TEXT = 1 << 20
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp932", "euc_jp", "gb18030", "big5", "cp949"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+)
+"""With rarer ones to choose from, chardet takes English that has an accent or two for one of them."""
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -24,13 +28,18 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT) -> str:
-    """Return a file's text, with LF line ends.
-
-    A byte-order mark decides the encoding. Without one, the text is UTF-8 or else Windows-1252.
-    """
-    data = read_bytes(path, limit)
+    """Return a file's text, with LF line ends. Raise `InputError` if it is not text."""
     try:
-        text: str = decode(data, "utf-8", errors="strict")[0]
+        text = decode(read_bytes(path, limit))
     except UnicodeDecodeError:
-        text = decode(data, "windows-1252")[0]
+        raise InputError(f"{path} cannot be read as text. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Return the text in `data`, whose encoding chardet detects. `errors` is as for `bytes.decode`."""
+    import chardet
+
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    # chardet names no encoding for what looks binary, and a pasted log with colour codes does.
+    return data.decode(found["encoding"] or "utf-8", errors)
