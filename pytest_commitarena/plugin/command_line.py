@@ -29,7 +29,7 @@ class TypedCommand:
 def refuse_unknown_flags(config: pytest.Config, parser: pytest.Parser, args: Sequence[str]) -> None:
     """Refuse a flag that looks like one of ours, with a suggestion. pytest refuses any other by itself."""
     for word in parser.parse_known_and_unknown_args(list(args))[1]:
-        if hint := suggestion(word, _flag_prefix(config)):
+        if hint := suggestion(word, flag_prefix(config)):
             raise pytest.UsageError(f"There is no option {word.partition('=')[0]}. {hint}")
 
 
@@ -46,7 +46,7 @@ def check_stray_words(config: pytest.Config) -> None:
     """
     from pytest_commitarena.tasks import sources
 
-    lists = _LIST_HINT.format(_flag_prefix(config))
+    lists = _LIST_HINT.format(flag_prefix(config))
     named = {Path(text).resolve() for text in [".", *(config.option.commitarena_tasks or ())]}
     for word in map(str, config.option.file_or_dir):
         path = Path(word.partition("::")[0])
@@ -62,7 +62,7 @@ def warn_of_unused_flags(config: pytest.Config, settings: Settings, *, has_folde
             continue
         if option.group in ("Mining", "Environments") and not (option.in_task_folder and has_folders):
             warn(
-                f"{_flag_prefix(config)}{flag(field)} has no effect on tasks that are already mined. Give it to `mine`."
+                f"{flag_prefix(config)}{flag(field)} has no effect on tasks that are already mined. Give it to `mine`."
             )
 
 
@@ -98,6 +98,6 @@ def _typed_command(config: pytest.Config) -> TypedCommand | None:
     return next((one for one in config.invocation_params.plugins or () if isinstance(one, TypedCommand)), None)
 
 
-def _flag_prefix(config: pytest.Config) -> str:
+def flag_prefix(config: pytest.Config) -> str:
     """Return the prefix with which the user types our flags: `--` or `--commitarena-`."""
     return "--" if _typed_command(config) else PREFIX

@@ -25,7 +25,7 @@ from pytest_commitarena.runs.resolution import ResolvedContestant
 from pytest_commitarena.settings import OPTIONS, Settings, limit_names, loader
 from pytest_commitarena.tasks import git, sources
 from pytest_commitarena.tasks.model import NO_ISSUE, Task
-from pytest_commitarena.util.text import count, some
+from pytest_commitarena.util.text import count, some, usd
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class PreparedRun:
     """For each task that the folder has scored in another environment, the fields that differ."""
     reports_usd: float = 0
     """What was spent on bug reports while the tasks were mined. It counts against the cap."""
+    cap_notices: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def notices(self) -> list[str]:
@@ -63,6 +64,7 @@ class PreparedRun:
             if resolved.kept_limits:
                 kept[", ".join(resolved.kept_limits)].append(resolved.spec.label)
         return [
+            *self.cap_notices,
             *self._issue_notices(),
             *self._environment_notices(),
             *self._stop_early_notices(),
@@ -114,7 +116,7 @@ class PreparedRun:
     def to_manifest(self, config: pytest.Config, settings: Settings) -> manifest.Manifest:
         """Return the content of run.json. `settings` are the user's, before the run folder's limits were applied."""
         stored = {name: getattr(settings, name) for name in OPTIONS}
-        stored |= {name: getattr(self.plan.settings, name) for name in limit_names()}
+        stored |= {name: getattr(self.plan.settings, name) for name in ("max_cost", *limit_names())}
         if settings.more_tasks:
             stored["tasks"] = settings.task_paths
         stored["repo"] = settings.repo and git.public_url(settings.repo)
@@ -191,7 +193,22 @@ def prepare(
         )
     replaced = _find_replaced_rows(contestants, folder, earlier) if folder and earlier else []
     environments = folder.environment_changes(tasks) if folder else {}
-    return PreparedRun(plan, tasks, contestants, registry, len(left_out), replaced, environments, reports_usd)
+    notices = _cap_notices(config, settings, limits.stored_cap(earlier))
+    return PreparedRun(plan, tasks, contestants, registry, len(left_out), replaced, environments, reports_usd, notices)
+
+
+def _cap_notices(config: pytest.Config, settings: Settings, stored_cap: float | None) -> list[str]:
+    """Return a notice of where a resume's cap comes from, unless the user set the one that the folder has."""
+    if stored_cap is None:
+        return []
+    if "max_cost" not in settings.given:
+        return [f"The run folder keeps its cap of {usd(stored_cap)}. Set `max-cost` to change it."]
+    if settings.max_cost == stored_cap:
+        return []
+    source = "`max-cost` in the settings file"
+    if config.option.commitarena_max_cost:
+        source = f"{command_line.flag_prefix(config)}max-cost"
+    return [f"{source} replaces the run folder's cap of {usd(stored_cap)} with {usd(settings.max_cost)}."]
 
 
 def _require_matching_predictions(contestants: Sequence[ResolvedContestant], tasks: Sequence[Task]) -> None:

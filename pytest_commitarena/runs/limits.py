@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 from pytest_commitarena.runs.identity import show
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
-from pytest_commitarena.settings import Settings, flag, limit_names
+from pytest_commitarena.settings import OPTIONS, Settings, flag, limit_names
 from pytest_commitarena.settings.loader import ContestantConfig
 
 
 def for_run(settings: Settings, earlier: Manifest | None) -> Settings:
-    """Return `settings` with the folder's limits in place of those that the user did not set."""
+    """Return `settings` with the folder's cap and limits in place of those that the user did not set."""
     stored = earlier.settings if earlier else {}
-    return dataclasses.replace(
-        settings, **{name: stored[name] for name in limit_names() if name in stored and name not in settings.given}
+    kept = {name: stored[name] for name in limit_names() if name in stored and name not in settings.given}
+    if "max_cost" not in settings.given and (cap := stored_cap(earlier)) is not None:
+        kept["max_cost"] = cap
+    return dataclasses.replace(settings, **kept)
+
+
+def stored_cap(earlier: Manifest | None) -> float | None:
+    """Return the `max-cost` of the folder's last run, or None if there was none."""
+    if earlier is None or "max_cost" not in earlier.settings:
+        return None
+    return cast(
+        float, OPTIONS["max_cost"].read([str(earlier.settings["max_cost"])], "`max_cost` in the folder's run.json")
     )
 
 
