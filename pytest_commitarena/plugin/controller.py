@@ -101,6 +101,8 @@ class Controller:
         self._service = AttemptService(gateway, prepared.tasks, plan.specs, folder, settings.repo, self._announce)
         self._attempts = {items.NODE_ID_PREFIX + attempt.name: attempt for attempt in plan.attempts}
         self._early_stopping: EarlyStopping | None = None
+        self._awaited: set[Attempt] | None = None
+        """The selected attempts that still need a result. None until they are collected."""
         self._crashes: Counter[str] = Counter()
         self._channels: list[Any] = []
         self._has_died: dict[str, threading.Event] = {}
@@ -117,13 +119,13 @@ class Controller:
         _log.info("run started in process %d, with %s planned", os.getpid(), count(len(plan.attempts), "attempt"))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """Start `stop-early` on the selected attempts, in a run without workers."""
-        self._start_early_stopping([item.nodeid for item in session.items])
+        """Note the selected attempts, in a run without workers."""
+        self._note_selection([item.nodeid for item in session.items])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        """Start `stop-early` on the selected attempts, when the first worker has collected them."""
-        self._start_early_stopping(ids)
+        """Note the selected attempts, when the first worker has collected them."""
+        self._note_selection(ids)
 
     def pytest_report_header(self) -> list[str]:
         """Return the lines on the run's size, sandbox, cap and folder for pytest's header."""
@@ -195,6 +197,8 @@ class Controller:
             raise
         finally:
             self._abandon_unfinished()
+            if self._awaited is not None:
+                self._folder.mark_cut_short(bool(self._awaited))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
@@ -208,10 +212,19 @@ class Controller:
         """Make an attempt on another thread, so that Ctrl-C cannot stop a paid call before its cost is recorded."""
         return DaemonPool(1).submit(self._make, attempt).result()
 
+    def _note_selection(self, ids: Sequence[str]) -> None:
+        """Mark the folder as cut short until the items with these ids have results, and start `stop-early` on them."""
+        if self._awaited is not None:
+            return
+        selected = [self._attempts[one] for one in ids if one in self._attempts]
+        self._awaited = {attempt for attempt in selected if not self._folder.is_finished(attempt)}
+        self._folder.mark_cut_short(bool(self._awaited))
+        self._start_early_stopping(ids)
+
     def _start_early_stopping(self, ids: Sequence[str]) -> None:
         """Have the attempt service leave out what `stop-early` finds needless among the items with these ids."""
         plan = self._prepared.plan
-        if not plan.settings.stop_early or plan.settings.baseline or self._early_stopping:
+        if not plan.settings.stop_early or plan.settings.baseline:
             return
         from pytest_commitarena.plugin.early_stopping import EarlyStopping
 
@@ -220,11 +233,15 @@ class Controller:
             models=[spec.label for spec in plan.specs if not spec.model.startswith(CONTROL)],
             stored=(_without_long_texts(result) for _, result in self._folder.lines()),
             announce=lambda text: logging.getLogger("pytest_commitarena.notices").warning("%s", text),
+            min_rate=plan.settings.min_pass_rate,
+            gate_rate=plan.settings.gate_rate,
         )
         self._service.reason_to_leave_out = self._early_stopping.reason_to_leave_out
 
     def _announce(self, result: Result, replayed: bool) -> None:
         """Pass a result to `stop-early` and to the `pytest_commitarena_result` hook."""
+        if self._awaited:
+            self._awaited.discard(result.key)
         if self._early_stopping and not replayed:
             self._early_stopping.add(_without_long_texts(result))
         self._config.hook.pytest_commitarena_result(result=result, replayed=replayed)

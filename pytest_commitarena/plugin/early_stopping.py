@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from pytest_commitarena.report.advice import chance_text
+from pytest_commitarena.report.rates import is_fix, is_pass, pass_rate
 from pytest_commitarena.report.recommendation import Outcomes, Recommendation
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.util.text import count
@@ -41,10 +42,13 @@ class EarlyStopping:
         models: Collection[str],
         stored: Iterable[Result] = (),
         announce: Callable[[str], object] = lambda _: None,
+        min_rate: float | None = None,
+        gate_rate: str = "pass",
     ) -> None:
         """`attempts` are the selected ones, in order. `models` names the contestants that are no controls.
 
         `stored` has the run folder's results, oldest first. `announce` gets a sentence for each decision.
+        With the gate `min_rate`, a model goes on until its interval lies on one side of that.
         """
         rounds: dict[tuple[str, int], list[Attempt]] = {}
         for attempt in attempts:
@@ -54,6 +58,7 @@ class EarlyStopping:
         self._contestants = {attempt.contestant for attempt in attempts}
         self._models = self._contestants.intersection(models)
         self._announce = announce
+        self._min_rate, self._is_success = min_rate, is_fix if gate_rate == "confirmed" else is_pass
         self._stops: dict[str, _Stop] = {}
         self._rounds_ended, self._next_decision = 0, MIN_TASKS
         self._results = {result.key: result for result in stored if result.key in self._round_of}
@@ -107,12 +112,13 @@ class EarlyStopping:
 
     def _decide(self) -> None:
         """Stop the models that are clearly behind, and everyone if the choice is settled."""
-        outcomes = Outcomes.of(
+        results = [
             self._results[attempt]
             for group in self._rounds[: self._rounds_ended]
             for attempt in group
             if attempt in self._results and not self.reason_to_leave_out(attempt)
-        )
+        ]
+        outcomes = Outcomes.of(results)
         if outcomes is None or not outcomes.has_choice:
             return
         choice = outcomes.recommend()
@@ -122,12 +128,21 @@ class EarlyStopping:
         after = f"after {count(choice.tasks[choice.best], 'task')}"
         behind = {name for name in self._running & tried if _is_clearly_behind(name, choice)}
         is_sure = choice.chances[choice.best] >= SETTLED and self._running <= tried
-        if is_sure or len(self._running - behind) < 2:
+        undecided = {name for name in self._running if not self._is_gate_decided(name, results)}
+        if not undecided and (is_sure or len(self._running - behind) < 2):
             chance = chance_text(choice.chances[choice.best])
             self._stop(self._contestants, f"the choice was settled {after}: {choice.best}, with a chance of {chance}.")
             return
-        for name in sorted(behind):
+        for name in sorted(behind - undecided):
             self._stop([name], f"{name} was clearly behind {after}.")
+
+    def _is_gate_decided(self, name: str, results: Sequence[Result]) -> bool:
+        """Return whether the model's results already show that it is above the minimum rate, or below it."""
+        if self._min_rate is None:
+            return True
+        own = [result for result in results if result.contestant == name]
+        rate = pass_rate(own, self._is_success, stopped_early=True)
+        return rate.low is not None and rate.high is not None and not rate.low < self._min_rate <= rate.high
 
     def _stop(self, names: Iterable[str], reason: str) -> None:
         """Leave out the attempts of these contestants from the next round on."""

@@ -91,7 +91,10 @@ class Anonymiser:
             folder = folders[stored.folder]
             result = self._result(stored.result, tasks[stored.result.task_id].id, names[stored.result.contestant])
             origin = self._pseudonym("line", stored.origin)
-            copy.attempts.append(Stored(result, folder, len(folder.results), stored.round, origin, stored.spent_usd))
+            offset = len(folder.results)
+            copy.attempts.append(
+                Stored(result, folder, offset, stored.round, origin, stored.spent_usd, stored.was_left_out)
+            )
             folder.results.append(result)
         copy.spent = {names[name]: usd for name, usd in run.spent.items()}
         copy.unaccounted_usd = run.unaccounted_usd

@@ -1,7 +1,11 @@
-"""Check a run against the gates for CI: a minimum rate, and no drop from a baseline run."""
+"""Check a run against the gates for CI: a minimum rate, and no drop from a baseline run.
+
+A gate holds only on evidence. An attempt with no verdict counts as a failure, or in the baseline as a pass.
+"""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,11 +16,11 @@ from pytest_commitarena.report.comparisons import score_differences
 from pytest_commitarena.report.confirmation import VERIFY_ADVICE
 from pytest_commitarena.report.formatting import count_passes, percent
 from pytest_commitarena.report.leaderboard import Leaderboard, Row
-from pytest_commitarena.report.rates import PassRate, checked_tasks, is_fix, task_scores
+from pytest_commitarena.report.rates import IsSuccess, checked_tasks, is_fix, is_pass, pass_rate, task_scores
 from pytest_commitarena.runs import identity
 from pytest_commitarena.runs.folder import task_fingerprint
 from pytest_commitarena.runs.result import Result
-from pytest_commitarena.runs.stored import StoredRun
+from pytest_commitarena.runs.stored import Stored, StoredRun
 from pytest_commitarena.util.text import count, some
 
 
@@ -38,15 +42,14 @@ class _BaselinePair:
     row: Row
     baseline_row: Row
     drops: list[Fraction]
-    """For each task that both finished, the baseline's score minus this run's."""
+    """For each task that both attempted, the baseline's score minus this run's."""
     notes: list[str]
-    """Sentences on the passes that were not checked, if the scores are those of the confirmed rate."""
+    """Sentences on the attempts that have no verdict, and on the passes that were not checked."""
 
     @property
     def p_value(self) -> float:
         """The chance of so large a drop if nothing changed."""
-        stopped_early = self.row.is_stopped_early or self.baseline_row.is_stopped_early
-        return statistics.one_sided_p_value(self.drops, stopped_early=stopped_early)
+        return statistics.one_sided_p_value(self.drops)
 
 
 def check(
@@ -62,9 +65,11 @@ def check(
     gates: list[Gate] = []
     if min_pass_rate is not None:
         check_minimum = _check_confirmed_rate if uses_confirmed else _check_pass_rate
-        gates += (check_minimum(row, min_pass_rate) for row in rows)
+        gates += (check_minimum(row, _attempts_of(row, leaderboard), min_pass_rate) for row in rows)
     if baseline:
         gates += _check_baseline(leaderboard, rows, Leaderboard(baseline, {}), uses_confirmed=uses_confirmed)
+    if any(manifest.is_cut_short for manifest in leaderboard.run.manifests):
+        gates.append(Gate(False, "The run was cut short before it made all its attempts. Resume it."))
     return gates
 
 
@@ -74,31 +79,45 @@ def _gated_rows(leaderboard: Leaderboard) -> list[Row]:
     return [row for row in rows if not row.is_control] or rows
 
 
-def _check_pass_rate(row: Row, minimum: float) -> Gate:
+def _attempts_of(row: Row, leaderboard: Leaderboard) -> list[Stored]:
+    """Return all of a row's attempts, also those that count in no rate."""
+    return [stored for stored in leaderboard.run.attempts if stored.result.contestant == row.contestant]
+
+
+def _check_pass_rate(row: Row, attempts: Sequence[Stored], minimum: float) -> Gate:
     """Return a gate that holds if the row's pass rate is at least `minimum`."""
     text = f"{row.contestant} passed {percent(row.overall.rate)}; the least allowed is {percent(minimum)}."
-    return _check_minimum(row, row.overall, minimum, text)
+    return _check_minimum(row, attempts, is_pass, minimum, text)
 
 
-def _check_minimum(row: Row, rate: PassRate, minimum: float, text: str) -> Gate:
-    """Return a gate that holds if `rate` reaches `minimum`.
+def _check_minimum(row: Row, attempts: Sequence[Stored], is_success: IsSuccess, minimum: float, text: str) -> Gate:
+    """Return a gate that holds if the rate reaches `minimum` even if every attempt with no verdict is a failure.
 
-    A model is stopped early when its results look bad. Its gate therefore fails only if its whole interval is too low.
+    `stop-early` takes the tasks in a random order. So for what it left out, the interval of the rest is evidence too.
     """
-    if not row.is_stopped_early:
-        return Gate(_reaches(rate.rate, minimum), text)
-    text += _note_on_stopping(row)
-    if _reaches(rate.rate, minimum) or not _reaches(rate.high, minimum):
-        return Gate(_reaches(rate.rate, minimum), text)
-    return Gate(True, f"{text} That is too few to decide this gate: resume without stop-early.")
+    if not row.scores:
+        return Gate(False, text)
+    results = [stored.result for stored in attempts]
+    least = pass_rate(results, is_success).rate
+    holds = _reaches(least, minimum)
+    if missing := sum(not result.is_finished for result in results):
+        text += f" Counting {count(missing, 'attempt')} with no verdict as failed, that is {percent(least)}."
+    elif len(results) > row.overall.attempts:
+        text += f" On all its attempts, with those that the cap kept another model from, that is {percent(least)}."
+    if row.is_stopped_early:
+        made = [stored.result for stored in attempts if not stored.was_left_out]
+        sample = pass_rate(made, is_success, stopped_early=True)
+        holds = holds or _reaches(sample.low, minimum)
+        text += (
+            f" It was stopped early, after {count(row.overall.tasks, 'task')}, with a 95% interval of "
+            f"{percent(sample.low)} to {percent(sample.high)}."
+        )
+        if not holds and _reaches(sample.high, minimum):
+            text += " That is too few to decide this gate: resume the run."
+    return Gate(holds, text)
 
 
-def _note_on_stopping(row: Row) -> str:
-    """Return a sentence to append if the row's rate rests on part of the tasks, or else ""."""
-    return f" It was stopped early, after {count(row.overall.tasks, 'task')}." if row.is_stopped_early else ""
-
-
-def _check_confirmed_rate(row: Row, minimum: float) -> Gate:
+def _check_confirmed_rate(row: Row, attempts: Sequence[Stored], minimum: float) -> Gate:
     """Return a gate that holds if the row's confirmed rate is at least `minimum`. It fails if no pass was checked."""
     if _was_never_checked(row):
         return _no_confirmed_rate(row, "this run")
@@ -106,7 +125,7 @@ def _check_confirmed_rate(row: Row, minimum: float) -> Gate:
     text = f"The confirmed rate of {row.contestant} is {percent(rate.rate)}; the least allowed is {percent(minimum)}."
     if row.unchecked_passes:
         text += f" Not checked, and so counted: {count_passes(row.unchecked_passes)} of {row.overall.passes:,}."
-    return _check_minimum(row, rate, minimum, text)
+    return _check_minimum(row, attempts, is_fix, minimum, text)
 
 
 def _reaches(rate: float | None, minimum: float) -> bool:
@@ -150,15 +169,13 @@ def _check_baseline(
         if uses_confirmed and _was_never_checked(baseline_row):
             yield _no_confirmed_rate(baseline_row, "the baseline")
             continue
-        common = shared_tasks & row.scores.keys() & baseline_row.scores.keys()
-        before = [result for result in baseline.counted[baseline_row.contestant] if result.task_id in common]
-        now = [result for result in leaderboard.counted[row.contestant] if result.task_id in common]
-        if common and uses_confirmed:
-            drops = _confirmed_drops(before, now)
-            pairs[row.contestant] = _BaselinePair(row, baseline_row, drops, list(_describe_unchecked(before, now)))
-        elif common:
-            drops = score_differences(task_scores(before), task_scores(now))
-            pairs[row.contestant] = _BaselinePair(row, baseline_row, drops, [])
+        if shared_tasks & row.scores.keys() & baseline_row.scores.keys():
+            before = [stored.result for stored in _attempts_of(baseline_row, baseline)]
+            now = [stored.result for stored in _attempts_of(row, leaderboard)]
+            common = shared_tasks & {result.task_id for result in before} & {result.task_id for result in now}
+            before = [result for result in before if result.task_id in common]
+            now = [result for result in now if result.task_id in common]
+            pairs[row.contestant] = _pair(row, baseline_row, before, now, uses_confirmed=uses_confirmed)
         else:
             yield Gate(
                 False,
@@ -169,6 +186,25 @@ def _check_baseline(
         drop = _describe_drop(pair, p_values[name], uses_confirmed=uses_confirmed)
         sentences = [drop, *pair.notes, *_caveats(pair, leaderboard, baseline, shared_tasks)]
         yield Gate(p_values[name] >= statistics.ALPHA, " ".join(sentences))
+
+
+def _pair(
+    row: Row, baseline_row: Row, before: Sequence[Result], now: Sequence[Result], *, uses_confirmed: bool
+) -> _BaselinePair:
+    """Compare the results on the same tasks, taking the worst case for each attempt that has no verdict."""
+    notes = []
+    here, there = (sum(not result.is_finished for result in results) for results in (now, before))
+    if here:
+        notes.append(f"That counts {count(here, 'attempt')} with no verdict as failed. Resume this run to be sure.")
+    if there:
+        notes.append(
+            f"That counts {count(there, 'attempt')} with no verdict in the baseline as passed. Resume it to be sure."
+        )
+    at_best = [result if result.is_finished else dataclasses.replace(result, passed=True) for result in before]
+    if uses_confirmed:
+        notes += _describe_unchecked(before, now)
+        return _BaselinePair(row, baseline_row, _confirmed_drops(at_best, now), notes)
+    return _BaselinePair(row, baseline_row, score_differences(task_scores(at_best), task_scores(now)), notes)
 
 
 def _confirmed_drops(before: Sequence[Result], now: Sequence[Result]) -> list[Fraction]:
@@ -222,9 +258,8 @@ def _caveats(
 ) -> Iterator[str]:
     """Yield a sentence for each way in which the row's tasks, settings, prompts or environments have changed."""
     name, baseline_name = pair.row.contestant, pair.baseline_row.contestant
-    if pair.row.is_stopped_early:
-        yield "It was stopped early, which can hide a drop: resume without stop-early."
-    if missing := len(pair.row.scores) - len(pair.drops):
+    attempted = {stored.result.task_id for stored in _attempts_of(pair.row, leaderboard)}
+    if missing := len(attempted) - len(pair.drops):
         yield f"The baseline has no verdict on {count(missing, 'more task')}."
     if changes := identity.between_rows(baseline.run.contestants[baseline_name], leaderboard.run.contestants[name]):
         yield f"Changed since the baseline: {'; '.join(changes)}."

@@ -152,6 +152,15 @@ class RunFolder:
             (self.path / "unscored").rmdir()
         self._lock.release()
 
+    def mark_cut_short(self, is_cut_short: bool) -> None:
+        """Record in `run.json` whether selected attempts still lack a result. A full disk leaves the mark as it is."""
+        manifest = self.manifest()
+        if manifest.is_cut_short != is_cut_short:
+            with suppress(DiskFull):
+                self.write(
+                    "run.json", records.dumps(dataclasses.replace(manifest, is_cut_short=is_cut_short), 1).encode()
+                )
+
     def release_spare(self) -> bool:
         """Delete the file that reserves room for a full disk. Return whether it was there."""
         with suppress(OSError):
@@ -255,4 +264,10 @@ def _merge_manifests(old: Manifest, new: Manifest) -> Manifest:
             one = dataclasses.replace(one, cutoff=before.cutoff)
         rows[one.label, one.harness_hash] = one
     first = new.first_environments | old.first_environments
-    return dataclasses.replace(new, started=old.started, contestants=list(rows.values()), first_environments=first)
+    return dataclasses.replace(
+        new,
+        started=old.started,
+        contestants=list(rows.values()),
+        first_environments=first,
+        is_cut_short=old.is_cut_short,
+    )

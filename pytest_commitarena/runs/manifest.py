@@ -78,6 +78,8 @@ class Manifest:
     """Shown at the top of the report."""
     first_environments: dict[str, str] = field(default_factory=dict)
     """For each task whose environment a resume replaced, the `environment_hash` of results that have none."""
+    is_cut_short: bool = False
+    """The last run has not recorded every attempt that it selected: it is under way, or was interrupted or killed."""
 
     def latest_rows(self) -> dict[str, StoredRow]:
         """Return, for each label, the row that was run last.

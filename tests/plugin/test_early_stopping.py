@@ -127,13 +127,6 @@ def test_a_resume_that_finishes_nothing_changes_no_conclusion(tmp_path, letter):
     assert recommend(load_run(tmp_path)) == before.recommendation
 
 
-def test_a_stopped_row_fails_a_minimum_only_if_its_whole_interval_is_under_it(tmp_path):
-    outcomes = {"a": "+" * 40, "b": "+" * 7 + "-" * 8 + "l" * 25, "c": "-" * 15 + "l" * 25}
-    _, unsure, hopeless = gates.check(Leaderboard(StoredRun([write_run(tmp_path, outcomes)]), {}), 0.6, None)
-    assert (unsure.holds, hopeless.holds) == (True, False)
-    assert "too few to decide" in unsure.text
-
-
 def test_nothing_is_settled_while_nothing_is_fixed():
     assert made({"a": "-" * 150, "b": "-" * 150}) == {"a": 150, "b": 150}
 
