@@ -14,6 +14,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from pytest_commitarena.models import providers
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.prices import Price, Rate
+from pytest_commitarena.models.tariff import Tariff, Terms
 from pytest_commitarena.util.text import printable, redact
 
 _KEEP_LIST_S = 300
@@ -56,7 +57,7 @@ class ModelList:
         )
 
 
-def in_litellm(provider: str, name: str, service_tier: object) -> Listing:
+def in_litellm(provider: str, name: str, asked: Terms) -> Listing:
     """Return a model's listing from the list that comes with litellm. It is empty for an unknown model."""
     rows = litellm().model_cost
     row = rows.get(f"{provider}/{name}")
@@ -65,7 +66,7 @@ def in_litellm(provider: str, name: str, service_tier: object) -> Listing:
     if not row:
         return Listing()
     return Listing(
-        price=Price.listed(row, service_tier),
+        price=Price.listed(row, Tariff(provider, name, asked, row)),
         window=row.get("max_input_tokens"),
         max_output=row.get("max_output_tokens"),
         reasons=row.get("supports_reasoning", False if providers.named(provider).flags_all_reasoning else None),

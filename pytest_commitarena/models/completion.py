@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_commitarena.models import credentials, providers, reasoning, replies
+from pytest_commitarena.models import credentials, providers, reasoning, replies, routing
 from pytest_commitarena.models.chat import ChatRequest, Reply
 from pytest_commitarena.models.endpoints import Endpoint
+from pytest_commitarena.models.json_values import object_at
 from pytest_commitarena.models.library import is_openai_compatible, key_variables_in_litellm, litellm
 from pytest_commitarena.models.temperature import Observer, observe_temperature
 
@@ -34,7 +35,12 @@ def complete(endpoint: Endpoint, request: ChatRequest, options: CallOptions) -> 
     litellm's own retries are off, because the ledger would miss those calls.
     """
     uses_responses = endpoint.uses_responses and (endpoint.is_responses_only or bool(request.tools))
+    fields = routing.body_fields(endpoint.params, endpoint.price)
+    if fields:
+        uses_responses = False  # litellm drops `extra_body` on the way to that API.
     arguments = _default_arguments(endpoint, request, options, uses_responses) | endpoint.params
+    if fields:
+        arguments |= {"provider": None, "extra_body": object_at(arguments, "extra_body") | fields}
     arguments = {"timeout": options.timeout} | {key: value for key, value in arguments.items() if value is not None}
     if allowed := _forced_params(endpoint, arguments):
         arguments["allowed_openai_params"] = allowed

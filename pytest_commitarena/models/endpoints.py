@@ -11,11 +11,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.models import catalog, credentials, ollama, providers, reasoning_params
+from pytest_commitarena.models import catalog, credentials, ollama, providers, reasoning_params, routing
 from pytest_commitarena.models.catalog import Listing
+from pytest_commitarena.models.json_values import object_at
 from pytest_commitarena.models.library import litellm, provider_names
 from pytest_commitarena.models.prices import Price
 from pytest_commitarena.models.providers import OLLAMA, Login, Provider
+from pytest_commitarena.models.tariff import Terms
 from pytest_commitarena.settings.loader import ContestantConfig
 from pytest_commitarena.util.text import nearest, without_credentials
 
@@ -158,7 +160,9 @@ def for_relay(endpoint: Endpoint, protocol: str, side_models: Sequence[Contestan
         raise InputError(
             f"The agent of {label} speaks only {protocol}'s protocol, and {provider} does not. Choose another."
         )
-    others = [describe(entry) for entry in side_models]
+    # The relay sends the contestant's `params` to every model, so they bear on each one's price.
+    params = {name: value for name, value in endpoint.params.items() if name != "base_model"}
+    others = [describe(replace(entry, params=params)) for entry in side_models]
     if mismatched := next((other.label for other in others if other.provider != provider), None):
         raise InputError(f"{mismatched} is among the `side-models` of {label}, and must have the same provider.")
     return replace(endpoint, side_models={other.name: other.price for other in others})
@@ -222,8 +226,11 @@ def _find_listing_and_price(
         served = catalog.fetch(base or server.address or "")
     listing = Listing()
     if provider != OLLAMA:
-        listing = served.find(name) or catalog.in_litellm(provider, name, entry.params.get("service_tier"))
+        asked = Terms.named_in(entry.params, object_at(entry.params, "extra_body"))
+        listing = served.find(name) or catalog.in_litellm(provider, name, asked)
     if price := Price.given(entry.price) if entry.price else listing.price:
+        if server.takes_max_price and price.source != "free":
+            price = routing.with_host_limit(price, listing.price, entry.params)
         return listing, price
     if provider == OLLAMA or _is_loopback(base) or (server.lists_prices and name.endswith(":free")):
         return listing, Price("free")

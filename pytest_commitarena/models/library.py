@@ -58,6 +58,24 @@ def key_variables_in_litellm(provider: str) -> tuple[str, ...]:
     return tuple(declared.api_key_envs) if declared else ()
 
 
+def data_residencies() -> list[str]:
+    """Return the names of the regions for which OpenAI has an address of its own, and may charge more."""
+    return [region.value for region in litellm().types.utils.DataResidency]
+
+
+def data_residency(provider: str, api_base: str | None) -> str | None:
+    """Return the one of `data_residencies` that an address belongs to, if any."""
+    litellm()
+    from litellm.llms.openai.data_residency import infer_openai_data_residency
+
+    return infer_openai_data_residency(provider, api_base)
+
+
+def cache_kinds() -> list[str]:
+    """Return the keys under which a usage counts writes to a cache, one for each length of time that they are kept."""
+    return list(litellm().types.utils.CacheCreationTokenDetails.model_fields)
+
+
 def listed_cost(response: Any) -> float | None:
     """Return the cost in USD that litellm worked out for a response from its own price list, if it did."""
     cost: float | None = response._hidden_params.get("response_cost")

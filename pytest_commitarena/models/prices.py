@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-_RATE = re.compile(
-    r"(?:input_cost_per_token|cache_creation_input_token_cost|(?P<output>output)_cost_per_(?:reasoning_)?token)"
-    r"(?:_above_\d+hr)?(?:_above_(?P<thousands>\d+)k_tokens)?(?:_(?P<tier>[a-z]+))?"
-)
+from pytest_commitarena.models.tariff import Tariff
 
 
 class Rate(NamedTuple):
@@ -31,7 +27,11 @@ class Price:
     output: float = 0
     cached: float = 0
     higher_rates: tuple[Rate, ...] = ()
-    """For long prompts, writes to a cache, and the service tier that the user chose."""
+    """For long prompts and writes to a cache, in OpenRouter's list."""
+    tariff: Tariff | None = None
+    """For a model in litellm's list, which knows its other rates."""
+    host_limit: tuple[float, float] | None = None
+    """At OpenRouter, the most that a host may charge for an input and an output token."""
 
     @classmethod
     def given(cls, per_million: tuple[float, ...]) -> Price:
@@ -40,23 +40,19 @@ class Price:
         return cls("given", tokens_in, tokens_out, cached[0] if cached else tokens_in)
 
     @classmethod
-    def listed(cls, row: Mapping[str, Any], tier: object) -> Price | None:
-        """Return the price in a row of litellm's list for a service tier, or None if the row gives none.
+    def listed(cls, row: Mapping[str, Any], tariff: Tariff | None) -> Price | None:
+        """Return the price in a row of litellm's list, or None if the row gives none.
 
         A zero counts as none, because in that list it stands for "unknown" as often as for "free".
         """
-        tiers = (None, tier, "priority") if tier else (None,)  # `auto` may turn out to be `priority`.
-        rates = []
-        for table in (row, *(row.get("tiered_pricing") or [])):
-            for name, usd in table.items():
-                key = _RATE.fullmatch(name)
-                if key and usd and key["tier"] in tiers:
-                    rates.append(Rate(bool(key["output"]), usd, 1000 * int(key["thousands"] or 0)))
-        most_in, most_out = _highest_rates(rates)
-        if not (most_in and most_out):
+        bands = row.get("tiered_pricing") or []
+        usd_in, usd_out = (
+            row.get(key) or max((band.get(key) or 0 for band in bands), default=0)
+            for key in ("input_cost_per_token", "output_cost_per_token")
+        )
+        if not (usd_in and usd_out):
             return None
-        usual_in, usual_out = row.get("input_cost_per_token") or most_in, row.get("output_cost_per_token") or most_out
-        return cls("listed", usual_in, usual_out, row.get("cache_read_input_token_cost") or usual_in, tuple(rates))
+        return cls("listed", usd_in, usd_out, row.get("cache_read_input_token_cost") or usd_in, tariff=tariff)
 
     def of(self, tokens_in: int, tokens_out: int, tokens_cached: int = 0) -> float:
         """Return the cost in USD of these tokens at the usual rates. `tokens_in` includes `tokens_cached`."""
@@ -66,12 +62,7 @@ class Price:
         """Return the most that these tokens can cost in USD, at the highest rates that could apply."""
         rates = [Rate(False, self.input), Rate(True, self.output)]
         rates += [rate for rate in self.higher_rates if tokens_in >= rate.above]
-        most_in, most_out = _highest_rates(rates)
-        return tokens_in * most_in + tokens_out * most_out
-
-
-def _highest_rates(rates: Sequence[Rate]) -> tuple[float, float]:
-    """Return the highest price of an input token and of an output token, or 0 where there is none."""
-    highest_in = max((rate.usd for rate in rates if not rate.is_output), default=0)
-    highest_out = max((rate.usd for rate in rates if rate.is_output), default=0)
-    return highest_in, highest_out
+        most_in = max(rate.usd for rate in rates if not rate.is_output)
+        most_out = max(rate.usd for rate in rates if rate.is_output)
+        listed = self.tariff.worst(tokens_in, tokens_out) if self.tariff else 0
+        return max(tokens_in * most_in + tokens_out * most_out, listed)

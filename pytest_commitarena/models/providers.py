@@ -58,6 +58,8 @@ class Provider:
     has_responses_api: bool = False
     lists_prices: bool = False
     """Its `/models` gives prices and windows in OpenRouter's format, without a key."""
+    takes_max_price: bool = False
+    """It routes a call to one of several hosts, whose price a request can limit as OpenRouter's `max_price` does."""
     reports_cost: bool = False
     """`usage.cost` in its replies is what it charged, in USD."""
     flags_all_reasoning: bool = False

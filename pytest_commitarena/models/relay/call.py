@@ -14,7 +14,7 @@ from queue import SimpleQueue
 
 import httpx
 
-from pytest_commitarena.models import bodies, faults
+from pytest_commitarena.models import bodies, faults, routing
 from pytest_commitarena.models.adjustments import SentParams
 from pytest_commitarena.models.chat import HttpRequest, Reply, ResponseChunk
 from pytest_commitarena.models.endpoints import Endpoint, address_of
@@ -118,6 +118,7 @@ class RelayedCall:
             request.pop("temperature", None)
         is_optional = "temperature" in request and "temperature" not in endpoint.params
         params = {key: value for key, value in endpoint.params.items() if key != "timeout"}
+        params |= routing.body_fields(params, endpoint.side_models.get(model, endpoint.price))
         max_tokens = adjustments.accepted_limit(reply_limit(endpoint, self._session.max_tokens, None))
         request, limit = validated.api_format.with_reply_limit(request | params, max_tokens)
         is_renamed = adjustments.wants_completion_tokens
@@ -187,7 +188,7 @@ class RelayedCall:
         model, request_size = validated.request["model"], len(self._call.body)
         cost = None
         if parsed.tokens_in:
-            cost = relayed_cost(endpoint, model, meter.price, parsed)
+            cost = relayed_cost(endpoint, meter.price, parsed)
             self._session.last_relayed[model] = validated.parts, parsed.tokens_in
         else:
             parsed = replace(parsed, tokens_in=request_size // 4, tokens_out=len(json.dumps(parsed.message)) // 4)

@@ -24,6 +24,8 @@ def gone(part):
         "integrations.custom_logger.CustomLogger.log_post_api_call",
         "openai_compatible_providers",
         "provider_list",
+        "types.utils.CacheCreationTokenDetails.model_fields",
+        "types.utils.DataResidency",
     ],
 )
 def test_the_attribute_exists(attribute):
@@ -50,6 +52,11 @@ def test_key_variables_are_read_from_the_json_registry():
         pytest.fail(gone("`llms.openai_like.json_loader.JSONProviderRegistry.get(...).api_key_envs`"))
     assert "SCW_SECRET_KEY" in declared
     assert library.key_variables_in_litellm("scaleway") == tuple(declared)
+
+
+def test_an_address_tells_its_region():
+    assert library.data_residency("openai", "https://eu.api.openai.com/v1") == "eu"
+    assert "eu" in library.data_residencies()
 
 
 def test_a_response_carries_its_listed_cost(wire):

@@ -45,8 +45,8 @@ def test_price_and_limits_come_from_the_list(describe, suffix):
     found = describe(MODEL + suffix)
     assert (found.window, found.max_output, found.reasons) == (400_000, 64_000, True)
     assert (found.price.input, found.price.output, found.price.cached) == (2e-6, 1e-5, 2e-7)
-    assert found.price.worst(1000, 100) == pytest.approx(1000 * 2.5e-6 + 100 * 1e-5)
-    assert found.price.worst(300_000, 100) == pytest.approx(300_000 * 4e-6 + 100 * 1.5e-5)
+    assert found.price.worst(1000, 100) == pytest.approx(2 * (1000 * 2.5e-6 + 100 * 1e-5))
+    assert found.price.worst(300_000, 100) == pytest.approx(2 * (300_000 * 4e-6 + 100 * 1.5e-5))
 
 
 def test_the_list_is_fetched_without_the_key(describe, wire, monkeypatch):
@@ -113,8 +113,8 @@ def test_an_outside_agents_call_is_billed_alike(describe):
         message={}, is_cut=False, tokens_in=1000, tokens_out=100, tokens_cached=800, cache_write_tokens=200
     )
     listed, given = describe(), describe(price=(50, 50))
-    assert relayed_cost(listed, listed.name, listed.price, answer) == pytest.approx(0.00156 + 200 * 0.5e-6)
-    assert relayed_cost(given, given.name, given.price, dataclasses.replace(answer, reported_usd=0.25)) == 0.25
+    assert relayed_cost(listed, listed.price, answer) == pytest.approx(0.00156 + 200 * (5e-6 - 2e-6))
+    assert relayed_cost(given, given.price, dataclasses.replace(answer, reported_usd=0.25)) == 0.25
 
 
 def test_a_dry_run_needs_neither_key_nor_price(wire, sample_folder, tmp_path, monkeypatch):

@@ -8,11 +8,12 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from pytest_commitarena.models.chat import Message
 from pytest_commitarena.models.json_values import Json, as_count, objects_in
+from pytest_commitarena.models.tariff import Terms
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class ParsedReply:
     cache_write_tokens_1h: int = 0
     """The part of `cache_write_tokens` that is kept for an hour, which costs more."""
     reported_usd: float | None = None
+    terms: Terms = field(default_factory=Terms)
+    """The tier, speed and region in which the provider says that it served the call."""
 
 
 class ApiFormat(Protocol):

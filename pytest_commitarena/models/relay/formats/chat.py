@@ -14,6 +14,7 @@ from pytest_commitarena.models.relay.formats.base import (
     text_of,
     tool_result,
 )
+from pytest_commitarena.models.tariff import Terms
 
 _LIMITS = ("max_tokens", "max_completion_tokens")
 
@@ -72,6 +73,7 @@ class ChatFormat:
             tokens_out=max(as_count(usage.get("completion_tokens")), beyond_prompt),
             tokens_cached=as_count(object_at(usage, "prompt_tokens_details").get("cached_tokens")),
             reported_usd=reported_cost(usage),
+            terms=Terms.named_in(*events, usage),
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 
+from pytest_commitarena.models.bodies import reported_cost
 from pytest_commitarena.models.chat import Message
 from pytest_commitarena.models.json_values import Json, as_count, object_at, objects_in
 from pytest_commitarena.models.relay.formats.base import (
@@ -14,6 +15,7 @@ from pytest_commitarena.models.relay.formats.base import (
     text_of,
     tool_result,
 )
+from pytest_commitarena.models.tariff import Terms
 
 _MIN_THINKING_TOKENS = 1024
 
@@ -88,6 +90,8 @@ class MessagesFormat:
             cache_write_tokens_1h=min(
                 as_count(object_at(usage, "cache_creation").get("ephemeral_1h_input_tokens")), stored
             ),
+            reported_usd=reported_cost(usage),
+            terms=Terms.named_in(usage),
         )
 
 

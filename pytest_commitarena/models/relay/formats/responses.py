@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from pytest_commitarena.models.bodies import reported_cost
 from pytest_commitarena.models.chat import Message
 from pytest_commitarena.models.json_values import Json, as_count, object_at, objects_in
 from pytest_commitarena.models.relay.formats.base import (
@@ -13,6 +14,7 @@ from pytest_commitarena.models.relay.formats.base import (
     text_of,
     tool_result,
 )
+from pytest_commitarena.models.tariff import Terms
 
 _NOT_THE_TOKEN_LIMIT = ("content_filter", "max_messages", "steered", "reasoning_deadline_exceeded")
 """The other reasons for which a reply is incomplete."""
@@ -83,4 +85,6 @@ class ResponsesFormat:
             tokens_out=as_count(usage.get("output_tokens")),
             tokens_cached=as_count(object_at(usage, "input_tokens_details").get("cached_tokens")),
             cache_write_tokens=as_count(object_at(usage, "input_tokens_details").get("cache_write_tokens")),
+            reported_usd=reported_cost(usage),
+            terms=Terms.named_in(ends[-1]),
         )
