@@ -96,9 +96,9 @@ class Controller:
         if prepared.reports_usd:
             self._ledger.settle(self._ledger.reserve(0), prepared.reports_usd)
         gateway = Gateway(self._ledger, [resolved.endpoint for resolved in prepared.contestants if resolved.endpoint])
-        self._run_log = run_log.log_to_file(config, folder.path, gateway.secrets)
         progress = Progress(config, self._ledger, [a.name for a in plan.attempts if folder.is_finished(a)])
         self._service = AttemptService(gateway, prepared.tasks, plan.specs, folder, settings.repo, self._announce)
+        self._run_log = run_log.log_to_file(config, folder.path, [*gateway.secrets, *self._service.secrets])
         self._attempts = {items.NODE_ID_PREFIX + attempt.name: attempt for attempt in plan.attempts}
         self._early_stopping: EarlyStopping | None = None
         self._awaited: set[Attempt] | None = None

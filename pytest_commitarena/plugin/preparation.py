@@ -23,7 +23,7 @@ from pytest_commitarena.runs import limits, manifest, order, resolution
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.resolution import ResolvedContestant
 from pytest_commitarena.settings import OPTIONS, Settings, limit_names, loader
-from pytest_commitarena.tasks import git, sources
+from pytest_commitarena.tasks import sources
 from pytest_commitarena.tasks.model import NO_ISSUE, Task
 from pytest_commitarena.util.text import count, some, usd
 
@@ -119,7 +119,6 @@ class PreparedRun:
         stored |= {name: getattr(self.plan.settings, name) for name in ("max_cost", *limit_names())}
         if settings.more_tasks:
             stored["tasks"] = settings.task_paths
-        stored["repo"] = settings.repo and git.public_url(settings.repo)
         return manifest.Manifest(
             command=command_line.pytest_command(config),
             settings=stored,

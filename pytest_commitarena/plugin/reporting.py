@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -122,6 +121,7 @@ class ReportWriter:
             self._error = str(error)
         try:
             yield
+            self._remove_paths_from_page()
             if self._leaderboard:
                 self._write_files(self._leaderboard)
         except OSError as error:
@@ -162,8 +162,6 @@ class ReportWriter:
         from pytest_commitarena.report import files
 
         written = files.all_files(leaderboard, self._gates)
-        if self._is_anonymous:
-            written["report.html"] = self._page_without_paths()
         for name, data in written.items():
             records.write_atomically(self._out / name, data)
         if self._users_page and Path(self._users_page).resolve() != (self._out / "report.html").resolve():
@@ -172,9 +170,16 @@ class ReportWriter:
             with open(summary, "ab") as file:
                 file.write(written["report.md"] + b"\n")
 
-    def _page_without_paths(self) -> bytes:
-        """Return the page without the comments in which pytest-html gives the path of each style sheet."""
-        return re.sub(rb"(\n \* CUSTOM CSS)\r?\n \* [^\n]*", rb"\1", (self._out / "report.html").read_bytes())
+    def _remove_paths_from_page(self) -> None:
+        """Write the page that pytest-html has made again, without the paths of this host."""
+        from pytest_commitarena.report import host_paths
+
+        path = self._out / "report.html"
+        if path.exists():
+            page = host_paths.removed_from(
+                path.read_text("utf-8"), self._leaderboard.run if self._leaderboard else None
+            )
+            records.write_atomically(path, page.encode())
 
     def _exit_status(self, session: pytest.Session) -> int:
         """Return the run's exit status. If there are gates, they decide it in place of the failed attempts."""

@@ -23,7 +23,7 @@ from pytest_commitarena.runs.identity import HIDDEN
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import Stored, StoredRun
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.util.text import compact, count, duration, printable, shorten, usd
+from pytest_commitarena.util.text import compact, count, duration, hide, printable, shorten, usd
 
 MAX_BYTES = 11 << 20
 _MAX_BYTES_PER_ATTEMPT = 300_000
@@ -155,6 +155,12 @@ def _titled_lists(result: Result) -> dict[str, list[str]]:
 
 
 def _read_steps(stored: Stored) -> Iterator[_Step]:
+    """Yield an attempt's steps without secrets. A model can print the tests' variables."""
+    for step in _steps_as_stored(stored):
+        yield _Step(step.kind, hide(step.text, stored.secrets))
+
+
+def _steps_as_stored(stored: Stored) -> Iterator[_Step]:
     """Yield the steps in an attempt's trajectory file. A file that is missing or damaged has none."""
     messages: list[dict[str, Any]] = []
     with suppress(ValueError, KeyError, TypeError):

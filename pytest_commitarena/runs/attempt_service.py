@@ -15,6 +15,7 @@ from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, Resp
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.relay.call import RelayedCall
 from pytest_commitarena.models.session import ModelSession, Usage
+from pytest_commitarena.runs import privacy
 from pytest_commitarena.runs.folder import RunFolder, task_fingerprint
 from pytest_commitarena.runs.manifest import now
 from pytest_commitarena.runs.result import LEFT_OUT, Attempt, Result, Submission, bare_result
@@ -85,6 +86,8 @@ class AttemptService:
         self.gateway, self._folder, self._clone, self._on_result = gateway, folder, clone, on_result
         self._tasks = {task.id: task for task in tasks}
         self._specs = {spec.label: spec for spec in specs}
+        self.secrets = privacy.secrets_in(map(vars, specs), tasks)
+        """The texts of private settings, which no result or log may have."""
         self._open: dict[Attempt, _OpenAttempt] = {}
         self._lock = threading.RLock()
         self.halted: str | None = None
@@ -105,6 +108,7 @@ class AttemptService:
                 if gone and gone.is_set():
                     raise ArenaError("The attempt was given up.")
                 if self._folder and (result := self._folder.finished(attempt)):
+                    result = privacy.without_secrets(result, self.secrets)
                     self._on_result(result, True)
                     return result
                 if self.halted:
@@ -188,7 +192,7 @@ class AttemptService:
                 environment_hash=comparison.environment_hash(self._tasks[result.task_id].environment),
                 finished_at=now(),
             )
-            result = records.loads(Result, self._json_without_keys(result))
+            result = records.loads(Result, self._json_without_keys(privacy.without_secrets(result, self.secrets)))
             result = dataclasses.replace(result, message=shorten(result.message, _MAX_MESSAGE))
             try:
                 if folder:

@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pytest_commitarena.errors import DiskFull, InputError
+from pytest_commitarena.runs import privacy
 from pytest_commitarena.runs.manifest import FORMAT, Manifest
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.runs.results_index import ResultsIndex, read_index
@@ -119,7 +120,7 @@ class RunFolder:
                     for task in self._tasks_with_new_environment(tasks)
                 }
                 manifest = _merge_manifests(self.manifest(), dataclasses.replace(manifest, first_environments=replaced))
-            self.write("run.json", records.dumps(manifest, 1).encode())
+            self._write_manifest(manifest)
             self._update_unscored()
             try:
                 tasks_file.write(self.path / tasks_file.NAME, tasks_file.TasksFile(merged))
@@ -157,9 +158,7 @@ class RunFolder:
         manifest = self.manifest()
         if manifest.is_cut_short != is_cut_short:
             with suppress(DiskFull):
-                self.write(
-                    "run.json", records.dumps(dataclasses.replace(manifest, is_cut_short=is_cut_short), 1).encode()
-                )
+                self._write_manifest(dataclasses.replace(manifest, is_cut_short=is_cut_short))
 
     def release_spare(self) -> bool:
         """Delete the file that reserves room for a full disk. Return whether it was there."""
@@ -196,6 +195,9 @@ class RunFolder:
             records.write_atomically(self.path / name, data)
         except OSError as error:
             raise DiskFull.at(self.path / name, error) from None
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        self.write("run.json", records.dumps(privacy.public_manifest(manifest), 1).encode())
 
     @functools.cached_property
     def _stored_tasks(self) -> list[Task]:

@@ -19,7 +19,6 @@ from pytest_commitarena.runs.manifest import StoredRow
 from pytest_commitarena.settings import OPTIONS, Settings, flag, names_where
 from pytest_commitarena.settings.loader import ContestantConfig
 from pytest_commitarena.util import cache
-from pytest_commitarena.util.text import redact
 
 Identity = dict[str, Any]
 """The value of each setting that defines a row. Unset ones are left out, so a new setting changes no hash."""
@@ -68,14 +67,6 @@ def prompt_hash(contestant: Contestant, spec: ContestantSpec) -> str:
 def params_hash(entry: ContestantConfig) -> str:
     """Return a hash of an entry's `params` and window. A key inside `params` may be replaced without changing it."""
     return short_hash(_defining_params(entry.params), entry.context_window)
-
-
-def shown_params(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `params` as they may be stored and shown: without keys, and without the value of any header."""
-    return {
-        name: dict.fromkeys(value, HIDDEN) if "headers" in name.lower() and isinstance(value, dict) else value
-        for name, value in json.loads(redact(json.dumps(_without_secrets(params), default=str))).items()
-    }
 
 
 def differences(old: Identity, new: Identity) -> list[str]:

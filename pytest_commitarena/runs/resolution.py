@@ -12,7 +12,7 @@ from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import cutoffs, endpoints, reply_limits
 from pytest_commitarena.models.endpoints import Endpoint
-from pytest_commitarena.runs import first_release, identity, limits
+from pytest_commitarena.runs import first_release, identity, limits, privacy
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
 from pytest_commitarena.settings import OPTIONS, Settings, limit_names
 from pytest_commitarena.settings.loader import ContestantConfig
@@ -142,7 +142,7 @@ class _Resolver:
             price=_describe_price(endpoint),
             cutoff=cutoffs.find(entry, endpoint, ask=self.connect),
             version=spec.agent_version,
-            params=identity.shown_params(entry.params),
+            params=privacy.shown_params(entry.params),
             identity=current,
             note=chosen.note,
         )

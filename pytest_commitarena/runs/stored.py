@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import ledger
+from pytest_commitarena.runs import privacy
 from pytest_commitarena.runs.folder import RunFolder, task_fingerprint
 from pytest_commitarena.runs.manifest import Manifest, RowKey, StoredRow
 from pytest_commitarena.runs.result import LATER_FIELDS, LEFT_OUT, Attempt, Result
@@ -37,10 +38,12 @@ class Stored:
     """All that the attempt cost, with its earlier lines, which ended in no verdict."""
     was_left_out: bool = False
     """`stop-early` left it out, and no resume has finished it since."""
+    secrets: Sequence[str] = dataclasses.field(default=(), repr=False)
+    """The texts of its folder's settings and tasks that no report may show."""
 
     def whole(self) -> Result:
         """Read the full result from its folder, with the contestant's name and attempt number of the merged run."""
-        stored = self.folder.line_at(self.offset)
+        stored = privacy.without_secrets(self.folder.line_at(self.offset), self.secrets)
         merged = self.result
         return dataclasses.replace(
             stored, contestant=merged.contestant, attempt=merged.attempt, stop_reason=merged.stop_reason
@@ -77,9 +80,11 @@ class _FolderContent:
     """What one folder holds: its rows, the last line of each attempt, and what each line cost."""
 
     def __init__(self, folder: RunFolder, *, may_have_copies: bool) -> None:
-        self.manifest = folder.manifest()
+        as_stored = folder.manifest()  # Earlier releases stored every setting as it was typed.
+        self.manifest = privacy.public_manifest(as_stored)
         self.rows = {row.key: row for row in self.manifest.contestants}
         self.path, self.tasks = folder.path, folder.tasks()
+        secrets = privacy.secrets_in([as_stored.settings], self.tasks)
         environments = {task.id: environment_hash(task.environment) for task in self.tasks}
         environments |= self.manifest.first_environments
         keys = {(key.label, key.model, key.harness_hash): key for key in self.rows}
@@ -105,7 +110,8 @@ class _FolderContent:
             if was_left_out and result.is_capped and not result.steps:
                 # It was never begun. As a capped attempt, it would take the others' results at its task out of count.
                 shortened = dataclasses.replace(shortened, stop_reason=LEFT_OUT)
-            stored = Stored(shortened, folder, offset, result.attempt, origin)
+            shortened = privacy.without_secrets(shortened, secrets)
+            stored = Stored(shortened, folder, offset, result.attempt, origin, secrets=secrets)
             self.last[result.key] = (
                 key,
                 dataclasses.replace(stored, was_left_out=was_left_out and not result.is_finished),

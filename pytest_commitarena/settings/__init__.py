@@ -49,6 +49,8 @@ class Option(NamedTuple):
     """The field of a task's `Recipe` that it fills."""
     in_task_folder: bool = False
     """A task folder's task.yaml may set it."""
+    private: bool = False
+    """Its value is free text that may hold a credential, so neither run.json nor a report has it."""
 
     def read(self, texts: Sequence[str], place: str, folder: Path = Path()) -> object:
         """Parse one text for each use of the flag. Lists add up, and the last of a single value wins.
@@ -168,9 +170,10 @@ class Settings:
         per_contestant=True, identity="value")
     agent_command: str | None = _agent(None, "COMMAND", values.text,
         "a shell command that starts any other agent; it gets the prompt as its input",
-        per_contestant=True, identity="hash")
+        per_contestant=True, identity="hash", private=True)
     agent_install: str | None = _agent(None, "COMMAND", values.text,
-        "installs that agent under $COMMITARENA_AGENT; it has a network", per_contestant=True, identity="hash")
+        "installs that agent under $COMMITARENA_AGENT; it has a network",
+        per_contestant=True, identity="hash", private=True)
     side_models: tuple[str, ...] = _agent((), "A,B", values.text,
         "other models of the same provider that the agent may call, comma-separated", "commas",
         per_contestant=True, identity="value")
@@ -232,11 +235,13 @@ class Settings:
         "repeated", recipe="given_requirements", in_task_folder=True)
     setup: str | None = _environment(None, "COMMAND", values.text,
         "a shell command that installs what detection misses; it has a network",
-        multiline=True, recipe="setup", in_task_folder=True)
+        multiline=True, recipe="setup", in_task_folder=True, private=True)
     test_args: tuple[str, ...] = _environment((), "ARGS", values.arguments,
-        "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"", "words", recipe="test_args")
+        "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"", "words",
+        recipe="test_args", private=True)
     test_command: str | None = _environment(None, "COMMAND", values.text,
-        "for any other language: a shell command that runs the tests and writes JUnit XML", recipe="command")
+        "for any other language: a shell command that runs the tests and writes JUnit XML",
+        recipe="command", private=True)
     junit_xml: tuple[str, ...] = _environment((), "PATTERN", values.text,
         "where that command writes it, such as 'target/**/TEST-*.xml' (default: any XML file in the project)",
         "repeated", recipe="reports")
@@ -244,13 +249,13 @@ class Settings:
         "system packages that the tests need, comma-separated", "commas",
         recipe="system_packages", in_task_folder=True)
     test_env: dict[str, str] = _environment(None, "NAME=VALUE", str,
-        "a variable for the tests; models can read it", "pairs", recipe="test_env", in_task_folder=True)
+        "a variable for the tests; models can read it", "pairs", recipe="test_env", in_task_folder=True, private=True)
     services: tuple[str, ...] = _environment((), "SERVICE", values.text,
         "postgresql, redis, or a command that starts a service and returns when it is ready", "repeated",
-        recipe="services", in_task_folder=True)
+        recipe="services", in_task_folder=True, private=True)
     migrate: str | None = _environment(None, "COMMAND", values.text,
         "a shell command that prepares the services' data, such as 'alembic upgrade head'; it has no network",
-        multiline=True, recipe="migrate", in_task_folder=True)
+        multiline=True, recipe="migrate", in_task_folder=True, private=True)
 
     given: tuple[str, ...] = ()
     """The fields that a flag or the file set."""
