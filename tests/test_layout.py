@@ -23,7 +23,7 @@ MAY_NAME_A_LANGUAGE = {
     "settings/__init__.py": "Help text.",
     "sandbox/client.py": "It sends the executor, which is our own Python.",
     "scoring/supervision.py": "It sends the supervisor, which is our own Python.",
-    "sandbox/bubblewrap.py": "It lists the files of /etc that a sandbox sees, and a JDK keeps its settings there.",
+    "sandbox/host_folders.py": "It lists the files of /etc that a sandbox sees, and a JDK keeps its settings there.",
     "mining/issues/github.py": "`node` is a word of GitHub's API.",
     "environments/services/folders.py": "A project in any language may have a Makefile.",
     "tasks/legacy.py": "It reads a format that only had Python tasks.",
