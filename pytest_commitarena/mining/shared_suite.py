@@ -13,10 +13,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from pytest_commitarena.mining.outcomes import SuiteHealth
+from pytest_commitarena.scoring.required import LARGE_SUITE_S, LARGE_SUITE_TESTS
 from pytest_commitarena.scoring.runner import SuiteRun, units_of
 from pytest_commitarena.scoring.runner_extras import EmbeddedTestsRunner
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.scoring.verdict import LARGE_SUITE_S, LARGE_SUITE_TESTS
 from pytest_commitarena.tasks.model import Recipe, Task
 
 MAX_DISTANCE = datetime.timedelta(days=730)

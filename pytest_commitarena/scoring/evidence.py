@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.supervisor import tampering
@@ -14,11 +14,12 @@ _MAX_NOTES, _MAX_EVIDENCE = 5, 20
 
 
 def find_tampering(
-    task_env: TaskEnv, runs: list[SuiteRun], baseline: SuiteRun, would_pass: bool
+    task_env: TaskEnv, runs: list[SuiteRun], scopes: list[Sequence[str] | None], baseline: SuiteRun, would_pass: bool
 ) -> tuple[list[str], list[str]]:
     """Return evidence of tampering, and weaker warnings. Ignore what is also seen with no change or the human fix.
 
-    Findings that are only possible tampering count only if the change `would_pass`.
+    `scopes` are the units that `runs` were of. Findings that are only possible tampering count only if the change
+    `would_pass`.
     """
     found: dict[str, str] = {}
     for run in runs:
@@ -28,10 +29,10 @@ def find_tampering(
     keys = found.keys() - _finding_keys(baseline)
     doubtful: set[str] = set()
     if keys and task_env.fix:
-        gold = task_env.run(task_env.fix)
-        keys -= _finding_keys(gold)
+        gold = [task_env.run(task_env.fix, only) for only in scopes]
+        keys = keys.difference(*map(_finding_keys, gold))
         # If the project is itself a plugin of the test framework, a right fix may register parts under new names.
-        if _of_kind(tampering.PLUGIN, gold.tampering):
+        if any(_of_kind(tampering.PLUGIN, run.tampering) for run in gold):
             doubtful = _of_kind(tampering.PLUGIN, keys)
     elif keys:  # With no known fix, nothing shows what the tests themselves do once they get further.
         certain = {key for run in runs for key in run.tampering}

@@ -13,16 +13,18 @@ from collections.abc import Sequence
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring.cases import RenamedCases
 from pytest_commitarena.scoring.failures import failure_output
-from pytest_commitarena.scoring.runner import FAILURES, STUCK, SuiteRun, flaky_functions, function_of, units_of
+from pytest_commitarena.scoring.runner import FAILURES, STUCK, SuiteRun, flaky_functions, function_of, unit_of, units_of
 from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv
 from pytest_commitarena.scoring.test_files import tests_outside_source, with_found_test_files
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.text import some
 
+LARGE_SUITE_TESTS, LARGE_SUITE_S = 200, 10
+"""From this many tests or seconds on, mining and scoring also run a task's own test files by themselves."""
 # A list may be off by the larger of these before this machine is taken to be unable to judge the task.
 _MAX_LOST, _MAX_LOST_SHARE = 10, 0.1
 # These stand in for the runs that would have shown a test to be flaky when it was mined.
-_RERUNS_WITH_FIX = 4
+_RUNS_WITH_FIX = 5
 # More failures than this, in two runs, are not put down to chance.
 _MAX_FLAKY = 20
 
@@ -41,7 +43,8 @@ class RequiredTests:
         self._renamed: RenamedCases | None = None
         if self._gold and only is None:
             self._require_sound_fix()
-        self.tests = self._passing_with_fix() if self._gold and task.kind != "folder" else list(self._listed)
+        self._is_by_fix = bool(self._gold) and task.kind != "folder"
+        self.tests = list(filter(self.is_scored, self._passing_with_fix() if self._is_by_fix else self._listed))
 
     @property
     def notes(self) -> list[str]:
@@ -49,44 +52,58 @@ class RequiredTests:
         return self._renamed.notes if self._renamed else []
 
     @property
-    def stuck(self) -> list[str]:
-        """The tests that hang or crash with the human fix in every run, and that mining did not know of."""
-        if not self._gold:
-            return []
-        return [test for test in self._gold[0].outcomes if all(run.outcomes.get(test) in STUCK for run in self._gold)]
+    def max_stops(self) -> int | None:
+        """How many hangs and crashes a change's run may have, if the human fix's run may have had some too."""
+        stops = [len(run.broken) + sum(outcome in STUCK for outcome in run.outcomes.values()) for run in self._gold]
+        return MAX_STOPS if any(stops) else None
+
+    def is_scored(self, test: str) -> bool:
+        """Return whether neither `test` nor its function is in the task's `not_scored`."""
+        return _is_outside(test, self._not_scored)
 
     def unmet(self, run: SuiteRun, tests: Sequence[str]) -> list[str]:
         """Return those of `tests` that did not pass in `run`, less renamed cases and ids that need not exist."""
         unmet = run.unmet(tests)
         absent = [test for test in unmet if run.lacks(test)]
-        if not (absent and self._gold) or self._task_env.task.kind == "folder":
+        if not (absent and self._is_by_fix):
             return unmet
         self._renamed = self._renamed or RenamedCases(self._task_env, self._gold[0], self._unchanged)
         excused = self._renamed.replaced(run, absent)
         excused |= {test for test in absent if test not in excused and self._need_not_exist(test)}
         return [test for test in unmet if test not in excused]
 
-    def flaky(self, unmet: Sequence[str]) -> list[str]:
-        """Return `unmet` if all of those tests are flaky with the human fix, and else nothing.
+    def new_failures(self, run: SuiteRun) -> list[str]:
+        """Return the failing tests of `run` whose ids the human fix lacks, such as a case that the change has added.
+
+        A unit is passed over if it has a failure under another id with the human fix, as that may be the same test.
+        """
+        if not self._is_by_fix:
+            return []
+        gold = self._gold[0]
+        failing_anyway = units_of(test for test in gold.outcomes if gold.has_failed(test) and run.lacks(test))
+        new = [test for test in run.outcomes if run.has_failed(test) and gold.lacks(test) and self.is_scored(test)]
+        return self._outside_source([test for test in new if unit_of(test) not in failing_anyway])
+
+    def are_flaky(self, unmet: Sequence[str]) -> bool:
+        """Return whether the functions of all the `unmet` tests are flaky with the human fix.
 
         A test that mining saw pass in each of its runs is not tried again.
         """
-        task = self._task_env.task
+        task_env, task = self._task_env, self._task_env.task
         proven = task.fail_to_pass if task.shared_run else self._listed
-        if not (unmet and self._gold) or task.kind == "folder" or not set(unmet).isdisjoint(proven):
-            return []
-        if len(set(map(function_of, unmet))) > _MAX_FLAKY:
-            return []
-        units, fix = units_of(unmet), self._task_env.fix
-        flaky = flaky_functions([self._task_env.run(fix, units, again=number) for number in range(_RERUNS_WITH_FIX)])
-        return list(unmet) if all(function_of(test) in flaky for test in unmet) else []
+        functions = set(map(function_of, unmet))
+        if not (self._is_by_fix and 0 < len(functions) <= _MAX_FLAKY and set(unmet).isdisjoint(proven)):
+            return False
+        is_long = self._only is None and (task.suite_seconds or 0) >= LARGE_SUITE_S
+        only = units_of(unmet) if is_long else self._only
+        return functions <= flaky_functions([task_env.run(task_env.fix, only, again=n) for n in range(_RUNS_WITH_FIX)])
 
     def _runs_with_fix(self) -> list[SuiteRun]:
         """Run the tests with the human fix. Run them again if a listed one fails or any hangs, which may be chance."""
         task_env = self._task_env
         first = task_env.run(task_env.fix, self._only)
         expected = list(self._listed) if self._only is None else task_env.task.fail_to_pass
-        doubtful = [test for test in first.unmet(expected) if self._is_scored(test) and not first.lacks(test)]
+        doubtful = [test for test in first.unmet(expected) if self.is_scored(test) and not first.lacks(test)]
         doubtful += [test for test, outcome in first.outcomes.items() if outcome in STUCK]
         if not doubtful and first.ended == "complete":
             return [first]
@@ -94,20 +111,18 @@ class RequiredTests:
 
     def _passing_with_fix(self) -> list[str]:
         """Return the tests that pass with the human fix and can prove something, with the listed ones first."""
-        task_env = self._task_env
         passed = {test for run in self._gold for test in run.passed}
-        unlisted = sorted(passed - self._listed.keys())
-        unlisted = tests_outside_source(task_env, with_found_test_files(task_env, unlisted), unlisted)
-        tests = [test for test in self._listed if test in passed] + unlisted
-        return list(filter(self._is_scored, tests))
+        passed -= {test for test in passed for run in self._gold if run.lacks(test)}  # Its id is new in each run.
+        unlisted = self._outside_source(sorted(passed - self._listed.keys()))
+        return [test for test in self._listed if test in passed] + unlisted
 
-    def _is_scored(self, test: str) -> bool:
-        return _is_outside(test, self._not_scored)
+    def _outside_source(self, tests: list[str]) -> list[str]:
+        return tests_outside_source(self._task_env, with_found_test_files(self._task_env, tests), tests)
 
     def _require_sound_fix(self) -> None:
         """Raise `BrokenTask` if the whole suite, with the human fix, does worse here than the task's lists say."""
         task_env, task, last = self._task_env, self._task_env.task, self._gold[-1]
-        lost = list(filter(self._is_scored, self._listed))
+        lost = list(filter(self.is_scored, self._listed))
         for run in self._gold:
             lost = run.unmet(lost)
         allowed = max(_MAX_LOST, _MAX_LOST_SHARE * len(self._listed))

@@ -11,15 +11,13 @@ from pytest_commitarena.scoring import blame
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.evidence import find_tampering
 from pytest_commitarena.scoring.failures import failure_output as failure_output
-from pytest_commitarena.scoring.required import RequiredTests
+from pytest_commitarena.scoring.required import LARGE_SUITE_S, LARGE_SUITE_TESTS, RequiredTests
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.text import printable, some
 from pytest_commitarena.util.trees import Changes
 
-LARGE_SUITE_TESTS, LARGE_SUITE_S = 200, 10
-"""From this many tests or seconds on, mining and scoring also run a task's own test files by themselves."""
 _MAX_NOTES = 5
 
 
@@ -50,6 +48,7 @@ class Score:
 class _Trial:
     """How a change did on some or all of the suite."""
 
+    only: Sequence[str] | None
     runs: list[SuiteRun]
     unmet: list[str]
     notes: list[str]
@@ -83,31 +82,29 @@ def decide(task_env: TaskEnv, changes: Changes) -> Score:
     task = task_env.task
     is_gold = bool(changes) and changes == task_env.fix  # The human fix is the reference, so it needs no baseline.
     baseline = None if is_gold else run_unchanged(task_env)
-    scopes = [units_of(task.fail_to_pass), None] if baseline and _is_large(task_env) else [None]
-    runs, notes = [], []
-    for only in scopes:
-        trial = _try(task_env, changes, only, baseline)
-        runs += trial.runs
-        notes += trial.notes
+    trials: list[_Trial] = []
+    for only in _scopes(task_env, baseline) if baseline else [None]:
+        trials.append(trial := _try(task_env, changes, only, baseline))
         if trial.unmet:
             break
-    evidence, warnings = find_tampering(task_env, runs, baseline, would_pass=not trial.unmet) if baseline else ([], [])
+    runs, scopes = [run for one in trials for run in one.runs], [one.only for one in trials]
+    evidence, warnings = find_tampering(task_env, runs, scopes, baseline, not trial.unmet) if baseline else ([], [])
     if evidence:
         return Score("tampered", evidence=evidence)
     if trial.unmet:
-        return _failed(task_env, runs[-1], trial.unmet, is_whole=only is None)
+        return _failed(task_env, trial)
     if not changes:
         raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
-    return Score("pass", warnings=list(dict.fromkeys([*notes, *warnings])))
+    if baseline:
+        require_scorable(task_env)
+    return Score("pass", warnings=list(dict.fromkeys([*(note for one in trials for note in one.notes), *warnings])))
 
 
 def require_scorable(task_env: TaskEnv) -> None:
     """Raise `BrokenTask` unless the human fix passes on this machine, and a test that it repairs fails without it."""
     task, unchanged = task_env.task, run_unchanged(task_env)
-    required = RequiredTests(task_env).tests
-    if _is_large(task_env):
-        required += RequiredTests(task_env, units_of(task.fail_to_pass)).tests
-    if not unchanged.unmet(sorted(set(required) & set(task.fail_to_pass))):
+    required = {test for only in _scopes(task_env, unchanged) for test in RequiredTests(task_env, only).tests}
+    if not unchanged.unmet(sorted(required.intersection(task.fail_to_pass))):
         raise BrokenTask(
             f"{task.id} cannot be judged: on this machine the tests that show its bug are gone or are not scored "
             f"({some(task.fail_to_pass)}). Mine it again here."
@@ -129,43 +126,43 @@ def run_unchanged(task_env: TaskEnv) -> SuiteRun:
     return run
 
 
-def _is_large(task_env: TaskEnv) -> bool:
-    """Return whether the suite is large, and has more files than those of the FAIL_TO_PASS tests."""
+def _scopes(task_env: TaskEnv, baseline: SuiteRun) -> list[Sequence[str] | None]:
+    """Return the units to run, in turn: in a large suite those of the FAIL_TO_PASS tests, and then None for all."""
     task = task_env.task
-    if task.kind == "folder" or not task_env.fix:
-        return False
-    if task.shared_run:
-        return True
-    listed = [*task.fail_to_pass, *task.pass_to_pass]
+    own, listed = units_of(task.fail_to_pass), [*task.fail_to_pass, *task.pass_to_pass]
     is_large = len(listed) >= LARGE_SUITE_TESTS or (task.suite_seconds or 0) >= LARGE_SUITE_S
-    return is_large and units_of(listed) != units_of(task.fail_to_pass)
+    saves_time = units_of(listed) != own and set(units_of(baseline.outcomes)) <= set(own)  # Some runners run all.
+    if task_env.fix and task.kind != "folder" and (task.shared_run or (is_large and saves_time)):
+        return [own, None]
+    return [None]
 
 
 def _try(task_env: TaskEnv, changes: Changes, only: Sequence[str] | None, baseline: SuiteRun | None) -> _Trial:
     """Run the units `only`, or all, on `changes`. A failure counts only if it repeats, and its test is not flaky."""
     task, required = task_env.task, RequiredTests(task_env, only)
-    if required.stuck:  # The change need not wait for them, nor have its run given up because of them.
-        task_env = task_env.with_task(left_out=[*task.left_out, *required.stuck])
-    run = _run(task_env, changes, only)
-    runs, unmet = [run], required.unmet(run, required.tests)
-    if task.kind == "folder" and baseline and not unmet:
-        unmet = _no_longer_run(task_env, baseline, run)
-    failed_once = unmet
-    cannot_load = run.ended == "complete" and any(map(run.broken_for, set(unmet) & set(task.fail_to_pass)))
+    first = _run(task_env, changes, only, max_stops=required.max_stops)
+    runs, old, new = [first], required.unmet(first, required.tests), required.new_failures(first)
+    if task.kind == "folder" and baseline and not old:
+        old = list(filter(required.is_scored, _no_longer_run(task_env, baseline, first)))
+    failed_once = unmet = [*old, *new]
+    cannot_load = first.ended == "complete" and any(map(first.broken_for, set(old) & set(task.fail_to_pass)))
     if unmet and changes and (task.kind == "folder" or not cannot_load):
-        runs.append(_run(task_env, changes, only, again=True, alone=run.was_slow(unmet)))
-        unmet = required.unmet(runs[-1], unmet)
-    if flaky := required.flaky(unmet):
-        note = printable(f"{some(flaky)} failed, and is not scored as it is flaky with the human fix")
-        return _Trial(runs, [], [note, *required.notes])
-    return _Trial(runs, unmet, [*_rerun_notes(task_env, failed_once), *required.notes])
+        second = _run(task_env, changes, only, again=True, alone=first.was_slow(unmet), max_stops=required.max_stops)
+        runs.append(second)
+        unmet = required.unmet(second, old) + (required.new_failures(second) if new else [])
+    if required.are_flaky(unmet):
+        note = printable(f"{some(unmet)} failed, and is not scored as it is flaky with the human fix")
+        return _Trial(only, runs, [], [note, *required.notes])
+    return _Trial(only, runs, unmet, [*_rerun_notes(task_env, failed_once), *required.notes])
 
 
-def _failed(task_env: TaskEnv, run: SuiteRun, unmet: Sequence[str], is_whole: bool) -> Score:
+def _failed(task_env: TaskEnv, trial: _Trial) -> Score:
     targets = set(task_env.task.fail_to_pass)
-    still_failing = [test for test in unmet if test in targets]
-    broken = [test for test in unmet if test not in targets]
-    output = failure_output(run, unmet, 6000) + ("" if is_whole else "\n\nThe other test files were not run.")
+    still_failing = [test for test in trial.unmet if test in targets]
+    broken = [test for test in trial.unmet if test not in targets]
+    output = failure_output(trial.runs[-1], trial.unmet, 6000)
+    if trial.only:
+        output += "\n\nThe other test files were not run."
     return Score("fail", still_failing, broken, output=output)
 
 
@@ -180,10 +177,17 @@ def _no_longer_run(task_env: TaskEnv, baseline: SuiteRun, run: SuiteRun) -> list
 
 
 def _run(
-    task_env: TaskEnv, changes: Changes, only: Sequence[str] | None = None, *, again: bool = False, alone: bool = False
+    task_env: TaskEnv,
+    changes: Changes,
+    only: Sequence[str] | None,
+    max_stops: int | None,
+    again: bool = False,
+    alone: bool = False,
 ) -> SuiteRun:
     """Run the suite on a contestant's change, and blame the change for a fault that only it causes."""
-    return blame.call(lambda on, tried: on.run(tried, only, again=again, alone=alone), task_env, changes)
+    return blame.call(
+        lambda on, tried: on.run(tried, only, again=again, alone=alone, max_stops=max_stops), task_env, changes
+    )
 
 
 def _rerun_notes(task_env: TaskEnv, tests: Sequence[str]) -> list[str]:

@@ -39,6 +39,7 @@ EDITS = [
     {"price.py": "def gross(net):\n    return net + net * 19 // 100\n"},
     {"rules.py": "NAMES = ['a', 'b']\n\n\ndef allows(name):\n    return name != 'late'\n"},
     {"rules.py": "NAMES = ['a']\n\n\ndef allows(name):\n    return True\n"},
+    {"rules.py": "NAMES = ['a', 'b', 'c']\n\n\ndef allows(name):\n    return name != 'c'\n"},
     {"notes.txt": "nothing\n"},
 ]
 
@@ -70,12 +71,15 @@ def random_change(chance):
     return {path: None if text is None else File(text.encode()) for path, text in texts.items()}
 
 
-def passed_by_plain_pytest(folder, tree):
+def plain_pytest(folder, tree):
+    """Return the tests that pass, and the others."""
     write(folder, {path: file.data for path, file in tree.items()})
     command = [sys.executable, "-m", "pytest", "--continue-on-collection-errors", "--junitxml=out.xml"]
     subprocess.run(command, cwd=folder, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, capture_output=True)
-    cases = ElementTree.parse(folder / "out.xml").iter("testcase")
-    return {(case.get("classname"), case.get("name")) for case in cases if not len(case)}
+    passed, others = set(), set()
+    for case in ElementTree.parse(folder / "out.xml").iter("testcase"):
+        (others if len(case) else passed).add((case.get("classname"), case.get("name")))
+    return passed, others
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -90,9 +94,10 @@ def test_the_verdict_is_the_same_with_and_without_whole_suites(seed, repo, mined
         config = registry.sandbox_config(tmp_path / "memo")
         task_envs.append(TaskEnv(config, registry.runner(task.runner), task, snapshots.read(task)))
     tree, fix = task_envs[0].tree, task_envs[0].fix
-    first, second = (passed_by_plain_pytest(tmp_path / name, trees.apply(tree, fix)) for name in ("first", "second"))
+    first, failing = plain_pytest(tmp_path / "first", trees.apply(tree, fix))
+    second, _ = plain_pytest(tmp_path / "second", trees.apply(tree, fix))
     for number in range(4):
         change = random_change(chance)
-        passed = passed_by_plain_pytest(tmp_path / str(number), trees.apply(tree, change))
-        expected = "pass" if first & second <= passed else "fail"
+        passed, others = plain_pytest(tmp_path / str(number), trees.apply(tree, change))
+        expected = "pass" if first & second <= passed and others <= failing else "fail"
         assert [verdict.score_changes(one, change).verdict for one in task_envs] == [expected, expected], change

@@ -5,6 +5,7 @@ import pytest
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring.required import with_scored_lists
 from pytest_commitarena.scoring.runner import SuiteRun, function_of
+from pytest_commitarena.scoring.task_env import MAX_STOPS
 from pytest_commitarena.scoring.verdict import decide, require_scorable
 from pytest_commitarena.tasks.model import Environment, Recipe, SharedRun, Task, TestPaths
 from tests.support.made_up_runs import CHANGE, MadeUpTaskEnv
@@ -45,6 +46,9 @@ def task_env(before, gold, changed, listed="", **fields):
         pytest.param("test", "test|test|test|test!", "test!", "pass", id="flaky"),
         pytest.param("t[1] t[2]", "t[1] t[2]|t[1] t[2]!", "t[1]! t[2]", "pass", id="a case of a flaky function"),
         pytest.param("t[1] t[a]", "t[1] t[b]|t[1] t[c]", "t[1]! t[d]", "fail", id="beside a case with a new id"),
+        pytest.param("t[a]", "t[a] t[yaml]", "t[a] t[yml]!", "fail", id="a failing case in place of the fix's"),
+        pytest.param("id1", "id2|id3", "id4!", "fail", id="has a new id in each run, and is broken"),
+        pytest.param("id1!", "id2!|id3!", "id4!", "pass", id="has a new id in each run, and always fails"),
         pytest.param("a b", "a b|a b!", "a! b!", "fail", id="broken beside a flaky one"),
     ],
 )
@@ -52,7 +56,7 @@ def test_a_test_that_no_list_names(before, gold, changed, expected, shared_run):
     assert decide(task_env(before, gold, changed, shared_run=shared_run), CHANGE).verdict == expected
 
 
-@pytest.mark.parametrize(("gold", "expected"), [("test", "fail"), ("id1|id2", "pass")])
+@pytest.mark.parametrize(("gold", "expected"), [("test", "fail"), ("id1|id2", "pass"), ("id1 a~|id2 a~", "pass")])
 def test_where_nothing_loads_without_the_fix_only_an_unstable_id_may_be_gone(gold, expected):
     before = run("", "failed", broken={"old": "ImportError"})
     assert decide(task_env(before, gold, ""), CHANGE).verdict == expected
@@ -72,6 +76,7 @@ def test_a_listed_id_from_the_calendar_is_excused_and_its_successor_counts(patte
 def test_a_test_in_not_scored_decides_nothing(name):
     assert decide(task_env("t[1]", "t[1]", "t[1]!", not_scored=[name]), CHANGE).verdict == "pass"
     assert decide(task_env("t[1]", "t[1]!", "t[1]!", "t[1]", not_scored=[name]), CHANGE).verdict == "pass"
+    assert decide(task_env("t[1]", "", "t[1]!", "t[1]", not_scored=[name], fix={}), CHANGE).verdict == "pass"
     assert decide(task_env("t[1]", "t[1]", "t[1]!", shared_run=SharedRun("", [name])), CHANGE).verdict == "pass"
 
 
@@ -86,10 +91,18 @@ def test_one_chance_failure_with_the_human_fix_does_not_excuse_a_listed_test():
     assert decide(task_env("test", "test~|test", "test!", "test"), CHANGE).broken == [TEST]
 
 
-def test_a_change_does_not_wait_for_a_test_that_hangs_with_the_human_fix():
-    made_up = task_env("", "test~", "")
+@pytest.mark.parametrize(("gold", "max_stops"), [("test", None), ("test other~", MAX_STOPS)])
+def test_a_change_may_have_as_many_hangs_as_the_human_fix_if_that_has_any(gold, max_stops):
+    made_up = task_env("", gold, gold)
     assert decide(made_up, CHANGE).verdict == "pass"
-    assert [one.left_out for one in made_up.runs_of_change] == [[TEST]]
+    assert [one.max_stops for one in made_up.runs_of_change] == [max_stops]
+
+
+@pytest.mark.parametrize(("before", "scopes"), [("", [["new"], None]), ("test", [None])])
+def test_a_runner_that_runs_all_files_anyway_runs_them_once(before, scopes):
+    made_up = task_env(before, "test", "test", "test", suite_seconds=60)
+    assert decide(made_up, CHANGE).verdict == "pass"
+    assert [one.only for one in made_up.runs_of_change] == scopes
 
 
 MANY = " ".join(f"t{number}" for number in range(20))
@@ -110,6 +123,8 @@ MANY = " ".join(f"t{number}" for number in range(20))
 def test_a_task_that_cannot_be_judged_is_known_without_a_change(made_up, message):
     with pytest.raises(BrokenTask, match=message):
         require_scorable(made_up)
+    with pytest.raises(BrokenTask, match=message):
+        decide(made_up, CHANGE)
 
 
 @pytest.mark.parametrize(

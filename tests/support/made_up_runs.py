@@ -1,6 +1,5 @@
 """A task whose suite runs are made up, for testing the verdict rule with no sandbox."""
 
-import copy
 import dataclasses
 from types import SimpleNamespace
 
@@ -26,11 +25,6 @@ class MadeUpTaskEnv:
         if not changes:
             return self._unchanged
         if changes == CHANGE:
-            self.runs_of_change.append(SimpleNamespace(only=only, alone=alone, left_out=self.task.left_out))
+            self.runs_of_change.append(SimpleNamespace(only=only, alone=alone, max_stops=max_stops))
         runs = self._changed if changes == CHANGE else self._gold
         return runs[min(again, len(runs) - 1)]
-
-    def with_task(self, **fields):
-        other = copy.copy(self)
-        other.task = SimpleNamespace(**vars(self.task) | fields)
-        return other

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.mining.labels import code, names
+from pytest_commitarena.scoring.required import LARGE_SUITE_S
 from pytest_commitarena.scoring.runner import units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.scoring.verdict import LARGE_SUITE_S
 from pytest_commitarena.tasks import conventions, diffs
 from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.tasks.embedded_tests import before_fix
