@@ -176,6 +176,7 @@ def test_a_build_requirement_comes_from_the_index_that_it_names(backend, public,
     built = install.prepare(backend, resolved(backend, source), source, {})
     assert built.generated["built_by"].data == b"own"
     assert own.asked == {"maker", "rates"}
+    assert "maker" not in public.asked
 
 
 def test_a_task_that_stored_an_explicit_index_as_a_plain_one(backend, public, own):

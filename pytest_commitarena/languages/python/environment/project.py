@@ -164,11 +164,6 @@ def tools_day(day: datetime.date) -> datetime.date:
     return max(month_end(day), _OLDEST_BUILD_TOOLS)
 
 
-def uv_indexes(recipe: Recipe) -> list[str]:
-    """Return uv's options for the project's own package indexes."""
-    return [f"--index={index}" for index in recipe.indexes]
-
-
 def dated(day: datetime.date | None) -> list[str]:
     """Return uv's option that excludes releases after `day`, if there is a day."""
     return [f"--exclude-newer={day}T23:59:59Z"] if day else []

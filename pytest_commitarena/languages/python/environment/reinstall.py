@@ -19,12 +19,12 @@ from importlib import resources
 
 from packaging.utils import canonicalize_name
 
-from pytest_commitarena.environments import building
+from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.workspace import SUPPORT, Workspace
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import declared, manifests, project, reinstaller
+from pytest_commitarena.languages.python.environment import declared, manifests, project, project_indexes, reinstaller
 from pytest_commitarena.languages.python.environment.files import ini, local_projects, strings, table, toml
 from pytest_commitarena.sandbox.base import ROOT, Backend, Completed, Platform
 from pytest_commitarena.tasks.model import Recipe
@@ -160,7 +160,8 @@ def _build_tool_mounts(
     as_declared = sorted({line for folder in recipe.install for line in _declared_tools(source.tree, folder)})
     unbounded = project.build_tools(source.tree, recipe.install)
     dated = project.dated(day)
-    plans = [[*dated, "--", *as_declared], [*dated, "--", *unbounded], ["--", *as_declared]]
+    plans = [(dated, as_declared), (dated, unbounded), ([], as_declared)]
+    recipe = project.for_resolving(recipe)
     # Earlier versions of setuptools cannot make an editable install.
     inputs = {"excludes": File("\n".join(own).encode()), "constraints": File(b"setuptools>=64")}
 
@@ -169,17 +170,20 @@ def _build_tool_mounts(
         target = f"{sandbox.env}/build-tools"
         sandbox.put(sandbox.root, inputs)
         pip = ["uv", "pip", "install", f"--python={sandbox.python}", f"--target={target}"]
-        pip += ["--excludes=excludes", "--constraints=constraints", *project.uv_indexes(recipe)]
-        builder.step(" || ".join(shlex.join([*pip, *plan]) for plan in plans), failure)
+        pip += ["--excludes=excludes", "--constraints=constraints"]
+        commands = []
+        for flags, tools in plans:
+            options = project_indexes.uv_options(builder, recipe, tools)
+            commands.append(shlex.join([*pip, *options, *flags, "--", *tools]))
+        builder.step(" || ".join(commands), failure)
         for name in own:
             bundled = rf".*vendor[a-z]*/{name.replace('-', '[-_./]')}(\.py|-.*-info)?"
             remove = f"{{ grep -zixE {shlex.quote(bundled)} || true; }} | xargs -0 rm -rf --"
             builder.step(f"find . -print0 | sort -z | {remove}", failure, cwd=target)
 
+    identity = ["build tools", plans, own, recipe, indexes.for_python()]
     try:
-        return [
-            building.tool_mount(backend, platform, ["build tools", plans, own, recipe.indexes], install_build_tools)
-        ]
+        return [building.tool_mount(backend, platform, identity, install_build_tools)]
     except BuildError:
         return []
 
