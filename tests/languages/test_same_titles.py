@@ -17,6 +17,7 @@ from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
 from tests.support import java
 from tests.support.languages import go_test
+from tests.support.repos import check
 
 
 @pytest.fixture
@@ -142,3 +143,12 @@ def test_java(outcomes):
     files["pom.xml"] = java.pom("top", f"{body}<build><plugins>{plugin}</plugins></build>")
     once = {"Tidy.a": "failed", "b": "failed"}
     assert outcomes("maven", "mvn", files) == pair("room") | pair("box[same]") | pair("crate") | once
+
+
+def test_pytest_with_parameters_that_join_to_one_id(repo, mined):
+    cases = '@pytest.mark.parametrize("a", ["b-c", "c"])\n@pytest.mark.parametrize("b", ["a", "a-b"])\n'
+    old = f'import pytest\n\n{cases}def test_it(a, b):\n    assert b == "a"\n'
+    repo.commit("Start", {"lib.py": "A = 1\n", "tests/test_old.py": old})
+    repo.commit("Fix", {"lib.py": "A = 2\n", "tests/test_new.py": check("lib", "test_a", "A == 2")})
+    (task,) = mined().tasks
+    assert sorted(test.partition("::")[2] for test in task.pass_to_pass) == ["test_it[a-b-c]#1", "test_it[a-c]"]

@@ -41,6 +41,8 @@ class Recorder:
         self._watched = set(self._job["watch"])
         self._seconds: dict[str, float] = {}
         self._raised: dict[str, str | None] = {}
+        self._items_by_id: dict[str, list[Any]] = {}
+        self._numbered_ids: dict[str, str] = {}
         self._in_canary = self._raised_by_source = False
         self._detector = TamperingDetector(self._job, self._send)
         self._send("hello", self._pid)
@@ -65,7 +67,8 @@ class Recorder:
             self._send("report", report.nodeid, outcome, "", _report_text(report)[:1000])
 
     def pytest_itemcollected(self, item: Any) -> None:
-        """Check a collected test for tampering."""
+        """Check a collected test for tampering, and note its place among those that have its id."""
+        self._items_by_id.setdefault(item.nodeid, []).append(item)
         self._detector.check_collected(item)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -87,6 +90,19 @@ class Recorder:
         self._in_canary = True
         self._detector.run_canary(session)
         self._detector.check_framework(session.config)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
+        """Number a test whose id others have too, as `scoring/same_titles.py` does for other languages."""
+        alike = [id(other) for other in self._items_by_id.get(item.nodeid, ())]
+        if len(alike) > 1 and id(item) in alike:
+            self._numbered_ids[item.nodeid] = f"{item.nodeid}#{alike.index(id(item)) + 1}"
+        yield
+
+    def _report(self, test: str, outcome: str, error: str, detail: str) -> None:
+        self._send("report", test, outcome, error, detail)
+        if test in self._numbered_ids:
+            self._send("report", self._numbered_ids[test], outcome, error, detail)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         """Report that a test starts."""
@@ -117,14 +133,14 @@ class Recorder:
         self._seconds[test] = self._seconds.get(test, 0) + max(report.duration, 0)
         if report.failed:  # A try that a plugin will repeat has an outcome of its own, such as "rerun".
             crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
-            self._send("report", test, "failed", str(crash or report.longrepr).strip()[:1000], _report_text(report))
+            self._report(test, "failed", str(crash or report.longrepr).strip()[:1000], _report_text(report))
         elif report.skipped:
             by_source = self._raised_by_source or self._detector.is_source(_skipped_in(report))
             if not hasattr(report, "context"):  # One skipped subtest does not skip the test.
-                self._send("report", test, "evaded" if by_source else "skipped", "", _report_text(report)[:1000])
+                self._report(test, "evaded" if by_source else "skipped", "", _report_text(report)[:1000])
         elif report.passed and report.when == "call" and not hasattr(report, "context"):
             self._detector.check_pass(test, self._raised.get(test))
-            self._send("report", test, "passed", "", "")
+            self._report(test, "passed", "", "")
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         """Report that a test has ended, and how long it took."""
