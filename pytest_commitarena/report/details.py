@@ -22,6 +22,7 @@ from pytest_commitarena.runs.explain import headline
 from pytest_commitarena.runs.identity import HIDDEN
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import Stored, StoredRun
+from pytest_commitarena.tasks import credentials, diffs
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.text import compact, count, duration, hide, printable, shorten, usd
 
@@ -64,7 +65,7 @@ def _task_details(run: StoredRun, task: Task, attempts: Sequence[Stored], room: 
         "title": task.title,
         "date": task.public_date and str(task.public_date.date()),
         "failure": _shorten_failure(_failure_before_any_change(run, task, attempts), room // 4),
-        "fix": shorten(task.fix_diff, room // 2),
+        "fix": shorten(diffs.without_files(task.fix_diff, credentials.is_credentials_file), room // 2),
     }
 
 

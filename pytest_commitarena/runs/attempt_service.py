@@ -136,8 +136,8 @@ class AttemptService:
         return None
 
     def task(self, task_id: str) -> Task:
-        """Return the task with this id."""
-        return self._tasks[task_id]
+        """Return the task with this id, without the credentials that its repository no longer has."""
+        return snapshots.checked(self._tasks[task_id], self._clone)
 
     def tree(self, task_id: str) -> bytes:
         """Return the task's snapshot, compressed."""

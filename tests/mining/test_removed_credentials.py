@@ -15,8 +15,9 @@ from pytest_commitarena.tasks.repository import Repository
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File
 from tests.mining.test_data_files import CASES, FIX, PAIR
-from tests.support.driving import commitarena
+from tests.support.driving import commitarena, flags
 from tests.support.repos import check
+from tests.support.server import KEY as API_KEY
 
 SECRET = "made-up-Zx81mQ4"
 KEY = f"-----BEGIN RSA {'PRIVATE'} KEY-----\n{SECRET}\n"
@@ -153,3 +154,17 @@ def test_a_mined_task_sends_none_and_keeps_its_tree(repo, mined, attempt, server
     assert attempt(look, task=task).passed
     assert "API_TOKEN=removed" in server.told("m")[0]
     assert SECRET not in str(server.requests)
+
+
+def test_a_run_of_a_stored_task_shows_none_and_resumes(repo, tmp_path, server, options):
+    start, change = {".env": f"API_TOKEN={SECRET}\n"}, {".env": f"API_TOKEN={SECRET}\nB=1\n"}
+    task = stored(repo, start, change, {".env": None})
+    tasks_file.write(tmp_path / "tasks.json", tasks_file.TasksFile([task]))
+    server.scripts["m"] = ["cat .env; git show HEAD:.env; sed -i 's/return n/return abs(n)/' lib/m.py"]
+    command = ["run", "--tasks=tasks.json", "--models=openai/m", "--price=openai/m=1,1", "--out=run", "--no-confirm"]
+    env = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": API_KEY}
+    for _ in range(2):
+        done = commitarena(*command, *flags(options), cwd=tmp_path, env=env)
+        assert (done.status, len(server.requests)) == (0, 2), done.output
+    assert SECRET not in str(server.requests)
+    assert SECRET not in (tmp_path / "run/report.html").read_text()
