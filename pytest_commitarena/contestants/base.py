@@ -230,7 +230,7 @@ class AttemptContext:
         return {
             path: file
             for path, file in collected.changes.items()
-            if path not in ours or self.task_env.embeds_tests(path)
+            if path not in ours or path in self.task_env.fix or self.task_env.embeds_tests(path)
         }
 
 

@@ -20,7 +20,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.mining import build_systems, outcomes
 from pytest_commitarena.mining.outcomes import Rejected
 from pytest_commitarena.scoring.runner import Runner, is_test_config
-from pytest_commitarena.scoring.runner_extras import embedding_runner
+from pytest_commitarena.scoring.runner_extras import embedding_runner, sharing_runner
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import conventions, copies, data_files, diffs
 from pytest_commitarena.tasks.conventions import ALL
@@ -358,6 +358,13 @@ def split_tests_from_fix(
         p: file for p, file in changes.items() if split.is_test(p) or is_test_config(runner, source, bare, p, file)
     }
     fix = {path: file for path, file in changes.items() if path not in tests}
+    for path, new in list(tests.items()):
+        old = source.tree.get(path)
+        if old and new and not split.is_test(path) and (sharing := sharing_runner(runner, path)):
+            # Of a file such as pyproject.toml, only the tests' settings go with the tests.
+            unfixed = sharing.with_test_settings_of(path, old, new)
+            if unfixed != new:
+                tests[path], fix[path] = unfixed, new
     for path, new in list(fix.items()):
         if new and (embedding := embedding_runner(runner, path)):
             # Tests inside a new file or module are dropped, as they depend on where the human chose to put the code.

@@ -5,9 +5,10 @@ import tomllib
 
 import pytest
 
-from pytest_commitarena.environments.base import BuiltEnvironment
-from pytest_commitarena.languages.javascript import config_files
+from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
+from pytest_commitarena.languages.javascript.runner import Jest
 from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
@@ -116,6 +117,13 @@ def test_the_settings_from_before_the_tests_are_no_edit():
 def test_a_package_json_keeps_its_exports_and_gets_its_scripts_back():
     before = {"name": "a", "exports": "./old.js", "scripts": {"test": "jest"}}
     after = {"name": "a", "exports": "./new.js", "scripts": {"test": "true"}, "jest": {"bail": 1}}
-    files = [File(json.dumps(manifest).encode()) for manifest in (after, before)]
-    kept = config_files.with_test_settings_of("package.json", *files)
-    assert json.loads(kept.data) == before | {"exports": "./new.js"}
+    scored = dropped("package.json", json.dumps(before), json.dumps(after), Jest())
+    assert json.loads(scored) == before | {"exports": "./new.js"}
+
+
+def test_mining_gives_the_tests_only_the_settings_of_a_commit_that_edits_both_parts():
+    before, after, given = (
+        {"pyproject.toml": File(text.encode())}
+        for text in (PROJECT + OURS, PROJECT + SCRIPT + THEIRS, PROJECT + THEIRS)
+    )
+    assert split_tests_from_fix(Pytest(), ProjectTree("", before), TestPaths(), after, Recipe()) == (given, after)

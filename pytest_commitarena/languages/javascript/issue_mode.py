@@ -15,7 +15,7 @@ from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File, Tree
 
 _IMPORT_KEYS = ("version", "type", "main", "module", "types", "exports", "imports", "bin")
-"""They say how the package is loaded. Scoring uses the fix's, whatever a model writes."""
+"""They say how the package is loaded. If the tests came with them, scoring uses those, whatever a model writes."""
 
 
 def shown(task: Task, parent: Tree) -> Shown:

@@ -102,6 +102,14 @@ class _JavaScriptRunner(Runner):
         """Return whether putting `file` at `path` could change how tests are found, run or reported."""
         return config_files.is_test_config(source, path, file)
 
+    def is_shared_file(self, path: str) -> bool:
+        """Return whether `path` is a package.json, of which only some keys configure the tests."""
+        return posixpath.basename(path) == manifests.NAME and "node_modules" not in path.split("/")
+
+    def with_test_settings_of(self, path: str, file: File, other: File | None) -> File | None:
+        """Return `file` with the scripts, dependencies and runner settings of `other`."""
+        return config_files.with_test_settings_of(path, file, other)
+
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
         """Yield the environments to try, for each fitting Node.js with and without the lock file."""
         fixed = env_request.fixed

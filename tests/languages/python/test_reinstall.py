@@ -1,5 +1,6 @@
 """What an install makes from the manifest is made again for a change, and cannot influence the run."""
 
+import dataclasses
 import datetime
 import json
 import shutil
@@ -11,7 +12,7 @@ from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.languages.python.environment import manifests, reinstall, reinstaller
 from pytest_commitarena.sandbox.base import Limits, Platform
 from pytest_commitarena.sandbox.interpreters import RUNNING
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.model import Issue, Recipe
 from pytest_commitarena.util.trees import File
 from tests.support.repos import check
 from tests.support.sample import append
@@ -85,13 +86,18 @@ def test_a_fix_to_the_manifest_alone_is_a_task(repo, mined, kind):
     assert task.fail_to_pass == ["tests/test_command.py::test_command", "tests/test_version.py::test_version"]
 
 
-def test_a_manifest_that_comes_with_the_tests_is_installed(repo, mined):
-    """It goes with the tests because it changes pytest's settings too."""
+def test_a_manifest_whose_settings_come_with_the_tests_is_still_part_of_the_fix(repo, mined, attempt):
     manifest = textwrap.dedent(MANIFESTS["hatchling"]["pyproject.toml"])
     repo.commit("Start", {"pyproject.toml": manifest, "cli.py": "def old():\n    print(1)\n"})
     fixed = manifest.replace("cli:old", "cli:new") + "[tool.pytest.ini_options]\nxfail_strict = true\n"
     repo.commit("Fix", {"pyproject.toml": fixed, "cli.py": CLI, "tests/test_command.py": COMMAND})
-    assert [task.fail_to_pass for task in mined(python=None).tasks] == [["tests/test_command.py::test_command"]]
+    (task,) = mined(python=None).tasks
+    assert task.fail_to_pass == ["tests/test_command.py::test_command"]
+    assert [edit.path for edit in task.fix] == ["cli.py", "pyproject.toml"]
+    fix = "echo 'def new(): print(2)' > cli.py; sed -i s/cli:old/cli:new/ pyproject.toml"
+    task = dataclasses.replace(task, issue=Issue("", "The command prints 1", "It should print 2."))
+    result = attempt(fix, task=task, prompt="issue")
+    assert (result.verdict, result.ignored_test_edits) == ("pass", []), result.output
 
 
 def test_a_version_that_comes_from_git_is_kept(repo, mined, attempt):
