@@ -17,3 +17,9 @@ from pytest_commitarena.util import text
 )
 def test_values_are_formatted(function, examples):
     assert {value: function(value) for value in examples} == examples
+
+
+@pytest.mark.parametrize("login", ["me:secret@", "me:se@cr@et@", "token@"])
+@pytest.mark.parametrize("rest", ["", "/v1/@scope", "?mail=a@b"])
+def test_a_url_loses_its_whole_login_and_nothing_else(login, rest):
+    assert text.without_credentials(f"https://{login}host.test{rest}") == f"https://host.test{rest}"
