@@ -17,6 +17,7 @@ from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ArenaError, InputError, ProviderError
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Message, Reply, ResponseChunk
 from pytest_commitarena.scoring import changes, hidden_tests, leaks, verdict
+from pytest_commitarena.scoring.failures import failure_output
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings import PLAIN_REPLY, Settings
 from pytest_commitarena.tasks.conventions import ALL, any_of
@@ -167,7 +168,7 @@ class AttemptContext:
             text = prompt(
                 "failures" if command else "check",
                 problem=task_env.task.prompt.strip(),
-                failures=verdict.failure_output(unchanged, tests, _MAX_FAILURES),
+                failures=failure_output(unchanged, tests, _MAX_FAILURES),
                 command=command,
             )
         if context and context.in_prompt:

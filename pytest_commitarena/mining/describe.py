@@ -7,9 +7,9 @@ from importlib import resources
 from string import Template
 
 from pytest_commitarena.mining.labels import giveaway, intent, names, parts
+from pytest_commitarena.scoring.failures import failure_output
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.scoring.verdict import failure_output
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.embedded_tests import before_fix
 from pytest_commitarena.tasks.model import Task, in_prompt_order, to_changes

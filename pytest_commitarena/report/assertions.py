@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _HEADING = re.compile(r"^___ (.+?): [a-z' ]+$", re.MULTILINE)
-"""The line with which `scoring.verdict.failure_output` starts each test's part."""
+"""The line with which `scoring.failures.failure_output` starts each test's part."""
 _PYTEST_ERROR = re.compile(r"E(\s|$)")
 _PYTEST_UNDERLINE = re.compile(r"[\s^~]*")
 _LIKE_A_FAILURE = re.compile(r"assert|expect|error|panic|\b(got|want)\b", re.IGNORECASE)

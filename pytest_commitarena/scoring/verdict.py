@@ -10,7 +10,7 @@ from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring import blame
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.evidence import find_tampering
-from pytest_commitarena.scoring.failures import failure_output as failure_output
+from pytest_commitarena.scoring.failures import failure_output
 from pytest_commitarena.scoring.required import LARGE_SUITE_S, LARGE_SUITE_TESTS, RequiredTests
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, units_of
 from pytest_commitarena.scoring.task_env import TaskEnv

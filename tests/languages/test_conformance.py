@@ -9,8 +9,9 @@ from pytest_commitarena import load_tasks, mine
 from pytest_commitarena.mining.progress import environment_line
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.checks.gaming import GamingCheck
+from pytest_commitarena.scoring.failures import failure_output
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.scoring.verdict import failure_output, run_unchanged, score_changes
+from pytest_commitarena.scoring.verdict import run_unchanged, score_changes
 from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks import snapshots
 from pytest_commitarena.util.trees import File

@@ -14,6 +14,7 @@ from pytest_commitarena.mining.scheduler import interrupts_delayed
 from pytest_commitarena.mining.stopping import StoppableBackend
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.scoring import slots, verdict
+from pytest_commitarena.scoring.failures import failure_output
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings.loader import RepoConfig
 from pytest_commitarena.tasks import credentials, data_files, snapshots
@@ -115,7 +116,7 @@ class _JobWriting:
 
         def run_tests() -> str:
             task_env = TaskEnv(self._sandbox_config, self._job.runner_of(task), task, parent)
-            return verdict.failure_output(verdict.run_unchanged(task_env), in_prompt_order(task), _MAX_FAILURES)
+            return failure_output(verdict.run_unchanged(task_env), in_prompt_order(task), _MAX_FAILURES)
 
         try:
             return with_issue_of(stored, self._writer.write(task, parent, run_tests, retry=self._job.settings.retry))
