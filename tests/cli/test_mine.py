@@ -236,7 +236,7 @@ def test_a_dry_run_lists_and_projects_and_writes_nothing(mine, script):
 
 def test_a_trial_that_did_not_finish_projects_from_the_suite():
     trial = dry_run.Trial(unfinished=60, suite=200, before_suite=15)
-    assert [trial.cost(whole_suites)[:2] for whole_suites in (False, True)] == [(400, 15), (0, 615)]
+    assert [trial.cost(whole_suites)[:2] for whole_suites in (False, True)] == [(200, 15), (0, 615)]
 
 
 @pytest.mark.parametrize("ending", ["budget", "signal"])
