@@ -23,6 +23,7 @@ from pytest_commitarena.util.text import hide, redact
 _URL = re.compile(r"(?<=://)(?P<login>[^/\s]*@)?(?P<place>[^?\s]*)(?:\?\S*)?")
 _PRIVATE_PARAM = re.compile(r"key|token|secret|passw|credential|auth|cookie|jwt|signature|header|query", re.IGNORECASE)
 _NAME_OR_PATH = re.compile(r"[\w./-]*")
+_MODULE_OR_PATH = re.compile(r"[a-z_][a-z0-9_]*(?:[./][a-z_][a-z0-9_]*)+")
 _FLAG = "--commitarena-"
 
 
@@ -107,13 +108,16 @@ def _shown_command(command: str) -> str:
 def _texts_in(value: object) -> Iterator[str]:
     """Yield the lines of a command, or the values of variables, each also as `NAME=VALUE` in case it is short.
 
-    A line that is only a program's name or a path is left out: errors and test ids need it.
+    A line that is only a program's name or a path is left out, and so is a value such as `mysite.settings`: errors,
+    diffs and test ids need them.
     """
     if isinstance(value, str):
         yield from (line for line in map(str.strip, value.splitlines()) if not _NAME_OR_PATH.fullmatch(line))
     elif isinstance(value, Mapping):
         for name, inner in value.items():
-            yield from (*str(inner).splitlines(), f"{name}={inner}")
+            yield f"{name}={inner}"
+            if _PRIVATE_PARAM.search(name) or not _MODULE_OR_PATH.fullmatch(str(inner)):
+                yield from str(inner).splitlines()
     elif isinstance(value, list | tuple):
         for inner in value:
             yield from _texts_in(inner)

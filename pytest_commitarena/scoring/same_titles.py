@@ -25,6 +25,12 @@ class TestReport:
     seconds: float = 0
 
 
+def title_of(test: str) -> str:
+    """Return a test's id as its framework knows it, without the number that tells it from others of its title."""
+    title, mark, number = test.rpartition("#")
+    return title if mark and number.isdecimal() else test
+
+
 def note_reports(run: SuiteRun, reports: Sequence[TestReport]) -> None:
     """Record each report under its title. Tests that share a title are also recorded as `title#1`, `title#2` and so on.
 

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
+from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
@@ -152,3 +153,4 @@ def test_pytest_with_parameters_that_join_to_one_id(repo, mined):
     repo.commit("Fix", {"lib.py": "A = 2\n", "tests/test_new.py": check("lib", "test_a", "A == 2")})
     (task,) = mined().tasks
     assert sorted(test.partition("::")[2] for test in task.pass_to_pass) == ["test_it[a-b-c]#1", "test_it[a-c]"]
+    assert Pytest().command(task, ["t.py::a[x]", "t.py::a[x]#1", "t.py::b[#1]"]).endswith(" 't.py::a[x]' 't.py::b[#1]'")

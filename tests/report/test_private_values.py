@@ -5,7 +5,10 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
+
 import pytest_commitarena
+from pytest_commitarena.runs import privacy
 from pytest_commitarena.settings import OPTIONS
 from pytest_commitarena.tasks.model import Environment, Recipe
 from tests.support.driving import commitarena
@@ -69,3 +72,15 @@ def test_the_report_of_a_folder_that_stored_them_is_clean(tmp_path):
     for text in ("/srv/team", "srv%2Fteam", f"{Path.home()}/project"):
         assert holders(folder, ["report.html"], text) == []
     assert "/tasks.json" in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_secret"),
+    [
+        ("DJANGO_SETTINGS_MODULE", "mysite.settings", False),
+        ("PASSWORD", "correct.horse.battery", True),
+        ("MAIL", "SG.a1B2c3D4.e5F6g7H8", True),
+    ],
+)
+def test_a_module_that_a_variable_names_stays_in_diffs_and_errors(name, value, is_secret):
+    assert (value in privacy.secrets_in([{"test_env": {name: value}}], [])) == is_secret

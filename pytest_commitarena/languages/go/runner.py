@@ -17,7 +17,7 @@ from pytest_commitarena.languages.go import modules
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.hidden_tests import Shown
 from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun, function_of, unit_of
-from pytest_commitarena.scoring.same_titles import TestReport, note_reports
+from pytest_commitarena.scoring.same_titles import TestReport, note_reports, title_of
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Environment, Task, TestPaths
@@ -67,7 +67,7 @@ class Go(Runner):
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """Return the `go test` command with which a person would run `tests`."""
         flags, patterns = _arguments(task)
-        names = sorted({function_of(test).partition("::")[2].partition("#")[0] for test in tests})
+        names = sorted({title_of(function_of(test)).partition("::")[2] for test in tests})
         chosen = [f"-run=^({'|'.join(names)})$"] if 0 < len(names) <= 3 else []
         packages = [posixpath.join(".", unit).removesuffix("/.") for unit in dict.fromkeys(map(unit_of, tests))]
         return shlex.join(["go", "test", "-vet=off", *flags, *chosen, *(packages[:5] or patterns)])

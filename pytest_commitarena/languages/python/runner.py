@@ -24,6 +24,7 @@ from pytest_commitarena.languages.python.environment import files, install, mani
 from pytest_commitarena.sandbox.base import Backend, Completed
 from pytest_commitarena.scoring.checks.base import Findings
 from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, unit_of
+from pytest_commitarena.scoring.same_titles import title_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks import conventions, splits
 from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths, in_prompt_order, to_changes
@@ -134,7 +135,7 @@ class Pytest(Runner):
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """Return the command with which a person would rebuild the project and run `tests`."""
         recipe = task.environment.recipe
-        chosen = tests if len(tests) <= 3 else list(dict.fromkeys(map(unit_of, tests)))[:5]
+        chosen = list(dict.fromkeys(map(title_of if len(tests) <= 3 else unit_of, tests)))[:5]
         steps = [install.REBUILD] if recipe.build_tools else []
         if recipe.install:
             steps.append(reinstall.COMMAND)
