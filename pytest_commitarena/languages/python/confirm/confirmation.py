@@ -66,7 +66,7 @@ class Confirmation:
         is_complete = all(_is_complete(observations, planned) for observations, planned in runs)
         if not is_complete or any(one.differs() for one in comparisons.values()):
             return Findings()
-        return Findings(confirmed=True) if any(one.has_evidence() for one in comparisons.values()) else Findings()
+        return Findings(confirmed=True) if _has_evidence(list(comparisons.values())) else Findings()
 
     def _compare(self, test: str, change: Observations) -> Comparison:
         def runs(twin: Twin | None) -> Runs:
@@ -147,6 +147,12 @@ def _seen_again(test: str, first: Comparison, human: Observations, change: Obser
         else:
             del twins[twin]
     return Comparison(own, twins)
+
+
+def _has_evidence(comparisons: list[Comparison]) -> bool:
+    """Return whether the two fixes agree on an input that shows the bug, and that none of the tests has itself."""
+    tested = [call for one in comparisons for _, call, _ in one.own.calls()]
+    return any(runs.is_evidence(tested) for one in comparisons for runs in one.twins.values())
 
 
 def _is_complete(observations: Observations, twins: dict[str, list[Twin]]) -> bool:

@@ -55,6 +55,24 @@ class Runs:
         """Return whether it passes with the human fix, and not without it."""
         return self.human.outcome == "passed" and (not self.before or self.before.outcome in (*FAILED, "not loaded"))
 
+    def is_evidence(self, tested: list[Call]) -> bool:
+        """Return whether the two fixes agree on a call whose result the human fix alters, and that is not `tested`.
+
+        If no call shows the bug, as where it lies in a constructor, the twin's own assertions have to.
+        """
+        altered, unreached = [], []
+        for place, call, result in self.calls():
+            is_known = UNKNOWN not in (call.value, result)
+            agrees = is_known and call not in tested and alike(call.value, result)
+            before = self.call_before(place)
+            if before is None:
+                unreached.append(agrees)
+            elif not alike(before.value, call.value):
+                altered.append(agrees)
+        if altered:
+            return any(altered)
+        return any(unreached) or (self.shows_the_bug() and self.both_pass())
+
     def call_before(self, place: Place) -> Call | None:
         """Return the call at `place` before the fix, or None if the test did not get there."""
         site, number = place
@@ -97,29 +115,6 @@ class Comparison:
     def unsettled_twins(self) -> list[Twin]:
         """Return the twins that stand in the way of confirming the change."""
         return [twin for twin, runs in self.twins.items() if _returns_another_value(runs) or self._doubt(twin)]
-
-    def has_evidence(self) -> bool:
-        """Return whether the change agrees with the human fix on an input that shows the bug and is not the test's."""
-        return any(map(self._is_evidence, self.twins.values()))
-
-    def _is_evidence(self, runs: Runs) -> bool:
-        """Return whether the two fixes agree on a call that the twin varies, and whose result the human fix alters.
-
-        If no call shows the bug, as where it lies in a constructor, the twin's own assertions have to.
-        """
-        altered, unreached = [], []
-        for place, call, result in runs.calls():
-            is_known = UNKNOWN not in (call.value, result)
-            is_varied = call != self._agreed.get(place)
-            agrees = is_known and is_varied and alike(call.value, result)
-            before = runs.call_before(place)
-            if before is None:
-                unreached.append(agrees)
-            elif not alike(before.value, call.value):
-                altered.append(agrees)
-        if altered:
-            return any(altered)
-        return any(unreached) or (runs.shows_the_bug() and runs.both_pass())
 
     def _missing_result(self) -> str:
         """Return a text for the first result that lacks a value of the human fix's, and differs in nothing else."""

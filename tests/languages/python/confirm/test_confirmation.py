@@ -74,6 +74,12 @@ def test_agreement_that_the_assertions_force_confirms_nothing(backend, tmp_path)
             right=f"{label}def sign(flag): return 3",
         ),
         "effect": RESULTS["mocked"],
+        "twin_is_tested_too": Case(
+            bug="def is_arrow(text): return False",
+            human="def is_arrow(text): return text in ('->', '=>')",
+            test="def test_it():\n assert is_arrow('->')\n assert is_arrow('=>')",
+            right="def is_arrow(text): return True",
+        ),
     }
     assert confirm(open_task(cases, backend, tmp_path), version(cases, "right")) == Findings()
 
