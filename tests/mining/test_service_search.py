@@ -130,7 +130,8 @@ def test_a_migration_cannot_change_the_tests(migrated, attempt, code):
 
 
 def test_a_commit_that_shares_a_whole_run_gets_its_services(repo, mined, local, monkeypatch):
-    monkeypatch.setattr(shared_suite, "MIN_TESTS", 1)
+    monkeypatch.setattr(shared_suite, "LARGE_SUITE_TESTS", 1)
+    monkeypatch.setattr(shared_suite.SharedSuite, "is_long", True)
     repo.commit("Start", START | {"tests/test_cache.py": check("client", "test_cache", "call('redis-cli', 'ping')")})
     repo.commit("Fix", FIX)
     repo.commit("Fix more", {"lib.py": "N = 2\nM = 3\n", "tests/test_more.py": check("lib", "test_more", "M")})
