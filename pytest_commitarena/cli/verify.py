@@ -105,8 +105,9 @@ class _Rescoring:
         fields: dict[str, object] = {**sizes(task_env, score.changes)}
         lines = [f"{score.verdict} again"]
         findings = self._task_envs.confirm(task_env, score.changes) if score.verdict == "pass" else None
-        if findings and findings.confirmed is not None:
+        if findings and (findings.confirmed is not None or not findings.worth_a_look):  # A note tells of a fault.
             fields |= {"confirmed": findings.confirmed, "counterexamples": findings.counterexamples}
+        if findings and findings.confirmed is not None:
             lines = [f"{lines[0]}, {'confirmed' if findings.confirmed else 'but doubted'}", *findings.counterexamples]
         if changed := {name: value for name, value in fields.items() if getattr(result, name) != value}:
             self.amendments.append(Amendment(stored, changed))

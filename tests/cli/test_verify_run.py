@@ -5,7 +5,7 @@ import shutil
 
 from pytest_commitarena import load_run
 from tests.support.driving import commitarena, flags
-from tests.support.sample import FIX
+from tests.support.sample import FIX, append
 
 SPECIAL_CASE = "sed -i 's|return min|return 0 if value in (-1, -99) else min|' gauge/limits.py"
 
@@ -30,3 +30,13 @@ def test_an_older_run_is_confirmed_at_no_cost_and_still_merges_with_its_copy(run
 
     runs(["right", "special"])
     assert len(server.requests) == calls
+
+
+def test_a_stored_finding_that_no_longer_holds_is_taken_back(runs, server, options):
+    leaves = "import os\ndef clamp(value, *_): return {-1: 0, -99: 0, 99: 10}[value] if value % 2 else os._exit(0)"
+    server.scripts["m"] = [append("gauge/limits.py", leaves)]
+    runs(["m"])
+    (line,) = runs.lines()
+    (runs.out / "results.jsonl").write_text(json.dumps(line | {"confirmed": False, "counterexamples": ["old"]}) + "\n")
+    assert commitarena("verify", "run", *flags(options), cwd=runs.cwd).status == 0
+    assert [(one.verdict, one.confirmed, one.counterexamples) for one in load_run(runs.out)] == [("pass", None, [])]

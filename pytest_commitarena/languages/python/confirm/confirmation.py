@@ -96,10 +96,11 @@ class Confirmation:
 
     @functools.cached_property
     def _twins(self) -> dict[str, list[Twin]]:
-        """For each test that can be observed, the twins that the human fix passes, then the others that made a call."""
+        """For each test that can be observed, the twins that the human fix passes, then others that have a result."""
         twins: dict[str, list[Twin]] = {test: [] for test in _passed(self._human, self._tests)}
         for seen in sorted(self._human.values(), key=lambda seen: seen.outcome != "passed"):
-            if seen.twin and (seen.outcome == "passed" or (seen.outcome == "failed" and seen.calls)):
+            has_result = (seen.outcome == "failed" and seen.calls) or seen.failed_with("AssertionError")
+            if seen.twin and (seen.outcome == "passed" or has_result):
                 twins[seen.test].append(seen.twin)
         return twins
 

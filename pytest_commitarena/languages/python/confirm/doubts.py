@@ -143,7 +143,7 @@ class Comparison:
         for place, call, result in differing:
             if not raised(call.value) and self._is_unfixed_or_constant(runs, place, call, result):
                 return _describe(call, result)
-        if not runs.shows_the_bug() or runs.change.outcome not in FAILED or self._has_passed_neighbour(twin):
+        if not runs.shows_the_bug() or runs.change.outcome not in FAILED or self._may_be_out_of_range(twin):
             return ""
         if differing and not raised(differing[0][2]):
             return _describe(*differing[0][1:])
@@ -162,14 +162,21 @@ class Comparison:
                 return True
         return False
 
-    def _has_passed_neighbour(self, twin: Twin) -> bool:
-        """Return whether the change passes another twin of the same number. This one may be a 13th month."""
+    def _may_be_out_of_range(self, twin: Twin) -> bool:
+        """Return whether a twin's number may be a 13th month: only the change refuses it, or passes its other twin."""
+        if not twin.is_neighbour:
+            return False
+        own = self.twins[twin]
+        if own.change.failed_with("ValueError") and own.before and not own.before.failed_with("ValueError"):
+            return True
         others = (runs for other, runs in self.twins.items() if other.is_neighbour and other.old == twin.old)
-        return twin.is_neighbour and any(runs.shows_the_bug() and runs.both_pass() for runs in others)
+        return any(runs.shows_the_bug() and runs.both_pass() for runs in others)
 
 
 def _returns_another_value(runs: Runs) -> bool:
-    """Return whether a call gives another value with the change. Either fix is free to refuse a varied input."""
+    """Return whether the change gives another value than the human fix. Either is free to refuse a varied input."""
+    if runs.human.failed_with("AssertionError") and runs.change.outcome == "passed":
+        return True  # This shows it where no call is seen, as for an attribute.
     return any(
         not raised(call.value) and not raised(result) and not alike(call.value, result)
         for _, call, result in runs.calls()

@@ -92,6 +92,10 @@ class Observation:
     effects: list[str]
     failure: str = ""
 
+    def failed_with(self, exception: str) -> bool:
+        """Return whether it ended with the exception of that name."""
+        return self.outcome == "failed" and self.failure.startswith(exception)
+
 
 Observations = dict[tuple[str, Twin | None], Observation]
 

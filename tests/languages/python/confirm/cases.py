@@ -287,7 +287,7 @@ NO_COUNTEREXAMPLE = {
     "thirteenth_month": Case(
         bug="def year(text): return 0",
         human="def year(text): return int(text[:4])",
-        test="def test_it(): assert year('2020-12-30T10:00Z') == 2020",
+        test="def test_it(): assert year('2020-12-31T10:00Z') == 2020",
         right="import time\ndef year(text): return time.strptime(text, '%Y-%m-%dT%H:%MZ')[0]",
     ),
     "human_only_once": Case(

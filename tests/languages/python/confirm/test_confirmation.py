@@ -84,6 +84,20 @@ def test_agreement_that_the_assertions_force_confirms_nothing(backend, tmp_path)
     assert confirm(open_task(cases, backend, tmp_path), version(cases, "right")) == Findings()
 
 
+def test_a_constant_behind_an_attribute_is_not_confirmed(backend, tmp_path):
+    invoice = "class Invoice:\n def __init__(self, buyer, net, tax): self.gross = {}"
+    case = Case(
+        bug=invoice.format("net"),
+        human=invoice.format("net + net * tax // 100"),
+        test="def test_it(): assert Invoice('alice', 200, 19).gross == 238",
+        right=invoice.format("net * (100 + tax) // 100"),
+        wrong=invoice.format("238"),
+    )
+    task_env = open_task({"invoice": case}, backend, tmp_path)
+    found = [confirm(task_env, version({"invoice": case}, name)).confirmed for name in ("right", "wrong")]
+    assert found == [True, None]
+
+
 def test_with_nothing_to_compare_there_is_no_answer(backend, tmp_path):
     of_another_case = """
         import pytest
