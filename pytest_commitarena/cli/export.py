@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import re
 from collections import defaultdict
@@ -15,7 +16,7 @@ from rich.console import Console
 from pytest_commitarena.cli.common import settings_of
 from pytest_commitarena.cli.verification import TaskEnvFactory
 from pytest_commitarena.environments.exporting import ExportingRunner
-from pytest_commitarena.errors import BrokenTask, InputError
+from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
 from pytest_commitarena.export import harbor, swebench
 from pytest_commitarena.export.bundle import Bundle, ExportBundle
 from pytest_commitarena.export.container.bundle import ContainerBundle
@@ -23,10 +24,10 @@ from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.scoring import required, slots
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import disk, sources
+from pytest_commitarena.tasks import data_files, disk, snapshots, sources
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import cache, terminal
-from pytest_commitarena.util.text import count, printable, some
+from pytest_commitarena.util.text import count, hide, printable, some
 from pytest_commitarena.util.threads import DaemonPool
 from pytest_commitarena.util.trees import File
 
@@ -97,7 +98,22 @@ def _tasks_with(runners: Collection[str], console: Console, path: Path, settings
         )
     if others:
         console.print(printable(f"Left out, as this format cannot run them: {some(others)}. {remedy}"), style="yellow")
-    return [task for task in tasks if task.runner in runners]
+    return [_with_needed_documentation(task, settings) for task in tasks if task.runner in runners]
+
+
+def _with_needed_documentation(task: Task, settings: Settings) -> Task:
+    """Return `task` without the documentation that its tests name but do not need. Only a run of them can tell."""
+    if not data_files.documents_in_tests(task):
+        return task
+    parent = snapshots.read(task, settings.repo)
+    bare = data_files.without_documentation(task, parent, even_if_named=True)
+    if bare.tests == data_files.without_documentation(task, parent).tests:
+        return task
+    try:
+        fix = TaskEnvFactory(settings).open(task).fix
+    except ArenaError:  # It cannot run here, so its tests keep what they may need.
+        return task
+    return bare if all(edit.path in fix for edit in bare.fix if edit not in task.fix) else task
 
 
 def _with_exact_lists(console: Console, tasks: list[Task], settings: Settings) -> list[Task]:
@@ -160,12 +176,17 @@ def _write_predictions(run: StoredRun, out: Path) -> str:
 def _write_trajectories(run: StoredRun, out: Path) -> str:
     """Write each attempt's trajectory as an ATIF file, and return a phrase that counts them."""
     total = 0
-    for stored in run.attempts:
+    for stored in run.attempts_to_show():
         if stored_messages := stored.folder.read(stored.result.trajectory_file):
-            content = harbor.trajectory(stored.result, json.loads(stored_messages)["messages"])
+            hook = functools.partial(_without_secrets, stored.secrets)
+            content = harbor.trajectory(stored.result, json.loads(stored_messages, object_hook=hook)["messages"])
             disk.write(out, {f"{stored.result.key.file_name}.json": File(json.dumps(content, indent=1).encode())})
             total += 1
     return f"{total:,} {'trajectory' if total == 1 else 'trajectories'}"
+
+
+def _without_secrets(secrets: Collection[str], node: dict[str, object]) -> dict[str, object]:
+    return {name: hide(value, secrets) if isinstance(value, str) else value for name, value in node.items()}
 
 
 def _json_lines(values: Iterable[object]) -> File:

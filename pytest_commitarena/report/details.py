@@ -47,13 +47,14 @@ def as_json(run: StoredRun) -> str:
     The attempts share `MAX_BYTES` equally. What a small one leaves of its share goes to those after it.
     """
     by_task: dict[str, list[Stored]] = defaultdict(list)
-    for stored in run.attempts:
+    attempts_to_show = run.attempts_to_show()
+    for stored in attempts_to_show:
         by_task[stored.result.task_id].append(stored)
     share = MAX_BYTES // 8 // max(len(by_task), 1)
     tasks = {name: _task_details(run, run.tasks[name], attempts, share) for name, attempts in by_task.items()}
     encoded_tasks = encode_for_script(tasks)
     room, parts = MAX_BYTES - len(encoded_tasks), []
-    for number, stored in enumerate(run.attempts):
+    for number, stored in enumerate(attempts_to_show):
         parts.append(_encode_attempt(stored, min(room // (len(run.attempts) - number), _MAX_BYTES_PER_ATTEMPT)))
         room -= len(parts[-1])
     return f'{{"isAnonymous":{json.dumps(run.is_anonymous)},"tasks":{encoded_tasks},"attempts":[{",".join(parts)}]}}'
@@ -61,11 +62,12 @@ def as_json(run: StoredRun) -> str:
 
 def _task_details(run: StoredRun, task: Task, attempts: Sequence[Stored], room: int) -> dict[str, object]:
     """Return a task's title, date, failure and human fix, in about `room` characters."""
+    fix = hide(diffs.without_files(task.fix_diff, credentials.is_credentials_file), run.removed_secrets)
     return {
         "title": task.title,
         "date": task.public_date and str(task.public_date.date()),
         "failure": _shorten_failure(_failure_before_any_change(run, task, attempts), room // 4),
-        "fix": shorten(diffs.without_files(task.fix_diff, credentials.is_credentials_file), room // 2),
+        "fix": shorten(fix, room // 2),
     }
 
 

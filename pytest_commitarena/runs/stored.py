@@ -18,6 +18,7 @@ from pytest_commitarena.runs import privacy
 from pytest_commitarena.runs.folder import RunFolder, task_fingerprint
 from pytest_commitarena.runs.manifest import Manifest, RowKey, StoredRow
 from pytest_commitarena.runs.result import LATER_FIELDS, LEFT_OUT, Attempt, Result
+from pytest_commitarena.tasks import snapshots
 from pytest_commitarena.tasks.comparison import environment_hash
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import cache, records
@@ -181,6 +182,20 @@ class StoredRun:
         for folder, manifest in zip(self.folders, self.manifests, strict=True):
             by_start[manifest.started].append(folder.ledger_path)
         return sum(map(ledger.spent_in_all, by_start.values())) - sum(self.spent.values())
+
+    @functools.cached_property
+    def removed_secrets(self) -> set[str]:
+        """The credentials that the tasks' repositories no longer have. Stored fixes and trajectories may hold them."""
+        found: set[str] = set()
+        if not self.is_anonymous:
+            clone = next(filter(None, (manifest.settings.get("repo") for manifest in self.manifests)), None)
+            for task in self.tasks.values():
+                found |= snapshots.removed_secrets(task, clone)
+        return found
+
+    def attempts_to_show(self) -> list[Stored]:
+        """Return the attempts, with `removed_secrets` among the texts that each one hides."""
+        return [dataclasses.replace(one, secrets=[*one.secrets, *self.removed_secrets]) for one in self.attempts]
 
     def select(self, chosen: Set[Attempt], selection: Selection) -> StoredRun:
         """Return a copy with only the `chosen` attempts, their tasks and contestants, and what they cost."""

@@ -67,11 +67,14 @@ class TaskEnv:
         self.parent = source_of(task, parent)
         """The project before the fix, without the fix's tests."""
         task = data_files.without_documentation(task, self.parent.tree)
-        copies.require_none(task, self.parent.tree)
+        bare = data_files.without_documentation(task, self.parent.tree, even_if_named=True)
+        copies.require_none(bare, self.parent.tree)
         self.built = built or runner.prepare(
             sandbox_config.backend, task.environment, self.parent, to_changes(task.tests)
         )
         self._set_task(dataclasses.replace(task, environment=self.built.environment or task.environment))
+        if bare.tests != task.tests:
+            self._drop_documentation_unless_needed(dataclasses.replace(bare, environment=self.task.environment))
         if task.split.data is None and task.fix:
             self._find_test_data()
 
@@ -87,6 +90,14 @@ class TaskEnv:
         self._tests = {edit.path for edit in task.tests}
         for stale in ("_key", "_protected", "_fixed"):
             vars(self).pop(stale, None)
+
+    def _drop_documentation_unless_needed(self, bare: Task) -> None:
+        """Take `bare` as the task, unless a test that passes with the human fix needs its changes to documentation."""
+        stored, fix = self.task, self.fix
+        self._set_task(bare)
+        if self.run(fix, max_stops=MAX_STOPS).unmet(list(self.run(self.fix).passed)):
+            copies.require_none(stored, self.parent.tree)
+            self._set_task(stored)
 
     def _find_test_data(self) -> None:
         """Find the test data that the task does not store. If the tests then pass with no fix, the fix stays whole."""

@@ -1,6 +1,6 @@
 """Keep from models, pages and exports the credentials that a team has since removed from its repository.
 
-A file of credentials is left out. A `.env` or another file of settings stays without its secrets, as tests may load it.
+A file stays, with `removed` in place of each secret, as tests may load it. Only a file that is all key is left out.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 
-from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks import data_files, diffs
 from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import Edit, Task, to_changes, to_edits
 from pytest_commitarena.util import trees
@@ -21,46 +21,43 @@ from pytest_commitarena.util.trees import File, Tree
 REMOVED = "removed"
 """What stands in place of a secret."""
 
-_DOTENV = re.compile(r"\.env(?:rc|[._-].*)?|.*\.env", re.IGNORECASE)
-_EXAMPLE = re.compile(r"(?<![a-z])(?:example|sample|template|dist)(?![a-z])", re.IGNORECASE)
-_KEYS = re.compile(r"id_(?:rsa|dsa|ecdsa|ed25519)|.*\.(?:key|p12|pfx|jks|keystore)", re.IGNORECASE)
+_DOTENV = re.compile(r"\.env(?:rc|[._-].*)?|.*\.env(?:\..*)?|env\.[a-z]{5,}")
+_KEYS = re.compile(r"id_(?:rsa|\w*dsa|ed25519)|.*\.(?:key|p12|pfx|jks|keystore)|\.(?:netrc|pgpass|htpasswd)")
 _LOGINS = re.compile(
-    r"\.(?:netrc|pypirc|pgpass|htpasswd|git-credentials)"
-    r"|(?:.*[._-])?(?:secrets?|credentials)(?:(?:[._-].*)?\.(?:json|ya?ml|toml|ini|cfg|conf|properties|txt))?",
-    re.IGNORECASE,
+    r"\.pypirc|(?:.*[._-])?(?:secrets?|credentials)(?:(?:[._-].*)?\.(?:json|ya?ml|toml|ini|cfg|conf|properties|txt))?"
 )
-_SETTINGS = re.compile(
-    r".*\.(?:json|ya?ml|toml|ini|cfg|conf|properties|xml|tfvars|pem)|\.\w+rc|.*(?:settings|config|secret|credential).*",
-    re.IGNORECASE,
-)
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|PWD|CREDENTIAL|SALT", re.IGNORECASE)
-_HARMLESS = re.compile(rf"|\d{{1,5}}|true|false|yes|no|on|off|{REMOVED}", re.IGNORECASE)
-_MAX_BYTES = 64 << 10
+_EXAMPLE = re.compile(r"(?<![a-z])(?:example|sample|template|dist)(?![a-z])")
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|PW|CREDENTIAL|SALT|AUTH(?!OR)", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"(?:[A-Z]?[a-z]{1,12}|[A-Z]{1,12})\d?|\d{1,5}")
+_PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])*+(\w[\w+/=\\-]{7,}(?:\s+[\w+/=]{16,})*)")
+_MAX_BYTES = 1 << 20
 
 
 def is_credentials_file(path: str) -> bool:
     """Return whether a file is named like one that holds credentials, and not like an example of one."""
-    name = posixpath.basename(path)
+    name = posixpath.basename(path).lower()
     return any(kind.fullmatch(name) for kind in (_DOTENV, _KEYS, _LOGINS)) and not _EXAMPLE.search(name)
 
 
-def without_removed(task: Task, parent: Tree, later: Tree | None) -> Task:
+def without_removed(task: Task, parent: Tree, later: Tree | None, found: set[str] | None = None) -> Task:
     """Return `task` without the credentials that the tree `later` no longer has. Its `tree` stays, with `stand_ins`.
 
-    If no later tree can be had, no file of credentials outside the tests is taken to be in it.
+    If no later tree can be had, no file of credentials outside the tests is taken to be in it. The secrets, and the
+    lines that held them, are added to `found`.
     """
-    stand_ins = to_changes(task.stand_ins or [])
-    files = {path: stand_ins.get(path, parent[path]) for path in parent if _may_hold_secrets(path)}
     if later is None:
-        files_now = files | to_changes([*task.tests, *task.fix])
-        later = {p: f for p, f in files_now.items() if f and (task.split.is_test(p) or not is_credentials_file(p))}
-    cleaner = _Cleaner(task, later)
-    for path, file in files.items():
+        files = trees.apply(parent, to_changes([*task.tests, *task.fix]))
+        later = {path: files[path] for path in files if task.split.is_test(path) or not is_credentials_file(path)}
+    stand_ins, cleaner = to_changes(task.stand_ins or []), _Cleaner(task, parent, later)
+    for path in filter(cleaner.may_have_lost_secrets, parent):
+        file = stand_ins.get(path, parent[path])
         if file and (stand_in := cleaner.clean(path, file)) != file:
             stand_ins[path] = stand_in
     tests, fix = cleaner.clean_edits(task.tests), cleaner.clean_edits(task.fix)
     if not cleaner.paths:
         return dataclasses.replace(task, stand_ins=to_edits(stand_ins))
+    if found is not None:
+        found.update(cleaner.secrets, cleaner.lines)
     recipe = task.environment.recipe
     variables = {name: cleaner.clean_value(value) for name, value in recipe.test_env.items()}
     return dataclasses.replace(
@@ -82,19 +79,30 @@ def with_stand_ins(task: Task, tree: Tree) -> Tree:
 class _Cleaner:
     """Takes out of one task's files the secrets that a later tree lacks, and remembers what it took."""
 
-    def __init__(self, task: Task, later: Tree) -> None:
-        self._is_test, self._later = task.split.is_test, later
-        self._secrets: set[str] = set()
+    def __init__(self, task: Task, parent: Tree, later: Tree) -> None:
+        self._task, self._parent, self._later = task, parent, later
+        self.secrets: set[str] = set()
+        self.lines: set[str] = set()
+        """The lines from which something was taken."""
         self.paths: set[str] = set()
         """The files from which something was taken."""
 
+    def may_have_lost_secrets(self, path: str) -> bool:
+        """Return whether a file is worth reading: it is gone or named like credentials. Of code, only settings are."""
+        if path.endswith(ALL.code_endings) and not _is_dotenv(path):
+            is_settings = re.search("settings|config|secret|credential", posixpath.basename(path).lower())
+            return bool(is_settings) and path not in self._later and not self._task.split.is_test(path)
+        return path not in self._later or is_credentials_file(path)
+
     def clean(self, path: str, file: File) -> File | None:
         """Return what may be shown of a file, or None if nothing may."""
-        if not _may_hold_secrets(path) or file.mode == trees.LINK or self._later.get(path) == file:
+        if not self.may_have_lost_secrets(path) or file.mode == trees.LINK or self._later.get(path) == file:
             return file
         stand_in = self._stand_in(path, file)
         if stand_in != file:
             self.paths.add(path)
+            lost = set(file.data.splitlines()).difference(stand_in.data.splitlines() if stand_in else ())
+            self.lines.update(line.decode(errors="replace").strip() for line in lost)
         return stand_in
 
     def clean_edits(self, edits: list[Edit]) -> list[Edit]:
@@ -109,66 +117,98 @@ class _Cleaner:
 
     def clean_value(self, value: str) -> str:
         """Return a variable's value without the secrets that were taken out of files, from which mining may have it."""
-        return REMOVED if value in self._secrets else _without(value, filter(_looks_random, self._secrets))
+        return REMOVED if value in self.secrets else _without(value, filter(_looks_random, self.secrets))
 
     def _stand_in(self, path: str, file: File) -> File | None:
-        name, is_gone = posixpath.basename(path), path not in self._later
-        is_named = is_credentials_file(path)
-        if is_named and _DOTENV.fullmatch(name):
-            return self._dotenv_stand_in(file, is_gone)
-        if not (is_named or is_gone) or (self._is_test(path) and not (is_named and is_gone)):
-            return file
-        if is_named and (is_gone or _KEYS.fullmatch(name)):
-            return file if file.data in self._public else None
+        if _is_key(path, file):
+            is_kept = path in self._later and self._task.split.is_test(path)
+            return file if is_kept or self._is_loaded(path) or file.data in self._public else None
         if len(file.data) > _MAX_BYTES or b"\0" in file.data:
             return file
         text = file.data.decode(errors="surrogateescape")
-        if _has_private_key(text) and file.data not in self._public:
-            return None
-        secrets = {
-            secret for secret in _secrets_in(text, path.endswith(ALL.code_endings)) if not self._is_public(secret)
-        }
-        self._secrets |= secrets
-        return File(_without(text, secrets).encode(errors="surrogateescape"), file.mode)
+        text = self._clean_dotenv(text) if _is_dotenv(path) else _without(text, self._take(self._suspects(path, text)))
+        return File(text.encode(errors="surrogateescape"), file.mode)
 
-    def _dotenv_stand_in(self, file: File, is_gone: bool) -> File:
-        """Return the file's names and public values. If the team still has the file, only secrets are taken out."""
+    def _suspects(self, path: str, text: str) -> set[str]:
+        """Return what may be secrets in a file. Tests' data is full of made-up ones, so less counts there."""
+        found, is_test = set(_PRIVATE_KEY.findall(text)), self._task.split.is_test(path)
+        is_named = is_credentials_file(path)
+        if is_test and not is_named:
+            return found
+        found.update(filter(_could_be_password, _tokens_in(text)))
+        if is_test and (path in self._later or self._is_loaded(path)):
+            return found
+        is_code = path.endswith(ALL.code_endings) or text.startswith("#!")
+        found.update(filter(_could_be_password, _passwords_in(text, is_code)))
+        if is_named and path not in self._later and not (is_code or "{{" in text):
+            found.update(word for word in re.findall(r"[\w+/.-]{8,}", text) if re.search(r"\d[A-Za-z]+\d", word))
+        return found
+
+    def _clean_dotenv(self, text: str) -> str:
+        """Keep only the values that are plain words, under a name that is no secret's. No detector need fire."""
         from dotenv.parser import parse_stream
 
-        lines, is_changed = [], is_gone
-        for binding in parse_stream(io.StringIO(file.data.decode(errors="replace"))):
-            line, name, value = binding.original.string.strip(), binding.key or "", binding.value or ""
-            secrets = {secret for secret in _secrets_in(line) if not self._is_public(secret)}
-            is_private = not (_HARMLESS.fullmatch(value) or self._is_public(value))
-            if is_private and (_SECRET_NAME.search(name) or _looks_random(value)):
-                secrets.add(value)
-            self._secrets |= secrets
-            is_changed = is_changed or bool(secrets)
-            if binding.value is None:  # A comment, or a line that is no variable.
-                continue
-            if secrets or (is_private and is_gone):
-                value = REMOVED
-            lines.append(f"{name}={value}\n" if re.fullmatch(r"[^\s#'\"]*", value) else f"{name}={value!r}\n")
-        return File("".join(lines).encode(), file.mode) if is_changed else file
+        lines = []
+        for binding in parse_stream(io.StringIO(text)):
+            line = binding.original.string
+            name, _, rest = line.partition("=") if "=" in line else ("", "", line)  # A comment may hold a variable.
+            value = binding.value or rest.strip()
+            suspects = {*_tokens_in(line), *filter(_looks_random, rest.split())}
+            if value and _SECRET_NAME.search(name) and not re.fullmatch(rf"(?i)\d|true|false|{REMOVED}", value):
+                suspects.add(value)
+            if not self._take(suspect.strip("\"'") for suspect in suspects):
+                lines.append(line)
+            elif binding.key and binding.value is not None:
+                lines.append(f"{binding.key}={REMOVED}\n")
+        return "".join(lines)
 
-    def _is_public(self, value: str) -> bool:
-        return value.encode(errors="surrogateescape") in self._public
+    def _take(self, suspects: Iterable[str]) -> set[str]:
+        """Return the suspects that are not public, and remember them."""
+        secrets = {text for text in suspects if text.encode(errors="surrogateescape") not in self._public}
+        self.secrets |= secrets
+        return secrets
+
+    def _is_loaded(self, path: str) -> bool:
+        return bool(self._finder.tests_that_name(path))
+
+    @functools.cached_property
+    def _test_code(self) -> Tree:
+        split = self._task.split
+        code = {path: self._parent[path] for path in self._parent if split.is_test(path)} | to_changes(self._task.tests)
+        return {path: file for path, file in code.items() if file and path.endswith(ALL.code_endings)}
+
+    @functools.cached_property
+    def _finder(self) -> data_files.Finder:
+        return data_files.Finder(self._test_code, self._task.split, self._task.environment.recipe, self._task.root)
 
     @functools.cached_property
     def _public(self) -> bytes:
-        """All that the later tree's files of credentials and settings hold."""
-        files = (self._later.get(path) for path in self._later if _may_hold_secrets(path))
-        return b"\n".join(file.data for file in files if file)
+        """All that the later tree holds, and the code of the task's tests, which is shown in any case."""
+        files = (file for tree in (self._later, self._test_code) for file in tree.values())
+        return b"\n".join(file.data for file in files if len(file.data) <= _MAX_BYTES)
 
 
-def _may_hold_secrets(path: str) -> bool:
-    name = posixpath.basename(path)
-    return any(kind.fullmatch(name) for kind in (_DOTENV, _KEYS, _LOGINS, _SETTINGS))
+def _is_dotenv(path: str) -> bool:
+    name = posixpath.basename(path).lower()
+    is_other = name.endswith((*ALL.code_endings, ".json", ".yaml", ".yml")) and not name.endswith(ALL.shell_endings)
+    return bool(_DOTENV.fullmatch(name)) and is_credentials_file(path) and not is_other
+
+
+def _is_key(path: str, file: File) -> bool:
+    """Return whether the whole file is a secret. An empty one, or a template for one, is not."""
+    if _KEYS.fullmatch(posixpath.basename(path).lower()) and is_credentials_file(path):
+        return len(file.data) >= 8 and not file.data.startswith((b"{{", b"#!"))
+    return file.data.startswith(b"-----BEGIN") and b"PRIVATE KEY" in file.data[:50]
 
 
 def _looks_random(value: str) -> bool:
-    """Return whether a value could be a real secret, unlike a stock password such as `postgres`."""
-    return len(value) >= 8 and bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value)) and " " not in value
+    """Return whether a value has more than plain words and small numbers, unlike `Europe/Berlin`."""
+    return len(value) >= 8 and not all(map(_PLAIN_WORD.fullmatch, re.findall(r"[A-Za-z0-9]+", value)))
+
+
+def _could_be_password(value: str) -> bool:
+    """Return whether a value is neither a stock password such as `postgres`, nor prose, nor a placeholder."""
+    return len(value) >= 8 and not (_PLAIN_WORD.fullmatch(value) or re.search(r"^[$%<]|[\s{(]", value))
 
 
 def _without(text: str, secrets: Iterable[str]) -> str:
@@ -177,27 +217,30 @@ def _without(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def _has_private_key(text: str) -> bool:
-    from detect_secrets.plugins.private_key import PrivateKeyDetector
-
-    return any(PrivateKeyDetector().analyze_string(text))
-
-
-@functools.lru_cache(maxsize=1000)
-def _secrets_in(text: str, is_code: bool = False) -> frozenset[str]:
-    """Return the passwords and tokens that detect-secrets finds. `analyze_string` never tries one online."""
+@functools.lru_cache(maxsize=2000)
+def _tokens_in(text: str) -> frozenset[str]:
+    """Return what detect-secrets knows by its form. `analyze_string` never tries a token online."""
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
-    from detect_secrets.plugins import keyword
     from detect_secrets.plugins.base import RegexBasedDetector
 
     found: set[str] = set()
     detectors: dict[str, type] = get_mapping_from_secret_type_to_class()
     for detector in detectors.values():
-        if issubclass(detector, RegexBasedDetector) and detector.__name__ != "IPPublicDetector":
-            for part in detector().analyze_string(text):  # It may be only the start of a token.
+        if issubclass(detector, RegexBasedDetector) and not detector.__name__.startswith(("IPPublic", "PrivateKey")):
+            for part in set(detector().analyze_string(text)):  # It may be only the start of a token.
                 found.update(re.findall(rf"{re.escape(part)}[\w+=.-]*", text))
+    return frozenset(found)
+
+
+@functools.lru_cache(maxsize=2000)
+def _passwords_in(text: str, is_code: bool) -> frozenset[str]:
+    """Return the values that detect-secrets finds under a name such as `password`. In code they must be quoted."""
+    from detect_secrets.plugins import keyword
+
+    found: set[str] = set()
     for line in filter(_SECRET_NAME.search, text.splitlines()):
-        detect = functools.partial(keyword.KeywordDetector().analyze_string, line[:1000])
+        line = re.sub(r"(?i)token(?=\W?\s*[:=])", "secret", line[:1000])  # It does not know this name.
+        detect = functools.partial(keyword.KeywordDetector().analyze_string, line)
         quoted = set(detect(keyword.QUOTES_REQUIRED_DENYLIST_REGEX_TO_GROUP))
         found.update(quoted if quoted or is_code else detect(keyword.CONFIG_DENYLIST_REGEX_TO_GROUP))
-    return frozenset(filter(_looks_random, found))
+    return frozenset(found)

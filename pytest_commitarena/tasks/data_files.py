@@ -224,21 +224,28 @@ def with_data(task: Task, parent: Tree, *, from_fix: bool = True) -> Task:
     return dataclasses.replace(task, tests=tests, fix=to_edits(fix), split=split)
 
 
-def without_documentation(task: Task, parent: Tree) -> Task:
+def documents_in_tests(task: Task) -> list[str]:
+    """Return the documentation that a mined task changes along with its tests."""
+    paths = [edit.path for edit in task.tests] if task.kind == "commit" and task.fail_to_pass else []
+    return [path for path in paths if splits.is_documentation(path) and not _is_expected(path)]
+
+
+def without_documentation(task: Task, parent: Tree, *, even_if_named: bool = False) -> Task:
     """Return `task` without the documentation in its tests and prompt that its lists of tests show to be unused.
 
-    Such a file may tell how the bug was fixed. One that a failing test names stays, as that test may need it.
+    Such a file may tell how the bug was fixed. One that test code names stays, as a test may need it, unless
+    `even_if_named`. Only a run of the tests can tell which of the two is right.
     """
-    documents = [edit.path for edit in task.tests if splits.is_documentation(edit.path) and not _is_expected(edit.path)]
-    if not (documents and task.kind == "commit" and task.fail_to_pass):
+    if not (documents := documents_in_tests(task)):
         return task
     by_name = dataclasses.replace(task.split, data=None)
     finder = Finder(trees.apply(parent, to_changes(task.tests)), by_name, task.environment.recipe, task.root)
-    failing, run = _files_of(task, task.fail_to_pass), _files_of(task, [*task.fail_to_pass, *task.pass_to_pass])
+    run = _files_of(task, [*task.fail_to_pass, *task.pass_to_pass])
     found = finder.find(documents)
     to_fix = set()
     for path in documents:
-        users = {path, *(found[path].readers if path in found else failing & {*finder.tests_that_name(path)})}
+        named_by = [] if even_if_named else finder.tests_that_name(path)
+        users = {path, *(found[path].readers if path in found else named_by)}
         if not by_name.is_test(path) and users == {path} and path not in run:
             to_fix.add(path)
     gone = to_fix.union(finder.notes(documents)) - run

@@ -51,6 +51,11 @@ def public_url(url: str) -> str:
     return url if url.startswith("ssh://") else without_credentials(url)
 
 
+def is_at_hand(source: str) -> bool:
+    """Return whether a repository can be read with no download: it is a path, or a URL that has been cloned."""
+    return not is_url(source) or (cache.folder("clones") / cache.digest(public_url(source)) / "fetched").exists()
+
+
 def clone(source: str, *, refresh: bool) -> Path:
     """Return the folder of a cached bare clone of a URL or a bundle. With `refresh`, fetch it again.
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.tasks import cleanup, credentials, folder_files
+from pytest_commitarena.tasks import cleanup, credentials, folder_files, git
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.trees import Tree
@@ -41,10 +42,13 @@ def read(task: Task, clone: str | None = None) -> Tree:
     return load(task, lambda: find(task, clone))
 
 
-def checked(task: Task, clone: str | None = None) -> Task:
+def checked(task: Task, clone: str | None = None, found: set[str] | None = None) -> Task:
     """Return `task` without the credentials that its repository no longer has. Call it before a task is shown.
 
-    Only the controller may call it, as it reads the repository. The result must not replace a stored task.
+    Only the controller may call it, as it reads the repository. The result must not replace a stored task. The
+    texts that were taken out are added to `found`.
+
+    It reads the clone as it is now, even on a resume: a secret that the team has withdrawn must not be sent again.
     """
     if task.kind != "commit":
         return task
@@ -56,11 +60,20 @@ def checked(task: Task, clone: str | None = None) -> Task:
             repository = Repository(source)
             parent = repository.view(task.tree)
             for later in repository.later_trees(task.commit or "", of_branch=is_unchecked):
-                task = credentials.without_removed(task, parent, later)
+                task = credentials.without_removed(task, parent, later, found)
             break
     if task.stand_ins is None:
-        return credentials.without_removed(task, trees.unpack(zlib.decompress(find(task, clone))), None)
+        return credentials.without_removed(task, trees.unpack(zlib.decompress(find(task, clone))), None, found)
     return task
+
+
+def removed_secrets(task: Task, clone: str | None = None) -> set[str]:
+    """Return the texts that `checked` takes out of a task, as far as this machine can tell without a download."""
+    clone, repo = (source if source and git.is_at_hand(source) else None for source in (clone, task.repo))
+    found: set[str] = set()
+    with suppress(InputError, OSError, ValueError, zlib.error):
+        checked(dataclasses.replace(task, repo=repo), clone, found)
+    return found
 
 
 def store(task: Task, tree: Tree) -> None:

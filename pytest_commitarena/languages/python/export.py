@@ -73,17 +73,45 @@ def image_files(request: ExportRequest) -> Tree:
 def grader_files(request: ExportRequest, runner: Runner) -> Tree:
     """Return `grade.sh`, the tests that it restores, and the files with which it runs them."""
     task, recipe = request.task, request.task.environment.recipe
+    settings_path, settings_file = _pytest_settings(request)
     script = _render(
         "grade.sh",
         request,
+        settings=shlex.quote(f"{request.repository}/{settings_path}") if _fix_has_shared_file(task) else None,
         test_folders=_folders_to_restore(task),
         services=[services.as_nobody(name) for name in recipe.services],
         migrate=recipe.migrate,
         compiled=recipe.install if recipe.build_tools else [],
         is_folder=task.kind == "folder",
     )
-    common = {"grade.sh": script, "tests.tar": File(archive(_files_to_restore(request, runner)))}
-    return common | (_check_files(task) if task.kind == "folder" else _recorder_files(request))
+    restored = dict(_files_to_restore(request, runner))
+    if task.kind != "folder" or _fix_has_shared_file(task):  # Otherwise a folder's `test.sh` finds its own settings.
+        restored[settings_path] = settings_file
+    common = {"grade.sh": script, "tests.tar": File(archive(restored))}
+    return common | (_check_files(task) if task.kind == "folder" else _recorder_files(request, settings_path))
+
+
+def _fix_has_shared_file(task: Task) -> bool:
+    return any(posixpath.basename(edit.path) in files.SHARED_FILES for edit in task.fix)
+
+
+def _pytest_settings(request: ExportRequest) -> tuple[str, File]:
+    """Return the file that the grader gives to pytest's `-c`, so that it reads no settings that an agent wrote.
+
+    It is the file that pytest finds in the task. If the grader leaves that one as the agent has it, it is a copy.
+    """
+    task, tree = request.task, request.tree
+    named = (posixpath.join(task.root, word.partition("::")[0]) for word in task.environment.recipe.test_args)
+    known = {*tree, *(folder for path in tree for folder in trees.parents(path))}
+    start = posixpath.commonpath([path for path in map(posixpath.normpath, named) if path in known] or [task.root])
+    fixed = {edit.path for edit in task.fix}
+    for folder in dict.fromkeys([start, *trees.parents(start), ""]):
+        for name in (*files.PYTEST_FILES, *files.SHARED_FILES):
+            if not (file := tree.get(path := posixpath.join(folder, name))):
+                continue
+            if name in files.PYTEST_FILES or files.pytest_settings(ProjectTree("", {name: file})):
+                return (posixpath.join(folder, f".commitarena-{name}") if path in fixed else path), file
+    return posixpath.join(task.root, ".commitarena-pytest.ini"), File(b"[pytest]\n")
 
 
 def _folders_to_restore(task: Task) -> list[str]:
@@ -120,11 +148,11 @@ def _check_files(task: Task) -> dict[str, File]:
     return {"check.tar": File(archive(check | {CHECK: File(script, EXECUTABLE)}))}
 
 
-def _recorder_files(request: ExportRequest) -> dict[str, File]:
+def _recorder_files(request: ExportRequest, settings_path: str) -> dict[str, File]:
     """Return the recorder, its job, the tests that must pass, and the script that prints their outcomes."""
     task, recipe = request.task, request.task.environment.recipe
     command = ["python", f"{GRADER_HOME}/{recording.PACKAGE}/launch.py", f"--rootdir={request.cwd}"]
-    command += [*recipe.options, *recipe.test_args]
+    command += ["-c", f"{request.repository}/{settings_path}", *recipe.options, *recipe.test_args]
     return {
         **{f"{recording.PACKAGE}/{name}": file for name, file in recording.package().items()},
         "job.json": File(json.dumps(recording.job(task, command, request.repository)).encode()),

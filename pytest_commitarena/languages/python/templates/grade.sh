@@ -25,6 +25,9 @@ bash -ec {{ migrate | quoted }} || exit 1
 (restore_tests) || exit 1
 {% endif %}
 {% if is_folder %}
+{% if settings %}
+export PYTEST_ADDOPTS="-c "{{ settings | quoted }}" $PYTEST_ADDOPTS"
+{% endif %}
 cd .. && tar -xf "$here/check.tar" && exec ./test.sh
 {% else %}
 python -I -S "$here/commitarena_recorder/supervisor.py" < "$here/job.json" | python -I -S "$here/outcomes.py" "$here/wanted.json"
