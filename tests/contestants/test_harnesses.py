@@ -28,7 +28,7 @@ def test_one_call_with_the_code_and_no_tools_gives_a_verdict(attempt, server):
 
 
 def test_the_code_that_is_shown_does_not_depend_on_the_fix(attempt, server, task):
-    other = dataclasses.replace(task, fix=[Edit("gauge/units.py", "100644", "")])
+    other = dataclasses.replace(task, fix=[*task.fix, Edit("gauge/units.py", "100644", "to_metres = abs\n")])
     verdicts = [attempt(says("No idea."), harness="diff", task=one).verdict for one in (task, other)]
     assert verdicts == ["patch_failed"] * 2
     assert server.requests[0]["messages"] == server.requests[1]["messages"]

@@ -119,13 +119,16 @@ def test_an_outage_is_an_error_that_a_resume_retries_after_a_torn_line(runs, ser
 
 def test_a_change_whose_scoring_failed_is_not_paid_for_twice(runs, server):
     plugin = """
-import os
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.tasks.model import to_changes
 
 class Failing(Pytest):
+    is_dead = False
+
     def run(self, request):
-        if request.changes:
+        self.is_dead |= request.changes not in ({}, to_changes(request.task.fix))
+        if self.is_dead:
             raise SandboxError("the engine died")
         return super().run(request)
 
