@@ -42,7 +42,7 @@ def with_prompt_and_labels(task_env: TaskEnv, before: SuiteRun, message: str | N
         labels.append("giveaway")
     if "timeout" not in before.outcomes.values() and parts.has_untested_part(task_env, failures):
         labels.append("untested_part")
-    if not before.outcomes and (before.ended == "not started" or len(ids) > _MAX_IDS):
+    if not (before.outcomes or task.shared_run) and (before.ended == "not started" or len(ids) > _MAX_IDS):
         labels.append("blocked_suite")
     if task.environment.pins and task.environment.recipe.as_of is None:
         labels.append("undated")

@@ -120,7 +120,8 @@ def outcome_line(outcome: Outcome) -> str:
     """Return what is said of an outcome after its commit's id."""
     if task := outcome.task:
         labels = f"  [{', '.join(task.labels)}]" if task.labels else ""
-        return f"task  {len(task.fail_to_pass):>3} to fix, {len(task.pass_to_pass):>4} to keep  {task.title}{labels}"
+        kept = "rest" if task.shared_run else len(task.pass_to_pass)  # Such a list may be a small part of them.
+        return f"task  {len(task.fail_to_pass):>3} to fix, {kept:>4} to keep  {task.title}{labels}"
     return f"  -   {outcome.reason}{': ' if outcome.detail else ''}{' '.join(outcome.detail.split())}"
 
 

@@ -100,6 +100,14 @@ def test_a_fix_that_breaks_another_file_of_a_short_suite_is_no_task(repo, mined,
     assert mined(jobs=1).reasons[breaks] == outcomes.BREAKS
 
 
+def test_a_file_that_cannot_be_loaded_is_no_blocked_suite(repo, mined, monkeypatch):
+    monkeypatch.setattr(shared_suite.SharedSuite, "is_long", True)
+    repo.commit("start", {"one.py": "", "tests/test_many.py": MANY, "pytest.ini": "[pytest]\n"})
+    repo.commit("fix", {"one.py": "ONE = 1\n", "tests/test_one.py": f"from one import ONE\n{MANY}"})
+    (task,) = mined().tasks
+    assert (len(task.fail_to_pass), bool(task.shared_run), "blocked_suite" in task.labels) == (220, True, False)
+
+
 def test_whole_suites_gives_exact_lists(repo, mined):
     older = mined(source=build(repo.path.with_name("exact")).path, whole_suites=True).tasks[1]
     assert older.shared_run is None
