@@ -185,11 +185,11 @@ def test_a_task_is_built_and_tested_offline_and_only_a_fix_is_rewarded(name, pro
 
     # A task whose own fix fails has no verdict. Its service also shows what the code under test can reach.
     stored = json.loads(exported.files["tests/task.json"].data)
-    stored["pass_to_pass"].append("no::such test")
+    stored["fix"] = [edit | {"text": ""} for edit in stored["fix"]]
     stored["environment"]["recipe"]["services"] = ["! cat /tests/task.json && echo 1 > /logs/verifier/reward.txt"]
     exported.files["tests/task.json"] = File(json.dumps(stored).encode())
     assert exported.trial(SOLVE) == ""
-    assert "the human fix fails no::such test too" in exported.log
+    assert f"the human fix fails {task.fail_to_pass[0]}" in exported.log
 
 
 def folder_of(task, runner, **settings):
