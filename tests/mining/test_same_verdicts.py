@@ -48,27 +48,37 @@ def pack(expression, rest="\n\ndef reset():\n    pass\n"):
     return {"pack.py": f"def boxes(items, size):\n    return {expression}\n{rest}"}
 
 
-def build(repo, chance):
+def build(repo, old_tests, has_fixture, other_work):
     """Write two fixes. At the newer one the old tests differ, so that its results would mislead about the older."""
     start = pack("items // size", "") | {"pytest.ini": "[pytest]\n", "later.py": "LATER = 0\n"}
     start["price.py"] = "def gross(net):\n    return net * 119 // 100\n"
     start["rules.py"] = "NAMES = ['a', 'b']\n\n\ndef allows(name):\n    return True\n"
     start["tests/test_many.py"] = CASES.format("os", "range(200)", "True")
-    for kind in chance.sample(sorted(OLD_TESTS), 4):
+    for kind in old_tests:
         start |= OLD_TESTS[kind]
     repo.commit("start", start)
     fix = pack(BOXES[0]) | {"tests/test_pack.py": check("pack", "test_rest", "boxes(9, 4) == 3")}
-    if chance.random() < 0.5:
+    if has_fixture:
         fix["tests/conftest.py"] = FIXTURE
     older = repo.commit("fix", fix)
-    repo.commit("other work", chance.choice(EDITS[1:]))
+    repo.commit("other work", other_work)
     repo.commit("fix", {"later.py": "LATER = 1\n", "tests/test_later.py": check("later", "test_later", "LATER")})
     return older
 
 
-def random_change(chance):
-    texts = pack(chance.choices(BOXES, weights=[3, 3, 3, 1])[0]) | chance.choice(EDITS)
-    return {path: None if text is None else File(text.encode()) for path, text in texts.items()}
+def change_of(expression, edit):
+    return {path: None if text is None else File(text.encode()) for path, text in (pack(expression) | edit).items()}
+
+
+@pytest.fixture
+def open_task(mined, options, tmp_path):
+    def open_(commit, **settings):
+        (task,) = (task for task in mined(jobs=1, **settings).tasks if task.commit == commit)
+        registry = Registry(loader.from_keywords(options))
+        config = registry.sandbox_config(tmp_path / "memo")
+        return TaskEnv(config, registry.runner(task.runner), task, snapshots.read(task))
+
+    return open_
 
 
 def plain_pytest(folder, tree):
@@ -83,21 +93,33 @@ def plain_pytest(folder, tree):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_verdict_is_the_same_with_and_without_whole_suites(seed, repo, mined, options, monkeypatch, tmp_path):
+def test_the_verdict_is_the_same_with_and_without_whole_suites(seed, repo, open_task, monkeypatch, tmp_path):
     chance = random.Random(seed)
-    commit = build(repo, chance)
+    commit = build(repo, chance.sample(sorted(OLD_TESTS), 4), chance.random() < 0.5, chance.choice(EDITS[1:]))
     monkeypatch.setattr(shared_suite.SharedSuite, "is_long", seed % 2 == 0)
-    registry = Registry(loader.from_keywords(options))
-    task_envs = []
-    for is_whole in (True, False):
-        (task,) = (task for task in mined(whole_suites=is_whole, jobs=1).tasks if task.commit == commit)
-        config = registry.sandbox_config(tmp_path / "memo")
-        task_envs.append(TaskEnv(config, registry.runner(task.runner), task, snapshots.read(task)))
+    task_envs = [open_task(commit, whole_suites=is_whole) for is_whole in (True, False)]
     tree, fix = task_envs[0].tree, task_envs[0].fix
     first, failing = plain_pytest(tmp_path / "first", trees.apply(tree, fix))
     second, _ = plain_pytest(tmp_path / "second", trees.apply(tree, fix))
     for number in range(4):
-        change = random_change(chance)
+        change = change_of(chance.choices(BOXES, weights=[3, 3, 3, 1])[0], chance.choice(EDITS))
         passed, others = plain_pytest(tmp_path / str(number), trees.apply(tree, change))
         expected = "pass" if first & second <= passed and others <= failing else "fail"
         assert [verdict.score_changes(one, change).verdict for one in task_envs] == [expected, expected], change
+
+
+@pytest.mark.parametrize(
+    ("old_tests", "has_fixture", "edit", "broken"),
+    [
+        ("in another module", True, EDITS[0], "tests/test_price.py::test_gross"),
+        ("a case only in the whole suite", False, EDITS[3], "tests/test_z.py::test_case[late]"),
+    ],
+)
+def test_a_regression_that_the_commits_own_files_do_not_show(
+    old_tests, has_fixture, edit, broken, repo, open_task, monkeypatch
+):
+    monkeypatch.setattr(shared_suite.SharedSuite, "is_long", True)
+    score = verdict.score_changes(
+        open_task(build(repo, [old_tests], has_fixture, EDITS[-1])), change_of(BOXES[1], edit)
+    )
+    assert (score.verdict, score.broken) == ("fail", [broken])
