@@ -95,7 +95,7 @@ class TaskEnv:
         """Take `bare` as the task, unless a test that passes with the human fix needs its changes to documentation."""
         stored, fix = self.task, self.fix
         self._set_task(bare)
-        if self.run(fix, max_stops=MAX_STOPS).unmet(list(self.run(self.fix).passed)):
+        if any(map(self.run(fix, max_stops=MAX_STOPS).has_failed, self.run(self.fix).passed)):
             copies.require_none(stored, self.parent.tree)
             self._set_task(stored)
 

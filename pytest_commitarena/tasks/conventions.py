@@ -46,8 +46,6 @@ class Conventions:
     """Paths that are surely tests in this language, even among another language's tests."""
     own_code_endings: Texts = ()
     """Of code that a runner which knows its tests by their folder must leave to this language's runner."""
-    shared_test_files: Texts = ()
-    """Those of `test_files` whose code other tests can use."""
     tests_in_folder_marks: Texts = ()
     """Patterns for files that make their folder one of tests, even inside a package."""
     test_command_endings: Texts = ()
