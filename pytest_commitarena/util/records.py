@@ -1,4 +1,4 @@
-"""Dataclasses to JSON and back. The JSON is ASCII, so that undecodable file names survive."""
+"""Store dataclasses as JSON, in files that survive a crash. The JSON is ASCII, so undecodable file names survive."""
 
 from __future__ import annotations
 
@@ -10,16 +10,25 @@ import itertools
 import json
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
+from pytest_commitarena.errors import DiskFull, InputError
+
 T = TypeVar("T")
+
+_MAX_LINE = 16 << 20
 
 
 def dumps(value: object, indent: int | None = None) -> str:
-    """Return `value` as ASCII JSON text. Dataclasses become objects, and dates and paths become strings."""
+    """Return `value` as ASCII JSON text. Dataclasses become objects, and dates and paths become strings.
+
+    A value with a method `to_json` chooses its own form.
+    """
     return json.dumps(value, default=_to_json_value, indent=indent)
 
 
@@ -42,6 +51,64 @@ def loads(kind: type[T], text: str | bytes) -> T:
         return load(kind, json.loads(text))
     except RecursionError:
         raise ValueError("nested too deeply") from None
+
+
+class Journal(Generic[T]):
+    """An append-only file with a line of JSON for each record. It survives a crash or a full disk at any byte."""
+
+    def __init__(self, path: Path, kind: type[T]) -> None:
+        self.path, self._kind = path, kind
+        self._lock = threading.Lock()
+
+    def read(self, *, repair: bool = False) -> Iterator[tuple[int, T]]:
+        """Yield each entry with its byte offset. A half-written last line is skipped; `repair` also cuts it off.
+
+        Raises `InputError` for any other damaged line.
+        """
+        if not self.path.exists():
+            return
+        offset = 0
+        with self.path.open("rb") as file:
+            for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), b""), 1):
+                try:
+                    if line.strip():
+                        yield offset, loads(self._kind, line)
+                except ValueError as error:
+                    if line.endswith(b"\n") or file.read(1):
+                        raise InputError(
+                            f"{self.path}, line {number}, is damaged ({error}). Fix or delete that line."
+                        ) from None
+                    if repair:
+                        os.truncate(self.path, offset)
+                    return
+                offset += len(line)
+        if repair and offset and not line.endswith(b"\n"):
+            self._write(b"\n")
+
+    def at(self, offset: int) -> T:
+        """Return the entry that starts at the byte `offset`."""
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            return loads(self._kind, file.readline(_MAX_LINE))
+
+    def append(self, entry: T) -> int:
+        """Add `entry` to the file. Return its byte offset, once it is on the disk."""
+        return self._write(f"{dumps(entry)}\n".encode())
+
+    def _write(self, data: bytes) -> int:
+        """Append and sync `data`, and return its offset. On failure, undo the write and raise `DiskFull`."""
+        with self._lock:
+            offset = self.path.stat().st_size if self.path.exists() else 0
+            try:
+                with self.path.open("ab") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+            except OSError as error:
+                with suppress(OSError):
+                    os.truncate(self.path, offset)
+                raise DiskFull.at(self.path, error) from None
+            return offset
 
 
 def write_atomically(path: Path, data: bytes, *, sync: bool = True) -> None:
@@ -89,12 +156,12 @@ def _sync(descriptor: int) -> None:
 
 @functools.cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
-    """Return pydantic's validator for the type `kind`, built only once."""
     return TypeAdapter(kind)
 
 
 def _to_json_value(value: object) -> object:
-    """Return a dataclass as a dict, or a date or path as a string, for `json.dumps`."""
+    if hasattr(value, "to_json"):
+        return value.to_json()
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, datetime.date):

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import errno
 import os
 import re
+import traceback
 from collections.abc import Collection, Iterable, Sequence
+
+from pytest_commitarena.errors import ArenaError, BuildError
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@(?:[^/@\s?#\"',]*@)*")  # A password may hold `@` too.
@@ -13,6 +17,8 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 # A shorter value, such as a database password "postgres", is also an ordinary word.
 _SHORTEST_SECRET = 12
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+_MAX_FRAMES = 40
 
 
 def printable(text: str | bytes) -> str:
@@ -80,6 +86,17 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
     """Return `text` without `secrets`, credentials in URLs, or the values of variables named like secrets."""
     from_host = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
     return hide(without_credentials(text), [*secrets, *from_host])
+
+
+def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> str:
+    """Return the message of an expected error, or a summary line and the traceback of any other, with no key in it."""
+    if isinstance(error, BuildError):
+        return printable(f"{error}\n{shorten(error.log, 3000)}")
+    if isinstance(error, ArenaError) or (isinstance(error, OSError) and error.errno in _OUT_OF_ROOM):
+        return printable(str(error))
+    summary = "".join(traceback.format_exception_only(error)).strip().partition("\n")[0]
+    trace = "".join(traceback.format_exception(error, limit=-_MAX_FRAMES))
+    return printable(redact(f"Unexpected {summary}\n{trace}", secrets))
 
 
 def usd(amount: float) -> str:

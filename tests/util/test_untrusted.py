@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from pytest_commitarena.util.retry_after import retry_after_seconds
+from pytest_commitarena.util.untrusted import retry_after_seconds
 
 
 @pytest.mark.parametrize(
