@@ -90,8 +90,8 @@ class Budget:
 def load_tasks(path: PathLike, **settings: object) -> list[Task]:
     """Return the tasks in a tasks.json, its folder, or a folder of task folders. `tasks=[...]` adds more of these."""
     chosen = loader.from_keywords(settings)
-    tasks = sources.load([Path(path).expanduser(), *chosen.task_paths], chosen)
-    private_paths.add(path, *chosen.task_paths, chosen.repo, *(task.repo or task.folder for task in tasks))
+    tasks = sources.load([Path(path).expanduser(), *chosen.tasks], chosen)
+    private_paths.add(path, *chosen.tasks, chosen.repo, *(task.repo or task.folder for task in tasks))
     return tasks
 
 

@@ -28,6 +28,7 @@ from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.scoring.verdict import Score, require_scorable, score_changes
 from pytest_commitarena.tasks import diffs, snapshots
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import to_changes, to_edits
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import printable, some
@@ -45,6 +46,10 @@ class Parts(Protocol):
     @property
     def checks(self) -> Sequence[Check]:
         """The checks to run on each pass."""
+
+    @property
+    def conventions(self) -> Conventions:
+        """What files and code look like in each language."""
 
     def contestant(self, spec: ContestantSpec) -> Contestant:
         """Return the harness or control that `spec` names."""
@@ -112,7 +117,8 @@ class AttemptRunner:
     def _open_task_env(self, task_id: str) -> TaskEnv:
         task = self._controller.task(task_id)
         tree = snapshots.load(task, lambda: self._controller.tree(task_id))
-        return TaskEnv(self._sandbox_config(), self._parts.runner(task.runner), task, tree)
+        runner = self._parts.runner(task.runner)
+        return TaskEnv(self._sandbox_config(), runner, task, tree, conventions=self._parts.conventions)
 
     def _run_contestant(
         self, attempt: Attempt, spec: ContestantSpec, task_env: TaskEnv, trajectory: Trajectory

@@ -34,13 +34,10 @@ from pytest_commitarena.scoring.runner_extras import DescribingRunner
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks.model import Edit, Environment, Issue, Recipe, SharedRun, Task, TestPaths
+from pytest_commitarena.tasks.conventions import Conventions
+from pytest_commitarena.tasks.model import Edit, Issue, SharedRun, Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
-
-# The first release's names for the same classes.
-Entrant, Turn = ContestantSpec, AttemptContext
-Prepared, Source, Wish = BuiltEnvironment, ProjectTree, EnvironmentRequest
-Request, Split = SuiteRequest, TestPaths
 
 __all__ = [
     "EXECUTABLE",
@@ -58,9 +55,9 @@ __all__ = [
     "Contestant",
     "ContestantSpec",
     "ContextFile",
+    "Conventions",
     "DescribingRunner",
     "Edit",
-    "Entrant",
     "Environment",
     "EnvironmentRequest",
     "EventTimeouts",
@@ -79,12 +76,10 @@ __all__ = [
     "Outcome",
     "PatchFailed",
     "Platform",
-    "Prepared",
     "ProjectTree",
     "Recipe",
     "RelayConnection",
     "Reply",
-    "Request",
     "ResponseChunk",
     "Result",
     "Runner",
@@ -93,8 +88,6 @@ __all__ = [
     "SandboxError",
     "Settings",
     "SharedRun",
-    "Source",
-    "Split",
     "SuiteRequest",
     "SuiteRun",
     "SupervisedSuite",
@@ -103,9 +96,7 @@ __all__ = [
     "TestPaths",
     "Trajectory",
     "Tree",
-    "Turn",
     "Verdict",
-    "Wish",
     "Workspace",
     "build_from_setup",
     "open_backend",

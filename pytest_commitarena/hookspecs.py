@@ -1,4 +1,4 @@
-"""The hooks by which a plugin adds a runner, a sandbox, a contestant or a check, and sees each result."""
+"""The hooks by which a plugin adds a runner, conventions, a sandbox, a contestant or a check, and sees each result."""
 
 from __future__ import annotations
 
@@ -14,10 +14,16 @@ if TYPE_CHECKING:
     from pytest_commitarena.scoring.checks.base import Check
     from pytest_commitarena.scoring.runner import Runner
     from pytest_commitarena.settings import Settings
+    from pytest_commitarena.tasks.conventions import Conventions
 
 
 def pytest_commitarena_runners() -> Sequence[Runner]:
     """Return runners to offer. Where two claim the same tests, or have one name, the later plugin's wins."""
+    raise NotImplementedError
+
+
+def pytest_commitarena_conventions() -> Conventions:
+    """Return what the files and the code of a language look like. It is added to the built-in languages'."""
     raise NotImplementedError
 
 
@@ -32,11 +38,8 @@ def pytest_commitarena_sandbox(name: str, settings: Settings) -> Backend | None:
 
 
 @pytest.hookspec(firstresult=True)
-def pytest_commitarena_contestant(spec: ContestantSpec, entrant: ContestantSpec) -> Contestant | None:
-    """Return the contestant for `spec.model` and `spec.harness`, or None if they are not yours.
-
-    `entrant` is the released name of `spec`. Take either.
-    """
+def pytest_commitarena_contestant(spec: ContestantSpec) -> Contestant | None:
+    """Return the contestant for `spec.model` and `spec.harness`, or None if they are not yours."""
 
 
 def pytest_commitarena_result(result: Result, replayed: bool) -> None:

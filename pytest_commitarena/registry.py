@@ -21,6 +21,7 @@ from pytest_commitarena.contestants.oneshot import OneShot
 from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.contestants.outside.harness import OutsideAgent
 from pytest_commitarena.errors import InputError
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.javascript.toolchain import NodeForInstallers
 from pytest_commitarena.languages.other.runner import JUnit
 from pytest_commitarena.languages.python.script import Script
@@ -34,6 +35,7 @@ from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.runner_extras import FolderRunner
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.util import private_paths
 from pytest_commitarena.util.text import nearest
 
@@ -85,7 +87,7 @@ class Registry:
     def __init__(self, settings: Settings, manager: pytest.PytestPluginManager | None = None) -> None:
         """Register the built-in parts and `plugins`. With no `manager`, load the installed plugins too."""
         self._settings = settings
-        private_paths.add(settings.repo, settings.out, settings.baseline, *settings.task_paths)
+        private_paths.add(settings.repo, settings.out, settings.baseline, *settings.tasks)
         if manager is None:
             manager = pytest.PytestPluginManager()
             manager.add_hookspecs(hookspecs)
@@ -118,6 +120,11 @@ class Registry:
         return found
 
     @functools.cached_property
+    def conventions(self) -> Conventions:
+        """What files and code look like, in the built-in languages and in those of plugins."""
+        return Conventions.union([BUILT_IN, *self.hook.pytest_commitarena_conventions()])
+
+    @functools.cached_property
     def checks(self) -> list[Check]:
         """The checks to run on each pass. Of two with one name, the later plugin's is used."""
         found: dict[str, Check] = {}
@@ -147,7 +154,7 @@ class Registry:
 
     def contestant(self, spec: ContestantSpec) -> Contestant:
         """Return the contestant for the model and harness in `spec`, or raise `InputError`."""
-        found: Contestant | None = self.hook.pytest_commitarena_contestant(spec=spec, entrant=spec)
+        found: Contestant | None = self.hook.pytest_commitarena_contestant(spec=spec)
         if found is None and spec.model.startswith(CONTROL):
             raise InputError(f"There is no control {spec.model}. {nearest(spec.model, CONTROLS)}")
         if found is None:

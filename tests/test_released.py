@@ -1,7 +1,7 @@
 """What the release f82682c stored still opens, and resumes without paying again.
 
 That commit wrote `released/f82682c`, with a scripted model. It finished one of two tasks for every contestant, and
-was killed when `plain` had handed in its change to the other. Never edit those files, or a pinned value here.
+was killed when `plain` had handed in its change to the other. Never edit what it wrote, or a pinned value here.
 """
 
 import json

@@ -26,7 +26,8 @@ from pytest_commitarena.settings import Settings, flag, task_folder_names
 from pytest_commitarena.tasks import credentials, data_files, diffs, disk, folder_files, folders, splits
 from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.git import GitFailed, git
-from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Recipe
+from pytest_commitarena.tasks.model import CHECK, SNAPSHOT
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.tasks.repository import Repository
 from pytest_commitarena.util import terminal, trees
 from pytest_commitarena.util.files import decode_path

@@ -32,7 +32,8 @@ class TaskEnvFactory:
         private_paths.add(task.repo, task.folder)
         tree = snapshots.read(task, self._settings.repo)
         sandbox_config = dataclasses.replace(self.sandbox_config, memo=memo)
-        return TaskEnv(sandbox_config, self._registry.runner(task.runner), with_limits(task, self._settings), tree)
+        runner, conventions = self._registry.runner(task.runner), self._registry.conventions
+        return TaskEnv(sandbox_config, runner, with_limits(task, self._settings), tree, conventions=conventions)
 
     def confirm(self, task_env: TaskEnv, changes: Changes) -> Findings | None:
         """Compare passing `changes` with the human fix. Return None if `no-confirm` is set."""

@@ -35,7 +35,7 @@ def command(arguments: argparse.Namespace) -> int:
     console, settings = terminal.console(), settings_of(arguments)[0]
     paths = [Path(name) for name in arguments.paths]
     if arguments.tasks or not paths:
-        paths += settings.task_paths or [Path("tasks")]
+        paths += settings.tasks or [Path("tasks")]
     runs = [StoredRun([path]) for path in dict.fromkeys(paths) if (path / "run.json").exists()]
     tasks = sources.load([path for path in paths if not (path / "run.json").exists()], settings)
     private_paths.add(*paths)

@@ -23,7 +23,6 @@ from pytest_commitarena.settings import PLAIN_REPLY, Settings
 from pytest_commitarena.tasks.conventions import ALL, any_of
 from pytest_commitarena.tasks.model import in_prompt_order
 from pytest_commitarena.util import trees
-from pytest_commitarena.util.renames import old_arguments, old_attributes
 from pytest_commitarena.util.trees import Changes, File
 
 _CONTEXT_FILES = re.compile(
@@ -131,7 +130,6 @@ class Trajectory:
     """Changed paths that were left out of the change set for their size."""
 
 
-@old_attributes(bench="task_env", entrant="spec", notes="trajectory", take="collect")
 @dataclass(frozen=True)
 class AttemptContext:
     """All that a contestant gets for one attempt: the task, its own spec, model calls and a sandbox."""
@@ -207,7 +205,6 @@ class AttemptContext:
         is_issue = self.spec.prompt == "issue"
         return self.task_env.with_task(environment=self._shown.environment) if is_issue else self.task_env
 
-    @old_arguments(kits="tool_mounts")
     @contextmanager
     def workspace(self, tool_mounts: Sequence[str] = ()) -> Iterator[Workspace]:
         """Open a sandbox with the failing code. If the provider fails meanwhile, what was changed there is kept."""

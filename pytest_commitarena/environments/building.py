@@ -20,7 +20,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import TOOL_MOUNT_PREFIX, Backend, Platform, Sandbox
 from pytest_commitarena.tasks.conventions import ALL, any_of
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import printable, redact, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree

@@ -14,8 +14,7 @@ from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.services import migrations
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox.base import ENV, KEPT_OUTPUT, ROOT, Backend, Completed, Limits, Sandbox
-from pytest_commitarena.tasks.model import Recipe
-from pytest_commitarena.util.renames import old_attributes
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.text import printable
 from pytest_commitarena.util.trees import File
 
@@ -45,7 +44,6 @@ class WorkspaceFault(SandboxError):
         """What had been run in it, so that the fault can be reproduced."""
 
 
-@old_attributes(prepared="built")
 @dataclass(frozen=True)
 class Workspace:
     """A running sandbox that holds a project's files and its built environment."""

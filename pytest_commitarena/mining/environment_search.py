@@ -20,7 +20,7 @@ from pytest_commitarena.mining.service_search import with_needed_services
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.conventions import ALL
-from pytest_commitarena.tasks.model import Environment
+from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util.text import printable, shorten, some
 
 _EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception)\b")

@@ -19,14 +19,15 @@ from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.mining import build_systems, outcomes
 from pytest_commitarena.mining.outcomes import Rejected
-from pytest_commitarena.scoring.runner import Runner, is_test_config
+from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.runner_extras import embedding_runner, sharing_runner
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import conventions, copies, data_files, diffs
 from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.data_files import DataFile, Finder
 from pytest_commitarena.tasks.embedded_tests import before_fix, may_hold_tests
-from pytest_commitarena.tasks.model import Environment, Recipe, TestPaths, recipe_from
+from pytest_commitarena.tasks.model import TestPaths
+from pytest_commitarena.tasks.recipe import Environment, Recipe, recipe_from
 from pytest_commitarena.tasks.repository import SUBMODULE, Repository
 from pytest_commitarena.tasks.splits import by_paths, is_documentation, is_source
 from pytest_commitarena.util import cache, trees
@@ -354,9 +355,7 @@ def split_tests_from_fix(
     tests both change is in both parts: see `tasks/embedded_tests.py`.
     """
     bare = Environment(recipe)
-    tests = {
-        p: file for p, file in changes.items() if split.is_test(p) or is_test_config(runner, source, bare, p, file)
-    }
+    tests = {p: file for p, file in changes.items() if split.is_test(p) or runner.is_test_config(source, bare, p, file)}
     fix = {path: file for path, file in changes.items() if path not in tests}
     for path, new in list(tests.items()):
         old = source.tree.get(path)

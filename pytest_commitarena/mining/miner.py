@@ -24,7 +24,8 @@ from pytest_commitarena.mining.stopping import StoppableBackend, Stopped
 from pytest_commitarena.mining.validate import Validation
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks.model import Task, recipe_from
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.recipe import recipe_from
 from pytest_commitarena.util import cache, records
 
 RULES = 4

@@ -13,7 +13,7 @@ from pytest_commitarena.environments.services.declared import Declared
 from pytest_commitarena.errors import BrokenTask, BuildError
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 
 _MAX_STEPS, _MAX_FAILURES = 12, 200
 

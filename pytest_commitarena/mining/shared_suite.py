@@ -17,7 +17,8 @@ from pytest_commitarena.scoring.required import LARGE_SUITE_S, LARGE_SUITE_TESTS
 from pytest_commitarena.scoring.runner import SuiteRun, units_of
 from pytest_commitarena.scoring.runner_extras import EmbeddedTestsRunner
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks.model import Recipe, Task
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.recipe import Recipe
 
 MAX_DISTANCE = datetime.timedelta(days=730)
 """How far from the commit of a whole run another may be, and still share it."""

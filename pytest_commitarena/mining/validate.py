@@ -21,7 +21,8 @@ from pytest_commitarena.scoring import leaks
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv, source_of
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import credentials, data_files, snapshots
-from pytest_commitarena.tasks.model import Environment, Task, recipe_from, to_changes, to_edits
+from pytest_commitarena.tasks.model import Task, to_changes, to_edits
+from pytest_commitarena.tasks.recipe import Environment, recipe_from
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import some
 from pytest_commitarena.util.trees import Tree

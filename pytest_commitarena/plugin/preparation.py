@@ -117,8 +117,8 @@ class PreparedRun:
         """Return the content of run.json. `settings` are the user's, before the run folder's limits were applied."""
         stored = {name: getattr(settings, name) for name in OPTIONS}
         stored |= {name: getattr(self.plan.settings, name) for name in ("max_cost", *limit_names())}
-        if settings.more_tasks:
-            stored["tasks"] = settings.task_paths
+        if len(settings.tasks) < 2:  # run.json has a list only for several.
+            stored["tasks"] = settings.tasks[0] if settings.tasks else None
         return manifest.Manifest(
             command=command_line.pytest_command(config),
             settings=stored,
@@ -157,7 +157,7 @@ def prepare(
     earlier = folder.manifest() if folder else None
     settings = limits.for_run(settings, earlier)
     registry = Registry(settings, config.pluginmanager)
-    tasks = sources.load(settings.task_paths, settings)
+    tasks = sources.load(settings.tasks, settings)
     tasks = folder.as_stored(tasks) if folder else tasks
     command_line.warn_of_unused_flags(config, settings, has_folders=any(task.kind == "folder" for task in tasks))
     contestants = [

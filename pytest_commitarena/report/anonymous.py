@@ -23,7 +23,8 @@ from pytest_commitarena.runs.manifest import Manifest, StoredRow
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import Selection, Stored, StoredRun
 from pytest_commitarena.settings import OPTIONS
-from pytest_commitarena.tasks.model import CHECK, LABELS, WRITTEN_BY, Edit, Environment, Issue, Recipe, Task, TestPaths
+from pytest_commitarena.tasks.model import CHECK, LABELS, WRITTEN_BY, Edit, Issue, Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 
 _NOTE = "The full report has a note on {}, which is left out here."
 

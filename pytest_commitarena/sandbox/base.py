@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.util.renames import old_attributes
 from pytest_commitarena.util.trees import Tree
 
 Limit = Literal["time", "output", "memory", "processes", "disk"]
@@ -38,7 +37,6 @@ class Limits:
         return {ROOT: self.memory // 2, "/tmp": self.memory // 4, "/dev/shm": self.memory // 16}
 
 
-@old_attributes(kits="tool_mounts")
 @dataclass(frozen=True)
 class Platform:
     """What an environment is built on: an interpreter, system packages, a compiler and tool mounts."""

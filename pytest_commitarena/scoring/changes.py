@@ -10,7 +10,6 @@ from pytest_commitarena.environments.services.migration_guard import DATABASE_EN
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.sandbox.client import MAX_LISTED_FILES
-from pytest_commitarena.scoring.runner import is_test_config
 from pytest_commitarena.scoring.runner_extras import embedding_runner, sharing_runner
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.conventions import ALL, IGNORED_DIRS
@@ -105,7 +104,7 @@ def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File 
             continue
         if sharing and task_env.is_test_config(path, file):
             # In issue mode, the workspace has the settings from before the tests came.
-            if is_test_config(task_env.runner, task_env.parent, task_env.task.environment, path, file):
+            if task_env.runner.is_test_config(task_env.parent, task_env.task.environment, path, file):
                 ignored.append(path)
             file = sharing.with_test_settings_of(path, file or File(b""), task_env.tree.get(path))
             if task_env.is_test_config(path, file):

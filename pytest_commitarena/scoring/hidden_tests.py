@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from pytest_commitarena.scoring.runner import Runner
-from pytest_commitarena.tasks.model import Environment, Task
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util.trees import Changes, Tree
 
 

@@ -16,8 +16,8 @@ from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.tasks.conventions import ALL
-from pytest_commitarena.tasks.model import Environment, Task, TestPaths
-from pytest_commitarena.util.renames import old_attributes
+from pytest_commitarena.tasks.model import Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree
 
@@ -50,7 +50,6 @@ class SuiteRequest:
     """Opens a fresh sandbox with `changes` in place. Pass further changes to apply on top, or `{}`."""
 
 
-@old_attributes(findings="tampering", suspicions="possible_tampering", strays="shadowing_imports")
 @dataclass
 class SuiteRun:
     """The results of one run of a test suite, as `Runner.run` returns them.
@@ -149,10 +148,6 @@ class Runner(Protocol):
         `file` is None for a deletion. A contestant's edit for which this is true is ignored.
         """
 
-    def steers(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
-        """The released name of `is_test_config`. A runner defines either of the two."""
-        return self.is_test_config(source, environment, path, file)
-
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
         """Yield environments for mining to try in turn, and a `BuildError` for each that could not be had."""
 
@@ -174,12 +169,6 @@ class Runner(Protocol):
         Keep to the task's `test_timeout` and `suite_timeout`. Tests that fail, hang or do not compile belong in the
         result. Raise only if the sandbox or the runner itself fails.
         """
-
-
-def is_test_config(runner: Runner, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
-    """Call the runner's `is_test_config`, or its `steers` if it was written with that released name."""
-    method = getattr(runner, "steers", None) or runner.is_test_config
-    return method(source, environment, path, file)
 
 
 def unit_of(test: str) -> str:

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.tasks.embedded_tests import may_hold_tests
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import File
 
 

@@ -18,12 +18,12 @@ from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.workspace import Workspace, open_workspace
 from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring import slots
-from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, is_test_config
+from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun
 from pytest_commitarena.scoring.runner_extras import embedding_runner
 from pytest_commitarena.tasks import copies, credentials, data_files
+from pytest_commitarena.tasks.conventions import ALL, Conventions
 from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
 from pytest_commitarena.util import cache, records, trees
-from pytest_commitarena.util.renames import old_arguments, old_attributes
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 MAX_STOPS = 25
@@ -42,7 +42,6 @@ class SandboxConfig:
     """Where the workers of one run share the suite runs that they have made. None: nothing is reused."""
 
 
-@old_attributes(host="sandbox_config", prepared="built", steers="is_test_config")
 class TaskEnv:
     """A task with its environment built on this machine. It opens sandboxes on the task's files, and runs its tests.
 
@@ -58,13 +57,15 @@ class TaskEnv:
         task: Task,
         parent: Tree,
         built: BuiltEnvironment | None = None,
+        *,
+        conventions: Conventions = ALL,  # TEMPORARY: pass `Registry.conventions`.
     ) -> None:
         """Build the task's environment, unless it is cached or `built`. `parent` is the tree before the fix.
 
         Raises `BrokenTask` if the task's tests hold a copy of its fix.
         """
-        self.sandbox_config, self.runner = sandbox_config, runner
-        self.parent = source_of(task, parent)
+        self.sandbox_config, self.runner, self.conventions = sandbox_config, runner, conventions
+        self.parent = source_of(task, parent, conventions)
         """The project before the fix, without the fix's tests."""
         task = data_files.without_documentation(task, self.parent.tree)
         bare = data_files.without_documentation(task, self.parent.tree, even_if_named=True)
@@ -144,9 +145,8 @@ class TaskEnv:
         Mining found that no file of the human fix does so. Such a file is therefore compared with the fix's version.
         """
         source = self._fixed if path in self.fix else self.source
-        return is_test_config(self.runner, source, self.task.environment, path, file)
+        return self.runner.is_test_config(source, self.task.environment, path, file)
 
-    @old_arguments(kits="tool_mounts")
     def open(
         self, *changes: Changes, tool_mounts: Sequence[str] = (), limits: Limits | None = None
     ) -> AbstractContextManager[Workspace]:
@@ -247,10 +247,10 @@ class TaskEnv:
         return cache.digest(records.dumps(self.task), self.sandbox_config.backend.name, self.sandbox_config.limits)
 
 
-def source_of(task: Task, tree: Tree) -> ProjectTree:
+def source_of(task: Task, tree: Tree, conventions: Conventions = ALL) -> ProjectTree:  # TEMPORARY: pass them.
     """Return `tree` as the task's `ProjectTree`, with its stand-ins, its cache key and its folder in a sandbox."""
     folder = f"task/{SNAPSHOT}" if task.kind == "folder" else "repo"
     key = cache.digest(task.tree, sorted(task.submodules))
     if task.stand_ins:
         key = cache.digest(key, records.dumps(task.stand_ins))
-    return ProjectTree(key, credentials.with_stand_ins(task, tree), task.root, folder)
+    return ProjectTree(key, credentials.with_stand_ins(task, tree), task.root, folder, conventions)

@@ -129,7 +129,7 @@ class Settings:
     models: tuple[str, ...] = _run((), "A,B", values.text,
         "litellm names or aliases, comma-separated; builtin/gold and builtin/noop are free controls",
         "commas")
-    tasks: Path | None = _run(None, "PATH", values.path,
+    tasks: tuple[Path, ...] = _run((), "PATH", values.path,
         "a tasks.json, its folder, or a folder of task folders; several are comma-separated", "paths")
     repo: str | None = _run(None, "PATH_OR_URL", values.text,
         "a repository to mine; with `tasks`, the clone that holds their code")
@@ -259,15 +259,8 @@ class Settings:
 
     given: tuple[str, ...] = ()
     """The fields that a flag or the file set."""
-    more_tasks: tuple[Path, ...] = ()
-    """The paths after the first. `tasks` is one path, as plugins expect."""
     unselected: tuple[str, ...] = ()
     """The aliases, models and side models of the file's entries that `models` left out."""
-
-    @property
-    def task_paths(self) -> tuple[Path, ...]:
-        """Every path that the setting `tasks` names."""
-        return (self.tasks, *self.more_tasks) if self.tasks else ()
 # fmt: on
 
 

@@ -186,8 +186,7 @@ def from_keywords(keywords: Mapping[str, object]) -> Settings:
 
 def _build_settings(chosen: Mapping[str, Any]) -> Settings:
     """Return `Settings` with the parsed values in `chosen`, and with a note of which were given."""
-    paths = chosen.get("tasks", ())
-    return Settings(**{**chosen, "tasks": paths[0] if paths else None}, more_tasks=paths[1:], given=tuple(chosen))
+    return Settings(**chosen, given=tuple(chosen))
 
 
 def _as_texts(field: str, value: object) -> list[str]:

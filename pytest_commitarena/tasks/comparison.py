@@ -6,7 +6,8 @@ import dataclasses
 import json
 
 from pytest_commitarena.tasks import cleanup, legacy, snapshots
-from pytest_commitarena.tasks.model import SNAPSHOT, Environment, Task, to_changes, to_edits
+from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes, to_edits
+from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util import cache, records, trees
 from pytest_commitarena.util.trees import Tree
 

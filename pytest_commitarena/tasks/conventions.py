@@ -1,7 +1,7 @@
 """What files and code look like in each language, for code that must work in all of them.
 
-Each folder under `languages/` has a `conventions.toml` with some of the fields of `Conventions`. They are data, and no
-language is imported to read them. A repository may mix languages, so most callers use the union, `ALL`.
+Each folder under `languages/` has a `conventions.toml` with some of the fields of `Conventions`. A plugin can add its
+own. A repository may mix languages, so the registry passes down the union of them all.
 """
 
 from __future__ import annotations
@@ -14,134 +14,155 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import resources
 
-Texts = tuple[str, ...]
-
 
 @dataclass(frozen=True)
 class Conventions:
     """The facts about one language or several. Fields whose names end in `_regexes` hold regular expressions."""
 
     # Kinds of file. An ending includes its dot.
-    slash_comment_endings: Texts = ()
+    slash_comment_endings: tuple[str, ...] = ()
     """Of code in which `//` and `/*` start comments."""
-    hash_comment_endings: Texts = ()
+    hash_comment_endings: tuple[str, ...] = ()
     """Of code in which `#` starts a comment."""
-    shell_endings: Texts = ()
+    shell_endings: tuple[str, ...] = ()
     """Of scripts that name paths without quotes."""
-    other_program_endings: Texts = ()
+    other_program_endings: tuple[str, ...] = ()
     """Of programs and templates whose strings are not read."""
-    built_endings: Texts = ()
+    built_endings: tuple[str, ...] = ()
     """Of what compilers write. A new file with one is no part of a change."""
-    compiled_by_folder_endings: Texts = ()
+    compiled_by_folder_endings: tuple[str, ...] = ()
     """Of files that are compiled with their folder, though no other file names them."""
-    always_compiled_endings: Texts = ()
+    always_compiled_endings: tuple[str, ...] = ()
     """Of files that are part of the program wherever they lie, so that they are never test data."""
 
     # Tests.
-    test_files: Texts = ()
+    test_files: tuple[str, ...] = ()
     """Patterns for the names of test files."""
-    possible_test_files: Texts = ()
+    possible_test_files: tuple[str, ...] = ()
     """Patterns that are trusted only while the project's runner is not known."""
-    own_test_regexes: Texts = ()
+    own_test_regexes: tuple[str, ...] = ()
     """Paths that are surely tests in this language, even among another language's tests."""
-    own_code_endings: Texts = ()
+    own_code_endings: tuple[str, ...] = ()
     """Of code that a runner which knows its tests by their folder must leave to this language's runner."""
-    tests_in_folder_marks: Texts = ()
+    tests_in_folder_marks: tuple[str, ...] = ()
     """Patterns for files that make their folder one of tests, even inside a package."""
-    test_command_endings: Texts = ()
+    test_command_endings: tuple[str, ...] = ()
     """Of test code for which mining suggests `test-command`, if no runner claims it."""
-    embedded_test_endings: Texts = ()
+    embedded_test_endings: tuple[str, ...] = ()
     """Of source files that may hold tests too. Their runner must be an `EmbeddedTestsRunner`."""
-    example_test_settings: Texts = ()
+    example_test_settings: tuple[str, ...] = ()
     """Files whose options may name text files that run as tests."""
-    example_test_option_regexes: Texts = ()
+    example_test_option_regexes: tuple[str, ...] = ()
     """Such an option. Its group is a pattern for the files' names."""
-    example_test_files: Texts = ()
+    example_test_files: tuple[str, ...] = ()
     """The patterns for such files if no option names any."""
-    example_test_prompts: Texts = ()
+    example_test_prompts: tuple[str, ...] = ()
     """What starts an example in such a file."""
-    example_test_words: Texts = ()
+    example_test_words: tuple[str, ...] = ()
     """Words in test code that runs the examples of the files that it names."""
-    runners_with_subtests: Texts = ()
+    runners_with_subtests: tuple[str, ...] = ()
     """Runners whose test ids name a parametrized case after a slash."""
-    templated_title_endings: Texts = ()
+    templated_title_endings: tuple[str, ...] = ()
     """Of test files that make their tests' titles from templates."""
-    test_framework_modules: Texts = ()
+    test_framework_modules: tuple[str, ...] = ()
     """Modules that run the tests, and that honest tests do not leave patched."""
-    runner_state_regexes: Texts = ()
+    runner_state_regexes: tuple[str, ...] = ()
     """Code that looks at the test runner, as source has no need to."""
 
     # Packages and dependencies.
-    manifest_regexes: Texts = ()
+    manifest_regexes: tuple[str, ...] = ()
     """Names of files that describe the project or its build."""
-    lock_file_regexes: Texts = ()
+    lock_file_regexes: tuple[str, ...] = ()
     """Ends of the paths of lock files."""
-    dependency_file_regexes: Texts = ()
+    dependency_file_regexes: tuple[str, ...] = ()
     """Paths of files that an environment is built from, and that name no test."""
-    package_marks: Texts = ()
+    package_marks: tuple[str, ...] = ()
     """Files that make their folder a package that is shipped."""
-    package_file_stems: Texts = ()
+    package_file_stems: tuple[str, ...] = ()
     """Names, without their ending, of files that are imported by their folder's name."""
-    shipped_folders: Texts = ()
+    shipped_folders: tuple[str, ...] = ()
     """Folders that hold only what is shipped."""
-    third_party_folders: Texts = ()
+    third_party_folders: tuple[str, ...] = ()
     """Folders with copies of other people's code."""
-    installed_copy_patterns: Texts = ()
+    installed_copy_patterns: tuple[str, ...] = ()
     """Patterns for the folder that shows a package to be installed. `{}` is the package's name."""
-    build_tools: Texts = ()
+    build_tools: tuple[str, ...] = ()
     """Entries of the form `command file...`: a task folder's check that runs the command obeys these files."""
 
     # What tools leave behind.
-    ignored_folders: Texts = ()
+    ignored_folders: tuple[str, ...] = ()
     """Folders that tools make, at any depth. Nothing in them is part of a change."""
-    bytecode_folders: Texts = ()
+    bytecode_folders: tuple[str, ...] = ()
     """Those of `ignored_folders` that are dropped even from what an environment's build made."""
-    folders_kept_in_snapshots: Texts = ()
+    folders_kept_in_snapshots: tuple[str, ...] = ()
     """Those of `ignored_folders` that are part of a task folder's snapshot, and so of its stored hash."""
-    virtual_environment_marks: Texts = ()
+    virtual_environment_marks: tuple[str, ...] = ()
     """Files that show their folder to be an installation of packages."""
 
     # What code says.
-    definition_keywords: Texts = ()
+    definition_keywords: tuple[str, ...] = ()
     """What stands before a name that is being defined."""
-    main_function_regexes: Texts = ()
+    main_function_regexes: tuple[str, ...] = ()
     """The start of a program of its own."""
-    import_regexes: Texts = ()
+    import_regexes: tuple[str, ...] = ()
     """A line that imports code."""
-    implied_import_endings: Texts = ()
+    implied_import_endings: tuple[str, ...] = ()
     """Endings of data files that code can import without writing the ending."""
-    embed_comments: Texts = ()
+    embed_comments: tuple[str, ...] = ()
     """Comments whose words name files to compile into the program."""
 
     # Which code a one-shot prompt shows. A change to these changes what models see.
-    excerpt_skipped_path_regexes: Texts = ()
+    excerpt_skipped_path_regexes: tuple[str, ...] = ()
     """Paths of generated or third-party files, which are never shown."""
-    excerpt_import_regexes: Texts = ()
+    excerpt_import_regexes: tuple[str, ...] = ()
     """The start, after any indentation, of a test's line whose words point to the source under test."""
-    excerpt_ignored_stems: Texts = ()
+    excerpt_ignored_stems: tuple[str, ...] = ()
     """File names, without their ending, so common that a problem which has the word does not point to the file."""
 
     # What errors say.
-    missing_name_regexes: Texts = ()
+    missing_name_regexes: tuple[str, ...] = ()
     """An error for a name that does not exist yet."""
-    missing_module_regexes: Texts = ()
+    missing_module_regexes: tuple[str, ...] = ()
     """An error for a module that an environment can be asked to add. Its group is the module."""
-    missing_dependency_regexes: Texts = ()
+    missing_dependency_regexes: tuple[str, ...] = ()
     """Other errors for something that is not installed."""
-    missing_compiler_regexes: Texts = ()
+    missing_compiler_regexes: tuple[str, ...] = ()
     """A build's error for want of a C compiler or of headers."""
 
     # The host's settings that a build gets, to reach its package registry.
-    registry_variable_regexes: Texts = ()
-    certificate_variables: Texts = ()
+    registry_variable_regexes: tuple[str, ...] = ()
+    certificate_variables: tuple[str, ...] = ()
     """Variables that name a bundle of trusted certificates."""
-    registry_home_files: Texts = ()
+    registry_home_files: tuple[str, ...] = ()
     """Paths from the home folder."""
 
     @property
-    def code_endings(self) -> Texts:
+    def code_endings(self) -> tuple[str, ...]:
         """The endings of all code whose strings can be read."""
         return (*self.slash_comment_endings, *self.hash_comment_endings, *self.shell_endings)
+
+    @property
+    def ignored_dirs(self) -> tuple[str, ...]:
+        """The folders that git and other tools make, at any depth. Nothing in them is part of a change."""
+        return (".git", *self.ignored_folders)
+
+    def defined_names(self, code: str) -> set[str]:
+        """Return the functions, types and top-level variables that `code` seems to define."""
+        return {after_keyword or at_top for after_keyword, at_top in self._definition.findall(code)}
+
+    @functools.cached_property
+    def _definition(self) -> re.Pattern[str]:
+        keyword = any_text_of(self.definition_keywords)
+        return re.compile(rf"\b{keyword}\s+(?:\([^)]*\)\s*)?(\w+)|^(\w+)\s*(?:[:=]|\(\))", re.MULTILINE)
+
+    @classmethod
+    def union(cls, languages: Iterable[Conventions]) -> Conventions:
+        """Return the conventions that hold all the facts of `languages`, in their order."""
+        fields: dict[str, dict[str, None]] = {field.name: {} for field in dataclasses.fields(cls)}
+        for language in languages:
+            for name, texts in fields.items():
+                texts.update(dict.fromkeys(getattr(language, name)))
+        return cls(**{name: tuple(texts) for name, texts in fields.items()})
 
 
 def any_of(regexes: Iterable[str]) -> str:
@@ -154,6 +175,7 @@ def any_text_of(texts: Iterable[str]) -> str:
     return any_of(map(re.escape, texts))
 
 
+# TEMPORARY: all that follows goes, once every caller is given a `Conventions`.
 @functools.cache
 def by_language() -> dict[str, Conventions]:
     """Return each language's conventions, by the name of its folder."""
@@ -163,23 +185,6 @@ def by_language() -> dict[str, Conventions]:
     return {name: Conventions(**{key: tuple(texts) for key, texts in table.items()}) for name, table in tables.items()}
 
 
-def _union(languages: Iterable[Conventions]) -> Conventions:
-    fields: dict[str, dict[str, None]] = {field.name: {} for field in dataclasses.fields(Conventions)}
-    for language in languages:
-        for name, texts in fields.items():
-            texts.update(dict.fromkeys(getattr(language, name)))
-    return Conventions(**{name: tuple(texts) for name, texts in fields.items()})
-
-
-ALL = _union(by_language().values())
-IGNORED_DIRS = (".git", *ALL.ignored_folders)
-"""Folders that tools make, at any depth. Nothing in them is part of a change."""
-
-_DEFINITION = re.compile(
-    rf"\b{any_text_of(ALL.definition_keywords)}\s+(?:\([^)]*\)\s*)?(\w+)|^(\w+)\s*(?:[:=]|\(\))", re.MULTILINE
-)
-
-
-def defined_names(code: str) -> set[str]:
-    """Return the functions, types and top-level variables that `code` seems to define, in any language."""
-    return {after_keyword or at_top for after_keyword, at_top in _DEFINITION.findall(code)}
+ALL = Conventions.union(by_language().values())
+IGNORED_DIRS = ALL.ignored_dirs
+defined_names = ALL.defined_names

@@ -18,7 +18,8 @@ from fnmatch import fnmatchcase
 
 from pytest_commitarena.tasks import diffs, mentions, splits
 from pytest_commitarena.tasks.conventions import ALL, any_of, any_text_of
-from pytest_commitarena.tasks.model import Recipe, Task, TestPaths, to_changes, to_edits
+from pytest_commitarena.tasks.model import Task, TestPaths, to_changes, to_edits
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, Tree
 

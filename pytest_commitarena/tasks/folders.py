@@ -13,7 +13,8 @@ from pytest_commitarena.settings import OPTIONS, Option, Settings, task_folder_n
 from pytest_commitarena.settings.yaml_file import YamlFile
 from pytest_commitarena.tasks import cleanup, diffs, disk, fix_file, folder_files, snapshots, splits
 from pytest_commitarena.tasks.conventions import ALL
-from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Environment, Task, TestPaths, recipe_from, to_edits
+from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Task, TestPaths, to_edits
+from pytest_commitarena.tasks.recipe import Environment, recipe_from
 from pytest_commitarena.util import trees, userfiles
 from pytest_commitarena.util.text import nearest, printable, some
 from pytest_commitarena.util.trees import Changes, File, Tree

@@ -14,7 +14,8 @@ from typing import Any
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import values
 from pytest_commitarena.tasks import conventions, diffs, git, splits
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, to_edits
+from pytest_commitarena.tasks.model import Task, to_edits
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File, Tree
 

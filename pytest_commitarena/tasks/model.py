@@ -8,9 +8,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Literal
 
-from pytest_commitarena.settings import OPTIONS, Settings
+from pytest_commitarena.settings import Settings
+from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File
 
@@ -103,81 +104,6 @@ class TestPaths:
         name = path.rpartition("/")[2]
         inside = not {path, *trees.parents(path)}.isdisjoint([*self.folders, *(self.data or ())])
         return inside or any(fnmatchcase(name, pattern) for pattern in self.names)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Describes how to build a task's environment and run its tests, as the project and the user declared it.
-
-    A runner fills in the fields that it needs, and leaves the others empty.
-    """
-
-    python: str = ""
-    """The version of Python, such as 3.12. Empty if none is chosen."""
-    requirements: list[str] = field(default_factory=list)
-    """The packages that the tests need, as the project declares them, before they are resolved to pins."""
-    sources: list[str] = field(default_factory=list)
-    """The files from which the requirements were read. Only for display."""
-    indexes: list[str] = field(default_factory=list)
-    """The project's own package indexes that are asked first, for any package. None has credentials."""
-    install: list[str] = field(default_factory=list)
-    """The repository's folders that are installed as editable projects."""
-    provides: list[str] = field(default_factory=list)
-    """The package names of those projects. No index's copy of these is installed, as it might hold the fix."""
-    tag: str | None = None
-    """The last tag before the task, for builds that take their version from git."""
-    build_tools: list[str] = field(default_factory=list)
-    """The tools that compile the project's extensions again after a change, if it has any."""
-    options: list[str] = field(default_factory=list)
-    """Arguments for the runner that detection found necessary."""
-    as_of: datetime.date | None = None
-    """The last day whose releases were considered. None: the pins are undated."""
-    setup: str | None = None
-    """The user's shell command that runs once, with a network, after the detected packages are installed."""
-    test_args: list[str] = field(default_factory=list)
-    """The user's extra arguments for the test runner."""
-    system_packages: list[str] = field(default_factory=list)
-    """The operating system's packages that the tests need."""
-    test_env: dict[str, str] = field(default_factory=dict)
-    """Environment variables for the tests. Models can read them."""
-    services: list[str] = field(default_factory=list)
-    """Services that start in the sandbox before the tests: a known name, such as `redis`, or a command."""
-    migrate: str = ""
-    """A shell command that prepares the services' data. It runs in the project's folder once they have started."""
-    leave_out: list[str] = field(default_factory=list)
-    """Dependencies that are not installed: those that the user named, and those that could not be had."""
-    given_requirements: list[str] = field(default_factory=list)
-    """The user's requirements files and packages. If there are any, none is detected."""
-    toolchain: str = ""
-    """The version of the language's compiler or runtime, for runners that do not use `python`."""
-    lock: str = ""
-    """The lock file from which packages are installed, for runners that do not use `Environment.pins`."""
-    before: str = ""
-    """A shell command that builds what the tests import. It runs before each suite."""
-    command: str = ""
-    """What runs the tests: the user's shell command, or the program that a package's script names."""
-    reports: list[str] = field(default_factory=list)
-    """Patterns for the JUnit XML files that `command` writes."""
-    memory: int = 0
-    """The bytes of memory that a sandbox needs for these tests, if mining found the limit too low. Else 0."""
-    supplemental_indexes: list[str] = field(default_factory=list)
-    """The project's indexes that are asked only for a package that no other index has."""
-    package_indexes: dict[str, str] = field(default_factory=dict)
-    """The only index of each package that names one. A key is the package's name, perhaps with a marker."""
-
-
-@dataclass(frozen=True)
-class Environment:
-    """A task's recipe, with the exact package versions that it was resolved to."""
-
-    recipe: Recipe
-    """How the environment is built, and how the tests are run."""
-    pins: list[str] = field(default_factory=list)
-    """The resolved packages, each with its exact version."""
-    platform: str = ""
-    """Where the pins were resolved, such as linux-x86_64."""
-    resolved_lock: str = field(default="", repr=False)
-    """The lock file that mining made for a project with none, where `pins` alone do not say how to install them."""
 
 
 @dataclass(frozen=True)
@@ -314,14 +240,3 @@ def with_limits(task: Task, settings: Settings) -> Task:
     """Return `task` with the time limits that the user set, where longer. The human fix needs the stored ones."""
     names = [name for name in ("test_timeout", "suite_timeout") if name in settings.given]
     return replace(task, **{name: max(getattr(settings, name), getattr(task, name)) for name in names})
-
-
-def recipe_from(settings: Settings) -> Recipe:
-    """Return the part of a recipe that the user set. Each setting's declaration names the field that it fills."""
-    recipe = Recipe()
-    for name, option in OPTIONS.items():
-        value: Any = getattr(settings, name)
-        if option.recipe and value is not None:
-            value = list(value) if isinstance(value, tuple) else value
-            recipe = replace(recipe, **{option.recipe: value})
-    return recipe

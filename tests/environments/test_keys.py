@@ -10,7 +10,7 @@ from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.mining.environment_search import EnvironmentSearch
 from pytest_commitarena.mining.outcomes import Rejected
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 
 SOURCE, DAY = ProjectTree("", {}), datetime.date(2025, 5, 1)
 

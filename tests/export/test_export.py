@@ -12,7 +12,7 @@ from pytest_commitarena.environments.exporting import ExportRequest, archive
 from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.sandbox.docker.engine import open_engine
 from pytest_commitarena.tasks import disk
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import File
 from tests.support.driving import commitarena
 from tests.support.repos import write

@@ -24,7 +24,7 @@ from pytest_commitarena.languages.rust.toolchain import RUST
 from pytest_commitarena.mining.environment_search import _explain_build_error
 from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.sandbox.base import Limits, Platform
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
 from tests.support.languages import go_test

@@ -16,7 +16,8 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.javascript import install, pins, siblings
 from pytest_commitarena.languages.javascript.runner import Jest, Node
 from pytest_commitarena.sandbox.base import Limits
-from pytest_commitarena.tasks.model import Environment, Issue, Recipe, to_edits
+from pytest_commitarena.tasks.model import Issue, to_edits
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import File
 from tests.languages.test_dependencies import tarball
 from tests.support.results import make_task

@@ -13,7 +13,8 @@ from pytest_commitarena.registry import Registry
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.settings import loader
-from pytest_commitarena.tasks.model import Recipe, Task
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
 from tests.support import java

@@ -6,7 +6,8 @@ from pytest_commitarena.mining.bug_reports import prompt
 from pytest_commitarena.mining.bug_reports.hidden_tests import HiddenTests
 from pytest_commitarena.mining.bug_reports.required import required_terms
 from pytest_commitarena.mining.bug_reports.review import MAX_BODY, Reviewer, feedback
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths, to_edits
+from pytest_commitarena.tasks.model import Task, TestPaths, to_edits
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import File
 
 

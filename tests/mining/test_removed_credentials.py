@@ -10,7 +10,8 @@ from pytest_commitarena.cli.verification import TaskEnvFactory, verify_task
 from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks import comparison, credentials, diffs, snapshots
 from pytest_commitarena.tasks import file as tasks_file
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths, to_edits
+from pytest_commitarena.tasks.model import Task, TestPaths, to_edits
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.tasks.repository import Repository
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File

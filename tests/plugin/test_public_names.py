@@ -1,4 +1,4 @@
-"""`pytest_commitarena.hooks` has every name that a plugin needs, and the first release's names still work."""
+"""`pytest_commitarena.hooks` has every name that a plugin needs."""
 
 import ast
 import inspect
@@ -7,10 +7,7 @@ import sys
 from pathlib import Path
 from typing import TypeVar
 
-import pytest
-
 from pytest_commitarena import hooks, hookspecs
-from pytest_commitarena.scoring.runner import is_test_config
 
 TOP = Path(__file__).parents[2]
 STARTS = [
@@ -24,15 +21,6 @@ STARTS = [
     "ExportingRunner",
 ]
 HELPERS = ["JUnit", "SupervisedSuite", "build_from_setup", "open_backend", "PatchFailed", "SandboxError", "EXECUTABLE"]
-OLD_NAMES = {
-    "Entrant": "ContestantSpec",
-    "Turn": "AttemptContext",
-    "Prepared": "BuiltEnvironment",
-    "Source": "ProjectTree",
-    "Wish": "EnvironmentRequest",
-    "Request": "SuiteRequest",
-    "Split": "TestPaths",
-}
 
 
 def annotations(node):
@@ -78,7 +66,7 @@ def test_hooks_exports_what_the_protocols_and_hook_specs_mention_and_no_more():
     while more := set().union(*(mentioned_by(getattr(hooks, name, None)) for name in needed)) - needed:
         needed |= more
     assert {"Tree", "File", "Recipe", "Workspace", "BuildError", "Outcome", "Settings", "Reply"} <= needed
-    assert sorted(hooks.__all__) == sorted({*needed, *OLD_NAMES})
+    assert sorted(hooks.__all__) == sorted(needed)
     assert [name for name in hooks.__all__ if not hasattr(hooks, name)] == []
 
 
@@ -92,33 +80,3 @@ def test_the_made_up_language_uses_public_names_alone():
     (ours,) = (node for node in imports if "commitarena" in ast.unparse(node))
     assert ours.module == hooks.__name__
     assert {alias.name for alias in ours.names} <= set(hooks.__all__) - {"JUnit"}
-
-
-def test_the_old_names_of_classes_attributes_and_arguments_work():
-    assert [old for old, new in OLD_NAMES.items() if getattr(hooks, old) is not getattr(hooks, new)] == []
-    turn = hooks.Turn(bench="bench", entrant="entrant", chat=None, relay=None)
-    assert (turn.bench, turn.task_env, turn.entrant, turn.spec) == ("bench", "bench", "entrant", "entrant")
-    assert turn.notes is turn.trajectory
-    run = hooks.SuiteRun(findings={"a": "1"}, suspicions={"b": "2"}, strays=["c"])
-    run.findings["d"] = "3"
-    assert (run.tampering, run.possible_tampering, run.shadowing_imports) == ({"a": "1", "d": "3"}, {"b": "2"}, ["c"])
-    platform = hooks.Platform("3.12", kits=("kit-1",))
-    assert platform.kits == platform.tool_mounts == ("kit-1",)
-
-
-class StructuralRunner:
-    def steers(self, source, environment, path, file):
-        return path in ("ci.conf", "Makefile")
-
-
-class DerivedRunner(hooks.JUnit):
-    def steers(self, source, environment, path, file):
-        return path == "ci.conf" or super().steers(source, environment, path, file)
-
-
-@pytest.mark.parametrize("runner", [StructuralRunner(), DerivedRunner()], ids=["structural", "derived"])
-def test_a_runner_that_defines_only_steers_is_asked(runner):
-    source, environment = hooks.Source("", {}), hooks.Environment(hooks.Recipe())
-    paths = ["ci.conf", "Makefile", "gauge.h"]
-    found = [path for path in paths if is_test_config(runner, source, environment, path, hooks.File(b""))]
-    assert found == ["ci.conf", "Makefile"]

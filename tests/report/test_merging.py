@@ -11,7 +11,7 @@ from pytest_commitarena.report.leaderboard import Leaderboard
 from pytest_commitarena.report.warnings import all_warnings
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.tasks.comparison import environment_hash
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from tests.support.results import LIMITS, make_row, write_run
 
 LONGER = {"limits": LIMITS | {"max_steps": 150}}

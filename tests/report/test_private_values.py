@@ -10,7 +10,7 @@ import pytest
 import pytest_commitarena
 from pytest_commitarena.runs import privacy
 from pytest_commitarena.settings import OPTIONS
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from tests.support.driving import commitarena
 from tests.support.results import write_run
 

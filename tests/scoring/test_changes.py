@@ -11,7 +11,8 @@ from pytest_commitarena.sandbox.base import Limits, Listing
 from pytest_commitarena.scoring.changes import MAX_BYTES, MAX_FILE_BYTES, MAX_FILES, collect, drop_protected
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths, to_edits
+from pytest_commitarena.tasks.model import Task, TestPaths, to_edits
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import File
 
 OLD, NEW = File(b"old"), File(b"new")

@@ -7,7 +7,8 @@ from pytest_commitarena.scoring.required import with_scored_lists
 from pytest_commitarena.scoring.runner import SuiteRun, function_of
 from pytest_commitarena.scoring.task_env import MAX_STOPS
 from pytest_commitarena.scoring.verdict import decide, require_scorable
-from pytest_commitarena.tasks.model import Environment, Recipe, SharedRun, Task, TestPaths
+from pytest_commitarena.tasks.model import SharedRun, Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from tests.support.made_up_runs import CHANGE, MadeUpTaskEnv
 
 BUG, TEST = "new::bug", "old::test"

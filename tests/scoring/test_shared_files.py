@@ -12,7 +12,8 @@ from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths, to_edits
+from pytest_commitarena.tasks.model import Task, TestPaths, to_edits
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import LINK, File
 
 PROJECT, SCRIPT = '[project]\nname = "a"  # Kept.\n\n', '[project.scripts]\na = "a:main"\n\n'

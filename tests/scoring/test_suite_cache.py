@@ -8,7 +8,8 @@ from pytest_commitarena.environments.base import BuiltEnvironment
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths
+from pytest_commitarena.tasks.model import Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 
 
 @pytest.mark.parametrize("other", [{"alone": True}, {"max_stops": 9}, {"again": True}, {"only": ["unit"]}])

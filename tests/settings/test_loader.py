@@ -4,7 +4,7 @@ import pytest
 
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.settings import loader, read_flags
-from pytest_commitarena.tasks.model import Recipe, recipe_from
+from pytest_commitarena.tasks.recipe import Recipe, recipe_from
 
 TEXT = """\
 python: 3.10
@@ -37,7 +37,7 @@ def load(tmp_path):
 def test_a_file_as_people_save_it_gives_the_clean_result(load, tmp_path, encoding, line_end):
     settings, entries = load(TEXT.replace("\n", line_end).encode(encoding))
     assert (settings.python, settings.max_cost, settings.memory) == ("3.10", 2.5, 512 << 20)
-    assert (settings.tasks, settings.test_env) == (tmp_path / "mes tâches", {"A": "1", "B": "x=y"})
+    assert (settings.tasks, settings.test_env) == ((tmp_path / "mes tâches",), {"A": "1", "B": "x=y"})
     assert settings.test_args == ("-m", "not slow")
     assert [entry.label for entry in entries] == ["a/b", "café", "again"]
     assert (entries[0].cutoff, entries[2].price, entries[2].params) == (
@@ -57,8 +57,7 @@ def test_a_flag_wins_and_models_picks_entries_by_alias(load):
 def test_tasks_are_a_list_and_plugins_still_get_a_path(load, tmp_path, value):
     (tmp_path / "b,c").mkdir()
     settings = load(f"tasks: {value}")[0]
-    assert settings.task_paths == (tmp_path / "a", tmp_path / "b,c", tmp_path / "d")
-    assert settings.tasks == tmp_path / "a"
+    assert settings.tasks == (tmp_path / "a", tmp_path / "b,c", tmp_path / "d")
 
 
 def test_a_list_under_setup_is_the_lines_of_one_command(load):

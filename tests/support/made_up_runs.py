@@ -3,7 +3,8 @@
 import dataclasses
 from types import SimpleNamespace
 
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths
+from pytest_commitarena.tasks.model import Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import File
 
 FIX, CHANGE = {"source": File(b"human")}, {"source": File(b"model")}

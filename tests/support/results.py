@@ -8,7 +8,8 @@ from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
 from pytest_commitarena.runs import identity, manifest
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import LEFT_OUT, Result
-from pytest_commitarena.tasks.model import Edit, Environment, Recipe, Task, TestPaths
+from pytest_commitarena.tasks.model import Edit, Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 
 VERDICTS = {"+": "pass", "-": "fail", "p": "patch_failed", "t": "tampered", "e": "error", "s": "skipped"}
 VERDICTS["l"] = "skipped"

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from pytest_commitarena.mining import miner
 from pytest_commitarena.mining.outcomes import Outcome, SuiteHealth
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, to_edits
+from pytest_commitarena.tasks.model import Task, to_edits
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 
 
 @dataclass

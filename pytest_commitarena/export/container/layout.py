@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pytest_commitarena.environments.base import BuiltEnvironment
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.tasks.model import Edit, Environment
+from pytest_commitarena.tasks.model import Edit
+from pytest_commitarena.tasks.recipe import Environment
 
 AGENT = "agent"
 """The user that the agent must run as. It can write neither the environment nor the grader."""

@@ -14,7 +14,7 @@ from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRe
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.languages.go.toolchain import GO
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend
-from pytest_commitarena.tasks.model import Environment
+from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.trees import Changes, Tree
 

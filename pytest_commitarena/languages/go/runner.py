@@ -20,7 +20,8 @@ from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, Sui
 from pytest_commitarena.scoring.same_titles import TestReport, note_reports, title_of
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks import splits
-from pytest_commitarena.tasks.model import Environment, Task, TestPaths
+from pytest_commitarena.tasks.model import Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree

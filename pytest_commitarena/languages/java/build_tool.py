@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.toolchains import Toolchain
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import Tree
 
 

@@ -19,7 +19,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.java import downloads, helper_mount, host_settings, layout, plan, versions
 from pytest_commitarena.languages.java.build_tool import BuildTool
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, records, trees
 from pytest_commitarena.util.text import redact, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree

@@ -11,7 +11,7 @@ from packaging.version import Version
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.java import layout
 from pytest_commitarena.languages.java.toolchain import GRADLE
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import Tree
 
 _OLDEST, _USUAL = Version("6.8"), Version("8.14.3")

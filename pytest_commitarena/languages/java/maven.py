@@ -11,7 +11,7 @@ from packaging.version import Version
 from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.languages.java import layout
 from pytest_commitarena.languages.java.toolchain import MAVEN
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import Tree
 
 _OLDEST, _USUAL, _TOO_NEW = Version("3.5"), Version("3.9.9"), Version("4.0.dev0")

@@ -16,7 +16,8 @@ from pytest_commitarena.languages.java.suite import TestRun
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, units_of
 from pytest_commitarena.scoring.streaming import SupervisedSuite
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths
+from pytest_commitarena.tasks.model import Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 

@@ -15,7 +15,7 @@ from pytest_commitarena.languages.java import layout
 from pytest_commitarena.languages.java.build_tool import BuildTool
 from pytest_commitarena.languages.java.toolchain import JDK
 from pytest_commitarena.sandbox.base import Backend, Platform
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 
 _LONG_TERM = (8, 11, 17, 21, 25)
 _MAX_JDKS = 3

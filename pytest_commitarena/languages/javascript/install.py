@@ -21,7 +21,7 @@ from pytest_commitarena.languages.javascript.manifests import Invocation
 from pytest_commitarena.languages.javascript.toolchain import NODE, VARIABLES, node_tool_mount, use_shared_cache
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.tasks import splits
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import some
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree

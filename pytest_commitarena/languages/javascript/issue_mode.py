@@ -10,7 +10,8 @@ from collections.abc import Collection
 from pytest_commitarena.environments.base import read_text
 from pytest_commitarena.languages.javascript import manifests, siblings
 from pytest_commitarena.scoring.hidden_tests import Shown
-from pytest_commitarena.tasks.model import Recipe, Task, to_changes
+from pytest_commitarena.tasks.model import Task, to_changes
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File, Tree
 

@@ -25,7 +25,8 @@ from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, Sui
 from pytest_commitarena.scoring.same_titles import TestReport, note_reports
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks import conventions, splits
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths
+from pytest_commitarena.tasks.model import Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import records, trees
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree

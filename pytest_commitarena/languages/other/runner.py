@@ -17,10 +17,10 @@ from pytest_commitarena.scoring.same_titles import TestReport, note_reports
 from pytest_commitarena.scoring.streaming import SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.conventions import ALL
-from pytest_commitarena.tasks.model import Environment, Task, TestPaths
+from pytest_commitarena.tasks.model import Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.files import decode_path, encode_path
-from pytest_commitarena.util.renames import old_arguments
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 MAX_REPORT_MB = 64
@@ -58,7 +58,6 @@ class JUnit(Runner):
         is_program = path in source.tree and source.tree[path].mode == trees.EXECUTABLE
         return is_named and (is_program or bool(re.search(r"\.sh$|test|check|spec|run|\bci\b", path.lower())))
 
-    @old_arguments(wish="env_request")
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment]:
         """Yield the only environment, which is the user's recipe."""
         recipe = env_request.recipe

@@ -27,7 +27,8 @@ from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, un
 from pytest_commitarena.scoring.same_titles import title_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks import conventions, splits
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths, in_prompt_order, to_changes
+from pytest_commitarena.tasks.model import Task, TestPaths, in_prompt_order, to_changes
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.rust import manifests
 from pytest_commitarena.sandbox.base import ROOT
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 
 WRAPPER = "rustc-wrapper"
 

@@ -17,7 +17,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.rust import cargo, manifests
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.tasks.conventions import ALL
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.text import printable, some, without_credentials
 from pytest_commitarena.util.trees import EXECUTABLE, File

@@ -15,7 +15,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.rust import cargo, dependencies, manifests, toolchain
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.trees import Changes, Tree
 

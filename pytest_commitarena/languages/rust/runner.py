@@ -18,7 +18,8 @@ from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun
 from pytest_commitarena.scoring.streaming import SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.conventions import ALL
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths, to_changes
+from pytest_commitarena.tasks.model import Task, TestPaths, to_changes
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import LINK, Changes, File, Tree
 

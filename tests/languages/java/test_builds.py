@@ -15,7 +15,8 @@ from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.languages.java.runner import RUNNERS
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
-from pytest_commitarena.tasks.model import Recipe, Task, to_edits
+from pytest_commitarena.tasks.model import Task, to_edits
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
 from tests.support import java

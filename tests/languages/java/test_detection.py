@@ -18,7 +18,7 @@ from pytest_commitarena.languages.java.gradle import Gradle
 from pytest_commitarena.languages.java.maven import Maven
 from pytest_commitarena.languages.java.rebuild import plan_replay
 from pytest_commitarena.sandbox.base import Limits, Platform
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import File
 from tests.languages.test_dependencies import tarball
 

@@ -18,7 +18,8 @@ from pytest_commitarena.languages.python.environment import install, project_ind
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.tasks import disk
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths
+from pytest_commitarena.tasks.model import Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
 from tests.support.packages import IndexHandler, publish, wheel

@@ -12,7 +12,8 @@ from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.languages.python.environment import manifests, reinstall, reinstaller
 from pytest_commitarena.sandbox.base import Limits, Platform
 from pytest_commitarena.sandbox.interpreters import RUNNING
-from pytest_commitarena.tasks.model import Issue, Recipe
+from pytest_commitarena.tasks.model import Issue
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import File
 from tests.support.repos import check
 from tests.support.sample import append

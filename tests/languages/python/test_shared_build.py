@@ -11,7 +11,7 @@ from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.python.environment import build_inputs, bytecode, project, shared_build
 from pytest_commitarena.sandbox.base import Platform
 from pytest_commitarena.sandbox.interpreters import RUNNING
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
 

@@ -14,7 +14,7 @@ from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.tasks.repository import Repository
 from pytest_commitarena.util.trees import File
 

@@ -10,7 +10,7 @@ from pytest_commitarena.languages.rust.runner import Cargo
 from pytest_commitarena.mining.history import History
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.settings import loader
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.tasks.repository import Repository
 from pytest_commitarena.util.trees import File
 

@@ -13,13 +13,13 @@ class Style:
 class Asking:
     needs = "chat"
 
-    def fingerprint(self, entrant):
+    def fingerprint(self, spec):
         return Style()
 
-    def attempt(self, turn):
-        turn.chat(ChatRequest([{"role": "user", "content": "Hello."}]))
+    def attempt(self, ctx):
+        ctx.chat(ChatRequest([{"role": "user", "content": "Hello."}]))
         return {}
 
 
-def pytest_commitarena_contestant(entrant):
-    return Asking() if entrant.harness == "asking" else None
+def pytest_commitarena_contestant(spec):
+    return Asking() if spec.harness == "asking" else None

@@ -24,7 +24,7 @@ from pytest_commitarena.languages.python.environment import (
 )
 from pytest_commitarena.languages.python.environment.declared import RUNTIME, Group
 from pytest_commitarena.sandbox.base import Backend, Platform
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
 
 _DECLARES = re.compile(r"(?:^|/)(?:pyproject\.toml|setup\.\w+|[^/]*requirements.*)$")

@@ -17,7 +17,7 @@ from pytest_commitarena.environments.workspace import SUPPORT
 from pytest_commitarena.languages.python.environment import project, project_indexes, reinstall, shared_build
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend, Platform
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 

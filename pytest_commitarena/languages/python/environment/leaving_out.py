@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.languages.python.environment import declared, needs
 from pytest_commitarena.languages.python.environment.known import PREBUILT
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 
 
 class Dependencies:

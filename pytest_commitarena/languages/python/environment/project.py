@@ -27,7 +27,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python.environment import declared, project_indexes
 from pytest_commitarena.languages.python.environment.files import local_projects, project_name, strings, table, toml
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.trees import File, Tree
 

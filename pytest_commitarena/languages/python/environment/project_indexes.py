@@ -24,7 +24,7 @@ from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.languages.python.environment import declared
 from pytest_commitarena.languages.python.environment.files import strings, table, toml
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.text import without_credentials
 from pytest_commitarena.util.trees import File

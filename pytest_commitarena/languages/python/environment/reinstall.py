@@ -27,7 +27,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python.environment import declared, manifests, project, project_indexes, reinstaller
 from pytest_commitarena.languages.python.environment.files import ini, local_projects, strings, table, toml
 from pytest_commitarena.sandbox.base import ROOT, Backend, Completed, Platform
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 

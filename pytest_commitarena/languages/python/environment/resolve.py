@@ -28,7 +28,7 @@ from pytest_commitarena.languages.python.environment import (
 )
 from pytest_commitarena.languages.python.environment.detect import detect
 from pytest_commitarena.sandbox.base import Backend, Platform
-from pytest_commitarena.tasks.model import Environment, Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.trees import File
 

@@ -17,7 +17,7 @@ from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python.environment import build_inputs, project
 from pytest_commitarena.sandbox.base import Backend, Platform
-from pytest_commitarena.tasks.model import Recipe
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import File, Tree
 
 _POINTS_AT_SOURCE = re.compile(

@@ -6,7 +6,8 @@ from textwrap import dedent
 from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
-from pytest_commitarena.tasks.model import Environment, Recipe, Task, TestPaths, to_edits
+from pytest_commitarena.tasks.model import Task, TestPaths, to_edits
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
 
