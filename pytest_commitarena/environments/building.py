@@ -19,7 +19,7 @@ from pytest_commitarena.environments.failures import TransientError
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import TOOL_MOUNT_PREFIX, Backend, Platform, Sandbox
-from pytest_commitarena.tasks.conventions import ALL, any_of
+from pytest_commitarena.tasks.conventions import ALL, Conventions, any_of
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import printable, redact, shorten
@@ -37,9 +37,7 @@ _NOT_FOR_BUILDS = (
     *("sources", "migrate", "before", "command", "reports", "memory"),
     *("python", "system_packages", "services", "requirements", "given_requirements", "leave_out"),
 )
-_NO_COMPILER = re.compile(
-    r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b|" + any_of(ALL.missing_compiler_regexes)
-)
+_NO_COMPILER = r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b"
 _NO_ACCESS = re.compile(
     r"error sending request|Request failed after|dns error|invalid peer certificate|Could not resolve host"
     r"|\b(?:401 Unauthorized|403 Forbidden)|E40[13]\b|ETIMEDOUT|ECONNRESET|ENOTFOUND|ECONNREFUSED|EAI_AGAIN|dial tcp|"
@@ -51,13 +49,14 @@ _NO_ACCESS = re.compile(
 class Builder:
     """Runs the steps of one build in a sandbox with a network, and turns their failures into `BuildError`s."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, conventions: Conventions) -> None:
         self.sandbox = sandbox
+        self.conventions = conventions
 
     def step(self, command: str, failure: str, *, cwd: str = "", stdin: bytes = b"") -> str:
         """Run a shell command and return its output. If it fails, raise a `BuildError` that starts with `failure`."""
         done = self.sandbox.run(f"set -e\n{command}", timeout=_STEP_TIMEOUT_S, cwd=cwd, stdin=stdin)
-        output = redact(printable(done.output), indexes.secrets())
+        output = redact(printable(done.output), indexes.secrets(self.conventions))
         if done.exit_code:
             shown = redact(command).replace("\n", "\n$ ")
             log = shorten(f"$ {shown}\n{output}", 20_000)
@@ -79,7 +78,7 @@ class Builder:
 
     def files_made_in(self, folder: str, before: Tree, skip: tuple[str, ...] = ()) -> dict[str, File]:
         """Return the files in `folder` that are new or changed since `before`, except under the names in `skip`."""
-        listing = self.sandbox.compare(folder, before, (".git", *ALL.bytecode_folders, *skip))
+        listing = self.sandbox.compare(folder, before, (".git", *self.conventions.bytecode_folders, *skip))
         if not listing.complete or sum(size for _, size in listing.changed) > MAX_MADE_BYTES:
             raise BuildError(
                 f"The build left more than {MAX_MADE_BYTES >> 20} MB, or too many files, in the repository. "
@@ -128,7 +127,13 @@ def setup_key(recipe: Recipe, source: ProjectTree) -> list[object]:
     return [for_build(recipe), source.key, source.root] if recipe.setup else []
 
 
-def tool_mount(backend: Backend, platform: Platform, identity: object, install: Callable[[Builder], object]) -> str:
+def tool_mount(
+    backend: Backend,
+    platform: Platform,
+    identity: object,
+    install: Callable[[Builder], object],
+    conventions: Conventions = ALL,  # TEMPORARY: pass `conventions`.
+) -> str:
     """Build a tool mount with `install` unless it exists, and return its key. Equal identities share one mount."""
 
     def install_with_bin(builder: Builder) -> None:
@@ -138,17 +143,24 @@ def tool_mount(backend: Backend, platform: Platform, identity: object, install: 
     key = TOOL_MOUNT_PREFIX + cache.digest(backend.identity(Platform(platform.python)), identity)
     with cache.lock(key):
         if not backend.has(key):
-            build(backend, platform, key, install_with_bin)
+            build(backend, platform, key, install_with_bin, conventions)
     return key
 
 
-def build(backend: Backend, platform: Platform, key: str | None, steps: Callable[[Builder], T]) -> T:
+def build(
+    backend: Backend,
+    platform: Platform,
+    key: str | None,
+    steps: Callable[[Builder], T],
+    conventions: Conventions = ALL,  # TEMPORARY: pass `conventions`.
+) -> T:
     """Run `steps` in build mode and return their result. If they lack a compiler, run them again with one.
 
-    With a `key`, what they leave in the environment's folder is kept under it, readable by every user.
+    With a `key`, what they leave in the environment's folder is kept under it, readable by every user. The
+    `conventions` say which of the host's registry settings they get.
     """
     try:
-        with _logged(backend, key, steps), _builder(backend, platform, key) as builder:
+        with _logged(backend, key, steps), _builder(backend, platform, key, conventions) as builder:
             folder = shlex.quote(builder.sandbox.env)
             if key:  # An image starts without it.
                 builder.step(f"mkdir -p {folder}", _CACHE_FAILURE)
@@ -157,21 +169,28 @@ def build(backend: Backend, platform: Platform, key: str | None, steps: Callable
                 builder.step(f"chmod -R a+rX {folder}", _CACHE_FAILURE)
             return result
     except BuildError as error:
-        if isinstance(error, TransientError) or not _NO_COMPILER.search(error.log):
+        no_compiler = any_of([_NO_COMPILER, *conventions.missing_compiler_regexes])
+        if isinstance(error, TransientError) or not re.search(no_compiler, error.log):
             raise
         if platform.compiler or backend.name != "docker":
             remedy = "It needs a C compiler and Python's headers (`sudo apt-get install build-essential python3-dev`)."
             raise BuildError(f"{error} {remedy}", error.log, lasting=False) from None
-    return build(backend, dataclasses.replace(platform, compiler=True), key, steps)
+    return build(backend, dataclasses.replace(platform, compiler=True), key, steps, conventions)
 
 
-def ensure_built(backend: Backend, platform: Platform, key: str, steps: Callable[[Builder], Tree]) -> Tree:
+def ensure_built(
+    backend: Backend,
+    platform: Platform,
+    key: str,
+    steps: Callable[[Builder], Tree],
+    conventions: Conventions = ALL,  # TEMPORARY: pass `conventions`.
+) -> Tree:
     """Build the environment `key` unless it exists, and return the files that `steps` made for the workspace."""
     made = cache.folder("generated") / key
     with cache.lock(key):
         if not (made.exists() and backend.has(key)):
             made.unlink(missing_ok=True)
-            tree = build(backend, platform, key, steps)
+            tree = build(backend, platform, key, steps, conventions)
             return trees.unpack(cache.once(made, lambda: trees.pack(tree)))
     return trees.unpack(made.read_bytes())
 
@@ -191,7 +210,7 @@ def build_from_setup(
 
     manifests = recipe.setup and trees.compare(source.tree, checkout.tree)
     key = cache.digest(backend.identity(platform), setup_key(recipe, source), manifests)
-    return BuiltEnvironment(platform, key, ensure_built(backend, platform, key, run_setup))
+    return BuiltEnvironment(platform, key, ensure_built(backend, platform, key, run_setup, source.conventions))
 
 
 @contextmanager
@@ -208,11 +227,12 @@ def _logged(backend: Backend, key: str | None, steps: Callable[[Builder], object
 
 
 @contextmanager
-def _builder(backend: Backend, platform: Platform, key: str | None) -> Iterator[Builder]:
+def _builder(backend: Backend, platform: Platform, key: str | None, conventions: Conventions) -> Iterator[Builder]:
     """Open a sandbox in build mode, with the host's index, proxy and certificate settings."""
     fixed = {"UV_LINK_MODE": "copy", "UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1", "UV_NO_WRAP": "1"}
-    with backend.build(platform, key, indexes.variables() | fixed) as sandbox:
-        home, files = sandbox.variables["HOME"], indexes.home_files()
+    with backend.build(platform, key, indexes.variables(conventions) | fixed) as sandbox:
+        home, files = sandbox.variables["HOME"], indexes.home_files(conventions)
         sandbox.put(home, files)
-        sandbox.variables |= indexes.certificate_variables(home, files) | {"COMMITARENA_ENV": sandbox.env}
-        yield Builder(sandbox)
+        sandbox.variables |= indexes.certificate_variables(home, files, conventions)
+        sandbox.variables["COMMITARENA_ENV"] = sandbox.env
+        yield Builder(sandbox, conventions)

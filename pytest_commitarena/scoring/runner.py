@@ -1,4 +1,4 @@
-"""The `Runner` protocol, with the request that a runner gets and the results that it returns.
+"""The `Runner` protocol and its three jobs, with the request that a runner gets and the results that it returns.
 
 `tests/languages/test_conformance.py` checks each runner against it.
 """
@@ -6,18 +6,19 @@
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, get_args
+from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend
-from pytest_commitarena.tasks.conventions import ALL
+from pytest_commitarena.tasks.conventions import ALL, Conventions
 from pytest_commitarena.tasks.model import Task, TestPaths
-from pytest_commitarena.tasks.recipe import Environment
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree
 
@@ -121,17 +122,46 @@ class SuiteRun:
         return next(inside, self.broken.get("") or self.broken.get("."))
 
 
-class Runner(Protocol):
-    """Support for one test framework: it finds a project's tests, builds their environment, and runs them.
+class MixedFile(ABC):
+    """A file of which only a part is the tests'. A contestant's edits to the rest count."""
 
-    Mining calls `root_of` to choose a runner for a commit, `split` to tell its tests from its fix, and `environments`
-    for candidates to try. After that, each process that uses the task calls `prepare`, and `run` for every suite. One
-    instance serves all tasks, on several threads, so it should keep no state. It must run the project's code only in a
-    sandbox. Register it with the hook `pytest_commitarena_runners`.
-    """
+    is_source = False
+    """Whether that part is test code inside source code, which `tests_in` finds. Otherwise it is the tests' settings
+    in a file such as pyproject.toml, and the runner's `is_test_config` tells whether an edit touches it."""
 
-    name: str
-    """Stored in each task that this runner mines. A plugin's runner replaces a built-in one of the same name."""
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.other_path = path
+        """The other path at which the same module may stand, so that its tests follow if it is moved there."""
+
+    @abstractmethod
+    def with_tests_of(self, file: File, other: File | None) -> File | None:
+        """Return `file` with the tests' part of `other`, which is another version of it.
+
+        For settings, return `other` itself if either cannot be read, or if they differ in nothing else.
+        """
+
+    def tests_in(self, file: File | None) -> Sequence[object]:
+        """Return the test code in `file`, in a form that is equal for equal tests."""
+        return []
+
+    def without_tests(self, file: File) -> object:
+        """Return `file` without its test code, in a form that is equal for equal code."""
+        return file
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What a model gets in issue mode, where nothing may name the tests that came with the fix."""
+
+    environment: Environment
+    """It gives the test command in the prompt, and the workspace's variables. It is not built."""
+    files: Changes = field(default_factory=dict)
+    """The workspace's versions of manifests that came with the tests."""
+
+
+class Detector(Protocol):
+    """A runner's first job: find a project, and tell its tests from its source. It only reads files."""
 
     def root_of(self, tree: Tree, path: str) -> str | None:
         """Return the folder of the project that the test file `path` belongs to, or None if it is not for this runner.
@@ -148,6 +178,21 @@ class Runner(Protocol):
         `file` is None for a deletion. A contestant's edit for which this is true is ignored.
         """
 
+    def mixed_file(self, path: str) -> MixedFile | None:
+        """Return how to take the file at `path` apart, if only a part of it is the tests'. This is optional."""
+        return None
+
+    def without_hidden_tests(self, task: Task, parent: Tree) -> Shown:
+        """Return the task's environment and manifests with the fix's dependencies, and no name of its new tests.
+
+        `parent` is the tree before the fix. This is optional, unless manifests or stored options may name tests.
+        """
+        return Shown(task.environment)
+
+
+class Provisioner(Protocol):
+    """A runner's second job: propose environments for a project, and build one."""
+
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
         """Yield environments for mining to try in turn, and a `BuildError` for each that could not be had."""
 
@@ -160,6 +205,10 @@ class Runner(Protocol):
         them.
         """
 
+
+class SuiteRunner(Protocol):
+    """A runner's third job: run the tests in an environment that has been built."""
+
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """Return the shell command with which a person would run `tests`. The model's prompt shows it."""
 
@@ -169,6 +218,63 @@ class Runner(Protocol):
         Keep to the task's `test_timeout` and `suite_timeout`. Tests that fail, hang or do not compile belong in the
         result. Raise only if the sandbox or the runner itself fails.
         """
+
+
+class Runner(Detector, Provisioner, SuiteRunner, Protocol):
+    """Support for one test framework: it finds a project's tests, builds their environment, and runs them.
+
+    Mining calls `root_of` to choose a runner for a commit, `split` to tell its tests from its fix, and `environments`
+    for candidates to try. After that, each process that uses the task calls `prepare`, and `run` for every suite. One
+    instance serves all tasks, on several threads, so it should keep no state. It must run the project's code only in a
+    sandbox. Register it with the hook `pytest_commitarena_runners`.
+    """
+
+    name: str
+    """Stored in each task that this runner mines. A plugin's runner replaces a built-in one of the same name."""
+
+
+@runtime_checkable
+class DescribingRunner(Protocol):
+    """A runner that has its own words for an environment, for the output of `commitarena mine`."""
+
+    def describe_environment(self, recipe: Recipe) -> str:
+        """Return a few words that name the toolchain and its version."""
+
+
+# A plugin's runner need not derive from `Runner`. These three call the methods that it may then lack.
+
+
+def mixed_file(runner: Detector, path: str) -> MixedFile | None:
+    """Return how to take the file at `path` apart, if only a part of it is the tests' for `runner`."""
+    if getattr(runner, "is_shared_file", lambda _: False)(path):  # TEMPORARY: Python's runner must define `mixed_file`.
+        return _SharedFile(path, runner)
+    return runner.mixed_file(path) if hasattr(runner, "mixed_file") else None
+
+
+class _SharedFile(MixedFile):
+    """TEMPORARY: it goes once Python's runner defines `mixed_file`."""
+
+    def __init__(self, path: str, runner: Any) -> None:
+        super().__init__(path)
+        self._runner = runner
+
+    def with_tests_of(self, file: File, other: File | None) -> File | None:
+        found: File | None = self._runner.with_test_settings_of(self.path, file, other)
+        return found
+
+
+def shown_in_issue_mode(runner: Detector, task: Task, parent: Tree) -> Shown:
+    """Return what `runner` shows of `task`, whose tree before the fix is `parent`."""
+    if hasattr(runner, "without_hidden_tests"):
+        return runner.without_hidden_tests(task, parent)
+    return Shown(task.environment)
+
+
+def describe_environment(runner: Runner, recipe: Recipe) -> str:
+    """Return the runner's own description of an environment, or else its name and its toolchain's version."""
+    if isinstance(runner, DescribingRunner):
+        return runner.describe_environment(recipe)
+    return f"{runner.name} {recipe.toolchain}".strip()
 
 
 def unit_of(test: str) -> str:
@@ -181,22 +287,22 @@ def units_of(tests: Iterable[str]) -> list[str]:
     return sorted(set(map(unit_of, tests)))
 
 
-def function_of(test: str) -> str:
+def function_of(test: str, conventions: Conventions = ALL) -> str:  # TEMPORARY: pass `conventions`.
     """Return a test id without its parameters or subtest.
 
     Only the name of a function is cut, as in `test_a[1]` or `TestA/1`. In a title, `[` and `/` are just text.
     """
     unit, separator, name = test.partition("::")
-    case = None if unit.endswith(ALL.templated_title_endings) else _CASE.fullmatch(name)
+    case = None if unit.endswith(conventions.templated_title_endings) else _CASE.fullmatch(name)
     return unit + separator + (case[1] or case[2]) if case else test
 
 
-def flaky_functions(runs: Sequence[SuiteRun]) -> set[str]:
+def flaky_functions(runs: Sequence[SuiteRun], conventions: Conventions = ALL) -> set[str]:  # TEMPORARY: pass them.
     """Return the test functions of which one id has different outcomes in these runs of the same code."""
     first_outcomes: dict[str, Outcome] = {}
     flaky = set()
     for run in runs:
         for test, outcome in run.outcomes.items():
             if first_outcomes.setdefault(test, outcome) != outcome:
-                flaky.add(function_of(test))
+                flaky.add(function_of(test, conventions))
     return flaky

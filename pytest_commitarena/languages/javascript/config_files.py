@@ -9,6 +9,7 @@ import re
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.languages.javascript import install, manifests
+from pytest_commitarena.scoring.runner import MixedFile
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File
 
@@ -39,16 +40,18 @@ def is_test_config(source: ProjectTree, path: str, file: File | None) -> bool:
     return posixpath.splitext(path)[0] in source.cached(_preloaded_files)
 
 
-def with_test_settings_of(path: str, file: File, other: File | None) -> File | None:
-    """Return a package.json with the scripts, dependencies and runner settings of `other`."""
-    if other is None or trees.LINK in (file.mode, other.mode):
-        return other
-    edited, original = (manifests.parse(read_text({path: one}, path)) for one in (file, other))
-    merged = {key: value for key, value in edited.items() if key not in _CONFIG_KEYS or key in original}
-    merged |= {key: value for key, value in original.items() if key in _CONFIG_KEYS}
-    if not edited or merged == original:
-        return other
-    return File(f"{json.dumps(merged, indent=2)}\n".encode(), file.mode)
+class Manifest(MixedFile):
+    """A package.json, whose scripts, dependencies and runner settings are the tests'."""
+
+    def with_tests_of(self, file: File, other: File | None) -> File | None:
+        if other is None or trees.LINK in (file.mode, other.mode):
+            return other
+        edited, original = (manifests.parse(read_text({self.path: one}, self.path)) for one in (file, other))
+        merged = {key: value for key, value in edited.items() if key not in _CONFIG_KEYS or key in original}
+        merged |= {key: value for key, value in original.items() if key in _CONFIG_KEYS}
+        if not edited or merged == original:
+            return other
+        return File(f"{json.dumps(merged, indent=2)}\n".encode(), file.mode)
 
 
 def _preloaded_files(source: ProjectTree) -> set[str]:

@@ -21,7 +21,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.javascript import config_files, install, issue_mode, manifests, siblings
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.hidden_tests import Shown
-from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun, unit_of
+from pytest_commitarena.scoring.runner import MixedFile, Outcome, Runner, SuiteRequest, SuiteRun, unit_of
 from pytest_commitarena.scoring.same_titles import TestReport, note_reports
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks import conventions, splits
@@ -103,13 +103,10 @@ class _JavaScriptRunner(Runner):
         """Return whether putting `file` at `path` could change how tests are found, run or reported."""
         return config_files.is_test_config(source, path, file)
 
-    def is_shared_file(self, path: str) -> bool:
-        """Return whether `path` is a package.json, of which only some keys configure the tests."""
-        return posixpath.basename(path) == manifests.NAME and "node_modules" not in path.split("/")
-
-    def with_test_settings_of(self, path: str, file: File, other: File | None) -> File | None:
-        """Return `file` with the scripts, dependencies and runner settings of `other`."""
-        return config_files.with_test_settings_of(path, file, other)
+    def mixed_file(self, path: str) -> MixedFile | None:
+        """Return how to take a package.json apart, of which only some keys configure the tests."""
+        is_manifest = posixpath.basename(path) == manifests.NAME and "node_modules" not in path.split("/")
+        return config_files.Manifest(path) if is_manifest else None
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
         """Yield the environments to try, for each fitting Node.js with and without the lock file."""

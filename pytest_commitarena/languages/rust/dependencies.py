@@ -16,7 +16,7 @@ from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.rust import cargo, manifests
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
-from pytest_commitarena.tasks.conventions import ALL
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.text import printable, some, without_credentials
@@ -28,7 +28,6 @@ ALLOW_COMPILE_ERRORS = "|| [ $? = 101 ]"
 
 _HOST_FILES = ("config", "config.toml", "credentials", "credentials.toml")
 _HOME_FOR_DOWNLOADS = "cargo-with-credentials"
-_SECRET_FILES = (".netrc", *ALL.registry_home_files)
 _MAX_LOCK_BYTES = 64 << 20
 
 
@@ -90,10 +89,10 @@ def go_offline(builder: Builder, source: ProjectTree, recipe: Recipe) -> None:
     sandbox = builder.sandbox
     files = [
         f"{sandbox.root}/{_HOME_FOR_DOWNLOADS}",
-        *(f"{sandbox.variables['HOME']}/{name}" for name in _SECRET_FILES),
+        *(f"{sandbox.variables['HOME']}/{name}" for name in (indexes.NETRC, *builder.conventions.registry_home_files)),
     ]
     builder.step(shlex.join(["rm", "-rf", *files]), "The host's credentials could not be removed")
-    sandbox.variables |= {name: "" for name in indexes.variables() if "TOKEN" in name.upper()}
+    sandbox.variables |= {name: "" for name in indexes.variables(builder.conventions) if "TOKEN" in name.upper()}
     sandbox.variables |= cargo.variables(source, sandbox.root) | recipe.test_env
 
 
@@ -113,7 +112,7 @@ def _download(builder: Builder, folder: str, lock: File) -> None:
     sandbox = builder.sandbox
     sandbox.put(folder, {manifests.LOCK: lock})
     wrapper = File(_own_file("rustc-wrapper.sh"), EXECUTABLE)
-    sandbox.put(sandbox.env, {f"bin/{cargo.WRAPPER}": wrapper, "config.toml": _registries()})
+    sandbox.put(sandbox.env, {f"bin/{cargo.WRAPPER}": wrapper, "config.toml": _registries(builder.conventions)})
     sandbox.variables["PATH"] += f":{sandbox.env}/bin"
     # A crate is compiled again if its path changes. Only an unconfined sandbox has no fixed root.
     seen_at = f"{ROOT}/cargo" if sandbox.root == ROOT else sandbox.env
@@ -158,13 +157,13 @@ def _host_files() -> dict[str, File]:
     return {name: File((home / name).read_bytes()) for name in _HOST_FILES if (home / name).is_file()}
 
 
-def _registries() -> File:
+def _registries(conventions: Conventions) -> File:
     """Return settings with the addresses of the host's own registries, which Cargo needs even when it is offline."""
     addresses: dict[str, str] = {}
     for file in _host_files().values():  # The file of credentials names the same registries, with no address.
         registries = manifests.table(manifests.parse(printable(file.data)), "registries")
         addresses |= {name: index for name in registries if (index := manifests.table(registries, name).get("index"))}
-    for variable, address in indexes.variables().items():
+    for variable, address in indexes.variables(conventions).items():
         if variable.startswith("CARGO_REGISTRIES_") and variable.endswith("_INDEX"):
             name = variable.removeprefix("CARGO_REGISTRIES_").removesuffix("_INDEX").lower()
             addresses |= dict.fromkeys([name, name.replace("_", "-")], address)

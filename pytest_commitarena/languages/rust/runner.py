@@ -14,7 +14,7 @@ from pytest_commitarena.languages.rust import environment as rust_environment
 from pytest_commitarena.languages.rust.suite import Suite
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.hidden_tests import Shown
-from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun
+from pytest_commitarena.scoring.runner import MixedFile, Runner, SuiteRequest, SuiteRun
 from pytest_commitarena.scoring.streaming import SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.conventions import ALL
@@ -30,6 +30,7 @@ class Cargo(Runner):
     """The runner for Rust. It is an `EmbeddedTestsRunner`, as most tests stand inside the source files."""
 
     name = "cargo"
+    has_embedded_tests = True  # TEMPORARY: it goes with `EmbeddedTestsRunner`.
 
     def root_of(self, tree: Tree, path: str) -> str | None:
         """Return the folder of the workspace or package, if `path` is Rust or test data inside one."""
@@ -61,28 +62,13 @@ class Cargo(Runner):
         script = manifests.read(source.tree, package)["package"].get("build")
         return path == posixpath.normpath(posixpath.join(package, script if isinstance(script, str) else "build.rs"))
 
-    def embedded_tests(self, file: File | None) -> Sequence[object]:
-        """Return the file's test functions and its items under `#[cfg(test)]`."""
-        return embedded.tests_in(file.data) if file else []
-
-    def with_tests_of(self, source: File, tests: File | None) -> File:
-        """Return `source` with its tests replaced by those of the file `tests`."""
-        if source.mode == LINK:  # It could lead to a file whose tests are not looked for.
-            return tests if tests and self.embedded_tests(tests) else source
-        return File(embedded.with_tests_of(source.data, tests.data if tests else b""), source.mode)
-
-    def other_path(self, path: str) -> str:
-        """Return `a/mod.rs` for `a.rs`, and the other way round."""
-        folder, name = posixpath.split(path)
-        return f"{folder}.rs" if name == "mod.rs" else f"{path.removesuffix('.rs')}/mod.rs"
+    def mixed_file(self, path: str) -> MixedFile | None:
+        """Return how to take a Rust file apart. Most tests stand inside the source files."""
+        return _SourceFile(path) if path.endswith(".rs") else None
 
     def without_hidden_tests(self, task: Task, parent: Tree) -> Shown:
         """Return the fix's manifests, without the test targets and sample packages that come with the fix."""
         return Shown(task.environment, manifests.without_new_tests(parent, to_changes(task.tests)))
-
-    def without_tests(self, file: File) -> object:
-        """Return the file's mode, and its lines of code outside the tests."""
-        return file.mode, embedded.without_tests(file.data)
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
         """Yield the environments to try, first with the lock file's versions."""
@@ -120,6 +106,28 @@ class Cargo(Runner):
             for name in syntax.redefined_assertions(tree[path].data):
                 run.tampering[f"redefined {name}"] = f"{path} redefines `{name}!`, on which tests rely"
         return run
+
+
+class _SourceFile(MixedFile):
+    """A Rust file, whose test functions and items under `#[cfg(test)]` are the tests'."""
+
+    is_source = True
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        folder, name = posixpath.split(path)
+        self.other_path = f"{folder}.rs" if name == "mod.rs" else f"{path.removesuffix('.rs')}/mod.rs"
+
+    def with_tests_of(self, file: File, other: File | None) -> File:
+        if file.mode == LINK:  # It could lead to a file whose tests are not looked for.
+            return other if other and self.tests_in(other) else file
+        return File(embedded.with_tests_of(file.data, other.data if other else b""), file.mode)
+
+    def tests_in(self, file: File | None) -> Sequence[object]:
+        return embedded.tests_in(file.data) if file else []
+
+    def without_tests(self, file: File) -> object:
+        return file.mode, embedded.without_tests(file.data)
 
 
 def _source_files(tree: Tree) -> list[str]:
