@@ -26,7 +26,8 @@ MAY_NAME_A_LANGUAGE = {
     "sandbox/host_folders.py": "It lists the files of /etc that a sandbox sees, and a JDK keeps its settings there.",
     "mining/issues/github.py": "`node` is a word of GitHub's API.",
     "environments/services/folders.py": "A project in any language may have a Makefile.",
-    "tasks/legacy.py": "It reads a format that only had Python tasks.",
+    "tasks/formats/older.py": "It reads a format that only had Python tasks.",
+    "tasks/repos/disk.py": "The folders that it skips are part of a stored hash, so they are fixed.",
 }
 
 

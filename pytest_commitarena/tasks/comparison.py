@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 
-from pytest_commitarena.tasks import cleanup, legacy, snapshots
-from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes, to_edits
+from pytest_commitarena.tasks.formats import folder_files, older
+from pytest_commitarena.tasks.formats.older import as_stored as as_stored  # FORWARDER
+from pytest_commitarena.tasks.formats.older import exact_fingerprint as exact_fingerprint  # FORWARDER
+from pytest_commitarena.tasks.formats.older import scripts_with_crlf as scripts_with_crlf  # FORWARDER
+from pytest_commitarena.tasks.model import SNAPSHOT, Task
 from pytest_commitarena.tasks.recipe import Environment
+from pytest_commitarena.tasks.repos import snapshots
 from pytest_commitarena.util import cache, records, trees
-from pytest_commitarena.util.trees import Tree
 
 
 def fingerprint(task: Task) -> str:
     """Return a text that identifies the task's content. Results are comparable only where it is equal."""
-    return exact_fingerprint(_normalised(task))
-
-
-def exact_fingerprint(task: Task) -> str:
-    """Return the fingerprint as the first release made it, with any junk files and CRLF in the check."""
-    return json.dumps(
-        [task.tree, task.prompt, task.fail_to_pass, task.pass_to_pass, records.dumps([task.tests, task.check])]
-    )
+    return older.exact_fingerprint(older.normalised(task))
 
 
 def differences(old: Task, new: Task) -> list[str]:
     """Return the files and fields in which the tasks' fingerprints differ. An empty list means the same task."""
-    old, new = _normalised(old), _normalised(new)
+    old, new = older.normalised(old), older.normalised(new)
     found = []
     if old.prompt != new.prompt:
         found.append("task.md" if new.kind == "folder" else "`prompt`")
@@ -57,46 +52,11 @@ def _defining_parts(environment: Environment) -> dict[str, object]:
     return {name: value for name, value in parts.items() if value and name != "sources"}
 
 
-def as_stored(task: Task, stored: Task) -> Task:
-    """Return `task` with the tree of `stored`, if junk files are all that sets the two trees apart.
-
-    The first release kept such files in a snapshot, so they are part of the hash that its run folders hold.
-    """
-    if task.tree == stored.tree or not task.kind == stored.kind == "folder":
-        return task
-    old = snapshots.find_or_none(dataclasses.replace(stored, folder=task.folder))
-    if old is None or cleanup.without_junk(old) != snapshots.find_or_none(task):
-        return task
-    snapshots.store(stored, old)
-    return dataclasses.replace(task, tree=stored.tree)
-
-
-def scripts_with_crlf(task: Task) -> list[str]:
-    """Return the scripts beside `test.sh` that are stored with CRLF, as only the first release left them."""
-    check = _check_files(task)
-    return sorted(trees.compare(check, cleanup.with_unix_scripts(check)))
-
-
-def _normalised(task: Task) -> Task:
-    """Return the task as this release would read its source, for comparing it with one that was stored earlier.
-
-    A task folder's `tests` are dropped, as they follow from its snapshot.
-    """
-    if task.kind != "folder":
-        return dataclasses.replace(task, prompt=legacy.convert_prompt(task.prompt))
-    check = cleanup.with_unix_scripts(cleanup.without_junk(_check_files(task)))
-    return dataclasses.replace(task, check=to_edits(check), tests=[])
-
-
-def _check_files(task: Task) -> Tree:
-    """Return a task folder's `test.sh` and the files beside it, as a tree."""
-    return {path: file for path, file in to_changes(task.check).items() if file}
-
-
 def _snapshot_differences(old: Task, new: Task) -> list[str]:
     """Return the paths at which two task folders' snapshots differ, or the folder itself if they cannot be named."""
     before, after = snapshots.find_or_none(old), snapshots.find_or_none(new)
     if before is None or after is None:
         return [f"{SNAPSHOT}/"]
-    changed = trees.compare(cleanup.without_junk(before), cleanup.without_junk(after)) or trees.compare(before, after)
+    changed = trees.compare(folder_files.without_junk(before), folder_files.without_junk(after))
+    changed = changed or trees.compare(before, after)
     return [f"{SNAPSHOT}/{path}" for path in sorted(changed)] or [f"{SNAPSHOT}/"]

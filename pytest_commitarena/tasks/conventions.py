@@ -49,13 +49,15 @@ class Conventions:
     test_command_endings: tuple[str, ...] = ()
     """Of test code for which mining suggests `test-command`, if no runner claims it."""
     embedded_test_endings: tuple[str, ...] = ()
-    """Of source files that may hold tests too. Their runner must be an `EmbeddedTestsRunner`."""
+    """Of source files that may hold tests too. Their runner's `mixed_file` takes them apart."""
     example_test_settings: tuple[str, ...] = ()
     """Files whose options may name text files that run as tests."""
     example_test_option_regexes: tuple[str, ...] = ()
     """Such an option. Its group is a pattern for the files' names."""
     example_test_files: tuple[str, ...] = ()
     """The patterns for such files if no option names any."""
+    example_runner_test_files: tuple[str, ...] = ()
+    """Patterns for the test files of a language whose runner also runs such text files."""
     example_test_prompts: tuple[str, ...] = ()
     """What starts an example in such a file."""
     example_test_words: tuple[str, ...] = ()
@@ -88,14 +90,15 @@ class Conventions:
     """Patterns for the folder that shows a package to be installed. `{}` is the package's name."""
     build_tools: tuple[str, ...] = ()
     """Entries of the form `command file...`: a task folder's check that runs the command obeys these files."""
+    migration_commands: tuple[str, ...] = ()
+    """Entries of the form `file command...`: with that file, the command creates the tables. The likeliest is first."""
 
     # What tools leave behind.
     ignored_folders: tuple[str, ...] = ()
     """Folders that tools make, at any depth. Nothing in them is part of a change."""
     bytecode_folders: tuple[str, ...] = ()
     """Those of `ignored_folders` that are dropped even from what an environment's build made."""
-    folders_kept_in_snapshots: tuple[str, ...] = ()
-    """Those of `ignored_folders` that are part of a task folder's snapshot, and so of its stored hash."""
+    folders_kept_in_snapshots: tuple[str, ...] = ()  # TEMPORARY: unused; delete it here and in the TOML file
     virtual_environment_marks: tuple[str, ...] = ()
     """Files that show their folder to be an installation of packages."""
 
@@ -136,7 +139,7 @@ class Conventions:
     registry_home_files: tuple[str, ...] = ()
     """Paths from the home folder."""
 
-    @property
+    @functools.cached_property
     def code_endings(self) -> tuple[str, ...]:
         """The endings of all code whose strings can be read."""
         return (*self.slash_comment_endings, *self.hash_comment_endings, *self.shell_endings)
@@ -146,9 +149,37 @@ class Conventions:
         """The folders that git and other tools make, at any depth. Nothing in them is part of a change."""
         return (".git", *self.ignored_folders)
 
+    def is_code(self, path: str) -> bool:
+        """Return whether `path` is code whose strings can be read."""
+        return path.endswith(self.code_endings)
+
+    def may_hold_tests(self, path: str) -> bool:
+        """Return whether `path` is in a language that allows tests inside source files."""
+        return path.endswith(self.embedded_test_endings)
+
+    def is_manifest(self, path: str) -> bool:
+        """Return whether `path`, in any folder, describes a project or its build."""
+        return bool(_pattern(self.manifest_regexes).fullmatch(path.rpartition("/")[2]))
+
+    def is_lock_file(self, path: str) -> bool:
+        """Return whether `path` is a lock file."""
+        return bool(self._lock_file.search(path))
+
+    def is_import(self, line: str) -> bool:
+        """Return whether a line imports code."""
+        return bool(_pattern(self.import_regexes).search(line))
+
+    def is_missing_name_error(self, line: str) -> bool:
+        """Return whether a line of output says that a name does not exist."""
+        return bool(_pattern(self.missing_name_regexes).search(line))
+
     def defined_names(self, code: str) -> set[str]:
         """Return the functions, types and top-level variables that `code` seems to define."""
         return {after_keyword or at_top for after_keyword, at_top in self._definition.findall(code)}
+
+    @functools.cached_property
+    def _lock_file(self) -> re.Pattern[str]:
+        return re.compile(rf"\.lock$|{any_of(self.lock_file_regexes)}$", re.IGNORECASE)
 
     @functools.cached_property
     def _definition(self) -> re.Pattern[str]:
@@ -173,6 +204,11 @@ def any_of(regexes: Iterable[str]) -> str:
 def any_text_of(texts: Iterable[str]) -> str:
     """Return a regular expression that matches any of `texts` literally."""
     return any_of(map(re.escape, texts))
+
+
+@functools.cache
+def _pattern(regexes: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(any_of(regexes))
 
 
 # TEMPORARY: all that follows goes, once every caller is given a `Conventions`.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pytest_commitarena.tasks.git import GitFailed, git
+from pytest_commitarena.tasks.repos.git import GitFailed, git
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.files import decode_path, encode_path
 from pytest_commitarena.util.text import printable, shorten
@@ -109,7 +109,6 @@ def lines_with(sign: str, tree: Tree, changes: Changes) -> Iterator[str]:
 
 
 def _display_one(path: str, before: File | None, after: File | None) -> str:
-    """Return the readable unified diff of one file."""
     head = [f"--- {f'a/{path}' if before else '/dev/null'}", f"+++ {f'b/{path}' if after else '/dev/null'}"]
     body = _hunks(before, after)
     if body is None:

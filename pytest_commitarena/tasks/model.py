@@ -129,8 +129,7 @@ class SharedRun:
 
     commit: str
     """The commit at which the whole suite was run."""
-    not_scored: list[str] = field(default_factory=list)
-    """The same as the task's own `not_scored`. Only stored tasks fill it."""
+    not_scored: list[str] = field(default_factory=list)  # TEMPORARY: always empty; read only `Task.not_scored`
 
 
 @dataclass(frozen=True, kw_only=True)

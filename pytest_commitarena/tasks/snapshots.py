@@ -1,118 +1,24 @@
-"""Find the tree that a task starts from: in the cache, in the user's clone, or where it was mined."""
+"""FORWARDER"""
 
-from __future__ import annotations
-
-import dataclasses
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-
-from pytest_commitarena.errors import InputError
-from pytest_commitarena.tasks import cleanup, credentials, folder_files, git
+from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.util import cache, trees
-from pytest_commitarena.util.trees import Tree
+from pytest_commitarena.tasks.repos import credentials
+from pytest_commitarena.tasks.repos.snapshots import compress as compress
+from pytest_commitarena.tasks.repos.snapshots import find as find
+from pytest_commitarena.tasks.repos.snapshots import find_or_none as find_or_none
+from pytest_commitarena.tasks.repos.snapshots import load as load
+from pytest_commitarena.tasks.repos.snapshots import path as path
+from pytest_commitarena.tasks.repos.snapshots import read as read
+from pytest_commitarena.tasks.repos.snapshots import store as store
 
 
-def path(task: Task) -> Path:
-    """Return the path of the cache file for the task's tree."""
-    return cache.folder("trees") / "-".join([task.tree, cache.digest(sorted(task.submodules))[:8]])
+# TEMPORARY: keep one `credentials.TaskCleaner(conventions, clone)`, and call its `clean(task)`.
+def checked(task: Task, clone: str | None = None) -> Task:
+    """Return `task` without removed credentials."""
+    return credentials.TaskCleaner(ALL, clone).clean(task)
 
 
-def compress(tree: Tree) -> bytes:
-    """Return a tree as compressed bytes, the form in which it is cached and sent to workers."""
-    return zlib.compress(trees.pack(tree), 1)
-
-
-def load(task: Task, fetch: Callable[[], bytes]) -> Tree:
-    """Return the task's tree from the cache. If it is not there, `fetch` gives its compressed bytes.
-
-    `fetch` is called once for each cache, so a tree travels to a host once.
-    """
-    try:
-        return trees.unpack(zlib.decompress(cache.once(path(task), fetch)))
-    except zlib.error:  # Damaged by a power cut.
-        path(task).unlink(missing_ok=True)
-        return trees.unpack(zlib.decompress(cache.once(path(task), fetch)))
-
-
-def read(task: Task, clone: str | None = None) -> Tree:
-    """Return the task's tree, from the cache or else from its repository or folder. `clone` is tried first of those."""
-    return load(task, lambda: find(task, clone))
-
-
-def checked(task: Task, clone: str | None = None, found: set[str] | None = None) -> Task:
-    """Return `task` without the credentials that its repository no longer has. Call it before a task is shown.
-
-    Only the controller may call it, as it reads the repository. The result must not replace a stored task. The
-    texts that were taken out are added to `found`.
-
-    It reads the clone as it is now, even on a resume: a secret that the team has withdrawn must not be sent again.
-    """
-    if task.kind != "commit":
-        return task
-    from pytest_commitarena.tasks.repository import Repository
-
-    is_unchecked = task.stand_ins is None
-    for source in filter(None, [clone, task.repo, "."]):
-        with suppress(KeyError, InputError):
-            repository = Repository(source)
-            parent = repository.view(task.tree)
-            for later in repository.later_trees(task.commit or "", of_branch=is_unchecked):
-                task = credentials.without_removed(task, parent, later, found)
-            break
-    if task.stand_ins is None:
-        return credentials.without_removed(task, trees.unpack(zlib.decompress(find(task, clone))), None, found)
-    return task
-
-
+# TEMPORARY: call `credentials.removed_secrets(tasks, conventions, clone)` once for all tasks.
 def removed_secrets(task: Task, clone: str | None = None) -> set[str]:
-    """Return the texts that `checked` takes out of a task, as far as this machine can tell without a download."""
-    clone, repo = (source if source and git.is_at_hand(source) else None for source in (clone, task.repo))
-    found: set[str] = set()
-    with suppress(InputError, OSError, ValueError, zlib.error):
-        checked(dataclasses.replace(task, repo=repo), clone, found)
-    return found
-
-
-def store(task: Task, tree: Tree) -> None:
-    """Put the task's tree into the cache, unless it is there already."""
-    cache.once(path(task), lambda: compress(tree))
-
-
-def find_or_none(task: Task) -> Tree | None:
-    """Return the task's tree, or None if it is nowhere to be found."""
-    try:
-        return trees.unpack(zlib.decompress(find(task)))
-    except (InputError, zlib.error):
-        return None
-
-
-def find(task: Task, clone: str | None = None) -> bytes:
-    """Return the task's compressed tree from the cache, its folder or a repository. Raises `InputError` if none has it.
-
-    It takes no lock, as the caller of `load` may hold one while it waits for this.
-    """
-    with suppress(FileNotFoundError):
-        return path(task).read_bytes()
-    if task.kind == "folder":
-        whole = folder_files.read_snapshot(Path(task.folder or task.id))
-        for tree in (cleanup.without_junk(whole), whole):  # The first release kept the junk.
-            if folder_files.snapshot_hash(tree) == task.tree:
-                return compress(tree)
-        raise InputError(f"The task folder {task.folder} is gone, or has changed since it was read. Restore it.")
-    from pytest_commitarena.tasks.repository import Repository
-
-    fault = "The task names no repository."
-    for source in filter(None, [clone, task.repo, "."]):
-        for refresh in (False, True):
-            try:
-                return compress(Repository(source, refresh=refresh).read(task.tree, task.submodules))
-            except KeyError:
-                if source != ".":
-                    fault = f"{source} lacks the commit {task.parent}; if it is shallow, run `git fetch --unshallow`."
-            except InputError as error:
-                fault = fault if source == "." else str(error)
-                break
-    raise InputError(f"The code of {task.id} cannot be found. {fault} Name a clone that has it with `repo`.")
+    """Return the texts that `checked` takes out."""
+    return credentials.removed_secrets([task], ALL, clone)

@@ -8,19 +8,28 @@ from pathlib import Path
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import comparison, folders
-from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks import comparison
+from pytest_commitarena.tasks.conventions import (  # TEMPORARY: callers must pass `conventions`; then drop each `= ALL`
+    ALL,
+    Conventions,
+)
+from pytest_commitarena.tasks.formats import task_folder, tasks_file
 from pytest_commitarena.tasks.model import Task, with_issue_of, with_limits
+from pytest_commitarena.util import private_paths
+from pytest_commitarena.util.terminal import warn
 from pytest_commitarena.util.text import count, some
-from pytest_commitarena.util.warning import warn
 
 
-def load(paths: Sequence[Path], settings: Settings) -> list[Task]:
-    """Return the tasks under all of `paths`. A task that several hold counts once."""
+def load(paths: Sequence[Path], settings: Settings, conventions: Conventions = ALL) -> list[Task]:
+    """Return the tasks under all of `paths`. A task that several hold counts once.
+
+    The paths, and the tasks' repositories, are hidden from all sandboxes.
+    """
+    private_paths.add(*paths)
     found: dict[str, Task] = {}
     origins: dict[str, Path] = {}
     for path in paths:
-        for origin, task in _read_path(path, settings):
+        for origin, task in _read_path(path, settings, conventions):
             first = found.setdefault(task.id, task)
             if origins.setdefault(task.id, origin) != origin:
                 found[task.id] = _merge_duplicates(first, task, f"{origins[task.id]} and {origin}")
@@ -32,7 +41,7 @@ def holds_tasks(path: Path) -> bool:
     """Return whether `path` looks like something to give to `tasks`."""
     if not path.is_dir():
         return path.suffix.lower() == ".json"
-    return any(folders.is_task(place) or (place / tasks_file.NAME).is_file() for place in _folders_to_search(path))
+    return any(task_folder.is_task(place) or (place / tasks_file.NAME).is_file() for place in _folders_to_search(path))
 
 
 def _warn_of_repeats(tasks: Iterable[Task], origins: Mapping[str, Path]) -> None:
@@ -66,16 +75,18 @@ def _merge_duplicates(first: Task, second: Task, origins: str) -> Task:
     return first if first.issue else with_issue_of(first, second)
 
 
-def _read_path(path: Path, settings: Settings) -> list[tuple[Path, Task]]:
+def _read_path(path: Path, settings: Settings, conventions: Conventions) -> list[tuple[Path, Task]]:
     """Read a tasks file, a task folder, or a folder that holds either. Each task comes with where it was found."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Make a tasks file with `commitarena mine`.")
-    if path.is_dir():
-        found = [
-            (place, task) for place in _folders_to_search(path) for task in _read_folder(place, settings, place == path)
-        ]
-    else:
-        found = [(path, task) for task in tasks_file.read(path, settings.repo).tasks]
+    found = []
+    for place in _folders_to_search(path) if path.is_dir() else [path]:
+        file = place / tasks_file.NAME if place.is_dir() else place
+        is_unnamed_run = place != path and (place / "run.json").exists()
+        if task_folder.is_task(place):
+            found.append((place, task_folder.read(place, settings, conventions)))
+        elif (file == place or file.is_file()) and not is_unnamed_run:
+            found += [(place, task) for task in tasks_file.read(file, settings.repo).tasks]
     if not found:
         raise InputError(f"{path} holds no tasks. Make some with `commitarena mine` or `commitarena capture`.")
     return found
@@ -83,15 +94,4 @@ def _read_path(path: Path, settings: Settings) -> list[tuple[Path, Task]]:
 
 def _folders_to_search(folder: Path) -> list[Path]:
     """Return `folder` alone if it is a task folder, or else it and its visible subfolders."""
-    return [folder] if folders.is_task(folder) else [folder, *sorted(folder.glob("[!.]*/"))]
-
-
-def _read_folder(folder: Path, settings: Settings, is_top: bool) -> list[Task]:
-    """Return the task of a task folder, or the tasks in the folder's `tasks.json`.
-
-    A run folder's tasks are read only if the user named that very folder, which `is_top` says.
-    """
-    if folders.is_task(folder):
-        return [folders.read(folder, settings)]
-    is_wanted = (folder / tasks_file.NAME).is_file() and (is_top or not (folder / "run.json").exists())
-    return tasks_file.read(folder / tasks_file.NAME, settings.repo).tasks if is_wanted else []
+    return [folder] if task_folder.is_task(folder) else [folder, *sorted(folder.glob("[!.]*/"))]

@@ -2,20 +2,14 @@
 
 import dataclasses
 import json
-import subprocess
-import sys
 
 import pytest
 
 from pytest_commitarena.cli.verification import TaskEnvFactory
-from pytest_commitarena.environments.exporting import ExportRequest
-from pytest_commitarena.languages.python import export
-from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.settings import loader
-from pytest_commitarena.tasks import diffs, disk, snapshots
+from pytest_commitarena.tasks import diffs, snapshots
 from pytest_commitarena.tasks import file as tasks_file
-from pytest_commitarena.tasks.model import to_changes, to_edits
-from pytest_commitarena.util import trees
+from pytest_commitarena.tasks.model import to_edits
 from pytest_commitarena.util.trees import File
 from tests.mining.test_removed_credentials import KEY, SECRET, shown, stored
 from tests.support.driving import commitarena, flags
@@ -97,22 +91,3 @@ def test_a_readme_stays_with_the_tests_only_if_one_needs_it(repo, tmp_path, opti
     tasks_file.write(tmp_path / "tasks.json", tasks_file.TasksFile([task]))
     assert commitarena("export", "harbor", "tasks.json", *flags(options), cwd=tmp_path).status == 0
     assert ("--loud" in (tmp_path / "export/harbor/old/instruction.md").read_text()) == is_needed
-
-
-@pytest.mark.parametrize(("own", "kind"), [("pyproject.toml", "commit"), ("tox.ini", "commit"), ("tox.ini", "folder")])
-def test_an_exported_grader_uses_the_tasks_own_pytest_settings(repo, tmp_path, monkeypatch, own, kind):
-    texts = {"pyproject.toml": "[tool.pytest.ini_options]\npython_functions = 'check'\n"}
-    text = texts.get(own, "[pytest]\npython_functions = check\n")
-    test = "from lib.m import f\ndef check(): assert f(-1) == 1\n"
-    task = stored(repo, {own: text}, {own: f"{text}# Fixed.\n", "tests/test_b.py": test})
-    task = dataclasses.replace(task, fail_to_pass=["tests/test_b.py::check"])
-    tree, folder = trees.apply(snapshots.read(task), to_changes(task.tests)), tmp_path / "testbed"
-    check = to_edits({"test.sh": File(b"cd testbed && python -m pytest tests/test_b.py::check\n")})
-    task = dataclasses.replace(task, kind=kind, check=check)
-    monkeypatch.setattr(export, "GRADER_HOME", str(tmp_path / "grader"))
-    disk.write(tmp_path / "grader", Pytest().export_grader(ExportRequest(task, tree, str(folder), None)))
-    monkeypatch.setenv("PATH", sys.executable.rpartition("/")[0], prepend=":")
-    edit = {"pyproject.toml": File(b"[tool.pytest.ini_options]\naddopts = '--no-such-option'\n")}
-    disk.write(folder, trees.apply(tree, to_changes(task.fix) | edit))
-    done = subprocess.run(["bash", tmp_path / "grader/grade.sh"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr

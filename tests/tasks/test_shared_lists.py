@@ -9,8 +9,9 @@ import pytest
 from pytest_commitarena import ArenaError, load_tasks
 from pytest_commitarena.runs import manifest
 from pytest_commitarena.runs.folder import RunFolder
-from pytest_commitarena.tasks import comparison, shared_lists
+from pytest_commitarena.tasks import comparison
 from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.formats import shared_lists
 from pytest_commitarena.tasks.model import SharedRun
 from tests.support.results import make_task
 
@@ -34,7 +35,7 @@ def write(path, *tasks):
 
 
 def test_lists_stay_whole_up_to_5000_tests_and_the_format_stays_2(path):
-    small = task_with(1, ids(5000), shared_run=SharedRun("c", ids(300, "failing")))
+    small = task_with(1, ids(5000), shared_run=SharedRun("c"))
     content = write(path, small)
     assert (list(content), content["format"]) == (["format", "meta", "tasks"], 2)
     assert content["tasks"][0]["pass_to_pass"] == ids(5000)
@@ -48,11 +49,11 @@ def test_lists_stay_whole_up_to_5000_tests_and_the_format_stays_2(path):
 def test_a_hundred_tasks_on_drifting_suites_of_several_repositories_stay_small(path):
     chance, tasks = random.Random(0), []
     for project in ("shop", "blog", "wiki", "mail"):
-        suite, failing = set(ids(10_000, project)), ids(2000, f"{project}/broken")
+        suite = set(ids(10_000, project))
         for _ in range(25):
             renamed = chance.sample(sorted(suite), 100)
             suite = suite.difference(renamed) | {f"{test}_b" for test in renamed}
-            tasks.append(task_with(len(tasks), sorted(suite), shared_run=SharedRun("c", failing)))
+            tasks.append(task_with(len(tasks), sorted(suite), shared_run=SharedRun("c")))
     write(path, *tasks)
     assert path.stat().st_size < 7_000_000
     assert tasks_file.read(path).tasks == tasks
@@ -76,7 +77,7 @@ def test_any_lists_come_back_the_same_and_in_order(path, monkeypatch, seed):
                 some_list(),
                 fail_to_pass=some_list() or ["t::a"],
                 left_out=some_list(),
-                shared_run=chance.choice([None, SharedRun("c", some_list())]),
+                shared_run=chance.choice([None, SharedRun("c")]),
             )
             for number in range(chance.randrange(4))
         ]
@@ -95,12 +96,24 @@ def test_a_run_folder_shares_them_too_and_the_fingerprint_stays(tmp_path):
 
 
 def test_unknown_keys_are_kept(path):
-    content = write(path, task_with(1, ids(6000), shared_run=SharedRun("c", ids(99, "failing"))))
+    content = write(path, task_with(1, ids(6000), shared_run=SharedRun("c")))
     task = content["tasks"][0]
     for part in (content, task, task["pass_to_pass"], task["shared_run"]):
         part["reviewed_by"] = "payments"
     path.write_text(json.dumps(content))
     assert write(path, *tasks_file.read(path).tasks) == content
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_what_an_older_file_does_not_score_moves_to_the_tasks_own_list(path, is_shared):
+    content = write(path, task_with(1, ["t::b"], left_out=ids(6000), not_scored=["t::c"], shared_run=SharedRun("c")))
+    task = content["tasks"][0]
+    task["shared_run"]["not_scored"] = task["left_out"] if is_shared else ids(6000)
+    path.write_text(json.dumps(content))
+    for _ in range(2):
+        [found] = tasks_file.read(path).tasks
+        assert (found.not_scored, found.shared_run) == (["t::c", *ids(6000)], SharedRun("c"))
+        write(path, found)
 
 
 def test_a_person_can_drop_a_test_or_write_a_whole_list(path):

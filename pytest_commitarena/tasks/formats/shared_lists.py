@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_commitarena.errors import InputError, TooLarge
-from pytest_commitarena.tasks import unknown_keys
+from pytest_commitarena.tasks.formats import unknown_keys
 from pytest_commitarena.util import records
 
 KEY = "shared_test_ids"
@@ -22,6 +22,7 @@ MAX_WHOLE = 5_000
 MAX_IDS = 50_000_000
 """The most ids that the references of one file may stand for, together."""
 _MAX_SHORT = 50
+_LISTS = ("fail_to_pass", "pass_to_pass", "left_out")
 _RANGE = re.compile(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*")
 _REMEDY = (
     f"Restore the file, or mine again into a new one. `{KEY}` must not be edited, and a task that refers to it cannot "
@@ -45,13 +46,12 @@ def share(tasks: Sequence[dict[str, Any]]) -> list[str]:
     """Replace the long lists of each task that has a large suite by references, and return the ids they refer to."""
     places = []
     for task in tasks:
-        own = [(holder, key) for _, holder, key in _places(task)]
-        if any(len(holder[key]) > MAX_WHOLE for holder, key in own):
-            places += [(holder, key) for holder, key in own if len(holder[key]) > _MAX_SHORT]
-    shared = sorted(set[str]().union(*(holder[key] for holder, key in places)))
+        if any(len(task[key]) > MAX_WHOLE for key in _LISTS):
+            places += [(task, key) for key in _LISTS if len(task[key]) > _MAX_SHORT]
+    shared = sorted(set[str]().union(*(task[key] for task, key in places)))
     position_of = {test: position for position, test in enumerate(shared)}
-    for holder, key in places:
-        holder[key] = Reference(_positions(holder[key], position_of), _checksum(holder[key]))
+    for task, key in places:
+        task[key] = Reference(_positions(task[key], position_of), _checksum(task[key]))
     return shared
 
 
@@ -85,9 +85,9 @@ def expand(path: Path, content: dict[str, Any]) -> None:
 def _places(task: object) -> Iterator[tuple[str, dict[str, Any], str]]:
     """Yield each list of test ids in a task's JSON, as its name, the object that holds it, and its key there."""
     if isinstance(task, dict):
-        yield from ((key, task, key) for key in ("fail_to_pass", "pass_to_pass", "left_out") if key in task)
+        yield from ((key, task, key) for key in _LISTS if key in task)
         if isinstance(shared_run := task.get("shared_run"), dict) and "not_scored" in shared_run:
-            yield "shared_run.not_scored", shared_run, "not_scored"
+            yield "shared_run.not_scored", shared_run, "not_scored"  # Only older files have it.
 
 
 def _positions(tests: Sequence[str], position_of: Mapping[str, int]) -> str:
@@ -130,6 +130,5 @@ def _whole_list(reference: Reference, ranges: Sequence[range], shared: list[str]
 
 
 def _checksum(tests: Sequence[str]) -> str:
-    """Return the CRC-32 of `tests`, one to a line, in hexadecimal."""
     text = "\n".join(tests)
     return f"{zlib.crc32(text.encode(errors='surrogatepass')):08x}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.util.warning import warn
+from pytest_commitarena.util.terminal import warn
 
 
 def check(path: Path, parsed: Any, loaded: Any, within: str = "") -> None:
@@ -47,7 +47,9 @@ def _name(item: dict[str, Any]) -> str:
 
 def _objects(parsed: Any, loaded: Any, place: str) -> Iterator[tuple[str, dict[str, Any], list[str]]]:
     """Yield each JSON object that became a dataclass, with its place and the names of that class's fields."""
-    if dataclasses.is_dataclass(loaded):
+    if hasattr(loaded, "to_json"):  # Its stored keys are not its fields.
+        yield place, parsed, list(loaded.to_json())
+    elif dataclasses.is_dataclass(loaded):
         known = [field.name for field in dataclasses.fields(loaded)]
         yield place, parsed, known
         for name in known:

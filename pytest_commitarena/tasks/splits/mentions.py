@@ -7,10 +7,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from pytest_commitarena.tasks.conventions import ALL, any_text_of
+from pytest_commitarena.tasks.conventions import Conventions, any_text_of
 
 _QUOTED = r"""(?P<text>"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`)"""
-_SLASH_TOKENS = re.compile(rf"{any_text_of(ALL.embed_comments)}(?P<embed>.*)|//.*|/\*[\s\S]*?(?:\*/|\Z)|{_QUOTED}")
+_SLASH_TOKENS = rf"(?P<embed>.*)|//.*|/\*[\s\S]*?(?:\*/|\Z)|{_QUOTED}"
+"""The end of a pattern. The comments that embed files come before it."""
 _HASH_TOKENS = re.compile(rf"""#.*|\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|{_QUOTED}""")
 _BARE_TOKENS = re.compile(r"(?<!\S)#.*|(?P<text>[\w./*${}-]+)")
 _PLACEHOLDER = re.compile(r"[$#]?\{[^{}]*\}|%(?:\(\w+\))?\d*[sdv]|\$\w+|\*+")
@@ -21,39 +22,43 @@ _AFTER_OUTPUT = re.compile(r"""\)*\.write_|\)*, ["']wb?["']""")
 _MAX_BYTES, _CONTEXT = 1 << 20, 120
 
 
-@functools.lru_cache(maxsize=20_000)  # Most files are the same in the next commit.
-def paths_in(path: str, data: bytes) -> frozenset[str]:
+def paths_in(path: str, data: bytes, conventions: Conventions) -> frozenset[str]:
     """Return the paths, or ends of paths, that the file at `path` spells, except those of files that it makes.
 
     A path ends where the code fills in the rest at run time. Of that rest a file's ending is kept: `cases/*.out`.
     """
     if len(data) > _MAX_BYTES:
         return frozenset()
+    return _paths_in(_token_pattern(path, conventions), posixpath.dirname(path), data)
+
+
+@functools.lru_cache(maxsize=20_000)  # Most files are the same in the next commit.
+def _paths_in(tokens: re.Pattern[str], folder: str, data: bytes) -> frozenset[str]:
     found = set()
-    for string, before, after in _strings(path, data.decode(errors="replace")):
+    for string, before, after in _strings(tokens, data.decode(errors="replace")):
         is_path = "/" in string or "." in string or _BUILDS_PATH.search(before + after)
         if is_path and not (_BEFORE_OUTPUT.search(before) or _AFTER_OUTPUT.match(after)):
-            found.add(_fixed_part(string, posixpath.dirname(path)))
+            found.add(_fixed_part(string, folder))
     return frozenset(found - {""})
 
 
-def without_comments(path: str, text: str) -> str:
+def without_comments(path: str, text: str, conventions: Conventions) -> str:
     """Return a file's text. If the file is code, its comments and docstrings are left out."""
-    if not path.endswith(ALL.code_endings):
+    if not conventions.is_code(path):
         return text
-    return _token_pattern(path).sub(lambda token: token["text"] or "", text)
+    return _token_pattern(path, conventions).sub(lambda token: token["text"] or "", text)
 
 
-def _token_pattern(path: str) -> re.Pattern[str]:
-    if path.endswith(ALL.slash_comment_endings):
-        return _SLASH_TOKENS
-    return _HASH_TOKENS if path.endswith(ALL.hash_comment_endings) else _BARE_TOKENS
+def _token_pattern(path: str, conventions: Conventions) -> re.Pattern[str]:
+    if path.endswith(conventions.slash_comment_endings):
+        return re.compile(any_text_of(conventions.embed_comments) + _SLASH_TOKENS)
+    return _HASH_TOKENS if path.endswith(conventions.hash_comment_endings) else _BARE_TOKENS
 
 
-def _strings(path: str, text: str) -> Iterator[tuple[str, str, str]]:
+def _strings(tokens: re.Pattern[str], text: str) -> Iterator[tuple[str, str, str]]:
     """Yield each string with the text before and after it on its line. Joined ones, as in `"a" / "b"`, count as one."""
     string, before, after, end = "", "", "", 0
-    for token in _token_pattern(path).finditer(text):
+    for token in tokens.finditer(text):
         if token.lastgroup == "embed":
             for word in token["embed"].split():
                 yield "./" + word.strip('"`').removeprefix("all:"), "", ""

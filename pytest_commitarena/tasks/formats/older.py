@@ -1,11 +1,17 @@
-"""Read the tasks files of commitarena 0.1, which have `"format": 1`."""
+"""Convert what older versions stored.
+
+commitarena 0.1 wrote `"format": 1`. Earlier releases of this package kept junk files and CRLF in a task folder's task,
+and some tests that are not scored under `shared_run`.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import datetime
+import json
 import re
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,16 +19,25 @@ from typing import Any
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import values
-from pytest_commitarena.tasks import conventions, diffs, git, splits
-from pytest_commitarena.tasks.model import Task, to_edits
+from pytest_commitarena.tasks import diffs, splits
+from pytest_commitarena.tasks.conventions import Conventions
+from pytest_commitarena.tasks.formats import folder_files
+from pytest_commitarena.tasks.model import Task, to_changes, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
-from pytest_commitarena.util import trees
+from pytest_commitarena.tasks.repos import git, snapshots
+from pytest_commitarena.util import records, trees
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 _OLD_OPENING = "The repository in /work has "
 _OLD_FAILURES = re.compile(r"^Current failure output \(truncated\):\n\n```\n.*\n```\n\n", re.DOTALL | re.MULTILINE)
 _OLD_FOLDER = re.compile(r"(?<![\w./~}-])/work(?![\w.-])")
 _DEFAULT_SETUP = "pip install --no-cache-dir -e ."
+_PYTHON = Conventions(
+    test_files=("test_*.py", "*_test.py", "*_tests.py", "tests.py", "conftest.py"),
+    tests_in_folder_marks=("test_*.py",),
+    package_marks=("__init__.py",),
+)
+"""What is a test in format 1. It is fixed, so that a file always gives the same tasks."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +76,12 @@ class OldFile:
     meta: dict[str, Any] | None = None
 
 
-def convert(old: OldTask, file: Path, clone: str | None) -> Task:
+def from_format_1(old: OldTask, file: Path, clone: str | None) -> Task:
     """Convert a task of commitarena 0.1 to a `Task`.
 
     This needs the repository, as the old format has a patch and dotted ids where ours has files and paths.
     """
-    from pytest_commitarena.tasks.repository import Repository
+    from pytest_commitarena.tasks.repos.repository import Repository
 
     named = old.repo if git.is_url(old.repo) or Path(old.repo).exists() else str(file.parent / old.repo)
     try:
@@ -83,7 +98,7 @@ def convert(old: OldTask, file: Path, clone: str | None) -> Task:
         for path, text in old.test_files.items()
     }
     start = trees.apply(tree, tests)
-    split = splits.by_paths(start, conventions.by_language()["python"].test_files)
+    split = splits.by_paths(start, _PYTHON.test_files, _PYTHON)
     fix: Changes
     try:
         fix = diffs.from_diff(tree, old.gold_patch.encode(errors="surrogateescape"))
@@ -101,7 +116,7 @@ def convert(old: OldTask, file: Path, clone: str | None) -> Task:
         id=old.id,
         kind="commit",
         runner="pytest",
-        prompt=convert_prompt(old.prompt),
+        prompt=_convert_prompt(old.prompt),
         repo=repository.location,
         commit=old.commit,
         parent=old.parent,
@@ -119,18 +134,11 @@ def convert(old: OldTask, file: Path, clone: str | None) -> Task:
     )
 
 
-def convert_prompt(prompt: str) -> str:
+def _convert_prompt(prompt: str) -> str:
     """Return a prompt of commitarena 0.1 without its folder, /work, and its failure output, which each run adds."""
     if not prompt.startswith(_OLD_OPENING):
         return prompt
     return _OLD_FAILURES.sub("", prompt.replace(_OLD_OPENING, "This repository has ", 1))
-
-
-def unread_keys(content: dict[str, Any]) -> dict[str, Any]:
-    """Return a parsed file with only the ids of its tasks, and the keys that `convert` does not read."""
-    read = {field.name for field in dataclasses.fields(OldTask)} - {"id"}
-    tasks = [{key: task[key] for key in task if key not in read} for task in content.get("tasks", [])]
-    return content | {"tasks": tasks}
 
 
 def _recipe(env: OldEnvironment, day: datetime.date) -> Recipe:
@@ -164,3 +172,71 @@ def _node_ids(ids: list[str], tree: Tree) -> list[str]:
         return old
 
     return list(map(node_id, ids))
+
+
+def move_not_scored(content: dict[str, Any]) -> None:
+    """Move each task's `shared_run.not_scored` to its own `not_scored`, in the JSON of a tasks file."""
+    for task, shared_run in _shared_runs(content):
+        own, other = task.get("not_scored", []), shared_run.pop("not_scored", [])
+        if other and isinstance(own, list):
+            task["not_scored"] = own + other if isinstance(other, list) else other  # Loading refuses what is no list.
+
+
+def without_converted_keys(content: dict[str, Any]) -> dict[str, Any]:
+    """Return the JSON of a tasks file without the old keys that loading converts. They must not be written again."""
+    for _, shared_run in _shared_runs(content):
+        shared_run.pop("not_scored", None)
+    if content["format"] != 1:
+        return content
+    converted = {field.name for field in dataclasses.fields(OldTask)} - {"id"}
+    tasks = [{key: task[key] for key in task if key not in converted} for task in content.get("tasks", [])]
+    return content | {"tasks": tasks}
+
+
+def _shared_runs(content: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    tasks = content.get("tasks")
+    for task in tasks if isinstance(tasks, list) else []:
+        if isinstance(task, dict) and isinstance(task.get("shared_run"), dict):
+            yield task, task["shared_run"]
+
+
+def exact_fingerprint(task: Task) -> str:
+    """Return the fingerprint as the first release made it, with any junk files and CRLF in the check."""
+    return json.dumps(
+        [task.tree, task.prompt, task.fail_to_pass, task.pass_to_pass, records.dumps([task.tests, task.check])]
+    )
+
+
+def as_stored(task: Task, stored: Task) -> Task:
+    """Return `task` with the tree of `stored`, if junk files are all that sets the two trees apart.
+
+    The first release kept such files in a snapshot, so they are part of the hash that its run folders hold.
+    """
+    if task.tree == stored.tree or not task.kind == stored.kind == "folder":
+        return task
+    old = snapshots.find_or_none(dataclasses.replace(stored, folder=task.folder))
+    if old is None or folder_files.without_junk(old) != snapshots.find_or_none(task):
+        return task
+    snapshots.store(stored, old)
+    return dataclasses.replace(task, tree=stored.tree)
+
+
+def scripts_with_crlf(task: Task) -> list[str]:
+    """Return the scripts beside `test.sh` that are stored with CRLF, as only the first release left them."""
+    check = _check_files(task)
+    return sorted(trees.compare(check, folder_files.with_unix_scripts(check)))
+
+
+def normalised(task: Task) -> Task:
+    """Return the task as this release would read its source, for comparing it with one that was stored earlier.
+
+    A task folder's `tests` are dropped, as they follow from its snapshot.
+    """
+    if task.kind != "folder":
+        return dataclasses.replace(task, prompt=_convert_prompt(task.prompt))
+    check = folder_files.with_unix_scripts(folder_files.without_junk(_check_files(task)))
+    return dataclasses.replace(task, check=to_edits(check), tests=[])
+
+
+def _check_files(task: Task) -> Tree:
+    return {path: file for path, file in to_changes(task.check).items() if file}
