@@ -16,10 +16,10 @@ from statistics import fmean
 from benchmarks.public_attempts import BEST, read_attempts
 from pytest_commitarena import Result, recommend
 from pytest_commitarena.plugin.early_stopping import EarlyStopping
-from pytest_commitarena.report import cascade, more_tasks
-from pytest_commitarena.report.comparisons import compare
-from pytest_commitarena.report.rates import pass_rate, task_scores
-from pytest_commitarena.report.recommendation import MARGIN, Outcomes
+from pytest_commitarena.report.analysis.next_steps import estimate_more_tasks, find_cascade
+from pytest_commitarena.report.analysis.rates import pass_rate, task_scores
+from pytest_commitarena.report.analysis.recommendation import MARGIN, Outcomes
+from pytest_commitarena.report.analysis.statistics import compare
 
 MAX_MISCALIBRATION, MAX_LOSS = 0.07, 0.02
 MAX_BILL = {100: 0.6, 200: 0.4}
@@ -172,19 +172,19 @@ def advice(attempts, count):
         for names, results in field.runs(models, tasks, count):
             outcomes = Outcomes.of(results)
             choice = outcomes.recommend()
-            shown.append(found := cascade.find(outcomes, choice))
+            shown.append(found := find_cascade(outcomes, choice))
             if found:
                 pairs = zip(field.attempts[found.first], field.attempts[found.then], strict=True)
                 saved.append(
                     fmean(first.passed * then.cost - first.cost for first, then in pairs) >= found.least_saving
                 )
-            if (more := more_tasks.estimate(outcomes, choice)) and not more.settles:
+            if (more := estimate_more_tasks(outcomes, choice)) and not more.settles:
                 further = field.results(more.contestants, chance.choices(range(field.size), k=tasks + more.tasks))
                 later = recommend([*results, *(one for one in further if int(one.task_id) >= tasks)])
                 promised.append((more.chance, later.best in field.good(names)))
         print_row(models, tasks, fmean(map(bool, shown)), fmean(saved), *map(fmean, zip(*promised, strict=True)))
     outcomes = Outcomes.of(field.results(list(field.rates), range(field.size)))
-    print("\nOn all tasks:", cascade.find(outcomes, outcomes.recommend()))
+    print("\nOn all tasks:", find_cascade(outcomes, outcomes.recommend()))
     return True
 
 

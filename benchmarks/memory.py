@@ -15,8 +15,8 @@ import numpy
 from scipy import special
 
 from benchmarks.simulation import LUCK, SHARED
-from pytest_commitarena.report.memory_answers import NO, YES, ModelResults, decide
-from pytest_commitarena.report.statistics import ALPHA
+from pytest_commitarena.report.analysis.memory import NO, YES, ModelResults, decide
+from pytest_commitarena.report.analysis.statistics import ALPHA
 
 DROP = 0.2
 TASK_COUNTS = (30, 100, 200, 500)

@@ -13,8 +13,8 @@ from fractions import Fraction
 import numpy
 from scipy import special
 
-from pytest_commitarena.report import statistics
-from pytest_commitarena.report.comparisons import compare, winner
+from pytest_commitarena.report.analysis import statistics
+from pytest_commitarena.report.analysis.statistics import compare, winner
 
 # Shares of the variance: the task's difficulty, and one attempt's luck. The rest is a model's fit with the task.
 SHARED, LUCK = 0.4, 0.2

@@ -1,5 +1,8 @@
-"""Turn a run's results into statistics, and show them in the terminal, on an HTML page and in files.
+"""Turn a run's results into a decision, and show it in the terminal, on an HTML page and in files.
 
-`leaderboard` computes the figures, and `columns` lists those that are shown. `summary`, `confirmation`, `warnings`
-and `gates` put them into sentences. `terminal`, `html` and `files` write the formats.
+`analysis/` computes the figures, `text/` puts them into sentences, and `formats/` lays both out. `gates.py` checks a
+run for CI, and `anonymous.py` makes the copy of a run from which an anonymous report is written.
+
+A new cause of failure goes into `analysis/causes.py`, a column into `formats/columns.py`, and a warning into
+`text/warnings.py`.
 """

@@ -1,7 +1,7 @@
-"""Copy a run without its source code, titles and addresses, for a report that may leave the company.
+"""Build a run from only the fields that are listed here, for a report that may leave the company.
 
-Each record is built anew from an allow-list: its numbers, and the texts that are named here. Any other field gets its
-default, so one that is added later cannot leak. No format of the report has to know what is left out.
+Any other field gets its default, so a new one is private until someone lists it. The report is written from the copy
+in the usual way, and no format has to know what is left out.
 """
 
 from __future__ import annotations
@@ -10,22 +10,67 @@ import dataclasses
 import datetime
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_commitarena.models.cutoffs import Cutoff, still_valid
-from pytest_commitarena.report import public_values as public
-from pytest_commitarena.report.repositories import by_repository
+from pytest_commitarena.contestants import predictions
+from pytest_commitarena.contestants.outside import programs
+from pytest_commitarena.models.cutoffs import GIVEN, Cutoff, still_valid
+from pytest_commitarena.report.analysis.provenance import by_repository
 from pytest_commitarena.runs.folder import RunFolder, task_fingerprint
 from pytest_commitarena.runs.identity import HIDDEN
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
-from pytest_commitarena.runs.result import Result
+from pytest_commitarena.runs.result import LEFT_OUT, Result
 from pytest_commitarena.runs.stored import Selection, Stored, StoredRun
+from pytest_commitarena.sandbox.backends import NAMES
 from pytest_commitarena.settings import OPTIONS
 from pytest_commitarena.tasks.model import CHECK, LABELS, WRITTEN_BY, Edit, Issue, Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 
+_RESULT_FIELDS = (
+    *("attempt", "verdict", "passed", "confirmed", "cost_usd", "carried_usd", "cached_cost_usd"),
+    *("tokens_in", "tokens_out", "tokens_cached", "steps", "wall_time_s", "temperature", "max_tokens"),
+    *("cut_off_replies", "cut_prompts", "repeated_commands", "still_failing_count", "broken_count"),
+    *("similarity", "verbatim_tokens", "changed_lines", "human_changed_lines"),
+)
+"""These are copied as they are. `Anonymiser._result` names those that are replaced."""
+_LIMITS = ("max_steps", "max_tokens", "max_time", "command_timeout", "temperature", "cpus", "memory")
+_NUMBERS_IN_IDENTITY = (*_LIMITS, "context_window", "strip_context_files")
+
+_HARNESSES = ("agent", "diff", "none", programs.COMMAND, *programs.known())
+_STOP_REASONS = (
+    *("done", "max_steps", "max_time", "no_progress", "cut_off", "context_overflow", "agent_failed"),
+    *("broke_workspace", "provider_error", "budget", "error", "interrupted", LEFT_OUT),
+)
+_IDENTITY_KEYS = (*OPTIONS, "api_base", "params", "context_window", "fingerprint")
+_SETTING_WORDS = ("tests", "issue", "repo", "prompt", "both")
+"""The values of the settings `prompt` and `context-mode`."""
+
+_PARAMS = (
+    *("temperature", "top_p", "top_k", "min_p", "seed", "max_tokens", "max_completion_tokens", "timeout"),
+    *("frequency_penalty", "presence_penalty", "repetition_penalty", "repeat_penalty", "num_ctx", "num_predict"),
+    *("reasoning_effort", "reasoning", "effort", "summary", "verbosity", "output_config", "service_tier"),
+    *("thinking", "think", "type", "enabled", "budget_tokens", "thinking_budget", "enable_thinking"),
+    *("parallel_tool_calls", "tool_choice", "extra_body", "chat_template_kwargs", "options"),
+)
+_PARAM_WORDS = (
+    *("none", "minimal", "low", "medium", "high", "xhigh", "max", "enabled", "disabled", "adaptive"),
+    *("auto", "default", "required", "flex", "priority", "concise", "detailed"),
+)
+_PACKAGES = ("python", "pytest-commitarena", "pytest", "pytest-xdist", "litellm", "uv")
+_MACHINE_WORDS = ("Linux", "Darwin", "x86_64", "amd64", "aarch64", "arm64")
+
+_MODEL_NAME = re.compile(r"\w[\w .:@+=,()|-]*(?:/\w[\w .:@+=,()|-]*){0,4}")
+_PRIVATE_IN_A_MODEL_NAME = re.compile(
+    r"""(?:^|/)(?:arn:|ft:|projects/|accounts/(?!fireworks/))  # An account's own deployment or fine-tuned model.
+    | (?:^|[/@])[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?::\d+)?/  # A host, such as a private registry.
+    | (?:^|[/@])[\w.-]+:\d+/ | :\d{4,5}$ | \d+(?:\.\d+){3}  # A host with a port, or an IP address.
+    | \.(?:com|net|org|io|ai|dev|cloud|corp|internal|local|lan|example)$ | @[\w-]+\.[a-z]  # A host or an email address.
+    | :ft- | /(?:home|users|mnt|data|opt|srv|var)/  # An older fine-tuned model, or a folder.
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 _NOTE = "The full report has a note on {}, which is left out here."
 
 
@@ -114,7 +159,6 @@ class Anonymiser:
         }
 
     def _number(self, kind: str, value: Hashable) -> int:
-        """Return the number of `value` among those of its kind, in the order in which they were first seen."""
         seen = self._numbers[kind]
         return seen.setdefault(value, len(seen) + 1)
 
@@ -123,15 +167,12 @@ class Anonymiser:
         return f"{kind}-{self._number(kind, repr(value))}" if value else ""
 
     def _model(self, name: str) -> str:
-        """Return a model's name or alias, or a pseudonym if it holds a path, an address or an account."""
-        return name if public.is_model_name(name) else self._pseudonym("hidden-model", name)
+        return name if is_model_name(name) else self._pseudonym("hidden-model", name)
 
     def _harness(self, name: str) -> str:
-        """Return the name of a built-in harness, or a pseudonym for a plugin's."""
-        return name if name in public.HARNESSES else self._pseudonym("harness", name)
+        return name if name in _HARNESSES else self._pseudonym("harness", name)
 
     def _display_name(self, name: str, row: StoredRow) -> str:
-        """Return a row's name: its label, and what was added to tell it from another of that label."""
         if name == row.label:
             return self._model(name)
         added = name.removeprefix(f"{row.label}+")
@@ -148,7 +189,6 @@ class Anonymiser:
         return {task: f"repository-{number:0{width}}" for number, one in enumerate(groups, 1) for task in one.tasks}
 
     def _task(self, task: Task, repository: str) -> Task:
-        """Return a task with only a number, the day of its fix and its built-in labels."""
         day = task.public_date and datetime.datetime.combine(task.public_date.date(), datetime.time(), datetime.UTC)
         is_folder = task.kind == "folder"
         return Task(
@@ -168,12 +208,10 @@ class Anonymiser:
         )
 
     def _tasks_of(self, folder: RunFolder, run: StoredRun, copies: Mapping[str, Task]) -> list[Task]:
-        """Return the `copies` of the tasks that one folder of `run` has, each with that folder's own issue."""
         own = folder.tasks() if len(run.folders) > 1 else run.tasks.values()
         return [dataclasses.replace(copies[one.id], issue=self._issue(one.issue)) for one in own if one.id in copies]
 
     def _issue(self, issue: Issue | None) -> Issue | None:
-        """Return an issue that only says which model wrote it, and whether it equals another."""
         if issue is None:
             return None
         source = WRITTEN_BY + self._model(issue.writer) if issue.writer else HIDDEN
@@ -182,7 +220,7 @@ class Anonymiser:
     def _result(self, result: Result, task_id: str, contestant: str) -> Result:
         """Return a result with its numbers and its verdict. Of the texts that are counted, only the count remains."""
         return Result(
-            **_numbers_of(result),
+            **{name: getattr(result, name) for name in _RESULT_FIELDS},
             task_id=task_id,
             contestant=contestant,
             model=self._model(result.model),
@@ -191,10 +229,9 @@ class Anonymiser:
             prompt_hash=self._pseudonym("prompt", result.prompt_hash),
             environment_hash=self._pseudonym("environment", result.environment_hash),
             pins_hash=self._pseudonym("pins", result.pins_hash),
-            verdict=result.verdict,
-            stop_reason=public.one_of(public.STOP_REASONS, result.stop_reason),
-            sandbox=public.one_of(public.SANDBOXES, result.sandbox),
-            finished_at=public.timestamp(result.finished_at),
+            stop_reason=_one_of(_STOP_REASONS, result.stop_reason),
+            sandbox=_one_of(NAMES, result.sandbox),
+            finished_at=_timestamp(result.finished_at),
             message=_if_any(result.message),
             patch=_if_any(result.patch),
             worth_a_look=[HIDDEN for _ in result.worth_a_look],
@@ -202,22 +239,20 @@ class Anonymiser:
         )
 
     def _row(self, row: StoredRow) -> StoredRow:
-        """Return a row with its model, its limits and its well-known parameters."""
         label = self._model(row.label)
         return StoredRow(
-            **_numbers_of(row),
             label=label,
             model=self._model(row.model),
             harness=self._harness(row.harness),
             harness_hash=self._pseudonym("settings", row.harness_hash),
-            limits={name: value for name, value in row.limits.items() if name in OPTIONS and public.is_number(value)},
+            limits={name: value for name, value in row.limits.items() if name in _LIMITS and _is_number(value)},
             context=self._pseudonym("notes", row.context) or None,
             api_base=self._pseudonym("address", row.address) or None,
             params_hash=self._pseudonym("params", row.params_hash),
-            price=public.price(row.price),
-            cutoff=public.cutoff(still_valid(row.cutoff, row.model)),
-            version=row.version and public.version(row.version),
-            params=public.params(row.params),
+            price=_price(row.price),
+            cutoff=_cutoff(still_valid(row.cutoff, row.model)),
+            version=row.version and _version(row.version),
+            params=_params(row.params),
             identity=dict(self._identity(row.identity)),
             note=row.note and _NOTE.format(f"the limits of {label}"),
         )
@@ -227,24 +262,24 @@ class Anonymiser:
         for name, value in values.items():
             if name == "harness":
                 yield name, self._harness(value)
-            elif name in public.IDENTITY_KEYS:
-                is_public = public.is_number(value) or value in public.SETTING_WORDS
+            elif name in _IDENTITY_KEYS:
+                is_public = (name in _NUMBERS_IN_IDENTITY and _is_number(value)) or value in _SETTING_WORDS
                 yield name, value if is_public else self._pseudonym("address" if name == "api_base" else "value", value)
 
     def _manifest(self, manifest: Manifest) -> Manifest:
-        """Return a manifest with its start, its numeric settings, the versions and the kind of machine."""
+        cap = manifest.settings.get("max_cost", 0)
         return Manifest(
-            **_numbers_of(manifest),
-            started=public.timestamp(manifest.started),
+            is_cut_short=manifest.is_cut_short,
+            started=_timestamp(manifest.started),
             command=_if_any(manifest.command),
             settings={
-                name: value if public.is_number(value) else _if_any(value)
-                for name, value in manifest.settings.items()
-                if name in OPTIONS
+                "max_cost": cap if _is_number(cap) else 0,
+                "describe_with": _if_any(manifest.settings.get("describe_with")),
+                "tasks": _if_any(manifest.settings.get("tasks")),
             },
             contestants=[self._row(row) for row in manifest.contestants],
-            versions=public.versions(manifest.versions),
-            hardware=public.hardware(manifest.hardware),
+            versions=_versions(manifest.versions),
+            hardware=_hardware(manifest.hardware),
             note=manifest.note and _NOTE.format("this run"),
         )
 
@@ -252,8 +287,14 @@ class Anonymiser:
 def names_with_a_repository(run: StoredRun) -> list[str]:
     """Return the models' names that an anonymous copy keeps although they hold the name of one of the repositories."""
     repositories = {f" {_words(group.name.rpartition('/')[2])} " for group in by_repository(run.tasks.values())}
-    names = {name for row in run.contestants.values() for name in (row.label, row.model) if public.is_model_name(name)}
+    names = {name for row in run.contestants.values() for name in (row.label, row.model) if is_model_name(name)}
     return sorted(name for name in names if any(repository in f" {_words(name)} " for repository in repositories))
+
+
+def is_model_name(name: str) -> bool:
+    """Return whether a model's name or alias is only a name, and holds no path, address or account."""
+    is_private = name.startswith(predictions.PREFIX) or _PRIVATE_IN_A_MODEL_NAME.search(name)
+    return bool(_MODEL_NAME.fullmatch(name)) and not is_private
 
 
 def _selection(run: StoredRun) -> Selection | None:
@@ -261,7 +302,7 @@ def _selection(run: StoredRun) -> Selection | None:
     if run.selection is None:
         return None
     rows = [row for manifest in run.manifests for row in manifest.contestants]
-    models = [name.lower() for row in rows for name in (row.label, row.model) if public.is_model_name(name)]
+    models = [name.lower() for row in rows for name in (row.label, row.model) if is_model_name(name)]
 
     def shown(expression: str, names: Sequence[str]) -> str:
         words = set(re.findall(r"[^\s()]+", expression.lower())) - {"and", "or", "not", *LABELS}
@@ -270,17 +311,67 @@ def _selection(run: StoredRun) -> Selection | None:
     return Selection(shown(run.selection.keywords, models), shown(run.selection.labels, []), run.selection.all_attempts)
 
 
-def _numbers_of(record: Any) -> dict[str, Any]:
-    """Return the fields of a dataclass that hold a number or a truth value."""
-    values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-    return {name: value for name, value in values.items() if isinstance(value, int | float)}
+def _is_number(value: object) -> bool:
+    return value is None or isinstance(value, int | float)
+
+
+def _one_of(words: Collection[str], text: str) -> str:
+    return text if not text or text in words else HIDDEN
+
+
+def _timestamp(text: str) -> str:
+    try:
+        return datetime.datetime.fromisoformat(text).isoformat()
+    except ValueError:
+        return ""
+
+
+def _version(text: str) -> str:
+    """Return the numbers that a version starts with. The rest may name a private build."""
+    found = re.match(r"\d+(?:\.\d+)*", text)
+    return found[0] if found else HIDDEN
+
+
+def _versions(stored: Mapping[str, str]) -> dict[str, str]:
+    return {name: _version(text) for name, text in stored.items() if name in _PACKAGES}
+
+
+def _hardware(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: value if _is_number(value) or value in _MACHINE_WORDS else HIDDEN
+        for name, value in stored.items()
+        if name in ("system", "machine", "cores", "memory_gb")
+    }
+
+
+def _price(text: str) -> str:
+    found = re.match(
+        r"\$[\d.e+-]+ in, \$[\d.e+-]+ out per million tokens(?: \((?:given|listed)\))?|counted as free|free", text
+    )
+    return found[0] if found else HIDDEN
+
+
+def _cutoff(stored: Cutoff) -> Cutoff:
+    """Return a cutoff's date, with a fixed text for its source, which may quote what a provider said."""
+    if stored.date is None:
+        return Cutoff()
+    return Cutoff(stored.date, GIVEN if stored.is_given else "the date of its release or snapshot")
+
+
+def _params(stored: Mapping[str, Any]) -> dict[str, Any]:
+    shown = {name: _param(value) for name, value in stored.items() if name in _PARAMS}
+    return shown if len(shown) == len(stored) else {**shown, "others": HIDDEN}
+
+
+def _param(value: object) -> object:
+    if isinstance(value, Mapping):
+        return _params(value)
+    return value if _is_number(value) or value in _PARAM_WORDS else HIDDEN
 
 
 def _if_any(value: object) -> str:
-    """Return a placeholder for a value that is set, and an empty text for one that is not."""
     return HIDDEN if value else ""
 
 
 def _words(name: str) -> str:
-    """Return the words of a name in lower case, with one space between them."""
     return " ".join(re.findall(r"[^\W_]+", name.lower()))

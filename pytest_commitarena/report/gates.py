@@ -10,13 +10,12 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from fractions import Fraction
 
-from pytest_commitarena.report import fairness, statistics
-from pytest_commitarena.report.attempts import is_unchecked
-from pytest_commitarena.report.comparisons import score_differences
-from pytest_commitarena.report.confirmation import VERIFY_ADVICE
-from pytest_commitarena.report.formatting import count_passes, percent
-from pytest_commitarena.report.leaderboard import Leaderboard, Row
-from pytest_commitarena.report.rates import IsSuccess, checked_tasks, is_fix, is_pass, pass_rate, task_scores
+from pytest_commitarena.report.analysis import fairness, statistics
+from pytest_commitarena.report.analysis.attempts import is_unchecked
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
+from pytest_commitarena.report.analysis.rates import checked_tasks, is_fix, is_pass, pass_rate, task_scores
+from pytest_commitarena.report.text.values import count_passes, percent
+from pytest_commitarena.report.text.warnings import VERIFY_ADVICE
 from pytest_commitarena.runs import identity
 from pytest_commitarena.runs.folder import task_fingerprint
 from pytest_commitarena.runs.result import Result
@@ -35,23 +34,6 @@ class Gate:
         return f"Gate {'holds' if self.holds else 'FAILS'}: {self.text}"
 
 
-@dataclass(frozen=True)
-class _BaselinePair:
-    """A row of this run, matched with its row in the baseline run."""
-
-    row: Row
-    baseline_row: Row
-    drops: list[Fraction]
-    """For each task that both attempted, the baseline's score minus this run's."""
-    notes: list[str]
-    """Sentences on the attempts that have no verdict, and on the passes that were not checked."""
-
-    @property
-    def p_value(self) -> float:
-        """The chance of so large a drop if nothing changed."""
-        return statistics.one_sided_p_value(self.drops)
-
-
 def check(
     leaderboard: Leaderboard, min_pass_rate: float | None, baseline: StoredRun | None, rate: str = "pass"
 ) -> list[Gate]:
@@ -64,8 +46,9 @@ def check(
         return [Gate(False, "No attempt has a verdict.")]
     gates: list[Gate] = []
     if min_pass_rate is not None:
-        check_minimum = _check_confirmed_rate if uses_confirmed else _check_pass_rate
-        gates += (check_minimum(row, _attempts_of(row, leaderboard), min_pass_rate) for row in rows)
+        for row in rows:
+            attempts = _attempts_of(row, leaderboard)
+            gates.append(_check_minimum(row, attempts, min_pass_rate, uses_confirmed=uses_confirmed))
     if baseline:
         gates += _check_baseline(leaderboard, rows, Leaderboard(baseline, {}), uses_confirmed=uses_confirmed)
     if any(manifest.is_cut_short for manifest in leaderboard.run.manifests):
@@ -84,17 +67,15 @@ def _attempts_of(row: Row, leaderboard: Leaderboard) -> list[Stored]:
     return [stored for stored in leaderboard.run.attempts if stored.result.contestant == row.contestant]
 
 
-def _check_pass_rate(row: Row, attempts: Sequence[Stored], minimum: float) -> Gate:
-    """Return a gate that holds if the row's pass rate is at least `minimum`."""
-    text = f"{row.contestant} passed {percent(row.overall.rate)}; the least allowed is {percent(minimum)}."
-    return _check_minimum(row, attempts, is_pass, minimum, text)
-
-
-def _check_minimum(row: Row, attempts: Sequence[Stored], is_success: IsSuccess, minimum: float, text: str) -> Gate:
+def _check_minimum(row: Row, attempts: Sequence[Stored], minimum: float, *, uses_confirmed: bool) -> Gate:
     """Return a gate that holds if the rate reaches `minimum` even if every attempt with no verdict is a failure.
 
     `stop-early` takes the tasks in a random order. So for what it left out, the interval of the rest is evidence too.
     """
+    if uses_confirmed and _was_never_checked(row):
+        return _no_confirmed_rate(row, "this run")
+    is_success = is_fix if uses_confirmed else is_pass
+    text = _describe_rate(row, minimum, uses_confirmed=uses_confirmed)
     if not row.scores:
         return Gate(False, text)
     results = [stored.result for stored in attempts]
@@ -117,15 +98,14 @@ def _check_minimum(row: Row, attempts: Sequence[Stored], is_success: IsSuccess, 
     return Gate(holds, text)
 
 
-def _check_confirmed_rate(row: Row, attempts: Sequence[Stored], minimum: float) -> Gate:
-    """Return a gate that holds if the row's confirmed rate is at least `minimum`. It fails if no pass was checked."""
-    if _was_never_checked(row):
-        return _no_confirmed_rate(row, "this run")
-    rate = row.confirmed or row.overall
-    text = f"The confirmed rate of {row.contestant} is {percent(rate.rate)}; the least allowed is {percent(minimum)}."
+def _describe_rate(row: Row, minimum: float, *, uses_confirmed: bool) -> str:
+    allowed = f"the least allowed is {percent(minimum)}."
+    if not uses_confirmed:
+        return f"{row.contestant} passed {percent(row.overall.rate)}; {allowed}"
+    text = f"The confirmed rate of {row.contestant} is {percent((row.confirmed or row.overall).rate)}; {allowed}"
     if row.unchecked_passes:
         text += f" Not checked, and so counted: {count_passes(row.unchecked_passes)} of {row.overall.passes:,}."
-    return _check_minimum(row, attempts, is_fix, minimum, text)
+    return text
 
 
 def _reaches(rate: float | None, minimum: float) -> bool:
@@ -139,7 +119,6 @@ def _was_never_checked(row: Row) -> bool:
 
 
 def _no_confirmed_rate(row: Row, where: str) -> Gate:
-    """Return the failed gate for a row none of whose passes was checked in the run that `where` names."""
     return Gate(
         False,
         f"No pass of {row.contestant} was checked in {where}, so it has no confirmed rate there. {VERIFY_ADVICE} "
@@ -147,64 +126,79 @@ def _no_confirmed_rate(row: Row, where: str) -> Gate:
     )
 
 
+@dataclass(frozen=True)
+class _Change:
+    """How one row's results differ from those of its row in the baseline."""
+
+    drops: list[Fraction]
+    """For each task that both attempted, the baseline's score minus this run's."""
+    notes: list[str]
+
+
 def _check_baseline(
     leaderboard: Leaderboard, rows: Sequence[Row], baseline: Leaderboard, *, uses_confirmed: bool
 ) -> Iterator[Gate]:
     """Yield one gate for each row. It fails if the row did worse than in the baseline, or cannot be compared."""
     shared_tasks = _identical_tasks(leaderboard.run, baseline.run)
-    pairs: dict[str, _BaselinePair] = {}
+    changes: dict[str, _Change] = {}
     for row in rows:
-        baseline_row = _find_baseline_row(row, leaderboard, baseline, is_only_row=len(rows) == 1)
-        if baseline_row is None:
+        name = row.contestant
+        old = _find_baseline_row(row, leaderboard, baseline, is_only_row=len(rows) == 1)
+        if old is None:
             known = some(baseline.run.contestants[one.contestant].label for one in _gated_rows(baseline))
             yield Gate(
                 False,
-                f"The baseline lacks {row.contestant}: it has {known or 'no results'}. Run it into the baseline's "
+                f"The baseline lacks {name}: it has {known or 'no results'}. Run it into the baseline's "
                 "folder, or give it the `alias` of the model that it replaces.",
             )
-            continue
-        if uses_confirmed and _was_never_checked(row):
+        elif uses_confirmed and _was_never_checked(row):
             yield _no_confirmed_rate(row, "this run")
-            continue
-        if uses_confirmed and _was_never_checked(baseline_row):
-            yield _no_confirmed_rate(baseline_row, "the baseline")
-            continue
-        if shared_tasks & row.scores.keys() & baseline_row.scores.keys():
-            before = [stored.result for stored in _attempts_of(baseline_row, baseline)]
-            now = [stored.result for stored in _attempts_of(row, leaderboard)]
-            common = shared_tasks & {result.task_id for result in before} & {result.task_id for result in now}
-            before = [result for result in before if result.task_id in common]
-            now = [result for result in now if result.task_id in common]
-            pairs[row.contestant] = _pair(row, baseline_row, before, now, uses_confirmed=uses_confirmed)
-        else:
+        elif uses_confirmed and _was_never_checked(old):
+            yield _no_confirmed_rate(old, "the baseline")
+        elif not shared_tasks & row.scores.keys() & old.scores.keys():
             yield Gate(
-                False,
-                f"No task has a verdict for {row.contestant} both here and in the baseline. Use the same tasks file.",
+                False, f"No task has a verdict for {name} both here and in the baseline. Use the same tasks file."
             )
-    p_values = statistics.holm({name: pair.p_value for name, pair in pairs.items()})
-    for name, pair in pairs.items():
-        drop = _describe_drop(pair, p_values[name], uses_confirmed=uses_confirmed)
-        sentences = [drop, *pair.notes, *_caveats(pair, leaderboard, baseline, shared_tasks)]
-        yield Gate(p_values[name] >= statistics.ALPHA, " ".join(sentences))
+        else:
+            before = [stored.result for stored in _attempts_of(old, baseline)]
+            now = [stored.result for stored in _attempts_of(row, leaderboard)]
+            changes[name] = _compare(before, now, shared_tasks, uses_confirmed=uses_confirmed)
+            changes[name].notes.extend(_other_differences(name, leaderboard, old.contestant, baseline, shared_tasks))
+    p_values = statistics.holm({name: statistics.one_sided_p_value(one.drops) for name, one in changes.items()})
+    against = "the baseline's confirmed rate" if uses_confirmed else "the baseline"
+    for name, change in changes.items():
+        holds = p_values[name] >= statistics.ALPHA
+        worse, better = sum(drop > 0 for drop in change.drops), sum(drop < 0 for drop in change.drops)
+        meaning = "no drop beyond chance" if holds else "more than chance explains"
+        text = (
+            f"Against {against}, {name} did worse on {worse} and better on {better} of "
+            f"{count(len(change.drops), 'task')}: {meaning} (p = {p_values[name]:.2g})."
+        )
+        yield Gate(holds, " ".join([text, *change.notes]))
 
 
-def _pair(
-    row: Row, baseline_row: Row, before: Sequence[Result], now: Sequence[Result], *, uses_confirmed: bool
-) -> _BaselinePair:
-    """Compare the results on the same tasks, taking the worst case for each attempt that has no verdict."""
+def _compare(before: Sequence[Result], now: Sequence[Result], tasks: Set[str], *, uses_confirmed: bool) -> _Change:
+    """Compare the results on those of `tasks` that both attempted. An attempt with no verdict gets its worst case."""
+    attempted = {result.task_id for result in now}
+    common = tasks & attempted & {result.task_id for result in before}
+    before = [result for result in before if result.task_id in common]
+    now = [result for result in now if result.task_id in common]
     notes = []
-    here, there = (sum(not result.is_finished for result in results) for results in (now, before))
-    if here:
+    if here := sum(not result.is_finished for result in now):
         notes.append(f"That counts {count(here, 'attempt')} with no verdict as failed. Resume this run to be sure.")
-    if there:
+    if there := sum(not result.is_finished for result in before):
         notes.append(
             f"That counts {count(there, 'attempt')} with no verdict in the baseline as passed. Resume it to be sure."
         )
     at_best = [result if result.is_finished else dataclasses.replace(result, passed=True) for result in before]
     if uses_confirmed:
+        drops = _confirmed_drops(at_best, now)
         notes += _describe_unchecked(before, now)
-        return _BaselinePair(row, baseline_row, _confirmed_drops(at_best, now), notes)
-    return _BaselinePair(row, baseline_row, score_differences(task_scores(at_best), task_scores(now)), notes)
+    else:
+        drops = statistics.score_differences(task_scores(at_best), task_scores(now))
+    if missing := len(attempted - common):
+        notes.append(f"The baseline has no verdict on {count(missing, 'more task')}.")
+    return _Change(drops, notes)
 
 
 def _confirmed_drops(before: Sequence[Result], now: Sequence[Result]) -> list[Fraction]:
@@ -217,11 +211,10 @@ def _confirmed_drops(before: Sequence[Result], now: Sequence[Result]) -> list[Fr
     def is_fix_now(result: Result) -> bool:
         return result.is_fix and not (is_unchecked(result) and result.task_id in checked)
 
-    return score_differences(task_scores(before, is_fix), task_scores(now, is_fix_now))
+    return statistics.score_differences(task_scores(before, is_fix), task_scores(now, is_fix_now))
 
 
 def _describe_unchecked(before: Sequence[Result], now: Sequence[Result]) -> Iterator[str]:
-    """Yield sentences on the passes that were not checked, in the baseline and in this run."""
     here, there = sum(map(is_unchecked, now)), sum(map(is_unchecked, before))
     if here or there:
         yield f"Not checked: {count_passes(here)} here and {there:,} in the baseline."
@@ -242,25 +235,10 @@ def _identical_tasks(run: StoredRun, other: StoredRun) -> set[str]:
     }
 
 
-def _describe_drop(pair: _BaselinePair, p_value: float, *, uses_confirmed: bool) -> str:
-    """Return a sentence on how many tasks went worse and better than in the baseline, and whether that is chance."""
-    worse, better = sum(drop > 0 for drop in pair.drops), sum(drop < 0 for drop in pair.drops)
-    meaning = "more than chance explains" if p_value < statistics.ALPHA else "no drop beyond chance"
-    against = "the baseline's confirmed rate" if uses_confirmed else "the baseline"
-    return (
-        f"Against {against}, {pair.row.contestant} did worse on {worse} and better on {better} of "
-        f"{count(len(pair.drops), 'task')}: {meaning} (p = {p_value:.2g})."
-    )
-
-
-def _caveats(
-    pair: _BaselinePair, leaderboard: Leaderboard, baseline: Leaderboard, shared_tasks: Set[str]
+def _other_differences(
+    name: str, leaderboard: Leaderboard, baseline_name: str, baseline: Leaderboard, shared_tasks: Set[str]
 ) -> Iterator[str]:
-    """Yield a sentence for each way in which the row's tasks, settings, prompts or environments have changed."""
-    name, baseline_name = pair.row.contestant, pair.baseline_row.contestant
-    attempted = {stored.result.task_id for stored in _attempts_of(pair.row, leaderboard)}
-    if missing := len(attempted) - len(pair.drops):
-        yield f"The baseline has no verdict on {count(missing, 'more task')}."
+    """Yield a sentence for each way in which the row's settings, prompts or environments have changed."""
     if changes := identity.between_rows(baseline.run.contestants[baseline_name], leaderboard.run.contestants[name]):
         yield f"Changed since the baseline: {'; '.join(changes)}."
     before, now = baseline.prompt_writers.texts_given_to(baseline_name), leaderboard.prompt_writers.texts_given_to(name)

@@ -10,12 +10,11 @@ from pathlib import Path
 import pytest
 
 import pytest_commitarena
-from pytest_commitarena.errors import InputError
 from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
-from pytest_commitarena.plugin import report_folder
-from pytest_commitarena.report import files, gates, public_values
-from pytest_commitarena.report.anonymous import Anonymiser, names_with_a_repository
-from pytest_commitarena.report.leaderboard import Leaderboard
+from pytest_commitarena.plugin.output.replay import require_suitable_folder
+from pytest_commitarena.report import gates
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard
+from pytest_commitarena.report.anonymous import Anonymiser, is_model_name, names_with_a_repository
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
 from pytest_commitarena.runs.result import Result
@@ -23,6 +22,7 @@ from pytest_commitarena.runs.stored import Selection, StoredRun
 from pytest_commitarena.settings import OPTIONS
 from pytest_commitarena.tasks.model import CHECK, Edit, Task
 from tests.support.driving import finish, start
+from tests.support.reports import report_json
 from tests.support.results import LIMITS, VERDICTS, make_task, write_run
 
 MARKER, HASH = "zq7secret", "5ec7e7aa" * 5
@@ -121,7 +121,7 @@ def test_no_text_of_any_record_reaches_any_file(tmp_path):
     for name in ("report.html", "report.md", "report.csv", "attempts.csv"):
         assert "reasoning" in texts[name]
     assert "This report is anonymous" in texts["report.md"]
-    report_folder.require_suitable(out, is_selection=False, is_anonymous=True)  # It may be written again.
+    require_suitable_folder(out, is_selection=False, is_anonymous=True)  # It may be written again.
 
 
 def figures(value):
@@ -155,7 +155,7 @@ def test_every_figure_equals_the_full_report(tmp_path):
 
     def report(run, baseline, cutoffs):
         leaderboard = Leaderboard(run, cutoffs)
-        return json.loads(files.all_files(leaderboard, gates.check(leaderboard, 0.5, baseline))["report.json"])
+        return report_json(leaderboard, gates.check(leaderboard, 0.5, baseline))
 
     anonymiser = Anonymiser()
     full = report(run, baseline, cutoffs)
@@ -180,7 +180,7 @@ def test_every_figure_equals_the_full_report(tmp_path):
     ],
 )
 def test_a_plain_model_name_stays(name):
-    assert public_values.is_model_name(name)
+    assert is_model_name(name)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_a_plain_model_name_stays(name):
     ],
 )
 def test_a_model_name_with_a_path_an_address_or_an_account_does_not(name):
-    assert not public_values.is_model_name(name)
+    assert not is_model_name(name)
 
 
 def test_a_model_named_after_a_repository_is_pointed_out(tmp_path):
@@ -208,17 +208,15 @@ def test_a_selection_by_model_and_built_in_label_stays_readable(tmp_path):
     assert Anonymiser().copy(run.select({run.attempts[1].result.key}, selection)).selection == selection
 
 
-@pytest.mark.parametrize(
-    ("held", "is_anonymous", "error"),
-    [
-        ({"run.json": ""}, True, "would replace the whole report"),
-        ({"report.json": "{}"}, True, "holds nothing else"),
-        ({"report.json": '{"provenance": {"is_anonymous": true}}', ".notes": ""}, True, "has .notes"),
-        ({"report.json": '{"provenance": {"is_anonymous": true}}'}, False, "would put source code there"),
-    ],
-)
-def test_an_anonymous_report_shares_its_folder_with_nothing(tmp_path, held, is_anonymous, error):
-    for name, text in held.items():
-        (tmp_path / name).write_text(text)
-    with pytest.raises(InputError, match=error):
-        report_folder.require_suitable(tmp_path, is_selection=False, is_anonymous=is_anonymous)
+def test_a_new_field_or_limit_is_private_until_it_is_listed(tmp_path):
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Later(Result):
+        revenue: int = 987654
+
+    limits = LIMITS | {"max_lines": 987654}
+    run = StoredRun([write_run(tmp_path, {"a": "+"}, row={"limits": limits})])
+    run.attempts[0] = dataclasses.replace(run.attempts[0], result=Later(**vars(run.attempts[0].result)))
+    copy = Anonymiser().copy(run)
+    assert "987654" in repr(run.attempts)
+    assert "987654" not in repr([copy.attempts, copy.contestants, copy.manifests])
+    assert copy.contestants["a"].limits == LIMITS

@@ -1,10 +1,12 @@
-"""`commitarena report -k` and `-m`."""
+"""`commitarena report -k` and `-m`, and the folders that a report may be written to."""
 
 import dataclasses
 import json
 
 import pytest
 
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.plugin.output.replay import require_suitable_folder
 from pytest_commitarena.runs.stored import Selection, StoredRun
 from tests.support.driving import commitarena
 from tests.support.results import make_task, write_run
@@ -87,3 +89,19 @@ def test_a_replaced_row_stands_for_itself_without_its_successor(tmp_path):
     [old] = run.replaced
     part = only(run, lambda result: result.passed)
     assert (part.replaced, part.newest) == (set(), {old: old})
+
+
+@pytest.mark.parametrize(
+    ("held", "is_anonymous", "error"),
+    [
+        ({"run.json": ""}, True, "would replace the whole report"),
+        ({"report.json": "{}"}, True, "holds nothing else"),
+        ({"report.json": '{"provenance": {"is_anonymous": true}}', ".notes": ""}, True, "has .notes"),
+        ({"report.json": '{"provenance": {"is_anonymous": true}}'}, False, "would put source code there"),
+    ],
+)
+def test_an_anonymous_report_shares_its_folder_with_nothing(tmp_path, held, is_anonymous, error):
+    for name, text in held.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=error):
+        require_suitable_folder(tmp_path, is_selection=False, is_anonymous=is_anonymous)

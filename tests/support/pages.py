@@ -3,7 +3,6 @@
 import dataclasses
 import datetime
 import random
-from unittest import mock
 
 import filelock
 
@@ -43,8 +42,7 @@ def large_run(path):
         seen = 250 if name == REMEMBERS else 0
         outcomes[name] = "".join(letter(skill + 0.3 * (n < seen), hard) for n, hard in enumerate(difficulty))
     fields = {"patch": "+ <é>\n" * 200, "output": FAILURE, "changed_lines": 6, "human_changed_lines": 4}
-    with mock.patch("os.fsync"):  # Waiting for the disk after each result takes most of the time.
-        write_run(path, outcomes, tasks=tasks, **fields)
+    write_run(path, outcomes, tasks=tasks, **fields)
     dates = {REMEMBERS: "2024-05-13", "model-2": "2023-10-01", "model-10": "2025-01-20", LONG_NAMES[0]: "2024-02-01"}
     return [f"--cutoff={name}={day}" for name, day in dates.items()]
 

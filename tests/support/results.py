@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import json
+from unittest import mock
 
 from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
 from pytest_commitarena.runs import identity, manifest
@@ -61,6 +62,11 @@ def make_row(name, **fields):
     return dataclasses.replace(row, **{"identity": own, "harness_hash": identity.harness_hash(own, name), **fields})
 
 
+def _skip_sync(descriptor):
+    """Do nothing. Waiting for the disk after each result would take most of the time."""
+
+
+@mock.patch("os.fsync", _skip_sync)
 def write_run(path, outcomes, cutoff=None, text="", steps=2, row=(), environment=None, tasks=None, **fields):
     """Write a run folder, or resume one that exists, and return its path.
 

@@ -1,0 +1,388 @@
+"""Compute one row of figures for each contestant, and collect what is concluded from the rows.
+
+The field names of the dataclasses here are keys in report.json.
+"""
+
+from __future__ import annotations
+
+import datetime
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from statistics import fmean, median
+from typing import Any
+
+import natsort
+
+from pytest_commitarena.contestants.controls import CONTROL
+from pytest_commitarena.models.cutoffs import Cutoff, still_valid
+from pytest_commitarena.report.analysis import statistics
+from pytest_commitarena.report.analysis.attempts import count_cautions, is_doubted, is_unchecked
+from pytest_commitarena.report.analysis.causes import failure_cause
+from pytest_commitarena.report.analysis.memory import MemoryAnswer, decide, model_results
+from pytest_commitarena.report.analysis.next_steps import Cascade, MoreTasks, estimate_more_tasks, find_cascade
+from pytest_commitarena.report.analysis.provenance import PromptWriters, Provenance
+from pytest_commitarena.report.analysis.rates import (
+    IsSuccess,
+    PassRate,
+    checked_tasks,
+    comparable_rates,
+    confirmed_rate,
+    counts_by_task,
+    is_fix,
+    is_pass,
+    pass_rate,
+    task_scores,
+)
+from pytest_commitarena.report.analysis.recommendation import Outcomes
+from pytest_commitarena.report.analysis.statistics import Comparison, compare, winner
+from pytest_commitarena.runs.result import Result
+from pytest_commitarena.runs.stored import StoredRun
+
+_natural_parts = natsort.natsort_keygen(alg=natsort.ns.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class PeriodResults:
+    """A contestant's results on the tasks from one period: before its training cutoff, or after it."""
+
+    own: PassRate
+    others: float | None
+    """The other models' rate on the same tasks."""
+    similarity: float | None
+    """The median similarity of its passing changes to the human fixes."""
+    confirmed: PassRate | None
+    """None if none of these passes was checked."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row of the leaderboard: all the figures for one contestant."""
+
+    contestant: str
+    model: str
+    harness: str
+    harness_hash: str
+    is_control: bool
+    overall: PassRate
+    cutoff: Cutoff
+    before: PeriodResults | None
+    """None if the cutoff is unknown, as is `after`."""
+    after: PeriodResults | None
+    cost_usd: float
+    """All that was spent. Like the tokens, it includes attempts that count in no rate."""
+    cost_per_attempt: float
+    cost_per_fix: float | None
+    """A pass with a counterexample is no fix."""
+    tokens_in: int
+    tokens_out: int
+    tokens_cached: int
+    mean_steps: float
+    mean_seconds: float
+    median_seconds: float
+    p95_seconds: float
+    cautions: dict[str, int]
+    """How often each of `attempts.CAUTIONS` occurred."""
+    causes: dict[str, int]
+    """The number of failed attempts for each of `causes.CAUSES`."""
+    pass_at: dict[int, float]
+    """pass@k by k. Empty without repeats."""
+    solved_every_time: float | None
+    """The share of the tasks on which every repeat passed. None without repeats."""
+    params: dict[str, Any]
+    """The model's parameters, without secrets."""
+    is_left_behind: bool
+    """It was replaced before it was finished, so it is shown but does not compete."""
+    repositories: dict[str, PassRate]
+    """The parts that `overall` pools, by the repository's name. Empty if the run has only one."""
+    scores: dict[str, Fraction] = field(repr=False)
+    """For each task, the share of its attempts that passed."""
+    confirmed: PassRate | None
+    """The rate of the passes with no counterexample. None if none of its passes, or none of the run's, was checked."""
+    doubted_passes: int
+    """How many passes have a counterexample."""
+    unchecked_passes: int
+    """How many passes were not checked. They count in `confirmed`."""
+    confirmed_repositories: dict[str, PassRate | None]
+    """The parts that `confirmed` pools. Empty if that is None, as is `confirmed_scores`."""
+    confirmed_scores: dict[str, Fraction] = field(repr=False)
+    size_ratio: float | None
+    """The median, over its passes, of the lines that it changed divided by those that the human changed."""
+    chance: float | None
+    """That it is within the recommendation's margin of the best. None if it does not compete, or has no rival."""
+    advice: str | None
+    """See `Recommendation.advice_on`. None where `chance` is."""
+    is_stopped_early: bool
+    """`stop-early` left out some of its attempts, so its intervals and tests are the always-valid ones."""
+    comparable_rate: float | None
+    """The pass rate that ranks it. After early stopping, that is adjusted for the tasks that it did not run."""
+
+    @property
+    def confirmed_rate(self) -> float | None:
+        """The confirmed rate as a number, or None if there is none."""
+        return self.confirmed.rate if self.confirmed else None
+
+
+class Leaderboard:
+    """A run's ranked rows and the comparisons between them. Every format of the report is made from it."""
+
+    def __init__(self, run: StoredRun, cutoffs: Mapping[str, Cutoff]) -> None:
+        """Compute the figures. `cutoffs` replace the stored ones, by a contestant's name, label or model."""
+        self.run, self._cutoffs = run, cutoffs
+        self._results: dict[str, list[Result]] = defaultdict(list)
+        for stored in run.attempts:
+            self._results[stored.result.contestant].append(stored.result)
+        self._model_names = [name for name, one in run.contestants.items() if not is_control(one.model)]
+
+        self.counted = self._counted_results()
+        """For each contestant, the results that its rate is made of."""
+        finished = sum(stored.result.is_finished for stored in run.attempts)
+        self.uncounted_attempts = finished - sum(map(len, self.counted.values()))
+        """How many finished attempts count in no rate, because the cap stopped another model's attempt at the task."""
+
+        self.provenance = Provenance(run)
+        self.prompt_writers = PromptWriters(run)
+        self.repositories = self.provenance.repositories if len(self.provenance.repositories) > 1 else []
+        """Those that get rates of their own. Empty if there is only one."""
+
+        self.has_checks = any(map(checked_tasks, self.counted.values()))
+        """Whether any pass that counts was checked against the human fix."""
+
+        self.stopped_early = {stored.result.contestant for stored in run.attempts if stored.was_left_out}
+        """The contestants of which `stop-early` left out an attempt that is still unfinished."""
+        competing = {
+            name: self.counted[name]
+            for name in self._model_names
+            if self.counted[name] and not self._is_left_behind(name)
+        }
+        self._outcomes = Outcomes(competing) if competing else None
+        self.recommendation = self._outcomes.recommend() if self._outcomes else None
+        """None if no model has a result that counts."""
+        self.has_choice = bool(self._outcomes and self._outcomes.has_choice)
+        """Whether the recommendation says anything: two models share a task, and something was fixed."""
+        self._adjusted_rates = self._adjusted_for_stopping(competing, is_pass)
+
+        not_judged = self.recommendation.not_judged if self.recommendation and self.has_choice else []
+        self.rows = sorted(map(self._build_row, run.contestants), key=lambda row: _rank_key(row, not_judged))
+        scored = [row for row in self.rows if not row.is_control and row.scores]
+        self.models = [row for row in scored if not row.is_left_behind]
+        """The rows that compete, best first."""
+        self.comparisons = compare({row.contestant: row.scores for row in self.models}, self.stopped_early)
+        self.winner = winner([row.contestant for row in self.models], self.comparisons)
+        """The model that the exact test finds better than every other on the pass rate, or None."""
+        self.other_comparisons = self._compare_left_behind(scored)
+        """The comparisons with a row that was left behind."""
+
+        self.has_doubts = any(row.doubted_passes for row in self.models)
+        """Whether a competing model has a pass with a counterexample, so that the two rates differ."""
+        adjusted = self._adjusted_for_stopping(competing, is_fix)
+        self.confirmed_rates = {
+            row.contestant: adjusted.get(row.contestant, row.confirmed_rate or 0)
+            for row in self.models
+            if row.confirmed
+        }
+        """The confirmed rate of each competing row that has one, adjusted as `Row.comparable_rate` is."""
+        checked = [row for row in self.models if row.confirmed]
+        self.confirmed_order = sorted(checked, key=lambda row: -self.confirmed_rates[row.contestant])
+        """Those rows, best first. Those that are level keep their order."""
+        self.confirmed_comparisons = compare(
+            {row.contestant: row.confirmed_scores for row in self.confirmed_order}, self.stopped_early
+        )
+
+    @functools.cached_property
+    def cascade(self) -> Cascade | None:
+        """The cheap model to try before the recommended one, or None if that does not pay."""
+        return find_cascade(self._outcomes, self.recommendation) if self._outcomes and self.recommendation else None
+
+    @functools.cached_property
+    def more_tasks(self) -> MoreTasks | None:
+        """What further tasks would buy, or None if the choice is sure enough."""
+        if not (self._outcomes and self.recommendation and self.has_choice):
+            return None
+        return estimate_more_tasks(self._outcomes, self.recommendation)
+
+    @functools.cached_property
+    def memory(self) -> list[MemoryAnswer]:
+        """Whether each competing model remembers fixes, in the order of `models`."""
+        tasks = sorted({task for row in self.models for task in row.scores})
+        return decide(
+            [
+                model_results(self.run, row.contestant, self.counted[row.contestant], row.cutoff.date, tasks)
+                for row in self.models
+            ]
+        )
+
+    def _adjusted_for_stopping(self, results: Mapping[str, list[Result]], is_success: IsSuccess) -> dict[str, float]:
+        """Return rates that compare the contestants on shared tasks, or none if none of them was stopped early."""
+        if self.stopped_early.isdisjoint(results):
+            return {}
+        return comparable_rates({name: task_scores(own, is_success) for name, own in results.items()})
+
+    def _compare_left_behind(self, rows: Sequence[Row]) -> list[Comparison]:
+        left_behind = {row.contestant for row in rows if row.is_left_behind}
+        if not left_behind:
+            return []
+        pairs = compare({row.contestant: row.scores for row in rows}, self.stopped_early)
+        return [pair for pair in pairs if pair.first in left_behind or pair.second in left_behind]
+
+    def _counted_results(self) -> dict[str, list[Result]]:
+        """Return, for each contestant, the finished results that count in its rate.
+
+        The cap stops long attempts first. So where it stopped a current model's attempt, that repeat of that task
+        counts for no model.
+        """
+        run = self.run
+        started = {name for name in self._model_names if any(result.is_finished for result in self._results[name])}
+        stopped = {
+            (stored.result.task_id, stored.round)
+            for stored in run.attempts
+            if stored.result.is_capped and stored.result.contestant in started & run.current
+        }
+        counted: dict[str, list[Result]] = {name: [] for name in run.contestants}
+        for stored in run.attempts:
+            result = stored.result
+            is_uncounted = result.contestant in started and (result.task_id, stored.round) in stopped
+            if result.is_finished and not is_uncounted:
+                counted[result.contestant].append(result)
+        return counted
+
+    def _is_left_behind(self, name: str) -> bool:
+        """Return whether a row was abandoned for a newer one of the same label that has finished more tasks.
+
+        It was abandoned if one of its settings was replaced, or if the cap stopped it.
+        """
+        own, newer = self._results[name], self._results[self.run.newest[name]]
+        is_abandoned = name in self.run.replaced or any(result.is_capped for result in own)
+        return is_abandoned and _count_finished_tasks(own) < _count_finished_tasks(newer)
+
+    def _cutoff_of(self, name: str) -> Cutoff:
+        stored = self.run.contestants[name]
+        for key in (name, stored.label, stored.model):
+            if key in self._cutoffs:
+                return self._cutoffs[key]
+        return still_valid(stored.cutoff, stored.model)
+
+    def _build_row(self, name: str) -> Row:
+        stored, results, counted = self.run.contestants[name], self._results[name], self.counted[name]
+        cutoff = self._cutoff_of(name)
+        last_day = cutoff.date
+        stopped = name in self.stopped_early
+        overall = pass_rate(counted, stopped_early=stopped)
+        seconds = [result.wall_time_s for result in counted]
+        price = sum(result.price_usd for result in counted)
+        fixes = sum(map(is_fix, counted))
+        confirmed = confirmed_rate(counted, stopped_early=stopped) if self.has_checks else None
+        in_repository: dict[str, list[Result]] = {repository.name: [] for repository in self.repositories}
+        if in_repository:
+            for result in counted:
+                in_repository[self.provenance.repository_of[result.task_id].name].append(result)
+        counts = counts_by_task(counted).values()
+        repeats = max((attempts for _, attempts in counts), default=0)
+        fully_repeated = [(passes, attempts) for passes, attempts in counts if attempts == repeats]
+        choice = self.recommendation
+        choice = choice if choice and self.has_choice and name in choice.chances else None
+        return Row(
+            contestant=name,
+            model=stored.model,
+            harness=stored.harness,
+            harness_hash=stored.harness_hash,
+            is_control=is_control(stored.model),
+            overall=overall,
+            cutoff=cutoff,
+            before=self._period_results(name, lambda day: day <= last_day) if last_day else None,
+            after=self._period_results(name, lambda day: day > last_day) if last_day else None,
+            cost_usd=self.run.spent[name],
+            cost_per_attempt=price / len(counted) if counted else 0,
+            cost_per_fix=price / fixes if fixes else None,
+            tokens_in=sum(result.tokens_in for result in results),
+            tokens_out=sum(result.tokens_out for result in results),
+            tokens_cached=sum(result.tokens_cached for result in results),
+            mean_steps=fmean([result.steps for result in counted] or [0]),
+            mean_seconds=fmean(seconds or [0]),
+            median_seconds=statistics.percentile(seconds, 0.5),
+            p95_seconds=statistics.percentile(seconds, 0.95),
+            cautions=count_cautions(results, is_control=is_control(stored.model)),
+            causes=dict(Counter(failure_cause(result) for result in counted if not result.passed)),
+            pass_at={k: statistics.pass_at(k, fully_repeated) for k in _k_values(repeats)},
+            solved_every_time=fmean(passes == repeats for passes, _ in fully_repeated) if repeats > 1 else None,
+            params=stored.params,
+            is_left_behind=self._is_left_behind(name),
+            repositories={group: pass_rate(part, stopped_early=stopped) for group, part in in_repository.items()},
+            scores=task_scores(counted),
+            confirmed=confirmed,
+            doubted_passes=sum(map(is_doubted, counted)),
+            unchecked_passes=sum(map(is_unchecked, counted)),
+            confirmed_repositories={
+                group: confirmed_rate(part, stopped_early=stopped) for group, part in in_repository.items() if confirmed
+            },
+            confirmed_scores=task_scores(counted, is_fix) if confirmed else {},
+            size_ratio=_median_size_ratio(counted),
+            chance=choice.chances[name] if choice else None,
+            advice=choice.advice_on(name) if choice else None,
+            is_stopped_early=stopped,
+            comparable_rate=self._adjusted_rates.get(name, overall.rate),
+        )
+
+    def _period_results(self, name: str, is_in_period: Callable[[datetime.date], bool]) -> PeriodResults:
+        """Return a contestant's results on the tasks whose fix became public in a period. Undated tasks are in none."""
+        in_period = {
+            task.id for task in self.run.tasks.values() if task.public_date and is_in_period(task.public_date.date())
+        }
+        own = [result for result in self.counted[name] if result.task_id in in_period]
+        own_tasks = {result.task_id for result in own}
+        others = [
+            result
+            for other in self._model_names
+            if other != name
+            for result in self.counted[other]
+            if result.task_id in own_tasks
+        ]
+        similarities = [result.similarity for result in own if result.similarity is not None]
+        return PeriodResults(
+            own=pass_rate(own, stopped_early=name in self.stopped_early),
+            others=pass_rate(others).rate,
+            similarity=median(similarities) if similarities else None,
+            confirmed=confirmed_rate(own, stopped_early=name in self.stopped_early) if self.has_checks else None,
+        )
+
+
+def is_control(model: str) -> bool:
+    """Return whether a model name is that of a control, which calls no model and does not compete."""
+    return model.startswith(CONTROL)
+
+
+def _count_finished_tasks(results: Iterable[Result]) -> int:
+    return len({result.task_id for result in results if result.is_finished})
+
+
+def _median_size_ratio(results: Iterable[Result]) -> float | None:
+    ratios = []
+    for result in results:
+        if result.passed and result.changed_lines is not None and result.human_changed_lines:
+            ratios.append(result.changed_lines / result.human_changed_lines)
+    return median(ratios) if ratios else None
+
+
+def _k_values(repeats: int) -> list[int]:
+    """Return the values of k for which pass@k is reported. There are none without repeats."""
+    return sorted({k for k in (1, 2, 3, 5, 10, repeats) if k <= repeats}) if repeats > 1 else []
+
+
+def _rank_key(row: Row, not_judged: Sequence[str]) -> tuple[object, ...]:
+    """Return the key that sorts the leaderboard: competing models first, by highest rate and then lowest cost."""
+    return (
+        row.is_control,
+        row.is_left_behind,
+        not row.scores,
+        row.contestant in not_judged,
+        -(row.comparable_rate or 0),
+        row.cost_per_attempt,
+        natural_key(row.contestant),
+    )
+
+
+def natural_key(name: str) -> tuple[Any, ...]:
+    """Return a key that sorts names as people do: "m-2" before "m-10", whatever their case."""
+    return _natural_parts(name), name

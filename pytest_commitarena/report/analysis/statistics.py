@@ -1,0 +1,184 @@
+"""Compute the report's intervals, the exact tests between pairs of contestants, and sample sizes.
+
+The task is the unit: a contestant's score on it is the share of its attempts that passed.
+
+With `stopped_early`, the number of tasks depended on the results. The intervals and tests are then "always valid":
+they keep their error rate however often the results were looked at, and are less sharp for it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TypeVar
+
+import numpy
+from scipy import special
+
+ALPHA = 0.05
+POWER = 0.8
+_FINEST_GRID = 120
+"""Scores are rounded to multiples of one over this, if their denominators would need a finer grid."""
+_LEANINGS, _TINY = 100, 1e-12
+_Key = TypeVar("_Key")
+Scores = Mapping[str, Fraction]
+"""One contestant's score on each task."""
+
+
+def interval(scores: Sequence[Fraction], *, stopped_early: bool = False) -> tuple[float, float]:
+    """Return the 95% Clopper-Pearson interval of the mean score. A task is one trial, however often it was repeated."""
+    passes, fails = float(sum(scores)), float(len(scores) - sum(scores))
+    if stopped_early:
+        return _always_valid_low(passes, fails), 1 - _always_valid_low(fails, passes)
+    low = special.betaincinv(passes, fails + 1, ALPHA / 2) if passes else 0
+    high = special.betaincinv(passes + 1, fails, 1 - ALPHA / 2) if fails else 1
+    return float(low), float(high)
+
+
+def _always_valid_low(passes: float, fails: float) -> float:
+    """Return the lower end of Robbins's confidence sequence for a rate, with a uniform mixture."""
+    from scipy import optimize  # Slow to import, and most runs do not stop early.
+
+    def excess(rate: float) -> float:
+        likelihood = special.xlogy(passes, rate) + special.xlog1py(fails, -rate)
+        return float(special.betaln(passes + 1, fails + 1) - likelihood + math.log(ALPHA))
+
+    return float(optimize.brentq(excess, _TINY, passes / (passes + fails))) if excess(_TINY) > 0 else 0
+
+
+def one_sided_p_value(differences: Sequence[Fraction], *, stopped_early: bool = False) -> float:
+    """Return the p-value of the exact one-sided paired permutation test that the differences are positive.
+
+    That is the chance of so large a sum if each task's difference could as well have had the other sign. Without
+    repeats it is McNemar's exact test.
+    """
+    if stopped_early:
+        return _always_valid_p_value(differences)
+    grid = min(math.lcm(*(difference.denominator for difference in differences)), _FINEST_GRID)
+    steps = [round(difference * grid) for difference in differences]
+    chances = numpy.ones(1)  # chances[n]: that the steps which get a plus sign add up to n.
+    for size, times in Counter(abs(step) for step in steps if step).items():
+        at_most = special.bdtr(numpy.arange(times + 1), times, 0.5)
+        spread = numpy.zeros(size * times + 1)
+        spread[::size] = numpy.diff(at_most, prepend=0)
+        chances = numpy.convolve(chances, spread)
+    return min(float(chances[sum(step for step in steps if step > 0) :].sum()), 1.0)
+
+
+def _always_valid_p_value(differences: Sequence[Fraction]) -> float:
+    """Return one over the likelihood ratio that the differences lean to the positive, averaged over how far."""
+    leanings = (numpy.arange(_LEANINGS) + 0.5) / _LEANINGS
+    log_ratios = numpy.log1p(numpy.outer(leanings, numpy.array(differences, dtype=float))).sum(axis=1)
+    return math.exp(min(math.log(_LEANINGS) - special.logsumexp(log_ratios), 0))
+
+
+def two_sided_p_value(differences: Sequence[Fraction], *, stopped_early: bool = False) -> float:
+    """Return the p-value of the exact paired permutation test that the differences lean either way."""
+    leading = differences if sum(differences) >= 0 else [-difference for difference in differences]
+    return min(2 * one_sided_p_value(leading, stopped_early=stopped_early), 1.0)
+
+
+def holm(p_values: Mapping[_Key, float]) -> dict[_Key, float]:
+    """Return the p-values with Holm's correction, which limits the chance of any false finding among them."""
+    adjusted, highest = {}, 0.0
+    for rank, key in enumerate(sorted(p_values, key=p_values.__getitem__)):
+        highest = max(highest, p_values[key] * (len(p_values) - rank))
+        adjusted[key] = min(highest, 1.0)
+    return adjusted
+
+
+def tasks_needed(differences: Sequence[Fraction], gap: float, comparisons: int) -> int:
+    """Estimate how many tasks detect a true `gap` four times in five, if the pair disagrees as in `differences`."""
+    disagreement = max((float(sum(d * d for d in differences)) + 1) / (len(differences) + 2), gap)
+    level, power = special.ndtri(1 - ALPHA / 2 / comparisons), special.ndtri(POWER)
+    spread = level * math.sqrt(disagreement) + power * math.sqrt(disagreement - gap**2)
+    continuity_correction = 1 / gap
+    return math.ceil(float(spread**2 / gap**2 + continuity_correction))
+
+
+def rounded_up(tasks: int) -> int:
+    """Round an estimated number of tasks up to one or two significant digits."""
+    unit = 5 if tasks < 50 else 10 ** int(math.log10(tasks * 2) - 1)
+    return math.ceil(tasks / unit) * int(unit)
+
+
+def pass_at(k: int, counts: Sequence[tuple[int, int]]) -> float:
+    """Return the unbiased estimate of the chance that one of k attempts passes, from each task's (passes, attempts)."""
+    chances = [
+        1 - special.comb(attempts - passes, k, exact=True) / special.comb(attempts, k, exact=True)
+        for passes, attempts in counts
+    ]
+    return float(numpy.mean(chances))
+
+
+def percentile(values: Sequence[float], share: float) -> float:
+    """Return the value below which `share` of the values lie, or 0 if there are none."""
+    return float(numpy.quantile(values, share)) if values else 0.0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A paired comparison of two contestants. `first` is the higher ranked. The field names are keys in report.json."""
+
+    first: str
+    second: str
+    tasks: int
+    first_better: int
+    second_better: int
+    gap: float
+    """The mean score of `first` minus that of `second`."""
+    p_value: float
+    """Adjusted for the number of comparisons, and for early stopping."""
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the gap is statistically significant."""
+        return self.p_value < ALPHA
+
+
+def score_differences(first: Scores, second: Scores) -> list[Fraction]:
+    """Return the first score minus the second, for each task that has both."""
+    return [first[task] - second[task] for task in first if task in second]
+
+
+def compare(ranked: Mapping[str, Scores], stopped_early: Collection[str] = ()) -> list[Comparison]:
+    """Compare each pair that has a task in common. The p-values are adjusted for the number of pairs."""
+    gaps_by_pair = {
+        (first, second): gaps
+        for first, second in itertools.combinations(ranked, 2)
+        if (gaps := score_differences(ranked[first], ranked[second]))
+    }
+    p_values = holm(
+        {
+            pair: two_sided_p_value(gaps, stopped_early=any(name in stopped_early for name in pair))
+            for pair, gaps in gaps_by_pair.items()
+        }
+    )
+    return [
+        Comparison(
+            first=first,
+            second=second,
+            tasks=len(gaps),
+            first_better=sum(gap > 0 for gap in gaps),
+            second_better=sum(gap < 0 for gap in gaps),
+            gap=float(sum(gaps) / len(gaps)),
+            p_value=p_values[first, second],
+        )
+        for (first, second), gaps in gaps_by_pair.items()
+    ]
+
+
+def winner(ranked: Sequence[str], comparisons: Sequence[Comparison]) -> str | None:
+    """Return the first of the ranked contestants if it is significantly better than every other, or else None."""
+    if len(ranked) > 1 and len(beaten_by(ranked[0], comparisons)) == len(ranked) - 1:
+        return ranked[0]
+    return None
+
+
+def beaten_by(leader: str, comparisons: Sequence[Comparison]) -> set[str]:
+    """Return the contestants that are significantly worse than `leader`."""
+    return {pair.second for pair in comparisons if pair.first == leader and pair.is_clear and pair.gap > 0}

@@ -1,0 +1,180 @@
+"""Render the files that programs read: report.csv, attempts.csv and report.json. Their keys keep their order."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from pytest_commitarena.report.analysis import fairness
+from pytest_commitarena.report.analysis.attempts import is_doubted
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard
+from pytest_commitarena.report.analysis.provenance import finish_date
+from pytest_commitarena.report.formats.columns import Format, leaderboard_columns
+from pytest_commitarena.report.gates import Gate
+from pytest_commitarena.report.text import advice, summary
+from pytest_commitarena.report.text.values import describe_limits, describe_params
+from pytest_commitarena.report.text.warnings import all_warnings, caveats
+from pytest_commitarena.util import records
+from pytest_commitarena.util.text import printable
+
+_ATTEMPT_FIELDS = (
+    *("task_id", "contestant", "model", "attempt", "harness", "harness_hash", "verdict", "passed", "stop_reason"),
+    *("cost_usd", "carried_usd", "tokens_in", "tokens_out", "tokens_cached", "steps", "wall_time_s", "similarity"),
+)
+"""The fields of a `Result` that attempts.csv starts with."""
+_COUNTEREXAMPLE_FIELDS = (
+    *("task_id", "contestant", "attempt", "counterexamples"),
+    *("changed_lines", "human_changed_lines", "changes_file"),
+)
+"""The fields of a `Result` that report.json has for a pass with a counterexample."""
+_LIKE_A_FORMULA_OR_NUMBER = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]|[\d\s.,:/%eE+-]+$")
+
+
+def report_csv(leaderboard: Leaderboard) -> bytes:
+    """Return report.csv, which has a line for each row of the leaderboard."""
+    run, provenance = leaderboard.run, leaderboard.provenance
+    columns = leaderboard_columns(leaderboard, Format.CSV)
+    lines = []
+    for row in leaderboard.rows:
+        line: dict[str, object] = {column.name: column.value_of(row) for column in columns}
+        for repository, rate in row.repositories.items():
+            for field in ("passes", "attempts", "tasks", "rate"):
+                line[f"{field}[{repository}]"] = getattr(rate, field)
+        for repository in row.repositories:
+            confirmed = row.confirmed_repositories.get(repository)
+            line[f"confirmed_rate[{repository}]"] = confirmed.rate if confirmed else None
+        task_dates, attempt_dates = provenance.task_dates, provenance.attempt_dates_of[row.contestant]
+        line |= {
+            "limits": describe_limits(run.contestants[row.contestant].limits),
+            "repositories": "; ".join(map(str, provenance.repositories)),
+            "first_task_date": task_dates and task_dates.first,
+            "last_task_date": task_dates and task_dates.last,
+            "first_attempt_date": attempt_dates and attempt_dates.first,
+            "last_attempt_date": attempt_dates and attempt_dates.last,
+            "selection": str(run.selection or ""),
+        }
+        lines.append(line)
+    return _render_csv(lines)
+
+
+def attempts_csv(leaderboard: Leaderboard) -> bytes:
+    """Return attempts.csv, which has a line for each attempt."""
+    run, lines = leaderboard.run, []
+    for stored in run.attempts:
+        result = stored.result
+        task, row = run.tasks[result.task_id], run.contestants[result.contestant]
+        repository = leaderboard.provenance.repository_of[task.id]
+        line = {name: getattr(result, name) for name in _ATTEMPT_FIELDS}
+        line |= {
+            "public_date": task.public_date and task.public_date.date(),
+            "title": task.title,
+            "confirmed": result.confirmed,
+            "counterexamples": "\n".join(result.counterexamples),
+            "changed_lines": result.changed_lines,
+            "human_changed_lines": result.human_changed_lines,
+            "prompt_writer": leaderboard.prompt_writers.writer_of(stored),
+            "repository": repository.name,
+            "repository_address": repository.address,
+            "attempt_date": finish_date(result),
+            "params": describe_params(row.params),
+            "limits": describe_limits(row.limits),
+            "selection": str(run.selection or ""),
+        }
+        lines.append(line)
+    return _render_csv(lines)
+
+
+def _render_csv(lines: Sequence[Mapping[str, object]]) -> bytes:
+    """Return records as a CSV file. It starts with a byte-order mark, without which Excel misreads accents."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    if lines:
+        writer.writerow(lines[0].keys())
+    writer.writerows(map(_safe_for_spreadsheets, line.values()) for line in lines)
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _safe_for_spreadsheets(value: object) -> object:
+    """Return a value for a CSV cell. Floats are rounded, and text that looks like a formula or a number gets a `'`.
+
+    A spreadsheet would run the formula, and rewrite the number.
+    """
+    if isinstance(value, float):
+        return round(value, 6)
+    if isinstance(value, str):
+        return f"'{printable(value)}" if _LIKE_A_FORMULA_OR_NUMBER.match(value) else printable(value)
+    return value
+
+
+def report_json(leaderboard: Leaderboard, gates: Sequence[Gate]) -> bytes:
+    """Return report.json, which has every field of every row."""
+    writers = leaderboard.prompt_writers
+    content = {
+        "format": 1,
+        "finding": [*caveats(leaderboard), *map(str, advice.lines(leaderboard)), *summary.evidence(leaderboard)],
+        "winner": leaderboard.winner,
+        "recommendation": leaderboard.recommendation if leaderboard.has_choice or len(leaderboard.models) < 2 else None,
+        "cascade": leaderboard.cascade,
+        "more_tasks": leaderboard.more_tasks,
+        "memory": leaderboard.memory,
+        "warnings": all_warnings(leaderboard),
+        "leaderboard": [
+            {**vars(row), "scores": _as_floats(row.scores), "confirmed_scores": _as_floats(row.confirmed_scores)}
+            for row in leaderboard.rows
+        ],
+        "repositories": [{"name": one.name, "tasks": one.tasks} for one in leaderboard.repositories],
+        "comparisons": [*leaderboard.comparisons, *leaderboard.other_comparisons],
+        "gates": gates,
+        "notes": summary.notes(leaderboard),
+        "confirmed_order": [row.contestant for row in leaderboard.confirmed_order],
+        "confirmed_winner": fairness.confirmed_winner(leaderboard),
+        "confirmed_comparisons": leaderboard.confirmed_comparisons,
+        "orders_differ": fairness.orders_differ(leaderboard),
+        "too_easy_for": [row.contestant for row in fairness.too_easy_for(leaderboard)],
+        "counterexamples": [
+            {name: getattr(stored.result, name) for name in _COUNTEREXAMPLE_FIELDS}
+            for stored in leaderboard.run.attempts
+            if is_doubted(stored.result)
+        ],
+        "prompt_writers": [
+            {
+                "model": model,
+                "tasks": sorted(writers.tasks[model]),
+                "competes_as": sorted(writers.own_rows.get(model, ())),
+            }
+            for model in sorted(filter(None, writers.tasks))
+        ],
+        "provenance": _provenance(leaderboard),
+    }
+    return (records.dumps(content, indent=1) + "\n").encode()
+
+
+def _as_floats(scores: Mapping[str, Fraction]) -> dict[str, float]:
+    return {task: float(score) for task, score in scores.items()}
+
+
+def _provenance(leaderboard: Leaderboard) -> dict[str, Any]:
+    run, provenance = leaderboard.run, leaderboard.provenance
+    return {
+        "repositories": [{**vars(one), "tasks": len(one.tasks)} for one in provenance.repositories],
+        "task_dates": provenance.task_dates,
+        "attempt_dates": provenance.attempt_dates,
+        "rows": [
+            {
+                "contestant": row.contestant,
+                "model": row.model,
+                "harness": row.harness,
+                "version": run.contestants[row.contestant].version,
+                "params": row.params,
+                "limits": run.contestants[row.contestant].limits,
+                "attempt_dates": provenance.attempt_dates_of[row.contestant],
+            }
+            for row in leaderboard.rows
+        ],
+        "selection": run.selection,
+        "is_anonymous": run.is_anonymous,
+    }

@@ -1,0 +1,212 @@
+"""Build the JSON that the HTML page embeds, from which it shows an attempt's diff, log and steps.
+
+All of it together has a size limit, so long texts are shortened. The run folder has them in full.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pytest_commitarena.report.analysis.attempts import check_status, has_long_verbatim_match
+from pytest_commitarena.report.analysis.leaderboard import is_control
+from pytest_commitarena.report.analysis.provenance import uses_issues
+from pytest_commitarena.report.text.attempt import Failure, describe_size, first_failure
+from pytest_commitarena.report.text.values import percent
+from pytest_commitarena.runs.explain import headline
+from pytest_commitarena.runs.identity import HIDDEN
+from pytest_commitarena.runs.result import Result
+from pytest_commitarena.runs.stored import Stored, StoredRun
+from pytest_commitarena.tasks import credentials, diffs
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.util.text import compact, count, duration, hide, printable, shorten, usd
+
+MAX_BYTES = 11 << 20
+_MAX_BYTES_PER_ATTEMPT = 300_000
+_MIN_TEXT_LENGTH = 60
+_MIN_FAILURE_LENGTH = 240
+_MAX_READ_FOR_A_FAILURE = 2
+
+
+class _Step(NamedTuple):
+    """One entry of a trajectory as the page shows it: a message, the model's reasoning or a command."""
+
+    kind: str
+    """A message's role, "reasoning", "command" or "gap". attempt.js gives each its title."""
+    text: str
+
+
+def as_json(run: StoredRun) -> str:
+    """Return the details of all tasks and attempts as JSON that is safe inside a script element.
+
+    The attempts share `MAX_BYTES` equally. What a small one leaves of its share goes to those after it.
+    """
+    by_task: dict[str, list[Stored]] = defaultdict(list)
+    attempts_to_show = run.attempts_to_show()
+    for stored in attempts_to_show:
+        by_task[stored.result.task_id].append(stored)
+    share = MAX_BYTES // 8 // max(len(by_task), 1)
+    tasks = {name: _task_details(run, run.tasks[name], attempts, share) for name, attempts in by_task.items()}
+    encoded_tasks = encode_for_script(tasks)
+    room, parts = MAX_BYTES - len(encoded_tasks), []
+    for number, stored in enumerate(attempts_to_show):
+        parts.append(_encode_attempt(stored, min(room // (len(run.attempts) - number), _MAX_BYTES_PER_ATTEMPT)))
+        room -= len(parts[-1])
+    return f'{{"isAnonymous":{json.dumps(run.is_anonymous)},"tasks":{encoded_tasks},"attempts":[{",".join(parts)}]}}'
+
+
+def _task_details(run: StoredRun, task: Task, attempts: Sequence[Stored], room: int) -> dict[str, object]:
+    """Return a task's title, date, failure and human fix, in about `room` characters."""
+    fix = hide(diffs.without_files(task.fix_diff, credentials.is_credentials_file), run.removed_secrets)
+    return {
+        "title": task.title,
+        "date": task.public_date and str(task.public_date.date()),
+        "failure": _shorten_failure(_failure_before_any_change(run, task, attempts), room // 4),
+        "fix": shorten(fix, room // 2),
+    }
+
+
+def _failure_before_any_change(run: StoredRun, task: Task, attempts: Sequence[Stored]) -> Failure | None:
+    """Return how the bug shows in the tests. If no attempt recorded that, return only a failing test's name.
+
+    A task does not store it. An attempt that changed nothing has it, and so has a prompt that shows the tests.
+    """
+    unchanged = [stored for stored in attempts if stored.result.verdict == "fail" and not stored.result.patch]
+    prompted = [
+        stored
+        for stored in attempts
+        if stored.result.steps and not uses_issues(run.contestants[stored.result.contestant])
+    ]
+    outputs = (stored.whole().output for stored in unchanged[:_MAX_READ_FOR_A_FAILURE])
+    prompts = map(_first_prompt, prompted[:_MAX_READ_FOR_A_FAILURE])
+    for text in itertools.chain(outputs, prompts):
+        if failure := first_failure(text):
+            return failure
+    return Failure(task.fail_to_pass[0], "") if task.fail_to_pass else None
+
+
+def _first_prompt(stored: Stored) -> str:
+    """Return the first message that an attempt's model got from the user, or "" if none is recorded."""
+    return next((step.text for step in _read_steps(stored) if step.kind == "user"), "")
+
+
+def _encode_attempt(stored: Stored, room: int) -> str:
+    """Return one attempt's details as JSON. Its texts are shortened until it fits in `room` bytes, if it can."""
+    result, steps = stored.whole(), list(_read_steps(stored))
+    never_shortened = {
+        "task": result.task_id,
+        "contestant": result.contestant,
+        "number": result.attempt,
+        "check": check_status(result),
+        "facts": _describe_figures(result),
+        "files": [name for name in (result.changes_file, result.trajectory_file) if name],
+    }
+    failure, limit = first_failure(result.output), room
+    while True:
+        shortened = {
+            "headline": _shorten_text("" if result.message == HIDDEN else headline(result), limit),
+            "failure": _shorten_failure(failure, limit // 4),
+            "patch": _shorten_text(result.patch, limit // 2),
+            "counterexamples": [
+                _shorten_text(example, limit // (2 * len(result.counterexamples))) for example in result.counterexamples
+            ],
+            "output": _shorten_text(result.output or result.message.partition("\n")[2], limit // 6),
+            "lists": {title: _shorten_list(items, limit) for title, items in _titled_lists(result).items() if items},
+            "steps": _shorten_steps(steps, limit),
+        }
+        encoded = encode_for_script(never_shortened | shortened)
+        if len(encoded) <= room or limit < _MIN_TEXT_LENGTH:
+            return encoded
+        limit = limit * 2 // 3
+
+
+def _describe_figures(result: Result) -> list[str]:
+    phrases = []
+    if result.steps:
+        phrases += [
+            usd(result.price_usd),
+            count(result.steps, "step"),
+            f"{compact(result.tokens_in + result.tokens_out)} tokens",
+            duration(result.wall_time_s),
+        ]
+    if size := describe_size(result):
+        phrases.append(size)
+    if result.similarity is not None and not is_control(result.model):
+        phrases.append(f"{percent(result.similarity)} like the human fix")
+        if has_long_verbatim_match(result):
+            phrases.append(f"{result.verbatim_tokens} tokens in a row match it verbatim")
+    return phrases
+
+
+def _titled_lists(result: Result) -> dict[str, list[str]]:
+    return {
+        "Still failing": result.still_failing,
+        "Broken by the change": result.broken,
+        "Evidence of tampering": result.evidence,
+        "Worth a look": result.worth_a_look,
+        "Ignored edits": result.ignored_test_edits,
+        "Left behind for their size": result.passed_over,
+        "The diff was repaired": result.repaired,
+    }
+
+
+def _read_steps(stored: Stored) -> Iterator[_Step]:
+    """Yield an attempt's steps without secrets. A model can print the tests' variables."""
+    for step in _steps_as_stored(stored):
+        yield _Step(step.kind, hide(step.text, stored.secrets))
+
+
+def _steps_as_stored(stored: Stored) -> Iterator[_Step]:
+    """Yield the steps in an attempt's trajectory file. A file that is missing or damaged has none."""
+    messages: list[dict[str, Any]] = []
+    with suppress(ValueError, KeyError, TypeError):
+        messages = json.loads(stored.folder.read(stored.result.trajectory_file) or b"")["messages"]
+    for message in messages:
+        if reasoning := message.get("reasoning_content"):
+            yield _Step("reasoning", str(reasoning))
+        if content := message.get("content"):
+            yield _Step(str(message.get("role")), content if isinstance(content, str) else json.dumps(content))
+        for call in message.get("tool_calls") or []:
+            function = call.get("function", {})
+            text = f"{function.get('name')} {function.get('arguments')}"
+            with suppress(ValueError, KeyError, TypeError):
+                text = str(json.loads(function["arguments"])["command"])
+            yield _Step("command", text)
+
+
+def _shorten_steps(steps: Sequence[_Step], limit: int) -> list[_Step]:
+    """Shorten each step, and drop the middle of a long trajectory, to use about half of `limit` characters."""
+    max_length = limit // (2 * len(steps) or 1)
+    max_steps = max(limit // (4 * _MIN_TEXT_LENGTH), 2)
+    if len(steps) > max_steps:
+        half = max_steps // 2
+        steps = [*steps[:half], _Step("gap", "More steps are in the run folder."), *steps[-half:]]
+    return [_Step(step.kind, _shorten_text(step.text, max_length)) for step in steps]
+
+
+def _shorten_list(items: Sequence[str], limit: int) -> list[str]:
+    """Return the first items of a list, one for each 1,000 characters of `limit`, and "..." if there are more."""
+    max_items = max(limit // 1000, 1)
+    shown = [_shorten_text(item, 200) for item in items[:max_items]]
+    if len(items) > max_items:
+        shown.append("...")
+    return shown
+
+
+def _shorten_failure(failure: Failure | None, limit: int) -> Failure | None:
+    """Return a failure with only the first `limit` characters of each part. It keeps more than other texts do."""
+    limit = max(limit, _MIN_FAILURE_LENGTH)
+    return failure and Failure(printable(failure.test[:limit]), printable(failure.lines[:limit]))
+
+
+def _shorten_text(text: str, limit: int) -> str:
+    return printable(shorten(text, max(limit, _MIN_TEXT_LENGTH)))
+
+
+def encode_for_script(value: object) -> str:
+    """Return compact JSON with `<` and `>` escaped, so that it cannot end the script element that holds it."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c").replace(">", "\\u003e")

@@ -1,0 +1,1 @@
+"""The report's sentences, as plain text that every format shows."""

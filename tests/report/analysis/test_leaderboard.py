@@ -1,0 +1,111 @@
+"""The figures in each row, and the summary of them."""
+
+import datetime
+
+import pytest
+
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.models.cutoffs import Cutoff
+from pytest_commitarena.report.analysis.causes import CAUSES
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard
+from pytest_commitarena.report.text import summary
+from pytest_commitarena.report.text.warnings import all_warnings
+from pytest_commitarena.runs.stored import StoredRun
+from tests.support.results import write_run
+
+
+@pytest.fixture
+def leaderboard(tmp_path):
+    def make(*folders, cutoffs=(), **more):
+        paths = [write_run(tmp_path / f"{len(list(tmp_path.iterdir()))}", outcomes, **more) for outcomes in folders]
+        return Leaderboard(StoredRun(paths), dict(cutoffs))
+
+    return make
+
+
+def test_eight_against_six_is_no_clear_winner(leaderboard):
+    text = " ".join(summary.evidence(leaderboard({"a": "++++++++---", "b": "+++++----+-"})))
+    assert text.startswith("No clear winner by the exact test: a fixed 8 of 11 tasks (73%) and b 55%")
+    assert "Proof of a gap of this size would take about" in text
+
+
+def test_a_winner_must_beat_everyone_and_the_controls_do_not_compete(leaderboard):
+    rows = {"builtin/gold": "+" * 20, "a": "+" * 18 + "--", "b": "+++" + "-" * 17}
+    assert summary.evidence(leaderboard(rows))[0].startswith("a is the clear winner")
+    assert summary.evidence(leaderboard(rows | {"c": "+" * 17 + "---"}))[0].startswith(
+        "No clear winner by the exact test: a fixed 18 of 20 tasks (90%) and c"
+    )
+
+
+def test_errors_count_in_no_rate_but_in_the_cost(leaderboard):
+    row = leaderboard({"a": "+-pte"}).rows[0]
+    assert (str(row.overall), row.cautions) == ("1/4", {"error": 1, "patch_failed": 1, "tampered": 1})
+    assert (row.cost_usd, row.cost_per_fix) == pytest.approx((2.0, 1.6))
+    assert row.causes == {"wrong fix": 1, "no usable diff": 1, "tampered": 1}
+
+
+FAILURES = {
+    "no usable diff": {"verdict": "patch_failed", "patch": ""},
+    "tampered": {"verdict": "tampered", "stop_reason": "max_steps"},
+    "broke other tests": {"broken_count": 1, "still_failing_count": 0, "stop_reason": "no_progress"},
+    "no progress": {"repeated_commands": 3, "stop_reason": "max_steps"},
+    "out of steps": {"stop_reason": "max_steps", "patch": ""},
+    "out of time": {"stop_reason": "max_time", "cut_off_replies": 1},
+    "out of context": {"stop_reason": "context_overflow"},
+    "replies cut off": {"stop_reason": "max_steps", "cut_off_replies": 1},
+    "no edit": {"patch": ""},
+    "wrong fix": {"broken_count": 1},
+}
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_a_failure_gets_the_first_cause_that_applies(leaderboard, cause):
+    assert leaderboard({"a": "-"}, **FAILURES[cause]).rows[0].causes == {cause: 1}
+
+
+def test_a_verbatim_match_is_a_caution_for_a_model_but_not_for_a_control(leaderboard):
+    rows = leaderboard({"a": "+", "builtin/gold": "+"}, verbatim_tokens=60).rows
+    assert [row.cautions for row in rows] == [{"verbatim": 1}, {}]
+
+
+def test_the_mean_median_and_95th_percentile_of_the_time_are_told_apart(tmp_path):
+    for letters, seconds in (("+", 10), (" +", 20), ("  +", 120)):
+        write_run(tmp_path, {"a": letters}, wall_time_s=seconds)
+    (row,) = Leaderboard(StoredRun([tmp_path]), {}).rows
+    assert (row.mean_seconds, row.median_seconds, row.p95_seconds) == pytest.approx((50, 20, 110))
+
+
+def test_repeats_do_not_count_as_more_tasks(leaderboard):
+    once, thrice = (leaderboard({"a": ",".join(["++--"] * n)}).rows[0] for n in (1, 3))
+    assert (once.overall.low, once.overall.high) == (thrice.overall.low, thrice.overall.high)
+    row = leaderboard({"a": "++--,+-+-"}).rows[0]
+    assert (row.pass_at, row.solved_every_time) == ({1: 0.5, 2: 0.75}, 0.25)
+
+
+def test_a_run_cut_short_favours_nobody(leaderboard):
+    found = leaderboard({"first": "--+++", "second": "--sss"})
+    assert [str(row.overall) for row in found.rows] == ["0/2", "0/2"]
+    assert "leave out 3 attempts" in all_warnings(found)[0]
+
+
+def test_the_split_is_on_the_public_date_with_the_others_beside_it(leaderboard):
+    row = leaderboard({"a": "+++--", "b": "+---+"}, cutoffs={"a": Cutoff(datetime.date(2025, 1, 15))}).rows[0]
+    assert (str(row.before.own), str(row.after.own)) == ("3/3", "0/2")
+    assert (row.before.others, row.after.others) == pytest.approx((1 / 3, 1 / 2))
+
+
+def test_an_unknown_cutoff_stays_unknown(leaderboard):
+    found = leaderboard({"a": "+-"})
+    assert found.rows[0].before is None
+
+
+def test_merged_folders_fill_each_others_gaps_and_add_repeats(leaderboard):
+    assert str(leaderboard({"a": "+ e"}, {"a": " -+"}).rows[0].overall) == "2/3"
+    assert leaderboard({"a": "++"}, {"a": "--"}).rows[0].pass_at[2] == 1
+
+
+def test_folders_with_different_tasks_under_one_id_are_not_merged(tmp_path):
+    paths = [write_run(tmp_path / name, {"a": "+"}) for name in "xy"]
+    (paths[1] / "tasks.json").write_text((paths[1] / "tasks.json").read_text().replace("t::a", "t::b"))
+    with pytest.raises(InputError, match="cannot be merged"):
+        StoredRun(paths)

@@ -1,0 +1,133 @@
+"""A gate holds only on evidence that it does, whatever became of the attempts that have no verdict."""
+
+import json
+
+import pytest
+
+from pytest_commitarena.plugin.early_stopping import EarlyStopping
+from pytest_commitarena.report import gates
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard
+from pytest_commitarena.runs.stored import StoredRun
+from tests.support.driving import commitarena
+from tests.support.results import make_results, write_run
+
+
+@pytest.fixture
+def board(tmp_path):
+    def make(outcomes, **more):
+        path = tmp_path / str(len(list(tmp_path.iterdir())))
+        return Leaderboard(StoredRun([write_run(path, outcomes, **more)]), {})
+
+    return make
+
+
+def check(folder, outcomes, minimum=None, baseline=None, rate="pass"):
+    found = Leaderboard(StoredRun([write_run(folder / "now", outcomes)]), {})
+    before = baseline and StoredRun([write_run(folder / "before", baseline)])
+    return gates.check(found, minimum, before, rate)
+
+
+@pytest.mark.parametrize("rate", ["pass", "confirmed"])
+@pytest.mark.parametrize(
+    ("outcomes", "holds"),
+    [
+        ("c" * 4 + "-" * 11 + "l" * 5, False),
+        ("c" * 10 + "-" * 5 + "l" * 45, False),
+        ("c" * 12 + "-" * 3 + "l" * 5, True),
+        ("c" * 15 + "l" * 45, True),
+        ("c" * 15 + "e" * 15 + "l" * 30, False),
+        ("c" * 15 + "e" * 45, False),
+        ("c" * 15 + "s" * 45, False),
+        ("cc,se", False),
+        ("cccs", True),
+    ],
+)
+def test_a_minimum_needs_enough_passes_or_a_fair_sample_that_shows_it(tmp_path, outcomes, holds, rate):
+    (gate,) = check(tmp_path, {"a": outcomes}, 0.6, rate=rate)
+    assert gate.holds is holds, gate.text
+    assert "no verdict" in gate.text
+
+
+def test_failures_count_although_the_cap_stopped_another_model_there(tmp_path):
+    found = check(tmp_path, {"a": "+---", "b": "+sss"}, 0.6)
+    assert [gate.holds for gate in found] == [False, False]
+
+
+@pytest.mark.parametrize("rate", ["pass", "confirmed"])
+@pytest.mark.parametrize("letter", "esl")
+def test_a_missing_verdict_cannot_hide_a_drop(tmp_path, letter, rate):
+    def holds(name, now, before):
+        return check(tmp_path / name, {"a": now}, baseline={"a": before}, rate=rate)[0].holds
+
+    assert not holds("here", "c" + letter * 9, "c" * 10)
+    assert not holds("there", "c" + "-" * 9, "c" + letter * 9)
+    assert holds("few", "c" * 9 + letter, "c" * 10)
+
+
+@pytest.mark.parametrize(("minimum", "is_stopped"), [(0.1, True), (0.5, False), (0.85, True)])
+def test_stop_early_goes_on_with_a_model_until_its_gate_is_decided(minimum, is_stopped):
+    results = make_results({"a": "+" * 60, "b": "+-" * 30})
+    attempts = [result.key for result in results]
+    stopping = EarlyStopping(attempts, ["a", "b"], results, min_rate=minimum)
+    assert bool(stopping.reason_to_leave_out(attempts[-1])) is is_stopped
+
+
+def test_a_run_that_was_cut_short_passes_no_gate_until_it_is_resumed(runs, sample_folder):
+    def gate():
+        status = commitarena("report", "run", "--min-pass-rate=0", cwd=runs.cwd).status
+        return status, [one["holds"] for one in json.loads((runs.out / "report.json").read_text())["gates"]]
+
+    runs(["builtin/noop"], "-x", tasks=sample_folder)
+    assert gate() == (1, [True, False])
+    runs(["builtin/noop"], tasks=sample_folder)
+    assert gate() == (0, [True])
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "holds", "text"),
+    [
+        ("ccd-", True, "confirmed rate of a is 50%"),
+        ("cdd-", False, "confirmed rate of a is 25%"),
+        ("c+d-", True, "Not checked, and so counted: 1 pass of 3."),
+        ("++++", False, "No pass of a was checked in this run"),
+        ("----", False, "is 0%"),
+    ],
+)
+def test_the_minimum_gate_on_the_confirmed_rate(board, outcomes, holds, text):
+    (gate,) = gates.check(board({"a": outcomes}), 0.5, None, "confirmed")
+    assert (gate.holds, text in gate.text) == (holds, True), gate.text
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "holds", "text"),
+    [
+        ("cccccccc", "cccccccd", True, "worse on 1 and better on 0"),
+        ("cccccccc", "ccdddddd", False, "more than chance"),
+        ("++++++++", "cccccccc", False, "checked in the baseline"),
+        ("cccccccc", "++++++++", False, "checked in this run"),
+        ("cccccccc", "c+++++++", False, "On 7 tasks only some passes were checked"),
+        ("c+++++++", "cccccccc", True, "0 passes here and 7 in the baseline"),
+        ("c+++++++", "c+++++++", True, "7 passes here and 7 in the baseline"),
+        ("--------", "cccccccc", True, "better on 8"),
+    ],
+)
+def test_the_baseline_gate_on_the_confirmed_rate(board, before, now, holds, text):
+    found, baseline = board({"a": now}), board({"a": before}).run
+    (gate,) = gates.check(found, None, baseline, "confirmed")
+    assert (gate.holds, text in gate.text) == (holds, True), gate.text
+    assert gates.check(found, None, baseline)[0].holds
+
+
+def test_a_gate_on_the_confirmed_rate_is_refused_with_no_confirm(tmp_path):
+    words = ["--tasks=.", "--models=builtin/gold", "--min-pass-rate=0.5", "--gate-rate=confirmed", "--no-confirm"]
+    done = commitarena("run", *words, cwd=tmp_path)
+    assert (done.status, "no confirmed rate to gate" in done.text) == (4, True), done.output
+
+
+@pytest.mark.parametrize(("now", "holds"), [("+" * 12, True), ("--" + "+" * 10, True), ("-" * 6 + "+" * 6, False)])
+def test_the_baseline_gate_fails_only_on_a_drop_beyond_noise(board, now, holds):
+    assert [gate.holds for gate in gates.check(board({"a": now}), None, board({"a": "+" * 12}).run)] == [holds]
+
+
+def test_a_baseline_with_nothing_in_common_fails(board):
+    assert not gates.check(board({"a": "+", "b": "+"}), None, board({"c": "+"}).run)[0].holds

@@ -1,0 +1,45 @@
+"""Make the report of made-up runs in this process, and read its formats."""
+
+import csv
+import io
+import json
+
+from rich.console import Console
+
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard
+from pytest_commitarena.report.formats import data_files, markdown, page, terminal
+from pytest_commitarena.runs.stored import StoredRun
+
+
+def leaderboard_of(*folders):
+    """Return the leaderboard of these run folders, with their stored cutoffs."""
+    return Leaderboard(StoredRun(folders), {})
+
+
+def terminal_text(leaderboard, width=80):
+    """Return what the terminal shows."""
+    screen = io.StringIO()
+    terminal.show(Console(file=screen, width=width), leaderboard, [])
+    return screen.getvalue()
+
+
+def render(leaderboard):
+    """Return the report's text in each format."""
+    return {
+        "terminal": terminal_text(leaderboard),
+        "report.html": page.render(leaderboard, []),
+        "report.md": markdown.render(leaderboard, []),
+        "report.csv": data_files.report_csv(leaderboard).decode("utf-8-sig"),
+        "attempts.csv": data_files.attempts_csv(leaderboard).decode("utf-8-sig"),
+        "report.json": data_files.report_json(leaderboard, []).decode(),
+    }
+
+
+def report_json(leaderboard, gates=()):
+    """Return the content of report.json."""
+    return json.loads(data_files.report_json(leaderboard, gates))
+
+
+def csv_records(text):
+    """Return the lines of a CSV file, each by header."""
+    return list(csv.DictReader(io.StringIO(text)))
