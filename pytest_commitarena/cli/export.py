@@ -9,17 +9,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from rich.console import Console
 
 from pytest_commitarena.cli.common import settings_of
 from pytest_commitarena.cli.verification import TaskEnvFactory
-from pytest_commitarena.environments.exporting import ExportingRunner
 from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
 from pytest_commitarena.export import harbor, swebench
-from pytest_commitarena.export.bundle import Bundle, ExportBundle
-from pytest_commitarena.export.container.bundle import ContainerBundle
+from pytest_commitarena.export.bundle import Bundle
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.scoring import required, slots
@@ -31,8 +28,6 @@ from pytest_commitarena.util.text import count, hide, printable, some
 from pytest_commitarena.util.threads import DaemonPool
 from pytest_commitarena.util.trees import File
 
-B = TypeVar("B", bound=Bundle)
-
 
 def command(arguments: argparse.Namespace) -> int:
     """Export the tasks or the run at the given path into an empty folder."""
@@ -43,62 +38,34 @@ def command(arguments: argparse.Namespace) -> int:
     if arguments.format == "atif":
         written = [_write_trajectories(StoredRun([path]), out)]
     elif arguments.format == "harbor":
-        written = [_write_harbor_tasks(_harbor_bundles(console, path, settings), settings, out)]
+        written = [_write_harbor_tasks(_bundles(console, sources.load([path], settings), settings), settings, out)]
     else:
-        written = [_write_instances(_swebench_bundles(console, path, settings), out)]
+        written = [_write_instances(console, sources.load([path], settings), settings, out)]
         if (path / "run.json").exists():
             written.append(_write_predictions(StoredRun([path]), out))
     console.print(f"Wrote {' and '.join(written)} to {out}.", soft_wrap=True)
     return 0
 
 
-def _harbor_bundles(console: Console, path: Path, settings: Settings) -> Iterator[Bundle]:
-    """Return a bundle for each task at `path`: with its runner's own image and grader if it has them, or else ours."""
-    runners = Registry(settings).runners
-    tasks = _tasks_with(runners, console, path, settings, "Name a plugin's runner with `plugins`.")
-    exporting = {name: one for name, one in runners.items() if isinstance(one, ExportingRunner)}
-
-    def bundle(task: Task) -> Bundle:
-        if task.runner in exporting:
-            return ExportBundle(task, exporting[task.runner], settings)
-        return ContainerBundle(task, runners[task.runner], settings)
-
-    exact = _with_exact_lists(console, [task for task in tasks if task.runner in exporting], settings)
-    return _bundles(console, [*exact, *(task for task in tasks if task.runner not in exporting)], bundle)
-
-
-def _swebench_bundles(console: Console, path: Path, settings: Settings) -> Iterator[ExportBundle]:
-    """Return a bundle for each task at `path` whose grader prints what SWE-bench can parse."""
-    runners = {
-        name: one
-        for name, one in Registry(settings).runners.items()
-        if isinstance(one, ExportingRunner) and one.swebench_log_parser
-    }
-    tasks = _tasks_with(runners, console, path, settings, "The format `harbor` takes every runner.")
-    exact = _with_exact_lists(console, tasks, settings)
-    return _bundles(console, exact, lambda task: ExportBundle(task, runners[task.runner], settings))
-
-
-def _bundles(console: Console, tasks: Iterable[Task], bundle: Callable[[Task], B]) -> Iterator[B]:
-    """Yield each task's bundle, and say which tasks are left out as broken."""
-    for task in tasks:
+def _bundles(console: Console, tasks: list[Task], settings: Settings) -> Iterator[Bundle]:
+    """Yield each task's bundle, and say which tasks are left out."""
+    registry = Registry(settings)
+    remedy = "Name a plugin's runner with `plugins`."
+    for task in _those_that(console, tasks, lambda task: task.runner in registry.runners, remedy):
         try:
-            yield bundle(task)
+            task = _with_needed_documentation(task, settings)
+            yield Bundle(task, registry.runners[task.runner], registry.conventions, settings)
         except BrokenTask as error:
             console.print(printable(f"Left out: {error}"), style="yellow")
 
 
-def _tasks_with(runners: Collection[str], console: Console, path: Path, settings: Settings, remedy: str) -> list[Task]:
-    """Return the tasks at `path` that have one of `runners`, and say which are left out."""
-    tasks = sources.load([path], settings)
-    others = [task.id for task in tasks if task.runner not in runners]
+def _those_that(console: Console, tasks: list[Task], can_export: Callable[[Task], bool], remedy: str) -> list[Task]:
+    others = [task.id for task in tasks if not can_export(task)]
     if len(others) == len(tasks):
-        raise InputError(
-            f"This format takes tasks with the runner {' or '.join(runners)}, and there are none here. {remedy}"
-        )
+        raise InputError(f"This format can run none of the tasks here. {remedy}")
     if others:
         console.print(printable(f"Left out, as this format cannot run them: {some(others)}. {remedy}"), style="yellow")
-    return [_with_needed_documentation(task, settings) for task in tasks if task.runner in runners]
+    return list(filter(can_export, tasks))
 
 
 def _with_needed_documentation(task: Task, settings: Settings) -> Task:
@@ -116,26 +83,25 @@ def _with_needed_documentation(task: Task, settings: Settings) -> Task:
     return bare if all(edit.path in fix for edit in bare.fix if edit not in task.fix) else task
 
 
-def _with_exact_lists(console: Console, tasks: list[Task], settings: Settings) -> list[Task]:
-    """Return the tasks, after running the suites of those whose lists come from a part of the suite."""
-    tasks = list(map(required.with_scored_lists, tasks))
+def _exact_lists(console: Console, tasks: list[Task], settings: Settings) -> dict[str, Task]:
+    """Return the tasks by id, after running the suites of those whose lists come from a part of the suite."""
+    tasks = [required.with_scored_lists(task) for task in tasks]
+    exact = {task.id: task for task in tasks if not task.shared_run}
     shared = [task for task in tasks if task.shared_run]
     if not shared:
-        return tasks
+        return exact
     console.print(f"Running the whole suite twice for {count(len(shared), 'task')}, as this format needs exact lists.")
     task_envs = TaskEnvFactory(settings)
 
-    def measure(task: Task, memo: Path) -> Task | None:
+    def measure(task: Task) -> None:
         try:
-            return required.with_exact_lists(task_envs.open(task, memo))
+            exact[task.id] = required.with_exact_lists(task_envs.open(task, memo))
         except BrokenTask as error:
             console.print(printable(f"Left out: {error}"), style="yellow")
-            return None
 
     with cache.temporary_memo() as memo, DaemonPool(slots.cores()) as pool:
-        exact = {task.id: pool.submit(measure, task, memo) for task in shared}
-        measured = [exact[task.id].result() if task.shared_run else task for task in tasks]
-    return [task for task in measured if task]
+        list(pool.map(measure, shared))
+    return exact
 
 
 def _write_harbor_tasks(bundles: Iterable[Bundle], settings: Settings, out: Path) -> str:
@@ -147,12 +113,14 @@ def _write_harbor_tasks(bundles: Iterable[Bundle], settings: Settings, out: Path
     return count(total, "Harbor task")
 
 
-def _write_instances(bundles: Iterable[ExportBundle], out: Path) -> str:
+def _write_instances(console: Console, tasks: list[Task], settings: Settings, out: Path) -> str:
     """Write SWE-bench's instances and their images' build contexts, and return a phrase that counts them."""
+    tasks = _those_that(console, tasks, lambda task: task.kind != "folder", "The format `harbor` takes task folders.")
+    exact = _exact_lists(console, tasks, settings)
     instances = []
-    for bundle in bundles:
+    for bundle in _bundles(console, [task for task in tasks if task.id in exact], settings):
         disk.write(out / "images" / swebench.image_name(bundle.task).partition(":")[2], bundle.build_context())
-        instances.append(swebench.instance(bundle))
+        instances.append(swebench.instance(bundle, exact[bundle.task.id]))
     disk.write(out, {"instances.jsonl": _json_lines(instances)})
     return count(len(instances), "instance")
 
@@ -190,7 +158,6 @@ def _without_secrets(secrets: Collection[str], node: dict[str, object]) -> dict[
 
 
 def _json_lines(values: Iterable[object]) -> File:
-    """Return a file with one JSON value on each line."""
     return File("".join(f"{json.dumps(value)}\n" for value in values).encode())
 
 

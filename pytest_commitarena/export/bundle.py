@@ -1,58 +1,147 @@
-"""What another harness needs to run a task: an image's build context, and a self-contained grader."""
+"""What another harness needs to run a task: an image that holds its runner and our scoring, and a grader."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+import dataclasses
+import functools
+import gzip
+import io
+import pickle
+import posixpath
+import shlex
+import sys
+import tarfile
+from importlib import metadata, resources
+from pathlib import Path
 
-from pytest_commitarena.environments.exporting import ExportingRunner, ExportRequest, archive
+from packaging.requirements import Requirement
+
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.export import container
+from pytest_commitarena.sandbox import interpreters
+from pytest_commitarena.sandbox.base import ROOT
+from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.scoring.task_env import source_of
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import copies, credentials, data_files, diffs, snapshots
-from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
-from pytest_commitarena.util import trees
-from pytest_commitarena.util.trees import File, Tree
+from pytest_commitarena.tasks import copies, credentials, data_files, diffs, disk, snapshots
+from pytest_commitarena.tasks.conventions import Conventions
+from pytest_commitarena.tasks.model import Task, to_changes, with_limits
+from pytest_commitarena.util import records, trees
+from pytest_commitarena.util.trees import EXECUTABLE, LINK, File, Tree
+
+_PACKAGE = __name__.partition(".")[0]
+_UNUSED_FOLDERS = ("cli", "plugin", "report")
+UNUSED_PACKAGES = (
+    *("detect-secrets", "docker", "litellm", "natsort", "numpy", "pygit2"),
+    *("pytest-html", "pytest-xdist", "rich", "scipy", "tenacity"),
+)
+"""Our dependencies that no build and no verdict needs. Any other, such as a new language's parser, is installed."""
 
 
-class Bundle(ABC):
-    """One task ready for export: its code, its fix, and an image and a grader."""
+class Bundle:
+    """One task ready for export: its code, its fix, its image and its grader."""
 
-    repository: str
-    """The folder of `tree` in the image."""
-
-    def __init__(self, task: Task, settings: Settings) -> None:
+    def __init__(self, task: Task, runner: Runner, conventions: Conventions, settings: Settings) -> None:
         """Raises `BrokenTask` if the task's tests hold a copy of its fix."""
-        task = snapshots.checked(task, settings.repo)
+        # The stored task counts. Scoring must not move test data out of an older task's fix, as the image lacks it.
+        split = dataclasses.replace(task.split, data=task.split.data or [])
+        task = snapshots.checked(with_limits(dataclasses.replace(task, split=split), settings), settings.repo)
         self.parent = credentials.with_stand_ins(task, snapshots.read(task, settings.repo))
         self.task = data_files.without_documentation(task, self.parent)
         copies.require_none(self.task, self.parent)
-        self.tree = trees.apply(self.parent, to_changes(self.task.tests))
+        self._runner, self._source = runner, source_of(self.task, self.parent, conventions)
+        self._image = settings.base_image or _default_image(task.environment.recipe.python)
+        self.repository = f"{ROOT}/{self._source.folder}"
+        """The repository's folder in the image."""
 
     @property
     def fix_diff(self) -> bytes:
-        """The human fix, as a diff against `tree`."""
-        return diffs.to_diff(self.tree, to_changes(self.task.fix))
-
-    @abstractmethod
-    def build_context(self) -> Tree:
-        """Return the image's build context. It has the failing code with its new tests, as our own workspace has."""
-
-    @abstractmethod
-    def grader(self) -> Tree:
-        """Return the files for `GRADER_HOME`."""
-
-
-class ExportBundle(Bundle):
-    """A task whose runner makes the image and the grader, for any format."""
-
-    def __init__(self, task: Task, runner: ExportingRunner, settings: Settings) -> None:
-        super().__init__(task, settings)
-        self.runner = runner
-        self.repository = f"/task/{SNAPSHOT}" if task.kind == "folder" else "/testbed"
-        self._request = ExportRequest(self.task, self.tree, self.repository, settings.base_image)
+        """The human fix, as a diff against the failing code with its new tests."""
+        return diffs.to_diff(trees.apply(self.parent, to_changes(self.task.tests)), to_changes(self.task.fix))
 
     def build_context(self) -> Tree:
-        """Return the runner's files for the image, and the tree as `repo.tar`."""
-        return {**self.runner.export_image(self._request), "repo.tar": File(archive(self.tree))}
+        """Return the image's build context. Of the task it has the failing code, the new tests and the recipe."""
+        task, source = self.task, self._source
+        cwd = posixpath.normpath(f"{self.repository}/{task.root}")
+        if not cwd.isprintable():
+            raise InputError(f"A Dockerfile cannot name the folder {task.root!r}. Leave out the task {task.id}.")
+        dockerfile = _own_file("Dockerfile.template").decode().format(image=self._image, cwd=shlex.quote(cwd))
+        request = container.BuildRequest(
+            source.key, source.root, source.folder, source.conventions, task.environment, task.tests
+        )
+        return {
+            "Dockerfile": File(dockerfile.encode()),
+            "install.sh": File(_own_file("install.sh")),
+            "packages.txt": File("".join(f"{line}\n" for line in _packages()).encode()),
+            "code.tar.gz": File(_code(type(self._runner))),
+            container.REQUEST: File(records.dumps(request, indent=1).encode()),
+            container.RUNNER: File(_pickled(self._runner)),
+            container.TREE: File(snapshots.compress(self.parent)),
+        }
 
     def grader(self) -> Tree:
-        """Return the files for `GRADER_HOME`, of which `grade.sh` exits with 0 for a pass."""
-        return self.runner.export_grader(self._request)
+        """Return `test.sh`, which writes Harbor's reward, and the task with its fix. They come after the agent."""
+        task = dataclasses.replace(self.task, repo=None, folder=None)
+        return {
+            "test.sh": File(_own_file("test.sh"), EXECUTABLE),
+            container.TASK: File(records.dumps(task, indent=1).encode()),
+        }
+
+
+def archive(tree: Tree) -> bytes:
+    """Return `tree` as a tar archive. Equal trees give equal bytes."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as tar:
+        for path, file in tree.items():
+            member = tarfile.TarInfo(path)
+            member.mtime, member.mode = 1_600_000_000, file.mode & 0o777 or 0o777
+            if file.mode == LINK:
+                member.type, member.linkname = tarfile.SYMTYPE, file.data.decode(errors="surrogateescape")
+            else:
+                member.size = len(file.data)
+            tar.addfile(member, io.BytesIO(file.data))
+    return buffer.getvalue()
+
+
+def _default_image(python: str) -> str:
+    """Return the slim image of the task's Python. That of 3.7 cannot run uv, so there the build downloads 3.7."""
+    if python in ("", "current", "3.7"):
+        python = interpreters.RUNNING
+    return f"python:{python}-slim"
+
+
+@functools.cache
+def _packages() -> list[str]:
+    """Return the packages that the grader needs. They are not pinned, as the image may have another Python."""
+    needed = (Requirement(line) for line in metadata.requires("pytest-commitarena") or ())
+    return [str(one) for one in needed if not one.marker and one.name not in UNUSED_PACKAGES]
+
+
+@functools.cache
+def _code(runner_class: type) -> bytes:
+    """Return an archive of our package, and of the modules or packages that define a plugin's runner."""
+    names = {base.__module__.partition(".")[0] for base in runner_class.__mro__} - sys.stdlib_module_names
+    files: dict[str, File] = {}
+    for name in sorted(names | {_PACKAGE}):
+        module = sys.modules[name]
+        for folder in map(Path, getattr(module, "__path__", ())):
+            paths = disk.walk(folder, _UNUSED_FOLDERS if name == _PACKAGE else ())
+            visible = (path for path in paths if "/." not in f"/{path}")
+            files |= {f"{name}/{path}": File((folder / path).read_bytes()) for path in sorted(visible)}
+        if module.__file__ and not hasattr(module, "__path__"):
+            files[Path(module.__file__).name] = File(Path(module.__file__).read_bytes())
+    return gzip.compress(archive(files), 6, mtime=0)
+
+
+def _pickled(runner: Runner) -> bytes:
+    try:
+        return pickle.dumps(runner, 4)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"The runner {runner.name} cannot be exported, as it cannot be pickled: {error}. Define its class at the "
+            "top of a module."
+        ) from None
+
+
+def _own_file(name: str) -> bytes:
+    return resources.files(__package__).joinpath("container", name).read_bytes()

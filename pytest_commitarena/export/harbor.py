@@ -9,20 +9,13 @@ from typing import Any
 
 import tomli_w
 
-from pytest_commitarena.environments.exporting import GRADER_HOME
 from pytest_commitarena.export.bundle import Bundle
-from pytest_commitarena.export.container import layout
-from pytest_commitarena.export.container.bundle import ContainerBundle
+from pytest_commitarena.export.container import AGENT, START_SERVICES
 from pytest_commitarena.models.chat import Message
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.util.trees import EXECUTABLE, File, Tree
 
-_TEST = f"""#!/bin/bash
-mkdir -p /logs/verifier
-if bash {GRADER_HOME}/grade.sh; then reward=1; else reward=0; fi
-echo $reward > /logs/verifier/reward.txt
-"""
 _MAX_SUITES = 8
 """Our scoring also runs the suite with no change and with the human fix, and repeats a failure."""
 _BUILD_TIMEOUT_S = 3600.0
@@ -38,32 +31,29 @@ _USAGE = {
 def task_folder(bundle: Bundle, settings: Settings) -> Tree:
     """Return the files of a Harbor task: instruction, settings, image, grader and solution."""
     task, recipe = bundle.task, bundle.task.environment.recipe
-    config: dict[str, dict[str, Any]] = {
-        "metadata": {"source": "commitarena", "labels": task.labels}
-        | ({"public_date": str(task.public_date.date())} if task.public_date else {}),
-        "agent": {"timeout_sec": settings.max_time},
-        "verifier": {"timeout_sec": task.suite_timeout + 60},
+    details: dict[str, object] = {"source": "commitarena", "labels": task.labels}
+    if task.public_date:
+        details["public_date"] = str(task.public_date.date())
+    config = {
+        "metadata": details,
+        "agent": {"timeout_sec": settings.max_time, "user": AGENT},
+        "verifier": {"timeout_sec": _MAX_SUITES * (task.suite_timeout + 60), "user": "root"},
         "environment": {
             "network_mode": "no-network",
             "cpus": max(round(settings.cpus), 1),
             "memory_mb": max(settings.memory, recipe.memory) >> 20,
             "env": recipe.test_env,
+            "build_timeout_sec": _BUILD_TIMEOUT_S,
         },
     }
-    instruction, grader = task.prompt.strip(), bundle.grader()
-    if isinstance(bundle, ContainerBundle):
-        config["agent"]["user"] = layout.AGENT
-        config["verifier"] = {"timeout_sec": _MAX_SUITES * (task.suite_timeout + 60), "user": "root"}
-        config["environment"]["build_timeout_sec"] = _BUILD_TIMEOUT_S
-        if recipe.services or recipe.migrate:
-            instruction += f"\n\nRun `{layout.START_SERVICES}` once before the tests, to start what they need."
-    else:
-        grader = {**grader, "test.sh": File(_TEST.encode(), EXECUTABLE)}
+    instruction = task.prompt.strip()
+    if recipe.services or recipe.migrate:
+        instruction += f"\n\nRun `{START_SERVICES}` once before the tests, to start what they need."
     files = {
         "instruction.md": File(f"{instruction}\n".encode(errors="replace")),
         "task.toml": File(tomli_w.dumps(config).encode()),
         **{f"environment/{path}": file for path, file in bundle.build_context().items()},
-        **{f"tests/{path}": file for path, file in grader.items()},
+        **{f"tests/{path}": file for path, file in bundle.grader().items()},
     }
     if task.fix:
         solve = (
@@ -77,29 +67,22 @@ def task_folder(bundle: Bundle, settings: Settings) -> Tree:
 def trajectory(result: Result, messages: Sequence[Message]) -> dict[str, Any]:
     """Return an attempt's messages as an ATIF trajectory. A tool's answer is an observation of its step."""
     steps: list[dict[str, Any]] = []
+    step_of_call: dict[str, dict[str, Any]] = {}
     for message in messages:
         content = message.get("content") or ""
         text = content if isinstance(content, str) else json.dumps(content)
         if message["role"] == "tool":
-            asked = [
-                step
-                for step in steps
-                if message["tool_call_id"] in [call["tool_call_id"] for call in step.get("tool_calls", [])]
-            ]
-            for step in asked[-1:]:
-                step.setdefault("observation", {"results": []})["results"].append(
-                    {"source_call_id": message["tool_call_id"], "content": text}
-                )
+            if step := step_of_call.get(message["tool_call_id"]):
+                results = step.setdefault("observation", {"results": []})["results"]
+                results.append({"source_call_id": message["tool_call_id"], "content": text})
             continue
         source = {"assistant": "agent", "user": "user"}.get(message["role"], "system")
-        steps.append(
-            {
-                "step_id": len(steps) + 1,
-                "source": source,
-                "message": text,
-                **(_agent_step_fields(message) if source == "agent" else {}),
-            }
-        )
+        step = {"step_id": len(steps) + 1, "source": source, "message": text}
+        if source == "agent":
+            step |= _agent_step_fields(message)
+        for call in step.get("tool_calls", []):
+            step_of_call[call["tool_call_id"]] = step
+        steps.append(step)
     totals = {f"total_{name}": getattr(result, field) for name, field in _USAGE.items()}
     return {
         "schema_version": "ATIF-v1.7",
@@ -116,7 +99,6 @@ def trajectory(result: Result, messages: Sequence[Message]) -> dict[str, Any]:
 
 
 def _agent_step_fields(message: Message) -> dict[str, Any]:
-    """Return the ATIF fields of a model's message: its reasoning, usage and tool calls."""
     found = {
         "reasoning_content": message.get("reasoning_content"),
         "metrics": {name: message["call"][field] for name, field in _USAGE.items()} if "call" in message else None,

@@ -8,11 +8,26 @@ import json
 import re
 from typing import Any
 
-from pytest_commitarena.environments.exporting import GRADER_HOME, archive
-from pytest_commitarena.export.bundle import ExportBundle
+from pytest_commitarena.export.bundle import Bundle, archive
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.tasks import diffs, git
 from pytest_commitarena.tasks.model import Task, to_changes
+from pytest_commitarena.util.trees import File
+
+# SWE-bench reads an outcome for each listed test between the two marks, which `set -x` prints. Each test gets the
+# change's verdict. With no verdict there are no marks, and `tr` keeps the code under test from printing one.
+_EVAL_SCRIPT = """#!/bin/bash
+set -uxo pipefail
+exec 2>&1
+chmod go= "$0"
+mkdir -p /tests && base64 -d <<'GRADER' | tar -xzf - -C /tests
+{grader}GRADER
+bash /tests/test.sh 2>&1 | tr -s '>' || exit 1
+if grep -qx 1 /logs/verifier/reward.txt; then outcome=PASSED; else outcome=FAILED; fi
+: '>>>>> Start Test Output'
+sed "s/^/$outcome /" /tests/listed.txt
+: '>>>>> End Test Output'
+"""
 
 
 def image_name(task: Task) -> str:
@@ -20,18 +35,12 @@ def image_name(task: Task) -> str:
     return f"commitarena-task:{re.sub(r'[^A-Za-z0-9_.-]', '_', task.id)[-100:].lstrip('.-')}"
 
 
-def instance(bundle: ExportBundle) -> dict[str, Any]:
-    """Return a task as a SWE-bench instance. Its `eval_script` carries the whole grader."""
+def instance(bundle: Bundle, exact: Task) -> dict[str, Any]:
+    """Return a task as a SWE-bench instance, with the lists of tests of `exact`. `eval_script` carries the grader."""
     task = bundle.task
-    grader = base64.encodebytes(gzip.compress(archive(bundle.grader()), mtime=0)).decode()
-    script = [
-        "#!/bin/bash",
-        "set -uxo pipefail",
-        f"mkdir -p {GRADER_HOME} && base64 -d <<'GRADER' | tar -xzf - -C {GRADER_HOME}\n{grader}GRADER",
-        ": '>>>>> Start Test Output'",
-        f"bash {GRADER_HOME}/grade.sh",
-        ": '>>>>> End Test Output'",
-    ]
+    fail_to_pass, pass_to_pass = _ids(exact.fail_to_pass), _ids(exact.pass_to_pass)
+    listed = "".join(f"{test}\n" for test in [*fail_to_pass, *pass_to_pass])
+    grader = archive({**bundle.grader(), "listed.txt": File(listed.encode(errors="replace"))})
     return {
         "repo": _repo_name(task.repo or ""),
         "instance_id": task.id,
@@ -42,11 +51,11 @@ def instance(bundle: ExportBundle) -> dict[str, Any]:
         "hints_text": "",
         "created_at": task.public_date and task.public_date.strftime("%Y-%m-%dT%H:%M:%SZ"),
         "version": task.environment.recipe.tag or "0",
-        "FAIL_TO_PASS": _ids(task.fail_to_pass),
-        "PASS_TO_PASS": _ids(task.pass_to_pass),
+        "FAIL_TO_PASS": json.dumps(fail_to_pass),
+        "PASS_TO_PASS": json.dumps(pass_to_pass),
         "image": image_name(task),
-        "eval_script": "\n".join(script) + "\n",
-        "log_parser": bundle.runner.swebench_log_parser,
+        "eval_script": _EVAL_SCRIPT.format(grader=base64.encodebytes(gzip.compress(grader, mtime=0)).decode()),
+        "log_parser": "parse_log_pytest",
         "eval_type": "pass_and_fail",
     }
 
@@ -61,9 +70,9 @@ def _repo_name(repo: str) -> str:
     return "/".join(re.split(r"[/:]", repo.removesuffix(".git"))[-2 if git.is_url(repo) else -1 :])
 
 
-def _ids(tests: list[str]) -> str:
-    """Return test ids as a JSON list, with white space as %20, since SWE-bench's parser cuts an id there."""
-    return json.dumps([re.sub(r"\s", "%20", test) for test in tests])
+def _ids(tests: list[str]) -> list[str]:
+    """Return test ids with white space as %20, since SWE-bench's parser cuts an id there."""
+    return [re.sub(r"\s", "%20", test) for test in tests]
 
 
 def _text(diff: bytes) -> str:

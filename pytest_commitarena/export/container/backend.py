@@ -6,12 +6,12 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import resources
 from pathlib import Path
 
-from pytest_commitarena.errors import BuildError, SandboxError
-from pytest_commitarena.export.container.layout import HOME
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.export.container import HOME, PRIVATE
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ENV, NOBODY, ROOT, Limits, Platform, Sandbox, folder_of
 from pytest_commitarena.sandbox.client import Launch, connect, executor_command
@@ -33,13 +33,16 @@ class InContainer:
     name = "docker"
     """As in any container of ours, a build that lacks a compiler is given one."""
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
-        """`variables` are the base image's, which every command gets."""
+    def __init__(self, variables: Mapping[str, str], *, keeps_root: bool = False) -> None:
+        """`variables` are the base image's, which every command gets.
+
+        With `keeps_root`, the agent's files in the root folder are put back after each sandbox.
+        """
         self.user = NOBODY
-        self._variables = variables
+        self._variables, self._keeps_root = variables, keeps_root
         self._built: dict[str, str] = {}
         self._provided: set[tuple[str, tuple[str, ...], bool]] = set()
-        self._is_in_use = False
+        self._open = 0
 
     def identity(self, platform: Platform) -> str:
         """Return a cache key made of the Python and the packages."""
@@ -99,19 +102,23 @@ class InContainer:
 
     @contextmanager
     def start(self, platform: Platform, key: str | None, limits: Limits) -> Iterator[Sandbox]:
-        """Open a sandbox for `user` in the emptied root folder. Its files there stay until the next one opens."""
+        """Open a sandbox for `user` in the emptied root folder.
+
+        One that opens while another is open has a user of its own, so that each one's processes can be ended alone.
+        """
+        user = self.user - self._open
         launch = Launch(
             env=ENV if key else f"{ROOT}{ENV}",
             tool_mounts=list(map(folder_of, platform.tool_mounts)),
-            switch_to_uid=self.user,
+            switch_to_uid=user,
             kernel_process_limit=16 * limits.processes,
         )
-        with self._take_root_folder(self.user):
+        with self._take_root_folder(user):
             try:
                 with connect(self._pipes(platform), launch) as sandbox:
                     yield sandbox
             finally:
-                clear_up_after(self.user)
+                clear_up_after(user)
 
     @contextmanager
     def inspect(self, platform: Platform) -> Iterator[Sandbox]:
@@ -122,22 +129,33 @@ class InContainer:
 
     @contextmanager
     def _take_root_folder(self, user: int) -> Iterator[None]:
-        """Empty the root folder, and give it to `user` for the length of the block."""
-        if self._is_in_use:
-            raise SandboxError("An exported task has one sandbox at a time, and this runner opened a second.")
-        remove(ROOT)
-        os.mkdir(ROOT, 0o755)
-        os.chown(ROOT, user, user)
-        self._is_in_use = True
-        try:
-            yield
-        finally:
-            self._is_in_use = False
+        """Give `user` an empty root folder for the length of the block. An open sandbox gets its own back after it."""
+        with _root_set_aside() if self._open or self._keeps_root else nullcontext():
+            remove(ROOT)
+            os.mkdir(ROOT, 0o755)
+            os.chown(ROOT, user, user)
+            self._open += 1
+            try:
+                yield
+            finally:
+                self._open -= 1
 
     def _pipes(self, platform: Platform) -> ProcessPipes:
         """Start an executor with the base image's variables."""
         assignments = [f"{name}={value}" for name, value in self._variables.items()]
         return ProcessPipes(["env", *assignments, *executor_command(str(interpreters.find(platform.python)))])
+
+
+@contextmanager
+def _root_set_aside() -> Iterator[None]:
+    """Move the root folder out of reach, and back. Every sandbox needs that same path, as builds record it."""
+    kept = Path(tempfile.mkdtemp(dir=PRIVATE), "root")
+    subprocess.run(["mv", ROOT, kept])  # What cannot be moved, such as too long a path, must not stop the tests.
+    try:
+        yield
+    finally:
+        remove(ROOT)
+        subprocess.run(["mv", kept, ROOT])
 
 
 def clear_up_after(user: int) -> None:

@@ -18,9 +18,9 @@ from pytest_commitarena.environments import services
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.workspace import SUPPORT, Workspace, open_workspace
 from pytest_commitarena.errors import ArenaError, BuildError
-from pytest_commitarena.export.container import layout
+from pytest_commitarena.export import container
+from pytest_commitarena.export.container import AGENT, HOME, PRIVATE, BuildRequest, BuildResult
 from pytest_commitarena.export.container.backend import DOWNLOADS, InContainer, remove
-from pytest_commitarena.export.container.layout import AGENT, HOME, PRIVATE, BuildRequest, BuildResult
 from pytest_commitarena.sandbox.base import ROOT, Limits
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.tasks.model import to_changes
@@ -34,13 +34,14 @@ _READ_PROFILE_ONCE = f'[ -n "${{COMMITARENA_ENV:-}}" ] || . {_PROFILE}\n'
 
 def build() -> None:
     """Build the environment, make the agent's workspace, and store what the grader needs."""
-    layout.require_image()
+    container.require_image()
     variables = dict(os.environ)
     os.environ["COMMITARENA_CACHE"] = str(HOME / "cache")
-    request = records.loads(BuildRequest, (PRIVATE / layout.REQUEST).read_bytes())
-    runner: Runner = pickle.loads((PRIVATE / layout.RUNNER).read_bytes())
-    tree = trees.unpack(zlib.decompress((PRIVATE / layout.TREE).read_bytes()))
-    parent, tests = ProjectTree(request.key, tree, request.root, request.folder), to_changes(request.tests)
+    request = records.loads(BuildRequest, (PRIVATE / container.REQUEST).read_bytes())
+    runner: Runner = pickle.loads((PRIVATE / container.RUNNER).read_bytes())
+    tree = trees.unpack(zlib.decompress((PRIVATE / container.TREE).read_bytes()))
+    parent = ProjectTree(request.key, tree, request.root, request.folder, request.conventions)
+    tests = to_changes(request.tests)
 
     backend = InContainer(variables)
     built = runner.prepare(backend, request.environment, parent, tests)
@@ -56,7 +57,7 @@ def build() -> None:
     subprocess.run(["git", "config", "--system", "--add", "safe.directory", opened.folder], check=True)
     if not os.path.lexists("/testbed"):
         os.symlink(opened.folder, "/testbed")
-    (PRIVATE / layout.RESULT).write_bytes(pickle.dumps(BuildResult(built, variables["PATH"], sorted(variables))))
+    (PRIVATE / container.RESULT).write_bytes(pickle.dumps(BuildResult(built, variables["PATH"], sorted(variables))))
 
 
 def _add_agent() -> int:
@@ -75,7 +76,7 @@ def _write_service_script(workspace: Workspace) -> None:
         steps.append(shlex.join(["bash", "-ec", recipe.migrate]))
     if steps:
         script = "\n".join(["#!/bin/bash", "set -e", f"cd {shlex.quote(workspace.cwd)}", *steps, ""])
-        workspace.sandbox.put(f"{ROOT}/{SUPPORT}/bin", {layout.START_SERVICES: File(script.encode(), EXECUTABLE)})
+        workspace.sandbox.put(f"{ROOT}/{SUPPORT}/bin", {container.START_SERVICES: File(script.encode(), EXECUTABLE)})
 
 
 def _write_profile(variables: Mapping[str, str]) -> None:
@@ -100,7 +101,6 @@ def _write_profile(variables: Mapping[str, str]) -> None:
 
 
 def _append(path: str, text: str) -> None:
-    """Add `text` to the end of a file."""
     with open(path, "a") as file:
         file.write(text)
 

@@ -8,20 +8,17 @@ from __future__ import annotations
 import os
 import pickle
 import pwd
-import subprocess
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ArenaError, TooLarge
-from pytest_commitarena.export.container import layout
-from pytest_commitarena.export.container.backend import InContainer, clear_up_after, remove
-from pytest_commitarena.export.container.layout import AGENT, HOME, PRIVATE, BuildResult
-from pytest_commitarena.sandbox.base import NOBODY, ROOT, Limits
+from pytest_commitarena.export import container
+from pytest_commitarena.export.container import AGENT, HOME, PRIVATE, BuildRequest, BuildResult
+from pytest_commitarena.export.container.backend import InContainer, clear_up_after
+from pytest_commitarena.sandbox.base import NOBODY, Limits
 from pytest_commitarena.scoring import leaks
 from pytest_commitarena.scoring.changes import Uncollectable, collect
 from pytest_commitarena.scoring.runner import Runner
@@ -37,28 +34,30 @@ FAILED = 10
 
 def grade(tests: Path) -> Score:
     """Return the score of the agent's workspace. `tests` is the folder with the whole task."""
-    layout.require_image()
-    task = records.loads(Task, (tests / layout.TASK).read_bytes())
-    runner: Runner = pickle.loads((PRIVATE / layout.RUNNER).read_bytes())
-    result: BuildResult = pickle.loads((PRIVATE / layout.RESULT).read_bytes())
-    parent = trees.unpack(zlib.decompress((PRIVATE / layout.TREE).read_bytes()))
+    container.require_image()
+    task = records.loads(Task, (tests / container.TASK).read_bytes())
+    conventions = records.loads(BuildRequest, (PRIVATE / container.REQUEST).read_bytes()).conventions
+    runner: Runner = pickle.loads((PRIVATE / container.RUNNER).read_bytes())
+    result: BuildResult = pickle.loads((PRIVATE / container.RESULT).read_bytes())
+    parent = trees.unpack(zlib.decompress((PRIVATE / container.TREE).read_bytes()))
     variables = {name: os.environ[name] for name in result.variable_names if name in os.environ}
-    backend = InContainer(variables | {"PATH": result.path})
+    backend = InContainer(variables | {"PATH": result.path}, keeps_root=True)
     os.environ["COMMITARENA_CACHE"] = str(HOME / "cache")
+    os.environ["PATH"] += f":{result.path}"  # The task's Python may be anywhere on the base image's path.
 
     for user in (pwd.getpwnam(AGENT).pw_uid, NOBODY):
         clear_up_after(user)
     with tempfile.TemporaryDirectory(dir=PRIVATE) as memo:
-        task_env = TaskEnv(SandboxConfig(backend, Limits(), Path(memo)), runner, task, parent, result.built)
+        sandbox_config = SandboxConfig(backend, Limits(), Path(memo))
+        task_env = TaskEnv(sandbox_config, runner, task, parent, result.built, conventions=conventions)
         try:
             with backend.inspect(result.built.platform) as sandbox:
                 workspace = Workspace(sandbox, task_env.source, result.built, task_env.task.environment.recipe)
                 changes = collect(task_env, workspace).changes
         except (TooLarge, Uncollectable) as error:
             return Score("fail", message=str(error))
-        with _workspace_set_aside():
-            leaks.require_none(task_env)
-            return score_changes(task_env, changes)
+        leaks.require_none(task_env)
+        return score_changes(task_env, changes)
 
 
 def describe(score: Score) -> str:
@@ -67,19 +66,6 @@ def describe(score: Score) -> str:
     lines = [score.output, score.message, *score.evidence, *score.warnings]
     lines += [f"{title}: {some(names)}" for title, names in lists.items() if names]
     return printable("\n".join(filter(None, [*lines, f"Verdict: {score.verdict}"])))
-
-
-@contextmanager
-def _workspace_set_aside() -> Iterator[None]:
-    """Move the agent's files out of the tests' reach and back. The tests need their folder, as builds record paths."""
-    kept = PRIVATE / "workspace"
-    remove(kept)
-    subprocess.run(["mv", ROOT, kept])  # What cannot be moved is lost, and decides no verdict.
-    try:
-        yield
-    finally:
-        remove(ROOT)
-        subprocess.run(["mv", kept, ROOT])
 
 
 if __name__ == "__main__":
