@@ -23,7 +23,7 @@ from typing import Any
 
 import httpx
 
-from pytest_commitarena.models.model_names import is_floating_alias, normalize
+from pytest_commitarena.models.cutoffs import is_floating_alias, normalize
 
 API = "https://models.dev/api.json"
 TABLE = Path(__file__).parents[1] / "pytest_commitarena/models/releases.toml"

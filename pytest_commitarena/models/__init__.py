@@ -1,5 +1,6 @@
 """Calls to models, and what they cost.
 
-`gateway` is the way in, and `relay` forwards outside agents' calls through it. Only the controller calls models and
-imports litellm; workers use the types in `chat`.
+`endpoints` resolves a contestant to all that a call needs. `gateway` makes the call: in the model's queue, under the
+`ledger`'s cap, with `retries`. `relay` forwards outside agents' calls through it. Only the controller does any of this
+and imports litellm. Workers use `chat`, `reasoning` and `relay.api_formats`.
 """

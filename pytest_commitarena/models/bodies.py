@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pytest_commitarena.models.json_values import Json, as_count, object_at, objects_in
+from pytest_commitarena.util.untrusted import Json, as_count, table, tables_in
 
 _MAX_DEPTH = 6
 _MAX_MESSAGE = 4000
@@ -58,14 +58,14 @@ def read_error(body: object) -> ErrorBody:
 def error_in(events: Sequence[Json]) -> ErrorBody | None:
     """Return the error that a provider reports inside a response with status 200."""
     for event in events:
-        reply = object_at(event, "response") or event
-        for part in (reply, *objects_in(reply.get("choices"))):
+        reply = table(event, "response") or event
+        for part in (reply, *tables_in(reply.get("choices"))):
             error = read_error(part.get("error"))
             if error.codes or error.messages:  # Some servers put a blank error in every good reply.
                 return error
         if event.get("type") == "error":
             return read_error(event)
-        if object_at(reply, "base_resp").get("status_code"):  # MiniMax
+        if table(reply, "base_resp").get("status_code"):  # MiniMax
             return read_error(reply["base_resp"])
     return None
 
@@ -74,8 +74,8 @@ def finish_reasons(events: Sequence[Json]) -> list[str]:
     """Return every finish reason in a reply or in a stream's events, in any provider's format."""
     parts: list[Json] = []
     for event in events:
-        parts += [event, object_at(event, "delta")]
-        parts += objects_in(event.get("choices")) + objects_in(event.get("candidates"))
+        parts += [event, table(event, "delta")]
+        parts += tables_in(event.get("choices")) + tables_in(event.get("candidates"))
     keys = ("finish_reason", "native_finish_reason", "finishReason", "stop_reason")
     return [part[key] for part in parts for key in keys if isinstance(part.get(key), str)]
 
@@ -84,7 +84,7 @@ def has_output(event: Json) -> bool:
     """Return whether a reply, or an event of a stream, carries anything that the model wrote."""
     if "type" in event:
         return event["type"] not in _EVENTS_WITHOUT_OUTPUT
-    parts = [object_at(choice, "message") or object_at(choice, "delta") for choice in objects_in(event.get("choices"))]
+    parts = [table(choice, "message") or table(choice, "delta") for choice in tables_in(event.get("choices"))]
     return any(part.get(key) for part in parts for key in _OUTPUT_FIELDS)
 
 
@@ -92,8 +92,8 @@ def reported_tokens(events: Sequence[Json]) -> Tokens | None:
     """Return the tokens that the provider had counted by the last event, or None if it reports none."""
     usage: Json = {}
     for event in events:
-        reply = object_at(event, "message") or object_at(event, "response") or event
-        usage |= object_at(reply, "usage") or object_at(reply, "usageMetadata")
+        reply = table(event, "message") or table(event, "response") or event
+        usage |= table(reply, "usage") or table(reply, "usageMetadata")
 
     def total(*keys: str) -> int:
         return sum(as_count(usage.get(key)) for key in keys)
@@ -102,7 +102,7 @@ def reported_tokens(events: Sequence[Json]) -> Tokens | None:
         "prompt_tokens", "promptTokenCount", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
     )
     written = total("completion_tokens", "output_tokens", "candidatesTokenCount", "thoughtsTokenCount")
-    details = object_at(usage, "prompt_tokens_details") or object_at(usage, "input_tokens_details")
+    details = table(usage, "prompt_tokens_details") or table(usage, "input_tokens_details")
     cached = total("cachedContentTokenCount", "cache_read_input_tokens") or as_count(details.get("cached_tokens"))
     return Tokens(read, written, min(cached, read)) if read or written else None
 
@@ -120,7 +120,6 @@ def reported_cost(usage: Mapping[str, Any]) -> float | None:
 
 
 def _as_usd(value: object) -> float | None:
-    """Return `value` as an amount of money, or None if it is not a finite number of at least 0."""
     return float(value) if isinstance(value, int | float) and 0 <= value < math.inf else None
 
 
@@ -147,4 +146,4 @@ def _collect_error(value: object, error: ErrorBody, depth: int) -> None:
             error.retry_after = float(str(value["retryDelay"]).removesuffix("s"))
         for key in ("error", "message", "Message", "msg", "status_msg", "detail", "details", "violations"):
             _collect_error(value.get(key), error, depth + 1)
-        _collect_error(object_at(value, "metadata").get("raw"), error, depth + 1)  # OpenRouter
+        _collect_error(table(value, "metadata").get("raw"), error, depth + 1)  # OpenRouter

@@ -1,4 +1,4 @@
-"""Look up a model's price and limits, in litellm's list or in OpenRouter's."""
+"""Look up a model's price and limits, in litellm's list, in OpenRouter's or at an Ollama server."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from typing import Any
 import httpx
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
+from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import providers
 from pytest_commitarena.models.library import litellm
-from pytest_commitarena.models.prices import Price, Rate
-from pytest_commitarena.models.tariff import Tariff, Terms
+from pytest_commitarena.models.prices import Price, Rate, Tariff, Terms
 from pytest_commitarena.util.text import printable, redact
 
 _KEEP_LIST_S = 300
@@ -74,6 +74,25 @@ def in_litellm(provider: str, name: str, asked: Terms) -> Listing:
     )
 
 
+def in_ollama(base: str, model: str, key: str | None) -> Listing:
+    """Ask the Ollama server at `base` about a model. Raise `InputError` if it is down or lacks the model."""
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    try:
+        response = httpx.post(f"{base}/api/show", json={"model": model}, headers=headers, timeout=30)
+        if response.status_code == 404:
+            raise InputError(f"Ollama has no model {model}. Run `ollama pull {model}`, or check the name.")
+        found = response.raise_for_status().json()
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        raise InputError(
+            redact(f"Ollama does not answer at {base} ({error}). Start it with `ollama serve`, or set OLLAMA_HOST.")
+        ) from None
+    windows = [value for name, value in found.get("model_info", {}).items() if name.endswith(".context_length")]
+    window, capabilities = max(windows, default=None), found.get("capabilities")
+    if capabilities is None:  # The server is too old to list them.
+        return Listing(window=window, has_tools=True)
+    return Listing(window=window, has_tools="tools" in capabilities, reasons="thinking" in capabilities)
+
+
 def fetch(address: str) -> ModelList:
     """Download the list of models at `address`, in OpenRouter's format.
 
@@ -84,7 +103,7 @@ def fetch(address: str) -> ModelList:
 
 @functools.lru_cache(maxsize=8)
 def _fetch_cached(address: str, _period: int) -> ModelList:
-    """Download the list of models at `address`. `_period` only makes the cached result expire."""
+    """`_period` only makes the cached result expire."""
     url = f"{address}/models"
     try:
         response = httpx.get(url, timeout=15, follow_redirects=True)
@@ -115,15 +134,11 @@ class _ListedRates(BaseModel):
 
 
 class _ListedLimits(BaseModel):
-    """The window and reply limit of a model's top host, in OpenRouter's list."""
-
     context_length: int | None = None
     max_completion_tokens: int | None = None
 
 
 class _ListedModel(BaseModel):
-    """The fields that we read of a model's entry in OpenRouter's list."""
-
     pricing: _ListedRates | None = None
     context_length: int | None = None
     top_provider: _ListedLimits | None = None

@@ -89,7 +89,6 @@ def azure_token_provider() -> Callable[[], str]:
 
 
 def _from_environment(variable: str) -> str:
-    """Return an environment variable's value without surrounding white space, or "" if it is not set."""
     return os.environ.get(variable, "").strip()
 
 
@@ -103,7 +102,6 @@ def _is_set(variable: str, params: Mapping[str, Any]) -> bool:
 
 
 def _require_extra(entry: ContestantConfig, extra: str | None) -> None:
-    """Raise `InputError` if the optional dependency that `extra` names is not installed."""
     if extra is None:
         return
     with suppress(ImportError):

@@ -1,4 +1,7 @@
-"""Find the date on which a model's training data ends. Its release date is a safe upper bound."""
+"""Find the date on which a model's training data ends. Its release date is a safe upper bound.
+
+One model has many names among providers, and some names move on to newer models.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib import resources
 from typing import TYPE_CHECKING, Any
-
-from pytest_commitarena.models.model_names import is_floating_alias, normalize
+from urllib.parse import unquote
 
 if TYPE_CHECKING:
     from pytest_commitarena.models.endpoints import Endpoint
@@ -19,6 +21,19 @@ if TYPE_CHECKING:
 
 GIVEN = "given in the settings"
 _FROM_TABLE = "release date, from models.dev"
+# Bedrock's region and vendor, as in `us.anthropic.`. DeepSeek's name is also the start of its models' names.
+_PREFIXES = re.compile(r"^(?:(?!deepseek\.)(?:[a-z-]+|ai21)\.){1,2}")
+_SUFFIXES = re.compile(
+    r"(?::(?:free|nitro|floor|online|exacto|thinking)"  # OpenRouter's variants
+    r"|(?:-v1(?::0)?|-1:0)(?::\d+k)?"  # Bedrock's first version. A later one is another model.
+    r"|@default|-maas)$"  # Vertex
+)
+_FLOATING = re.compile(
+    r"\blatest\b|^auto$"
+    r"|^deepseek-(?!.*\b\d{4}\b)"  # DeepSeek updates every name in place. Its snapshots end in a month and day.
+    r"|stral(?:-(?:tiny|small|medium|large))?(?:-\d)?$"  # Mistral's families and major versions
+    r"|^q[wv].*-(?:max|plus|flash|turbo|ocr)(?:-\D+)?$"  # Alibaba's hosted tiers
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,21 @@ def still_valid(stored: Cutoff, model: str) -> Cutoff:
     return stored
 
 
+def normalize(name: str) -> str:
+    """Return a model's name without its route, region, vendor and variant, with `-` as its only separator.
+
+    `converse/us.anthropic.claude-x-4-5-v1:0`, `anthropic/claude-x-4.5:free` and `claude-x-4-5@default` all give
+    `claude-x-4-5`. Of an ARN, the last part is used.
+    """
+    bare = unquote(name).strip().lower().rpartition("/")[2]
+    return re.sub(r"[.:_@]", "-", _SUFFIXES.sub("", _PREFIXES.sub("", bare)))
+
+
+def is_floating_alias(name: str) -> bool:
+    """Return whether providers point this name at newer models, as with `-latest`, so that no date holds for it."""
+    return bool(_FLOATING.search(normalize(name)))
+
+
 def _from_aliases(names: object) -> Cutoff:
     """Return a floating alias's cutoff: the latest among the other `names` that its provider lists for the model."""
     known = {name: found for name in map(str, names if isinstance(names, list) else []) if (found := _from_name(name))}
@@ -110,8 +140,8 @@ def _release_dates(section: str) -> dict[str, datetime.date]:
 
     `released` holds at any provider; `bedrock` and `vertex` only at their own.
     """
-    table = tomllib.loads(resources.files(__package__).joinpath("releases.toml").read_text("utf-8"))
-    return dict(table.get(section, {}))
+    sections = tomllib.loads(resources.files(__package__).joinpath("releases.toml").read_text("utf-8"))
+    return dict(sections.get(section, {}))
 
 
 def _fetch_model_list(endpoint: Endpoint) -> list[dict[str, Any]]:

@@ -9,23 +9,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.models import catalog, credentials, ollama, providers, reasoning_params, routing
+from pytest_commitarena.models import catalog, credentials, prices, providers, reasoning
 from pytest_commitarena.models.catalog import Listing
-from pytest_commitarena.models.json_values import object_at
 from pytest_commitarena.models.library import litellm, provider_names
-from pytest_commitarena.models.prices import Price
+from pytest_commitarena.models.prices import HIDDEN_TOKENS, Price, Terms
 from pytest_commitarena.models.providers import OLLAMA, Login, Provider
-from pytest_commitarena.models.tariff import Terms
+from pytest_commitarena.settings import PLAIN_REPLY, REASONING_REPLY
 from pytest_commitarena.settings.loader import ContestantConfig
 from pytest_commitarena.util.text import nearest, without_credentials
+from pytest_commitarena.util.untrusted import table
 
 NO_TOOLS = "{label} has no tool support, so it cannot be an agent. Run it with `harness` set to `diff`."
 USUAL_ADDRESSES = {
     name: row.address for name, row in providers.known().items() if row.address and row.agent_protocols is not None
 }
 """The addresses of the providers that are also called without litellm: by the relay, and to list their models."""
+OLLAMA_WINDOW = 32_768
+"""Ollama's own default is 4,096, past which it cuts the prompt in silence. A larger window costs memory."""
+_SHORTEST_REPLY = 2048
 _GPT_VERSION = re.compile(r"(?:^|/)gpt-(\d)(?:\.(\d+))?(?![\da-z])", re.IGNORECASE)
 # These would change what a call can cost, without the ledger knowing.
 _RESERVED_PARAMS = (
@@ -95,7 +99,7 @@ def describe(entry: ContestantConfig) -> Endpoint:
     # An Azure deployment has a name of its own, and `base_model` is litellm's way to say what it runs.
     model = str(entry.params.get("base_model") or name).removeprefix(f"{provider}/")
     listing, price = _find_listing_and_price(entry, provider, model, base)
-    asked = reasoning_params.asks_for_reasoning(entry.params)
+    asked = reasoning.asks_for_reasoning(entry.params)
     version = _gpt_version(model) if server.has_responses_api else (0, 0)
     # GPT-5.6 and later refuse tools on chat completions, as do 5.4 and 5.5 when they are asked to reason.
     refuses_tools = version >= (5, 6) or (version >= (5, 4) and bool(asked))
@@ -127,8 +131,8 @@ def connect(entry: ContestantConfig, *, needs_tools: bool) -> Endpoint:
     found = credentials.find(entry, endpoint.provider, is_local=_is_loopback(endpoint.api_base))
     endpoint = replace(endpoint, api_key=found.key, key_variable=found.source, login=found.login)
     if endpoint.is_ollama:
-        info = ollama.show(endpoint.call_base or "", endpoint.name, found.key)
-        window = endpoint.window or ollama.DEFAULT_WINDOW
+        info = catalog.in_ollama(endpoint.call_base or "", endpoint.name, found.key)
+        window = endpoint.window or OLLAMA_WINDOW
         endpoint = replace(
             endpoint,
             window=min(window, info.window or window),
@@ -168,6 +172,28 @@ def for_relay(endpoint: Endpoint, protocol: str, side_models: Sequence[Contestan
     return replace(endpoint, side_models={other.name: other.price for other in others})
 
 
+def reply_limit(endpoint: Endpoint, max_tokens: int, window: int | None) -> int:
+    """Return `max_tokens`, lowered to the model's own limit and to half the window, to leave room for the prompt."""
+    limit = min(max_tokens, endpoint.max_output or max_tokens)
+    return min(limit, max((window or 2 * max_tokens) // 2, 1))
+
+
+def default_reply(endpoint: Endpoint) -> int:
+    """Return the default limit on one reply. A model that we do not know may well reason, so it gets the room."""
+    return reply_limit(endpoint, PLAIN_REPLY if endpoint.reasons is False else REASONING_REPLY, endpoint.window)
+
+
+def affordable_reply(endpoint: Endpoint, tokens: int, cap: float) -> int:
+    """Lower `tokens` until the longest reply costs at most half of the cap, which leaves the other half to spend.
+
+    A cap that cannot pay for even a short reply lowers nothing: the run then asks for a higher one.
+    """
+    one_token = endpoint.price.worst(0, 1)
+    if tokens * one_token <= cap / 2 or endpoint.price.worst(HIDDEN_TOKENS, _SHORTEST_REPLY) > cap:
+        return tokens
+    return min(tokens, max(int(round(cap / 2 / one_token, 6)) // 100 * 100, _SHORTEST_REPLY))
+
+
 def address_of(endpoint: Endpoint) -> str:
     """Return the base URL to which `/messages` or `/chat/completions` is added."""
     base = endpoint.call_base or USUAL_ADDRESSES[endpoint.provider]
@@ -202,7 +228,7 @@ def _configured_address(entry: ContestantConfig, provider: str) -> str | None:
     variables = (f"{prefix}_BASE_URL", f"{prefix}_API_BASE", *row.address_variables)
     base = entry.api_base
     if not base and provider == OLLAMA:
-        base = ollama.address()
+        base = _ollama_address()
     elif not base:
         base = next(filter(None, map(os.environ.get, variables)), None)
     if not base and row.needs_address:
@@ -212,6 +238,19 @@ def _configured_address(entry: ContestantConfig, provider: str) -> str | None:
             f"The address of {entry.label}, {without_credentials(base)}, must start with http:// or https://."
         )
     return base.strip().rstrip("/") if base else None
+
+
+def _ollama_address() -> str:
+    """Return the Ollama server's URL, from the environment or else the default.
+
+    `OLLAMA_HOST` may lack a scheme or a port, and is often the address that the server listens on.
+    """
+    host = (os.environ.get("OLLAMA_HOST") or os.environ.get("OLLAMA_API_BASE") or "127.0.0.1").strip()
+    host = host.replace("0.0.0.0", "127.0.0.1").rstrip("/")
+    if "://" in host:
+        return host
+    host = f"http://{'127.0.0.1' if host.startswith(':') else ''}{host}"
+    return host if urlsplit(host).netloc.rpartition("]")[2].count(":") else f"{host}:11434"
 
 
 def _find_listing_and_price(
@@ -226,11 +265,11 @@ def _find_listing_and_price(
         served = catalog.fetch(base or server.address or "")
     listing = Listing()
     if provider != OLLAMA:
-        asked = Terms.named_in(entry.params, object_at(entry.params, "extra_body"))
+        asked = Terms.named_in(entry.params, table(entry.params, "extra_body"))
         listing = served.find(name) or catalog.in_litellm(provider, name, asked)
     if price := Price.given(entry.price) if entry.price else listing.price:
         if server.takes_max_price and price.source != "free":
-            price = routing.with_host_limit(price, listing.price, entry.params)
+            price = prices.with_host_limit(price, listing.price, entry.params)
         return listing, price
     if provider == OLLAMA or _is_loopback(base) or (server.lists_prices and name.endswith(":free")):
         return listing, Price("free")
@@ -274,13 +313,11 @@ def _split_route(name: str) -> tuple[str | None, str]:
 
 
 def _gpt_version(name: str) -> tuple[int, int]:
-    """Return the major and minor version in a GPT model's name, or (0, 0) for any other model."""
     found = _GPT_VERSION.search(name)
     return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 
 
 def _is_loopback(url: str | None) -> bool:
-    """Return whether the URL's host is this machine."""
     host = providers.host(url) or ""
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback

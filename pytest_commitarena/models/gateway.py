@@ -7,33 +7,77 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
+from contextlib import contextmanager
 from typing import TypeVar
 
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
-
-from pytest_commitarena.models import capture, faults
-from pytest_commitarena.models.adjustments import SentParams
+from pytest_commitarena.models import faults
 from pytest_commitarena.models.bodies import Tokens
 from pytest_commitarena.models.chat import ChatRequest, Reply
 from pytest_commitarena.models.completion import CallOptions, complete
 from pytest_commitarena.models.endpoints import Endpoint
+from pytest_commitarena.models.endpoints import reply_limit as reply_limit  # FORWARDER
 from pytest_commitarena.models.faults import Fault
 from pytest_commitarena.models.ledger import Ledger
-from pytest_commitarena.models.metering import HIDDEN_TOKENS, metered_call, record_reply
-from pytest_commitarena.models.model_queue import ModelQueue
-from pytest_commitarena.models.retries import CallFailed, RetryPolicy
+from pytest_commitarena.models.model_queue import ModelQueue, SentParams
+from pytest_commitarena.models.prices import HIDDEN_TOKENS as HIDDEN_TOKENS  # FORWARDER
+from pytest_commitarena.models.prices import Price
+from pytest_commitarena.models.retries import CallFailed, Retries
 from pytest_commitarena.models.session import ModelSession
 from pytest_commitarena.util.text import duration
 from pytest_commitarena.util.threads import DaemonPool
 
-__all__ = ["HIDDEN_TOKENS", "Gateway", "reply_limit"]
-
 T = TypeVar("T")
 
-_JITTER = wait_random_exponential(multiplier=0.5, min=0.1, max=60)
 _log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class Meter:
+    """The cost and the clock of one call in flight. The caller sets `cost_usd` once it is known."""
+
+    queue: ModelQueue
+    session: ModelSession
+    price: Price
+    reserved_usd: float
+    cost_usd: float | None = None
+    """While this is None, the call may have been billed for any amount, so its whole reservation stands."""
+    started: float = dataclasses.field(default_factory=time.monotonic)
+
+    @property
+    def seconds(self) -> float:
+        """The time since the call was sent."""
+        return time.monotonic() - self.started
+
+    def record_fault(self, fault: Fault) -> None:
+        """Log that the call failed, set its cost if the fault shows it, and count a stall against the model."""
+        status = f" (HTTP {fault.status})" if fault.status else ""
+        _log.info("%s: call failed after %.1f s: %s%s", self.session.name, self.seconds, fault.kind, status)
+        if not fault.is_cost_unknown:
+            self.cost_usd = self.price.worst(fault.tokens.tokens_in, fault.tokens.tokens_out) if fault.tokens else 0
+        if fault.kind == "stalled":
+            self.queue.stalls.record_stall(self.started, self.reserved_usd)
+
+    def record_reply(self, reply: Reply, *, ask_again: bool) -> None:
+        """Log a reply, and add it to the attempt's usage and to the model's measured speed.
+
+        With `ask_again` the reply was empty: it is paid for but is not a step, and `CallFailed` is raised for a retry.
+        """
+        figures = reply.seconds, "empty" if ask_again else reply.kind, reply.tokens_in, reply.tokens_out, reply.cost_usd
+        _log.info("%s: call answered in %.1f s (%s): %d tokens in, %d out, $%.4f", self.session.name, *figures)
+        self.queue.stalls.record_answer(reply.tokens_out, reply.seconds)
+        usage = self.session.usage
+        usage.tokens_in += reply.tokens_in
+        usage.tokens_out += reply.tokens_out
+        usage.tokens_cached += reply.tokens_cached
+        usage.cost_usd += reply.cost_usd
+        usage.cached_cost_usd += reply.tokens_cached * self.price.cached
+        if reply.kind == "cut off":
+            usage.cut_off_replies += 1
+        if ask_again:
+            raise CallFailed(Fault("empty", "The reply is empty."))
+        usage.steps += 1
 
 
 class Gateway:
@@ -77,43 +121,25 @@ class Gateway:
             return Reply("unparsable")
 
     def call_with_retries(self, session: ModelSession, call: Callable[[ModelQueue], T]) -> T:
-        """Run `call` in the model's queue, and repeat it through rate limits and outages.
-
-        Raises `CallFailed` only for the model's own faults: an overflow, or a tool call that cannot be parsed.
-        """
-        queue = self.queues[session.label]
-        policy = RetryPolicy(queue, session, self.ledger.cap, self.secrets)
-
-        def try_once() -> T:
-            if (pause := policy.remaining_pause()) > 0:
-                _log.info("%s: backing off for %.1f s, as the provider asked", session.name, pause)
-                _back_off(session, pause)
-            with queue.slot(session):
-                start = time.monotonic()
-                try:
-                    answer = call(queue)
-                except CallFailed as failure:
-                    session.backed_off += time.monotonic() - start
-                    policy.stop_or_pause_model(failure)
-                    raise
-                queue.record_answer()
-                return answer
-
-        def choose_delay(state: RetryCallState) -> float:
-            assert state.outcome
-            failure = state.outcome.exception()
-            assert isinstance(failure, CallFailed)
-            delay = policy.delay(failure, _JITTER(state))
-            _log.info("%s: backing off for %.1f s after try %d", session.name, delay, state.attempt_number)
-            return delay
-
-        retrying = Retrying(
-            retry=retry_if_exception_type(CallFailed),
-            wait=choose_delay,
-            sleep=lambda seconds: _back_off(session, seconds),
-        )
+        """Run `call` as `Retries.run` does, once the attempt's earlier call has ended."""
         with session.calling:
-            return retrying(try_once)
+            return Retries(self.queues[session.label], session, self.ledger.cap, self.secrets).run(call)
+
+    @contextmanager
+    def metered(self, session: ModelSession, price: Price, max_tokens_in: int, max_tokens_out: int) -> Iterator[Meter]:
+        """Reserve a call's worst-case cost, run the block that makes the call, and settle at the meter's `cost_usd`.
+
+        Waits until there is room under the cap, or raises `BudgetExhausted`. It settles however the block ends.
+        """
+        worst = price.worst(max_tokens_in + HIDDEN_TOKENS, max_tokens_out)
+        reservation = self.ledger.reserve(worst, session.name)
+        meter = Meter(self.queues[session.label], session, price, worst)
+        try:
+            message = "%s: call sent, with a reply limit of %d tokens and $%.4f reserved"
+            _log.info(message, session.name, max_tokens_out, worst)
+            yield meter
+        finally:
+            self.ledger.settle(reservation, meter.cost_usd)
 
     def _chat_once(self, queue: ModelQueue, session: ModelSession, request: ChatRequest) -> Reply:
         """Make one try at a request, and add the reply to the attempt's usage. Raises `CallFailed`."""
@@ -126,14 +152,14 @@ class Gateway:
         else:
             max_tokens_in = len(prompt) + len(json.dumps(request.tools))
 
-        reply, is_counted = self._send(queue, session, request, prompt, max_tokens_in)
+        options = _call_options(queue, session)
+        with self.metered(session, endpoint.price, max_tokens_in, options.max_tokens) as meter:
+            reply, is_counted = _send(meter, request, prompt, options)
         is_empty = not (str(reply.message.get("content") or "").strip() or reply.message.get("tool_calls"))
         ask_again = is_empty and not request.tools and reply.kind in ("whole", "unparsable")
-        record_reply(queue, session, endpoint.price, reply, ask_again=ask_again)
+        meter.record_reply(reply, ask_again=ask_again)
         if reply.kind == "filtered":
             raise CallFailed(Fault("refused", "its content filter withheld the reply"))
-        if reply.kind == "cut off":
-            session.usage.cut_off_replies += 1
         if endpoint.is_ollama and endpoint.window:  # Ollama cuts a long prompt without saying so.
             is_full = reply.tokens_in >= endpoint.window - 8 or len(prompt) > 6 * endpoint.window
             if is_full or (extends_last and reply.tokens_in < last_tokens):
@@ -141,50 +167,34 @@ class Gateway:
         session.last_prompt = prompt, reply.tokens_in if is_counted else 0
         return reply
 
-    def _send(
-        self, queue: ModelQueue, session: ModelSession, request: ChatRequest, prompt: str, max_tokens_in: int
-    ) -> tuple[Reply, bool]:
-        """Make one call under the cap. Return the reply, and whether the provider counted its tokens."""
-        endpoint, price, options = queue.endpoint, queue.endpoint.price, _call_options(queue, session)
-        bodies: list[str] = []
-        with metered_call(
-            self.ledger, queue, session, price, max_tokens_in=max_tokens_in, max_tokens_out=options.max_tokens
-        ) as meter:
-            session.usage.max_tokens = options.max_tokens
-            try:
-                with queue.notice_if_slow(options.timeout):
-                    reply = _complete_in_time(endpoint, request, options, bodies)
-            except Exception as error:
-                fault = faults.classify(error, prompt, bodies[0] if bodies else "")
-                meter.record_fault(fault)
-                if fault.kind == "unparsable" and (fault.tokens or not request.tools):
-                    used = fault.tokens or Tokens(0, 0, 0)
-                    return Reply("unparsable", {}, meter.seconds, *used, price.of(*used)), bool(fault.tokens)
-                is_optional = options.temperature is not None and "temperature" not in endpoint.params
-                sent = SentParams(endpoint.name, options.max_tokens, is_optional, options.wants_completion_tokens)
-                raise CallFailed(fault, is_adjusted=queue.adjust(fault, sent)) from None
-            if not reply.tokens_in:  # The result gets an estimate, and the cap keeps the whole reservation.
-                return _with_estimated_usage(reply, prompt, endpoint), False
-            meter.cost_usd = reply.cost_usd
-            return reply, True
 
-
-def reply_limit(endpoint: Endpoint, max_tokens: int, window: int | None) -> int:
-    """Return `max_tokens`, lowered to the model's own limit and to half the window, to leave room for the prompt."""
-    limit = min(max_tokens, endpoint.max_output or max_tokens)
-    return min(limit, max((window or 2 * max_tokens) // 2, 1))
-
-
-def _back_off(session: ModelSession, seconds: float) -> None:
-    """Sleep, and count the time as lost to the provider. It ends early if the attempt is given up."""
-    if seconds > 0:
-        session.closed.wait(seconds)
-        session.backed_off += seconds
+def _send(meter: Meter, request: ChatRequest, prompt: str, options: CallOptions) -> tuple[Reply, bool]:
+    """Make one call through litellm. Return the reply, and whether the provider counted its tokens."""
+    queue, endpoint = meter.queue, meter.queue.endpoint
+    meter.session.usage.max_tokens = options.max_tokens
+    bodies: list[str] = []
+    try:
+        with queue.notice_if_slow(options.timeout):
+            reply = _complete_in_time(endpoint, request, dataclasses.replace(options, on_response=bodies.append))
+    except Exception as error:
+        fault = faults.classify(error, prompt, bodies[0] if bodies else "")
+        meter.record_fault(fault)
+        if fault.kind == "unparsable" and (fault.tokens or not request.tools):
+            used = fault.tokens or Tokens(0, 0, 0)
+            return Reply("unparsable", {}, meter.seconds, *used, meter.price.of(*used)), bool(fault.tokens)
+        is_optional = options.temperature is not None and "temperature" not in endpoint.params
+        sent = SentParams(endpoint.name, options.max_tokens, is_optional, options.wants_completion_tokens)
+        raise CallFailed(fault, is_adjusted=queue.adjust(fault, sent)) from None
+    if reply.tokens_in:
+        meter.cost_usd = reply.cost_usd
+        return reply, True
+    # The result gets an estimate, at four characters a token, and the cap keeps the whole reservation.
+    tokens_in, tokens_out = len(prompt) // 4, len(json.dumps(reply.message)) // 4
+    cost = meter.price.of(tokens_in, tokens_out)
+    return dataclasses.replace(reply, tokens_in=tokens_in, tokens_out=tokens_out, cost_usd=cost), False
 
 
 def _call_options(queue: ModelQueue, session: ModelSession) -> CallOptions:
-    """Return the reply limit, temperature and time-out for an attempt's next call."""
-
     def record_temperature(sent: float | None) -> None:
         session.usage.temperature = sent
 
@@ -199,24 +209,9 @@ def _call_options(queue: ModelQueue, session: ModelSession) -> CallOptions:
     )
 
 
-def _with_estimated_usage(reply: Reply, prompt: str, endpoint: Endpoint) -> Reply:
-    """Return the reply with tokens and cost estimated at four characters a token, for a server that reports none."""
-    tokens_in, tokens_out = len(prompt) // 4, len(json.dumps(reply.message)) // 4
-    cost = endpoint.price.of(tokens_in, tokens_out)
-    return dataclasses.replace(reply, tokens_in=tokens_in, tokens_out=tokens_out, cost_usd=cost)
-
-
-def _complete_in_time(endpoint: Endpoint, request: ChatRequest, options: CallOptions, bodies: list[str]) -> Reply:
-    """Send the request through litellm, and raise `Stalled` at the time-out. Raw responses are added to `bodies`.
-
-    litellm's own time-out is not enough: it starts again with each byte that keeps a connection alive.
-    """
-
-    def run() -> Reply:
-        with capture.responses_into(bodies):
-            return complete(endpoint, request, options)
-
-    call = DaemonPool(1).submit(run)
+def _complete_in_time(endpoint: Endpoint, request: ChatRequest, options: CallOptions) -> Reply:
+    """litellm's own time-out is not enough: it starts again with each byte that keeps a connection alive."""
+    call = DaemonPool(1).submit(complete, endpoint, request, options)
     if not futures.wait([call], options.timeout).done:
         raise faults.Stalled(f"No reply came within {duration(options.timeout)}.")
     return call.result()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_commitarena.errors import BudgetExhausted
-from pytest_commitarena.util.journal import Journal
+from pytest_commitarena.util.records import Journal
 
 _log = logging.getLogger(__name__)
 _UNITS_PER_USD = 10**9
@@ -51,7 +51,7 @@ class Ledger:
 
     def require_room(self, usd: float) -> None:
         """Raise `BudgetExhausted` if `usd` would not fit under the cap even if the calls in flight cost nothing."""
-        if usd and self._spent + _to_units(usd) > math.floor(round(self.cap * _UNITS_PER_USD, 3)):
+        if usd and self._spent + _to_units(usd) > self._cap_units:
             raise BudgetExhausted(
                 f"The next call could cost ${usd:.4f}, and ${max(self.cap - self.spent, 0):.4f} is left of "
                 f"the cap of ${self.cap:g}. Raise `max-cost` to go on."
@@ -75,9 +75,12 @@ class Ledger:
     def _fits_now(self, usd: float) -> bool:
         """Return whether `usd` fits under the cap beside the calls in flight. Raise if it never can."""
         self.require_room(usd)
-        return not usd or self._spent + sum(self._in_flight.values()) + _to_units(usd) <= round(
-            self.cap * _UNITS_PER_USD, 3
-        )
+        held = self._spent + sum(self._in_flight.values())
+        return not usd or held + _to_units(usd) <= self._cap_units
+
+    @property
+    def _cap_units(self) -> int:
+        return math.floor(round(self.cap * _UNITS_PER_USD, 3))
 
     def settle(self, call: int, usd: float | None) -> None:
         """Replace a call's reservation with its real cost, `usd`.

@@ -8,14 +8,18 @@ from __future__ import annotations
 
 import functools
 import gc
+import json
 import logging
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 NOISY = r"(pydantic|litellm)(\.|$)"
 """Modules whose warnings are about their own code."""
+_watchers: ContextVar[tuple[Callable[[Any], None], Callable[[str], None]] | None] = ContextVar("watchers", default=None)
 
 
 @functools.cache
@@ -82,29 +86,34 @@ def listed_cost(response: Any) -> float | None:
     return cost
 
 
-def on_each_request(callback: Callable[[Any], None]) -> None:
-    """Have `callback` called with the body of every request that litellm sends, as a dict or as JSON text.
+@contextmanager
+def watching(on_request: Callable[[Any], None], on_response: Callable[[str], None]) -> Iterator[None]:
+    """Pass on the JSON body of each request that this thread sends in the block, and the text of each JSON response.
 
-    The callback is global, because litellm forgets a call's own `logger_fn` on the way to the Responses API.
+    litellm changes parameters on the way, and drops the message and the usage of most errors inside a 200.
     """
+    _register_callbacks()
+    token = _watchers.set((on_request, on_response))
+    try:
+        yield
+    finally:
+        _watchers.reset(token)
+
+
+@functools.cache
+def _register_callbacks() -> None:
+    """They are global, because litellm forgets a call's own `logger_fn` on the way to the Responses API."""
 
     def before_request(details: Mapping[str, Any]) -> None:
-        if body := details.get("additional_args", {}).get("complete_input_dict"):
-            callback(body)
-
-    litellm().input_callback.append(before_request)
-
-
-def on_each_response(callback: Callable[[str], None]) -> None:
-    """Have `callback` called with the raw text of every response that litellm receives.
-
-    It also gets the text of litellm's own exceptions. It is global for the same reason as in `on_each_request`.
-    """
+        body = details.get("additional_args", {}).get("complete_input_dict")
+        if body and (watchers := _watchers.get()):
+            watchers[0](json.loads(body) if isinstance(body, str | bytes) else body)
 
     def after_response(kwargs: Mapping[str, Any], **_: object) -> None:
-        if isinstance(text := kwargs.get("original_response"), str):
-            callback(text)
+        text = kwargs.get("original_response")  # It may also be the text of one of litellm's own exceptions.
+        if isinstance(text, str) and text.lstrip().startswith("{") and (watchers := _watchers.get()):
+            watchers[1](text)
 
     base = litellm().integrations.custom_logger.CustomLogger
     logger_class = type("BodyLogger", (base,), {"log_post_api_call": staticmethod(after_response)})
-    litellm().input_callback.append(logger_class())
+    litellm().input_callback.extend([logger_class(), before_request])

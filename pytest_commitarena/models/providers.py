@@ -78,7 +78,7 @@ def tables() -> dict[str, dict[str, Any]]:
 
 @functools.cache
 def known() -> dict[str, Provider]:
-    """Return the providers in `providers.toml` by name, without those that have only `faults` for `fault_table`."""
+    """Return the providers in `providers.toml` by name, without those that have only `faults`."""
     rows = {
         name: {key: value for key, value in table.items() if key != "faults"}
         for name, table in tables().items()

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import logging
+import random
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models.endpoints import NO_TOOLS
-from pytest_commitarena.models.fault_table import Kind
-from pytest_commitarena.models.faults import Fault
-from pytest_commitarena.models.model_queue import ModelQueue
+from pytest_commitarena.models.faults import Fault, Kind
+from pytest_commitarena.models.model_queue import MAX_STALLS, ModelQueue
 from pytest_commitarena.models.session import ModelSession
-from pytest_commitarena.models.stalls import MAX_STALLS
 from pytest_commitarena.util.text import duration, printable, redact, usd
+
+T = TypeVar("T")
+_log = logging.getLogger(__name__)
 
 MAX_EMPTY_REPLIES = 3
 # Tries that count against the cap are limited in number, and the others only in time.
@@ -52,15 +56,47 @@ class CallFailed(Exception):
         self.fault, self.is_adjusted = fault, is_adjusted
 
 
-class RetryPolicy:
-    """Decides, over all tries of one call, whether to try again, how long to wait, and when to stop the model."""
+class Retries:
+    """The tries of one call. It decides whether to try again, how long to wait, and when to stop the model."""
 
     def __init__(self, queue: ModelQueue, session: ModelSession, cap: float, secrets: Sequence[str]) -> None:
         self._queue, self._session, self._cap, self._secrets = queue, session, cap, secrets
         self._tries: Counter[str] = Counter()
         self._failing_since: float | None = None
 
-    def remaining_pause(self) -> float:
+    def run(self, call: Callable[[ModelQueue], T]) -> T:
+        """Run `call` in the model's queue, and repeat it through rate limits and outages.
+
+        Raises `CallFailed` only for the model's own faults: an overflow, or a tool call that cannot be parsed.
+        """
+        queue, session, number = self._queue, self._session, 0
+        while True:
+            number += 1
+            if (pause := self._remaining_pause()) > 0:
+                _log.info("%s: backing off for %.1f s, as the provider asked", session.name, pause)
+                self._back_off(pause)
+            with queue.slot(session):
+                start = time.monotonic()
+                try:
+                    answer = call(queue)
+                except CallFailed as error:
+                    failure = error
+                    session.backed_off += time.monotonic() - start
+                    self._stop_or_pause_model(failure)
+                else:
+                    queue.record_answer()
+                    return answer
+            delay = self._delay(failure, _jitter(number))
+            _log.info("%s: backing off for %.1f s after try %d", session.name, delay, number)
+            self._back_off(delay)
+
+    def _back_off(self, seconds: float) -> None:
+        """Sleep, and count the time as lost to the provider. It ends early if the attempt is given up."""
+        if seconds > 0:
+            self._session.closed.wait(seconds)
+            self._session.backed_off += seconds
+
+    def _remaining_pause(self) -> float:
         """Return the seconds until the provider takes calls again. Raise if the attempt cannot wait so long."""
         self._queue.require_usable()
         pause = self._queue.not_before - time.monotonic()
@@ -70,7 +106,7 @@ class RetryPolicy:
             )
         return pause
 
-    def stop_or_pause_model(self, failure: CallFailed) -> None:
+    def _stop_or_pause_model(self, failure: CallFailed) -> None:
         """Stop or pause the model for all attempts, if the failure calls for that.
 
         It runs before the model's next call may start, so that a wrong key costs one call in all.
@@ -93,7 +129,7 @@ class RetryPolicy:
         elif fault.kind == "transient" and fault.status == 429 and fault.retry_after:
             queue.pause(fault.retry_after)
 
-    def delay(self, failure: CallFailed, jitter: float) -> float:
+    def _delay(self, failure: CallFailed, jitter: float) -> float:
         """Return the seconds to wait before the next try, or raise if the call is not to be retried."""
         fault, label = failure.fault, self._session.label
         if failure.is_adjusted:
@@ -154,24 +190,26 @@ class RetryPolicy:
         )
 
     def _stop_model(self, why: str) -> None:
-        """Refuse all further calls to the model, and tell the user why."""
         self._queue.refusal = why
         self._queue.notify("stop", why)
 
     def _remedy(self, fault: Fault) -> str:
-        """Return the message that tells the user what went wrong and how to fix it."""
         endpoint = self._queue.endpoint
         remedy = _REMEDIES[fault.kind].format(label=endpoint.label, variable=endpoint.key_variable)
         return f"{remedy} {self._provider_message(fault)}"
 
     def _provider_message(self, fault: Fault) -> str:
-        """Return a sentence that quotes the provider's error, with keys redacted."""
         return f"It said: {redacted_text(fault, self._secrets)}"
 
 
 def redacted_text(fault: Fault, secrets: Sequence[str]) -> str:
     """Return the provider's error text, safe to show. It is cut after redaction, so that no part of a key is left."""
     return printable(redact(fault.text, secrets))[:_MAX_QUOTE]
+
+
+def _jitter(number: int) -> float:
+    """Return a random wait after try `number`. Its upper limit doubles from half a second to a minute."""
+    return random.uniform(0.1, min(0.25 * 2 ** min(number, 8), 60))
 
 
 def _try_limit_key(fault: Fault) -> str | None:

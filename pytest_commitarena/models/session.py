@@ -24,18 +24,6 @@ class Usage:
     max_tokens: int | None = None
     """The limit on a reply, as it was last sent."""
 
-    def add(
-        self, tokens_in: int, tokens_out: int, tokens_cached: int, cost: float, cached_rate: float, is_step: bool = True
-    ) -> None:
-        """Add one reply's tokens and cost. A reply that is asked for again is paid for, but is not a step."""
-        self.tokens_in += tokens_in
-        self.tokens_out += tokens_out
-        self.tokens_cached += tokens_cached
-        self.cost_usd += cost
-        self.cached_cost_usd += tokens_cached * cached_rate
-        if is_step:
-            self.steps += 1
-
 
 @dataclass
 class ModelSession:

@@ -156,7 +156,7 @@ def test_an_empty_key_is_no_key(monkeypatch):
 
 
 def test_empty_replies_are_retried_only_a_few_times(connect, server, monkeypatch):
-    monkeypatch.setattr("pytest_commitarena.models.gateway._JITTER", lambda _: 0)
+    monkeypatch.setattr("pytest_commitarena.models.retries._jitter", lambda _: 0)
     with pytest.raises(ProviderError, match=r"no usable answer.*empty"):
         connect(says(None, usage={}), params={"timeout": 9}).chat(session(), HELLO)
     assert len(server.requests) == 5

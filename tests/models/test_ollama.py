@@ -3,7 +3,8 @@
 import pytest
 
 from pytest_commitarena import ArenaError, run_task
-from pytest_commitarena.models import ollama
+from pytest_commitarena.models import endpoints
+from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.sample import FIX
 from tests.support.server import Handler, Server
 
@@ -38,7 +39,7 @@ def server(monkeypatch):
 def test_it_is_free_and_gets_a_window(server, task, options):
     result = run_task(task, "ollama/m:4b", **options)
     assert (result.verdict, result.cost_usd, result.tokens_out, result.cut_prompts) == ("pass", 0, 14, 0)
-    assert server.requests[0]["options"]["num_ctx"] == ollama.DEFAULT_WINDOW
+    assert server.requests[0]["options"]["num_ctx"] == endpoints.OLLAMA_WINDOW
     assert server.requests[0]["tools"][0]["function"]["name"] == "bash"
 
 
@@ -70,4 +71,4 @@ def test_a_model_that_is_not_pulled_is_refused(server, task, options):
 )
 def test_ollama_host_is_read_as_ollama_reads_it(monkeypatch, host, address):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert ollama.address() == address
+    assert endpoints.describe(ContestantConfig("ollama/m")).api_base == address

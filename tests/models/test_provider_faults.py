@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from pytest_commitarena.errors import ProviderError
-from pytest_commitarena.models import bodies, fault_table
+from pytest_commitarena.models import bodies, faults
 from tests.support.fault_server import USD_PER_TOKEN, FaultServer, chat_reply, gemini_reply, stream
 from tests.support.server import KEY
 
@@ -198,7 +198,7 @@ TEMPERATURE = Case("azure", "a general wording", 400, error("Unsupported value: 
 
 @pytest.fixture(autouse=True)
 def no_back_off(monkeypatch):
-    monkeypatch.setattr("pytest_commitarena.models.gateway._JITTER", lambda _: 0)
+    monkeypatch.setattr("pytest_commitarena.models.retries._jitter", lambda _: 0)
     monkeypatch.setenv("AWS_REGION_NAME", "us-east-1")
 
 
@@ -224,12 +224,12 @@ def test_every_row_decides_a_case():
         RENAME,
         TEMPERATURE,
     ]
-    rows, deciding = fault_table.rows(), set()
+    rows, deciding = faults.patterns(), set()
     for case in cases:
         said = bodies.error_in([case.body]) if case.status == 200 else bodies.read_error(case.body)
-        match = fault_table.match_finish(bodies.finish_reasons([case.body]))
+        match = faults.match_finish(bodies.finish_reasons([case.body]))
         if said:
-            match = fault_table.match_error([*said.codes, *said.messages], case.status, WORDS)
+            match = faults.match_error([*said.codes, *said.messages], case.status, WORDS)
         deciding.add(match and match.row)
     assert [row for row in rows if row not in deciding] == []
 

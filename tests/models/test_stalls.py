@@ -9,8 +9,8 @@ from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models import retries
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.library import litellm
+from pytest_commitarena.models.model_queue import StallTracker
 from pytest_commitarena.models.prices import Price
-from pytest_commitarena.models.stalls import StallTracker
 from tests.support.fault_server import FaultServer, keep_alive, silence
 
 PATHS = pytest.mark.parametrize("path", ["own", "relayed"])
@@ -20,7 +20,7 @@ DOWN = 503, {"error": {"message": "overloaded"}}
 
 @pytest.fixture(autouse=True)
 def no_back_off(monkeypatch):
-    monkeypatch.setattr("pytest_commitarena.models.gateway._JITTER", lambda _: 0.01)
+    monkeypatch.setattr("pytest_commitarena.models.retries._jitter", lambda _: 0.01)
     litellm()
 
 

@@ -14,22 +14,20 @@ from queue import SimpleQueue
 
 import httpx
 
-from pytest_commitarena.models import bodies, faults, routing
-from pytest_commitarena.models.adjustments import SentParams
+from pytest_commitarena.models import bodies, faults, prices
 from pytest_commitarena.models.chat import HttpRequest, Reply, ResponseChunk
-from pytest_commitarena.models.endpoints import Endpoint, address_of
+from pytest_commitarena.models.endpoints import Endpoint, address_of, reply_limit
 from pytest_commitarena.models.faults import Fault
-from pytest_commitarena.models.gateway import Gateway, reply_limit
-from pytest_commitarena.models.json_values import Json
-from pytest_commitarena.models.metering import Meter, metered_call, record_reply
-from pytest_commitarena.models.model_queue import ModelQueue
-from pytest_commitarena.models.relay.billing import relayed_cost
-from pytest_commitarena.models.relay.formats.base import ParsedReply
+from pytest_commitarena.models.gateway import Gateway, Meter
+from pytest_commitarena.models.model_queue import ModelQueue, SentParams
+from pytest_commitarena.models.prices import Price
+from pytest_commitarena.models.relay.api_formats import ParsedReply
 from pytest_commitarena.models.relay.validation import RequestRefused, ValidatedRequest, validate
 from pytest_commitarena.models.retries import MAX_EMPTY_REPLIES, CallFailed, redacted_text
 from pytest_commitarena.models.session import ModelSession
 from pytest_commitarena.util.text import duration, hide, printable
 from pytest_commitarena.util.threads import DaemonPool
+from pytest_commitarena.util.untrusted import Json
 
 MAX_REPLY = 32 << 20
 _FORWARDED_HEADERS = (
@@ -84,9 +82,7 @@ class RelayedCall:
         price = endpoint.side_models.get(sent.model, endpoint.price)
         timeout = queue.stalls.timeout(sent.max_tokens, session.max_time)
         max_tokens_in = validated.max_prompt_tokens(*session.last_relayed.get(sent.model, (Counter(), 0)))
-        with metered_call(
-            self._gateway.ledger, queue, session, price, max_tokens_in=max_tokens_in, max_tokens_out=sent.max_tokens
-        ) as meter:
+        with self._gateway.metered(session, price, max_tokens_in, sent.max_tokens) as meter:
             if sent.model == endpoint.name:
                 temperature = request.get("temperature")
                 session.usage.temperature = temperature if isinstance(temperature, int | float) else None
@@ -118,7 +114,7 @@ class RelayedCall:
             request.pop("temperature", None)
         is_optional = "temperature" in request and "temperature" not in endpoint.params
         params = {key: value for key, value in endpoint.params.items() if key != "timeout"}
-        params |= routing.body_fields(params, endpoint.side_models.get(model, endpoint.price))
+        params |= prices.routing_fields(params, endpoint.side_models.get(model, endpoint.price))
         max_tokens = adjustments.accepted_limit(reply_limit(endpoint, self._session.max_tokens, None))
         request, limit = validated.api_format.with_reply_limit(request | params, max_tokens)
         is_renamed = adjustments.wants_completion_tokens
@@ -180,7 +176,7 @@ class RelayedCall:
     def _priced_reply(
         self, meter: Meter, validated: ValidatedRequest, parsed: ParsedReply
     ) -> tuple[Reply, float | None]:
-        """Return the `Reply` with its cost, and the amount to settle. Count a cut reply or prompt in the usage.
+        """Return the `Reply` with its cost, and the amount to settle. Count a cut prompt in the usage.
 
         If the server reports no usage, the reply has an estimate and the amount is None, so the reservation stands.
         """
@@ -192,8 +188,6 @@ class RelayedCall:
             self._session.last_relayed[model] = validated.parts, parsed.tokens_in
         else:
             parsed = replace(parsed, tokens_in=request_size // 4, tokens_out=len(json.dumps(parsed.message)) // 4)
-        if parsed.is_cut:
-            usage.cut_off_replies += 1
         if endpoint.is_ollama and request_size > 8 * parsed.tokens_in + 4000:
             usage.cut_prompts += 1
         tokens = parsed.tokens_in, parsed.tokens_out, min(parsed.tokens_cached, parsed.tokens_in)
@@ -209,7 +203,7 @@ class RelayedCall:
         if is_empty:
             self._empty_replies += 1
         ask_again = is_empty and not self._has_streamed and self._empty_replies < MAX_EMPTY_REPLIES
-        record_reply(meter.queue, self._session, meter.price, reply, ask_again=ask_again)
+        meter.record_reply(reply, ask_again=ask_again)
         return replace(last, reply=reply)
 
     def _handle_fault(self, meter: Meter, sent: SentParams, last: ResponseChunk, fault: Fault) -> ResponseChunk:
@@ -234,9 +228,34 @@ class RelayedCall:
         return headers | {"content-type": "application/json"}
 
 
+def relayed_cost(endpoint: Endpoint, price: Price, reply: ParsedReply) -> float:
+    """Return the cost in USD of an outside agent's call.
+
+    A listed price has rates for long prompts, caches, tiers, speeds and regions, which litellm knows.
+    """
+    plain = price.of(reply.tokens_in, reply.tokens_out, min(reply.tokens_cached, reply.tokens_in))
+    if endpoint.server.reports_cost and reply.reported_usd:
+        return reply.reported_usd
+    if price.source != "listed":
+        return plain
+    if price.tariff is None:  # The price is from OpenRouter's list. Writes to a cache get the highest input rate.
+        return plain + price.worst(reply.cache_write_tokens, 0) - price.of(reply.cache_write_tokens, 0)
+    for_an_hour = reply.cache_write_tokens_1h
+    stored = {
+        "ephemeral_5m_input_tokens": reply.cache_write_tokens - for_an_hour,
+        "ephemeral_1h_input_tokens": for_an_hour,
+    }
+    details = {"cached_tokens": reply.tokens_cached, "cache_creation_tokens": reply.cache_write_tokens}
+    usage = {
+        "prompt_tokens": reply.tokens_in,
+        "completion_tokens": reply.tokens_out,
+        "prompt_tokens_details": {**details, "cache_creation_token_details": stored},
+    }
+    return reply.reported_usd or price.tariff.cost(usage, reply.terms, endpoint.api_base) or plain
+
+
 @functools.cache
 def _http_client() -> httpx.Client:
-    """Return the HTTP client that all relayed calls share."""
     return httpx.Client(limits=httpx.Limits(max_connections=None))
 
 

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from pytest_commitarena.models.chat import HttpRequest
-from pytest_commitarena.models.json_values import Json
-from pytest_commitarena.models.relay import formats
-from pytest_commitarena.models.relay.formats.base import ApiFormat
+from pytest_commitarena.models.relay import api_formats
+from pytest_commitarena.models.relay.api_formats import ApiFormat
 from pytest_commitarena.util import cache
+from pytest_commitarena.util.untrusted import Json
 
 # With these, the provider would search, fetch or connect, or read what other calls left with it.
 _FORBIDDEN_KEYS = (
@@ -56,7 +56,7 @@ def validate(call: HttpRequest, models: Collection[str]) -> ValidatedRequest:
 
     What is forwarded is written anew from the result, so the provider reads nothing that was not checked.
     """
-    api_format = formats.BY_PATH.get(call.path)
+    api_format = api_formats.BY_PATH.get(call.path)
     if api_format is None or call.method != "POST":
         raise RequestRefused(404, f"Only model calls are relayed, and {call.method} {call.path[:100]} is none.")
     try:

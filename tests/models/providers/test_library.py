@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_commitarena.models import capture, library
+from pytest_commitarena.models import library
 from pytest_commitarena.models.library import litellm
 from tests.support.wire import START, ask
 
@@ -73,8 +73,7 @@ def test_a_callback_gets_the_request_as_it_is_sent(wire):
 
 def test_a_callback_gets_the_raw_response(wire):
     bodies = []
-    with capture.responses_into(bodies):
-        ask(wire.connect("anthropic/claude-sonnet-4-5"))
+    ask(wire.connect("anthropic/claude-sonnet-4-5"), on_response=bodies.append)
     assert bodies, gone("`original_response` for `CustomLogger.log_post_api_call`")
     assert json.loads(bodies[0])["id"] == "msg_1"
 

@@ -9,8 +9,8 @@ import pytest
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import endpoints, providers
-from pytest_commitarena.models.relay.billing import relayed_cost
-from pytest_commitarena.models.relay.formats.base import ParsedReply
+from pytest_commitarena.models.relay.api_formats import ParsedReply
+from pytest_commitarena.models.relay.call import relayed_cost
 from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.driving import commitarena
 from tests.support.wire import ask

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
 from pytest_commitarena.contestants.conversation import Conversation
-from pytest_commitarena.models import endpoints, reasoning, thinking_blocks
+from pytest_commitarena.models import endpoints, reasoning
 from pytest_commitarena.models.completion import CallOptions, complete
 from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.wire import SIGNATURE, THOUGHT, TOOL, ask_twice, output_for
@@ -107,7 +107,7 @@ def test_other_models_keep_all_their_reasoning_through_an_elision(wire, model, m
     ],
 )
 def test_which_models_bind_their_thinking(model, binds):
-    assert thinking_blocks.binds_thinking(model) == binds
+    assert reasoning.binds_thinking(model) == binds
 
 
 @pytest.mark.parametrize("provider", ["cerebras", "groq"])
@@ -139,4 +139,4 @@ def test_a_strict_provider_gets_reasoning_under_its_own_name(wire, provider):
 def test_a_provider_named_as_openai_is_known_by_its_address(address, fields):
     endpoint = endpoints.describe(ContestantConfig("openai/m", api_base=address, price=(1, 1)))
     message = {"role": "assistant", "content": "Done."}
-    assert reasoning.as_accepted(message | {"reasoning_content": THOUGHT}, endpoint) == message | fields
+    assert reasoning.as_accepted(message | {"reasoning_content": THOUGHT}, endpoint.server) == message | fields
