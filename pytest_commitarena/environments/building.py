@@ -92,7 +92,8 @@ class Builder:
         self.sandbox.variables |= recipe.test_env
         if startup:
             self.step(startup, "The workspace could not be made", cwd=folder)
-        self.step(recipe.setup or "", "The `setup` command failed", cwd=f"{folder}/{source.root}")
+        failure = "The `setup` command failed. It runs in the project's folder at each commit"
+        self.step(recipe.setup or "", failure, cwd=f"{folder}/{source.root}")
         return self.files_made_in(folder, source.tree, skip)
 
 

@@ -13,10 +13,11 @@ from urllib.parse import urlsplit
 
 import tomli_w
 
-from pytest_commitarena.environments import untrusted
+from pytest_commitarena.environments.parsers import parse_toml
 from pytest_commitarena.tasks.conventions import ALL, Conventions, any_of
 from pytest_commitarena.util.text import without_credentials
 from pytest_commitarena.util.trees import File
+from pytest_commitarena.util.untrusted import table, tables_in
 
 # The variables of the proxy and of uv, which every build has. A language's conventions add those of its own tools.
 _VARIABLES = (r"(?:https?|all|no)_proxy", r"UV_(?:INDEX\w*|DEFAULT_INDEX|EXTRA_INDEX_URL|INSECURE_HOST|HTTP_\w+)")
@@ -126,10 +127,10 @@ def _uv_config() -> dict[str, Any]:
     """Return the index settings of the host's uv.toml. Its other settings apply only to the host."""
     config: dict[str, Any] = {}
     for path in ("/etc/uv/uv.toml", _config_home() / "uv/uv.toml", os.environ.get("UV_CONFIG_FILE") or os.devnull):
-        found = untrusted.parse_toml(_read(Path(path)).decode("utf-8-sig", errors="replace"))
-        config |= found | untrusted.table(found, "pip")
+        found = parse_toml(_read(Path(path)).decode("utf-8-sig", errors="replace"))
+        config |= found | table(found, "pip")
     kept = {key: config[key] for key in _UV_KEYS if key in config}
-    for index in untrusted.tables(config.get("index")):
+    for index in tables_in(config.get("index")):
         kept.setdefault("index", []).append({key: one for key, one in index.items() if isinstance(one, str | bool)})
     return kept
 

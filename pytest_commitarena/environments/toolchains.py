@@ -20,12 +20,13 @@ from typing import Protocol
 from packaging.version import Version
 
 from pytest_commitarena.environments import building, indexes
-from pytest_commitarena.environments.build_errors import MissingToolchain
 from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.environments.failures import MissingToolchain
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox import host_folders
 from pytest_commitarena.sandbox.base import Backend, Limits, Platform
 from pytest_commitarena.tasks import disk
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.text import printable, redact
 from pytest_commitarena.util.trees import File, Tree
@@ -136,9 +137,9 @@ def _build_mount(
         builder.step(f'{links} "$COMMITARENA_ENV/bin"\n{tool.finish_command}', failure)
 
     try:
-        return building.tool_mount(
-            backend, platform, (tool.title, tool.finish_command, found, wanted), install_toolchain
-        )
+        identity = (tool.title, tool.finish_command, found, wanted)
+        # It asks no package registry, so it gets no language's settings for one.
+        return building.tool_mount(backend, platform, identity, install_toolchain, Conventions())
     except BuildError as error:
         return error
 
@@ -174,7 +175,6 @@ def _is_visible(builder: Builder, tool: Toolchain, found: Installation) -> bool:
 
 
 def _copy_from_host(builder: Builder, tool: Toolchain, folder: Path, home: str) -> None:
-    """Copy the needed parts of the host's installation in `folder` to `home` in the sandbox."""
     read = _read_through_links if tool.follows_links else disk.read
     for source in (found for pattern in tool.copied_paths for found in sorted(folder.glob(pattern))):
         part = str(source.relative_to(folder))

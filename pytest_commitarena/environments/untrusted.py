@@ -1,73 +1,7 @@
-"""Read a project's TOML, JSON and YAML, which may be malformed, or hold values of any type in any place.
+"""FORWARDER"""
 
-Nothing here raises: what cannot be used is empty. Parsed files are cached, so callers must not change them.
-"""
-
-from __future__ import annotations
-
-import functools
-import json
-import tomllib
-from contextlib import suppress
-from typing import Any
-
-import yaml
-
-MAX_YAML_NODES = 20_000
-_MAX_YAML_DEPTH = 50
-
-
-def table(value: object, *keys: str) -> dict[str, Any]:
-    """Return the table under the nested `keys` of `value`, or an empty one."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
-
-
-def items(value: object) -> list[Any]:
-    """Return `value` if it is a list, and else an empty one."""
-    return value if isinstance(value, list) else []
-
-
-def tables(value: object) -> list[dict[str, Any]]:
-    """Return the tables in a list, or `value` alone if it is a table."""
-    return [one for one in items(value) or [value] if isinstance(one, dict)]
-
-
-@functools.lru_cache(maxsize=256)
-def parse_toml(text: str) -> dict[str, Any]:
-    """Return the top table of a TOML text."""
-    with suppress(ValueError, RecursionError):
-        return tomllib.loads(text)
-    return {}
-
-
-@functools.lru_cache(maxsize=256)
-def parse_json(text: str) -> dict[str, Any]:
-    """Return the top object of a JSON text."""
-    with suppress(ValueError, RecursionError):
-        return table(json.loads(text))
-    return {}
-
-
-def parse_yaml(text: str, max_chars: int) -> dict[str, Any]:
-    """Return the top mapping of a YAML text. Each scalar is a text, cut at `max_chars`, and tags are ignored."""
-    nodes = 0
-
-    def convert(node: yaml.Node | None, depth: int) -> object:
-        nonlocal nodes
-        nodes += 1
-        if nodes > MAX_YAML_NODES or depth > _MAX_YAML_DEPTH:  # Aliases let a short file describe an endless one.
-            raise ValueError
-        if isinstance(node, yaml.SequenceNode):
-            return [convert(part, depth + 1) for part in node.value]
-        if isinstance(node, yaml.MappingNode):
-            found = {str(convert(key, depth + 1)): convert(part, depth + 1) for key, part in node.value}
-            for base in tables(found.pop("<<", None)):
-                found = base | found
-            return found
-        return node.value[:max_chars] if node else ""
-
-    with suppress(yaml.YAMLError, ValueError, RecursionError):
-        return table(convert(yaml.compose(text, yaml.BaseLoader), 0))
-    return {}
+from pytest_commitarena.environments.parsers import parse_json as parse_json
+from pytest_commitarena.environments.parsers import parse_toml as parse_toml
+from pytest_commitarena.environments.parsers import parse_yaml as parse_yaml
+from pytest_commitarena.environments.parsers import tables as tables
+from pytest_commitarena.util.untrusted import table as table

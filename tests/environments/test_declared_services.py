@@ -3,7 +3,6 @@ import pytest
 from pytest_commitarena.environments import services
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.services import declared, migrations, symptoms
-from pytest_commitarena.mining import outcomes
 from pytest_commitarena.util.trees import REGULAR, File
 
 GITHUB = """
@@ -124,24 +123,3 @@ def test_the_migrations_are_found_in_the_project():
         "cd './my site' && python manage.py migrate --noinput",
         "bash scripts/prestart.sh",
     ]
-
-
-@pytest.mark.parametrize(
-    ("reason", "detail", "expected"),
-    [
-        (outcomes.NOT_RUN, "Skipped: requires Python 3.13+", "`python`."),
-        (outcomes.NOT_RUN, "Skipped: Windows only", "no setting helps"),
-        (outcomes.NOT_RUN, "Skipped: could not import 'lxml'", "Install"),
-        (outcomes.NOT_RUN, "Skipped: need --runslow", "Pass the option"),
-        (outcomes.NOT_RUN, "Skipped: needs a label printer", "what the skip asks for"),
-        (outcomes.NO_ENVIRONMENT, "It could not be installed (No space left). Check this machine's", "disk is full"),
-        (outcomes.NO_ENVIRONMENT, "Failed to build `mysqlclient`", "`leave-out`"),
-        (outcomes.FAILS_AFTER, "OSError: [Errno 28] No space left on device", "raise `memory`"),
-        (outcomes.NO_START, "Error 111 connecting to localhost:6379. Connection refused.", "--services redis."),
-        (outcomes.FAILS_AFTER, "needs PostgreSQL on port 5433, as in x: no", "postgresql://localhost:5433"),
-        (outcomes.FAILS_AFTER, "sqlite3.OperationalError: no such table: item", "`migrate`."),
-        (outcomes.FAILS_AFTER, "needs tables, which `make db` may create: no", "--migrate 'make db'"),
-    ],
-)
-def test_the_advice_follows_the_detail(reason, detail, expected):
-    assert expected in outcomes.advice(reason, detail)

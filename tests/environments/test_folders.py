@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.environments.services import folders
+from pytest_commitarena.environments.services import declared
 from pytest_commitarena.util.trees import File
 from tests.support.repos import check
 
@@ -20,7 +20,7 @@ MAKEFILE = b"init:\n\t[ -d data ] || mkdir data ./data/files/ src ../up /tmp/x M
 )
 def test_only_missing_folders_inside_the_project_are_made(failure, command):
     source = ProjectTree("", {"Makefile": File(MAKEFILE), "src/a.py": File(b"")})
-    assert folders.command(source, [failure]) == command
+    assert declared.mkdir_command(source, [failure]) == command
 
 
 def test_a_database_in_an_ignored_folder_needs_no_hint(repo, mined):

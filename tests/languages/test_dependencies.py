@@ -14,13 +14,12 @@ from pytest_commitarena import run_task
 from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.go.runner import Go
-from pytest_commitarena.languages.go.toolchain import GO
-from pytest_commitarena.languages.javascript import manifests
-from pytest_commitarena.languages.javascript.runner import Jest, Node, Vitest
-from pytest_commitarena.languages.javascript.toolchain import NODE
-from pytest_commitarena.languages.other.runner import JUnit
-from pytest_commitarena.languages.rust.toolchain import RUST
+from pytest_commitarena.languages.go import Go
+from pytest_commitarena.languages.go.provision import GO
+from pytest_commitarena.languages.javascript import Jest, Node, Vitest, manifests
+from pytest_commitarena.languages.javascript.provision import NODE
+from pytest_commitarena.languages.other import JUnit
+from pytest_commitarena.languages.rust.provision import RUST
 from pytest_commitarena.mining.environment_search import _explain_build_error
 from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.sandbox.base import Limits, Platform

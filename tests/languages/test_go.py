@@ -3,7 +3,7 @@
 import dataclasses
 import shutil
 
-from pytest_commitarena.languages.go.runner import Go
+from pytest_commitarena.languages.go import Go
 from pytest_commitarena.tasks.model import to_edits
 from pytest_commitarena.util.trees import File
 from tests.support.languages import go_test

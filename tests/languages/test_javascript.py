@@ -13,8 +13,7 @@ import pytest
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.workspace import open_workspace
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.javascript import install, pins, siblings
-from pytest_commitarena.languages.javascript.runner import Jest, Node
+from pytest_commitarena.languages.javascript import Jest, Node, manifests, pins, provision
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.tasks.model import Issue, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
@@ -49,8 +48,8 @@ def publish(site, monkeypatch, releases):
         page["dist-tags"] = {"latest": version}
 
 
-def as_files(manifests):
-    return {path: File(json.dumps(content).encode()) for path, content in manifests.items()}
+def as_files(contents):
+    return {path: File(json.dumps(content).encode()) for path, content in contents.items()}
 
 
 RELEASES = {"cent@1.0.0": {}, "coin@1.0.0": {}, "coin@2.0.0": {}, "rates@1.0.0": {"coin": "^1", "cent": "^1"}}
@@ -147,7 +146,7 @@ def test_a_new_package_among_the_tests_is_installed_only_if_the_install_uses_it(
     top = {"workspaces": {"packages": ["test/apps/*"]}, "devDependencies": {"b": "file:test/fixtures/linked"}}
     used = ["lib/new/package.json", "test/apps/new/package.json", "test/fixtures/linked/package.json"]
     files = as_files({"package.json": top} | {path: {} for path in [*used, "test/fixtures/new/package.json"]})
-    assert list(install._without_new_samples(files, ProjectTree("", {}))) == ["package.json", *used]
+    assert list(provision._without_new_samples(files, ProjectTree("", {}))) == ["package.json", *used]
 
 
 def workspace(**app):
@@ -166,12 +165,12 @@ def workspace(**app):
 
 
 def test_the_packages_that_lack_their_entry_point_are_built_in_order_and_last_if_there_are_aliases():
-    build, nothing = siblings.builds_to_try(ProjectTree("", as_files(workspace()), "app"), "")
+    build, nothing = manifests.builds_to_try(ProjectTree("", as_files(workspace()), "app"), "")
     assert (re.findall(r"cd (\S+)", build), nothing) == (["../coin", "../rates"], "")
-    assert siblings.split(siblings.join(build, "tsc 'a (b)'")) == (build, "tsc 'a (b)'")
-    assert (siblings.split(build), siblings.split("tsc")) == ((build, ""), ("", "tsc"))
+    assert manifests.split_before(manifests.join_commands(build, "tsc 'a (b)'")) == (build, "tsc 'a (b)'")
+    assert (manifests.split_before(build), manifests.split_before("tsc")) == ((build, ""), ("", "tsc"))
     with_aliases = as_files(workspace(jest={"moduleNameMapper": {}}))
-    assert siblings.builds_to_try(ProjectTree("", with_aliases, "app"), "") == ["", build]
+    assert manifests.builds_to_try(ProjectTree("", with_aliases, "app"), "") == ["", build]
 
 
 def test_a_fix_in_a_package_that_must_be_built_is_a_task(repo, mined, npm):

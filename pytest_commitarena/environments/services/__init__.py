@@ -1,4 +1,4 @@
-"""Services that start inside a sandbox, on its loopback, fresh for each stage."""
+"""The kinds of service that tests need, and how one starts inside a sandbox: on its loopback, fresh for each stage."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from importlib import resources
 from urllib.parse import quote, unquote
 
-from pytest_commitarena.environments.services import kinds
-from pytest_commitarena.environments.services.kinds import Kind
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.sandbox.base import Sandbox
 from pytest_commitarena.util.text import printable, shorten
@@ -21,6 +19,64 @@ _ENTRY = re.compile(
     r"(?::(?P<port>[0-9]{1,5}))?(?:/(?P<database>[^\s/?]*))?)?",
     re.IGNORECASE,
 )
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One kind of server, such as PostgreSQL."""
+
+    title: str
+    port: int
+    schemes: tuple[str, ...]
+    """The schemes of its URLs. The first is its name in `services`."""
+    images: str
+    """A regular expression for the names of its container images."""
+    clients: str
+    """A regular expression for what the errors of its clients say."""
+    package: str = ""
+    """The system package that holds it, if we have a script that starts it."""
+
+    @property
+    def name(self) -> str:
+        """Its name in `services`."""
+        return self.schemes[0]
+
+
+POSTGRESQL = Kind(
+    "PostgreSQL",
+    5432,
+    ("postgresql", "postgres"),
+    r"postgres(?:ql)?|postgis|pgvector|timescaledb(?:-ha)?",
+    r"psycopg|asyncpg|pg8000|\.s\.PGSQL",
+    "postgresql",
+)
+REDIS = Kind(
+    "Redis", 6379, ("redis",), r"redis(?:-stack(?:-server)?)?|valkey", r"redis\.exceptions|ioredis", "redis-server"
+)
+KINDS = (
+    POSTGRESQL,
+    REDIS,
+    Kind("MySQL", 3306, ("mysql", "mariadb"), r"mysql(?:-server)?|mariadb|percona", r"MySQL|pymysql|mysqld\.sock"),
+    Kind("MongoDB", 27017, ("mongodb",), r"mongo(?:db.*)?", r"pymongo|Mongo\w+Error"),
+    Kind("RabbitMQ", 5672, ("amqp",), r"rabbitmq", r"\bpika\b|\bamqp\b|AMQP"),
+    Kind("Memcached", 11211, ("memcached",), r"memcached", r"memcache"),
+    Kind("Elasticsearch", 9200, ("elasticsearch",), r"elasticsearch|opensearch", r"elastic_transport|opensearchpy"),
+    Kind("Kafka", 9092, ("kafka",), r"(?:cp-)?kafka|redpanda", r"NoBrokersAvailable|KafkaConnectionError"),
+    Kind("SQL Server", 1433, ("mssql", "sqlserver"), r"mssql.*|azure-sql-edge", r"pymssql"),
+    Kind("Cassandra", 9042, ("cassandra",), r"cassandra|scylla", r"cassandra\.cluster"),
+    Kind("ClickHouse", 8123, ("clickhouse",), r"clickhouse.*", r"clickhouse_\w+"),
+)
+
+
+def kind_of_image(image: str) -> Kind | None:
+    """Return the kind of server in a container image, such as `bitnami/redis:7`."""
+    name = re.split(r"[:@]", image.lower().rpartition("/")[2])[0].strip()
+    return next((kind for kind in KINDS if re.fullmatch(kind.images, name)), None)
+
+
+def kind_of_scheme(scheme: str) -> Kind | None:
+    """Return the kind of server that a URL's scheme names, with or without a driver as in `postgresql+psycopg`."""
+    return next((kind for kind in KINDS if scheme.lower().partition("+")[0] in kind.schemes), None)
 
 
 @dataclass(frozen=True)
@@ -45,7 +101,7 @@ def parse(entry: str) -> Service | None:
     if not found:
         return None
     name = found["name"].lower()
-    kind = next((kind for kind in kinds.ALL if kind.package and name in kind.schemes), None)
+    kind = next((kind for kind in KINDS if kind.package and name in kind.schemes), None)
     if kind is None:
         return None
     port = int(found["port"]) if found["port"] else None
@@ -61,7 +117,7 @@ def variables(names: Sequence[str]) -> dict[str, str]:
     """Return the variables by which clients find the known services among `names`."""
     found: dict[str, str] = {}
     for service in map(parse, names):
-        if service and service.kind is kinds.POSTGRESQL:
+        if service and service.kind is POSTGRESQL:
             found |= {"PGHOST": "localhost", "PGUSER": service.user or "postgres"}
             if service.database:
                 found["PGDATABASE"] = service.database
@@ -76,7 +132,7 @@ def script(name: str) -> str:
     if service is None:
         return name
     text = resources.files(__package__).joinpath(f"{service.kind.name}.sh").read_text("utf-8")
-    return f"port={service.port or service.kind.port}\n{text}" if service.kind is kinds.REDIS else text
+    return f"port={service.port or service.kind.port}\n{text}" if service.kind is REDIS else text
 
 
 def as_nobody(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Read the services and variables that a project's CI, compose and `.env` files name.
+"""Read the services, variables and empty folders that a project's CI, compose, `.env` and make files name.
 
 They are only hints: nothing is started because a file names it. A file that is malformed or too large is skipped.
 Variables are expanded from the project's own files, never from this machine's environment.
@@ -10,26 +10,35 @@ import io
 import itertools
 import posixpath
 import re
+import shlex
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-import yaml
 from dotenv.parser import parse_stream
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
-from pytest_commitarena.environments.services import kinds
-from pytest_commitarena.environments.services.kinds import Kind
+from pytest_commitarena.environments.parsers import parse_yaml
+from pytest_commitarena.environments.services import POSTGRESQL, Kind, kind_of_image, kind_of_scheme
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.untrusted import table
 
-MAX_FILES, MAX_FILE_BYTES, MAX_NODES, MAX_DEPTH, MAX_VALUE_CHARS = 50, 200_000, 20_000, 50, 2000
+MAX_FILES = 50
+MAX_FILE_BYTES = 200_000
+MAX_VALUE_CHARS = 2000
 _DOTENV_FILES = (".env.test", ".env.testing", ".env.ci", ".env", ".env.example", ".env.sample", ".env.template")
 CI_FILE = re.compile(r"(?:\.github/workflows/[^/]+|\.gitlab-ci|\.gitlab/.+)\.ya?ml")
 _COMPOSE_FILE = re.compile(r"(?:[^/]+/)?(?:docker-)?compose[^/]*\.ya?ml")
 _REFERENCE = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}|\$\{(\w+)(?::?-([^${}]*)|:?\?[^${}]*)?\}|\$(\w+)")
 _RESERVED = re.compile(r"(?:\w*PATH|HOME|TMPDIR|BASH_ENV|ENV|LD_\w+|COMMITARENA_\w+)")
 _UNKNOWN = "${{"
+_RECIPE_FILES = ("Makefile", "justfile", "Justfile")
+_MKDIR = re.compile(r"\bmkdir((?: +[\w./-]+(?![^\s;&|]))+)")
+_NO_DATABASE_FILE = "unable to open database file"
+_NO_FILE = re.compile(r"No such file or directory|no such file or directory")
+_MAX_FOLDERS = 20
 
 
 @dataclass(frozen=True)
@@ -66,37 +75,35 @@ def read(source: ProjectTree) -> Declared:
 
     ci = sorted(filter(CI_FILE.fullmatch, source.tree), key=lambda path: ("test" not in path, path))
     for path in ci[:MAX_FILES]:
-        _read_ci(found, _yaml(_text(source, path)), path)
+        _read_ci(found, _yaml(source, path), path)
     own = [source.path(path) for path in source.paths() if _COMPOSE_FILE.fullmatch(path)]
     compose = dict.fromkeys([*sorted(own), *sorted(filter(_COMPOSE_FILE.fullmatch, source.tree))])
-    _read_compose(found, {path: _yaml(_text(source, path)) for path in list(compose)[:MAX_FILES]}, dotenv)
+    _read_compose(found, {path: _yaml(source, path) for path in list(compose)[:MAX_FILES]}, dotenv)
     return found
 
 
 def _read_ci(found: Declared, top: Mapping[str, object], path: str) -> None:
     """Add the services and variables of each job in a file of GitHub Actions or GitLab CI."""
     shared = _expanded(_pairs(top.get("env")) | _pairs(top.get("variables")), {})
-    jobs = [top, *map(_table, (_table(top.get("jobs")) or top).values())]
+    jobs = [top, *map(table, (table(top.get("jobs")) or top).values())]
     for job in sorted(jobs, key=lambda job: "services" not in job):
         variables = shared | _expanded(_pairs(job.get("env")) | _pairs(job.get("variables")), shared)
-        for host, entry in _table(job.get("services")).items():  # GitHub Actions
-            found.services.append(_service(_table(entry) or {"image": entry}, [host], variables, path))
+        for host, entry in table(job.get("services")).items():  # GitHub Actions
+            found.services.append(_service(table(entry) or {"image": entry}, [host], variables, path))
         for entry in _items(job.get("services")):  # GitLab CI
-            config = _table(entry) or {"name": entry}
+            config = table(entry) or {"name": entry}
             image = str(config.get("name"))
             hosts = [image.partition(":")[0].replace("/", "-"), *re.findall(r"[\w.-]+", str(config.get("alias", "")))]
             found.services.append(_service({**config, "image": image}, hosts, variables, path))
         for step in _items(job.get("steps")):
-            variables |= _expanded(_pairs(_table(step).get("env")), variables)
+            variables |= _expanded(_pairs(table(step).get("env")), variables)
         _add_variables(found, variables, path)
 
 
 def _read_compose(found: Declared, files: Mapping[str, Mapping[str, object]], dotenv: Mapping[str, str]) -> None:
     """Add the services of compose files. An entry without an image adds to the one of that name in another file."""
     entries = [
-        (path, name, _table(entry))
-        for path, top in files.items()
-        for name, entry in _table(top.get("services")).items()
+        (path, name, table(entry)) for path, top in files.items() for name, entry in table(top.get("services")).items()
     ]
     additions = {name: config for _, name, config in entries if "image" not in config}
     for path, name, config in entries:
@@ -107,15 +114,15 @@ def _read_compose(found: Declared, files: Mapping[str, Mapping[str, object]], do
 def _service(config: Mapping[str, object], hosts: list[str], outer: Mapping[str, str], path: str) -> DeclaredService:
     """Return the service that one container's entry describes. `outer` are the variables around it."""
     image = _expand(str(config.get("image", "")), outer).partition(":" + _UNKNOWN)[0]
-    kind = kinds.of_image(image)
+    kind = kind_of_image(image)
     own = _pairs(config.get("env")) | _pairs(config.get("environment")) | _pairs(config.get("variables"))
     variables = {**outer, **_expanded(own, outer)}
     ports = []
     for entry in _items(config.get("ports")):
-        text = _expand(str(_table(entry).get("published", "") if isinstance(entry, dict) else entry), outer)
+        text = _expand(str(table(entry).get("published", "") if isinstance(entry, dict) else entry), outer)
         ports += re.findall(r"(?:^|:)([0-9]{2,5})(?=$|[:/])", text)[:1]
     user = database = ""
-    if kind is kinds.POSTGRESQL:
+    if kind is POSTGRESQL:
         user = variables.get("POSTGRES_USER") or variables.get("POSTGRESQL_USERNAME", "")
         database = variables.get("POSTGRES_DB") or variables.get("POSTGRESQL_DATABASE", "")
     title = kind.title if kind else re.split(r"[:@]", image.rpartition("/")[2])[0][:60] or hosts[0][:60]
@@ -130,8 +137,8 @@ def _add_variables(found: Declared, variables: Mapping[str, str], path: str) -> 
         found.variables[name] = value
         with suppress(ValueError):
             url = urlsplit(value)
-            if url.hostname and (kind := kinds.of_scheme(url.scheme)):
-                names = (unquote(url.username or ""), unquote(url.path[1:])) if kind is kinds.POSTGRESQL else ("", "")
+            if url.hostname and (kind := kind_of_scheme(url.scheme)):
+                names = (unquote(url.username or ""), unquote(url.path[1:])) if kind is POSTGRESQL else ("", "")
                 ports = (url.port or kind.port,)
                 found.services.append(DeclaredService(kind.title, kind, path, (url.hostname,), ports, *names))
 
@@ -164,40 +171,43 @@ def _text(source: ProjectTree, path: str) -> str:
     return text if len(text) <= MAX_FILE_BYTES else ""
 
 
-def _yaml(text: str) -> dict[str, object]:
-    """Return a YAML file's top mapping, with all scalars as text and all tags ignored, or {} if it is unusable."""
-    budget = iter(range(MAX_NODES))
-
-    def convert(node: yaml.Node | None, depth: int) -> object:
-        if next(budget, None) is None or depth > MAX_DEPTH:  # Aliases let a short file describe an endless one.
-            raise ValueError
-        if isinstance(node, yaml.SequenceNode):
-            return [convert(part, depth + 1) for part in node.value]
-        if isinstance(node, yaml.MappingNode):
-            table = {str(convert(key, depth + 1)): convert(part, depth + 1) for key, part in node.value}
-            merged = table.pop("<<", [])
-            for base in _items(merged) or [merged]:
-                table = _table(base) | table
-            return table
-        return node.value[: MAX_VALUE_CHARS + 1] if node else ""
-
-    if re.search(r"\b(?:services|env|variables)\b", text):
-        with suppress(yaml.YAMLError, ValueError, RecursionError):
-            return _table(convert(yaml.compose(text, yaml.BaseLoader), 0))
-    return {}
-
-
-def _table(value: object) -> dict[str, object]:
-    """Return `value` if it is a mapping, and else an empty one."""
-    return value if isinstance(value, dict) else {}
+def _yaml(source: ProjectTree, path: str) -> dict[str, object]:
+    text = _text(source, path)
+    is_of_use = re.search(r"\b(?:services|env|variables)\b", text)  # Parsing is slow.
+    return parse_yaml(text, MAX_VALUE_CHARS + 1) if is_of_use else {}
 
 
 def _items(value: object) -> list[object]:
-    """Return `value` if it is a list, and else an empty one."""
     return value if isinstance(value, list) else []
 
 
 def _pairs(value: object) -> dict[str, str]:
     """Return the variables in a mapping, or in a list of `NAME=value`."""
     listed = dict(item.split("=", 1) for item in _items(value) if isinstance(item, str) and "=" in item)
-    return listed | {name: text for name, text in _table(value).items() if isinstance(text, str)}
+    return listed | {name: text for name, text in table(value).items() if isinstance(text, str)}
+
+
+def mkdir_command(source: ProjectTree, failures: Sequence[str]) -> str | None:
+    """Return a command that makes the folders of the project's own `mkdir` commands, if `failures` may lack one.
+
+    Git cannot hold an empty folder.
+    """
+    relevant = [text for text in failures if _NO_DATABASE_FILE in text or _NO_FILE.search(text)]
+    folders = _made_by_project(source) if relevant else []
+    is_needed = any(_NO_DATABASE_FILE in text or f"{folder}/" in text for text in relevant for folder in folders)
+    return shlex.join(["mkdir", "-p", *folders]) if is_needed else None
+
+
+def _made_by_project(source: ProjectTree) -> list[str]:
+    """Return the folders, from the project's root, that its CI and its Makefile make and its tree lacks."""
+    paths = [*sorted(filter(CI_FILE.fullmatch, source.tree))[:MAX_FILES], *map(source.path, _RECIPE_FILES)]
+    texts = (read_text(source.tree, path)[:MAX_FILE_BYTES] for path in paths)
+    words = (word for text in texts for found in _MKDIR.findall(text) for word in found.split())
+    folders = {word.removeprefix("./").rstrip("/") for word in words if not word.startswith("-")}
+    taken = {*source.tree, *(folder for path in source.tree for folder in trees.parents(path))}
+
+    def can_be_made(folder: str) -> bool:
+        path = source.path(folder)
+        return path not in taken and not any(above in source.tree for above in trees.parents(path))
+
+    return sorted(filter(can_be_made, filter(trees.is_safe_path, folders)))[:_MAX_FOLDERS]

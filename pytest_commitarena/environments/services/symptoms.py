@@ -6,9 +6,8 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from pytest_commitarena.environments.services import kinds
+from pytest_commitarena.environments.services import KINDS, Kind
 from pytest_commitarena.environments.services.declared import DeclaredService
-from pytest_commitarena.environments.services.kinds import Kind
 
 REFUSED = re.compile(
     r"[Cc]onnection ?[Rr]efused|ECONNREFUSED|Connect call failed|could not connect|Can't connect to|NoBrokersAvailable"
@@ -54,9 +53,9 @@ def unreachable(text: str, declared: Sequence[DeclaredService] = ()) -> Unreacha
     for port in ports if is_refused else []:
         if one := next((one for one in declared if port in one.ports), None):
             return Unreachable(one.title, one.kind, port, one)
-        if kind := next((kind for kind in kinds.ALL if kind.port == port), None):
+        if kind := next((kind for kind in KINDS if kind.port == port), None):
             return Unreachable(kind.title, kind, port, next((one for one in declared if one.kind is kind), None))
-    if kind := next((kind for kind in kinds.ALL if re.search(kind.clients, text)), None):
+    if kind := next((kind for kind in KINDS if re.search(kind.clients, text)), None):
         one = next((one for one in declared if one.kind is kind), None)
         if is_refused or one:
             return Unreachable(kind.title, kind, [*ports, *(one.ports if one else ()), kind.port][0], one)

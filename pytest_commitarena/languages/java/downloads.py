@@ -7,20 +7,25 @@ release of the project.
 from __future__ import annotations
 
 import json
+import os
 import posixpath
 import re
 import shlex
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import resources
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from packaging.version import InvalidVersion, Version
 
 from pytest_commitarena.environments import building
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.java.build_tool import BuildTool
-from pytest_commitarena.languages.java.plan import Plan, is_below
+from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.languages.java.build_tools import BuildTool
+from pytest_commitarena.languages.java.plan import BuildPlan, is_below
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.util.files import decode_path
 from pytest_commitarena.util.trees import File
@@ -30,6 +35,15 @@ FOLDER = f"{ROOT}/downloads"
 
 _FRAMEWORK_JARS = {"JUnit4": r"junit(?:-dep)?-4", "JUnitPlatform": r"junit-platform-launcher-", "TestNg": r"testng-\d"}
 _MAX_LISTING = 64 << 20
+_NAMED_VARIABLE = re.compile(r"""\$\{env\.(\w+)\}|(?:getenv|environmentVariable)\(\s*["'](\w+)|System\.env\.(\w+)""")
+_OWN_VARIABLES = re.compile(r"HOME|PATH|USER|PWD|TMPDIR|JAVA_\w+|(?:MAVEN|M2|GRADLE)_(?:\w*HOME|OPTS)|COMMITARENA_\w+")
+_SECRET_NAME = r"(?i:password|passphrase|token|secret|key)"
+_SECRET = re.compile(
+    r"<(?:password|passphrase|master)>\s*([^<]+?)\s*<|<name>[^<]*(?i:auth|token)[^<]*</name>\s*<value>\s*([^<]+?)\s*<"
+    rf"""|{_SECRET_NAME}[ \t]*[=(]?[ \t]*["']([^"'\n]+)["']|^[\w.-]*{_SECRET_NAME}[ \t]*[=:][ \t]*(\S+)"""
+    r"|://[^/\s:@]+:([^/\s@]+)@",
+    re.MULTILINE,
+)
 
 
 def cache_folder(builder: Builder, name: str) -> str:
@@ -37,7 +51,7 @@ def cache_folder(builder: Builder, name: str) -> str:
     return f"{builder.sandbox.variables['UV_CACHE_DIR']}/java/{name}"
 
 
-def used(tool: BuildTool, builder: Builder, folder: str, plan: Plan | None) -> dict[str, str]:
+def used(tool: BuildTool, builder: Builder, folder: str, plan: BuildPlan | None) -> dict[str, str]:
     """Return the files of the cache `folder` that `plan` lists, or else all. Each has its path in the tool mount."""
     if plan:
         paths = [posixpath.relpath(path, folder) for path in plan.downloads if is_below(path, folder)]
@@ -53,7 +67,7 @@ def relocate(text: str, folder: str, files: Mapping[str, str]) -> str:
     return cached.sub(lambda found: f"{FOLDER}/{files.get(found[1], found[1])}", text)
 
 
-def require_no_later_release(plan: Plan, files: Mapping[str, str]) -> None:
+def require_no_later_release(plan: BuildPlan, files: Mapping[str, str]) -> None:
     """Raise `BuildError` if the build downloaded a later release of one of its own modules, which may hold the fix."""
     for module in plan.modules:
         folder = f"{module.group.replace('.', '/')}/{module.name}/"
@@ -72,7 +86,7 @@ def _version(text: str) -> Version:
     return Version(re.sub(r"[.-](?:Final|RELEASE|GA|jre)\b", "", text).replace("-SNAPSHOT", ".dev0"))
 
 
-def tool_mount(backend: Backend, platform: Platform, name: str, files: Mapping[str, str], plan: Plan) -> str:
+def tool_mount(backend: Backend, platform: Platform, name: str, files: Mapping[str, str], plan: BuildPlan) -> str:
     """Return the key of a tool mount with `files` from the cache `name`, and with our code for the test frameworks.
 
     The platform's last tool mount has our helpers.
@@ -94,10 +108,11 @@ def tool_mount(backend: Backend, platform: Platform, name: str, files: Mapping[s
             failure = "This version of the test framework is not supported, or not on this JDK"
             builder.step(f"mkdir {shlex.quote(repository)}/.frameworks\n{command}", failure)
 
-    return building.tool_mount(backend, platform, (files, name, class_paths, platform.tool_mounts), store_downloads)
+    identity = (files, name, class_paths, platform.tool_mounts)
+    return building.tool_mount(backend, platform, identity, store_downloads, BUILT_IN)
 
 
-def _framework_class_paths(plan: Plan) -> dict[str, list[str]]:
+def _framework_class_paths(plan: BuildPlan) -> dict[str, list[str]]:
     """Return the test frameworks that the project uses, each with the jars against which to compile our code for it."""
     found: dict[str, list[str]] = {}
     for suite in plan.suites:
@@ -106,4 +121,70 @@ def _framework_class_paths(plan: Plan) -> dict[str, list[str]]:
             if any(re.match(regex, posixpath.basename(jar)) for jar in jars):
                 own = r"testng|jcommander" if framework == "TestNg" else r"junit|hamcrest|opentest4j|apiguardian"
                 found.setdefault(framework, [jar for jar in jars if re.match(own, posixpath.basename(jar))])
+    return found
+
+
+def apply_host_settings(builder: Builder) -> set[str]:
+    """Give a build the host's settings for Maven and Gradle, its proxy and its certificates. None of them is kept.
+
+    Return the passwords and tokens in them.
+    """
+    sandbox, files = builder.sandbox, _host_files()
+    home, text = sandbox.variables["HOME"], "\n".join(file.data.decode(errors="replace") for file in files.values())
+    sandbox.put(home, files)
+    named = {"".join(names) for names in _NAMED_VARIABLE.findall(text)}
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if (name in named and not _OWN_VARIABLES.fullmatch(name)) or name.startswith("ORG_GRADLE_PROJECT_")
+    }
+    properties = proxy_properties(sandbox.variables)
+    if bundle := sandbox.variables.get("SSL_CERT_FILE"):
+        convert = 'java -XX:TieredStopAtLevel=1 -cp "$COMMITARENA_ENV/helpers/classes" commitarena.TrustStore'
+        builder.step(f'{convert} "{bundle}" "$HOME/trusted.jks"', "The host's certificates could not be read")
+        properties |= {"javax.net.ssl.trustStore": f"{home}/trusted.jks", "javax.net.ssl.trustStoreType": "JKS"}
+    options = " ".join(f'"-D{name}={value}"' for name, value in properties.items())
+    sandbox.variables |= variables | {"JAVA_TOOL_OPTIONS": options}
+    secrets = {"".join(groups) for groups in _SECRET.findall(text)}
+    secrets |= {value for name, value in (variables | properties).items() if re.search(_SECRET_NAME, name)}
+    return {secret for secret in secrets if secret and not secret.startswith("$")}
+
+
+def proxy_properties(variables: dict[str, str]) -> dict[str, str]:
+    """Return the system properties that tell a JVM what `https_proxy` and its kin tell other programs."""
+    given = {name.lower(): value for name, value in variables.items()}
+    found: dict[str, str] = {}
+    for scheme in ("http", "https"):
+        address = given.get(f"{scheme}_proxy") or given.get("all_proxy", "")
+        with suppress(ValueError):
+            proxy = urlsplit(address if "://" in address else f"http://{address}")
+            if proxy.hostname and proxy.scheme.startswith("http"):
+                parts = {"Port": str(proxy.port or 80), "Host": proxy.hostname}
+                parts |= {"User": unquote(proxy.username or ""), "Password": unquote(proxy.password or "")}
+                found |= {f"{scheme}.proxy{name}": value for name, value in parts.items() if value}
+    if not found:
+        return {}
+    direct = [host.lstrip("*.") for host in re.findall(r"[^,\s]+", given.get("no_proxy", ""))]
+    hosts = ["localhost", "127.*", *(pattern for host in direct for pattern in (host or "*", f"*.{host}"))]
+    return found | {"http.nonProxyHosts": "|".join(hosts), "aether.connector.http.useSystemProperties": "true"}
+
+
+def _host_files() -> dict[str, File]:
+    """Return the host's settings files, by their paths in the build's home folder."""
+    gradle_home = Path(os.environ.get("GRADLE_USER_HOME") or Path.home() / ".gradle")
+    paths = {f".m2/{name}": Path.home() / ".m2" / name for name in ("settings.xml", "settings-security.xml")}
+    paths |= {f".gradle/{name}": gradle_home / name for name in ("gradle.properties", "init.gradle", "init.gradle.kts")}
+    if maven := shutil.which("mvn"):
+        paths[".m2/global-settings.xml"] = Path(maven).resolve().parent.parent / "conf/settings.xml"
+    gradle = shutil.which("gradle")
+    for folder in ([Path(gradle).resolve().parent.parent] if gradle else []) + [gradle_home]:
+        paths |= {f".gradle/init.d/{path.name}": path for path in folder.glob("init.d/*.gradle*")}
+    found = {}
+    for name, path in paths.items():
+        with suppress(OSError):
+            data = path.read_bytes()
+            if name.endswith(".xml"):  # The examples in their comments have passwords too.
+                data = re.sub(rb"(?s)<!--.*?-->", b"", data)
+            # A JDK of the host may not be there in the sandbox.
+            found[name] = File(re.sub(rb"(?m)^org\.gradle\.java\.home\b.*", b"", data))
     return found

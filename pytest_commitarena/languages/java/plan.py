@@ -1,7 +1,7 @@
 """What Maven or Gradle did in one build, and how it would run the tests. All paths are absolute, in the sandbox.
 
 Our extension for Maven and our init script for Gradle write it as lines of JSON. Each line has one key, which is a
-field of `Plan`, and one item for that list.
+field of `BuildPlan`, and one item for that list.
 """
 
 from __future__ import annotations
@@ -10,9 +10,13 @@ import functools
 import json
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from pytest_commitarena.tasks.conventions import any_of
 from pytest_commitarena.util import records
+
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Plan:
+class BuildPlan:
     """The records of one build."""
 
     modules: list[Module] = field(default_factory=list)
@@ -146,13 +150,13 @@ class Plan:
         return max(holders, key=lambda module: len(module.folder), default=None)
 
 
-def parse(text: str) -> Plan:
+def parse(text: str) -> BuildPlan:
     """Return the plan that the lines of `text` describe. Raises `ValueError` if they are damaged."""
     lists = defaultdict(list)
     for line in text.splitlines():
         for name, item in records.load(dict[str, object], json.loads(line)).items():
             lists[name].append(item)
-    return records.load(Plan, lists)
+    return records.load(BuildPlan, lists)
 
 
 def is_below(path: str, folder: str) -> bool:
@@ -164,3 +168,36 @@ def stated_failure(output: str) -> str:
     """Return, on one line, why Maven or Gradle says that its build failed, or "" if its `output` does not say."""
     said = re.search(r"(?s)What went wrong:\s*(.*?)(?:\n\n|$)|\[(?:ERROR|FATAL)\] +(\w[^\n]*)", output)
     return " ".join("".join(said.groups("")).split()) if said else ""
+
+
+def selects(path: str, includes: Sequence[str], excludes: Sequence[str]) -> bool:
+    """Return whether Ant's patterns select `path`. With no `includes`, all that is not excluded is selected."""
+    is_included = not includes or re.fullmatch(any_of(map(_ant_regex, includes)), path)
+    return bool(is_included) and not re.fullmatch(any_of(map(_ant_regex, excludes)), path)
+
+
+def class_regexes(includes: Sequence[str], excludes: Sequence[str]) -> tuple[str, str]:
+    """Return the expressions for the class files that Surefire's or Gradle's patterns include, and that they exclude.
+
+    Both Python and Java read them.
+    A pattern that names a method includes its whole class, and excludes nothing.
+    """
+    wanted = [pattern.partition("#")[0] for pattern in includes if not pattern.startswith("!")]
+    unwanted = [*excludes, *(pattern[1:] for pattern in includes if pattern.startswith("!"))]
+    included = any_of(map(_class_regex, wanted)) if wanted else ".*"
+    return included, any_of(_class_regex(pattern) for pattern in unwanted if "#" not in pattern)
+
+
+def _class_regex(pattern: str) -> str:
+    """Return the expression for a pattern such as `**/*Test.java`, `a.b.FooTest` or `%regex[.*Test.*]`."""
+    if pattern.startswith("%regex["):
+        return pattern.removeprefix("%regex[").removesuffix("]")
+    stem = re.sub(r"\.(?:java|class|groovy|kt|\*)$", "", pattern) or "*"
+    return _ant_regex("**/" + (stem if "/" in stem else stem.replace(".", "/"))) + r"\.class"
+
+
+def _ant_regex(pattern: str) -> str:
+    """Return the expression for one of Ant's patterns. One that ends in a slash stands for all below that folder."""
+    pattern = pattern.replace("\\", "/").removeprefix("./").lstrip("/")
+    parts = re.split(r"(\*\*/|\*\*|\*|\?)", f"{pattern}**" if pattern.endswith("/") else pattern)
+    return "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)

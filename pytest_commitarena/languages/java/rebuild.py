@@ -12,10 +12,10 @@ import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pytest_commitarena.languages.java import jobs, layout, patterns, plan
-from pytest_commitarena.languages.java.build_tool import BuildTool
-from pytest_commitarena.languages.java.environment import BuiltProject
-from pytest_commitarena.languages.java.plan import Compilation, Plan, Suite, is_below
+from pytest_commitarena.languages.java import jobs, plan
+from pytest_commitarena.languages.java.build_tools import CODE_ENDINGS, BuildTool
+from pytest_commitarena.languages.java.plan import BuildPlan, Compilation, Suite, is_below
+from pytest_commitarena.languages.java.provision import BuiltProject
 from pytest_commitarena.scoring.streaming import SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.util import trees
@@ -52,7 +52,7 @@ class Replay:
     """The resources to write to the class path, or to remove from it."""
 
 
-def rebuild(tool: BuildTool, stream: SupervisedSuite, parent: Plan, wanted: Sequence[Suite]) -> Rebuilt:
+def rebuild(tool: BuildTool, stream: SupervisedSuite, parent: BuildPlan, wanted: Sequence[Suite]) -> Rebuilt:
     """Build what the `wanted` suites need. If the build tool has to run, the result has the suites that it reports."""
     workspace = stream.workspace
     assert isinstance(workspace.built, BuiltProject)
@@ -68,7 +68,7 @@ def rebuild(tool: BuildTool, stream: SupervisedSuite, parent: Plan, wanted: Sequ
     return rebuilt
 
 
-def plan_replay(parent: Plan, folder: str, changes: Changes) -> Replay | None:
+def plan_replay(parent: BuildPlan, folder: str, changes: Changes) -> Replay | None:
     """Return what to repeat for `changes` to the repository in `folder`, or None if only the build tool can tell."""
     is_main_broken = any(step.error and not step.is_test for step in parent.compilations)
     if is_main_broken or any(step.is_opaque for step in parent.other_steps):
@@ -99,7 +99,7 @@ def plan_replay(parent: Plan, folder: str, changes: Changes) -> Replay | None:
                 is_placed = True
                 stale.add(resources.output)
                 copies[resources.output + path.removeprefix(resources.folder)] = file
-        is_unknown_code = name.endswith(layout.CODE_ENDINGS) and not is_placed and "/" in name
+        is_unknown_code = name.endswith(CODE_ENDINGS) and not is_placed and "/" in name
         if is_unknown_code or (parent.other_steps and not (is_java and is_placed) and splits.is_source(name)):
             return None
         if not is_placed and splits.is_source(name):  # An annotation processor may read it, as with `lombok.config`.
@@ -112,7 +112,7 @@ def plan_replay(parent: Plan, folder: str, changes: Changes) -> Replay | None:
 
 def _selects(step: Compilation | plan.Resources, root: str, path: str) -> bool:
     """Return whether the step's patterns select `path`, which lies in its folder `root`."""
-    return patterns.selects(posixpath.relpath(path, root), step.includes, step.excludes)
+    return plan.selects(posixpath.relpath(path, root), step.includes, step.excludes)
 
 
 def _affected(steps: Sequence[Compilation], stale: Collection[str]) -> list[Compilation]:
@@ -138,7 +138,7 @@ def _needed(steps: Sequence[Compilation], suites: Iterable[Suite]) -> list[Compi
     return found[::-1]
 
 
-def _run_build_tool(tool: BuildTool, stream: SupervisedSuite, parent: Plan, changes: Changes) -> Rebuilt:
+def _run_build_tool(tool: BuildTool, stream: SupervisedSuite, parent: BuildPlan, changes: Changes) -> Rebuilt:
     """Build with the build tool, offline. Where it cannot compile a module's tests, compile those that can be."""
     workspace = stream.workspace
     assert isinstance(workspace.built, BuiltProject)
@@ -154,7 +154,7 @@ def _run_build_tool(tool: BuildTool, stream: SupervisedSuite, parent: Plan, chan
     try:
         built = plan.parse(found["plan"].data.decode() if found else "")
     except ValueError:  # It was killed while it wrote.
-        built = Plan()
+        built = BuildPlan()
     modules = {suite.module for suite in built.suites}
     lost = [suite for suite in parent.suites if suite.module not in modules]
     errors = {
@@ -176,7 +176,7 @@ def _explain(error: str, output: str) -> str:
     return error if "error:" in error else f"{error}\n{output}"
 
 
-def _stale_build_folders(parent: Plan, changed: Collection[str]) -> set[str]:
+def _stale_build_folders(parent: BuildPlan, changed: Collection[str]) -> set[str]:
     """Return the build folders of the modules that hold a `changed` path, and of those that depend on them."""
     owners = {parent.module_of(path) for path in changed}
     folders = [module.folder for module in parent.modules]
@@ -191,7 +191,7 @@ def _stale_build_folders(parent: Plan, changed: Collection[str]) -> set[str]:
     return stale
 
 
-def _failed_modules(built: Plan) -> dict[str, str]:
+def _failed_modules(built: BuildPlan) -> dict[str, str]:
     """Return the build folder of each module whose build failed, with the error."""
     folders = {module.folder: module.build for module in built.modules}
     return {folders[failure.module]: failure.error for failure in built.failures if failure.module in folders}
@@ -230,6 +230,5 @@ def _compile(stream: SupervisedSuite, steps: Sequence[Compilation], rebuilt: Reb
 
 
 def _remove(stream: SupervisedSuite, paths: Collection[str]) -> None:
-    """Remove files and folders from the workspace."""
     if paths:
         stream.workspace.sandbox.run("xargs -0 rm -rf --", timeout=120, stdin=b"\0".join(map(encode_path, paths)))

@@ -60,14 +60,12 @@ def _find_jdk(major: str, system: str) -> Download:
 
 
 def _find_maven(version: str, system: str) -> Download:
-    """Return the address and checksum of Maven `version`."""
     folder = f"{_mirror('MAVEN', 'https://repo.maven.apache.org/maven2')}/org/apache/maven/apache-maven/{version}"
     url = f"{folder}/apache-maven-{version}-bin.tar.gz"
     return Download(url, printable(fetch(f"{url}.sha512"))[:128])
 
 
 def _find_gradle(version: str, system: str) -> Download:
-    """Return the address and checksum of Gradle `version`."""
     url = f"{_mirror('GRADLE', 'https://services.gradle.org/distributions')}/gradle-{version}-bin.zip"
     return Download(url, printable(fetch(f"{url}.sha256"))[:64])
 

@@ -1,9 +1,7 @@
-"""Read `package.json` files out of a tree: which framework runs the tests, and how."""
+"""Read `package.json` files out of a tree: which framework runs the tests, how, and what must be built first."""
 
 from __future__ import annotations
 
-import functools
-import json
 import posixpath
 import re
 import shlex
@@ -12,11 +10,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_commitarena.environments.base import read_text
+from pytest_commitarena.environments.base import ProjectTree, read_text
+from pytest_commitarena.environments.parsers import parse_json
+from pytest_commitarena.tasks import splits
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Tree
+from pytest_commitarena.util.untrusted import table
 
 NAME = "package.json"
+CODE = re.compile(r"\.[cm]?[jt]sx?(?:\.snap)?$")
 LOCKS = ("pnpm-lock.yaml", "npm-shrinkwrap.json", "package-lock.json", "yarn.lock")
 DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 INSTALL_KEYS = (
@@ -24,6 +26,12 @@ INSTALL_KEYS = (
     *("name", "workspaces", "overrides", "resolutions", "pnpm", "packageManager", "peerDependenciesMeta"),
     "dependenciesMeta",
 )
+INSTALL_FILES = re.compile(
+    r"(?:^|/)(?:\.npmrc|\.yarnrc(?:\.yml)?|pnpm-workspace\.yaml|\.pnpmfile\.cjs|patches/[^/]+\.patch|[^/]+\.tgz"
+    rf"|\.yarn/(?:releases|plugins|patches)/.*|{'|'.join(map(re.escape, LOCKS))})$"
+)
+RELINK = "relink-commands"
+"""Our command that links the commands of a workspace's own packages again."""
 _PROGRAMS = {
     "vitest": re.compile(r"(?:.*/)?vitest(?:\.mjs)?"),
     "jest": re.compile(r"(?:.*/)?(?:jest(?:\.js)?|react-scripts|craco)"),
@@ -42,6 +50,11 @@ _DROPPED = re.compile(
     r"|update\S*|randomize|sequence\S*|onlyChanged|changed\S*|m(?:ax|in)Workers|runInBand|typecheck\S*|colors?"
     r"|test|test-(?:reporter\S*|concurrency|coverage\S*)|experimental-test-coverage)"
 )
+_BUILD = '(cd {folder} && PATH="$PWD/node_modules/.bin:$PATH" && {script})'
+_OTHER_BUILDS = re.compile(r"(?:\(cd .*?\)(?: && |$))*")
+_SETTINGS = re.compile(r"(?:vite|vitest|jest)\.(?:config|workspace)\.\w+|package\.json")
+_ALIASES = re.compile(r"\balias\b|moduleNameMapper|tsconfigPaths|\bconditions\b")
+_IMPLIED_ENDINGS = ("", ".js", ".ts", "/index.js", "/index.ts")
 
 
 @dataclass(frozen=True)
@@ -57,22 +70,12 @@ class Invocation:
 
 def read(tree: Tree, folder: str) -> dict[str, Any]:
     """Return the parsed `package.json` of `folder`, or an empty one."""
-    return parse(read_text(tree, posixpath.join(folder, NAME)))
-
-
-@functools.lru_cache(maxsize=256)
-def parse(text: str) -> dict[str, Any]:
-    """Return a `package.json` as a dict, which is empty if the text is no JSON object."""
-    with suppress(ValueError, RecursionError):
-        if isinstance(found := json.loads(text), dict):
-            return found
-    return {}
+    return parse_json(read_text(tree, posixpath.join(folder, NAME)))
 
 
 def section(manifest: dict[str, Any], *keys: str) -> dict[str, str]:
     """Return the entries with text values from the manifest's tables `keys`, merged."""
-    tables = [manifest[key] for key in keys if isinstance(manifest.get(key), dict)]
-    return {name: value for table in tables for name, value in table.items() if isinstance(value, str)}
+    return {name: value for key in keys for name, value in table(manifest, key).items() if isinstance(value, str)}
 
 
 def workspaces(manifest: dict[str, Any]) -> list[str]:
@@ -187,3 +190,79 @@ def _kept_options(options: Sequence[str]) -> list[str]:
 def _quoted(word: str) -> str:
     """Quote a word for the shell, but leave its patterns and variables to be expanded."""
     return shlex.quote(word) if re.search(r"[\s'\"()]", word) else word
+
+
+def builds_to_try(source: ProjectTree, top: str) -> list[str]:
+    """Return the commands to try before the tests, the likelier first. An empty one builds nothing.
+
+    `top` is the workspace's folder. Test settings with aliases may lead to the packages' source, which needs no build.
+    """
+    command = " && ".join(_builds(source, top))
+    if not command:
+        return [""]
+    settings = (
+        path
+        for path in source.tree
+        if posixpath.dirname(path) in (source.root, top) and _SETTINGS.fullmatch(posixpath.basename(path))
+    )
+    has_aliases = any(_ALIASES.search(read_text(source.tree, path)) for path in settings)
+    return ["", command] if has_aliases else [command, ""]
+
+
+def split_before(before: str) -> tuple[str, str]:
+    """Split a recipe's `before` into the builds of other packages, and the package's own."""
+    own = _OTHER_BUILDS.sub("", before, count=1)
+    return before.removesuffix(own).removesuffix(" && "), own
+
+
+def join_commands(*commands: str) -> str:
+    """Return a command that runs those of `commands` that are not empty."""
+    return " && ".join(filter(None, commands))
+
+
+def _builds(source: ProjectTree, top: str) -> Iterator[str]:
+    """Yield a command for each package that the project needs and whose entry point is missing, dependencies first."""
+    tree = source.tree
+    folders = {
+        name: folder
+        for folder, _, file in sorted((path.rpartition("/") for path in tree), reverse=True)
+        if file == NAME and f"{folder}/".startswith(f"{top}/".lstrip("/")) and _is_own(folder)
+        if isinstance(name := read(tree, folder).get("name"), str)
+    }
+    seen = {source.root}
+
+    def visit(folder: str) -> Iterator[str]:
+        for name in section(read(tree, folder), *DEPENDENCIES):
+            if (other := folders.get(name)) is None or other in seen:
+                continue
+            seen.add(other)
+            yield from visit(other)
+            if (build := script(tree, other, "build")) and _lacks_entry_point(tree, other):
+                yield _BUILD.format(folder=shlex.quote(posixpath.relpath(f"/{other}", f"/{source.root}")), script=build)
+
+    if top != source.root or workspaces(read(tree, top)) or source.text("pnpm-workspace.yaml"):
+        yield from visit(source.root)
+
+
+def _is_own(folder: str) -> bool:
+    """Return whether the package in `folder` is neither installed nor a sample of the tests."""
+    return "node_modules" not in folder.split("/") and not splits.outermost_test_folder(f"{folder}/")
+
+
+def _lacks_entry_point(tree: Tree, folder: str) -> bool:
+    """Return whether the package names code to import that is not in the repository."""
+    manifest = read(tree, folder)
+    named = _targets(manifest.get("exports") or manifest.get("main"))
+    paths = [
+        posixpath.normpath(posixpath.join(folder, path)) for path in named if not re.search(r"\*|\.d\.[cm]?ts$", path)
+    ]
+    return any(all(path + ending not in tree for ending in _IMPLIED_ENDINGS) for path in paths)
+
+
+def _targets(exports: Any) -> Iterator[str]:
+    """Yield every path in a manifest's `exports`, under any condition."""
+    if isinstance(exports, str):
+        yield exports
+    elif isinstance(exports, dict | list):
+        for inner in exports.values() if isinstance(exports, dict) else exports:
+            yield from _targets(inner)

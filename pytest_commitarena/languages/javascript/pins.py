@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from pytest_commitarena.environments.parsers import parse_json
 from pytest_commitarena.languages.javascript import manifests
 
 _MODULES = "node_modules/"
@@ -68,11 +69,10 @@ def corrections(lock: str, pins: Sequence[str]) -> list[str]:
 
 def _installed(lock: str) -> dict[str, dict[str, Any]]:
     """Return the entries of a `package-lock.json` that lie in a `node_modules`, by their place."""
-    return {place: one for place, one in manifests.parse(lock).get("packages", {}).items() if _MODULES in place}
+    return {place: one for place, one in parse_json(lock).get("packages", {}).items() if _MODULES in place}
 
 
 def _pin(place: str, package: dict[str, Any]) -> str:
-    """Return the pin of the package at `place`."""
     return f"{_name(place)}@{package.get('version')}"
 
 

@@ -1,1 +1,16 @@
 """Rust, under Cargo."""
+
+from pytest_commitarena.languages.rust.detect import CargoDetector
+from pytest_commitarena.languages.rust.provision import CargoProvisioner
+from pytest_commitarena.languages.rust.run import CargoSuiteRunner
+from pytest_commitarena.scoring.runner import Runner
+
+
+class Cargo(CargoDetector, CargoProvisioner, CargoSuiteRunner, Runner):
+    """The runner for Cargo's packages and workspaces."""
+
+    name = "cargo"
+    has_embedded_tests = True  # TEMPORARY: it goes with `EmbeddedTestsRunner`.
+
+
+RUNNERS = (Cargo(),)

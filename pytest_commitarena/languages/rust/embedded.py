@@ -157,7 +157,6 @@ def _indentation(code: bytes, position: int) -> bytes:
 
 
 def _apply(code: bytes, edits: list[_Edit]) -> bytes:
-    """Return `code` after edits that do not overlap."""
     parts, position = [], 0
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
         parts += [code[position : edit.start], edit.text]

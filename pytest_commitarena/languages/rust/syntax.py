@@ -91,7 +91,6 @@ def redefined_assertions(code: bytes) -> set[str]:
 
 
 def _syntax_tree(code: bytes) -> Node:
-    """Return the root of tree-sitter's tree for `code`."""
     import tree_sitter
     import tree_sitter_rust
 
@@ -215,5 +214,4 @@ def _nodes(root: Node, kind: str) -> Iterator[Node]:
 
 
 def _text(node: Node | None) -> bytes:
-    """Return a node's source text, or nothing if there is no node."""
     return (node and node.text) or b""

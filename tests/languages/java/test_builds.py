@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
-from pytest_commitarena.languages.java.runner import RUNNERS
+from pytest_commitarena.languages.java import RUNNERS
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.tasks.model import Task, to_edits

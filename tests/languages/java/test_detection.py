@@ -13,9 +13,8 @@ from packaging.version import Version
 from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.java import downloads, host_settings, layout, patterns, plan, toolchain, versions
-from pytest_commitarena.languages.java.gradle import Gradle
-from pytest_commitarena.languages.java.maven import Maven
+from pytest_commitarena.languages.java import Java, downloads, plan, provision, toolchain
+from pytest_commitarena.languages.java.build_tools import Gradle, Maven
 from pytest_commitarena.languages.java.rebuild import plan_replay
 from pytest_commitarena.sandbox.base import Limits, Platform
 from pytest_commitarena.tasks.recipe import Recipe
@@ -52,14 +51,18 @@ def test_build_files_are_protected_and_shipped_files_are_not():
     shipped = ["src/main/resources/archetype/pom.xml", "src/main/java/org/gradle/A.java", "src/main/java/TTest.java"]
     protected.append("src/core/pom.xml")
     shipped.append("plugins/gradle/src/main/java/a/B.java")
-    split = layout.split(tree(dict.fromkeys([*protected, *shipped, "src/test/java/Help.java"], "")))
-    assert [path for path in [*protected, *shipped] if layout.is_test_config(path) or split.is_test(path)] == protected
+    split = Java(Maven()).split(tree(dict.fromkeys([*protected, *shipped, "src/test/java/Help.java"], "")))
+    assert [
+        path
+        for path in [*protected, *shipped]
+        if Java(Maven()).is_test_config(None, None, path, None) or split.is_test(path)
+    ] == protected
     assert split.is_test("src/test/java/Help.java")
 
 
 @pytest.mark.parametrize(("test", "goes_by_name"), [("src/test/java/ATest.java", False), ("src/ATest.java", True)])
 def test_a_new_class_is_a_test_by_its_name_only_where_tests_have_no_folder(test, goes_by_name):
-    split = layout.split(tree({test: "", "src/main/java/A.java": ""}))
+    split = Java(Maven()).split(tree({test: "", "src/main/java/A.java": ""}))
     assert split.is_test(test)
     assert split.is_test("src/main/java/HitTest.java") == goes_by_name
 
@@ -76,7 +79,7 @@ def test_a_new_class_is_a_test_by_its_name_only_where_tests_have_no_folder(test,
     ],
 )
 def test_the_jdk_that_fits_best_comes_first(files, order, wanted):
-    assert versions.jdk_order(ProjectTree("", tree(files)), {7, 11, 17, 25}) == (order, wanted)
+    assert provision.jdk_order(ProjectTree("", tree(files)), {7, 11, 17, 25}) == (order, wanted)
 
 
 def test_the_wrappers_name_the_versions_to_try():
@@ -109,7 +112,7 @@ def test_the_command_names_the_modules_and_classes():
     ],
 )
 def test_the_patterns_of_build_files_select_classes(includes, excludes, selected):
-    included, excluded = patterns.class_regexes(includes, excludes)
+    included, excluded = plan.class_regexes(includes, excludes)
     names = [f"{name}.class" for name in ("a/b/ATest", "a/b/ATest$InnerTest", "a/slow/BTest", "Help")]
     found = [name[:-6] for name in names if re.fullmatch(included, name) and not re.fullmatch(excluded, name)]
     assert found == selected.split()
@@ -136,7 +139,7 @@ def compilation(name, *needs):
 )
 def test_only_changes_that_the_plan_explains_are_built_without_the_build_tool(changed, other_step, expected):
     steps = [] if other_step is None else [plan.OtherStep("generate", is_opaque=other_step)]
-    built = plan.Plan([], [compilation("app", "core"), compilation("core"), compilation("apart")], [], steps)
+    built = plan.BuildPlan([], [compilation("app", "core"), compilation("core"), compilation("apart")], [], steps)
     replay = plan_replay(built, "/r", {changed: File(b"")})
     assert (replay and [step.module.removeprefix("/r/") for step in replay.compilations]) == expected
 
@@ -145,7 +148,7 @@ def test_only_changes_that_the_plan_explains_are_built_without_the_build_tool(ch
     ("own", "is_later"), [("2.0-SNAPSHOT", True), ("1.9", True), ("2.0", False), ("2.1-SNAPSHOT", False)]
 )
 def test_a_later_release_of_the_project_is_refused(own, is_later):
-    built, files = plan.Plan([plan.Module("/r", "/r/target", "a.b", "c", own)]), {"x": "a/b/c/2.0/c-2.0.jar"}
+    built, files = plan.BuildPlan([plan.Module("/r", "/r/target", "a.b", "c", own)]), {"x": "a/b/c/2.0/c-2.0.jar"}
     if is_later:
         with pytest.raises(BuildError, match="could find the fix"):
             downloads.require_no_later_release(built, files)
@@ -154,7 +157,7 @@ def test_a_later_release_of_the_project_is_refused(own, is_later):
 
 
 def test_the_proxy_becomes_system_properties():
-    found = host_settings.proxy_properties({"HTTPS_PROXY": "http://me:a%40b@proxy.test:3128", "no_proxy": ".own.test"})
+    found = downloads.proxy_properties({"HTTPS_PROXY": "http://me:a%40b@proxy.test:3128", "no_proxy": ".own.test"})
     assert [found[f"https.proxy{name}"] for name in ("Host", "Port", "User", "Password")] == [
         "proxy.test",
         "3128",
@@ -162,7 +165,7 @@ def test_the_proxy_becomes_system_properties():
         "a@b",
     ]
     assert "*.own.test" in found["http.nonProxyHosts"].split("|")
-    assert host_settings.proxy_properties({"no_proxy": "a"}) == {}
+    assert downloads.proxy_properties({"no_proxy": "a"}) == {}
 
 
 def test_a_jdk_maven_and_gradle_are_downloaded_and_checked(backend, server, monkeypatch):

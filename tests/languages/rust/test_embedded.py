@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.rust import embedded, syntax
-from pytest_commitarena.languages.rust.runner import Cargo
+from pytest_commitarena.languages.rust import Cargo, embedded, syntax
 from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.tasks.model import TestPaths
 from pytest_commitarena.tasks.recipe import Recipe

@@ -1,12 +1,12 @@
 """What is read from Cargo's manifests and lock files."""
 
 import datetime
+import tomllib
 
 import pytest
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
-from pytest_commitarena.languages.rust import manifests
-from pytest_commitarena.languages.rust.runner import Cargo
+from pytest_commitarena.languages.rust import Cargo, cargo
 from pytest_commitarena.mining.history import History
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.settings import loader
@@ -32,8 +32,8 @@ def test_a_members_root_is_its_workspace(path, root):
 
 def test_pins_keep_other_sources_and_lose_credentials():
     pins = ["a@1.0.0+x", "b@0.1.0 git+https://git.example/b#abc", "c@0.1.0 git+ssh://git@ssh.example/c#abc"]
-    lock = manifests.lock_with(pins).data.decode().replace("git.example", "me:secret@git.example")
-    assert manifests.pins_in(lock) == pins
+    lock = cargo.lock_with(pins).data.decode().replace("git.example", "me:secret@git.example")
+    assert cargo.pins_in(lock) == pins
 
 
 def test_the_features_of_a_commits_new_code_are_turned_on():
@@ -48,23 +48,19 @@ def test_the_features_of_a_commits_new_code_are_turned_on():
     request = EnvironmentRequest(
         ProjectTree("", before), ProjectTree("", after), ["src/lib.rs"], datetime.date.min, Recipe()
     )
-    assert manifests.needed_features(request) == ["a/new"]
+    assert cargo.needed_features(request) == ["a/new"]
 
 
 def test_the_shared_build_has_no_code_and_outlasts_a_release():
     old = tree(
         {"Cargo.toml": f'{PACKAGE}[[test]]\nname = "secret"', "src/lib.rs": "fn secret() {}", "tests/secret.rs": ""}
     )
-    assert "secret" not in str(manifests.without_source(old))
+    assert "secret" not in str(cargo.without_source(old))
     released, changed = (
         old | tree({"Cargo.toml": text})
         for text in (PACKAGE.replace("1.0", "2.0"), f'{PACKAGE}[dependencies]\nb = "1"')
     )
-    assert (
-        manifests.dependency_settings(released)
-        == manifests.dependency_settings(old)
-        != manifests.dependency_settings(changed)
-    )
+    assert cargo.dependency_settings(released) == cargo.dependency_settings(old) != cargo.dependency_settings(changed)
 
 
 def test_a_sample_package_among_the_tests_is_no_root():
@@ -76,14 +72,14 @@ def test_a_sample_package_among_the_tests_is_no_root():
 def test_the_manifest_that_is_shown_names_no_hidden_test():
     manifest = f'{PACKAGE}[dependencies]\nb = "1"\n[[test]]\nname = "old"\n[[test]]\nname = "hidden"\n'
     tests = tree({"Cargo.toml": manifest, "tests/hidden/Cargo.toml": PACKAGE})
-    shown = manifests.without_new_tests(tree({"tests/old.rs": ""}), tests)
+    shown = cargo.without_new_tests(tree({"tests/old.rs": ""}), tests)
     assert shown.pop("tests/hidden/Cargo.toml") is None
-    assert manifests.read(shown, "") == manifests.parse(manifest) | {"test": [{"name": "old"}]}
+    assert cargo.read(shown, "") == tomllib.loads(manifest) | {"test": [{"name": "old"}]}
 
 
 def test_a_later_release_of_the_project_among_its_dependencies_is_seen():
     source = ProjectTree("", tree({"Cargo.toml": PACKAGE}))
-    assert manifests.later_releases(source, ["a@0.9.0", "a@1.0.0", "a@1.0.10", "b@2.0.0"]) == ["a@1.0.10"]
+    assert cargo.later_releases(source, ["a@0.9.0", "a@1.0.0", "a@1.0.10", "b@2.0.0"]) == ["a@1.0.10"]
 
 
 def test_python_tests_outvote_tests_inside_a_rust_extension(repo):

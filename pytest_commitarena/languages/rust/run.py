@@ -1,7 +1,9 @@
-"""Build a project's test programs with Cargo, run each, and read its events."""
+"""Run a Rust project's tests. A test's unit is the first source file of its target, such as `src/lib.rs`."""
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import json
 import posixpath
 import re
@@ -12,21 +14,54 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pytest_commitarena.languages.rust import cargo, embedded, manifests
-from pytest_commitarena.scoring.runner import Outcome, SuiteRequest, SuiteRun, unit_of
+from pytest_commitarena.environments.parsers import parse_toml
+from pytest_commitarena.languages.rust import cargo, embedded, syntax
+from pytest_commitarena.scoring.restarts import Restarts
+from pytest_commitarena.scoring.runner import Outcome, SuiteRequest, SuiteRun, SuiteRunner, unit_of
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.util import trees
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import File
+from pytest_commitarena.util.untrusted import table
 
 _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
 _EVENT_START = '{ "type": "'
 _BUSY = r'\{ "type": "test", "event": "started"'
 _IDLE = r'\{ "type": "(?:suite"|test", "name": .*, "event": "(?:ok|failed|ignored)")'
 _STARTING_S = 60
+_MAX_NAMED_TESTS = 3
 _KINDS = ("bin", "test", "bench", "example")
 _TEST_FLAGS = ("--test-threads=1", "-Zunstable-options", "--format=json", "--report-time")
 _BACKTRACE_HINT = re.compile(r"note: run with `RUST_BACKTRACE=1`.*")
 _PANIC = re.compile(r"thread '.*' (?:\(\d+\) )?(panicked at .*:)\n")
+
+
+class CargoSuiteRunner(SuiteRunner):
+    """Builds a project's test programs with Cargo, runs each, and reads its events."""
+
+    def command(self, task: Task, tests: Sequence[str]) -> str:
+        """Return the `cargo test` command with which a person would run `tests`."""
+        recipe, names = task.environment.recipe, sorted({test.partition("::")[2] for test in tests})
+        arguments = [*cargo.test_arguments(recipe), *(names if len(names) <= _MAX_NAMED_TESTS else [])]
+        words = ["cargo", "test", *cargo.selection(recipe), "--tests", "--no-fail-fast", "--quiet"]
+        return shlex.join([*words, "--", *arguments] if arguments else words)
+
+    def run(self, request: SuiteRequest) -> SuiteRun:
+        """Run the tests in a fresh sandbox, and return their outcomes."""
+        with request.open({}) as workspace:
+            tree = workspace.source.tree
+            unusable = cargo.members_without_manifest(workspace.source, request.new)
+            if unusable:
+                workspace.run(shlex.join(["rm", "-rf", *(f"{workspace.folder}/{one}" for one in unusable)]), timeout=60)
+            sources = [path for path in cargo.source_files(tree) if unusable.isdisjoint(trees.parents(path))]
+            # They hold tests, and a macro could rewrite them while the build is under way.
+            request = dataclasses.replace(request, protected=list(dict.fromkeys([*request.protected, *sources])))
+            run = _Suite(SupervisedSuite(workspace, request), request).run()
+        for path in sources:
+            for name in syntax.redefined_assertions(tree[path].data):
+                run.tampering[f"redefined {name}"] = f"{path} redefines `{name}!`, on which tests rely"
+        return run
 
 
 @dataclass(frozen=True)
@@ -81,7 +116,7 @@ class _Report:
                 self.running = ""
 
 
-class Suite:
+class _Suite:
     """One run of a Rust suite. After a crash or a hang, the test program is started again for its other tests."""
 
     def __init__(self, stream: SupervisedSuite, request: SuiteRequest) -> None:
@@ -90,18 +125,19 @@ class Suite:
         self._test_programs: dict[str, str] = {}
         self._programs: dict[str, str] = {}
         self._errors: dict[str, dict[str, None]] = defaultdict(dict)
-        self._stops = 0
+        self._restarts = Restarts(self._run, request)
 
     def run(self) -> SuiteRun:
         """Build and run the requested targets, until each test has an outcome or a limit is reached."""
-        known = list(self._targets())
+        known, left_out = list(self._targets()), self._request.task.left_out
         targets, has_library = self._chosen(known), any(target.kind == "lib" for target in known)
         built = self._build(targets, has_library) if targets else CommandResult()
         for target in targets:
             if self._run.ended != "complete":
                 break
             if target.unit in self._test_programs and target.unit not in self._errors:
-                self._run_target(target)
+                done = [test.partition("::")[2] for test in left_out if unit_of(test) == target.unit]
+                self._restarts.repeat(functools.partial(self._run_rest, target, done))
             elif built.exit_code and (target.unit in self._errors or not target.needs_features):
                 errors = self._errors.get(target.unit) or [one for own in self._errors.values() for one in own]
                 self._run.broken[target.unit] = shorten(printable("".join(errors) or built.output), 4000).strip()
@@ -115,10 +151,10 @@ class Suite:
             self._run.ended = "not started"
         for package in (package for event in seen.events() for package in event.get("packages", [])):
             folder = self._from_root(posixpath.dirname(package["manifest_path"]))
-            manifest = manifests.parse(source.text(f"{folder}/{manifests.NAME}"))
+            manifest = parse_toml(source.text(f"{folder}/{cargo.NAME}"))
             for target in package["targets"]:
                 kind = target["kind"][0] if target["kind"][0] in _KINDS else "lib"
-                declared = manifests.declared_targets(manifest, kind)
+                declared = cargo.declared_targets(manifest, kind)
                 has_own_harness = any(
                     one.get("harness") is False and (kind == "lib" or one.get("name") == target["name"])
                     for one in declared
@@ -165,39 +201,30 @@ class Suite:
         """Run a build, and record the programs that it made and the compiler's errors."""
         seen = self._stream.watch(f'exec {shlex.join(command)} --quiet --message-format=json > "$COMMITARENA_EVENTS"')
         for event in seen.events():
-            target = manifests.table(event, "target")
+            target = table(event, "target")
             unit = self._from_root(str(target.get("src_path", "/")))
-            if (program := event.get("executable")) and manifests.table(event, "profile").get("test"):
+            if (program := event.get("executable")) and table(event, "profile").get("test"):
                 self._test_programs[unit] = program
             elif program and target.get("kind") == ["bin"]:
                 self._programs[f"CARGO_BIN_EXE_{target.get('name')}"] = program
-            elif manifests.table(event, "message").get("level") == "error":
+            elif table(event, "message").get("level") == "error":
                 self._errors[unit][str(event["message"].get("rendered"))] = None
         return seen
 
-    def _run_target(self, target: _Target) -> None:
-        """Run one test program, as often as it ends in the middle of a test."""
-        run = self._run
-        done = [test.partition("::")[2] for test in self._request.task.left_out if unit_of(test) == target.unit]
-        while run.ended == "complete":
-            seen = self._start(target, done)
-            report = _Report(_events(seen))
-            if report.running:
-                how = f"no result after {self._request.task.test_timeout:g} s" if seen.stopped else "the process ended"
-                report.ended[report.running] = _End("timeout" if seen.stopped else "crashed", f"{how}\n{seen.output}")
-            for name, end in report.ended.items():
-                if name in report.places and self._is_protected(*report.places[name]):
-                    run.note(f"{target.unit}::{name}", *end)
-            if not report.running:
-                if not report.is_complete:
-                    run.broken[target.unit] = (
-                        f"It ended before its tests did.\n{printable(seen.output[-4000:])}".strip()
-                    )
-                return
-            done += report.ended
-            self._stops += 1
-            if self._stops > self._request.max_stops and run.ended == "complete":
-                run.ended = "stopped"
+    def _run_rest(self, target: _Target, done: list[str]) -> bool:
+        """Run a test program without the tests in `done`, and add to those. Return whether it ended inside a test."""
+        seen = self._start(target, done)
+        report = _Report(_events(seen))
+        if report.running:
+            outcome, how = self._restarts.note_stop(seen)
+            report.ended[report.running] = _End(outcome, f"{how}\n{seen.output}")
+        elif not report.is_complete:
+            self._run.broken[target.unit] = f"It ended before its tests did.\n{printable(seen.output[-4000:])}".strip()
+        for name, end in report.ended.items():
+            if name in report.places and self._is_protected(*report.places[name]):
+                self._run.note(f"{target.unit}::{name}", *end)
+        done += report.ended
+        return bool(report.running)
 
     def _is_protected(self, path: str, line: int) -> bool:
         """Return whether a test that is defined at this place is beyond a model's reach. No other proves anything."""

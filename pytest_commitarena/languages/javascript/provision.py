@@ -1,10 +1,11 @@
-"""Install a project's packages from its manifests alone, so that the environment holds none of its source."""
+"""Provide Node.js, and install a project's packages from its manifests alone, so that they hold none of its source."""
 
 from __future__ import annotations
 
 import dataclasses
 import datetime
 import json
+import os
 import posixpath
 import re
 import shlex
@@ -15,43 +16,108 @@ from importlib import resources
 from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.environments.parsers import parse_json
+from pytest_commitarena.environments.toolchains import Download, Toolchain, fetch
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.javascript import manifests, pins, siblings
+from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.languages.javascript import manifests, pins
 from pytest_commitarena.languages.javascript.manifests import Invocation
-from pytest_commitarena.languages.javascript.toolchain import NODE, VARIABLES, node_tool_mount, use_shared_cache
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
+from pytest_commitarena.scoring.runner import (
+    Provisioner,
+)
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, trees
-from pytest_commitarena.util.text import some
+from pytest_commitarena.util.text import printable, some
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 
-INSTALL_FILES = re.compile(
-    r"(?:^|/)(?:\.npmrc|\.yarnrc(?:\.yml)?|pnpm-workspace\.yaml|\.pnpmfile\.cjs|patches/[^/]+\.patch|[^/]+\.tgz"
-    rf"|\.yarn/(?:releases|plugins|patches)/.*|{'|'.join(map(re.escape, manifests.LOCKS))})$"
-)
-RELINK = "relink-commands"
 _OLDEST = {"node": 20, "vitest": 14, "jest": 14}
 _PNPM_FOR_LOCK = {"5.3": 6, "5.4": 7, "6.0": 8, "6.1": 8}
 _NPM = "--no-audit --no-fund --loglevel=error"
 _NPM_LOCK = "package-lock.json"
 _MAX_CORRECTIONS = 3
 _STARTUP = 'cp -RP "$COMMITARENA_ENV/links/." .'
+_VARIABLES = {"CI": "true", "npm_config_update_notifier": "false"}
+_MAJOR_FOR_INSTALLERS = 22
+_OLDEST_SUBSTITUTE = 18
 
 
-def environments(
-    backend: Backend, env_request: EnvironmentRequest, invocation: Invocation
-) -> Iterator[Environment | BuildError]:
-    """Yield the environments to try. Where the workspace's other packages may need a build, each comes twice."""
-    fixed = env_request.fixed
-    builds = siblings.builds_to_try(fixed, manifests.install_folder(fixed.tree, fixed.root))
-    for found in _installations(backend, env_request, invocation):
-        if isinstance(found, BuildError):
-            yield found
-            continue
-        for build in builds:
-            recipe = dataclasses.replace(found.recipe, before=siblings.join(build, invocation.before))
-            yield dataclasses.replace(found, recipe=recipe)
+class JavaScriptProvisioner(Provisioner):
+    """Provides Node.js and a project's packages."""
+
+    name: str
+    """The test framework."""
+
+    def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
+        """Yield the environments to try. Where the workspace's other packages may need a build, each comes twice."""
+        fixed = env_request.fixed
+        invocation = manifests.invocation_of(self.name, fixed.tree, fixed.root)
+        builds = manifests.builds_to_try(fixed, manifests.install_folder(fixed.tree, fixed.root))
+        for found in _installations(backend, env_request, invocation):
+            if isinstance(found, BuildError):
+                yield found
+                continue
+            for build in builds:
+                recipe = dataclasses.replace(found.recipe, before=manifests.join_commands(build, invocation.before))
+                yield dataclasses.replace(found, recipe=recipe)
+
+    def prepare(
+        self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
+    ) -> BuiltEnvironment:
+        """Build the environment unless it exists: get Node.js, install the packages, and run `setup`."""
+        recipe = environment.recipe
+        platform = building.platform_for(recipe, building.any_python(backend))
+        try:
+            tool_mount = _node_tool_mount(backend, platform, int(recipe.toolchain))
+        except BuildError:  # Another will mostly do, and where it does not, the human fix fails too and says so.
+            tool_mount = _node_tool_mount(backend, platform, int(recipe.toolchain), or_any=True)
+        platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
+        recipe = building.for_build(recipe, "tag", "toolchain", "options", "test_args", "test_env")
+        if environment.resolved_lock:  # Only pins without their lock file are resolved by date.
+            recipe = dataclasses.replace(recipe, as_of=None)
+        environment, folder = dataclasses.replace(environment, recipe=recipe), recipe.install[0]
+        files = _without_new_samples(_install_files(trees.apply(source.tree, tests), folder, recipe.lock), source)
+
+        def install_packages(builder: Builder) -> Tree:
+            sandbox = builder.sandbox
+            _put_install_files(builder, f"{sandbox.env}/tree", files)
+            cwd = f"{sandbox.env}/tree/{folder}"
+            if recipe.lock:
+                _install(builder, cwd, _install_command(files, folder, recipe))
+            elif environment.pins:
+                _install_pins(builder, cwd, environment)
+            _link_packages(builder)
+            made: Tree = {}
+            if recipe.setup:
+                checkout = source.with_manifests(tests, lambda path: posixpath.basename(path) == manifests.NAME)
+                made = builder.run_setup(checkout, recipe, ("node_modules",), _STARTUP)
+                _link_packages(builder)
+            if not recipe.lock:  # npm has put the registry's address into it, perhaps with credentials.
+                builder.step(f"rm -f {shlex.quote(f'{cwd}/{_NPM_LOCK}')}", "The lock file could not be removed")
+            return made
+
+        own, chosen = building.setup_key(recipe, source), [environment.pins, environment.resolved_lock]
+        key = cache.digest(backend.identity(platform), tool_mount, files, recipe, chosen, own)
+        made = building.ensure_built(backend, platform, key, install_packages, source.conventions)
+        folders = dict.fromkeys([source.root, folder])
+        path = [posixpath.join(ROOT, source.folder, one, "node_modules/.bin") for one in folders]
+        built = BuiltEnvironment(platform, key, made, variables=_VARIABLES, startup=_STARTUP, path=path)
+        if folder == source.root and sum(posixpath.basename(name) == manifests.NAME for name in files) < 2:
+            return built
+        script = resources.files(__package__).joinpath("own-bins.cjs").read_text("utf-8")
+        support = {
+            f"bin/{manifests.RELINK}": File(
+                script.replace("@REPOSITORY@", f"{ROOT}/{source.folder}").encode(), EXECUTABLE
+            )
+        }
+        # If a change keeps the links from being made, the tests that need them fail. The workspace still opens.
+        return dataclasses.replace(built, support=support, startup=f"{_STARTUP} && {{ {manifests.RELINK} || true; }}")
+
+    def describe_environment(self, recipe: Recipe) -> str:
+        """Return the framework and the version of Node.js, such as `jest on node 22`."""
+        node = f"node {recipe.toolchain}"
+        return node.strip() if self.name == "node" else f"{self.name} on {node}"
 
 
 def _installations(
@@ -72,7 +138,7 @@ def _installations(
     majors = []
     for major in _node_majors(backend, platform, env_request, _OLDEST[invocation.framework]):
         try:
-            majors.append((major, node_tool_mount(backend, platform, major)))
+            majors.append((major, _node_tool_mount(backend, platform, major)))
         except BuildError as error:
             yield error
             continue
@@ -82,53 +148,6 @@ def _installations(
             yield from _environments_without_lock(backend, platform, env_request, base, *majors[-1])
     for major, tool_mount in majors if lock else []:
         yield from _environments_without_lock(backend, platform, env_request, base, major, tool_mount)
-
-
-def prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
-    """Build the environment unless it exists: get Node.js, install the packages, and run `setup`."""
-    recipe = environment.recipe
-    platform = building.platform_for(recipe, building.any_python(backend))
-    try:
-        tool_mount = node_tool_mount(backend, platform, int(recipe.toolchain))
-    except BuildError:  # Another will mostly do, and where it does not, the human fix fails too and says so.
-        tool_mount = node_tool_mount(backend, platform, int(recipe.toolchain), or_any=True)
-    platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
-    recipe = building.for_build(recipe, "tag", "toolchain", "options", "test_args", "test_env")
-    if environment.resolved_lock:  # Only pins without their lock file are resolved by date.
-        recipe = dataclasses.replace(recipe, as_of=None)
-    environment, folder = dataclasses.replace(environment, recipe=recipe), recipe.install[0]
-    files = _without_new_samples(_install_files(trees.apply(source.tree, tests), folder, recipe.lock), source)
-
-    def install_packages(builder: Builder) -> Tree:
-        sandbox = builder.sandbox
-        _put_install_files(builder, f"{sandbox.env}/tree", files)
-        cwd = f"{sandbox.env}/tree/{folder}"
-        if recipe.lock:
-            _install(builder, cwd, _install_command(files, folder, recipe))
-        elif environment.pins:
-            _install_pins(builder, cwd, environment)
-        _link_packages(builder)
-        made: Tree = {}
-        if recipe.setup:
-            checkout = source.with_manifests(tests, lambda path: posixpath.basename(path) == manifests.NAME)
-            made = builder.run_setup(checkout, recipe, ("node_modules",), _STARTUP)
-            _link_packages(builder)
-        if not recipe.lock:  # npm has put the registry's address into it, perhaps with credentials.
-            builder.step(f"rm -f {shlex.quote(f'{cwd}/{_NPM_LOCK}')}", "The lock file could not be removed")
-        return made
-
-    own, chosen = building.setup_key(recipe, source), [environment.pins, environment.resolved_lock]
-    key = cache.digest(backend.identity(platform), tool_mount, files, recipe, chosen, own)
-    made = building.ensure_built(backend, platform, key, install_packages)
-    folders = dict.fromkeys([source.root, folder])
-    path = [posixpath.join(ROOT, source.folder, one, "node_modules/.bin") for one in folders]
-    built = BuiltEnvironment(platform, key, made, variables=VARIABLES, startup=_STARTUP, path=path)
-    if folder == source.root and sum(posixpath.basename(name) == manifests.NAME for name in files) < 2:
-        return built
-    script = resources.files(__package__).joinpath("own-bins.cjs").read_text("utf-8")
-    support = {f"bin/{RELINK}": File(script.replace("@REPOSITORY@", f"{ROOT}/{source.folder}").encode(), EXECUTABLE)}
-    # If a change keeps the links from being made, the tests that need them fail. The workspace still opens.
-    return dataclasses.replace(built, support=support, startup=f"{_STARTUP} && {{ {RELINK} || true; }}")
 
 
 def _node_majors(backend: Backend, platform: Platform, env_request: EnvironmentRequest, oldest: int) -> list[int]:
@@ -172,7 +191,7 @@ def _environments_without_lock(
 
 def _resolve(backend: Backend, platform: Platform, files: Tree, folder: str, as_of: datetime.date | None) -> str:
     """Return a lock file for what npm would install as of a day, or "" if nothing is needed. The result is cached."""
-    own = [manifests.parse(file.data.decode()) for path, file in files.items() if path.endswith(manifests.NAME)]
+    own = [parse_json(file.data.decode()) for path, file in files.items() if path.endswith(manifests.NAME)]
     if not any(manifests.section(manifest, *manifests.DEPENDENCIES) for manifest in own):
         return ""
 
@@ -182,7 +201,8 @@ def _resolve(backend: Backend, platform: Platform, files: Tree, folder: str, as_
         return pins.portable(_write_lock(builder, cwd, as_of)).encode()
 
     key = cache.digest(_NPM_LOCK, platform, files, folder, as_of or ("today", datetime.date.today()))
-    stored = cache.once(cache.folder("pins") / key, lambda: building.build(backend, platform, None, resolve_packages))
+    path = cache.folder("pins") / key
+    stored = cache.once(path, lambda: building.build(backend, platform, None, resolve_packages, BUILT_IN))
     return stored.decode()
 
 
@@ -223,7 +243,6 @@ def _write_lock(builder: Builder, cwd: str, as_of: datetime.date | None, added: 
 
 
 def _read_lock(builder: Builder, cwd: str) -> str:
-    """Return the text of npm's lock file in `cwd`."""
     return builder.sandbox.get(cwd, [_NPM_LOCK], 64 << 20).get(_NPM_LOCK, File(b"{}")).data.decode()
 
 
@@ -239,12 +258,12 @@ def _install_files(tree: Tree, folder: str, lock: str) -> dict[str, File]:
         if not path.startswith(prefix) or "node_modules/" in path:
             continue
         if name == manifests.NAME:
-            manifest = manifests.parse(read_text(tree, path))
+            manifest = parse_json(read_text(tree, path))
             keys = list(manifests.INSTALL_KEYS)
             if path != prefix + name:  # Other packages of the workspace depend on these.
                 keys += ["version", "bin"]
             found[path] = File(json.dumps({key: manifest[key] for key in keys if key in manifest}).encode())
-        elif INSTALL_FILES.search(path) and (name not in manifests.LOCKS or path == prefix + lock):
+        elif manifests.INSTALL_FILES.search(path) and (name not in manifests.LOCKS or path == prefix + lock):
             found[path] = tree[path]
     return found
 
@@ -264,7 +283,7 @@ def _without_new_samples(files: Tree, parent: ProjectTree) -> Tree:
         posixpath.normpath(posixpath.join(posixpath.dirname(path), pattern, manifests.NAME))
         for path in others
         if posixpath.basename(path) == manifests.NAME
-        for pattern in manifests.workspaces(manifests.parse(read_text(files, path)))
+        for pattern in manifests.workspaces(parse_json(read_text(files, path)))
     ]
     for path in sorted(samples):
         end = "/".join(path.removesuffix(f"/{manifests.NAME}").split("/")[-2:]).encode()
@@ -305,7 +324,7 @@ def _npm_install(as_of: datetime.date | None) -> str:
 def _put_install_files(builder: Builder, folder: str, files: Tree) -> None:
     """Write the install's files into `folder`, and make npm use the shared cache."""
     builder.sandbox.put(folder, files)
-    use_shared_cache(builder)
+    _use_shared_cache(builder)
 
 
 def _link_packages(builder: Builder) -> None:
@@ -313,3 +332,55 @@ def _link_packages(builder: Builder) -> None:
     script = resources.files(__package__).joinpath("links.py").read_bytes()
     command = f'{shlex.quote(builder.sandbox.python)} -I - "$COMMITARENA_ENV/tree" "$COMMITARENA_ENV/links"'
     builder.step(command, "The packages could not be linked", stdin=script)
+
+
+def _find_download(major: str, system: str) -> Download:
+    target = system.replace(" ", "-").replace("x86_64", "x64").replace("aarch64", "arm64")
+    folder = f"{os.environ.get('NODEJS_ORG_MIRROR', 'https://nodejs.org/dist').rstrip('/')}/latest-v{major}.x"
+    found = re.search(rf"(\w{{64}}) +(node-v[\d.]+-{target}\.tar\.gz)", printable(fetch(f"{folder}/SHASUMS256.txt")))
+    if not found:
+        raise BuildError(f"There is no Node.js {major} for {system}.", lasting=False)
+    return Download(f"{folder}/{found[2]}", found[1])
+
+
+NODE = Toolchain(
+    title="Node.js",
+    programs=("node", "npm", "npx"),
+    probe_command=(
+        'command -v npm >/dev/null && node -p \'process.version + "\\n" + path.resolve(process.execPath, "../..")\''
+    ),
+    copied_paths=("bin/node", "bin/npm", "bin/npx", "lib/node_modules/npm", "include/node"),
+    find_download=_find_download,
+    finish_command="npm --version",
+)
+
+
+def _node_tool_mount(backend: Backend, platform: Platform, major: int, *, or_any: bool = False) -> str:
+    """Return the key of a tool mount with Node.js `major`. With `or_any`, any recent one that is installed will do."""
+    return toolchains.provide(
+        backend,
+        platform,
+        NODE,
+        lambda version: version.major == major or (or_any and version.major >= _OLDEST_SUBSTITUTE),
+        str(major),
+    )
+
+
+def _use_shared_cache(builder: Builder) -> None:
+    """Make npm keep its downloads in the cache that all builds share."""
+    variables = builder.sandbox.variables
+    variables |= _VARIABLES | {"npm_config_cache": f"{variables['UV_CACHE_DIR']}/npm", "npm_config_logs_max": "0"}
+
+
+class NodeForInstallers:
+    """Provides Node.js to install scripts that call `npm`, `npx` or `node`. It is an `InstallerToolchain`."""
+
+    def mount_for(self, backend: Backend, platform: Platform, script: str) -> str | None:
+        """Return the key of a tool mount with Node.js, or None if `script` does not use it."""
+        if not re.search(r"\b(?:npm|npx|node)\b", script):
+            return None
+        return _node_tool_mount(backend, platform, _MAJOR_FOR_INSTALLERS, or_any=True)
+
+    def configure(self, builder: Builder) -> None:
+        """Make npm use the cache that all builds share."""
+        _use_shared_cache(builder)

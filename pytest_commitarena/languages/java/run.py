@@ -10,15 +10,17 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
-from pytest_commitarena.languages.java import jobs, layout, patterns, plan
-from pytest_commitarena.languages.java.build_tool import BuildTool
-from pytest_commitarena.languages.java.environment import BuiltProject
+from pytest_commitarena.languages.java import jobs, plan
+from pytest_commitarena.languages.java.build_tools import CODE_ENDINGS, BuildTool
 from pytest_commitarena.languages.java.plan import Suite, is_below
+from pytest_commitarena.languages.java.provision import BuiltProject
 from pytest_commitarena.languages.java.rebuild import Rebuilt, rebuild
-from pytest_commitarena.scoring.runner import SuiteRequest, SuiteRun, unit_of
+from pytest_commitarena.scoring.restarts import Restarts
+from pytest_commitarena.scoring.runner import SuiteRequest, SuiteRun, SuiteRunner, unit_of, units_of
 from pytest_commitarena.scoring.same_titles import TestReport, note_reports
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.scoring.supervisor import tampering
+from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.text import printable, shorten
 
 _BUSY = r'^\{"event":"start"'
@@ -31,10 +33,23 @@ _WHOLE_IMPORT = re.compile(r"\bimport\s+([\w.]+)\.\*")
 _TEST_LIBRARY = re.compile(r"junit|testng|hamcrest|assertj|opentest4j|truth|mockito")
 
 
-class TestRun:
-    """One run of a project's tests. After a hang or an exit, the JVM is started again for the other tests."""
+class JavaSuiteRunner(SuiteRunner):
+    """Runs the tests with our launcher, as the build tool said that it would compile and run them."""
 
-    __test__ = False
+    tool: BuildTool
+
+    def command(self, task: Task, tests: Sequence[str]) -> str:
+        """Return the build tool's command with which a person would run `tests`."""
+        return shlex.join(self.tool.test_command(task.environment.recipe, units_of(tests)))
+
+    def run(self, request: SuiteRequest) -> SuiteRun:
+        """Compile what changed and run the tests in a fresh sandbox, and return their outcomes."""
+        with request.open({}) as workspace:
+            return _TestRun(self.tool, SupervisedSuite(workspace, request), request).run()
+
+
+class _TestRun:
+    """One run of a project's tests. After a hang or an exit, the JVM is started again for the other tests."""
 
     def __init__(self, tool: BuildTool, stream: SupervisedSuite, request: SuiteRequest) -> None:
         self._tool, self._stream, self._request, self._run = tool, stream, request, stream.run
@@ -46,10 +61,10 @@ class TestRun:
             *(posixpath.relpath(path, request.task.root or ".") for path in request.new),
         }
         asked = workspace.source.paths() if request.only is None else set(request.only) & set(workspace.source.paths())
-        self._units = sorted(path for path in asked if path.endswith(layout.CODE_ENDINGS) and path not in unwanted)
+        self._units = sorted(path for path in asked if path.endswith(CODE_ENDINGS) and path not in unwanted)
         self._omitted = {test for test in request.task.left_out if "::" in test}
         self._reports: list[TestReport] = []
-        self._stops = 0
+        self._restarts = Restarts(self._run, request)
 
     def run(self) -> SuiteRun:
         """Build, and run every module's tests until each has an outcome or a limit is reached."""
@@ -86,14 +101,14 @@ class TestRun:
     def _is_named_like_a_test(self, suite: Suite, unit: str) -> bool:
         """Return whether the suite's patterns select the class that `unit` is named after."""
         name = f"{self._package(unit)}{_stem(unit)}.class"
-        included, excluded = patterns.class_regexes(suite.includes, suite.excludes)
+        included, excluded = plan.class_regexes(suite.includes, suite.excludes)
         with suppress(re.error):  # A project's own expression may be one that only Java reads.
             return bool(re.fullmatch(included, name)) and not re.fullmatch(excluded, name)
         return True
 
     def _run_suite(self, suite: Suite, units: Sequence[str]) -> None:
         """Start the launcher as often as it takes to run all classes of `units`."""
-        included, excluded = patterns.class_regexes(suite.includes, suite.excludes)
+        included, excluded = plan.class_regexes(suite.includes, suite.excludes)
         job: jobs.Job = {
             "unit": [f"{self._package(unit)}{posixpath.basename(unit)}={unit}" for unit in units],
             "classes": suite.classes,
@@ -108,14 +123,15 @@ class TestRun:
         limit = self._request.task.test_timeout
         pace = EventTimeouts(_BUSY, _IDLE, limit, max(3 * limit, _SHORTEST_SET_UP_S))
         first_time, done = self._search_for_shadows(suite, units), set[str]()
-        while self._run.ended == "complete":
+
+        def run_rest() -> bool:
+            nonlocal first_time
             progress = {"done": sorted(done), "omit": sorted(test for test in self._omitted if unit_of(test) in units)}
             seen, events = jobs.run(self._stream, _command(suite), [{**job, **first_time, **progress}], pace)
             first_time = {}
-            if not self._merge(seen, events, units, done):
-                return
-            if self._stops > self._request.max_stops and self._run.ended == "complete":
-                self._run.ended = "stopped"
+            return self._merge(seen, events, units, done)
+
+        self._restarts.repeat(run_rest)
 
     def _merge(
         self, seen: CommandResult, events: Sequence[dict[str, Any]], units: Sequence[str], done: set[str]
@@ -143,15 +159,14 @@ class TestRun:
                 self._note_tampering(event)
         if last in ("finished", "paused") or seen.stopped == "time":
             return last == "paused"
-        how = f"no result after {self._request.task.test_timeout:g} s" if seen.stopped else "the process ended"
-        detail = f"{how}\n{seen.output[-3000:]}"
         if not (running or entered):
             for unit in set(units) - set(map(unit_of, [*run.outcomes, *(one.title for one in self._reports)])):
                 self._note_broken(unit, f"The JVM ended before it reached these tests.\n{seen.output[-3000:]}")
             return False
-        self._stops += 1
+        outcome, how = self._restarts.note_stop(seen)
+        detail = f"{how}\n{seen.output[-3000:]}"
         for test in running:
-            run.note(test, "timeout" if seen.stopped else "crashed", detail)
+            run.note(test, outcome, detail)
         if entered and running.keys() <= self._omitted:  # It ended outside a test, or in one that cannot be left out.
             done.add(entered["part"])
             self._note_broken(entered["unit"], "It hung outside a test." if seen.stopped and not running else detail)
@@ -208,7 +223,6 @@ class TestRun:
 
 
 def _stem(path: str) -> str:
-    """Return a file's name without its ending."""
     return posixpath.splitext(posixpath.basename(path))[0]
 
 

@@ -1,0 +1,48 @@
+"""Find Go modules, and tell their tests from their source."""
+
+from __future__ import annotations
+
+import posixpath
+
+from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.scoring.runner import (
+    Detector,
+    Shown,
+)
+from pytest_commitarena.tasks import splits
+from pytest_commitarena.tasks.model import Task, TestPaths
+from pytest_commitarena.tasks.recipe import Environment
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import File, Tree
+
+MANIFESTS = ("go.mod", "go.sum", "go.work", "go.work.sum")
+
+
+class GoDetector(Detector):
+    """Finds Go modules and their tests."""
+
+    def root_of(self, tree: Tree, path: str) -> str | None:
+        """Return the folder of the nearest `go.mod`, if `path` is a Go test or lies in `testdata`."""
+        outside, is_data, _ = f"/{path}".partition("/testdata/")
+        if not (is_data or path.endswith("_test.go")):
+            return None
+        above = [*trees.parents(f"{outside[1:]}/" if is_data else path), ""]
+        return next((folder for folder in above if posixpath.join(folder, "go.mod") in tree), None)
+
+    def split(self, tree: Tree) -> TestPaths:
+        """Return the test paths: `*_test.go`, and folders of test data and helpers."""
+        return splits.with_support_folders(tree, ["*_test.go"], usual=False)
+
+    def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
+        """Return whether `path` is a module file or vendored code. `TestMain` can stand only in a test file."""
+        return is_manifest(path)
+
+    def without_hidden_tests(self, task: Task, parent: Tree) -> Shown:
+        """Return the task for issue mode: without the module files that the fix puts into test data."""
+        samples = (edit.path for edit in task.tests if "/testdata/" in f"/{edit.path}")
+        return Shown(task.environment, {path: parent.get(path) for path in samples})
+
+
+def is_manifest(path: str) -> bool:
+    """Return whether `path` decides which code an import means, and so could replace a test's assertions."""
+    return posixpath.basename(path) in MANIFESTS or "/vendor/" in f"/{path}"

@@ -1,0 +1,403 @@
+"""A Java project's environment: a JDK, the parent commit as its build tool built it, and the plan of that build."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from importlib import resources
+
+from packaging.version import Version
+
+from pytest_commitarena.environments import building, toolchains
+from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
+from pytest_commitarena.environments.building import MAX_MADE_BYTES, Builder
+from pytest_commitarena.environments.failures import TransientError
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.languages.java import downloads, plan
+from pytest_commitarena.languages.java.build_tools import CODE_ENDINGS, BuildTool, is_build_file
+from pytest_commitarena.languages.java.toolchain import JDK
+from pytest_commitarena.sandbox.base import ENV, ROOT, Backend, Platform
+from pytest_commitarena.scoring.runner import Provisioner
+from pytest_commitarena.tasks.recipe import Environment, Recipe
+from pytest_commitarena.util import cache, records, trees
+from pytest_commitarena.util.text import redact, shorten
+from pytest_commitarena.util.trees import EXECUTABLE, REGULAR, Changes, File, Tree
+
+_RECORD = ".git/record.json"
+"""Holds the `_Record` among the files that a build made. No file of a repository can have this path."""
+_MARKER = ".commitarena"
+"""Makes a build folder known as built, so that nothing in it is part of a change."""
+_SHORTEST_SECRET = 8
+_MAX_BUILDS = 3
+_LINK_TOOLS = """
+mkdir -p "$COMMITARENA_ENV/bin" "$COMMITARENA_DOWNLOADS" && cd "$COMMITARENA_ENV"
+jdk=$(readlink -f "{jdk}/bin/javac") tool=$(readlink -f "{tool}/bin/{program}")
+ln -s "${{jdk%/bin/*}}" jdk && ln -s "${{tool%/bin/*}}" tool && ln -s "{helpers}" helpers
+ln -s ../helpers/{program} bin
+"""
+_KEEP_BUILD = """
+git -c core.quotepath=off ls-files --stage > "$COMMITARENA_ENV/built-from"
+tee "$HOME/folders" | sed 's|^\\./|/|' > "$COMMITARENA_ENV/build-folders"
+each_folder() { tr '\\n' '\\0' < "$HOME/folders" | xargs -0 "$@"; }
+each_folder mkdir -p
+each_folder sh -c 'find "$@" -exec touch -h -t 200101020000 {} +' sh
+tar -cf "$COMMITARENA_ENV/build.tar" --exclude=surefire-reports -T "$HOME/folders"
+each_folder rm -rf
+"""
+_PASSING_FAULT = re.compile(r"(?i)status(?: code)?:? (?:429|5\d\d)|timed out|Connection reset|Premature end")
+_NO_ACCESS = re.compile(r"Could not (?:transfer|GET|HEAD)|UnknownHost|PKIX|status(?: code)?:? 40[137]")
+_WRONG_JDK = re.compile(
+    r"invalid (?:source|target) release|release version \d+ not supported|invalid flag|wrong version"
+)
+_LONG_TERM = (8, 11, 17, 21, 25)
+_MAX_JDKS = 3
+_NUMBER = r"(?:1[._])?(\d{1,2})\b"
+_LEVEL = re.compile(
+    rf"<(?:maven\.compiler\.)?(?:source|target|release|testSource|testRelease)>\s*{_NUMBER}\s*<"
+    rf"|<(?:java|jdk)[.-]?[vV]ersion>\s*{_NUMBER}"
+    rf"|(?:(?:source|target)Compatibility|options\.release)\W+(?:set\W+|JavaVersion\.VERSION_)?{_NUMBER}"
+)
+_TOOLCHAIN = re.compile(
+    rf"(?:JavaLanguageVersion\.of\(|jvmToolchain\(|toolchainVersion=|<jdk>\s*<version>)\W*{_NUMBER}"
+)
+_VERSION_FILES = {
+    ".java-version": rf"^(?:[a-z]\w*-)?{_NUMBER}",
+    ".sdkmanrc": rf"^java={_NUMBER}",
+    ".tool-versions": rf"^java (?:[a-z]\w*-)*{_NUMBER}",
+}
+# The archive of javac's own classes halves the time that it takes to start. An old JDK cannot make one.
+_COMPILE = """
+cd "$COMMITARENA_ENV" && mv scripts/* . && mkdir classes
+tool=$(readlink -f "{tool}"); tool=${{tool%/bin/*}}
+export JAVA_TOOL_OPTIONS="-XX:+IgnoreUnrecognizedVMOptions -XX:+NeverActAsServerClassMachine -XX:TieredStopAtLevel=1"
+javac -J-XX:ArchiveClassesAtExit=javac.jsa -d classes launcher/*.java || javac -d classes launcher/*.java
+"""
+
+
+@dataclass(frozen=True)
+class BuiltProject(BuiltEnvironment):
+    """A built environment, with what a test run must know of its build."""
+
+    plan_text: str = field(default="", repr=False)
+    """The build's plan, for `plan.parse`."""
+    built_from: Tree = field(default_factory=dict, repr=False)
+    """The files as they were when the build ended."""
+    build_folders: Collection[str] = ()
+    """The folders that hold nothing but what was built."""
+    byproducts: Collection[str] = ()
+    """The files that the build tool made outside its build folders."""
+
+
+@dataclass(frozen=True)
+class _Record:
+    """What is kept of a build beside the environment."""
+
+    plan_text: str
+    downloads: dict[str, str]
+    build_folders: list[str]
+    byproducts: list[str]
+
+
+class JavaProvisioner(Provisioner):
+    """Provides a JDK and one build tool, and builds the parent commit with them."""
+
+    tool: BuildTool
+
+    def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
+        """Yield the best pair of tool and JDK, then others, and last one with a downloaded JDK."""
+        tool, source, platform = self.tool, env_request.fixed, Platform(building.any_python(backend))
+        installed = {found.version.major for found in toolchains.installations(backend, platform, JDK)}
+        jdks, wanted = jdk_order(source, installed)
+        at_hand = {found.version for found in toolchains.installations(backend, platform, tool.toolchain)}
+        usable: list[Version] = []
+        tried: list[Environment] = []
+        sources = [name for name in tool.build_files if source.path(name) in source.tree] or ["its modules"]
+
+        def environment(version: Version, jdk: int, options: Sequence[str] = ()) -> Environment:
+            options = [f"{tool.name}={version}", *options]
+            recipe = dataclasses.replace(env_request.recipe, toolchain=str(jdk), options=options, sources=sources)
+            return Environment(recipe)
+
+        for version in tool.versions(source, sorted(at_hand)):
+            try:
+                toolchains.provide(backend, platform, tool.toolchain, version.__eq__, str(version))
+            except BuildError as error:
+                yield error
+                continue
+            usable.append(version)
+            fitting = [jdk for jdk in jdks if tool.runs_on(version, jdk)][: 1 if tried else _MAX_JDKS]
+            for jdk in fitting:
+                tried.append(environment(version, jdk))
+                yield tried[-1]
+                if len(tried) == 1 and (options := tool.fallback_options(source)):
+                    yield environment(version, jdk, options)
+        later = [jdk for jdk in _LONG_TERM if jdk > wanted]
+        pairs = ((version, jdk) for version in usable for jdk in (wanted, *later) if tool.runs_on(version, jdk))
+        if pair := next(pairs, None):
+            yield environment(*pair)
+        elif usable and not tried:
+            yield BuildError(f"{tool.toolchain.title} {usable[0]} does not run on JDK {wanted}. Install a later one.")
+
+    def prepare(self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltProject:
+        """Build the environment unless it exists. Of the fix's changes, the build sees only those to build files."""
+        tool, recipe = self.tool, environment.recipe
+        platform = building.platform_for(recipe, building.any_python(backend))
+        platform = dataclasses.replace(platform, tool_mounts=_tool_mounts(tool, backend, platform, recipe))
+        helpers = _helpers_mount(tool, backend, platform)
+        platform = dataclasses.replace(platform, tool_mounts=(*platform.tool_mounts, helpers))
+        checkout = source.with_manifests(tests, is_build_file)
+        build_files = {path: file for path, file in checkout.tree.items() if is_build_file(path)}
+        recipe = building.for_build(recipe)
+        inputs = [build_files, source.root, building.for_build(recipe, "tag"), platform.tool_mounts]
+        key = cache.digest(backend.identity(platform), source.key, inputs, recipe, _KEEP_BUILD)
+        # `setup` may install what it builds, so no other commit may use its cache.
+        is_shared = tool.lists_downloads(checkout) and not recipe.setup
+        cache_name = tool.name if is_shared else cache.digest(inputs, building.setup_key(recipe, source))
+        tested = [path for path, file in tests.items() if file and path.endswith(CODE_ENDINGS)]
+
+        def build_parent(builder: Builder) -> Tree:
+            # A cache that is stored whole must not hold half of another build's download.
+            with nullcontext() if is_shared else cache.lock(f"java-downloads-{backend.name}-{cache_name}"):
+                return _Build(tool, builder, recipe, checkout, cache_name).run(tested, is_shared)
+
+        def ensure_built() -> BuiltProject:
+            made = dict(building.ensure_built(backend, platform, key, build_parent, source.conventions))
+            record = records.loads(_Record, made.pop(_RECORD).data)
+            stored = downloads.tool_mount(backend, platform, cache_name, record.downloads, plan.parse(record.plan_text))
+            return BuiltProject(
+                dataclasses.replace(platform, tool_mounts=(*platform.tool_mounts, stored)),
+                key,
+                made,
+                variables={"JAVA_HOME": f"{ENV}/jdk", "COMMITARENA_DOWNLOADS": downloads.FOLDER},
+                startup='sh "$COMMITARENA_ENV/helpers/restore.sh"',
+                plan_text=record.plan_text,
+                built_from={**checkout.tree, **made},
+                build_folders=record.build_folders,
+                byproducts=record.byproducts,
+            )
+
+        try:
+            return ensure_built()
+        except BuildError as error:
+            if "FileNotFoundError" not in error.log or not backend.has(key):
+                raise
+        (cache.folder("generated") / key).unlink(missing_ok=True)  # The downloads were removed, as `docker prune` does.
+        return ensure_built()
+
+    def describe_environment(self, recipe: Recipe) -> str:
+        """Return the versions of the JDK and of the build tool."""
+        return f"JDK {recipe.toolchain} with {self.tool.toolchain.title} {_tool_version(self.tool, recipe)}"
+
+
+class _Build:
+    """One build of the parent commit, with a network."""
+
+    def __init__(self, tool: BuildTool, builder: Builder, recipe: Recipe, source: ProjectTree, cache_name: str) -> None:
+        self._tool, self._builder, self._recipe, self._source = tool, builder, recipe, source
+        self._sandbox = builder.sandbox
+        self._pinned: list[str] = []
+        self._folder = f"{builder.sandbox.root}/{source.folder}"
+        self._cache = downloads.cache_folder(builder, cache_name)
+        self._failure = f"{tool.toolchain.title} could not build the project on JDK {recipe.toolchain}"
+
+    def run(self, tested: Collection[str], is_shared: bool) -> Tree:
+        """Build, and return the files for the workspace, with the record. The modules of `tested` must not fail."""
+        sandbox, (jdk, tool, helpers) = self._sandbox, self._sandbox.kits
+        sandbox.variables |= {"JAVA_HOME": f"{sandbox.env}/jdk", "COMMITARENA_DOWNLOADS": self._cache}
+        sandbox.variables |= {"COMMITARENA_ONLINE": "1", **self._recipe.test_env}
+        links = _LINK_TOOLS.format(jdk=jdk, tool=tool, helpers=helpers, program=self._tool.toolchain.programs[0])
+        self._builder.step(links, "The cache cannot be written")
+        secrets = downloads.apply_host_settings(self._builder)
+        try:
+            for _ in range(_MAX_BUILDS):
+                by_setup = self._check_out()
+                text, output = self._record()
+                built = plan.parse(text)
+                if not self._pin_old_libraries(built):
+                    break
+            self._require_success(built, output, tested)
+        except BuildError as error:
+            raise _hiding(error, secrets) from None
+        files = downloads.used(self._tool, self._builder, self._cache, built if is_shared else None)
+        downloads.require_no_later_release(built, files)
+        folders = self._keep_build_folders(built)
+        outside = self._builder.files_made_in(self._folder, self._source.tree)
+        made = {path: file for path, file in outside.items() if path not in self._source.tree}
+        byproducts = sorted(made.keys() - by_setup.keys())
+        made |= {path: file for path, file in by_setup.items() if path in outside}
+        made |= {f"{folder}/{_MARKER}": File(b"") for folder in folders}
+        text = "\n".join(line for line in text.splitlines() if not line.startswith('{"downloads"'))
+        text = downloads.relocate(text, self._cache, files).replace(sandbox.root, ROOT)
+        made[_RECORD] = File(records.dumps(_Record(text, files, folders, byproducts)).encode())
+        self._require_no_secret(secrets, made)
+        return made
+
+    def _check_out(self) -> Tree:
+        """Put the project in place, and return what `setup` makes in it."""
+        if self._recipe.setup:
+            return self._builder.run_setup(self._source, self._recipe)
+        self._builder.check_out(self._source, self._recipe.tag)
+        return {}
+
+    def _record(self) -> tuple[str, str]:
+        """Run the build tool, and return the text of its plan and what it printed."""
+        file = f"{self._sandbox.root}/plan"
+        command = shlex.join(self._tool.record_command(self._recipe))
+        command = f"rm -f {shlex.quote(file)}; COMMITARENA_PLAN={shlex.quote(file)} {command}"
+        # Status 1 is the build's own failure, which may concern only a module that no test needs.
+        output = self._builder.step(
+            f"{command} || [ $? = 1 ]", self._failure, cwd=f"{self._folder}/{self._source.root}"
+        )
+        found = self._sandbox.get(self._sandbox.root, ["plan"], MAX_MADE_BYTES)
+        output = re.sub(r"(?m)^Picked up JAVA_TOOL_OPTIONS.*\n", "", output)
+        return (found["plan"].data.decode() if found else ""), output
+
+    def _pin_old_libraries(self, built: plan.BuildPlan) -> bool:
+        """Find failed compilations that pass with `--release`, and have later builds use it. Return whether any did.
+
+        `-source 8` compiles against this JDK's library, whose newer methods may make an old call ambiguous.
+        """
+        pinned = []
+        for step in built.compilations:
+            if step.error and (options := step.with_release()) and step.output not in self._pinned:
+                lines = "".join(f"{json.dumps(word, ensure_ascii=False)}\n" for word in [*options, *step.sources])
+                command = 'cat > "$HOME/arguments" && javac -J-XX:TieredStopAtLevel=1 "@$HOME/arguments"'
+                if not self._sandbox.run(command, timeout=1800, stdin=lines.encode()).exit_code:
+                    pinned.append(step.output)
+        self._pinned += pinned
+        lines = "".join(f"{output.removeprefix(self._sandbox.root)}\n" for output in self._pinned)
+        self._sandbox.put(self._sandbox.env, {"with-release": File(lines.encode())})
+        return bool(pinned)
+
+    def _require_success(self, built: plan.BuildPlan, output: str, tested: Collection[str]) -> None:
+        """Raise `BuildError` if a module of the `tested` files cannot run its tests, or if a download broke off.
+
+        Code that does not compile is no fault of the environment, as the fix may be what repairs it.
+        """
+        modules = {module.folder for path in tested if (module := built.module_of(f"{self._folder}/{path}"))}
+        errors = [one.error for one in built.failures if one.module in modules or _PASSING_FAULT.search(one.error)]
+        errors += [one.error for one in built.compilations if not one.is_test and _WRONG_JDK.search(one.error)]
+        if built.suites and not errors:
+            return
+        errors = errors or [one.error for one in built.failures]
+        errors = errors or [plan.stated_failure(output) or "No module runs tests."]
+        cause = " ".join(re.sub(r"^[\w.]+Exception: ", "", errors[0]).split())[:600]
+        log = shorten("\n".join([f"$ {shlex.join(self._tool.record_command(self._recipe))}", *errors, output]), 20_000)
+        if _NO_ACCESS.search(log) or _PASSING_FAULT.search(log):
+            remedy = "Check this machine's network, and its mirrors and credentials."
+            raise TransientError(f"{self._failure}. {remedy} {cause}", log)
+        raise BuildError(f"{self._failure}. {cause}", log)
+
+    def _keep_build_folders(self, built: plan.BuildPlan) -> list[str]:
+        """Move the build's folders into the environment, and return them. One with a file of the project stays."""
+        tree = self._source.tree
+        wanted = {posixpath.relpath(module.build, self._folder) for module in built.modules}
+        wanted |= self._tool.working_folders(self._source)
+        taken = {*tree, *(folder for path in tree for folder in trees.parents(path))}
+        folders = sorted(filter(trees.is_safe_path, wanted - taken)) or [_MARKER]
+        lines = "".join(f"./{folder}\n" for folder in folders).encode()
+        self._builder.step(
+            _KEEP_BUILD + self._tool.keep_caches, "The build could not be kept", cwd=self._folder, stdin=lines
+        )
+        return folders
+
+    def _require_no_secret(self, secrets: Collection[str], made: Tree) -> None:
+        """Raise `BuildError` if the build copied a password of the host into what a model can read."""
+        tree = self._source.tree.values()
+        telling = [secret.encode() for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+        telling = [secret for secret in telling if not any(secret in file.data for file in tree)]
+        if not telling:
+            return
+        search = self._sandbox.run(
+            'cat > "$HOME/secrets"; grep -qFf "$HOME/secrets" "$COMMITARENA_ENV"/*.tar',
+            timeout=600,
+            stdin=b"\n".join(telling),
+        )
+        if search.exit_code == 0 or any(secret in file.data for secret in telling for file in made.values()):
+            raise BuildError(
+                "The build copies a password or token from this machine's Maven or Gradle settings into its output, "
+                "where a model could read it. Mine with settings that lack it.",
+                lasting=False,
+            )
+
+
+def _hiding(error: BuildError, secrets: Collection[str]) -> BuildError:
+    """Return the same error without `secrets`."""
+    message, log = redact(str(error), secrets), redact(error.log, secrets)
+    return (
+        TransientError(message, log)
+        if isinstance(error, TransientError)
+        else BuildError(message, log, lasting=error.lasting)
+    )
+
+
+def jdk_order(source: ProjectTree, installed: set[int]) -> tuple[list[int], int]:
+    """Return the `installed` JDKs in the order in which to try them, and the one that suits the project best.
+
+    First comes the one that the project names, then the oldest that has its language level, and last those too old.
+    """
+    texts = [source.text(path) for path in source.paths() if is_build_file(path) and not path.endswith(".jar")]
+    # A profile may name a level only for the JDKs that have it.
+    text = re.sub(r"(?s)<!--.*?-->|<profiles>.*?</profiles>", "", "\n".join(texts))
+    level = max([_LONG_TERM[0], *(int("".join(numbers)) for numbers in _LEVEL.findall(text))])
+    named = [
+        int(n) for name, regex in _VERSION_FILES.items() for n in re.findall(regex, source.text(name), re.MULTILINE)
+    ]
+    toolchain = max(map(int, _TOOLCHAIN.findall(text)), default=0)
+    wanted = max(level, toolchain, *named[:1])
+    if wanted not in (toolchain, *named[:1]):
+        wanted = next((jdk for jdk in _LONG_TERM if jdk >= level), level)
+    level = max(level, toolchain)
+    usable = (jdk for jdk in installed if jdk >= _LONG_TERM[0])
+    return sorted(usable, key=lambda jdk: (jdk != wanted, jdk < level, abs(jdk - level))), wanted
+
+
+def _tool_version(tool: BuildTool, recipe: Recipe) -> Version:
+    """Return the version of the build tool that a recipe names. Raises `BuildError` if it lacks that or the JDK's."""
+    found = re.search(rf"\b{tool.name}=(\d+(?:\.\d+)*)", " ".join(recipe.options))
+    if not (found and recipe.toolchain.isdecimal()):
+        raise BuildError(f"The task names no version of the JDK and of {tool.toolchain.title}. Mine it again.")
+    return Version(found[1])
+
+
+def _tool_mounts(tool: BuildTool, backend: Backend, platform: Platform, recipe: Recipe) -> tuple[str, str]:
+    """Return the tool mounts of the recipe's JDK and build tool. At worst, another release of the tool will do."""
+    version, bare = _tool_version(tool, recipe), Platform(platform.python)
+    jdk = toolchains.provide(backend, bare, JDK, lambda found: str(found.major) == recipe.toolchain, recipe.toolchain)
+    try:
+        return jdk, toolchains.provide(backend, bare, tool.toolchain, version.__eq__, str(version))
+    except BuildError:
+        usual = next((one for one in tool.versions(ProjectTree("", {}), []) if one.major == version.major), version)
+        return jdk, toolchains.provide(
+            backend, bare, tool.toolchain, lambda one: one.major == version.major, str(usual)
+        )
+
+
+def _helpers_mount(tool: BuildTool, backend: Backend, platform: Platform) -> str:
+    """Return the key of the tool mount with our helpers. The platform's two mounts are the JDK and the build tool."""
+
+    def compile_helpers(builder: Builder) -> None:
+        builder.sandbox.put(builder.sandbox.env, _sources())
+        command = _COMPILE.format(tool=f"{builder.sandbox.kits[1]}/bin/{tool.toolchain.programs[0]}")
+        builder.step(command + tool.compile_extension, f"Our helpers for {tool.toolchain.title} do not compile")
+
+    identity = (_sources(), _COMPILE, tool.compile_extension, platform.tool_mounts)
+    return building.tool_mount(backend, platform, identity, compile_helpers, BUILT_IN)
+
+
+@functools.cache
+def _sources() -> Tree:
+    """Return the files in `helpers/`. Scripts are made executable here, as an installer may not keep that."""
+    return {
+        f"{folder.name}/{file.name}": File(file.read_bytes(), EXECUTABLE if folder.name == "scripts" else REGULAR)
+        for folder in resources.files(__package__).joinpath("helpers").iterdir()
+        for file in folder.iterdir()
+    }

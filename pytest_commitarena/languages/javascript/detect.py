@@ -1,0 +1,173 @@
+"""Find JavaScript packages, their tests, and the files that decide how those are found, run or reported."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import posixpath
+import re
+from collections.abc import Collection
+
+from pytest_commitarena.environments.base import ProjectTree, read_text
+from pytest_commitarena.environments.parsers import parse_json
+from pytest_commitarena.languages.conventions import BY_LANGUAGE
+from pytest_commitarena.languages.javascript import manifests
+from pytest_commitarena.scoring.runner import (
+    Detector,
+    MixedFile,
+    Shown,
+)
+from pytest_commitarena.tasks import splits
+from pytest_commitarena.tasks.model import Task, TestPaths, to_changes
+from pytest_commitarena.tasks.recipe import Environment, Recipe
+from pytest_commitarena.util import trees
+from pytest_commitarena.util.trees import File, Tree
+
+_NAMES = (
+    *("*.test.*", "*.spec.*", "*.snap", "*.test-d.ts", "*[-_]test.[jt]s", "*[-_]test.[cm][jt]s"),
+    *("test.[jt]s", "test.[cm][jt]s", "test-*.[jt]s", "test-*.[cm][jt]s"),
+)
+_OTHER_LANGUAGES_CODE = tuple(
+    ending for name, other in BY_LANGUAGE.items() if name != "javascript" for ending in other.own_code_endings
+)
+_CONFIG_FILES = re.compile(
+    r"(?:^|/)(?:(?:vite|vitest|jest|babel|craco)[.-][^/]*(?:config|setup|workspace|projects|preset)[^/]*|vitest\.[^/]+"
+    r"|setup-?(?:tests?|jest|vitest)\.[^/]+|\.babelrc[^/]*|\.swcrc|[jt]sconfig[^/]*\.json|node\.config\.json|\.nvmrc"
+    r"|\.node-version|[^/]*\.tsbuildinfo|(?:__mocks__|node_modules)/.*)$",
+    re.IGNORECASE,
+)
+_CONFIG_KEYS = (*manifests.INSTALL_KEYS, "scripts", "jest", "vitest", "babel")
+_SETTINGS = [
+    f"{tool}.config.{end}" for tool in ("vite", "vitest", "jest") for end in ("js", "ts", "mjs", "mts", "cjs", "json")
+]
+_LOADING = re.compile(
+    r"""\b(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|resolver)["']?\s*:\s*(\[[^\]]*|[^,}\n]*)"""
+    r"| (?:-[cr]|--(?:config|require|import|loader))[= ](\S+)"
+)
+_IMPORT_KEYS = ("version", "type", "main", "module", "types", "exports", "imports", "bin")
+"""They say how the package is loaded. If the tests came with them, scoring uses those, whatever a model writes."""
+
+
+class JavaScriptDetector(Detector):
+    """Finds the packages that test with one framework, and their tests."""
+
+    name: str
+    """The framework."""
+
+    def root_of(self, tree: Tree, path: str) -> str | None:
+        """Return the nearest package that runs `path` with this framework.
+
+        Only packages above the tests' own folder count, as there may be sample packages in it.
+        """
+        if path.endswith(_OTHER_LANGUAGES_CODE):
+            return None
+        outermost = splits.outermost_test_folder(path) or path
+        above = [*trees.parents(outermost), ""]
+        packages = [folder for folder in above if posixpath.join(folder, manifests.NAME) in tree]
+        if not manifests.CODE.search(path):
+            inside = f"{outermost}/"
+            if not (packages and any(other.startswith(inside) and manifests.CODE.search(other) for other in tree)):
+                return None
+        for folder in packages:
+            if found := manifests.invocation(tree, folder):
+                return folder if found.framework == self.name else None
+        if (
+            self.name == "node"
+            and manifests.CODE.search(path)
+            and re.search(r"""["']node:test["']""", read_text(tree, path))
+        ):
+            return packages[0] if packages else ""
+        return None
+
+    def split(self, tree: Tree) -> TestPaths:
+        """Return the test paths: files named like tests or snapshots, and folders of tests and their data."""
+        return splits.with_support_folders(tree, _NAMES)
+
+    def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
+        """Return whether putting `file` at `path` could change how tests are found, run or reported."""
+        if posixpath.basename(path) == manifests.NAME:
+            sides = [parse_json(read_text(tree, path)) for tree in (source.tree, {path: file} if file else {})]
+            is_link = file is not None and file.mode == trees.LINK
+            return is_link or any(sides[0].get(key) != sides[1].get(key) for key in _CONFIG_KEYS)
+        if _CONFIG_FILES.search(path) or manifests.INSTALL_FILES.search(path):
+            return True
+        return posixpath.splitext(path)[0] in source.cached(_preloaded_files)
+
+    def mixed_file(self, path: str) -> MixedFile | None:
+        """Return how to take a package.json apart, of which only some keys configure the tests."""
+        is_manifest = posixpath.basename(path) == manifests.NAME and "node_modules" not in path.split("/")
+        return _Manifest(path) if is_manifest else None
+
+    def without_hidden_tests(self, task: Task, parent: Tree) -> Shown:
+        """Return the task with the scripts and settings of `parent`, and the dependencies of the fix."""
+        tests = to_changes(task.tests)
+        with_tests = trees.apply(parent, tests)
+        hidden = {posixpath.basename(path) for path in tests if path not in parent and task.split.is_test(path)}
+        own = posixpath.join(task.root, manifests.NAME)
+        files: dict[str, File | None] = {}
+        for path, file in tests.items():
+            name = posixpath.basename(path)
+            if name in (manifests.NAME, *manifests.LOCKS) and task.split.is_test(path) and path != own:
+                files[path] = parent.get(path)  # It belongs to a sample package of the tests.
+            elif name == manifests.NAME and file:
+                files[path] = _shown_manifest(parent, with_tests, path, hidden - {manifests.NAME})
+        return Shown(dataclasses.replace(task.environment, recipe=_shown_recipe(task, parent, with_tests)), files)
+
+
+class _Manifest(MixedFile):
+    """A package.json, whose scripts, dependencies and runner settings are the tests'."""
+
+    def with_tests_of(self, file: File, other: File | None) -> File | None:
+        if other is None or trees.LINK in (file.mode, other.mode):
+            return other
+        edited, original = (parse_json(read_text({self.path: one}, self.path)) for one in (file, other))
+        merged = {key: value for key, value in edited.items() if key not in _CONFIG_KEYS or key in original}
+        merged |= {key: value for key, value in original.items() if key in _CONFIG_KEYS}
+        if not edited or merged == original:
+            return other
+        return File(f"{json.dumps(merged, indent=2)}\n".encode(), file.mode)
+
+
+def _preloaded_files(source: ProjectTree) -> set[str]:
+    """Return the files, without their endings, that the framework's settings or the test script load first."""
+    texts = tuple(source.text(name) for name in (manifests.NAME, *_SETTINGS) if source.path(name) in source.tree)
+    return {posixpath.splitext(source.path(name))[0] for name in _preloaded_names(texts)}
+
+
+@functools.lru_cache(maxsize=16)
+def _preloaded_names(texts: tuple[str, ...]) -> list[str]:
+    """Return the paths that settings or a test script name as set-up files, loaders or configuration."""
+    wanted = [
+        json.dumps([manifests.section(manifest, "scripts").get("test"), manifest.get("jest")])
+        if (manifest := parse_json(text)).get("scripts")
+        else text
+        for text in texts
+    ]
+    values = " ".join(key or flag for text in wanted for key, flag in _LOADING.findall(text))
+    return re.findall(r"[\w.-]*[./][\w./-]+", values.replace("<rootDir>", "."))
+
+
+def _shown_manifest(parent: Tree, with_tests: Tree, path: str, hidden: Collection[str]) -> File:
+    """Return the parent's `package.json` with what the fix's says of dependencies and of loading the package."""
+    old, new = (parse_json(read_text(tree, path)) for tree in (parent, with_tests))
+    taken = [key for key in _IMPORT_KEYS if not any(name in json.dumps(new.get(key)) for name in hidden)]
+    taken += manifests.INSTALL_KEYS
+    merged = {key: value for key, value in old.items() if key in new or key not in taken}
+    merged |= {key: value for key, value in new.items() if key in taken}
+    if merged == old and path in parent:
+        return parent[path]
+    return with_tests[path] if merged == new else File(f"{json.dumps(merged, indent=2)}\n".encode())
+
+
+def _shown_recipe(task: Task, parent: Tree, with_tests: Tree) -> Recipe:
+    """Return the task's recipe with what the parent's test script says, in place of what the fix's says."""
+    recipe = task.environment.recipe
+    old, new = (manifests.invocation_of(task.runner, tree, task.root) for tree in (parent, with_tests))
+    if old == new:
+        return recipe
+    users = {name: value for name, value in recipe.test_env.items() if new.variables.get(name) != value}
+    before = manifests.join_commands(manifests.split_before(recipe.before)[0], old.before)
+    return dataclasses.replace(
+        recipe, command=old.program, options=old.options, before=before, test_env=old.variables | users
+    )
