@@ -19,8 +19,8 @@ from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import resolution
-from pytest_commitarena.runs.attempt_service import AttemptService
 from pytest_commitarena.runs.result import Attempt, Result
+from pytest_commitarena.runs.service import AttemptService
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings, loader
 from pytest_commitarena.tasks import sources

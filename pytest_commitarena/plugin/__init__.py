@@ -40,10 +40,10 @@ def pytest_load_initial_conftests(
 ) -> Generator[None]:
     """Before a run, drop the surrounding project's pytest configuration, and refuse misspelt flags."""
     if _is_run_requested(early_config.known_args_namespace):
-        from pytest_commitarena.plugin import command_line, isolation
+        from pytest_commitarena.plugin import options
 
-        isolation.leave_host_project(early_config, parser, args)
-        command_line.refuse_unknown_flags(early_config, parser, args)
+        options.leave_host_project(early_config, parser, args)
+        options.refuse_unknown_flags(early_config, parser, args)
     return (yield)
 
 
@@ -62,10 +62,7 @@ def pytest_configure(config: pytest.Config) -> None:
         if internals.is_worker(config):
             from pytest_commitarena.plugin.worker import start
         else:
-            from pytest_commitarena.plugin.command_line import check_stray_words
             from pytest_commitarena.plugin.controller import start
-
-            check_stray_words(config)
         start(config)
     except ArenaError as error:
         raise pytest.UsageError(str(error)) from None
@@ -76,7 +73,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     """Return the number of workers for `-n auto` in a run, or None to leave it to xdist."""
     if not _is_run_requested(config.option):
         return None
-    from pytest_commitarena.plugin.sizing import auto_workers
+    from pytest_commitarena.plugin.prepare import auto_workers
 
     return auto_workers(config)
 
@@ -87,12 +84,11 @@ def _warn_of_flags_without_a_run(config: pytest.Config) -> None:
     if not typed:
         return
     from pytest_commitarena.plugin import internals
-    from pytest_commitarena.util.warning import warn
+    from pytest_commitarena.util.terminal import warn
 
     if not internals.is_worker(config):
         warn(f"{', '.join(typed)}: no effect without {PREFIX}models, {PREFIX}tasks or {PREFIX}config.")
 
 
-def _is_run_requested(options: argparse.Namespace) -> bool:
-    """Return whether one of the options that start a run is set."""
-    return any(getattr(options, f"commitarena_{name}", None) for name in _RUN_OPTIONS)
+def _is_run_requested(given: argparse.Namespace) -> bool:
+    return any(getattr(given, f"commitarena_{name}", None) for name in _RUN_OPTIONS)

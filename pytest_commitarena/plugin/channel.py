@@ -18,10 +18,10 @@ from pytest_commitarena import errors
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.runs.controller_api import ControllerAPI
 from pytest_commitarena.util import records
-from pytest_commitarena.util.tracebacks import describe
+from pytest_commitarena.util.text import describe_error
 
 if typing.TYPE_CHECKING:  # A worker has no use for the gateway that it imports.
-    from pytest_commitarena.runs.attempt_service import AttemptService
+    from pytest_commitarena.runs.service import AttemptService
 
 
 def serve(channel: Channel, service: AttemptService, has_died: threading.Event) -> None:
@@ -31,7 +31,6 @@ def serve(channel: Channel, service: AttemptService, has_died: threading.Event) 
     """
 
     def answer(number: int, method: str, text: str) -> None:
-        """Call the service's `method` with the JSON arguments in `text`, and send back its value or error."""
         reply: tuple[int, str | None, str | bytes]
         try:
             types = list(_type_hints(method).values())
@@ -45,7 +44,7 @@ def serve(channel: Channel, service: AttemptService, has_died: threading.Event) 
         except ArenaError as error:
             reply = (number, type(error).__name__, json.dumps(str(error)))
         except BaseException as error:  # Without a reply, the worker would wait for ever.
-            reply = (number, "ArenaError", json.dumps(describe(error, service.gateway.secrets)))
+            reply = (number, "ArenaError", json.dumps(describe_error(error, service.gateway.secrets)))
         with suppress(OSError):  # The worker has died.
             channel.send(reply)
 
@@ -69,7 +68,6 @@ class ControllerClient:
         return functools.partial(self._call, method)
 
     def _call(self, method: str, *arguments: object) -> Any:
-        """Call the controller's `method`, and return its value or raise its error."""
         number = next(self._numbers)
         inbox = self._waiting.setdefault(number, queue.SimpleQueue())
         self._channel.send((number, method, records.dumps(arguments)))
@@ -88,5 +86,4 @@ class ControllerClient:
 
 @functools.cache
 def _type_hints(method: str) -> dict[str, Any]:
-    """Return the argument and return types of a `ControllerAPI` method."""
     return typing.get_type_hints(vars(ControllerAPI)[method])

@@ -13,24 +13,24 @@ from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pytest
+from rich.console import Console
 
-from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.models.library import NOISY
-from pytest_commitarena.plugin import channel, command_line, internals, items, preparation, run_log
-from pytest_commitarena.plugin.estimate import DryRunEstimate
-from pytest_commitarena.plugin.flags import flag_values
-from pytest_commitarena.plugin.preparation import PreparedRun
-from pytest_commitarena.plugin.progress import Progress, open_console
+from pytest_commitarena.plugin import channel, internals, options
+from pytest_commitarena.plugin.items import AttemptCollector
+from pytest_commitarena.plugin.output import notices
+from pytest_commitarena.plugin.output.log import log_to_file
+from pytest_commitarena.plugin.output.progress import Progress, open_console
+from pytest_commitarena.plugin.prepare import PreparedRun, prepare
 from pytest_commitarena.plugin.replay import Replay
 from pytest_commitarena.plugin.report_pruner import ReportPruner
 from pytest_commitarena.plugin.reporting import ReportWriter
-from pytest_commitarena.plugin.start_notices import StartNotices
-from pytest_commitarena.runs.attempt_service import AttemptService
-from pytest_commitarena.runs.folder import RunFolder
+from pytest_commitarena.runs.folder import RunFolder, new_run_folder
 from pytest_commitarena.runs.result import Attempt, Result
-from pytest_commitarena.settings import Settings, loader
+from pytest_commitarena.runs.service import AttemptService
+from pytest_commitarena.settings import loader
 from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.text import count, usd
 from pytest_commitarena.util.threads import DaemonPool
@@ -53,7 +53,8 @@ os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "") + " --assert
 
 def start(config: pytest.Config) -> None:
     """Load the settings, and register the plugins for a replay, a listing, a dry run or a real run."""
-    flags = flag_values(config)
+    options.check_stray_words(config)
+    flags = options.flag_values(config)
     settings, contestant_configs = loader.load(flags)
     config.addinivalue_line("filterwarnings", f"ignore:::{NOISY}")
     register = config.pluginmanager.register
@@ -62,18 +63,15 @@ def start(config: pytest.Config) -> None:
         return
     loader.require_known(flags, {name for one in contestant_configs for name in (one.label, one.model)})
     makes_attempts = not (settings.dry_run or config.option.collectonly)
-    prepared = preparation.prepare(
-        config, open_console(config), settings, contestant_configs, makes_attempts=makes_attempts
-    )
-    if makes_attempts or settings.dry_run:
-        register(StartNotices(config, prepared))
+    console = open_console(config)
+    run = prepare(config, console, settings, contestant_configs, makes_attempts=makes_attempts)
     if makes_attempts:
-        register(Controller(config, settings, prepared))
+        register(Controller(config, console, run))
         return
     config.option.collectonly = True
-    register(prepared.plan.collector(_refuse_to_make))
+    register(AttemptCollector(run.spec.attempts, run.spec.labels, _refuse_to_make))
     if settings.dry_run:
-        register(DryRunEstimate(prepared))
+        register(notices.DryRun(console, run))
 
 
 class Controller:
@@ -82,42 +80,45 @@ class Controller:
     It answers the workers' calls. With no workers, it makes the attempts itself.
     """
 
-    def __init__(self, config: pytest.Config, settings: Settings, prepared: PreparedRun) -> None:
-        self._config, self._prepared, plan = config, prepared, prepared.plan
-        all_workers_are_local = all(spec.rpartition("*")[2].startswith("popen") for spec in config.option.tx)
-        if all_workers_are_local and not (settings.out and RunFolder(settings.out).has_finished(plan.attempts)):
-            plan.settings.sandbox = prepared.registry.backend.name
+    def __init__(self, config: pytest.Config, console: Console, run: PreparedRun) -> None:
+        self._config, self._console, self._run = config, console, run
+        settings, spec = run.settings, run.spec
+        all_workers_are_local = all(one.rpartition("*")[2].startswith("popen") for one in config.option.tx)
+        has_work = any(not (run.folder and run.folder.is_finished(attempt)) for attempt in spec.attempts)
+        if all_workers_are_local and has_work:
+            spec.settings.sandbox = run.registry.backend.name
         report_writer = ReportWriter(config, settings, {})  # It may refuse its input, so it comes before the folder.
-        self._folder = folder = RunFolder(settings.out or preparation.new_run_folder())
-        folder.open(prepared.to_manifest(config, settings), prepared.tasks)
+        self._folder = folder = run.folder or RunFolder(settings.out or new_run_folder())
+        folder.open(run.to_manifest(config), run.tasks)
         config.add_cleanup(folder.close)
-        config.add_cleanup(lambda: cache.end_run(plan.token))
-        self._ledger = Ledger(prepared.cap, folder.ledger_path)
-        if prepared.reports_usd:
-            self._ledger.settle(self._ledger.reserve(0), prepared.reports_usd)
-        gateway = Gateway(self._ledger, [resolved.endpoint for resolved in prepared.contestants if resolved.endpoint])
-        progress = Progress(config, self._ledger, [a.name for a in plan.attempts if folder.is_finished(a)])
-        self._service = AttemptService(gateway, prepared.tasks, plan.specs, folder, settings.repo, self._announce)
-        self._run_log = run_log.log_to_file(config, folder.path, [*gateway.secrets, *self._service.secrets])
-        self._attempts = {items.NODE_ID_PREFIX + attempt.name: attempt for attempt in plan.attempts}
+        config.add_cleanup(lambda: cache.end_run(spec.token))
+        self._ledger = Ledger(run.cap, folder.ledger_path)
+        if run.reports_usd:
+            self._ledger.settle(self._ledger.reserve(0), run.reports_usd)
+        gateway = Gateway(self._ledger, [resolved.endpoint for resolved in run.contestants if resolved.endpoint])
+        self._progress = Progress(config, console, self._ledger)
+        self._service = AttemptService(gateway, run.tasks, spec.contestants, folder, settings.repo, self._announce)
+        self._run_log = log_to_file(config, folder.path, [*gateway.secrets, *self._service.secrets])
         self._early_stopping: EarlyStopping | None = None
         self._awaited: set[Attempt] | None = None
         """The selected attempts that still need a result. None until they are collected."""
         self._crashes: Counter[str] = Counter()
         self._channels: list[Any] = []
         self._has_died: dict[str, threading.Event] = {}
-        self._make = plan.attempt_function(self._service, prepared.registry)
+        self._make = spec.attempt_function(self._service, run.registry)
 
-        report_writer.set_folders([folder.path], folder.path, resume=command_line.resume_command(config, folder.path))
-        for plugin in (plan.collector(self._make_on_thread), progress, report_writer, ReportPruner(config)):
+        report_writer.set_folders([folder.path], folder.path, resume=options.resume_command(config, folder.path))
+        collector = AttemptCollector(spec.attempts, spec.labels, self._make_on_thread)
+        for plugin in (collector, self._progress, report_writer, ReportPruner(config)):
             config.pluginmanager.register(plugin)
         config.option.maxschedchunk = config.option.maxschedchunk or 1
         # Other modes rerun a crashing item for ever, and `worksteal` does not keep the order that `stop-early` needs.
         if config.option.tx and (config.option.dist != "worksteal" or settings.stop_early):
             config.option.dist = "load"
         _treat_sigterm_as_ctrl_c(config)
-        _log.info("run started in process %d, with %s planned", os.getpid(), count(len(plan.attempts), "attempt"))
+        _log.info("run started in process %d, with %s planned", os.getpid(), count(len(spec.attempts), "attempt"))
 
+    @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Note the selected attempts, in a run without workers."""
         self._note_selection([item.nodeid for item in session.items])
@@ -129,18 +130,14 @@ class Controller:
 
     def pytest_report_header(self) -> list[str]:
         """Return the lines on the run's size, sandbox, cap and folder for pytest's header."""
-        prepared, settings = self._prepared, self._prepared.plan.settings
+        run = self._run
         spent = f", of which {usd(self._ledger.spent)} is spent" if self._ledger.spent else ""
         lines = [
-            f"commitarena: {count(len(prepared.tasks), 'task')}, {count(len(prepared.contestants), 'contestant')}, "
-            f"{settings.sandbox} sandbox, cap {usd(prepared.cap)}{spent}",
+            f"commitarena: {count(len(run.tasks), 'task')}, {count(len(run.contestants), 'contestant')}, "
+            f"{run.spec.settings.sandbox} sandbox, cap {usd(run.cap)}{spent}",
             f"run folder: {self._folder.path}",
         ]
-        if free := [
-            resolved.spec.label
-            for resolved in prepared.contestants
-            if resolved.endpoint and resolved.endpoint.price.source == "free"
-        ]:
+        if free := [one.spec.label for one in run.contestants if one.endpoint and one.endpoint.price.source == "free"]:
             lines.append(f"counted as free, for want of a price: {', '.join(free)}")
         return lines
 
@@ -151,7 +148,7 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        """Give a new worker the plan, a channel for its calls and one for its log records."""
+        """Give a new worker the run's spec, a channel for its calls and one for its log records."""
         worker = internals.worker_id(node)
         _log.info("worker %s is starting", worker)
         api_channel, log_channel = internals.new_channel(node), internals.new_channel(node)
@@ -162,7 +159,7 @@ class Controller:
         internals.worker_input(node).update(
             commitarena_channel=api_channel,
             commitarena_log_channel=log_channel,
-            commitarena_plan=records.dumps(self._prepared.plan),
+            commitarena_spec=records.dumps(self._run.spec),
         )
 
     @pytest.hookimpl(optionalhook=True)
@@ -178,9 +175,10 @@ class Controller:
         """Record what a dead worker's attempt cost, and give it to another worker, twice at most."""
         reason = "The worker that was making this attempt died."
         worker = internals.worker_id(internals.node_of(report))
-        _log.info("%s: lost with worker %s", self._attempts[crashitem].name, worker)
+        attempt = self._run.spec.by_node_id[crashitem]
+        _log.info("%s: lost with worker %s", attempt.name, worker)
         self._has_died[worker].set()
-        self._service.abandon_soon(self._attempts[crashitem], reason)
+        self._service.abandon_soon(attempt, reason)
         self._crashes[crashitem] += 1
         report.when, report.longrepr = "setup", f"error: {reason}"
         if self._crashes[crashitem] <= _RERUNS_AFTER_CRASH:
@@ -213,28 +211,27 @@ class Controller:
         return DaemonPool(1).submit(self._make, attempt).result()
 
     def _note_selection(self, ids: Sequence[str]) -> None:
-        """Mark the folder as cut short until the items with these ids have results, and start `stop-early` on them."""
+        """Print the notices for the items with these ids, and mark the folder as cut short until they have results."""
         if self._awaited is not None:
             return
-        selected = [self._attempts[one] for one in ids if one in self._attempts]
+        selected = self._run.spec.attempts_of(ids)
         self._awaited = {attempt for attempt in selected if not self._folder.is_finished(attempt)}
         self._folder.mark_cut_short(bool(self._awaited))
-        self._start_early_stopping(ids)
+        self._progress.expect(len(selected), replayed=set(selected) - self._awaited)
+        notices.print_notices(self._config, self._console, self._run, selected, self._ledger.spent)
+        if self._run.settings.stop_early and not self._run.settings.baseline:
+            self._start_early_stopping(selected)
 
-    def _start_early_stopping(self, ids: Sequence[str]) -> None:
-        """Have the attempt service leave out what `stop-early` finds needless among the items with these ids."""
-        plan = self._prepared.plan
-        if not plan.settings.stop_early or plan.settings.baseline:
-            return
+    def _start_early_stopping(self, selected: Sequence[Attempt]) -> None:
         from pytest_commitarena.plugin.early_stopping import EarlyStopping
 
         self._early_stopping = EarlyStopping(
-            attempts=[self._attempts[one] for one in ids],
-            models=[spec.label for spec in plan.specs if not spec.model.startswith(CONTROL)],
-            stored=(_without_long_texts(result) for _, result in self._folder.lines()),
+            attempts=selected,
+            models=self._run.models,
+            stored=(_without_long_texts(result) for result, _ in self._folder.read_results()),
             announce=lambda text: logging.getLogger("pytest_commitarena.notices").warning("%s", text),
-            min_rate=plan.settings.min_pass_rate,
-            gate_rate=plan.settings.gate_rate,
+            min_rate=self._run.settings.min_pass_rate,
+            gate_rate=self._run.settings.gate_rate,
         )
         self._service.reason_to_leave_out = self._early_stopping.reason_to_leave_out
 
@@ -266,7 +263,6 @@ def _without_long_texts(result: Result) -> Result:
 
 
 def _treat_sigterm_as_ctrl_c(config: pytest.Config) -> None:
-    """Make SIGTERM raise `KeyboardInterrupt` until pytest ends."""
     if threading.current_thread() is threading.main_thread():
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -277,5 +273,4 @@ def _treat_sigterm_as_ctrl_c(config: pytest.Config) -> None:
 
 
 def _refuse_to_make(attempt: Attempt) -> Result:
-    """Fail if an attempt is made in a session that should only list attempts."""
     raise AssertionError(f"{attempt.name} was only to be listed")

@@ -101,7 +101,6 @@ class EarlyStopping:
 
     @property
     def _running(self) -> set[str]:
-        """The models that have not been stopped."""
         return self._models - self._stops.keys()
 
     def _has_ended(self, attempt: Attempt) -> bool:
@@ -164,5 +163,4 @@ def _is_clearly_behind(name: str, choice: Recommendation) -> bool:
 
 
 def _decision_after(rounds: int) -> int:
-    """Return after how many rounds the next decision is due."""
     return max(MIN_TASKS, rounds + _ROUNDS_BETWEEN_DECISIONS, int(rounds * _GROWTH))

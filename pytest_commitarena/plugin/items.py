@@ -1,4 +1,4 @@
-"""One pytest item for each attempt."""
+"""List a run's attempts in their order, and make one pytest item of each."""
 
 from __future__ import annotations
 
@@ -7,16 +7,43 @@ from pathlib import Path
 
 import pytest
 
+from pytest_commitarena.contestants.base import ContestantSpec
 from pytest_commitarena.plugin import internals
 from pytest_commitarena.report.attempts import check_status, explain_counterexamples, is_doubted
-from pytest_commitarena.runs.explain import explain
-from pytest_commitarena.runs.result import LEFT_OUT, Attempt, Result
+from pytest_commitarena.runs.result import LEFT_OUT, Attempt, Result, explain
 from pytest_commitarena.tasks.model import LABELS
+from pytest_commitarena.util import cache
 from pytest_commitarena.util.text import printable
 
 NODE_ID_PREFIX = "commitarena::"
 _COUNTEREXAMPLES = "counterexamples"
 """The name of the section of a passed item's report that has its counterexamples and its diff."""
+
+
+def ordered_attempts(
+    task_ids: Sequence[str],
+    specs: Sequence[ContestantSpec],
+    repeat: int,
+    shard: tuple[int, int] | None,
+    *,
+    shuffle: bool = False,
+) -> Iterator[Attempt]:
+    """Yield the attempts of a run, or of its shard, in the order in which they are made. All workers get the same.
+
+    All contestants get a task before any gets the next, and they take turns at going first. So a run that is cut short
+    has compared like with like. A shard takes whole rounds, for the same reason.
+
+    `shuffle` gives the tasks a random order that depends only on their ids, so that the first ones are a fair sample.
+    """
+    index, shards = shard or (1, 1)
+    rounds = [(task_id, number) for number in range(1, repeat + 1) for task_id in task_ids]
+    rounds = rounds[index - 1 :: shards]
+    if shuffle:
+        rounds.sort(key=lambda one: (one[1], cache.digest("order", one[0])))
+    for position, (task_id, number) in enumerate(rounds):
+        for offset in range(len(specs)):
+            spec = specs[(position + offset) % len(specs)]
+            yield Attempt(task_id, spec.label, number, spec.harness_hash)
 
 
 class AttemptItem(pytest.Item):
@@ -116,7 +143,6 @@ class AttemptCollector:
         return report
 
     def _item(self, session: pytest.Session, attempt: Attempt) -> AttemptItem:
-        """Return the item for `attempt`, marked with its task's labels."""
         item = AttemptItem.from_parent(session, name=attempt.name, nodeid=NODE_ID_PREFIX + attempt.name)
         item.attempt, item.make = attempt, self._make
         for label in self._labels.get(attempt.task_id, ()):

@@ -3,31 +3,66 @@
 from __future__ import annotations
 
 import dataclasses
+import datetime
 import functools
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from pytest_commitarena.errors import DiskFull, InputError
-from pytest_commitarena.runs import privacy
-from pytest_commitarena.runs.manifest import FORMAT, Manifest
+from pytest_commitarena.runs import migrate, privacy
+from pytest_commitarena.runs.manifest import Manifest
 from pytest_commitarena.runs.result import Attempt, Result
-from pytest_commitarena.runs.results_index import ResultsIndex, read_index
 from pytest_commitarena.tasks import comparison
 from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.comparison import fingerprint as task_fingerprint  # noqa: F401  # FORWARDER
 from pytest_commitarena.tasks.model import Task, with_issue_of
-from pytest_commitarena.util import cache, records, userfiles
-from pytest_commitarena.util.journal import Journal
+from pytest_commitarena.util import records, userfiles
 from pytest_commitarena.util.text import some
-from pytest_commitarena.util.warning import warn
-
-task_fingerprint = comparison.fingerprint
 
 # A file that reserves room. It is deleted when the disk is full, so that attempts in flight can be recorded.
 _SPARE, _SPARE_BYTES = ".spare", 4 << 20
+
+
+@dataclass(slots=True)
+class AttemptSummary:
+    """What all the lines of one attempt in `results.jsonl` come to. The controller keeps one for every attempt."""
+
+    offset: int = 0
+    """Of the last line, which is the one that counts."""
+    is_finished: bool = False
+    awaits_scoring: bool = False
+    """A paid-for change was handed in but not scored. A resume scores it without a new call."""
+    was_left_out: bool = False
+    """`stop-early` left it out, and no resume has finished it since."""
+    change_usd: float = 0
+    """The whole cost on the last line that has a change."""
+    is_complete: bool = False
+    """The model got to the end. If not, the figures below are those of the try that got furthest."""
+    cost_usd: float = 0
+    steps: int = 0
+    tokens_in: int = 0
+    tokens_out: int = 0
+    seconds: float = 0
+
+    def add(self, offset: int, result: Result) -> None:
+        """Take in the attempt's next line."""
+        self.offset, self.is_finished = offset, result.is_finished
+        self.awaits_scoring = bool(not self.is_finished and result.changes_file and result.steps)
+        self.was_left_out = not self.is_finished and (self.was_left_out or result.is_left_out)
+        price = result.price_usd
+        if result.changes_file:
+            self.change_usd = price
+        is_complete = (self.is_finished or self.awaits_scoring) and result.stop_reason != "budget"
+        if result.steps and (is_complete or not self.steps or price > self.cost_usd):
+            self.is_complete, self.cost_usd, self.seconds = is_complete, price, result.wall_time_s
+            self.steps, self.tokens_in, self.tokens_out = result.steps, result.tokens_in, result.tokens_out
 
 
 class RunFolder:
@@ -39,9 +74,10 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.ledger_path = path / "ledger.jsonl"
-        self.report_path = path / "report.html"
-        self._results = Journal(path / "results.jsonl", Result)
-        self._index = ResultsIndex()
+        self.summaries: dict[Attempt, AttemptSummary] = {}
+        """Of each attempt that has a result, as of the last `refresh`, `open` or `record`."""
+        self._version: object = None
+        self._results = records.Journal(path / "results.jsonl", Result)
         self._lock = FileLock(path / ".lock", thread_local=False)
 
     def manifest(self) -> Manifest:
@@ -52,44 +88,55 @@ class RunFolder:
                 f"{self.path} is not a run folder: it has no run.json. Name one, such as runs/<timestamp>."
             )
         try:
-            content = json.loads(userfiles.read_text(path, 64 << 20))
-            if isinstance(content, dict) and content.get("tool") == "commitarena":
-                raise InputError(
-                    f"{self.path} is a run folder of commitarena 0.1, another tool, whose results cannot be read or "
-                    f"resumed here. To run its tasks, set `tasks` to {self.path / tasks_file.NAME}."
-                )
-            found = records.load(Manifest, content)
+            return migrate.load_manifest(json.loads(userfiles.read_text(path, 64 << 20)), self.path)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is damaged ({error}). Restore it, or start a new run folder.") from None
-        if found.format > FORMAT:
-            raise InputError(f"{self.path} was written by a later release. {tasks_file.UPGRADE}")
-        return found
 
     def tasks(self) -> list[Task]:
         """Read the tasks that the folder stores."""
         path = self.path / tasks_file.NAME
         return tasks_file.read(path).tasks if path.exists() else []
 
-    def as_stored(self, tasks: Sequence[Task]) -> list[Task]:
-        """Return `tasks`, each with the folder's own snapshot where only junk files set the two apart."""
-        held = {task.id: task for task in self._stored_tasks} if any(task.kind == "folder" for task in tasks) else {}
-        return [comparison.as_stored(task, held.get(task.id, task)) for task in tasks]
+    @functools.cached_property
+    def stored_tasks(self) -> list[Task]:
+        """The folder's tasks, read once for all the comparisons that come before `open`."""
+        return self.tasks()
+
+    def read_results(self, *, repair: bool = False) -> Iterator[tuple[Result, AttemptSummary]]:
+        """Yield every line of `results.jsonl`, with its attempt's summary up to that line.
+
+        `repair` also cuts off a torn last line.
+        """
+        summaries: dict[Attempt, AttemptSummary] = defaultdict(AttemptSummary)
+        for offset, result in self._results.read(repair=repair):
+            summary = summaries[result.key]
+            summary.add(offset, result)
+            yield result, summary
+
+    def refresh(self, *, repair: bool = False) -> None:
+        """Bring `summaries` up to date. The results are parsed again only if they have changed, or need a repair."""
+        version, is_torn = None, False
+        # On a network file system, only opening a file makes its status current.
+        with suppress(FileNotFoundError), self._results.path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            version = status.st_ino, status.st_size, status.st_mtime_ns
+            is_torn = status.st_size > 0 and os.pread(file.fileno(), 1, status.st_size - 1) != b"\n"
+        if version != self._version or (repair and is_torn):
+            self.summaries = {result.key: summary for result, summary in self.read_results(repair=repair)}
+            self._version = version
 
     def environment_changes(self, tasks: Sequence[Task]) -> dict[str, list[str]]:
         """Return, for each of `tasks` that was scored here in another environment, the fields that differ."""
-        self._update_index(repair=False)
-        new = {task.id: task.environment for task in tasks}
-        return {
-            old.id: comparison.environment_differences(old.environment, new[old.id])
-            for old in self._tasks_with_new_environment(tasks)
-        }
-
-    def lines(self) -> Iterator[tuple[int, Result]]:
-        """Yield every recorded result, with its offset. The last for an attempt is the one that counts."""
-        return self._results.read()
+        scored = self._scored_task_ids()
+        new = {task.id: task.environment for task in tasks if task.id in scored}
+        changes = {}
+        for old in self.stored_tasks if new else ():
+            if old.id in new and (fields := comparison.environment_differences(old.environment, new[old.id])):
+                changes[old.id] = fields
+        return changes
 
     def line_at(self, offset: int) -> Result:
-        """Read the result at an offset that `lines` gave."""
+        """Read the result at an offset that a summary gave."""
         return self._results.at(offset)
 
     def read(self, name: str | None) -> bytes | None:
@@ -111,22 +158,17 @@ class RunFolder:
             raise InputError(f"{self.path} cannot be the run folder: {error.strerror}. Choose another `out`.") from None
         try:
             # Until the lock was taken, another run could change what was read.
-            self._update_index(repair=True)
-            self._stored_tasks = self.tasks()
+            self.refresh(repair=True)
+            self.stored_tasks = self.tasks()
             merged = self._merged_tasks(tasks)
-            if not is_new:
-                replaced = {
-                    task.id: comparison.environment_hash(task.environment)
-                    for task in self._tasks_with_new_environment(tasks)
-                }
-                manifest = _merge_manifests(self.manifest(), dataclasses.replace(manifest, first_environments=replaced))
-            self._write_manifest(manifest)
-            self._update_unscored()
+            self._write_manifest(manifest if is_new else self._merged_manifest(manifest, tasks))
+            for name, data in migrate.unscored_files(self.path, self.stored_tasks):
+                self.write(name, data)
             try:
                 tasks_file.write(self.path / tasks_file.NAME, tasks_file.TasksFile(merged))
             except OSError as error:
                 raise DiskFull.at(self.path, error) from None
-            del self._stored_tasks
+            del self.stored_tasks
             self.write(_SPARE, bytes(_SPARE_BYTES))
         except BaseException:
             self.close()
@@ -160,34 +202,20 @@ class RunFolder:
             with suppress(DiskFull):
                 self._write_manifest(dataclasses.replace(manifest, is_cut_short=is_cut_short))
 
-    def release_spare(self) -> bool:
-        """Delete the file that reserves room for a full disk. Return whether it was there."""
+    def release_spare(self) -> None:
+        """Delete the file that reserves room for a full disk."""
         with suppress(OSError):
             (self.path / _SPARE).unlink()
-            return True
-        return False
-
-    def has_finished(self, attempts: Iterable[Attempt]) -> bool:
-        """Tell whether all of `attempts` are finished. The folder need not be open."""
-        self._update_index(repair=False)
-        return all(map(self.is_finished, attempts))
 
     def is_finished(self, attempt: Attempt) -> bool:
-        """Tell whether the open folder has a finished result for the attempt."""
-        return attempt in self._index.finished
-
-    def finished(self, attempt: Attempt) -> Result | None:
-        """Return the attempt's finished result in the open folder, or None."""
-        offset = self._index.finished.get(attempt)
-        return None if offset is None else self._results.at(offset)
-
-    def recorded_cost(self, attempt: Attempt) -> float:
-        """Return what the results already show of the cost of an attempt's change. After a kill, that is nothing."""
-        return self._index.change_costs.get(attempt, 0)
+        """Tell whether the attempt has a result that counts."""
+        summary = self.summaries.get(attempt)
+        return summary is not None and summary.is_finished
 
     def record(self, result: Result) -> None:
         """Append a result to `results.jsonl`. It is on the disk when this returns."""
-        self._index.add(self._results.append(result), result)
+        offset = self._results.append(result)
+        self.summaries.setdefault(result.key, AttemptSummary()).add(offset, result)
 
     def write(self, name: str, data: bytes) -> None:
         """Replace a file in the folder atomically. Raise `DiskFull` if it cannot be written."""
@@ -199,38 +227,23 @@ class RunFolder:
     def _write_manifest(self, manifest: Manifest) -> None:
         self.write("run.json", records.dumps(privacy.public_manifest(manifest), 1).encode())
 
-    @functools.cached_property
-    def _stored_tasks(self) -> list[Task]:
-        """The folder's tasks, read once for all the comparisons of a resume."""
-        return self.tasks()
-
-    def _update_index(self, *, repair: bool) -> None:
-        """Bring the index up to date with `results.jsonl`. `repair` also cuts off a torn last line."""
-        self._index = read_index(self._results.path, repair=repair)
-
-    def _tasks_with_new_environment(self, tasks: Sequence[Task]) -> list[Task]:
-        """Return the stored tasks that have results, and to which `tasks` give another environment."""
-        scored = {attempt.task_id for attempt in self._index.finished}
-        new = {task.id: task.environment for task in tasks if task.id in scored}
-        held = self._stored_tasks if new else []
-        return [
-            old for old in held if old.id in new and comparison.environment_differences(old.environment, new[old.id])
-        ]
+    def _scored_task_ids(self) -> set[str]:
+        return {attempt.task_id for attempt, summary in self.summaries.items() if summary.is_finished}
 
     def _merged_tasks(self, tasks: Sequence[Task]) -> list[Task]:
         """Return the stored tasks, updated and extended by `tasks`. One that has results must not have changed."""
-        merged = {task.id: task for task in self._stored_tasks}
-        scored = {attempt.task_id for attempt in self._index.finished}
+        merged = {task.id: task for task in self.stored_tasks}
+        scored = self._scored_task_ids()
         for task in tasks:
             held = merged.get(task.id, task)
             task = task if task.issue else with_issue_of(task, held)
             if task.id in scored:
                 self._require_same_task(held, task)
+                migrate.warn_of_crlf(held, task, self.path)
             merged[task.id] = task
         return list(merged.values())
 
     def _require_same_task(self, held: Task, task: Task) -> None:
-        """Refuse a task that differs from the one under which the folder's results were scored."""
         different = comparison.differences(held, task)
         if held.issue not in (None, task.issue):
             different.append("`issue`")
@@ -239,37 +252,37 @@ class RunFolder:
                 f"{self.path} has results for a different task with the id {task.id}: it differs in {some(different)}. "
                 f"Choose another `out`, or run the stored tasks: `tasks` set to {self.path / tasks_file.NAME}."
             )
-        scripts = comparison.scripts_with_crlf(held)
-        if task.kind == "folder" and not held.tests:
-            scripts += [edit.path for edit in task.tests]
-        if scripts:
-            warn(
-                f"Earlier results for {task.id} were scored with CRLF in {some(scripts)}, which can fail a right fix. "
-                f"After this run, `commitarena verify {self.path}` scores them again."
-            )
 
-    def _update_unscored(self) -> None:
-        """Give the changes that wait to be scored their task's present fingerprint, so that none is paid for again."""
-        waiting = list(self.path.glob("unscored/*.json"))
-        for task in self._stored_tasks if waiting else ():
-            old, new = (cache.digest(of(task)).encode() for of in (comparison.exact_fingerprint, task_fingerprint))
-            for path in waiting if old != new else ():
-                self.write(f"unscored/{path.name}", path.read_bytes().replace(old, new))
+    def _merged_manifest(self, new: Manifest, tasks: Sequence[Task]) -> Manifest:
+        """Return `new` with the rows that only the folder has. This run's come last, and keep a given cutoff."""
+        old = self.manifest()
+        rows = {(row.label, row.harness_hash): row for row in old.contestants}
+        for row in new.contestants:
+            before = rows.pop((row.label, row.harness_hash), None)
+            if before and before.cutoff.is_given and not row.cutoff.is_given:
+                row = dataclasses.replace(row, cutoff=before.cutoff)
+            rows[row.label, row.harness_hash] = row
+        changed = self.environment_changes(tasks)
+        return dataclasses.replace(
+            new,
+            started=old.started,
+            contestants=list(rows.values()),
+            first_environments=migrate.environment_hashes(old, [one for one in self.stored_tasks if one.id in changed]),
+            is_cut_short=old.is_cut_short,
+        )
 
 
-def _merge_manifests(old: Manifest, new: Manifest) -> Manifest:
-    """Return `new` with the rows that only `old` has. This run's rows come last, and keep a cutoff that was given."""
-    rows = {(one.label, one.harness_hash): one for one in old.contestants}
-    for one in new.contestants:
-        before = rows.pop((one.label, one.harness_hash), None)
-        if before and before.cutoff.is_given and not one.cutoff.is_given:
-            one = dataclasses.replace(one, cutoff=before.cutoff)
-        rows[one.label, one.harness_hash] = one
-    first = new.first_environments | old.first_environments
-    return dataclasses.replace(
-        new,
-        started=old.started,
-        contestants=list(rows.values()),
-        first_environments=first,
-        is_cut_short=old.is_cut_short,
-    )
+def new_run_folder() -> Path:
+    """Create and return `runs/<timestamp>`. Two runs that start in the same second get one folder each."""
+    stamp = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
+    for suffix in ("", *(f"-{number}" for number in range(2, 1000))):
+        try:
+            Path("runs", stamp + suffix).mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise InputError(
+                f"The folder runs/ cannot be written: {error.strerror}. Choose another with `out`."
+            ) from None
+        break
+    return Path("runs", stamp + suffix)

@@ -86,7 +86,7 @@ def differences(old: Identity, new: Identity) -> list[str]:
 
 
 def between_rows(old: StoredRow, new: StoredRow) -> list[str]:
-    """Name what differs between two stored rows, which may be of other folders and releases."""
+    """Name what differs between two stored rows. If either has no identity, their other fields are compared."""
 
     def stored(row: StoredRow) -> Identity:
         if old.identity and new.identity:
@@ -156,7 +156,6 @@ def _as_json(value: Any) -> Any:
 
 
 def _json_text(value: object) -> str:
-    """Return a value as JSON text with sorted keys."""
     return json.dumps(_as_json(value), sort_keys=True)
 
 

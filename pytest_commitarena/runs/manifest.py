@@ -18,7 +18,7 @@ _PACKAGES = ("pytest-commitarena", "pytest", "pytest-xdist", "litellm", "uv")
 
 
 class RowKey(NamedTuple):
-    """Identifies a row across run folders. In the first release, `harness_hash` did not cover the last two."""
+    """Identifies a row across run folders. A stored `harness_hash` need not cover the address and the parameters."""
 
     label: str
     model: str
@@ -48,7 +48,7 @@ class StoredRow:
     params: dict[str, Any] = field(default_factory=dict)
     """The entry's `params`, without secrets."""
     identity: dict[str, Any] = field(default_factory=dict)
-    """What a resume must match to add to this row. Empty for the controls, and in folders of the first release."""
+    """What a resume must match to add to this row. Empty for the controls, and where `migrate` must work it out."""
     note: str = ""
     """What a reader must know of its limits."""
 
@@ -72,6 +72,7 @@ class Manifest:
     command: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     contestants: list[StoredRow] = field(default_factory=list)
+    """Of the rows that share a label, the one that was run last comes last."""
     versions: dict[str, str] = field(default_factory=dict)
     hardware: dict[str, Any] = field(default_factory=dict)
     note: str = ""
@@ -82,15 +83,8 @@ class Manifest:
     """The last run has not recorded every attempt that it selected: it is under way, or was interrupted or killed."""
 
     def latest_rows(self) -> dict[str, StoredRow]:
-        """Return, for each label, the row that was run last.
-
-        That is the last in the list. The first release kept no such order, but its settings tell.
-        """
-
-        def may_be_latest(row: StoredRow) -> bool:
-            return bool(row.identity) or all(self.settings.get(name) == value for name, value in row.limits.items())
-
-        return {row.label: row for row in sorted(self.contestants, key=may_be_latest)}
+        """Return, for each label, the row that was run last."""
+        return {row.label: row for row in self.contestants}
 
 
 def now() -> str:

@@ -1,4 +1,4 @@
-"""Resolve each contestant that the user configured: its spec, its endpoint and its row of the leaderboard."""
+"""Resolve each contestant that the user configured: its spec, its limits, its endpoint and its row."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import cutoffs, endpoints, reply_limits
 from pytest_commitarena.models.endpoints import Endpoint
-from pytest_commitarena.runs import first_release, identity, limits, privacy
+from pytest_commitarena.runs import identity, migrate, privacy
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
-from pytest_commitarena.settings import OPTIONS, Settings, limit_names
+from pytest_commitarena.settings import OPTIONS, Settings, flag, limit_names
 from pytest_commitarena.settings.loader import ContestantConfig
 from pytest_commitarena.util import userfiles
 from pytest_commitarena.util.text import usd, without_credentials
@@ -33,131 +33,21 @@ class ResolvedContestant:
     """The settings in which it differs from the folder's latest row of its name."""
 
 
-@dataclass(frozen=True)
-class _ChosenLimits:
-    """The limits that one contestant runs under, with what the user is told about them."""
-
-    values: dict[str, Any]
-    kept: list[str]
-    """Those that come from the run folder, and differ from the defaults."""
-    note: str
-    """Says that `max_tokens` was lowered to suit the cap, if it was."""
+def with_stored_limits(settings: Settings, earlier: Manifest | None) -> Settings:
+    """Return `settings` with the folder's cap and limits in place of those that the user did not set."""
+    stored = earlier.settings if earlier else {}
+    kept = {name: stored[name] for name in limit_names() if name in stored and name not in settings.given}
+    if "max_cost" not in settings.given and (cap := stored_cap(earlier)) is not None:
+        kept["max_cost"] = cap
+    return dataclasses.replace(settings, **kept)
 
 
-@dataclass(frozen=True)
-class _Resolver:
-    """Resolves one contestant that calls a model, step by step: endpoint, limits, then row."""
-
-    entry: ContestantConfig
-    contestant: Contestant
-    run_settings: Settings
-    own_settings: Settings
-    """The run's, with the entry's own and those that its stored row keeps."""
-    earlier_rows: list[StoredRow]
-    """The folder's rows of this name, newest first."""
-    latest: StoredRow | None
-    """The row of this name that the folder's last run used."""
-    connect: bool
-
-    def resolve(self, spec: ContestantSpec) -> ResolvedContestant:
-        """Complete `spec`, and return it with its endpoint and its row."""
-        if self.connect:
-            endpoint = endpoints.connect(self.entry, needs_tools=self.contestant.needs in ("tools", "relay"))
-        else:
-            endpoint = endpoints.describe(self.entry)
-        if self.contestant.needs == "relay":
-            spec, endpoint = self._add_relay_details(spec, endpoint)
-        chosen = self._choose_limits(endpoint)
-        spec = dataclasses.replace(spec, max_tokens=chosen.values["max_tokens"], window=endpoint.window)
-
-        prompts = identity.prompt_hash(self.contestant, spec)
-        row = self._join_earlier_row(self._new_row(spec, endpoint, chosen, prompts), spec)
-        if prompts == first_release.prompt_hash(spec, self.contestant):
-            prompts = ""  # As in that release's results.
-        return ResolvedContestant(
-            dataclasses.replace(spec, harness_hash=row.harness_hash, prompt_hash=prompts),
-            endpoint,
-            row,
-            kept_limits=chosen.kept,
-            changes=self._differences(self.latest, row, spec) if self.latest else [],
-        )
-
-    def _add_relay_details(self, spec: ContestantSpec, endpoint: Endpoint) -> tuple[ContestantSpec, Endpoint]:
-        """Add what an outside agent, and the relay that forwards its calls, need to know.
-
-        Unless the user sets the agent's version, the folder's stays.
-        """
-        kept_version = self.latest.version if self.latest and self.latest.harness == spec.harness else None
-        spec = dataclasses.replace(spec, agent_version=spec.agent_version or kept_version)
-        program = cast(RelayedContestant, self.contestant).program(spec)
-        side_models = [
-            ContestantConfig(name, api_base=self.entry.api_base, price=self.own_settings.price.get(name))
-            for name in self.own_settings.side_models
-        ]
-        endpoint = endpoints.for_relay(endpoint, program.speaks, side_models)
-        spec = dataclasses.replace(
-            spec,
-            agent_version=program.version or None,
-            provider=endpoint.provider,
-            model_name=endpoint.name,
-            side_models=tuple(endpoint.side_models),
-            uses_responses=endpoint.uses_responses,
-        )
-        return spec, endpoint
-
-    def _choose_limits(self, endpoint: Endpoint) -> _ChosenLimits:
-        """Return the contestant's limits. An unset `max_tokens` gets a default that suits the model and the cap."""
-        values = {name: getattr(self.own_settings, name) for name in limit_names()}
-        if self.contestant.needs == "relay":
-            del values["temperature"]  # The agent chooses it.
-        max_tokens, usual_reply = self.own_settings.max_tokens, reply_limits.default_reply(endpoint)
-        values["max_tokens"] = max_tokens or usual_reply
-        note = self.latest.note if self.latest and self.latest.limits.get("max_tokens") == max_tokens else ""
-        # A limit that was lowered earlier has its own note, so it is not also named as kept.
-        default_reply = values["max_tokens"] if note else usual_reply
-        kept = limits.kept_from_folder(self.run_settings, self.entry, values, default_reply)
-        if max_tokens is None:
-            values["max_tokens"], note = _reply_within_cap(self.entry, self.run_settings, endpoint, usual_reply)
-        return _ChosenLimits(values, kept, note)
-
-    def _new_row(self, spec: ContestantSpec, endpoint: Endpoint, chosen: _ChosenLimits, prompts: str) -> StoredRow:
-        """Return the row that this contestant would start in an empty run folder."""
-        entry = self.entry
-        api_base = without_credentials(endpoint.api_base).partition("?")[0] if endpoint.api_base else None
-        in_effect = {name: getattr(spec, name) for name in _spec_settings()}
-        in_effect |= {name: chosen.values.get(name) for name in limit_names()}
-        settings = dataclasses.replace(self.own_settings, **in_effect)
-        current = identity.of(
-            entry, spec, self.contestant, settings, endpoints.canonical_address(entry.model, api_base)
-        )
-        return StoredRow(
-            label=entry.label,
-            model=entry.model,
-            harness=spec.harness,
-            harness_hash=identity.harness_hash(current, prompts),
-            limits=chosen.values,
-            context=_describe_context(spec),
-            api_base=api_base,
-            params_hash=identity.params_hash(entry),
-            price=_describe_price(endpoint),
-            cutoff=cutoffs.find(entry, endpoint, ask=self.connect),
-            version=spec.agent_version,
-            params=privacy.shown_params(entry.params),
-            identity=current,
-            note=chosen.note,
-        )
-
-    def _join_earlier_row(self, row: StoredRow, spec: ContestantSpec) -> StoredRow:
-        """Return `row` with the hashes of the folder's row of the same identity, if it has one, so that it resumes."""
-        for earlier in self.earlier_rows:
-            if not self._differences(earlier, row, spec):
-                return dataclasses.replace(row, harness_hash=earlier.harness_hash, params_hash=earlier.params_hash)
-        return row
-
-    def _differences(self, earlier: StoredRow, row: StoredRow, spec: ContestantSpec) -> list[str]:
-        """Name the settings in which `row` differs from an earlier one, which may be of the first release."""
-        old = earlier.identity or first_release.identity_of(earlier, row.identity, self.entry, spec, self.contestant)
-        return identity.differences(old, row.identity)
+def stored_cap(earlier: Manifest | None) -> float | None:
+    """Return the `max-cost` of the folder's last run, or None if there was none."""
+    if earlier is None or "max_cost" not in earlier.settings:
+        return None
+    text = str(earlier.settings["max_cost"])
+    return cast(float, OPTIONS["max_cost"].read([text], "`max_cost` in the folder's run.json"))
 
 
 def resolve_contestant(
@@ -175,19 +65,102 @@ def resolve_contestant(
     """
     if not entry.label.isprintable():
         raise InputError(f"{entry.label!r} cannot be a contestant's name. Give it a plain `alias`.")
-    latest = earlier.latest_rows().get(entry.label) if earlier else None
+    rows = [row for row in earlier.contestants if row.label == entry.label] if earlier else []
+    latest = rows[-1] if rows else None
     if latest and latest.model != entry.model:
         raise InputError(
             f"In this run folder {entry.label} is {latest.model}, not {entry.model}. Give it another `alias`."
         )
-    own_settings = limits.for_contestant(settings, entry, latest)
-    spec = _initial_spec(entry, own_settings, context or _read_context(own_settings))
+    # The entry's own settings come first, then the run's flags and file, then the limits of its stored row.
+    kept = {name: value for name, value in latest.limits.items() if name not in settings.given} if latest else {}
+    own = dataclasses.replace(settings, **(kept | entry.overrides))
+    spec = _initial_spec(entry, own, context or _read_context(own))
     contestant = find(spec)
     if contestant.needs == "nothing":
         return _resolve_without_model(entry, contestant)
-    rows = [row for row in reversed(earlier.contestants) if row.label == entry.label] if earlier else []
-    resolver = _Resolver(entry, contestant, settings, own_settings, earlier_rows=rows, latest=latest, connect=connect)
-    return resolver.resolve(traits_of(contestant).prepare_spec(spec))
+
+    spec = traits_of(contestant).prepare_spec(spec)
+    if connect:
+        endpoint = endpoints.connect(entry, needs_tools=contestant.needs in ("tools", "relay"))
+    else:
+        endpoint = endpoints.describe(entry)
+    limits = {name: getattr(own, name) for name in limit_names()}
+    if contestant.needs == "relay":
+        if latest and latest.harness == spec.harness and not spec.agent_version:
+            spec = dataclasses.replace(spec, agent_version=latest.version)
+        spec, endpoint = _behind_relay(entry, own, cast(RelayedContestant, contestant), spec, endpoint)
+        del limits["temperature"]  # The agent chooses it.
+
+    usual_reply = reply_limits.default_reply(endpoint)
+    note = latest.note if latest and latest.limits.get("max_tokens") == own.max_tokens else ""
+    if own.max_tokens is None:
+        limits["max_tokens"], note = _reply_within_cap(entry, settings, endpoint, usual_reply)
+    # A limit that was lowered has its own note, so it is not also named as kept.
+    kept_limits = _describe_kept_limits(limits, settings, entry, limits["max_tokens"] if note else usual_reply)
+    spec = dataclasses.replace(spec, max_tokens=limits["max_tokens"], window=endpoint.window)
+
+    in_effect = {name: getattr(spec, name) for name in _spec_settings()}
+    in_effect |= {name: limits.get(name) for name in limit_names()}
+    api_base = without_credentials(endpoint.api_base).partition("?")[0] if endpoint.api_base else None
+    address = endpoints.canonical_address(entry.model, api_base)
+    current = identity.of(entry, spec, contestant, dataclasses.replace(own, **in_effect), address)
+    prompts = identity.prompt_hash(contestant, spec)
+    changes = [
+        identity.differences(migrate.identity_of(row, current, entry, spec, contestant), current) for row in rows
+    ]
+    # The folder's newest row of the same identity is resumed, so its hashes stay.
+    same = [row for row, different in zip(rows, changes, strict=True) if not different]
+    row = StoredRow(
+        label=entry.label,
+        model=entry.model,
+        harness=spec.harness,
+        harness_hash=same[-1].harness_hash if same else identity.harness_hash(current, prompts),
+        limits=limits,
+        context=_describe_context(spec),
+        api_base=api_base,
+        params_hash=same[-1].params_hash if same else identity.params_hash(entry),
+        price=_describe_price(endpoint),
+        cutoff=cutoffs.find(entry, endpoint, ask=connect),
+        version=spec.agent_version,
+        params=privacy.shown_params(entry.params),
+        identity=current,
+        note=note,
+    )
+    prompts = migrate.prompt_hash_to_store(prompts, spec, contestant)
+    spec = dataclasses.replace(spec, harness_hash=row.harness_hash, prompt_hash=prompts)
+    return ResolvedContestant(spec, endpoint, row, kept_limits, changes[-1] if changes else [])
+
+
+def _behind_relay(
+    entry: ContestantConfig, settings: Settings, contestant: RelayedContestant, spec: ContestantSpec, endpoint: Endpoint
+) -> tuple[ContestantSpec, Endpoint]:
+    """Add what an outside agent, and the relay that forwards its calls, need to know."""
+    program = contestant.program(spec)
+    side_models = [
+        ContestantConfig(name, api_base=entry.api_base, price=settings.price.get(name)) for name in settings.side_models
+    ]
+    endpoint = endpoints.for_relay(endpoint, program.speaks, side_models)
+    spec = dataclasses.replace(
+        spec,
+        agent_version=program.version or None,
+        provider=endpoint.provider,
+        model_name=endpoint.name,
+        side_models=tuple(endpoint.side_models),
+        uses_responses=endpoint.uses_responses,
+    )
+    return spec, endpoint
+
+
+def _describe_kept_limits(
+    limits: dict[str, Any], settings: Settings, entry: ContestantConfig, default_reply: int
+) -> list[str]:
+    """Name the limits that nobody set for this run and that differ from today's defaults, as in "max-steps 30"."""
+    defaults = {name: getattr(Settings, name) for name in limit_names()} | {"max_tokens": default_reply}
+    return [
+        f"{flag(name)} {identity.show(name, value)}"
+        for name, value in limits.items()
+        if value != defaults[name] and name not in settings.given and name not in entry.overrides
+    ]
 
 
 def _spec_settings() -> list[str]:

@@ -1,14 +1,16 @@
-"""The records of an attempt: its key, what it hands in, and its result, which is one line of `results.jsonl`."""
+"""The records of an attempt: its key, what it hands in, and its result, as a line of `results.jsonl` and in words."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
 from pytest_commitarena.tasks.model import Edit
 from pytest_commitarena.util import cache
+from pytest_commitarena.util.text import count, printable, shorten
 
 Verdict = Literal["pass", "fail", "patch_failed", "tampered", "error", "skipped"]
 UNFINISHED = ("error", "skipped")
@@ -17,6 +19,15 @@ LEFT_OUT = "stop_early"
 """The `stop_reason` of a `skipped` attempt that `stop-early` left out."""
 LATER_FIELDS = ("confirmed", "counterexamples", "changed_lines", "human_changed_lines")
 """The fields of a result that `commitarena verify` may fill in. They are no part of what identifies a line."""
+_MAX_LISTED = 10
+_STOP_REASONS = {
+    "max_steps": "It ran out of steps.",
+    "max_time": "It ran out of time.",
+    "no_progress": "It was ended for making no progress.",
+    "cut_off": "Its replies were cut off at `max-tokens`.",
+    "agent_failed": "The agent's program ended with an error.",
+    "context_overflow": "The conversation no longer fitted its window.",
+}
 
 
 @dataclass(frozen=True)
@@ -56,7 +67,7 @@ class Result:
     harness: str = "agent"
     harness_hash: str
     prompt_hash: str = ""
-    """Of the harness's prompts, or empty for the first release's. A row that was resumed after an upgrade has two."""
+    """Of the harness's prompts. A row that was resumed after an upgrade may have two."""
     verdict: Verdict
     passed: bool
     message: str = ""
@@ -104,7 +115,7 @@ class Result:
     """The same for the human fix. None also if the task has none."""
     sandbox: str = ""
     environment_hash: str = ""
-    """Of the task's pins and recipe when it was scored. Empty in results of the first release."""
+    """Of the task's pins and recipe when it was scored."""
     pins_hash: str = ""
     """Of the packages that were chosen on the scoring machine, for a task that stores no pins."""
     trajectory_file: str | None = None
@@ -169,3 +180,40 @@ def bare_result(
         message=message,
         stop_reason=stop_reason,
     )
+
+
+def headline(result: Result) -> str:
+    """Return one line that says why the attempt got its verdict."""
+    if result.message or result.passed:
+        return result.message.partition("\n")[0] or "Every test passed."
+    if result.verdict == "tampered":
+        return "The change interfered with the test run."
+    parts = []
+    if result.still_failing_count:
+        parts.append(f"{count(result.still_failing_count, 'test')} still failing")
+    if result.broken_count:
+        parts.append(f"{count(result.broken_count, 'test')} broken")
+    unchanged = "" if result.patch else "; no change to the source"
+    return f"{', '.join(parts)}{unchanged}. {_STOP_REASONS.get(result.stop_reason, '')}".strip()
+
+
+def explain(result: Result) -> str:
+    """Return what a failed pytest item shows: the verdict, the tests and files concerned, and the patch."""
+    lines = [f"{result.verdict}: {result.message or headline(result)}"]
+    lines += _titled_list("Still failing", result.still_failing, result.still_failing_count)
+    lines += _titled_list("Broken by the change", result.broken, result.broken_count)
+    lines += _titled_list("Evidence", result.evidence)
+    lines += _titled_list("Ignored, as tests or files that configure them", result.ignored_test_edits)
+    lines += _titled_list("Left behind for their size", result.passed_over)
+    if result.patch:
+        lines.append(f"\n{shorten(result.patch, 4000).rstrip()}")
+    return printable("\n".join(lines))
+
+
+def _titled_list(title: str, names: Sequence[str], total: int = 0) -> list[str]:
+    if not names:
+        return []
+    lines = [f"\n{title}:", *(f"  {name[:200]}" for name in names[:_MAX_LISTED])]
+    if (more := max(total, len(names)) - _MAX_LISTED) > 0:
+        lines.append(f"  and {more:,} more")
+    return lines

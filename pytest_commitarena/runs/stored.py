@@ -1,26 +1,26 @@
-"""Read one or more run folders as one run."""
+"""Read one or more run folders as one run, and add later findings to their results."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
 import functools
+import json
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import ledger
-from pytest_commitarena.runs import privacy
-from pytest_commitarena.runs.folder import RunFolder, task_fingerprint
+from pytest_commitarena.runs import migrate, privacy
+from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.manifest import Manifest, RowKey, StoredRow
 from pytest_commitarena.runs.result import LATER_FIELDS, LEFT_OUT, Attempt, Result
-from pytest_commitarena.tasks import snapshots
-from pytest_commitarena.tasks.comparison import environment_hash
-from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks import comparison, snapshots
+from pytest_commitarena.tasks.model import Issue, Task
 from pytest_commitarena.util import cache, records
 
 
@@ -29,11 +29,12 @@ class Stored:
     """A recorded result and its place in a run folder. Its long texts are left out, to save memory."""
 
     result: Result
-    folder: RunFolder
-    offset: int
-    round: int
+    folder: RunFolder | None
+    """None if `result` is all that there is, as in an anonymous copy."""
+    offset: int = 0
+    round: int = 1
     """The attempt's number in its own folder. Merging may give `result` another."""
-    origin: str
+    origin: str = ""
     """Equal for a line and its copies in other folders."""
     spent_usd: float = 0
     """All that the attempt cost, with its earlier lines, which ended in no verdict."""
@@ -41,14 +42,49 @@ class Stored:
     """`stop-early` left it out, and no resume has finished it since."""
     secrets: Sequence[str] = dataclasses.field(default=(), repr=False)
     """The texts of its folder's settings and tasks that no report may show."""
+    issue: Issue | None = dataclasses.field(default=None, repr=False)
+    """Its task's issue in its own folder. Merged folders may each have another."""
+
+    def read(self, name: str | None) -> bytes | None:
+        """Return the content of a file that the result names, or None if it is not there."""
+        return self.folder.read(name) if self.folder else None
 
     def whole(self) -> Result:
         """Read the full result from its folder, with the contestant's name and attempt number of the merged run."""
+        if self.folder is None:
+            return self.result
         stored = privacy.without_secrets(self.folder.line_at(self.offset), self.secrets)
         merged = self.result
         return dataclasses.replace(
             stored, contestant=merged.contestant, attempt=merged.attempt, stop_reason=merged.stop_reason
         )
+
+
+@dataclass(frozen=True)
+class Amendment:
+    """New values for some of the `LATER_FIELDS` of one stored result."""
+
+    stored: Stored
+    fields: Mapping[str, object]
+
+
+def amend_results(folder: RunFolder, amendments: Iterable[Amendment]) -> None:
+    """Write the amendments into the folder's `results.jsonl`, in one step. Other lines stay byte for byte.
+
+    Raises `InputError` if a run is using the folder, or if the file was rewritten after it was read.
+    """
+    with folder.locked():
+        lines, offset = {}, 0
+        for line in (folder.read("results.jsonl") or b"").splitlines(keepends=True):
+            lines[offset] = line
+            offset += len(line)
+        for amendment in amendments:
+            stored = amendment.stored
+            record = json.loads(lines.get(stored.offset, b"{}"))
+            if record.get("changes_file") != stored.result.changes_file:
+                raise InputError(f"The results in {folder.path} have changed meanwhile. Run this command again.")
+            lines[stored.offset] = f"{json.dumps({**record, **amendment.fields})}\n".encode()
+        folder.write("results.jsonl", b"".join(lines.values()))
 
 
 @dataclass(frozen=True)
@@ -81,19 +117,19 @@ class _FolderContent:
     """What one folder holds: its rows, the last line of each attempt, and what each line cost."""
 
     def __init__(self, folder: RunFolder, *, may_have_copies: bool) -> None:
-        as_stored = folder.manifest()  # Earlier releases stored every setting as it was typed.
-        self.manifest = privacy.public_manifest(as_stored)
+        as_stored = folder.manifest()
+        self.manifest = migrate.with_valid_cutoffs(privacy.public_manifest(as_stored))
         self.rows = {row.key: row for row in self.manifest.contestants}
         self.path, self.tasks = folder.path, folder.tasks()
         secrets = privacy.secrets_in([as_stored.settings], self.tasks)
-        environments = {task.id: environment_hash(task.environment) for task in self.tasks}
-        environments |= self.manifest.first_environments
+        environments = migrate.environment_hashes(self.manifest, self.tasks)
+        issues = {task.id: task.issue for task in self.tasks}
         keys = {(key.label, key.model, key.harness_hash): key for key in self.rows}
         self.last: dict[Attempt, tuple[RowKey, Stored]] = {}
         self.costs: dict[str, _Charge] = {}
         seen: Counter[str] = Counter()
         newest = ""
-        for offset, result in folder.lines():
+        for result, summary in folder.read_results():
             if (key := keys.get((result.contestant, result.model, result.harness_hash))) is None:
                 raise InputError(f"{folder.path} has results of {result.contestant}, whom run.json lacks. Restore it.")
             content = _content_hash(self.manifest, result) if may_have_copies else ""
@@ -107,15 +143,22 @@ class _FolderContent:
                 broken=[],
                 environment_hash=result.environment_hash or environments.get(result.task_id, ""),
             )
-            was_left_out = result.is_left_out or (result.key in self.last and self.last[result.key][1].was_left_out)
-            if was_left_out and result.is_capped and not result.steps:
+            if summary.was_left_out and result.is_capped and not result.steps:
                 # It was never begun. As a capped attempt, it would take the others' results at its task out of count.
                 shortened = dataclasses.replace(shortened, stop_reason=LEFT_OUT)
             shortened = privacy.without_secrets(shortened, secrets)
-            stored = Stored(shortened, folder, offset, result.attempt, origin, secrets=secrets)
             self.last[result.key] = (
                 key,
-                dataclasses.replace(stored, was_left_out=was_left_out and not result.is_finished),
+                Stored(
+                    shortened,
+                    folder,
+                    summary.offset,
+                    result.attempt,
+                    origin,
+                    was_left_out=summary.was_left_out,
+                    secrets=secrets,
+                    issue=issues.get(result.task_id),
+                ),
             )
             self.costs[origin] = _Charge(key, result.task_id, result.attempt, folder, result.cost_usd)
             newest = max(newest, result.finished_at)
@@ -152,13 +195,11 @@ class StoredRun:
         rows = {key: row for content in oldest_first for key, row in content.rows.items() if key in present}
         names = _unique_names(rows)
         self.contestants: dict[str, StoredRow] = {names[key]: row for key, row in rows.items()}
-        numbered = [
-            dataclasses.replace(
-                stored, result=dataclasses.replace(stored.result, contestant=names[key], attempt=number)
-            )
-            for (key, _), found in by_task.items()
-            for number, stored in _numbered(found)
-        ]
+        numbered = []
+        for (key, _), found in by_task.items():
+            for number, stored in _numbered(found):
+                result = dataclasses.replace(stored.result, contestant=names[key], attempt=number)
+                numbered.append(dataclasses.replace(stored, result=result))
         charges = list({origin: charge for content in contents for origin, charge in content.costs.items()}.values())
         self.attempts = _with_spending(numbered, charges, names)
 
@@ -242,7 +283,7 @@ def _all_tasks(contents: Sequence[_FolderContent]) -> dict[str, Task]:
         same_repo = {task.repo: found[task.id].repo for task in content.tasks if task.id in found}
         for task in content.tasks:
             task = dataclasses.replace(task, repo=same_repo.get(task.repo) or task.repo)
-            if task_fingerprint(found.setdefault(task.id, task)) != task_fingerprint(task):
+            if comparison.fingerprint(found.setdefault(task.id, task)) != comparison.fingerprint(task):
                 raise InputError(
                     f"{content.path} has a different task under the id {task.id}, so the runs cannot be merged. "
                     "Mine once, and give every run the same tasks file."

@@ -9,10 +9,10 @@ import pytest
 
 from pytest_commitarena import load_run, recommend
 from pytest_commitarena.plugin.early_stopping import EarlyStopping
+from pytest_commitarena.plugin.items import ordered_attempts
 from pytest_commitarena.report import gates, statistics, summary
 from pytest_commitarena.report.leaderboard import Leaderboard
 from pytest_commitarena.report.warnings import all_warnings
-from pytest_commitarena.runs import order
 from pytest_commitarena.runs.stored import StoredRun
 from tests.support.results import make_results, write_run
 
@@ -91,7 +91,7 @@ def test_the_order_is_random_and_a_shard_keeps_its_tasks():
     spec, tasks = SimpleNamespace(label="m", harness_hash="h"), [f"task-{n:03}" for n in range(100)]
 
     def ids(names, shard, shuffle):
-        return [one.task_id for one in order.attempts(names, [spec], 1, shard, shuffle=shuffle)]
+        return [one.task_id for one in ordered_attempts(names, [spec], 1, shard, shuffle=shuffle)]
 
     assert ids(tasks, None, True) == ids(tasks[::-1], None, True) != tasks
     assert sorted(ids(tasks, (2, 3), True)) == ids(tasks, (2, 3), False)

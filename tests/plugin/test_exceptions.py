@@ -4,14 +4,14 @@ import pytest
 
 from pytest_commitarena.contestants.agent import Agent
 from pytest_commitarena.languages.python.runner import Pytest
-from pytest_commitarena.runs.attempt_service import AttemptService
+from pytest_commitarena.runs.service import AttemptService
 from tests.support.sample import FIX
 from tests.support.server import KEY
 
 PLUGIN = """
 import os
 from pytest_commitarena.contestants.agent import Agent
-from pytest_commitarena.runs.attempt_service import AttemptService
+from pytest_commitarena.runs.service import AttemptService
 
 class PlannedFault(Exception):
     pass

@@ -88,7 +88,7 @@ def private_names(path):
 
 
 def test_only_one_module_uses_them_and_each_has_a_probe():
-    used = {path.name: set(private_names(path)) for path in Path(internals.__file__).parent.glob("*.py")}
+    used = {path.name: set(private_names(path)) for path in Path(internals.__file__).parent.rglob("*.py")}
     probed = {name.rpartition(".")[2] for name in PROBES}
     assert {"_inicfg", "_reports", "_use_item_location"} <= used["internals.py"] <= probed
     assert [name for name, private in used.items() if private] == ["internals.py"]

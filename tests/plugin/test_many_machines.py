@@ -19,7 +19,7 @@ import psutil
 import pytest
 
 import pytest_commitarena
-from pytest_commitarena.plugin.sizing import best_worker_count
+from pytest_commitarena.plugin.prepare import best_worker_count
 from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.driving import commitarena, finish, flags, wait_for
 from tests.support.sample import FIX

@@ -174,7 +174,7 @@ def test_a_worker_that_dies_while_its_attempt_begins_holds_up_no_other(runs):
     plugin = """
 import os, threading
 from pytest_commitarena.plugin.channel import ControllerClient
-from pytest_commitarena.runs.attempt_service import AttemptService
+from pytest_commitarena.runs.service import AttemptService
 from pytest_commitarena.util import records
 
 crashed = threading.Event()

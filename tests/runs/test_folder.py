@@ -11,16 +11,16 @@ from pytest_commitarena.runs.manifest import Manifest
 from pytest_commitarena.runs.result import Attempt, bare_result
 from pytest_commitarena.tasks import file as tasks_file
 from pytest_commitarena.tasks.model import Issue
-from pytest_commitarena.util.journal import Journal
+from pytest_commitarena.util.records import Journal
 from tests.support.results import make_task
 
 TASKS = [make_task(number) for number in range(3)]
 ATTEMPTS = [Attempt(task.id, "m", 1, "hash") for task in TASKS]
 
 
-def finish(path, number):
+def finish(path, number, folder=None):
     """Run one task to its end, as a run of its own."""
-    folder = RunFolder(path)
+    folder = folder or RunFolder(path)
     folder.open(Manifest(), [TASKS[number]])
     folder.record(bare_result(ATTEMPTS[number], ContestantSpec("m", "m"), "pass"))
     folder.close()
@@ -31,15 +31,18 @@ def test_a_resume_parses_the_results_once_and_the_tasks_once_on_each_side_of_the
     reads, read_journal, read_tasks = Counter(), Journal.read, tasks_file.read
     monkeypatch.setattr(Journal, "read", lambda *args, **more: reads.update(["results"]) or read_journal(*args, **more))
     monkeypatch.setattr(tasks_file, "read", lambda path: reads.update(["tasks"]) or read_tasks(path))
-    assert RunFolder(tmp_path).environment_changes(TASKS) == {}
-    assert RunFolder(tmp_path).has_finished(ATTEMPTS[:1])
-    finish(tmp_path, 1)
+    folder = RunFolder(tmp_path)
+    folder.refresh()
+    assert (folder.environment_changes(TASKS), folder.is_finished(ATTEMPTS[0])) == ({}, True)
+    folder.open(Manifest(), TASKS)
+    folder.close()
     assert reads == {"results": 1, "tasks": 2}
 
 
 def test_what_another_run_added_before_the_lock_was_taken_counts(tmp_path):
     finish(tmp_path, 0)
     folder = RunFolder(tmp_path)
+    folder.refresh()
     folder.environment_changes(TASKS)
     finish(tmp_path, 1)
     folder.open(Manifest(), TASKS[2:])
@@ -54,9 +57,10 @@ def test_a_torn_last_line_is_repaired_even_if_it_was_indexed_before(tmp_path, lo
     finish(tmp_path, 1)
     results = tmp_path / "results.jsonl"
     results.write_bytes(results.read_bytes()[:-lost_bytes])
-    assert not RunFolder(tmp_path).has_finished(ATTEMPTS)
-    finish(tmp_path, 2)
-    assert [result.key for _, result in RunFolder(tmp_path).lines()] == [ATTEMPTS[number] for number in kept]
+    folder = RunFolder(tmp_path)
+    folder.refresh()
+    finish(tmp_path, 2, folder)
+    assert [result.key for result, _ in RunFolder(tmp_path).read_results()] == [ATTEMPTS[number] for number in kept]
 
 
 def test_a_stored_issue_keeps_its_labels_through_a_run_without_issues(tmp_path):

@@ -18,8 +18,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_commitarena.contestants.agent import Agent
+from pytest_commitarena.plugin.items import ordered_attempts
 from pytest_commitarena.report.leaderboard import Leaderboard
-from pytest_commitarena.runs import limits, manifest, order, resolution
+from pytest_commitarena.runs import manifest, resolution
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import bare_result
 from pytest_commitarena.runs.stored import StoredRun
@@ -66,7 +67,7 @@ def run(folder, step, clock):
     """Resume `folder` as a run does. After `cap` attempts, the rest are skipped."""
     stored = RunFolder(folder.path)
     earlier = stored.manifest() if folder.path.exists() else None
-    chosen = limits.for_run(loader.from_keywords({"max_steps": step["max_steps"]}), earlier)
+    chosen = resolution.with_stored_limits(loader.from_keywords({"max_steps": step["max_steps"]}), earlier)
     more = {"api_base": f"http://localhost:{step['port']}/v1", "params": {"reasoning_effort": step["effort"]}}
     contestants = {
         label: resolution.resolve_contestant(
@@ -91,7 +92,7 @@ def run(folder, step, clock):
     verdicts = itertools.chain(
         itertools.islice(itertools.cycle(step["verdicts"]), step["cap"]), itertools.repeat("skipped")
     )
-    for attempt in order.attempts(
+    for attempt in ordered_attempts(
         [t.id for t in TASKS], [one.spec for one in contestants.values()], step["repeat"], None
     ):
         place = folder.latest[attempt.contestant], attempt.task_id, attempt.number

@@ -12,7 +12,7 @@ from pytest_commitarena import settings as settings_module
 from pytest_commitarena.contestants import base
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.runs import identity, limits, resolution
+from pytest_commitarena.runs import identity, resolution
 from pytest_commitarena.runs.manifest import Manifest
 from pytest_commitarena.settings import loader, values
 from pytest_commitarena.settings.loader import ContestantConfig
@@ -24,7 +24,7 @@ LOCAL = "http://localhost:1/v1"
 def resolve(model="openai/m", *, after=(), entry=(), **keywords):
     """Resolve an entry, in a folder that has the rows of `after`."""
     earlier = Manifest(contestants=[resolved.stored_row for resolved in after]) if after else None
-    settings = limits.for_run(loader.from_keywords(keywords), earlier)
+    settings = resolution.with_stored_limits(loader.from_keywords(keywords), earlier)
     chosen = ContestantConfig(model, **{"api_base": LOCAL, **dict(entry)})
     return resolution.resolve_contestant(
         chosen, settings, Registry(settings).contestant, connect=False, earlier=earlier

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import execnet
 import pytest
 
-from pytest_commitarena.plugin.run_log import RunLog, log_to_channel, log_to_file
+from pytest_commitarena.plugin.output.log import RunLog, log_to_channel, log_to_file
 from tests.support.driving import finish, wait_for
 from tests.support.sample import FIX, WRONG_FIX
 from tests.support.server import KEY

@@ -15,10 +15,10 @@ from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.models.prices import Price
 from pytest_commitarena.models.session import Usage
-from pytest_commitarena.runs.attempt_service import AttemptService
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.manifest import Manifest
 from pytest_commitarena.runs.result import Attempt, Submission, bare_result
+from pytest_commitarena.runs.service import AttemptService
 from pytest_commitarena.tasks.model import to_edits
 from pytest_commitarena.util import records
 from pytest_commitarena.util.trees import File
@@ -64,7 +64,7 @@ class Runs:
         return service
 
     def lines(self):
-        return [result for _, result in self.folder.lines()]
+        return [result for result, _ in self.folder.read_results()]
 
 
 @pytest.fixture
