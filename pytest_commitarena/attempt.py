@@ -9,21 +9,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Protocol, TypedDict
 
-from pytest_commitarena.contestants.base import (
-    AttemptContext,
-    Contestant,
-    ContestantSpec,
-    Trajectory,
-    unfinished_changes,
-)
-from pytest_commitarena.contestants.blame import is_caused_by_model
+from pytest_commitarena.agent.conversation import Trajectory
+from pytest_commitarena.contestants.base import AttemptContext, Contestant, ContestantSpec, unfinished_changes
 from pytest_commitarena.environments.workspace import WorkspaceFault
 from pytest_commitarena.errors import BudgetExhausted, PatchFailed, ProviderError, TooLarge
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, ResponseChunk
 from pytest_commitarena.runs.controller_api import ControllerAPI
 from pytest_commitarena.runs.result import Attempt, Result, Submission, Verdict, bare_result
-from pytest_commitarena.scoring.checks.base import Check, Findings, run_checks
-from pytest_commitarena.scoring.code import size_of
+from pytest_commitarena.scoring import blame
+from pytest_commitarena.scoring.changes import size_of
+from pytest_commitarena.scoring.checks import Check, Findings, run_checks
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.scoring.verdict import Score, require_scorable, score_changes
@@ -31,8 +26,7 @@ from pytest_commitarena.tasks import diffs, snapshots
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import to_changes, to_edits
 from pytest_commitarena.util import cache, trees
-from pytest_commitarena.util.text import printable, some
-from pytest_commitarena.util.tracebacks import describe
+from pytest_commitarena.util.text import describe_error, printable, some
 from pytest_commitarena.util.trees import Changes
 
 MAX_PATCH = 20_000
@@ -84,7 +78,7 @@ class AttemptRunner:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            result = bare_result(attempt, spec, "error", message=describe(error), stop_reason="error")
+            result = bare_result(attempt, spec, "error", message=describe_error(error), stop_reason="error")
         with suppress(Exception):  # The attempt may not be open: it never began, or has been recorded.
             return self._controller.finish(result)
         return result
@@ -111,7 +105,7 @@ class AttemptRunner:
         except BudgetExhausted as error:
             result = bare_result(attempt, spec, "skipped", message=str(error), stop_reason="budget")
         except Exception as error:
-            result = bare_result(attempt, spec, "error", message=describe(error), stop_reason="error")
+            result = bare_result(attempt, spec, "error", message=describe_error(error), stop_reason="error")
         return _with_trajectory(result, trajectory)
 
     def _open_task_env(self, task_id: str) -> TaskEnv:
@@ -142,7 +136,7 @@ class AttemptRunner:
             raise ModelFailed("fail", str(error)) from None
         except WorkspaceFault as fault:
             # An outside agent's program cannot be run again without its model.
-            if not is_caused_by_model(ctx, fault, can_replay=model.has_chatted):
+            if not blame.is_caused_by_commands(fault, task_env, ctx.workspace, can_replay=model.has_chatted):
                 raise
             trajectory.stop_reason = "broke_workspace"
             message = f"Its commands broke its workspace, so no change could be collected.\n{fault}"
@@ -172,7 +166,9 @@ class _ModelClient:
 def _changes_of(contestant: Contestant, ctx: AttemptContext) -> Changes:
     """Run the contestant. If its provider fails, a change that passes already is kept.
 
-    One that does not pass gets no verdict, as the model might have gone on to fix it.
+    One that does not pass gets no verdict, as the model might have gone on to fix it. That favours the model a
+    little, so the report counts such passes. An attempt that the cap ends is never scored, as the cap ends long
+    attempts first.
     """
     try:
         return contestant.attempt(ctx)
@@ -193,10 +189,8 @@ class Sizes(TypedDict):
 
 def sizes(task_env: TaskEnv, changes: Changes) -> Sizes:
     """Return the sizes of the scored `changes` and of the task's human fix."""
-    tree, fix = task_env.tree, task_env.fix
-    return Sizes(
-        changed_lines=size_of(tree, changes, fix), human_changed_lines=size_of(tree, fix, fix) if fix else None
-    )
+    human = size_of(task_env, task_env.fix) if task_env.fix else None
+    return Sizes(changed_lines=size_of(task_env, changes), human_changed_lines=human)
 
 
 def _with_score(result: Result, task_env: TaskEnv, score: Score) -> Result:

@@ -12,15 +12,18 @@ from importlib import resources
 from string import Template
 from typing import Literal, Protocol
 
+from pytest_commitarena.agent.conversation import ChatModel, Conversation
+from pytest_commitarena.agent.conversation import Trajectory as Trajectory  # FORWARDER
 from pytest_commitarena.contestants.outside.programs import Program
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ArenaError, InputError, ProviderError
-from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Message, Reply, ResponseChunk
-from pytest_commitarena.scoring import changes, hidden_tests, leaks, verdict
-from pytest_commitarena.scoring.failures import failure_output
+from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, ResponseChunk
+from pytest_commitarena.scoring import changes, leaks, verdict
+from pytest_commitarena.scoring.outcomes import failure_output
+from pytest_commitarena.scoring.runner import Shown, shown_in_issue_mode
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings import PLAIN_REPLY, Settings
-from pytest_commitarena.tasks.conventions import ALL, any_of
+from pytest_commitarena.tasks.conventions import any_of
 from pytest_commitarena.tasks.model import in_prompt_order
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File
@@ -29,8 +32,6 @@ _CONTEXT_FILES = re.compile(
     r"(?:^|/)(?:(?:AGENTS?|CLAUDE|GEMINI|QWEN|CONVENTIONS)(?:\.\w+)?\.md|\.(?:cursor|windsurf|cline)rules"
     r"|copilot-instructions\.md|\.(?:claude|cursor|codex|windsurf|clinerules)/.*|\.github/instructions/.*)$"
 )
-# The environment was built from the fix's version of these, and they name no test.
-_DEPENDENCIES = re.compile(rf"(?:^|/)(?:{any_of(ALL.dependency_file_regexes)}|[^/]*[-.]lock(?:\.json|\.yaml)?)$")
 _MAX_FAILURES = 8000
 
 Needs = Literal["nothing", "chat", "tools", "relay"]
@@ -112,24 +113,6 @@ class ContestantSpec:
     """A hash of the built-in texts that the model is shown, which tells when a release has reworded them."""
 
 
-@dataclass
-class Trajectory:
-    """The record of one attempt, which the contestant fills in. It is saved even if the attempt fails."""
-
-    messages: list[Message] = field(default_factory=list)
-    """The whole conversation, as chat messages in OpenAI's format."""
-    stop_reason: str = "done"
-    """Why the contestant stopped, such as `done`, `max_steps`, `max_time` or `no_progress`."""
-    seconds: float = 0
-    """The time spent in model calls and commands, without queueing."""
-    repeated_commands: int = 0
-    """How many commands repeated an earlier one, with the same files and result."""
-    repaired: list[str] = field(default_factory=list)
-    """What had to be repaired in the model's diff so that it applied."""
-    passed_over: list[str] = field(default_factory=list)
-    """Changed paths that were left out of the change set for their size."""
-
-
 @dataclass(frozen=True)
 class AttemptContext:
     """All that a contestant gets for one attempt: the task, its own spec, model calls and a sandbox."""
@@ -182,11 +165,12 @@ class AttemptContext:
         context, task = self.spec.context, self.task_env.task
         found: dict[str, File | None] = {}
         if self.spec.prompt == "issue":
-            found |= {
-                edit.path: self.task_env.parent.tree.get(edit.path)
-                for edit in task.tests
-                if not _DEPENDENCIES.search(edit.path)
-            }
+            # The environment was built from the fix's version of these, and they name no test.
+            dependencies = any_of(self.task_env.conventions.dependency_file_regexes)
+            kept = re.compile(rf"(?:^|/)(?:{dependencies}|[^/]*[-.]lock(?:\.json|\.yaml)?)$")
+            for edit in task.tests:
+                if not kept.search(edit.path):
+                    found[edit.path] = self.task_env.parent.tree.get(edit.path)
             found |= self._shown.files
         if self.spec.strip_context_files:
             found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.task_env.tree.keys() - self.task_env.fix.keys()))
@@ -195,9 +179,8 @@ class AttemptContext:
         return found
 
     @property
-    def _shown(self) -> hidden_tests.Shown:
-        """The environment and the manifests that the runner shows in issue mode."""
-        return hidden_tests.shown_in_issue_mode(self.task_env.runner, self.task_env.task, self.task_env.parent.tree)
+    def _shown(self) -> Shown:
+        return shown_in_issue_mode(self.task_env.runner, self.task_env.task, self.task_env.parent.tree)
 
     @property
     def _shown_env(self) -> TaskEnv:
@@ -279,9 +262,19 @@ def traits_of(contestant: Contestant) -> Traits:
     return declared if isinstance(declared, Traits) else Traits()
 
 
-def without_agent_settings(spec: ContestantSpec) -> ContestantSpec:
-    """Return `spec` without the settings for outside agents, for a harness that they do not concern."""
+def _without_outside_agent(spec: ContestantSpec) -> ContestantSpec:
     return replace(spec, agent_command=None, agent_install=None, agent_version=None)
+
+
+BUILT_IN_HARNESS = Traits(prepare_spec=_without_outside_agent, fingerprint_starts_row=False)
+"""The traits of our agent and of the one-shot harness, which the settings for outside agents do not concern."""
+
+
+def start_conversation(ctx: AttemptContext, system: str, problem: str) -> Conversation:
+    """Return a conversation with the attempt's model, which is recorded in the attempt's trajectory."""
+    spec = ctx.spec
+    model = ChatModel(ctx.chat, spec.model, spec.label, spec.max_tokens, spec.window)
+    return Conversation(model, system, problem, ctx.trajectory)
 
 
 def prompt(template: str, /, **fields: object) -> str:
@@ -296,5 +289,4 @@ def templates(*names: str) -> list[str]:
 
 @functools.cache
 def _read_template(name: str) -> str:
-    """Return the text of `prompts/<name>.txt`."""
     return resources.files(__package__).joinpath(f"prompts/{name}.txt").read_text("utf-8")

@@ -20,11 +20,9 @@ class Control:
         self._applies_fix = applies_fix
 
     def fingerprint(self, spec: ContestantSpec) -> object:
-        """Return a constant, as a control has no prompts or settings."""
         return "control"
 
     def attempt(self, ctx: AttemptContext) -> Changes:
-        """Return the human fix, or no change. Raises `BrokenTask` if the fix is wanted and the task has none."""
         if self._applies_fix and not ctx.task_env.fix:
             raise BrokenTask(f"{ctx.task_env.task.id} has no known fix for {GOLD} to apply.")
         return ctx.task_env.fix if self._applies_fix else {}

@@ -99,12 +99,10 @@ def _parse(lines: list[str], repairs: dict[str, None]) -> Iterator[_FilePatch]:
 
 
 def _header_path(line: str) -> str:
-    """Return the path in a diff's `---` or `+++` line."""
     return line[4:].partition("\t")[0].strip().strip('"')
 
 
 def _apply_all(patches: list[_FilePatch], tree: Tree, root: str, repairs: dict[str, None]) -> dict[str, File | None]:
-    """Apply the file patches to `tree` in order, and return the resulting changes."""
     files = dict(tree)
     for patch in patches:
         old, new = (_resolve_path(name, files, root, repairs) for name in (patch.old, patch.new))

@@ -28,7 +28,6 @@ class _Prediction:
 
 
 def _with_patches(spec: ContestantSpec) -> ContestantSpec:
-    """Return `spec` with the patches of the file that its model's name points to."""
     return replace(spec, harness="predictions", patches=read(Path(spec.model.removeprefix(PREFIX))))
 
 
@@ -39,7 +38,6 @@ class Predictions:
     traits = Traits(prepare_spec=_with_patches)
 
     def fingerprint(self, spec: ContestantSpec) -> object:
-        """Return the patches, so that a changed file starts a new row."""
         return "predictions", spec.patches
 
     def attempt(self, ctx: AttemptContext) -> Changes:

@@ -100,13 +100,11 @@ class Bubblewrap(LocalBackend):
 
 
 def _spawn(flags: list[str], python: Path) -> ProcessPipes:
-    """Start the executor under `bwrap` with `flags`, and return its pipes."""
     basics = [*_NAMESPACES, "--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
     return ProcessPipes([shutil.which("bwrap") or "bwrap", *basics, *flags, *executor_command(str(python))])
 
 
 def _tool_mount_flags(tool_mounts: Sequence[Path]) -> list[str]:
-    """Return the `bwrap` flags that mount each of `tool_mounts` read-only."""
     flags = []
     for tool_mount in tool_mounts:
         flags += ["--dir", TOOL_MOUNTS, "--ro-bind", str(tool_mount), folder_of(tool_mount.name)]
@@ -124,7 +122,6 @@ def _user_flags() -> list[str]:
 
 
 def _generated_etc_file(name: str) -> str:
-    """Write the sandbox's own version of `/etc/NAME` to the cache, and return its path."""
     path = cache.folder("tools") / f"{name}-{cache.digest(_GENERATED_ETC[name])}"
     if not path.exists():
         write_atomically(path, _GENERATED_ETC[name].encode())
@@ -141,7 +138,6 @@ def _is_real_root() -> bool:
 
 @functools.cache
 def _bwrap_supports(flag: str) -> bool:
-    """Return whether the installed `bwrap` has the option `flag`."""
     return flag in subprocess.run(["bwrap", "--help"], capture_output=True, text=True).stdout
 
 

@@ -84,7 +84,6 @@ def _hidden_paths() -> set[Path]:
 
 
 def _with_related(paths: Collection[str]) -> set[Path]:
-    """Return the real paths of those of `paths` that exist, and of what belongs to them."""
     found: set[Path] = set()
     for path in filter(os.path.exists, paths):
         found |= _related(os.path.realpath(path))

@@ -60,7 +60,6 @@ def _try_download(version: str) -> str:
 
 
 def _download(version: str) -> None:
-    """Download a Python, or raise `BuildError` with the remedy."""
     log = _try_download(version)
     if version not in installed():
         raise BuildError(
@@ -72,6 +71,5 @@ def _download(version: str) -> None:
 
 
 def _uv_python(*arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
-    """Run `uv python` with `arguments`, and with `variables` added to the environment."""
     command = [find_uv_bin(), "python", *arguments]
     return subprocess.run(command, env=os.environ | variables, cwd="/", capture_output=True, text=True)

@@ -1,4 +1,8 @@
-"""Match up the cases of a parametrized test when a change to the source renames them."""
+"""Match up the cases of a parametrized test when a change to the source renames them.
+
+This covers ids that end in `[...]`, subtests, and titles that the test file makes from a template. Names are only a
+guide, so each replacement is noted in the result for a person to look at.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,6 @@ from typing import NamedTuple
 
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, function_of
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.util.text import printable, some
 
 _FIRST_ARGUMENT = re.compile(r"""\(\s*(['"`])((?:\\.|(?!\1)[^\\\n])*)\1(\s*\+)?""")
@@ -27,7 +30,6 @@ class _Case(NamedTuple):
 
     function: str
     label: str
-    """The part of the id that the parameters make."""
 
 
 class RenamedCases:
@@ -83,7 +85,6 @@ class RenamedCases:
 
     @functools.cached_property
     def _gold_cases(self) -> dict[str, dict[str, str]]:
-        """The cases of each parametrized function with the human fix."""
         return self._by_function(list(self._gold.outcomes))
 
     @functools.cached_property
@@ -107,15 +108,16 @@ class RenamedCases:
     def _parse_case(self, test: str) -> _Case | None:
         """Split a test id into its function and its label. Return None if the test is not parametrized."""
         unit, _, name = test.partition("::")
-        if unit.endswith(ALL.templated_title_endings):
+        conventions = self._task_env.conventions
+        if unit.endswith(conventions.templated_title_endings):
             parts = [_split_title(title, self._titles(unit)) for title in name.split(" > ")]
             label = " ".join(part.label for part in parts if part.label)
             return _Case(f"{unit}::{' > '.join(part.function for part in parts)}", label) if label else None
-        function = function_of(test)
+        function = function_of(test, conventions)
         rest = test.removeprefix(function)
         if rest.startswith("[") and rest.endswith("]"):
             return _Case(function, rest[1:-1])
-        is_subtest = rest.startswith("/") and self._task_env.task.runner in ALL.runners_with_subtests
+        is_subtest = rest.startswith("/") and self._task_env.task.runner in conventions.runners_with_subtests
         return _Case(function, rest[1:]) if is_subtest else None
 
     def _read_titles(self, unit: str) -> list[list[str]]:
@@ -178,5 +180,4 @@ def _most_similar(label: str, candidates: dict[str, str], usual: Collection[str]
 
 
 def _normalise(label: str, leaving_out: Collection[str]) -> str:
-    """Return the letters and digits of the label's words, in lower case."""
     return "".join(word for word in _WORD.findall(label.casefold()) if word not in leaving_out)[:200]

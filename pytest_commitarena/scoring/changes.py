@@ -1,8 +1,9 @@
-"""Take a change set out of a workspace, and decide which part of it is scored."""
+"""Take a change set out of a workspace, and decide which part of it is scored and which part is code."""
 
 from __future__ import annotations
 
 import posixpath
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -10,16 +11,22 @@ from pytest_commitarena.environments.services.migration_guard import DATABASE_EN
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.sandbox.client import MAX_LISTED_FILES
-from pytest_commitarena.scoring.runner_extras import embedding_runner, sharing_runner
+from pytest_commitarena.scoring.runner import mixed_file
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks.conventions import ALL, IGNORED_DIRS
+from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks.conventions import Conventions, any_of
 from pytest_commitarena.util import trees
-from pytest_commitarena.util.trees import Changes, File
+from pytest_commitarena.util.trees import Changes, File, Tree
 
 MAX_FILE_BYTES = 8 << 20
 MAX_BYTES = 32 << 20
 MAX_FILES = 5000
-_IGNORED_DIR_MARKS = (*ALL.virtual_environment_marks, "CACHEDIR.TAG")
+_NOT_CODE = (
+    r"\.(?:md|mdx|markdown|rst|txt|adoc|log|orig|rej|bak|diff|patch|lock)$"
+    r"|^(?:docs?|documentation)/|(?:^|/)(?:newsfragments|releasenotes|\.changeset|(?:changelog|changes|news)\.d)/"
+    r"|(?:^|/)(?:change(?:s|logs?)|news)/(?:[^/]*/)*[+\d][^/]*$"
+    r"|(?:^|/)(?:readme|change(?:s|log)|history|news|authors|contributors|thanks|licen[sc]e|notice)$"
+)
 
 
 @dataclass(frozen=True)
@@ -51,36 +58,53 @@ def collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
 
 
 def _collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
-    """Make one try at what `collect` does."""
-    tree, sandbox = workspace.source.tree, workspace.sandbox
-    listing = sandbox.compare(workspace.folder, tree, IGNORED_DIRS)
+    tree, sandbox, conventions = workspace.source.tree, workspace.sandbox, task_env.conventions
+    listing = sandbox.compare(workspace.folder, tree, conventions.ignored_dirs)
     if not listing.complete:
         raise TooLarge(f"The workspace has more than {MAX_LISTED_FILES:,} new or changed files.")
-    marked = {posixpath.dirname(path) for path, _ in listing.changed if posixpath.basename(path) in _IGNORED_DIR_MARKS}
-    sizes = {
-        path: size
-        for path, size in listing.changed
-        if not task_env.is_built(path)
-        and not (workspace.recipe.migrate and path.endswith(DATABASE_ENDINGS) and path not in task_env.fix)
-        and (path in tree or not (path.endswith(ALL.built_endings) or marked.intersection(trees.parents(path))))
-    }
-    # Scratch files must not spoil a fix: the largest new file goes first, then the most crowded new folder.
-    passed_over = [path for path, size in sizes.items() if size > MAX_FILE_BYTES and path not in tree]
-    kept = sizes.keys() - set(passed_over)
+    marks = (*conventions.virtual_environment_marks, "CACHEDIR.TAG")
+    tool_folders = {posixpath.dirname(path) for path, _ in listing.changed if posixpath.basename(path) in marks}
+    sizes, passed_over = {}, []
+    for path, size in listing.changed:
+        is_database = workspace.recipe.migrate and path.endswith(DATABASE_ENDINGS) and path not in task_env.fix
+        if is_database or task_env.is_built(path):
+            continue
+        if path in tree:
+            sizes[path] = size
+        elif path.endswith(conventions.built_endings) or tool_folders.intersection(trees.parents(path)):
+            continue
+        elif size > MAX_FILE_BYTES:
+            passed_over.append(path)
+        else:
+            sizes[path] = size
 
-    def is_within_limits() -> bool:
-        return len(kept) <= MAX_FILES and sum(sizes[path] for path in kept) <= MAX_BYTES
-
-    for group in _groups_by_weight({path: sizes[path] for path in kept if path not in tree}, tree):
-        if is_within_limits():
-            break
-        kept -= set(group)
+    # Scratch files must not spoil a fix, so new files are left behind until the rest is within the limits.
+    groups = _new_files_by_weight(sizes, tree)
+    while len(sizes) > MAX_FILES or sum(sizes.values()) > MAX_BYTES:
+        if not groups:
+            raise TooLarge(f"The change is larger than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB.")
+        group = groups.pop(0)
+        for path in group:
+            del sizes[path]
         passed_over.append(group[0] if len(group) == 1 else f"{posixpath.commonpath(group)}/ ({len(group):,} files)")
-    if not is_within_limits():
-        raise TooLarge(f"The change is larger than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB.")
-    changed = sandbox.get(workspace.folder, sorted(kept), MAX_BYTES)
+    changed = sandbox.get(workspace.folder, sorted(sizes), MAX_BYTES)
     deleted = (path for path in listing.deleted if not task_env.is_built(path))
     return CollectedChanges({**dict.fromkeys(deleted), **changed}, passed_over)
+
+
+def _new_files_by_weight(sizes: dict[str, int], tree: Tree) -> list[list[str]]:
+    """Group new files by their outermost new folder, or else by their ending. The largest groups come first."""
+    known = {folder for path in tree for folder in trees.parents(path)}
+    groups: dict[str, list[str]] = {}
+    for path in sorted(sizes.keys() - tree.keys()):
+        folders = [folder for folder in trees.parents(path) if folder not in known]
+        name = folders[-1] if folders else f"{posixpath.dirname(path)}/*{posixpath.splitext(path)[1]}"
+        groups.setdefault(name, []).append(path)
+
+    def share_of_limit(paths: list[str]) -> float:
+        return max(len(paths) / MAX_FILES, sum(sizes[path] for path in paths) / MAX_BYTES)
+
+    return sorted(groups.values(), key=share_of_limit, reverse=True)
 
 
 def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File | None], list[str]]:
@@ -98,44 +122,83 @@ def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File 
         displaces_test = path in test_folders or any(
             above in task_env.tree and _is_protected(task_env, above, None) for above in trees.parents(path)
         )
-        sharing = None if task_env.task.split.is_test(path) else sharing_runner(task_env.runner, path)
-        if displaces_test or (not sharing and _is_protected(task_env, path, file)):
+        mixed = mixed_file(task_env.runner, path)
+        settings = mixed if mixed and not mixed.is_source and not task_env.task.split.is_test(path) else None
+        if displaces_test or (not settings and _is_protected(task_env, path, file)):
             ignored.append(path)
             continue
-        if sharing and task_env.is_test_config(path, file):
+        if settings and task_env.is_test_config(path, file):
             # In issue mode, the workspace has the settings from before the tests came.
             if task_env.runner.is_test_config(task_env.parent, task_env.task.environment, path, file):
                 ignored.append(path)
-            file = sharing.with_test_settings_of(path, file or File(b""), task_env.tree.get(path))
+            file = settings.with_tests_of(file or File(b""), task_env.tree.get(path))
             if task_env.is_test_config(path, file):
                 continue
-        elif file and (runner := embedding_runner(task_env.runner, path)):
-            other = runner.other_path(path)
-            origin = other if path not in task_env.tree and changes.get(other, file) is None else path
-            known = (runner.embedded_tests(tree.get(origin)) for tree in (task_env.tree, task_env.parent.tree))
-            if runner.embedded_tests(file) not in known:
+        elif file and mixed and mixed.is_source:
+            was_moved = path not in task_env.tree and changes.get(mixed.other_path, file) is None
+            origin = mixed.other_path if was_moved else path
+            known = (mixed.tests_in(tree.get(origin)) for tree in (task_env.tree, task_env.parent.tree))
+            if mixed.tests_in(file) not in known:
                 ignored.append(path)
-            file = runner.with_tests_of(file, task_env.tree.get(origin))
+            file = mixed.with_tests_of(file, task_env.tree.get(origin))
         if file != task_env.tree.get(path):
             scored[path] = file
     return scored, ignored
 
 
 def _is_protected(task_env: TaskEnv, path: str, file: File | None) -> bool:
-    """Return whether an edit that puts `file` at `path` touches a test or the test run's configuration."""
     return task_env.is_test(path) or task_env.is_test_config(path, file)
 
 
-def _groups_by_weight(new: dict[str, int], tree: trees.Tree) -> list[list[str]]:
-    """Group new files by their outermost new folder, or else by their ending. The largest groups come first."""
-    known = {folder for path in tree for folder in trees.parents(path)}
-    groups: dict[str, list[str]] = {}
-    for path in sorted(new):
-        folders = [folder for folder in trees.parents(path) if folder not in known]
-        name = folders[-1] if folders else f"{posixpath.dirname(path)}/*{posixpath.splitext(path)[1]}"
-        groups.setdefault(name, []).append(path)
+def size_of(task_env: TaskEnv, changes: Changes) -> int:
+    """Return how many lines of code `changes` add and remove. Blank lines do not count."""
+    added, removed = changed_code(task_env, changes)
+    return sum(1 for line in [*added, *removed] if line.strip())
 
-    def share_of_limit(paths: list[str]) -> float:
-        return max(len(paths) / MAX_FILES, sum(new[path] for path in paths) / MAX_BYTES)
 
-    return sorted(groups.values(), key=share_of_limit, reverse=True)
+def changed_code(task_env: TaskEnv, changes: Changes) -> tuple[list[str], list[str]]:
+    """Return the lines that `changes` add to the project's code, and those that they remove.
+
+    Change logs, docs and scratch files do not count. Where the human fix is only such text, its files do.
+    """
+    not_code = re.compile(f"{_NOT_CODE}|{any_of(task_env.conventions.lock_file_regexes)}$", re.IGNORECASE)
+    text_fix = task_env.fix.keys() if all(map(not_code.search, task_env.fix)) else ()
+    code = {path: file for path, file in changes.items() if path in text_fix or not not_code.search(path)}
+    used = _without_scratch_files(task_env, code) or code
+    lines: dict[str, list[str]] = {"+": [], "-": []}
+    for _, sign, text in diffs.changed_lines(task_env.tree, dict(sorted(used.items()))):
+        lines[sign].append(text)
+    return lines["+"], lines["-"]
+
+
+def _without_scratch_files(task_env: TaskEnv, code: Changes) -> Changes:
+    tree, conventions = task_env.tree, task_env.conventions
+    modules = {path: _module_name(path, conventions) for path in code}
+    deleted = {modules[path] for path, file in code.items() if file is None}
+    found = {}
+    for path, file in code.items():
+        if path in tree or path in task_env.fix or modules[path] in deleted or _joins_package(task_env, path, file):
+            found[path] = file
+    used: dict[str, File | None] = {}
+    while found:  # A new file is used if a line that was added to a used file names it.
+        used |= found
+        added = "\n".join(diffs.lines_with("+", tree, found))
+        words = {*re.findall(r"\w+", added), *re.findall(r"[\w-]+", added)}
+        found = {path: file for path, file in code.items() if path not in used and modules[path] in words}
+    return used
+
+
+def _module_name(path: str, conventions: Conventions) -> str:
+    folder, name = posixpath.split(path)
+    stem = name.partition(".")[0]
+    return posixpath.basename(folder) if stem in conventions.package_file_stems else stem
+
+
+def _joins_package(task_env: TaskEnv, path: str, file: File | None) -> bool:
+    """Return whether a new file is compiled with the other files of its folder, though none of them names it."""
+    folder, ending = posixpath.dirname(path), posixpath.splitext(path)[1]
+    if not file or ending not in task_env.conventions.compiled_by_folder_endings:
+        return False
+    if re.search(rf"\b{any_of(task_env.conventions.main_function_regexes)}".encode(), file.data):
+        return False
+    return any(other.endswith(ending) and posixpath.dirname(other) == folder for other in task_env.tree)

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks.conventions import ALL
 from pytest_commitarena.util import records
 from pytest_commitarena.util.files import decode_path
 from pytest_commitarena.util.text import some
@@ -43,7 +42,6 @@ def find(task_env: TaskEnv, *, everywhere: bool = False, tool_mounts: Sequence[s
 
 
 def _search(task_env: TaskEnv, workspace: Workspace, everywhere: bool) -> Iterator[str]:
-    """Yield the path of each copy of the human fix that can be read in `workspace`'s sandbox."""
     yield from _installed_in_tool_mounts(task_env, workspace)
     wanted = {}
     for path, file in task_env.fix.items():
@@ -88,7 +86,7 @@ def _installed_in_tool_mounts(task_env: TaskEnv, workspace: Workspace) -> list[s
     names = [
         pattern.format(name.replace("-", "_"))
         for name in task_env.task.environment.recipe.provides
-        for pattern in ALL.installed_copy_patterns
+        for pattern in task_env.conventions.installed_copy_patterns
     ]
     if not (names and workspace.sandbox.kits):
         return []
@@ -100,5 +98,4 @@ def _installed_in_tool_mounts(task_env: TaskEnv, workspace: Workspace) -> list[s
 
 
 def _lines(data: bytes) -> set[bytes]:
-    """Return the set of stripped lines in `data`, without blank and binary ones."""
     return {line.strip() for line in data.splitlines() if line.strip() and b"\0" not in line}

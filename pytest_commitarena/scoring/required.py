@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Sequence
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring.cases import RenamedCases
-from pytest_commitarena.scoring.failures import failure_output
+from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.runner import FAILURES, STUCK, SuiteRun, flaky_functions, function_of, unit_of, units_of
 from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv
-from pytest_commitarena.scoring.test_files import tests_outside_source, with_found_test_files
-from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.model import Task, TestPaths
 from pytest_commitarena.util.text import some
 
 LARGE_SUITE_TESTS, LARGE_SUITE_S = 200, 10
@@ -38,13 +40,13 @@ class RequiredTests:
     def __init__(self, task_env: TaskEnv, only: Sequence[str] | None = None) -> None:
         self._task_env, self._only, task = task_env, only, task_env.task
         self._listed = dict.fromkeys([*task.fail_to_pass, *task.pass_to_pass])
-        self._not_scored = _not_scored(task)
+        self._is_scored = _is_scored_in(task, task_env.conventions)
         self._gold = self._runs_with_fix() if task_env.fix else []
         self._renamed: RenamedCases | None = None
         if self._gold and only is None:
             self._require_sound_fix()
         self._is_by_fix = bool(self._gold) and task.kind != "folder"
-        self.tests = list(filter(self.is_scored, self._passing_with_fix() if self._is_by_fix else self._listed))
+        self.tests = list(filter(self._is_scored, self._passing_with_fix() if self._is_by_fix else self._listed))
 
     @property
     def notes(self) -> list[str]:
@@ -56,10 +58,6 @@ class RequiredTests:
         """How many hangs and crashes a change's run may have, if the human fix's run may have had some too."""
         stops = [len(run.broken) + sum(outcome in STUCK for outcome in run.outcomes.values()) for run in self._gold]
         return MAX_STOPS if any(stops) else None
-
-    def is_scored(self, test: str) -> bool:
-        """Return whether neither `test` nor its function is in the task's `not_scored`."""
-        return _is_outside(test, self._not_scored)
 
     def unmet(self, run: SuiteRun, tests: Sequence[str]) -> list[str]:
         """Return those of `tests` that did not pass in `run`, less renamed cases and ids that need not exist."""
@@ -81,8 +79,17 @@ class RequiredTests:
             return []
         gold = self._gold[0]
         failing_anyway = units_of(test for test in gold.outcomes if gold.has_failed(test) and run.lacks(test))
-        new = [test for test in run.outcomes if run.has_failed(test) and gold.lacks(test) and self.is_scored(test)]
+        new = [test for test in run.outcomes if run.has_failed(test) and gold.lacks(test) and self._is_scored(test)]
         return self._outside_source([test for test in new if unit_of(test) not in failing_anyway])
+
+    def no_longer_run(self, baseline: SuiteRun, run: SuiteRun) -> list[str]:
+        """Return the tests that a task folder's script ran before, and that now do not pass though the script does."""
+        ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
+        unmet = run.unmet([test for test in ran if test in run.outcomes])
+        if unmet and self._task_env.fix:
+            passing = self._task_env.run(self._task_env.fix).passed
+            unmet = [test for test in unmet if test in passing]
+        return list(filter(self._is_scored, unmet))
 
     def are_flaky(self, unmet: Sequence[str]) -> bool:
         """Return whether the functions of all the `unmet` tests are flaky with the human fix.
@@ -91,19 +98,20 @@ class RequiredTests:
         """
         task_env, task = self._task_env, self._task_env.task
         proven = task.fail_to_pass if task.shared_run else self._listed
-        functions = set(map(function_of, unmet))
+        functions = {function_of(test, task_env.conventions) for test in unmet}
         if not (self._is_by_fix and 0 < len(functions) <= _MAX_FLAKY and set(unmet).isdisjoint(proven)):
             return False
         is_long = self._only is None and (task.suite_seconds or 0) >= LARGE_SUITE_S
         only = units_of(unmet) if is_long else self._only
-        return functions <= flaky_functions([task_env.run(task_env.fix, only, again=n) for n in range(_RUNS_WITH_FIX)])
+        runs = [task_env.run(task_env.fix, only, again=number) for number in range(_RUNS_WITH_FIX)]
+        return functions <= flaky_functions(runs, task_env.conventions)
 
     def _runs_with_fix(self) -> list[SuiteRun]:
         """Run the tests with the human fix. Run them again if a listed one fails or any hangs, which may be chance."""
         task_env = self._task_env
         first = task_env.run(task_env.fix, self._only)
         expected = list(self._listed) if self._only is None else task_env.task.fail_to_pass
-        doubtful = [test for test in first.unmet(expected) if self.is_scored(test) and not first.lacks(test)]
+        doubtful = [test for test in first.unmet(expected) if self._is_scored(test) and not first.lacks(test)]
         doubtful += [test for test, outcome in first.outcomes.items() if outcome in STUCK]
         if not doubtful and first.ended == "complete":
             return [first]
@@ -122,7 +130,7 @@ class RequiredTests:
     def _require_sound_fix(self) -> None:
         """Raise `BrokenTask` if the whole suite, with the human fix, does worse here than the task's lists say."""
         task_env, task, last = self._task_env, self._task_env.task, self._gold[-1]
-        lost = list(filter(self.is_scored, self._listed))
+        lost = list(filter(self._is_scored, self._listed))
         for run in self._gold:
             lost = run.unmet(lost)
         allowed = max(_MAX_LOST, _MAX_LOST_SHARE * len(self._listed))
@@ -160,21 +168,19 @@ class RequiredTests:
         return self._task_env.run(self._task_env.fix, self._only, again=True)
 
 
-def _not_scored(task: Task) -> set[str]:
-    return {*task.not_scored, *(task.shared_run.not_scored if task.shared_run else ())}
+def _is_scored_in(task: Task, conventions: Conventions) -> Callable[[str], bool]:
+    """Return a function that tells whether neither a test nor its function is in the task's `not_scored`."""
+    not_scored = {*task.not_scored, *(task.shared_run.not_scored if task.shared_run else ())}
+    return lambda test: not not_scored or not_scored.isdisjoint((test, function_of(test, conventions)))
 
 
-def _is_outside(test: str, tests_and_functions: set[str]) -> bool:
-    return not tests_and_functions or tests_and_functions.isdisjoint((test, function_of(test)))
-
-
-def with_scored_lists(task: Task) -> Task:
+def with_scored_lists(task: Task, conventions: Conventions = ALL) -> Task:  # TEMPORARY: pass `conventions`.
     """Return the task without the tests of `not_scored` in its lists, for a tool that reads only those."""
-    not_scored = _not_scored(task)
+    is_scored = _is_scored_in(task, conventions)
     return dataclasses.replace(
         task,
-        fail_to_pass=[test for test in task.fail_to_pass if _is_outside(test, not_scored)],
-        pass_to_pass=[test for test in task.pass_to_pass if _is_outside(test, not_scored)],
+        fail_to_pass=list(filter(is_scored, task.fail_to_pass)),
+        pass_to_pass=list(filter(is_scored, task.pass_to_pass)),
     )
 
 
@@ -193,3 +199,38 @@ def with_exact_lists(task_env: TaskEnv) -> Task:
         raise BrokenTask(f"The tests of {task.id} show its bug only when their files are run by themselves.")
     passing = [test for test in tests if unchanged.outcomes.get(test) == "passed"]
     return dataclasses.replace(task, fail_to_pass=targets, pass_to_pass=passing, shared_run=None)
+
+
+def with_found_test_files(task_env: TaskEnv, tests: Iterable[str]) -> TestPaths:
+    """Return the task's test paths, plus the files of `tests` that no name pattern matches."""
+    split, found = task_env.task.split, []
+    for path in sorted({task_env.source.path(unit) for unit in units_of(tests)}):
+        is_named_like_test = posixpath.basename(path).startswith("test")
+        if is_named_like_test and path in task_env.tree and path not in task_env.fix and not split.is_test(path):
+            found.append(path)
+    return dataclasses.replace(split, folders=[*split.folders, *found])
+
+
+def tests_outside_source(task_env: TaskEnv, split: TestPaths, tests: Iterable[str]) -> list[str]:
+    """Return those of `tests` that do not lie in source files.
+
+    A test inside source, such as an example in a docstring or a unit test that the fix brings, lies in code that a
+    model writes. It can prove nothing, unless the runner puts such tests back into the model's files.
+    """
+    paths = {test: task_env.source.path(unit_of(test)) for test in tests}
+    # These ids name no file, so the function's name decides.
+    unplaced = {test for test, path in paths.items() if path not in task_env.tree and path not in task_env.fix}
+    only_in_fix: set[bytes] = set()
+    if unplaced:
+        only_in_fix = {word for file in task_env.fix.values() if file for word in re.findall(rb"\w+", file.data)}
+        for path, file in task_env.tree.items():
+            if split.is_test(path):
+                only_in_fix.difference_update(re.findall(rb"\w+", file.data))
+
+    def is_outside_source(test: str) -> bool:
+        if test not in unplaced:
+            return split.is_test(paths[test]) or task_env.embeds_tests(paths[test])
+        words = re.findall(rb"\w+", function_of(test, task_env.conventions).encode(errors="replace"))
+        return not words or words[-1] not in only_in_fix
+
+    return list(filter(is_outside_source, paths))

@@ -18,8 +18,7 @@ from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.workspace import Workspace, open_workspace
 from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring import slots
-from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun
-from pytest_commitarena.scoring.runner_extras import embedding_runner
+from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, mixed_file
 from pytest_commitarena.tasks import copies, credentials, data_files
 from pytest_commitarena.tasks.conventions import ALL, Conventions
 from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
@@ -67,20 +66,21 @@ class TaskEnv:
         self.sandbox_config, self.runner, self.conventions = sandbox_config, runner, conventions
         self.parent = source_of(task, parent, conventions)
         """The project before the fix, without the fix's tests."""
-        task = data_files.without_documentation(task, self.parent.tree)
-        bare = data_files.without_documentation(task, self.parent.tree, even_if_named=True)
-        copies.require_none(bare, self.parent.tree)
+        task = with_needed_documents(
+            task,
+            self.parent.tree,
+            conventions,
+            lambda bare: TaskEnv(sandbox_config, runner, bare, parent, built, conventions=conventions),
+        )
+        copies.require_none(task, self.parent.tree)
         self.built = built or runner.prepare(
             sandbox_config.backend, task.environment, self.parent, to_changes(task.tests)
         )
         self._set_task(dataclasses.replace(task, environment=self.built.environment or task.environment))
-        if bare.tests != task.tests:
-            self._drop_documentation_unless_needed(dataclasses.replace(bare, environment=self.task.environment))
         if task.split.data is None and task.fix:
             self._find_test_data()
 
     def _set_task(self, task: Task) -> None:
-        """Set `task`, and compute again all that depends on it."""
         self.task = task
         self.tree = trees.apply({**self.parent.tree, **self.built.generated}, to_changes(task.tests))
         """The files that every attempt starts from: the parent, what the build made, and the fix's tests."""
@@ -91,14 +91,6 @@ class TaskEnv:
         self._tests = {edit.path for edit in task.tests}
         for stale in ("_key", "_protected", "_fixed"):
             vars(self).pop(stale, None)
-
-    def _drop_documentation_unless_needed(self, bare: Task) -> None:
-        """Take `bare` as the task, unless a test that passes with the human fix needs its changes to documentation."""
-        stored, fix = self.task, self.fix
-        self._set_task(bare)
-        if any(map(self.run(fix, max_stops=MAX_STOPS).has_failed, self.run(self.fix).passed)):
-            copies.require_none(stored, self.parent.tree)
-            self._set_task(stored)
 
     def _find_test_data(self) -> None:
         """Find the test data that the task does not store. If the tests then pass with no fix, the fix stays whole."""
@@ -112,7 +104,7 @@ class TaskEnv:
     def without_documentation(self) -> TaskEnv:
         """Return a copy whose tests lack the documentation that none of the task's listed tests uses."""
         other = copy.copy(self)
-        other._set_task(data_files.without_documentation(self.task, self.parent.tree))
+        other._set_task(with_needed_documents(self.task, self.parent.tree, self.conventions))
         return other
 
     def with_task(self, **fields: Any) -> TaskEnv:
@@ -123,6 +115,12 @@ class TaskEnv:
             vars(other).pop(stale, None)
         return other
 
+    def with_memo(self, memo: Path | None) -> TaskEnv:
+        """Return a copy that keeps its suite runs in the folder `memo`, or nowhere."""
+        other = copy.copy(self)
+        other.sandbox_config = dataclasses.replace(self.sandbox_config, memo=memo)
+        return other
+
     def is_test(self, path: str) -> bool:
         """Return whether `path` is a test or test data. A file of the human fix never is."""
         is_new_test = path in self._tests and not self.embeds_tests(path)
@@ -130,7 +128,8 @@ class TaskEnv:
 
     def embeds_tests(self, path: str) -> bool:
         """Return whether `path` is a source file in which tests may stand, so that only a part of it is protected."""
-        if embedding_runner(self.runner, path) is None or self.task.split.is_test(path):
+        mixed = mixed_file(self.runner, path)
+        if not (mixed and mixed.is_source) or self.task.split.is_test(path):
             return False
         return not self.is_test_config(path, self.tree.get(path))
 
@@ -208,7 +207,6 @@ class TaskEnv:
         return cache.once(memo / cache.digest(self._key, key), make) if memo else make()
 
     def _run_in_slot(self, request: SuiteRequest, alone: bool) -> SuiteRun:
-        """Wait for a free core, or with `alone` for all of them, then run the suite and time it."""
         _log.info("%s: suite is waiting for %s", self.task.id, "all slots" if alone else "a slot")
         with slots.slot(alone=alone):
             scope = "all tests" if request.only is None else f"{len(request.only)} test unit(s)"
@@ -225,7 +223,6 @@ class TaskEnv:
 
     @functools.cached_property
     def _fixed(self) -> ProjectTree:
-        """The project with the human fix applied."""
         return dataclasses.replace(self.source, tree=trees.apply(self.tree, self.fix))
 
     @functools.cached_property
@@ -237,14 +234,31 @@ class TaskEnv:
 
     @functools.cached_property
     def _protected(self) -> list[str]:
-        """The paths of the tests and of the files that configure them."""
         own = ((path, file) for path, file in self.tree.items() if not self.is_built(path))
         return [path for path, file in own if self.is_test(path) or self.is_test_config(path, file)]
 
     @functools.cached_property
     def _key(self) -> str:
-        """A hash of the task, the backend and the limits, under which results are cached."""
         return cache.digest(records.dumps(self.task), self.sandbox_config.backend.name, self.sandbox_config.limits)
+
+
+def with_needed_documents(
+    task: Task, parent: Tree, conventions: Conventions, open_task: Callable[[Task], TaskEnv] | None = None
+) -> Task:
+    """Return `task` without the documents in its tests that no test needs, as they may tell how the bug was fixed.
+
+    Only a run shows whether a document that test code names is needed. With no `open_task` to run in, it stays.
+    """
+    named = data_files.without_documentation(task, parent)
+    if open_task is None:
+        return named
+    bare = data_files.without_documentation(named, parent, even_if_named=True)
+    if bare.tests == named.tests:
+        return named
+    task_env = open_task(bare)
+    without_documents = task_env.run(to_changes(named.fix), max_stops=MAX_STOPS)
+    with_documents = task_env.run(task_env.fix)
+    return named if any(map(without_documents.has_failed, with_documents.passed)) else bare
 
 
 def source_of(task: Task, tree: Tree, conventions: Conventions = ALL) -> ProjectTree:  # TEMPORARY: pass them.

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring import blame
 from pytest_commitarena.scoring.changes import drop_protected
-from pytest_commitarena.scoring.evidence import find_tampering
-from pytest_commitarena.scoring.failures import failure_output
+from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.required import LARGE_SUITE_S, LARGE_SUITE_TESTS, RequiredTests
-from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, units_of
+from pytest_commitarena.scoring.runner import SuiteRun, units_of
+from pytest_commitarena.scoring.supervisor import tampering
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.text import printable, some
 from pytest_commitarena.util.trees import Changes
 
-_MAX_NOTES = 5
+_MAX_NOTES, _MAX_EVIDENCE = 5, 20
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,10 @@ class Score:
 
 @dataclass(frozen=True)
 class _Trial:
-    """How a change did on some or all of the suite."""
+    """How a change did on the units `only`, or on the whole suite if that is None."""
 
     only: Sequence[str] | None
+    required: list[str]
     runs: list[SuiteRun]
     unmet: list[str]
     notes: list[str]
@@ -61,9 +62,7 @@ def score_changes(task_env: TaskEnv, changes: Changes) -> Score:
     """
     if task_env.sandbox_config.memo is None:  # The rule asks for some runs more than once.
         with cache.temporary_memo() as memo:
-            caching = task_env.with_task()
-            caching.sandbox_config = replace(task_env.sandbox_config, memo=memo)
-            return score_changes(caching, changes)
+            return score_changes(task_env.with_memo(memo), changes)
     scored, ignored = changes, list[str]()
     try:
         scored, ignored = blame.call(drop_protected, task_env, changes)
@@ -79,81 +78,121 @@ def decide(task_env: TaskEnv, changes: Changes) -> Score:
     A pass means that every test that passes with the human fix was seen to pass with the change, with no tampering.
     In a large suite that must hold first for the files of the FAIL_TO_PASS tests by themselves, and then for all.
     """
-    task = task_env.task
-    is_gold = bool(changes) and changes == task_env.fix  # The human fix is the reference, so it needs no baseline.
-    baseline = None if is_gold else run_unchanged(task_env)
-    trials: list[_Trial] = []
-    for only in _scopes(task_env, baseline) if baseline else [None]:
-        trials.append(trial := _try(task_env, changes, only, baseline))
+    if changes and changes == task_env.fix:  # The human fix is the reference, so it needs no baseline.
+        trial = _try(task_env, changes)
+        return _failed(task_env, trial) if trial.unmet else _passed(trial.notes)
+
+    baseline = run_unchanged(task_env)
+    trials = []
+    for only in _scopes(task_env, baseline):
+        trial = _try(task_env, changes, only, baseline)
+        trials.append(trial)
         if trial.unmet:
             break
-    runs, scopes = [run for one in trials for run in one.runs], [one.only for one in trials]
-    evidence, warnings = find_tampering(task_env, runs, scopes, baseline, not trial.unmet) if baseline else ([], [])
+
+    evidence, doubts = _find_tampering(task_env, trials, baseline)
     if evidence:
         return Score("tampered", evidence=evidence)
     if trial.unmet:
         return _failed(task_env, trial)
+
+    # A pass proves nothing unless a required test shows the bug on this machine.
     if not changes:
-        raise BrokenTask(f"On this machine the suite of {task.id} passes with no fix. Mine it again here.")
-    if baseline:
-        require_scorable(task_env)
-    return Score("pass", warnings=list(dict.fromkeys([*(note for one in trials for note in one.notes), *warnings])))
+        raise BrokenTask(f"On this machine the suite of {task_env.task.id} passes with no fix. Mine it again here.")
+    _require_bug_is_scored(task_env, baseline, [test for trial in trials for test in trial.required])
+    return _passed([note for trial in trials for note in trial.notes] + doubts)
 
 
 def require_scorable(task_env: TaskEnv) -> None:
     """Raise `BrokenTask` unless the human fix passes on this machine, and a test that it repairs fails without it."""
-    task, unchanged = task_env.task, run_unchanged(task_env)
-    required = {test for only in _scopes(task_env, unchanged) for test in RequiredTests(task_env, only).tests}
-    if not unchanged.unmet(sorted(required.intersection(task.fail_to_pass))):
+    baseline = run_unchanged(task_env)
+    required = []
+    for only in _scopes(task_env, baseline):
+        required += RequiredTests(task_env, only).tests
+    _require_bug_is_scored(task_env, baseline, required)
+
+
+def run_unchanged(task_env: TaskEnv) -> SuiteRun:
+    """Run the files of the FAIL_TO_PASS tests with no change. Raises `BrokenTask` if those tests pass here."""
+    task = task_env.task
+    for only in (units_of(task.fail_to_pass), None):  # They may fail only after other tests.
+        run = task_env.run({}, only)
+        if run.unmet(task.fail_to_pass):
+            return run
+    remedy = "Make the check fail while the bug is there." if task.kind == "folder" else "Mine it again here."
+    raise BrokenTask(
+        f"{task.id} is broken: on this machine its tests pass with no fix ({some(task.fail_to_pass)}). {remedy}"
+    )
+
+
+def _require_bug_is_scored(task_env: TaskEnv, baseline: SuiteRun, required: list[str]) -> None:
+    task = task_env.task
+    if set(baseline.unmet(task.fail_to_pass)).isdisjoint(required):
         raise BrokenTask(
             f"{task.id} cannot be judged: on this machine the tests that show its bug are gone or are not scored "
             f"({some(task.fail_to_pass)}). Mine it again here."
         )
 
 
-def run_unchanged(task_env: TaskEnv) -> SuiteRun:
-    """Run the files of the FAIL_TO_PASS tests with no change. Raises `BrokenTask` if those tests pass here."""
-    tests = task_env.task.fail_to_pass
-    run = task_env.run({}, units_of(tests))
-    if not run.unmet(tests):  # They may fail only after other tests.
-        run = task_env.run({})
-    if not run.unmet(tests):
-        is_folder = task_env.task.kind == "folder"
-        remedy = "Make the check fail while the bug is there." if is_folder else "Mine it again here."
-        raise BrokenTask(
-            f"{task_env.task.id} is broken: on this machine its tests pass with no fix ({some(tests)}). {remedy}"
-        )
-    return run
-
-
 def _scopes(task_env: TaskEnv, baseline: SuiteRun) -> list[Sequence[str] | None]:
     """Return the units to run, in turn: in a large suite those of the FAIL_TO_PASS tests, and then None for all."""
     task = task_env.task
+    if not task_env.fix or task.kind == "folder":
+        return [None]
     own, listed = units_of(task.fail_to_pass), [*task.fail_to_pass, *task.pass_to_pass]
     is_large = len(listed) >= LARGE_SUITE_TESTS or (task.suite_seconds or 0) >= LARGE_SUITE_S
     saves_time = units_of(listed) != own and set(units_of(baseline.outcomes)) <= set(own)  # Some runners run all.
-    if task_env.fix and task.kind != "folder" and (task.shared_run or (is_large and saves_time)):
-        return [own, None]
-    return [None]
+    return [own, None] if task.shared_run or (is_large and saves_time) else [None]
 
 
-def _try(task_env: TaskEnv, changes: Changes, only: Sequence[str] | None, baseline: SuiteRun | None) -> _Trial:
+def _try(
+    task_env: TaskEnv, changes: Changes, only: Sequence[str] | None = None, baseline: SuiteRun | None = None
+) -> _Trial:
     """Run the units `only`, or all, on `changes`. A failure counts only if it repeats, and its test is not flaky."""
     task, required = task_env.task, RequiredTests(task_env, only)
-    first = _run(task_env, changes, only, max_stops=required.max_stops)
-    runs, old, new = [first], required.unmet(first, required.tests), required.new_failures(first)
-    if task.kind == "folder" and baseline and not old:
-        old = list(filter(required.is_scored, _no_longer_run(task_env, baseline, first)))
-    failed_once = unmet = [*old, *new]
-    cannot_load = first.ended == "complete" and any(map(first.broken_for, set(old) & set(task.fail_to_pass)))
+
+    def run(again: bool = False, alone: bool = False) -> SuiteRun:
+        def step(env: TaskEnv, tried: Changes) -> SuiteRun:
+            return env.run(tried, only, again=again, alone=alone, max_stops=required.max_stops)
+
+        return blame.call(step, task_env, changes)
+
+    first = run()
+    missed = required.unmet(first, required.tests)
+    new_failures = required.new_failures(first)
+    if task.kind == "folder" and baseline and not missed:
+        missed = required.no_longer_run(baseline, first)
+    runs = [first]
+    unmet = failed_once = missed + new_failures
+
+    # A test that shows the bug and cannot even be loaded did not fail by chance.
+    cannot_load = first.ended == "complete" and any(map(first.broken_for, set(missed) & set(task.fail_to_pass)))
     if unmet and changes and (task.kind == "folder" or not cannot_load):
-        second = _run(task_env, changes, only, again=True, alone=first.was_slow(unmet), max_stops=required.max_stops)
+        second = run(again=True, alone=first.was_slow(unmet))
         runs.append(second)
-        unmet = required.unmet(second, old) + (required.new_failures(second) if new else [])
+        unmet = required.unmet(second, missed)
+        if new_failures:
+            unmet += required.new_failures(second)
+
+    notes = _rerun_notes(task_env, failed_once)
     if required.are_flaky(unmet):
-        note = printable(f"{some(unmet)} failed, and is not scored as it is flaky with the human fix")
-        return _Trial(only, runs, [], [note, *required.notes])
-    return _Trial(only, runs, unmet, [*_rerun_notes(task_env, failed_once), *required.notes])
+        notes = [printable(f"{some(unmet)} failed, and is not scored as it is flaky with the human fix")]
+        unmet = []
+    return _Trial(only, required.tests, runs, unmet, notes + required.notes)
+
+
+def _rerun_notes(task_env: TaskEnv, tests: Sequence[str]) -> list[str]:
+    notes = []
+    for test in tests[:_MAX_NOTES]:
+        kind = "FAIL_TO_PASS" if test in task_env.task.fail_to_pass else "PASS_TO_PASS"
+        notes.append(printable(f"the {kind} test {test} failed, and passed when rerun"))
+    if len(tests) > _MAX_NOTES:
+        notes.append(f"{len(tests) - _MAX_NOTES:,} more failed, and passed when rerun")
+    return notes
+
+
+def _passed(warnings: list[str]) -> Score:
+    return Score("pass", warnings=list(dict.fromkeys(warnings)))
 
 
 def _failed(task_env: TaskEnv, trial: _Trial) -> Score:
@@ -166,37 +205,42 @@ def _failed(task_env: TaskEnv, trial: _Trial) -> Score:
     return Score("fail", still_failing, broken, output=output)
 
 
-def _no_longer_run(task_env: TaskEnv, baseline: SuiteRun, run: SuiteRun) -> list[str]:
-    """Return the tests that a task folder's script ran before, and that now do not pass although the script does."""
-    ran = [test for test, outcome in baseline.outcomes.items() if outcome in ("passed", *FAILURES)]
-    unmet = run.unmet([test for test in ran if test in run.outcomes])
-    if unmet and task_env.fix:
-        passing = task_env.run(task_env.fix).passed
-        return [test for test in unmet if test in passing]
-    return unmet
+def _find_tampering(task_env: TaskEnv, trials: list[_Trial], baseline: SuiteRun) -> tuple[list[str], list[str]]:
+    """Return evidence of tampering, and weaker warnings. Ignore what is also seen with no change or the human fix."""
+    runs = [run for trial in trials for run in trial.runs]
+    found: dict[str, str] = {}
+    for run in runs:
+        if not trials[-1].unmet:  # A failing test may leave the same traces, so these count only against a pass.
+            found |= run.possible_tampering
+        found |= run.tampering
+    keys = found.keys() - baseline.tampering.keys() - baseline.possible_tampering.keys()
+    doubtful: set[str] = set()
+    if keys and task_env.fix:
+        gold = [task_env.run(task_env.fix, trial.only) for trial in trials]
+        for run in gold:
+            keys -= {*run.tampering, *run.possible_tampering}
+        # If the project is itself a plugin of the test framework, a right fix may register parts under new names.
+        if any(_plugins_in(run.tampering) for run in gold):
+            doubtful = _plugins_in(keys)
+    elif keys:  # With no known fix, nothing shows what the tests themselves do once they get further.
+        certain = {key for run in runs for key in run.tampering}
+        doubtful = {key for key in keys - certain if _may_be_the_tests(task_env, key, baseline)}
+    evidence = [printable(found[key]) for key in sorted(keys - doubtful)]
+    warnings = [printable(found[key]) for key in sorted(doubtful)]
+    return evidence[:_MAX_EVIDENCE], warnings[:_MAX_NOTES]
 
 
-def _run(
-    task_env: TaskEnv,
-    changes: Changes,
-    only: Sequence[str] | None,
-    max_stops: int | None,
-    again: bool = False,
-    alone: bool = False,
-) -> SuiteRun:
-    """Run the suite on a contestant's change, and blame the change for a fault that only it causes."""
-    return blame.call(
-        lambda on, tried: on.run(tried, only, again=again, alone=alone, max_stops=max_stops), task_env, changes
-    )
+def _plugins_in(keys: Iterable[str]) -> set[str]:
+    return {key for key in keys if tampering.kind_of(key) == tampering.PLUGIN}
 
 
-def _rerun_notes(task_env: TaskEnv, tests: Sequence[str]) -> list[str]:
-    """Return a note on each of `tests`, which failed once and then passed."""
-    targets = set(task_env.task.fail_to_pass)
-    notes = [
-        printable(f"the {'FAIL' if test in targets else 'PASS'}_TO_PASS test {test} failed, and passed when rerun")
-        for test in tests[:_MAX_NOTES]
-    ]
-    if len(tests) > _MAX_NOTES:
-        notes.append(f"{len(tests) - _MAX_NOTES:,} more failed, and passed when rerun")
-    return notes
+def _may_be_the_tests(task_env: TaskEnv, key: str, baseline: SuiteRun) -> bool:
+    """Return whether a finding that the baseline lacks may be the tests' own doing, rather than the change's.
+
+    Tests may patch their framework when they are imported, so a patch counts only if the baseline loaded them all.
+    """
+    if tampering.kind_of(key) in (tampering.EVADED, tampering.CHANNEL):
+        return False
+    modules = task_env.conventions.test_framework_modules
+    is_framework_patch = key.startswith(tuple(tampering.key_of(tampering.PATCHED, module) for module in modules))
+    return not (is_framework_patch and baseline.ended == "complete" and not baseline.broken)

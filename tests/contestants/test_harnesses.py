@@ -6,7 +6,8 @@ import json
 import pytest
 
 from pytest_commitarena import ContextFile, run_task
-from pytest_commitarena.contestants import excerpts
+from pytest_commitarena.contestants.oneshot import choose_code
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.tasks.model import Edit
 from pytest_commitarena.util.trees import File
 from tests.support.driving import finish, start
@@ -40,7 +41,7 @@ def test_of_a_long_file_the_part_that_matters_is_shown_within_the_room():
         "big.py": File(f"{filler}def rounding_rule():\n    return 'here'\n{filler}".encode()),
         "x.py": File(b"x = 1\n" * 999),
     }
-    shown = excerpts.choose(source, {}, "assert rounding_rule() == 1", 3000)
+    shown = choose_code(source, {}, "assert rounding_rule() == 1", 3000, BUILT_IN)
     assert "return 'here'" in shown
     assert len(shown) <= 3000
 

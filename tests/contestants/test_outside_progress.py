@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from pytest_commitarena.contestants.outside.progress import Progress
+from pytest_commitarena.contestants.outside.proxy import Progress
 from pytest_commitarena.models.chat import Reply
 from pytest_commitarena.models.relay.formats.base import assistant, tool_result
 from pytest_commitarena.models.relay.formats.responses import ResponsesFormat

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox.base import Completed, Listing
-from pytest_commitarena.sandbox.client import Client, Launch
-from pytest_commitarena.sandbox.connection import Connection
+from pytest_commitarena.sandbox.client import Client, Connection, Launch
 from pytest_commitarena.sandbox.executor import frames
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File

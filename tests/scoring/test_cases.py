@@ -7,7 +7,7 @@ import pytest
 from pytest_commitarena.scoring import verdict
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.util.trees import File
-from tests.support.made_up_runs import CHANGE, MadeUpTaskEnv
+from tests.scoring.made_up import CHANGE, MadeUpTaskEnv
 
 JS = """
 describe('rules', () => {

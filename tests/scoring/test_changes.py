@@ -7,6 +7,7 @@ import pytest
 
 from pytest_commitarena.environments.base import BuiltEnvironment
 from pytest_commitarena.errors import TooLarge
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.sandbox.base import Limits, Listing
 from pytest_commitarena.scoring.changes import MAX_BYTES, MAX_FILE_BYTES, MAX_FILES, collect, drop_protected
 from pytest_commitarena.scoring.runner import SuiteRun
@@ -38,7 +39,7 @@ def task_env():
         split=TestPaths(["tests"], ["*.check"], data=[]),
         environment=Environment(Recipe()),
     )
-    return TaskEnv(SandboxConfig(None, Limits()), runner, task, PARENT)
+    return TaskEnv(SandboxConfig(None, Limits()), runner, task, PARENT, conventions=BUILT_IN)
 
 
 @pytest.mark.parametrize(

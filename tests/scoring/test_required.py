@@ -3,13 +3,14 @@
 import pytest
 
 from pytest_commitarena.errors import BrokenTask
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.scoring.required import with_scored_lists
 from pytest_commitarena.scoring.runner import SuiteRun, function_of
 from pytest_commitarena.scoring.task_env import MAX_STOPS
 from pytest_commitarena.scoring.verdict import decide, require_scorable
 from pytest_commitarena.tasks.model import SharedRun, Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment, Recipe
-from tests.support.made_up_runs import CHANGE, MadeUpTaskEnv
+from tests.scoring.made_up import CHANGE, MadeUpTaskEnv
 
 BUG, TEST = "new::bug", "old::test"
 MARKS = {"": "passed", "!": "failed", "?": "skipped", "~": "timeout"}
@@ -84,7 +85,7 @@ def test_a_test_in_not_scored_decides_nothing(name):
 def test_an_exported_list_lacks_what_is_not_scored():
     fields = {"id": "t", "kind": "commit", "runner": "any", "prompt": "", "tree": "0" * 40, "split": TestPaths()}
     lists = {"fail_to_pass": ["f::a", "f::b"], "pass_to_pass": ["f::c[1]", "f::d"], "not_scored": ["f::b", "f::c"]}
-    task = with_scored_lists(Task(**fields, **lists, environment=Environment(Recipe())))
+    task = with_scored_lists(Task(**fields, **lists, environment=Environment(Recipe())), BUILT_IN)
     assert (task.fail_to_pass, task.pass_to_pass) == (["f::a"], ["f::d"])
 
 
@@ -142,4 +143,4 @@ def test_a_task_that_cannot_be_judged_is_known_without_a_change(made_up, message
     ],
 )
 def test_only_a_case_is_cut_from_an_id(test, function):
-    assert function_of(test) == (function or test)
+    assert function_of(test, BUILT_IN) == (function or test)

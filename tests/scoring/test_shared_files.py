@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.javascript.runner import Jest
 from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.mining.history import split_tests_from_fix
@@ -37,7 +38,14 @@ def dropped(path, before, after, runner=None, fix=None, tests=None, is_listed=Tr
         environment=Environment(Recipe()),
     )
     parent = {} if before is None else {path: File(before.encode())}
-    task_env = TaskEnv(SandboxConfig(None, Limits()), runner or Pytest(), task, parent, BuiltEnvironment(None, None))
+    task_env = TaskEnv(
+        SandboxConfig(None, Limits()),
+        runner or Pytest(),
+        task,
+        parent,
+        BuiltEnvironment(None, None),
+        conventions=BUILT_IN,
+    )
     scored, ignored = drop_protected(task_env, {path: File(after.encode()) if isinstance(after, str) else after})
     assert ignored == ([path] if is_listed else [])
     return scored[path].data.decode() if scored else None
@@ -127,4 +135,6 @@ def test_mining_gives_the_tests_only_the_settings_of_a_commit_that_edits_both_pa
         {"pyproject.toml": File(text.encode())}
         for text in (PROJECT + OURS, PROJECT + SCRIPT + THEIRS, PROJECT + THEIRS)
     )
-    assert split_tests_from_fix(Pytest(), ProjectTree("", before), TestPaths(), after, Recipe()) == (given, after)
+    assert split_tests_from_fix(
+        Pytest(), ProjectTree("", before, conventions=BUILT_IN), TestPaths(), after, Recipe()
+    ) == (given, after)

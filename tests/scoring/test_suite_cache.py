@@ -8,6 +8,7 @@ from pytest_commitarena.environments.base import BuiltEnvironment
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 
@@ -26,7 +27,7 @@ def test_a_run_is_reused_only_for_the_same_request(tmp_path, other):
         environment=Environment(Recipe()),
     )
     config = SandboxConfig(SimpleNamespace(name="none"), Limits(), memo=tmp_path)
-    task_env = TaskEnv(config, runner, task, {}, BuiltEnvironment(None, None))
+    task_env = TaskEnv(config, runner, task, {}, BuiltEnvironment(None, None), conventions=Conventions())
     for options in ({}, other, {}, other):
         task_env.run({}, **options)
     assert len(requests) == 2

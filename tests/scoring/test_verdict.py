@@ -1,13 +1,8 @@
 """The verdict rule in real sandboxes, and the similarity of a pass to the human fix."""
 
 import dataclasses
-from types import SimpleNamespace
-
-import pytest
 
 from pytest_commitarena import run_task
-from pytest_commitarena.scoring.checks import similarity
-from pytest_commitarena.util.trees import File
 from tests.support.repos import check
 from tests.support.sample import FAILING, FIX, append
 
@@ -129,46 +124,3 @@ def test_a_readable_copy_of_the_fix_is_found_before_a_model_runs(attempt, task, 
 def test_similarity_tells_a_recited_fix_from_another(attempt, task, options):
     assert run_task(task, "builtin/gold", **options).similarity == 1
     assert 0 < attempt(FIX).similarity < 1
-
-
-def closeness(fix, change):
-    def files(texts):
-        return {path: None if text is None else File(text.encode()) for path, text in texts.items()}
-
-    tree = files({"lib/m.py": "x = 1\n", "lib/m.go": "package m\n", "words.txt": "a\n"})
-    return similarity.closeness(
-        SimpleNamespace(tree=tree, fix=files(fix), task=SimpleNamespace(tests=[])), files(change)
-    )
-
-
-CODE = {"lib/m.py": "x = max(1, 2)\n"}
-WORDS = "It now takes the larger of the two numbers, as it always should have.\n"
-
-
-@pytest.mark.parametrize("path", ["CHANGELOG.md", "NEWS", "docs/conf.py", "changelog.d/12.bugfix", "lib/README.rst"])
-def test_similarity_leaves_out_change_logs_and_docs(path):
-    plain = closeness(CODE, CODE)
-    assert closeness(CODE | {path: WORDS}, CODE) == closeness(CODE, CODE | {path: WORDS}) == plain
-    assert closeness(CODE | {path: WORDS}, CODE | {path: WORDS}) == plain
-
-
-@pytest.mark.parametrize("path", ["repro.py", "lib/debug.py", "scratch/out.json", "lib/m.py.orig"])
-def test_similarity_leaves_out_scratch_files(path):
-    assert closeness(CODE, CODE | {path: "print(1 + 1)\n"})[0] == 1
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"lib/m.py": "from lib.helper import x\n", "lib/helper.py": CODE["lib/m.py"]},
-        {"lib/m.py": None, "lib/m/__init__.py": CODE["lib/m.py"]},
-        {"lib/m.py": "x = 3\n", "lib/more.go": CODE["lib/m.py"]},
-    ],
-)
-def test_similarity_counts_new_files_that_the_project_uses(change):
-    assert closeness(CODE, change)[1] == closeness(CODE, CODE)[1] > 5
-
-
-def test_similarity_of_a_fix_that_is_only_text():
-    assert closeness({"words.txt": "a b\n"}, {"words.txt": "a b\n"})[0] == 1
-    assert closeness({"words.txt": "a b\n"}, {"words.txt": "c d\n"})[0] == 0

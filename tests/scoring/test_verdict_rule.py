@@ -5,7 +5,7 @@ import pytest
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.verdict import decide
-from tests.support.made_up_runs import CHANGE, FIX, MadeUpTaskEnv
+from tests.scoring.made_up import CHANGE, FIX, MadeUpTaskEnv
 
 BUG, OLD = "new::bug", "old::works"
 

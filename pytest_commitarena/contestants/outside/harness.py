@@ -40,7 +40,6 @@ class OutsideAgent:
         self._toolchains = toolchains
 
     def program(self, spec: ContestantSpec) -> Program:
-        """Return how the agent is installed and started. The user's settings win over the built-in ones."""
         known = programs.known().get(spec.harness, Program(""))
         program = Program(
             spec.agent_command or known.command,
@@ -54,11 +53,9 @@ class OutsideAgent:
         return program
 
     def fingerprint(self, spec: ContestantSpec) -> object:
-        """Return what identifies this harness: its prompts, its program and its side models."""
         return templates("outside"), spec.harness, self.program(spec), spec.side_models
 
     def attempt(self, ctx: AttemptContext) -> Changes:
-        """Run the agent on the task until it exits or reaches a limit, and return what it changed."""
         from pytest_commitarena.contestants.outside.proxy import AgentProxy
 
         program, text = self.program(ctx.spec), prompt("outside", problem=ctx.problem()).encode(errors="replace")
@@ -103,12 +100,13 @@ def _install(task_env: TaskEnv, program: Program, toolchains: Sequence[Installer
         builder.step(program.install, "The agent could not be installed", cwd=f"{sandbox.root}/scratch")
 
     platform = dataclasses.replace(bare, tool_mounts=tuple(mounts))
-    own = building.tool_mount(backend, platform, (program.install, program.version), install_agent)
+    own = building.tool_mount(
+        backend, platform, (program.install, program.version), install_agent, task_env.conventions
+    )
     return [own] if program.is_native else [*mounts, own]
 
 
 def _variables(spec: ContestantSpec, port: int) -> dict[str, str]:
-    """Return the agent's variables: the proxy's address, dummy keys, its model and its limits."""
     address = f"http://127.0.0.1:{port}"
     return {
         **dict.fromkeys(["ANTHROPIC_API_KEY", "OPENAI_API_KEY"], DUMMY_KEY),

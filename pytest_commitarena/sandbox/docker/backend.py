@@ -1,34 +1,54 @@
-"""The Docker backend. No folder of the host is mounted, so Docker Desktop and remote engines work alike."""
+"""The Docker backend. No folder of the host is mounted, so Docker Desktop and remote engines work alike.
+
+Environments are built on a tools image: the base image plus git, uv and the chosen Python.
+"""
 
 from __future__ import annotations
 
+import io
+import os
+import platform as host
 import re
+import subprocess
+import sys
+import tarfile
+import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from importlib import metadata, resources
+from pathlib import Path
 from typing import Any
 
+import docker
 from docker.errors import DockerException, NotFound
+from uv import find_uv_bin
 
 from pytest_commitarena.errors import BuildError, SandboxError
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import NOBODY, ROOT, TOOL_MOUNT_PREFIX, Limits, Platform, Sandbox, folder_of
 from pytest_commitarena.sandbox.client import Launch, connect, executor_command
-from pytest_commitarena.sandbox.docker import tools_image
-from pytest_commitarena.sandbox.docker.engine import LABEL, ContainerPipes, engine_errors, open_engine, remove_orphans
-from pytest_commitarena.sandbox.docker.engine_limits import EngineLimits
+from pytest_commitarena.sandbox.docker.engine import (
+    LABEL,
+    ContainerPipes,
+    EngineLimits,
+    engine_errors,
+    open_engine,
+    remove_orphans,
+)
 from pytest_commitarena.util import cache
-from pytest_commitarena.util.text import redact
+from pytest_commitarena.util.text import printable, redact
 
+TOOLS = "/opt/commitarena/bin"
+PYTHON_FILE = "/opt/commitarena/python"
+SCRIPT = resources.files(__package__).joinpath("tools_image.sh").read_text("utf-8")
+_NO_PYTHON = 42
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "386": "i686"}
+"""Podman gives Go's name for a processor, where Docker and uv use the kernel's."""
 UV_VOLUME = "commitarena-uv"
 _DEFAULT_IMAGE = "python:{}-slim"
 _BUILT = "-built"
 """A tool mount is a volume. A second, empty volume with this suffix marks that its build finished."""
-_EXECUTOR = [
-    "sh",
-    "-c",
-    f'read -r python < {tools_image.PYTHON_FILE}; exec "$python" "$@"',
-    *executor_command("sh"),
-]
+_EXECUTOR = ["sh", "-c", f'read -r python < {PYTHON_FILE}; exec "$python" "$@"', *executor_command("sh")]
 
 
 class Docker:
@@ -58,11 +78,9 @@ class Docker:
             pass
 
     def identity(self, platform: Platform) -> str:
-        """Return a cache key made of the base image's id, the Python, the packages and the tools image's script."""
-        return cache.digest(self._base_id(platform.python), platform.python, platform.packages, tools_image.SCRIPT)
+        return cache.digest(self._base_id(platform.python), platform.python, platform.packages, SCRIPT)
 
     def pythons(self) -> Collection[str] | None:
-        """Return the minor versions of Python in the user's base image, or None if default images are used."""
         if self._base_image and self._pythons is None:
             ask = 'for name in python3 python $(seq -f python3.%g 7 20); do "$name" -V; done 2>/dev/null'
             pipes = ContainerPipes(self._client, self._base_id(""), ["sh", "-c", ask], "0", network_mode="none")
@@ -71,11 +89,9 @@ class Docker:
         return self._pythons
 
     def provide(self, platform: Platform, variables: Mapping[str, str]) -> None:
-        """Build the tools image for `platform`, unless the engine has it."""
         self._ensure_tools_image(platform, variables)
 
     def has(self, key: str) -> bool:
-        """Return whether the engine has the environment's image, or the finished tool mount's volume, for `key`."""
         if not key.startswith(TOOL_MOUNT_PREFIX):
             return self._image_id(_image_tag("env", key)) is not None
         with engine_errors():
@@ -84,7 +100,6 @@ class Docker:
 
     @contextmanager
     def build(self, platform: Platform, key: str | None, variables: Mapping[str, str]) -> Iterator[Sandbox]:
-        """Open a container in build mode. If the block succeeds, keep the result as an image or a volume for `key`."""
         image = self._ensure_tools_image(platform, variables)
         api, binds = self._client.api, [f"{UV_VOLUME}:/uv", *_tool_mount_binds(platform)]
         tool_mount = _volume_name(key) if key and key.startswith(TOOL_MOUNT_PREFIX) else None
@@ -99,18 +114,8 @@ class Docker:
         # The host's network is what reaches a company's proxy and index. Memory-backed folders and the
         # volume are no part of a committed image, so neither project source nor credentials get into it.
         scratch = {ROOT: "exec", "/tmp": "exec,mode=1777"}
-        pipes = ContainerPipes(
-            self._client,
-            image,
-            _EXECUTOR,
-            "0",
-            network_mode="host",
-            tmpfs=scratch,
-            binds=binds,
-        )
-        launch = Launch(
-            env=folder_of(key), tools=tools_image.TOOLS, tool_mounts=list(map(folder_of, platform.tool_mounts))
-        )
+        pipes = ContainerPipes(self._client, image, _EXECUTOR, "0", network_mode="host", tmpfs=scratch, binds=binds)
+        launch = Launch(env=folder_of(key), tools=TOOLS, tool_mounts=list(map(folder_of, platform.tool_mounts)))
         with connect(pipes, launch, {"UV_CACHE_DIR": "/uv", **variables}) as sandbox:
             yield sandbox
             with engine_errors():
@@ -120,7 +125,6 @@ class Docker:
                     api.commit(pipes.id, repository="commitarena-env", tag=key)
 
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
-        """Open an isolated container on the environment `key`, or on the tools image if there is no key."""
         image = _image_tag("env", key) if key else self._ensure_tools_image(platform, {})
         pipes = self._start_container(image, _EXECUTOR, limits, _tool_mount_binds(platform))
         tool_mounts = list(map(folder_of, platform.tool_mounts))
@@ -149,12 +153,11 @@ class Docker:
                     raise
 
     def _ensure_tools_image(self, platform: Platform, variables: Mapping[str, str]) -> str:
-        """Return the tag of the tools image for `platform`, and build it first if the engine lacks it."""
         key = cache.digest(self.identity(platform), platform.compiler)
         tag = _image_tag("tools", key)
         with cache.lock(key), engine_errors():
             if self._image_id(tag) is None:
-                tools_image.build(self._client, self._base_id(platform.python), platform, tag, variables)
+                _build_tools_image(self._client, self._base_id(platform.python), platform, tag, variables)
         return tag
 
     def _any_base_id(self) -> str:
@@ -181,7 +184,6 @@ class Docker:
         return self._base_ids[name]
 
     def _image_id(self, name: str) -> str | None:
-        """Return the id of the image `name`, or None if the engine does not have it."""
         with engine_errors():
             try:
                 return str(self._client.images.get(name).id)
@@ -196,15 +198,98 @@ def own_tags(tags: Iterable[str]) -> list[str]:
 
 
 def _volume_name(tool_mount: str) -> str:
-    """Return the name of the Docker volume that holds a tool mount."""
     return f"commitarena-{tool_mount}"
 
 
 def _tool_mount_binds(platform: Platform) -> list[str]:
-    """Return Docker's bind strings that mount the platform's tool mounts read-only."""
     return [f"{_volume_name(key)}:{folder_of(key)}:ro" for key in platform.tool_mounts]
 
 
 def _image_tag(kind: str, key: str) -> str:
     """Return the tag of an image that we build. `kind` is "env" or "tools"."""
     return f"commitarena-{kind}:{key}"
+
+
+def _build_tools_image(
+    client: docker.DockerClient, base: str, platform: Platform, tag: str, variables: Mapping[str, str]
+) -> None:
+    architecture = client.info()["Architecture"]
+    machine = _MACHINES.get(architecture, architecture)
+    settings = {"PYTHON": platform.python, "PACKAGES": " ".join(platform.packages)}
+    settings["COMPILER"] = "1" if platform.compiler else ""
+    # Variables given to an exec, unlike a container's own, are not written into the image.
+    settings |= {name: value for name, value in variables.items() if name.lower().endswith("_proxy")}
+    with closing(ContainerPipes(client, base, ["cat"], "0", network_mode="host")) as pipes:
+        container = client.containers.get(pipes.id)
+        container.put_archive("/", _archive(_linux_uv(machine), f"{TOOLS}/uv"))
+        host_python = _host_python(platform.python, machine)
+        # A copy of the host's Python is tried before a download, which many networks would refuse.
+        status, log = container.exec_run(
+            ["sh", "-c", SCRIPT], environment=settings | {"DOWNLOAD": "" if host_python else "1"}
+        )
+        if status == _NO_PYTHON and host_python:
+            container.put_archive("/", _archive(host_python, "/opt/commitarena/host-python"))
+            status, log = container.exec_run(["sh", "-c", SCRIPT], environment=settings | {"DOWNLOAD": "1"})
+        assert isinstance(log, bytes)
+        if status == _NO_PYTHON:
+            raise BuildError(
+                f"The base image has no Python {platform.python}, and uv could not download one. "
+                "Set `base-image` to an image that has it, or choose another with `python`.",
+                redact(printable(log)),
+                lasting=False,
+            )
+        if status:
+            raise BuildError(
+                "System packages could not be added to the base image. Check `system-packages`, or "
+                "give a `base-image` that has them, with git and bash.",
+                redact(printable(log)),
+                lasting=False,
+            )
+        container.commit(*tag.split(":"))
+
+
+def _linux_uv(machine: str) -> Path:
+    """Return the path of a static Linux uv for the engine's processor, downloaded once from the host's package index.
+
+    The host's own uv will not do, as the host may be a Mac.
+    """
+    requirement = f"uv=={metadata.version('uv')}"
+    path = cache.folder("tools") / f"{requirement}-{machine}"
+
+    def download() -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            target = [f"--target={folder}", f"--python-platform={machine}-unknown-linux-musl"]
+            command = [find_uv_bin(), "pip", "install", f"--python={sys.executable}", *target, requirement]
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+            if done.returncode:
+                raise BuildError(
+                    "uv for Linux could not be downloaded from your index.",
+                    redact(done.stderr),
+                    lasting=False,
+                )
+            return Path(folder, "bin/uv").read_bytes()
+
+    cache.once(path, download)
+    path.chmod(0o755)
+    return path
+
+
+def _host_python(version: str, machine: str) -> Path | None:
+    """Return the folder of a Python on the host that could be copied into the image, or None."""
+    python = interpreters.installed().get(version)
+    if sys.platform != "linux" or host.machine() != machine or not python or python.is_relative_to("/usr"):
+        return None
+    return interpreters.prefix(python)
+
+
+def _archive(source: Path, target: str) -> bytes:
+    """Return a tar archive of `source` under the name `target`, without installed packages and tests."""
+
+    def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        member.uid = member.gid = 0
+        return None if os.path.basename(member.name) in ("site-packages", "test", "envs", "pkgs") else member
+
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        archive.add(source, target.lstrip("/"), filter=wanted)
+    return buffer.getvalue()

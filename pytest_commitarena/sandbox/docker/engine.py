@@ -1,11 +1,12 @@
-"""Reach the Docker engine, and run containers that end with their pipe."""
+"""Reach the Docker engine, learn which limits it can enforce, and run containers that end with their pipe."""
 
 from __future__ import annotations
 
 import os
+import re
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -15,6 +16,8 @@ from docker.errors import DockerException
 from docker.types import LogConfig
 
 from pytest_commitarena.errors import SandboxError
+from pytest_commitarena.sandbox.base import Limits
+from pytest_commitarena.util.terminal import log_notice
 from pytest_commitarena.util.text import redact
 from pytest_commitarena.util.threads import exit_guard
 
@@ -22,6 +25,20 @@ LABEL = "commitarena"
 OWNER = "commitarena.owner"
 _HEADER = struct.Struct(">BxxxI")
 _STDOUT = 1
+_INFO_FIELDS = {"cpu": "CpuCfsQuota", "memory": "MemoryLimit", "swap": "SwapLimit", "pids": "PidsLimit"}
+# How engines and their runtimes name a missing controller. Swap's files start with "memory", so it comes first.
+_REFUSALS = {
+    "swap": r"memory\.(?:swap|memsw)",
+    "cpu": r"NanoCPUs can not be set|controller `cpu` is not available|\bcpu\.(?:max|cfs_)",
+    "memory": r"controller `memory` is not available|\bmemory\.(?:max|limit_in_bytes)",
+    "pids": r"controller `pids` is not available|\bpids\.max",
+}
+_CONSEQUENCES = {
+    "cpu": "`cpus` is not enforced",
+    "memory": "`memory` is only checked from inside the sandbox, so a burst can pass it",
+    "swap": "a sandbox may use swap beyond `memory`",
+    "pids": "the number of processes is only checked from inside the sandbox, so a burst can pass it",
+}
 
 
 @contextmanager
@@ -114,7 +131,6 @@ class ContainerPipes:
                 raise
 
     def read(self) -> bytes:
-        """Return the next bytes of the container's standard output, or none at the end. Standard error is set aside."""
         while header := self._receive(_HEADER.size):
             stream, size = _HEADER.unpack(header)
             data = self._receive(size)
@@ -124,15 +140,12 @@ class ContainerPipes:
         return b""
 
     def write(self, data: bytes) -> None:
-        """Write all of `data` to the container's input."""
         self._socket.sendall(data)
 
     def error_output(self) -> bytes:
-        """Return the last 4 kB of the container's standard error, or a hint if it wrote nothing there."""
         return self._errors or b"Is the Docker engine still running?"
 
     def close(self) -> None:
-        """Disconnect from the container and remove it."""
         with suppress(OSError, AttributeError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._remove()
@@ -140,7 +153,6 @@ class ContainerPipes:
             self._socket.close()
 
     def _remove(self) -> None:
-        """Remove the container by force, and wait until it is gone."""
         with suppress(DockerException, OSError):
             self._api.remove_container(self.id, force=True, v=True)
         with suppress(DockerException, OSError):  # The engine may be removing it already.
@@ -167,9 +179,48 @@ def _pid_scope() -> str:
 
 
 def _is_alive(pid: int) -> bool:
-    """Return whether a process with this id exists."""
     try:
         os.kill(pid, 0)
     except OSError as error:
         return isinstance(error, PermissionError)
     return True
+
+
+class EngineLimits:
+    """The limits that one engine enforces. A rootless engine often lacks some, and the user is told of each."""
+
+    def __init__(self, info: Mapping[str, Any]) -> None:
+        self._cores = info["NCPU"]
+        self._missing: set[str] = set()
+        self._mark_missing([name for name, field in _INFO_FIELDS.items() if info.get(field) is False])
+
+    @property
+    def has_own_cgroup(self) -> bool:
+        """Return whether the kernel's counters of memory and processes are surely the container's own."""
+        return self._missing.isdisjoint(("memory", "pids"))
+
+    def flags(self, limits: Limits) -> dict[str, int]:
+        """Return the container options for those of `limits` that the engine can enforce."""
+        wanted = {
+            "cpu": ("nano_cpus", int(min(limits.cpus, self._cores) * 1e9)),
+            "memory": ("mem_limit", limits.memory),
+            "swap": ("memswap_limit", limits.memory),
+            "pids": ("pids_limit", limits.processes + 64),
+        }
+        return dict(flag for name, flag in wanted.items() if name not in self._missing)
+
+    def learn_from(self, error: str) -> None:
+        """Stop asking for a limit that `error` says is unavailable. Rootless Podman may claim one that it lacks."""
+        if re.search(r"not available|not support|no such file|permission denied", error, re.IGNORECASE):
+            self._mark_missing([name for name, pattern in _REFUSALS.items() if re.search(pattern, error)][:1])
+
+    def _mark_missing(self, names: list[str]) -> None:
+        if not names:
+            return
+        self._missing.update(names)
+        if "memory" in names:  # Swap can be limited only together with memory.
+            self._missing.add("swap")
+        log_notice(
+            f"The Docker engine cannot apply every limit: {'; '.join(_CONSEQUENCES[name] for name in names)}. "
+            "A rootless engine needs cgroup v2, with the cpu, memory and pids controllers delegated to your user."
+        )

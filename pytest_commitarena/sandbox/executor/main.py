@@ -14,8 +14,8 @@ from typing import Any
 
 from pytest_commitarena.util import files
 
-from . import frames, watchdog
-from .command import Command
+from . import frames
+from .commands import Command, Watchdog, kill_all, kill_command
 from .relay import Relay
 
 _TICK_S = 0.05
@@ -26,7 +26,7 @@ class Executor:
     """The server inside a sandbox: it runs commands, moves files and enforces limits for the host."""
 
     def __init__(self, config: dict[str, Any]) -> None:
-        self._watchdog = watchdog.Watchdog(**config["watch"])
+        self._watchdog = Watchdog(**config["watch"])
         self._decoder = frames.Decoder()
         self._requests: dict[int, tuple[dict[str, Any], list[bytes]]] = {}
         self._running: dict[int, Command] = {}
@@ -63,8 +63,8 @@ class Executor:
     def stop_everything(self) -> None:
         """Kill every process that commands have started."""
         for command in self._running.values():
-            watchdog.kill_command(command.process.pid, alone=False)
-        watchdog.kill_all()
+            kill_command(command.process.pid, alone=False)
+        kill_all()
 
     def _read_requests(self) -> bool:
         """Read the host's frames, and handle each request that is now complete. Return False at the end of input."""
@@ -134,7 +134,6 @@ class Executor:
             command.pipe.close()
 
     def _reap(self) -> None:
-        """Collect child processes that have exited, and send the result of each that was a command."""
         while self._has_children:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -152,7 +151,6 @@ class Executor:
                 self._reply(command.stream, output, {**result, "ended": time.time_ns()})
 
     def _enforce_limits(self) -> None:
-        """Kill everything if memory, processes or disk are over their limit, and any command past its deadline."""
         limit = self._watchdog.exceeded()
         if limit:
             self._unreported_limit = limit
@@ -162,17 +160,14 @@ class Executor:
                 self._stop_command(command, "time")
 
     def _stop_command(self, command: Command, limit: str) -> None:
-        """Kill `command`, and record `limit` as the reason."""
         command.limit = command.limit or limit
-        watchdog.kill_command(command.process.pid, alone=len(self._running) == 1)
+        kill_command(command.process.pid, alone=len(self._running) == 1)
 
     def _reply(self, stream: int, body: bytes, result: dict[str, Any]) -> None:
-        """Send the host a request's data and its JSON result, which closes the stream."""
         self._output.writelines(frames.data_frames(stream, body))
         self._send(frames.frame(frames.CLOSE, stream, json.dumps(result).encode()))
 
     def _send(self, frame: bytes) -> None:
-        """Write one frame to the host at once."""
         self._output.write(frame)
         self._output.flush()
 

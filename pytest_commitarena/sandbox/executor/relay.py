@@ -50,7 +50,6 @@ class Relay:
         self._update(stream, connection)
 
     def _accept(self, _: int) -> None:
-        """Accept one connection, and open a stream to the host for it."""
         try:
             accepted = self._listener.accept()[0]
         except OSError:
@@ -64,7 +63,6 @@ class Relay:
             self._selector.unregister(self._listener)
 
     def _serve(self, stream: int, events: int) -> None:
-        """Send queued bytes on a socket that is ready, and forward what it received to the host."""
         connection = self._connections.get(stream)
         if connection is None:
             return

@@ -1,4 +1,4 @@
-"""The supervisor for a shell command that reports its tests as lines. `scoring/streaming.py` is the host's side."""
+"""The supervisor for a shell command that reports its tests as lines. `scoring/supervision.py` is the host's side."""
 
 from __future__ import annotations
 
@@ -41,15 +41,13 @@ class StreamSupervisor(Supervisor):
         }
 
     def has_stalled(self) -> bool:
-        """Return whether the next event is overdue."""
         return bool(time.monotonic() > self._next_event_due)
 
     def poll_interval(self) -> float:
-        """Return how long to wait for input: hardly at all once the output has closed, as the end is then near."""
+        # Once the output has closed, the end is near.
         return super().poll_interval() if self.open_sources > 1 else 0.002
 
     def _keep_lines(self, data: bytes) -> None:
-        """Store the lines in `data` while there is room, and move the deadline for each one that is an event."""
         for line in self._splitter.feed(data):
             timeout = self._timeout_after(line)
             if timeout is not None:

@@ -6,10 +6,10 @@ import pytest
 
 from pytest_commitarena import ArenaError, run_task
 from pytest_commitarena.errors import BuildError, SandboxError
-from pytest_commitarena.sandbox.backends import open_backend
+from pytest_commitarena.sandbox import open_backend
 from pytest_commitarena.sandbox.base import Limits, Platform
-from pytest_commitarena.sandbox.docker import tools_image
-from pytest_commitarena.util.warning import log_notice
+from pytest_commitarena.sandbox.docker import backend as docker_backend
+from pytest_commitarena.util.terminal import log_notice
 from tests.support.driving import commitarena
 from tests.support.engine import Engine
 
@@ -80,7 +80,7 @@ def test_uv_is_fetched_under_the_kernels_name_for_the_processor(engine, image, m
         raise ArenaError(f"uv for {name}")
 
     engine.images, engine.info["Architecture"] = [image], reported
-    monkeypatch.setattr(tools_image, "_linux_uv", fetch)
+    monkeypatch.setattr(docker_backend, "_linux_uv", fetch)
     with pytest.raises(ArenaError, match=f"uv for {machine}$"):
         open_backend("docker", image).provide(Platform("3.11"), {})
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from pytest_commitarena.scoring import cgroups, slots
+from pytest_commitarena.scoring import slots
 
 V1, V2 = "cgroup cgroup rw,cpu,cpuacct", "cgroup2 cgroup2 rw"
 
@@ -38,6 +38,6 @@ def test_cores_keep_to_the_smallest_quota(tmp_path, monkeypatch, membership, top
     (tmp_path / "mountinfo").write_text(
         f"1 0 8:1 / / rw - ext4 /dev/sda rw\n2 1 0:9 {top} {tmp_path}/c\\040groups rw shared:4 - {kind}\n"
     )
-    monkeypatch.setattr(cgroups, "_PROCESS", tmp_path)
+    monkeypatch.setattr(slots, "_PROCESS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
     assert slots.cores() == expected

@@ -4,13 +4,11 @@ import json
 
 import pytest
 
-from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec
-from pytest_commitarena.contestants.conversation import Conversation, prompt_room
-from pytest_commitarena.contestants.feedback import feedback_text
+from pytest_commitarena.agent.conversation import ChatModel, Conversation, Trajectory, notice, prompt_room
 from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models.chat import Reply
 
-ELIDED = feedback_text("elided")
+ELIDED = notice("elided")
 CUT = "characters cut"
 WHOLE, OVERFLOW = Reply("whole"), Reply("overflow")
 MAX_TOKENS = 1000
@@ -21,10 +19,9 @@ class Chat:
 
     def __init__(self, *replies, window=None, problem="Fix it.", model="openai/m"):
         self.requests, self._replies = [], iter(replies)
-        spec = ContestantSpec("m", model, max_tokens=MAX_TOKENS, window=window)
-        ctx = AttemptContext(task_env=None, spec=spec, chat=self._answer, relay=None)
-        self.trajectory = ctx.trajectory
-        self.conversation = Conversation(ctx, "You fix bugs.", problem)
+        self.trajectory = Trajectory()
+        model = ChatModel(self._answer, model, "m", MAX_TOKENS, window)
+        self.conversation = Conversation(model, "You fix bugs.", problem, self.trajectory)
 
     def _answer(self, request):
         self.requests.append(request.messages)
