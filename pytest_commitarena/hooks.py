@@ -1,4 +1,4 @@
-"""The public names that a plugin needs. `docs/hooks.md` says how they are used."""
+"""The public names that a plugin needs. `docs/extending.md` says how they are used."""
 
 from pytest_commitarena.contestants.base import (
     AttemptContext,

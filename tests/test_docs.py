@@ -5,6 +5,7 @@ A generated repository stands in for the URL, and one scripted server on loopbac
 
 import json
 import re
+import shlex
 import shutil
 import sys
 import tomllib
@@ -15,7 +16,7 @@ import pytest
 
 from pytest_commitarena.tasks import file as tasks_file
 from tests.support import sample, settings_page
-from tests.support.driving import BIN, commitarena, finish, flags, start
+from tests.support.driving import BIN, commitarena, finish, flags, run, start
 from tests.support.providers import ThreeProtocols
 from tests.support.server import KEY, Handler, Server, says
 
@@ -54,28 +55,45 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (TOP / page).read_text(), re.DOTALL)
 
 
+def follow(pages, cwd, env):
+    """Run the shell commands of `pages` in order. Return each one's name, exit status and count of outcomes."""
+    repo = sample.build(cwd / "repo")
+    script = "".join(block for page in pages for block in blocks(page, "sh")).replace("\\\n", "")
+    script = re.sub(r"https://github.com/you/repo --max-tasks \d+", f"file://{repo.path} --max-tasks 1", script)
+    found = []
+    for line in re.sub(r" -n (4|auto)", "", script).splitlines():
+        program, *arguments = shlex.split(line)
+        done = run(program, *arguments, cwd=cwd, env=env)
+        print(line, done.output, sep="\n")
+        outcomes = re.findall(r"^=+ (\d+ (?:passed|failed|error|skipped).*?) in \d", done.output, re.MULTILINE)
+        found.append((arguments[0] if program == "commitarena" else program, done.status, *outcomes))
+    return found
+
+
 def test_the_commands_work_in_the_order_that_a_reader_meets_them(providers, tmp_path):
-    repo = sample.build(tmp_path / "repo")
-    pages = ["README.md", "docs/models.md", "docs/report.md", "docs/sharing.md", "docs/exports.md"]
-    script = "".join(block for page in pages for block in blocks(page, "sh"))
-    script = script.replace("https://github.com/you/repo --max-tasks 10", f"file://{repo.path} --max-tasks 1")
-    # A failed item is no failed command here.
-    checked = re.sub(r"(?<!\\)\n", " || [ $? = 1 -a -d runs ] || exit 9\n", script)
-    done = finish(start(shutil.which("bash"), "-c", checked, cwd=tmp_path, env=providers.env))
-    assert done.status == 0, done.output
-    assert not re.search(r"^error|\d errors?\b", done.output, re.MULTILINE | re.IGNORECASE), done.output
-    assert done.output.count("= leaderboard =") == 6
+    pages = ["README.md", "docs/models.md", "docs/report.md", "docs/running.md"]
+    assert follow(pages, tmp_path, providers.env) == [
+        ("mine", 0),
+        ("pytest", 0, "2 passed"),
+        ("run", 1, "1 failed, 1 passed"),
+        ("report", 0, "1 failed, 1 passed"),
+        ("report", 0, "1 passed"),
+        ("report", 0, "1 failed, 1 passed"),
+        *[("export", 0)] * 3,
+        ("run", 0, "1 passed"),
+    ]
 
 
 def test_the_guide_leads_to_a_report(providers, tmp_path):
-    repo = sample.build(tmp_path / "repo")
-    script = "".join(blocks("docs/guide.md", "sh")).replace("-n auto", "")
-    script = script.replace("https://github.com/you/repo --max-tasks 30", f"file://{repo.path} --max-tasks 1")
-    script = re.sub(r"(.*(?:builtin/noop|max-cost).*)", r"\1 || [ $? = 1 ]", script)  # These contestants fail.
-    done = finish(start(shutil.which("bash"), "-ec", script, cwd=tmp_path, env=providers.env))
-    assert done.status == 0, done.output
-    assert "No model fixed anything in 1 task" in done.output
-    assert all((tmp_path / "runs/choice" / name).stat().st_size for name in ("report.html", "run.log"))
+    assert follow(["docs/guide.md"], tmp_path, providers.env) == [
+        ("doctor", 0),
+        ("mine", 0),
+        ("run", 1, "1 failed, 1 passed"),
+        ("run", 0),
+        ("run", 0, "2 passed"),
+    ]
+    report = json.loads((tmp_path / "runs/choice/report.json").read_text())
+    assert report["recommendation"]["best"] == "openai/gpt-6-luna"  # The cheaper of two that fixed the task.
 
 
 def test_contributing_names_only_files_that_exist():
@@ -96,7 +114,7 @@ def test_the_cap_in_the_readme_covers_the_whole_estimate_for_ten_tasks(runs, tas
 def test_the_python_snippet_and_the_example_script_run(providers, tmp_path):
     shutil.copy(TOP / "examples/shop.bundle", tmp_path)
     shutil.copy(TOP / "examples/tasks.json", tmp_path)
-    done = finish(start(sys.executable, "-c", blocks("docs/api.md", "python")[0], cwd=tmp_path, env=providers.env))
+    done = finish(start(sys.executable, "-c", blocks("docs/extending.md", "python")[0], cwd=tmp_path, env=providers.env))
     assert done.output.splitlines()[-1].split()[:2] == ["False", "0.0"], done.output
     done = finish(
         start(sys.executable, TOP / "examples/compare.py", "ollama/qwen3:4b", cwd=tmp_path, env=providers.env)

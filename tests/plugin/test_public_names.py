@@ -71,7 +71,7 @@ def test_hooks_exports_what_the_protocols_and_hook_specs_mention_and_no_more():
 
 
 def test_the_docs_list_every_name():
-    assert set(hooks.__all__) - set(re.findall(r"`(\w+)`", (TOP / "docs/hooks.md").read_text())) == set()
+    assert set(hooks.__all__) - set(re.findall(r"`(\w+)`", (TOP / "docs/extending.md").read_text())) == set()
 
 
 def test_the_made_up_language_uses_public_names_alone():

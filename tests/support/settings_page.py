@@ -1,18 +1,18 @@
-"""The tables of docs/settings.md. `python -m tests.support.settings_page` writes them anew."""
+"""The tables of settings in docs/reference.md. `python -m tests.support.settings_page` writes them anew."""
 
 import itertools
 from pathlib import Path
 
 from pytest_commitarena.settings import OPTIONS, Settings, flag
 
-PAGE = Path(__file__).parents[2] / "docs/settings.md"
-START = "## General\n"
+PAGE = Path(__file__).parents[2] / "docs/reference.md"
+START = "### General\n"
 
 
 def tables():
     lines = []
     for group, fields in itertools.groupby(OPTIONS, lambda field: OPTIONS[field].group):
-        lines += [f"## {group}", "", "| Setting | Default | Meaning |", "|---|---|---|", *map(_row, fields), ""]
+        lines += [f"### {group}", "", "| Setting | Default | Meaning |", "|---|---|---|", *map(_row, fields), ""]
     return "\n".join(lines)
 
 
