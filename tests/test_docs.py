@@ -59,7 +59,7 @@ def follow(pages, cwd, env):
     """Run the shell commands of `pages` in order. Return each one's name, exit status and count of outcomes."""
     repo = sample.build(cwd / "repo")
     script = "".join(block for page in pages for block in blocks(page, "sh")).replace("\\\n", "")
-    script = re.sub(r"https://github.com/you/repo --max-tasks \d+", f"file://{repo.path} --max-tasks 1", script)
+    script = script.replace("https://github.com/you/repo", f"file://{repo.path} --rev=HEAD~1")  # The task of FIX.
     found = []
     for line in re.sub(r" -n (4|auto)", "", script).splitlines():
         program, *arguments = shlex.split(line)
@@ -76,12 +76,15 @@ def test_the_commands_work_in_the_order_that_a_reader_meets_them(providers, tmp_
         ("mine", 0),
         ("pytest", 0, "2 passed"),
         ("run", 1, "1 failed, 1 passed"),
-        ("report", 0, "1 failed, 1 passed"),
-        ("report", 0, "1 passed"),
-        ("report", 0, "1 failed, 1 passed"),
+        *[("report", 0)] * 3,
         *[("export", 0)] * 3,
         ("run", 0, "1 passed"),
     ]
+    (selection,) = tmp_path.glob("runs/selection-*/report.json")
+    assert [row["contestant"] for row in json.loads(selection.read_text())["leaderboard"]] == [
+        "mistral/mistral-small-2603"
+    ]
+    assert json.loads((tmp_path / "to-send/report.json").read_text())["provenance"]["is_anonymous"]
 
 
 def test_the_guide_leads_to_a_report(providers, tmp_path):
@@ -114,7 +117,9 @@ def test_the_cap_in_the_readme_covers_the_whole_estimate_for_ten_tasks(runs, tas
 def test_the_python_snippet_and_the_example_script_run(providers, tmp_path):
     shutil.copy(TOP / "examples/shop.bundle", tmp_path)
     shutil.copy(TOP / "examples/tasks.json", tmp_path)
-    done = finish(start(sys.executable, "-c", blocks("docs/extending.md", "python")[0], cwd=tmp_path, env=providers.env))
+    done = finish(
+        start(sys.executable, "-c", blocks("docs/extending.md", "python")[0], cwd=tmp_path, env=providers.env)
+    )
     assert done.output.splitlines()[-1].split()[:2] == ["False", "0.0"], done.output
     done = finish(
         start(sys.executable, TOP / "examples/compare.py", "ollama/qwen3:4b", cwd=tmp_path, env=providers.env)
