@@ -1,4 +1,7 @@
-"""Read the files of a task folder, and undo what file managers, editors and Windows did to them."""
+"""Read the files of a task folder, and undo what file managers, editors and Windows did to them.
+
+Junk files are left out of the snapshot too, so a test that needs one must create it.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """Keep from models, pages and exports the credentials that a team has since removed from its repository.
 
 A file stays, with `removed` in place of each secret, as tests may load it. Only a file that is all key is left out.
+
+A value that the repository still has, or that the task's test code spells, is shown. So are credentials in source
+other than settings, in a submodule or in a task folder, and a password cut from an ordinary file that still exists.
 """
 
 from __future__ import annotations

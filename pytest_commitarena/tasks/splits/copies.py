@@ -33,7 +33,8 @@ def require_none(task: Task, parent: Tree, conventions: Conventions = ALL) -> No
 def find(parent: Tree, tests: Changes, fix: Changes, conventions: Conventions = ALL) -> list[str]:
     """Return the files of `tests` that the commit turns into a copy of a fixed file.
 
-    A copy has most of that file and gains most of what the fix adds to it, in any layout. A quoted line is no copy.
+    A copy has most of that file and gains most of what the fix adds to it, in any layout. A quoted line is no copy,
+    and a copy with other names is missed.
     """
     before = splits.before_fix(parent, tests, fix)
     others = {path: file for path, file in tests.items() if file and path not in fix}

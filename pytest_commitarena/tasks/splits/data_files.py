@@ -3,6 +3,9 @@
 A file is test data if test code names it and the source does not. Programs and the files of a shipped package are
 source, unless they are named like expected output or are its input. Documentation is test data only if a test runs it.
 If that would leave a fix with no source, its files stay in the fix.
+
+Code names a file by a string that spells its path, a pattern for it, or a folder above it that holds no source code.
+A path that no string spells, such as one from a list in YAML, is not found, and stays source.
 """
 
 from __future__ import annotations

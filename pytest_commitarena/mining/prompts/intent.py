@@ -1,23 +1,25 @@
 """Guess what a commit is for, from its message, its change log and its diff: a fix, a feature or neither.
 
-The patterns know English messages, Conventional Commits and gitmoji.
+The first of these that says anything decides: the subject's type, the change log's section, the subject's words, the
+diff, and the failure. The patterns know English messages, Conventional Commits and gitmoji.
 """
 
 from __future__ import annotations
 
 import functools
-import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_commitarena.mining.labels import code, names
-from pytest_commitarena.tasks import conventions, diffs
-from pytest_commitarena.tasks.conventions import ALL, any_of
-from pytest_commitarena.tasks.embedded_tests import before_fix
+from pytest_commitarena.mining.prompts import code
+from pytest_commitarena.tasks import diffs, splits
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.util.trees import Changes, Tree
 
 Kind = Literal["fix", "feature"]
+DECIDED_BEFORE_RUNNING = frozenset({"library_swap", "refactoring"})
+"""The labels that a task has only if `Commit.labels()` gives them with no failures. Any other may be added later."""
 
 _MAX_LINE = 300
 _pattern = functools.partial(re.compile, flags=re.IGNORECASE)
@@ -41,7 +43,6 @@ _FEATURE_WORDS = _pattern(
 _REFACTORING = _pattern(r"(?:refactor|renam|reorgani[sz]|restructur|simplif|clean[ -]?up|mov(?:e|ed|es|ing)\b)")
 _REFACTORING_TYPE = _pattern(r"♻|:recycle:|\brefactor(?:\([^)]*\))?!?[:\]]")
 
-_CHANGE_LOG = _pattern(r"(?:^|/)(?:change(?:s|log)|history|news|release[-_]?notes)(?:\.(?:md|rst|txt|adoc))?$")
 _FEATURE_SECTIONS = r"(?:new )?features?|added|enhancements?|deprecat(?:ed|ions?)"
 _FIX_SECTIONS = r"(?:bug ?)?fix(?:e[sd])?|bugs?|security"
 _SECTION = _pattern(rf"[#*\s]*(?:(?P<feature>{_FEATURE_SECTIONS})|(?P<fix>{_FIX_SECTIONS}))[:*\s]*")
@@ -50,18 +51,17 @@ _OTHER_SECTION = re.compile(
 )
 _FRAGMENT = _pattern(rf"(?:^|/)[^/]*\d\.(?:(?P<feature>{_FEATURE_SECTIONS})|(?P<fix>{_FIX_SECTIONS}))(?:\.\w+)?$")
 _NEW_IN_VERSION = re.compile(r"\bversionadded\b|\.\. deprecated::|@(?:since|[Dd]eprecated)\b|DeprecationWarning")
-_MISSING_NAME_ERROR = re.compile(any_of(ALL.missing_name_regexes))
-_IMPORT = re.compile(any_of(ALL.import_regexes))
 
 
 @dataclass(frozen=True)
 class Commit:
-    """The evidence of what a commit is for."""
+    """What shows a commit's purpose. `parent` is the tree before it."""
 
     message: str
     parent: Tree
     tests: Changes
     fix: Changes
+    conventions: Conventions
 
     def labels(self, failures: str = "") -> list[str]:
         """Return those of `feature`, `library_swap` and `refactoring` that apply.
@@ -94,18 +94,19 @@ class Commit:
 
     @functools.cached_property
     def _source(self) -> Changes:
-        """The part of the fix that is the project's own source."""
-        return code.source_of(self.fix)
+        return code.source_of(self.fix, self.conventions)
 
     @functools.cached_property
-    def _unfixed(self) -> Tree:
-        """The tree that differs from the fix only in source, even where a file holds tests too."""
-        return before_fix(self.parent, self.tests, self.fix)
+    def _changed_lines(self) -> dict[str, list[str]]:
+        """The lines that the fix adds to the source, under "+", and that it removes, under "-"."""
+        lines: dict[str, list[str]] = {"+": [], "-": []}
+        for _, sign, text in diffs.changed_lines(splits.before_fix(self.parent, self.tests, self.fix), self._source):
+            lines[sign].append(text)
+        return lines
 
     @functools.cached_property
-    def _added(self) -> list[str]:
-        """The lines that the fix adds to the source."""
-        return list(diffs.lines_with("+", self._unfixed, self._source))
+    def _new_names(self) -> set[str]:
+        return code.new_names(self.parent, self.tests, self._source, self.conventions)
 
     def _declared_kind(self) -> Kind | None:
         """Return what the author calls the commit. A type beats the change log, which beats the subject's words."""
@@ -128,7 +129,7 @@ class Commit:
         for path, file in self.fix.items():
             if file and path not in self.parent:
                 found.append(_FRAGMENT.search(path))
-            if file and _CHANGE_LOG.search(path):
+            if file and splits.is_change_log(path):
                 old = set(code.text_of(self.parent.get(path)).splitlines())
                 section, is_heading = None, False
                 for line in (line[:_MAX_LINE] for line in code.text_of(file).splitlines() if line.strip()):
@@ -144,47 +145,45 @@ class Commit:
         """Return whether the subject starts with "Add", and the fix defines a public name that its files lacked."""
         if not _ADDS.match(self._summary):
             return False
-        before = conventions.defined_names("\n".join(code.text_of(self.parent.get(path)) for path in self._source))
-        added = {
-            name for line in self._added if line.rstrip()[-1:] in ":({" for name in conventions.defined_names(line)
-        }
-        return any(map(names.DISTINCTIVE_NAME.fullmatch, added - before))
+        old_source = "\n".join(code.text_of(self.parent.get(path)) for path in self._source)
+        before, added = self.conventions.defined_names(old_source), set()
+        for line in self._changed_lines["+"]:
+            if line.rstrip()[-1:] in ":({":
+                added |= self.conventions.defined_names(line)
+        return any(map(code.DISTINCTIVE_NAME.fullmatch, added - before))
 
     def _adds_interface(self) -> bool:
         """Return whether the fix marks something as new, or adds a name or a parameter that only new tests use."""
-        removed = list(diffs.lines_with("-", self._unfixed, self._source))
-        if len(_NEW_IN_VERSION.findall("\n".join(self._added))) > len(_NEW_IN_VERSION.findall("\n".join(removed))):
+        added, removed = ("\n".join(self._changed_lines[sign]) for sign in "+-")
+        if len(_NEW_IN_VERSION.findall(added)) > len(_NEW_IN_VERSION.findall(removed)):
             return True
         tests = "\n".join(diffs.lines_with("+", self.parent, self.tests))
         passed = set(re.findall(r"[(,]\s*(\w+)=(?!=)", tests))
-        accepted = set(re.findall(r"[(,]\s*(\w+)(?:=(?!=)|: [^=\n]{1,80} = )", "\n".join(self._added)))
-        parameters = {name for name in passed & accepted if names.DISTINCTIVE_NAME.fullmatch(name)}
-        new = names.defined_in(self._added, self.parent, self._source) & names.words([tests])
-        new |= parameters - names.existing_words(self.parent, self._source)
-        return bool(new - names.existing_words(self.parent, self.tests))
+        accepted = set(re.findall(r"[(,]\s*(\w+)(?:=(?!=)|: [^=\n]{1,80} = )", added))
+        parameters = {name for name in passed & accepted if code.DISTINCTIVE_NAME.fullmatch(name)}
+        new = self._new_names & code.words([tests])
+        new |= parameters - code.existing_words(self.parent, self._source)
+        return bool(new - code.existing_words(self.parent, self.tests))
 
     def _lacks_new_name(self, failures: str) -> bool:
         """Return whether the tests fail because a name is missing that the fix brings."""
-        lacking = names.words(line for line in failures.splitlines() if _MISSING_NAME_ERROR.search(line))
+        lacking = code.words(filter(self.conventions.is_missing_name_error, failures.splitlines()))
         if not lacking:
             return False
-        new_words = names.words(self._added) - names.existing_words(self.parent, self._source)
-        return bool(lacking & (new_words | names.defined_in(self._added, self.parent, self._source)))
+        new_words = code.words(self._changed_lines["+"]) - code.existing_words(self.parent, self._source)
+        return bool(lacking & (new_words | self._new_names))
 
     def _swaps_library(self) -> bool:
         """Return whether the fix drops a dependency from a manifest and from its imports, and imports something new."""
-        manifests = {path: file for path, file in self.fix.items() if code.MANIFEST.fullmatch(posixpath.basename(path))}
+        manifests = {path: file for path, file in self.fix.items() if self.conventions.is_manifest(path)}
         if not manifests:
             return False
-        before = self._lower_words([code.text_of(self.parent.get(path)) for path in manifests])
-        dropped = before - self._lower_words([code.text_of(file) for file in manifests.values()])
-        old, new = (
-            self._lower_words(list(filter(_IMPORT.search, lines)))
-            for lines in (list(diffs.lines_with("-", self._unfixed, self._source)), self._added)
-        )
+        before = _lower_words(code.text_of(self.parent.get(path)) for path in manifests)
+        dropped = before - _lower_words(map(code.text_of, manifests.values()))
+        old, new = (_lower_words(filter(self.conventions.is_import, self._changed_lines[sign])) for sign in "-+")
         return bool(dropped & (old - new) and new - old - {"import", "from", "as"})
 
-    @staticmethod
-    def _lower_words(texts: list[str]) -> set[str]:
-        """Return the words of `texts` in lower case, as a package and its module may differ in that."""
-        return names.words(text.lower() for text in texts)
+
+def _lower_words(texts: Iterable[str]) -> set[str]:
+    """A package and its module may differ in case."""
+    return code.words(text.lower() for text in texts)

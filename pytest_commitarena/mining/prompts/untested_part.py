@@ -1,6 +1,7 @@
 """Find a part of the human fix that no test needs, by running the tests without it.
 
-A part is a function, a method or an assignment outside them whose code the fix adds or changes.
+A part is a function, a method or an assignment outside them whose code the fix adds or changes. Comments,
+annotations, imports, layout and deleted definitions are no parts. The part that is found may be harmless tidying.
 """
 
 from __future__ import annotations
@@ -12,18 +13,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_commitarena.errors import ArenaError
-from pytest_commitarena.mining.labels import code, names
+from pytest_commitarena.mining.prompts import code
 from pytest_commitarena.scoring.required import LARGE_SUITE_S
 from pytest_commitarena.scoring.runner import units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks import conventions, diffs
-from pytest_commitarena.tasks.conventions import ALL, any_of
-from pytest_commitarena.tasks.embedded_tests import before_fix
+from pytest_commitarena.tasks import diffs, splits
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import TestPaths, to_changes
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 _TEST_S, _RUN_S = 10, 30
-_IMPORT = re.compile(any_of(ALL.import_regexes))
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,8 @@ class _Block:
     text: str
     code: tuple[str, ...]
     """One text for each statement, equal for statements that differ only in layout, comments and annotations."""
-
-    @property
-    def name(self) -> str:
-        """The name that it defines, or "" if it defines none."""
-        first = next((line for line in self.code if not line.lstrip().startswith("@")), "")
-        return min(conventions.defined_names(first.strip()), default="")
+    name: str
+    """The name that it defines, or "" if it defines none."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +58,9 @@ def has_untested_part(task_env: TaskEnv, failures: str) -> bool:
     every part is tested.
     """
     task = task_env.task
-    tests = "\n".join(diffs.lines_with("+", task_env.parent.tree, to_changes(task.tests)))
-    part = least_needed_part(
-        before_fix(task_env.parent.tree, to_changes(task.tests), task_env.fix), task_env.fix, tests, failures
-    )
+    parent, tests = task_env.parent.tree, to_changes(task.tests)
+    unfixed, new_tests = splits.before_fix(parent, tests, task_env.fix), "\n".join(diffs.lines_with("+", parent, tests))
+    part = least_needed_part(unfixed, task_env.fix, new_tests, failures, task_env.conventions)
     if part is None:
         return False
     rest = {**task_env.fix, part.path: part.without}
@@ -87,13 +81,13 @@ def has_untested_part(task_env: TaskEnv, failures: str) -> bool:
         return False
 
 
-def least_needed_part(parent: Tree, fix: Changes, tests: str, failures: str) -> Part | None:
+def least_needed_part(parent: Tree, fix: Changes, tests: str, failures: str, conventions: Conventions) -> Part | None:
     """Return the part of the fix that the new lines of the `tests` seem least to need, or None if none can go."""
-    source = code.source_of(fix)
-    parts = [part for path, file in source.items() for part in _parts_of(path, parent.get(path), file)]
+    source = code.source_of(fix, conventions)
+    parts = [part for path, file in source.items() for part in _parts_of(path, parent.get(path), file, conventions)]
     if len(parts) < 2:
         return None
-    tested, failing = _name_words(tests), names.words([failures])
+    tested, failing = _name_words(tests), code.words([failures])
 
     everything = "\n".join([tests, *map(code.text_of, source.values())])
 
@@ -123,23 +117,23 @@ def _related_units(task_env: TaskEnv, part: Part) -> list[str]:
         return bool(named.search(f"{unit}\n{code.text_of(task_env.tree[path])}"))
 
     by_name = TestPaths(names=task_env.task.split.names)
-    files = [path for path in task_env.source.paths() if by_name.is_test(path) and path.endswith(ALL.code_endings)]
+    files = [path for path in task_env.source.paths() if by_name.is_test(path) and task_env.conventions.is_code(path)]
     others = {*files, *units_of(task_env.task.pass_to_pass)} - set(units_of(task_env.task.fail_to_pass))
     return sorted(filter(is_related, others))
 
 
-def _parts_of(path: str, before: File | None, after: File | None) -> Iterator[Part]:
+def _parts_of(path: str, before: File | None, after: File | None, conventions: Conventions) -> Iterator[Part]:
     """Yield the parts of the change to one file. Code that is only moved or deleted is no part."""
-    if not (after and path.endswith(ALL.code_endings)) or len(after.data) > code.MAX_BYTES:
+    if not (after and conventions.is_code(path)) or len(after.data) > code.MAX_BYTES:
         return
-    old, new = _blocks(path, code.text_of(before)), _blocks(path, code.text_of(after))
+    old, new = _blocks(path, code.text_of(before), conventions), _blocks(path, code.text_of(after), conventions)
     unchanged = {block.code for block in old}
     matcher = difflib.SequenceMatcher(None, [one.code for one in old], [one.code for one in new], autojunk=False)
     for _, old_start, old_end, start, end in matcher.get_opcodes():
         replaced = {block.name: block.text for block in old[old_start:old_end]}
         for position in range(start, end):
             block = new[position]
-            if block.code not in unchanged and _has_behaviour(block):
+            if block.code not in unchanged and _has_behaviour(block, conventions):
                 earlier = replaced.get(block.name, "")
                 texts = [one.text for one in new]
                 texts[position] = earlier and earlier.removesuffix("\n") + "\n"
@@ -147,7 +141,7 @@ def _parts_of(path: str, before: File | None, after: File | None) -> Iterator[Pa
                 yield Part(path, block.name, block.text, earlier, without)
 
 
-def _has_behaviour(block: _Block) -> bool:
+def _has_behaviour(block: _Block, conventions: Conventions) -> bool:
     """Return whether a block defines something, and is no stub, class header, type alias or fact such as a version."""
     first, last = block.code[0].strip(), block.code[-1]
     if not block.name or first.startswith("class ") or last.endswith(". . ."):
@@ -155,14 +149,15 @@ def _has_behaviour(block: _Block) -> bool:
     if first.startswith(f"{block.name} ="):
         has_value = re.search(r'"|\b(?:\d|[Tt]rue|[Ff]alse)', first)
         return bool(has_value) and not re.fullmatch(r"__\w+__|_*version", block.name, re.IGNORECASE)
-    return first.startswith("@") or not set(first.split()).isdisjoint(ALL.definition_keywords) or "( )" in first
+    has_keyword = not set(first.split()).isdisjoint(conventions.definition_keywords)
+    return has_keyword or first.startswith("@") or "( )" in first
 
 
-def _blocks(path: str, text: str) -> list[_Block]:
+def _blocks(path: str, text: str, conventions: Conventions) -> list[_Block]:
     """Split a file into blocks, whose texts make up the whole of it. A class is split into its members."""
     groups: list[list[code.Statement]] = [[]]
     member_indent: int | None = 0  # None: a class has begun, and its first member is yet to come.
-    for statement in code.statements(path, text):
+    for statement in code.statements(path, text, conventions):
         if statement.indent == 0:
             member_indent = None if statement.tokens[0] == "class" else 0
         elif member_indent is None:
@@ -172,13 +167,14 @@ def _blocks(path: str, text: str) -> list[_Block]:
             groups.append([])
         groups[-1].append(statement)
     starts = [0, *(group[0].start for group in groups[1:]), len(text)]
-    return [_Block(text[starts[n] : starts[n + 1]], _as_texts(group)) for n, group in enumerate(groups)]
+    return [_block(text[starts[n] : starts[n + 1]], group, conventions) for n, group in enumerate(groups)]
 
 
-def _as_texts(statements: Sequence[code.Statement]) -> tuple[str, ...]:
-    """Return each statement but the imports as its indentation and its tokens. With none, return one empty text."""
-    texts = (" " * one.indent + " ".join(one.tokens) for one in statements)
-    return tuple(text for text in texts if not _IMPORT.search(text)) or ("",)
+def _block(text: str, statements: Sequence[code.Statement], conventions: Conventions) -> _Block:
+    lines = (" " * one.indent + " ".join(one.tokens) for one in statements)
+    without_imports = tuple(line for line in lines if not conventions.is_import(line)) or ("",)
+    first = next((line for line in without_imports if not line.lstrip().startswith("@")), "")
+    return _Block(text, without_imports, min(conventions.defined_names(first.strip()), default=""))
 
 
 def _name_words(text: str) -> set[str]:

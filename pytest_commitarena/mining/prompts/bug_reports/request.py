@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from string import Template
 
-from pytest_commitarena.mining.bug_reports.hidden_tests import HiddenTests
-from pytest_commitarena.mining.labels import names
+from pytest_commitarena.mining.prompts import code
+from pytest_commitarena.mining.prompts.bug_reports.new_tests import NewTests
 from pytest_commitarena.scoring.runner import function_of, unit_of
-from pytest_commitarena.tasks import conventions, diffs
+from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.util.text import printable, shorten
 
 MAX_MATERIAL = 40_000
@@ -24,9 +25,9 @@ _MAX_TESTS, _MAX_TERMS = 30, 40
 _HEAD_LINES, _LINES_BEFORE, _TEST_LINES, _HELPER_LINES = 40, 5, 50, 25
 
 
-def first_request(tests: HiddenTests, room: int) -> str:
+def first_request(tests: NewTests, room: int) -> str:
     """Return the prompt that asks for a report, with about `room` characters of tests and failures at most."""
-    template = Template(resources.files(__package__).joinpath("prompt.txt").read_text("utf-8"))
+    template = Template(resources.files(__package__).joinpath("request.txt").read_text("utf-8"))
     text = template.substitute(
         tests=shorten("\n".join(test[:300] for test in tests.failing[:_MAX_TESTS]), room // 20),
         diff=diffs.display(tests.parent, tests.changes, room * 3 // 10),
@@ -43,7 +44,7 @@ def listed(terms: Sequence[str]) -> str:
     return "\n".join(f"- {term[:200]}" for term in terms[:_MAX_TERMS])
 
 
-def _source(tests: HiddenTests, room: int) -> str:
+def _source(tests: NewTests, room: int) -> str:
     """Return the failing tests' code, then their files' imports, then the helpers they use, as far as `room` allows."""
     lines = {path: text.splitlines() for path, text in tests.files.items()}
     shown: dict[str, set[int]] = {}
@@ -62,11 +63,12 @@ def _source(tests: HiddenTests, room: int) -> str:
     folders = {posixpath.dirname(path) for path in shown}
     near = [path for path in lines if any(f"{one}/".startswith(posixpath.dirname(path)) for one in folders)]
     near.sort(key=lambda path: path not in shown)
-    show(_helpers(near, lines, names.words(lines[path][number] for path in shown for number in shown[path])))
+    used = code.words(lines[path][number] for path in shown for number in shown[path])
+    show(_helpers(near, lines, used, tests.conventions))
     return "\n\n".join(f"File: {path}\n{_excerpt(lines[path], numbers)}" for path, numbers in shown.items())
 
 
-def _failing_tests(tests: HiddenTests, lines: dict[str, list[str]]) -> Iterator[tuple[str, range]]:
+def _failing_tests(tests: NewTests, lines: dict[str, list[str]]) -> Iterator[tuple[str, range]]:
     """Yield the file and the lines of each failing test: those around its name, or else the start of its file."""
     for test in list(dict.fromkeys(map(function_of, tests.failing)))[:_MAX_TESTS]:
         own = posixpath.join(tests.root, unit_of(test))
@@ -79,9 +81,11 @@ def _failing_tests(tests: HiddenTests, lines: dict[str, list[str]]) -> Iterator[
             yield place[0], range(place[1] - _LINES_BEFORE, place[1] + _TEST_LINES)
 
 
-def _helpers(paths: Sequence[str], lines: dict[str, list[str]], used: set[str]) -> Iterator[tuple[str, range]]:
+def _helpers(
+    paths: Sequence[str], lines: dict[str, list[str]], used: set[str], conventions: Conventions
+) -> Iterator[tuple[str, range]]:
     """Yield the file and the lines of the first definition, in `paths`, of each of the names that are `used`."""
-    wanted = set(filter(names.DISTINCTIVE_NAME.search, used))
+    wanted = set(filter(code.DISTINCTIVE_NAME.search, used))
     for path in paths:
         for number, line in enumerate(lines[path]):
             if defined := conventions.defined_names(line) & wanted:

@@ -1,20 +1,19 @@
-"""Split source into statements and tokens, roughly and for any language, leaving out what cannot change behaviour.
+"""Read code roughly, in any language: its statements and tokens, and the names that a fix introduces.
 
 A mistake here can cost a label, and never changes a task.
 """
 
 from __future__ import annotations
 
-import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from pytest_commitarena.tasks.conventions import ALL, any_of
-from pytest_commitarena.tasks.splits import is_source
-from pytest_commitarena.util.trees import Changes, File
+from pytest_commitarena.tasks import diffs, splits
+from pytest_commitarena.tasks.conventions import Conventions
+from pytest_commitarena.util.trees import Changes, File, Tree
 
-MANIFEST = re.compile(any_of(ALL.manifest_regexes))
+DISTINCTIVE_NAME = re.compile(r"[A-Za-z]\w{2,}")
 MAX_BYTES = 500_000
 """Longer files are not split."""
 
@@ -40,12 +39,12 @@ class Statement:
     """Without comments and annotations. A string is in double quotes, whichever it was written with."""
 
 
-def source_of(fix: Changes) -> Changes:
+def source_of(fix: Changes, conventions: Conventions) -> Changes:
     """Return the fix without documentation, change logs, manifests, examples and benchmarks."""
     return {
         path: file
         for path, file in fix.items()
-        if is_source(path) and not MANIFEST.fullmatch(posixpath.basename(path)) and not _NOT_SHIPPED.search(path)
+        if splits.is_source(path, conventions) and not conventions.is_manifest(path) and not _NOT_SHIPPED.search(path)
     }
 
 
@@ -59,13 +58,31 @@ def is_string(token: str) -> bool:
     return len(token) > 1 and token.endswith('"')
 
 
-def statements(path: str, text: str) -> list[Statement]:
+def words(texts: Iterable[str]) -> set[str]:
+    """Return the set of all words in `texts`."""
+    return {word for text in texts for word in re.findall(r"\w+", text)}
+
+
+def existing_words(parent: Tree, changes: Changes) -> set[str]:
+    """Return the words that the files of `changes` held before."""
+    return words(parent[path].data.decode(errors="replace") for path in changes if path in parent)
+
+
+def new_names(parent: Tree, tests: Changes, fix: Changes, conventions: Conventions) -> set[str]:
+    """Return the names of the functions, types, variables and modules that the fix introduces."""
+    names = {path.rpartition("/")[2].partition(".")[0] for path in fix if path not in parent}
+    for line in diffs.lines_with("+", splits.before_fix(parent, tests, fix), fix):
+        names.update(filter(DISTINCTIVE_NAME.fullmatch, conventions.defined_names(line)))
+    return names - existing_words(parent, fix)
+
+
+def statements(path: str, text: str, conventions: Conventions) -> list[Statement]:
     """Return the statements of the code `text`, without docstrings. `path` says how comments are written."""
-    pattern = _SLASH_TOKENS if path.endswith(ALL.slash_comment_endings) else _HASH_TOKENS
+    pattern = _SLASH_TOKENS if path.endswith(conventions.slash_comment_endings) else _HASH_TOKENS
     found = []
     for statement in _split(pattern, text):
         if len(statement.tokens) > 1 or not is_string(statement.tokens[0]):
-            statement.tokens = _without_annotations(statement.tokens)
+            statement.tokens = _without_annotations(statement.tokens, conventions)
             found.append(statement)
     return found
 
@@ -94,9 +111,9 @@ def _split(pattern: re.Pattern[str], text: str) -> Iterator[Statement]:
         yield statement
 
 
-def _without_annotations(tokens: list[str]) -> list[str]:
+def _without_annotations(tokens: list[str], conventions: Conventions) -> list[str]:
     """Return a statement's tokens without the types of a definition's parameters and result, or of a variable."""
-    if not set(tokens[:3]).isdisjoint(ALL.definition_keywords) and "(" in tokens:
+    if not set(tokens[:3]).isdisjoint(conventions.definition_keywords) and "(" in tokens:
         return list(_signature_without_types(tokens))
     colon = 3 if tokens[1:2] == ["."] else 1
     if tokens[colon : colon + 1] == [":"] and tokens[0] not in _BRANCH_WORDS:

@@ -8,11 +8,10 @@ import httpx
 import pytest
 
 from pytest_commitarena import ArenaError, load_tasks, mine, run_task
-from pytest_commitarena.mining.issues import links
-from pytest_commitarena.mining.issues.attach import attach
-from pytest_commitarena.mining.issues.base import NO_LINK, UNREADABLE, Fix, Report
-from pytest_commitarena.mining.issues.trackers import open_tracker
-from pytest_commitarena.tasks import snapshots
+from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.mining.prompts.issues import Fix, FoundIssue, attach, references
+from pytest_commitarena.mining.prompts.trackers import NO_LINK, UNREADABLE, open_tracker
+from pytest_commitarena.tasks.repos import snapshots
 from tests.support import sample
 from tests.support.driving import Runs, commitarena, flags
 from tests.support.forges import AFTER, BEFORE, TOKEN, Forge
@@ -59,7 +58,7 @@ def gitlab(forge):
     ],
 )
 def test_links_are_those_that_close_and_those_in_the_title(text, expected):
-    found = [link for find in (links.closed, links.in_titles) for link in find([text], "forge.test", "o/r")]
+    found = [link for links in references([text], "forge.test", "o/r") for link in links]
     assert list(dict.fromkeys(found)) == expected
 
 
@@ -135,6 +134,15 @@ def test_a_rate_limit_is_waited_out(forge, github, status):
     assert until <= second < first + 30  # A limit that names no time is waited out for a minute.
 
 
+def test_a_server_error_is_tried_four_times(forge, github, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    forge.limit(ISSUE, 502, {}, times=3)
+    assert github("Fixes #7").title == "Too low"
+    forge.limit(ISSUE, 502, {}, times=4)
+    with pytest.raises(ArenaError, match=r"does not answer \(HTTP 502\)"):
+        github("Fixes #7")
+
+
 def test_an_edit_after_the_fix_is_told_from_closing(forge, github, gitlab, monkeypatch):
     notes = forge.pages["/api/v4/projects/5/issues/7/notes"] = [{"body": "closed", "system": True, "created_at": AFTER}]
     forge.private.add("/api/v4/projects/5/issues/7/notes")
@@ -175,7 +183,7 @@ def test_a_folder_serves_any_tracker(tmp_path):
 
 def test_links_to_the_fix_are_removed_and_a_quotation_is_flagged(task):
     def attached(body):
-        return attach(task, snapshots.read(task), fix(""), Report("7.md", "Too low", body, False, [9]))
+        return attach(task, snapshots.read(task), fix(""), FoundIssue("7.md", "Too low", body, False, [9]), BUILT_IN)
 
     plain = attached(
         f"<!-- hint -->Like #90 and 1234567. See #9, {COMMIT[:9]} and (https://forge.test/o/r/pull/9/files)."
@@ -269,7 +277,7 @@ def test_a_refusal_that_a_better_token_may_not_lift_does_not_stop_mining(forge, 
     assert "no permission" in github("Fixes x/y#1")
     forge.refuse(PULLS, 403, NO_PERMISSION)
     forge.refuse("/api/graphql", 403, NO_PERMISSION)
-    assert github("Fixes #7") == Report(f"{forge.site}/acme/gauge/issues/7", "Too low", "It goes below.", None)
+    assert github("Fixes #7") == FoundIssue(f"{forge.site}/acme/gauge/issues/7", "Too low", "It goes below.", None)
 
 
 def test_only_an_answer_that_means_missing_is_taken_as_missing(forge, github):

@@ -8,29 +8,20 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import httpx
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.mining.issues.base import FORBIDDEN
 from pytest_commitarena.util import records
-from pytest_commitarena.util.retry_after import retry_after_seconds
 from pytest_commitarena.util.text import duration, printable, redact
+from pytest_commitarena.util.untrusted import retry_after_seconds
 
 T = TypeVar("T")
 
-LONGEST_WAIT_S = 300
+_LONGEST_WAIT_S = 300
+_FORBIDDEN = "the token has no permission for the linked issue's project (grant it, then add --retry)"
 _MAX_PAGES, _TRIES = 20, 4
 _MISSING = (401, 404, 409, 410, 422, 451)
 """Private (with no token), absent, an empty repository, deleted, a commit that was never pushed, and taken down."""
 _RESUME_HINT = "The tasks, and the issues read so far, are kept: run the same command to go on."
-
-
-class _TransientError(Exception):
-    """A request failed in a way that is worth retrying. `seconds` is the wait that a rate limit asks for."""
-
-    def __init__(self, why: str, seconds: float | None = None) -> None:
-        super().__init__(why)
-        self.seconds = seconds
 
 
 class Api:
@@ -41,25 +32,24 @@ class Api:
         self.base, self.has_token, self._variable = base, bool(token), variable
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._refusals: list[httpx.Response] = []
+        self._can_read_project = False
 
-    def require(self, path: str, project: str) -> None:
-        """Raise `InputError`, with the remedy, unless the project at `path` can be read."""
-        if self.get(path, dict[str, Any]) is None:
-            if self._refusals and self.has_token:
-                raise self._permission_error(self._refusals[-1])
-            remedy = (
-                f"Check that {self._variable} may read it"
-                if self.has_token
-                else f"If it is private, export {self._variable}"
-            )
-            raise InputError(f"{self.base} shows no project {project}. {remedy}, or correct `issues`. {_RESUME_HINT}")
-
-    def forget_refusals(self) -> None:
-        """Clear the record of requests that got HTTP 403, before the search for another issue."""
+    def start_search(self, path: str, project: str) -> None:
+        """Forget earlier refusals. Raises `InputError`, with the remedy, unless the project at `path` can be read."""
         self._refusals.clear()
+        self._can_read_project = self._can_read_project or self.get(path, dict[str, Any]) is not None
+        if self._can_read_project:
+            return
+        if not self.has_token:
+            remedy = f"If it is private, export {self._variable}"
+        elif self._refusals:
+            raise self._permission_error(self._refusals[-1])
+        else:
+            remedy = f"Check that {self._variable} may read it"
+        raise InputError(f"{self.base} shows no project {project}. {remedy}, or correct `issues`. {_RESUME_HINT}")
 
     def refusal(self, *own_paths: str) -> str | None:
-        """Return why no issue was found, if a request got HTTP 403 since `forget_refusals`.
+        """Return why no issue was found, if a request got HTTP 403 since `start_search`.
 
         Raises `InputError` if the token may not read under `own_paths`, the project's own. The user can fix that,
         and it says nothing about the commit, so there is no reason to store.
@@ -73,7 +63,7 @@ class Api:
             before_redirects = response.history[0] if response.history else response
             if str(before_redirects.url).lower().startswith(own):
                 raise self._permission_error(response)
-        return FORBIDDEN
+        return _FORBIDDEN
 
     def get(self, path: str, kind: type[T]) -> T | None:
         """Return the JSON at `path` as `kind`, or None if it is missing or private: the APIs answer both alike."""
@@ -102,18 +92,7 @@ class Api:
 
         Raises `InputError` for any other failure.
         """
-        retrying = Retrying(
-            retry=retry_if_exception_type(_TransientError),
-            stop=stop_after_attempt(_TRIES),
-            wait=self._seconds_before_retry,
-            reraise=True,
-        )
-        try:
-            response = retrying(self._send_once, method, url, body)
-        except _TransientError as fault:
-            raise InputError(
-                f"{self.base} does not answer ({fault}). Check `issues` and the network. {_RESUME_HINT}"
-            ) from None
+        response = self._send_with_retries(method, url, body)
         if response.status_code == 401 and self.has_token:
             raise InputError(f"{self.base} refused the token. Check {self._variable}. {_RESUME_HINT}")
         if response.status_code == 403:
@@ -125,43 +104,40 @@ class Api:
         return response if response.is_success else None
 
     def _permission_error(self, response: httpx.Response) -> InputError:
-        """Return the error that names the permission which the token lacked for `response`."""
         needs = response.headers.get("x-accepted-github-permissions") or _json_body(response).get("scope")
-        remedy = (
-            f"Grant it one of: {printable(str(needs))[:200]}"
-            if needs
-            else "Let it read the project's issues and its pull or merge requests"
-        )
+        remedy = "Let it read the project's issues and its pull or merge requests"
+        if needs:
+            remedy = f"Grant it one of: {printable(str(needs))[:200]}"
         problem = _error_summary(response)
         return InputError(
             f"{self._variable} has no permission for {response.url.path} ({problem}). {remedy}. {_RESUME_HINT}"
         )
 
-    def _send_once(self, method: str, url: str, body: object) -> httpx.Response:
-        """Send one request. Raises `_TransientError` for a network error, a server error or a rate limit."""
-        try:
-            response = httpx.request(method, url, json=body, headers=self._headers, timeout=30, follow_redirects=True)
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            raise _TransientError(redact(str(error))) from None
-        if (seconds := _rate_limit_wait(response)) is not None:
-            raise _TransientError("its rate limit", seconds)
-        if response.is_server_error:
-            raise _TransientError(f"HTTP {response.status_code}")
-        return response
-
-    def _seconds_before_retry(self, state: RetryCallState) -> float:
-        """Return how long to wait before the next try. Raises `InputError` if a rate limit lasts too long."""
-        fault = state.outcome and state.outcome.exception()
-        assert isinstance(fault, _TransientError)
-        if fault.seconds is None:
-            return float(0.25 * 2**state.attempt_number)
-        if fault.seconds > LONGEST_WAIT_S:
-            more = "" if self.has_token else f" With {self._variable} set, the limit is higher."
-            raise InputError(f"The rate limit of {self.base} lasts for {duration(fault.seconds)}.{more} {_RESUME_HINT}")
-        return fault.seconds
+    def _send_with_retries(self, method: str, url: str, body: object) -> httpx.Response:
+        """Try again after a network error, a server error, or a rate limit that does not last too long."""
+        for attempt in range(1, _TRIES + 1):
+            wait = 0.25 * 2**attempt
+            try:
+                response = httpx.request(
+                    method, url, json=body, headers=self._headers, timeout=30, follow_redirects=True
+                )
+            except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+                fault = redact(str(error))
+            else:
+                if (seconds := _rate_limit_wait(response)) is not None:
+                    fault, wait = "its rate limit", seconds
+                elif response.is_server_error:
+                    fault = f"HTTP {response.status_code}"
+                else:
+                    return response
+            if wait > _LONGEST_WAIT_S:
+                more = "" if self.has_token else f" With {self._variable} set, the limit is higher."
+                raise InputError(f"The rate limit of {self.base} lasts for {duration(wait)}.{more} {_RESUME_HINT}")
+            if attempt < _TRIES:
+                time.sleep(wait)
+        raise InputError(f"{self.base} does not answer ({fault}). Check `issues` and the network. {_RESUME_HINT}")
 
     def _parse(self, response: httpx.Response, kind: type[T]) -> T:
-        """Return the response's JSON as `kind`, or raise `InputError`."""
         try:
             return records.loads(kind, response.content)
         except ValueError as error:
@@ -209,7 +185,6 @@ def _error_summary(response: httpx.Response) -> str:
 
 
 def _json_body(response: httpx.Response) -> dict[str, Any]:
-    """Return the response's JSON object, or an empty one if its body is anything else."""
     try:
         return records.loads(dict[str, Any], response.content)
     except ValueError:

@@ -5,14 +5,12 @@ from textwrap import dedent
 
 import pytest
 
-from pytest_commitarena.mining.history import History
-from pytest_commitarena.mining.labels import DECIDED_BEFORE_RUNNING, giveaway, known_labels_before_running, parts
-from pytest_commitarena.mining.labels.intent import Commit
-from pytest_commitarena.registry import Registry
+from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.mining.prompts import untested_part
+from pytest_commitarena.mining.prompts.describe import is_given_away
+from pytest_commitarena.mining.prompts.intent import DECIDED_BEFORE_RUNNING, Commit
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.model import LABELS
-from pytest_commitarena.tasks.repository import Repository
 from pytest_commitarena.util.trees import File
 from tests.support.repos import check
 
@@ -29,7 +27,7 @@ LOG = "1.1\n---\n\nFeatures\n~~~~~~~~\n\n{}- Old feature.\n\nBug fixes:\n\n{}- O
 
 
 def labels(message, fix=REPAIR, test="total([1])", old=(), failures=""):
-    return Commit(message, tree(OLD | dict(old)), tree({"tests/test_m.py": test}), tree(fix)).labels(failures)
+    return Commit(message, tree(OLD | dict(old)), tree({"tests/test_m.py": test}), tree(fix), BUILT_IN).labels(failures)
 
 
 @pytest.mark.parametrize(
@@ -126,14 +124,14 @@ def test_a_refactoring_is_one_that_says_so_and_fixes_nothing():
 def test_a_giveaway_swaps_a_value_that_the_failure_shows(old, new, failure, expected):
     before = tree({"lib/m.py": f"def f(x):\n    {old}\n"})
     after = {"lib/m.py": f'def f(x: int) -> int:\n    """Documented."""\n    {new}\n', "CHANGES.md": "Fixed.\n"}
-    assert giveaway.is_given_away(before, tree(after), failure) is expected
+    assert is_given_away(before, tree(after), failure, BUILT_IN) is expected
 
 
 def test_a_giveaway_in_another_language_or_a_template():
     before, after = (tree({"a.go": f"func f() int {{\n\treturn {n} // {n}\n}}\n"}) for n in (400, 403))
-    assert giveaway.is_given_away(before, after, "a_test.go:7: got 400, want 403")
+    assert is_given_away(before, after, "a_test.go:7: got 400, want 403", BUILT_IN)
     before, after = (tree({"lib/mail.html": f"{word} user\n"}) for word in ("Daer", "Dear"))
-    assert giveaway.is_given_away(before, after, "assert 'Daer user' == 'Dear user'")
+    assert is_given_away(before, after, "assert 'Daer user' == 'Dear user'", BUILT_IN)
 
 
 CART = """\
@@ -161,7 +159,9 @@ def least_needed(*edits, others=()):
         assert old in text
         text = text.replace(old, new)
     fix = tree({"lib/m.py": text} | dict(others))
-    return parts.least_needed_part(tree({"lib/m.py": CART}), fix, "assert Cart().total([1])", ""), text
+    return untested_part.least_needed_part(
+        tree({"lib/m.py": CART}), fix, "assert Cart().total([1])", "", BUILT_IN
+    ), text
 
 
 @pytest.mark.parametrize(
@@ -225,7 +225,7 @@ def partial_runs(monkeypatch):
         return run(self, changes, only, **options)
 
     monkeypatch.setattr(TaskEnv, "run", record)
-    monkeypatch.setattr(parts, "LARGE_SUITE_S", 100)
+    monkeypatch.setattr(untested_part, "LARGE_SUITE_S", 100)
     return made
 
 
@@ -239,20 +239,17 @@ def test_a_part_is_untested_only_if_the_old_tests_pass_without_it_too(repo, mine
 
 @pytest.mark.parametrize(("old_claim", "expected"), [("bill", ["untested_part"]), ("bill([1, 2]) == 3", [])])
 def test_of_a_long_suite_only_related_files_are_run(repo, mined, partial_runs, monkeypatch, old_claim, expected):
-    monkeypatch.setattr(parts, "LARGE_SUITE_S", 0)
+    monkeypatch.setattr(untested_part, "LARGE_SUITE_S", 0)
     old = {"tests/test_old.py": check("lib.m", "test_old", old_claim), "tests/test_os.py": check("os", "test_os", 1)}
     repo.commit("Start", SHOP | old)
     repo.commit("Fix, with a long suite", BOTH)
     assert (mined().tasks[0].labels, partial_runs) == (expected, [["tests/test_new.py"], ["tests/test_old.py"]])
 
 
-def test_a_mined_task_has_the_labels_known_before_and_does_not_store_the_message(repo, mined, partial_runs):
+def test_a_mined_task_has_its_labels_and_does_not_store_the_message(repo, mined, partial_runs):
     repo.commit("Start", SHOP | {"lib/m.py": "def bill():\n    return 400\n"})
     fix = {"lib/m.py": ("400", "403"), "tests/test_new.py": check("lib.m", "test_new", "bill() == 403")}
-    commit = repo.commit("feat: forbid\n\nWith unguessable words.", fix)
-    settings, repository = Settings(), Repository(str(repo.path))
-    candidate = History(repository, settings, Registry(settings).runners_for_mining()).examine(commit)
-    assert known_labels_before_running(candidate, repository.view(candidate.tree)) == {"feature"}
+    repo.commit("feat: forbid\n\nWith unguessable words.", fix)
     task = mined().tasks[0]
     assert (task.labels, partial_runs) == (["feature", "giveaway"], [])
     assert "unguessable" not in json.dumps(vars(task), default=str)

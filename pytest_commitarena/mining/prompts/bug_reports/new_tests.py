@@ -8,35 +8,33 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from pytest_commitarena.mining.labels import code, names
+from pytest_commitarena.mining.prompts import code
 from pytest_commitarena.scoring.runner import function_of, unit_of
-from pytest_commitarena.tasks import diffs
-from pytest_commitarena.tasks.conventions import ALL, any_of
-from pytest_commitarena.tasks.embedded_tests import may_hold_tests
+from pytest_commitarena.tasks import diffs, splits
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Task, in_prompt_order, to_changes
-from pytest_commitarena.tasks.splits import is_source
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 _SHORTEST_TEXT = 8
 _TEST_NAME = re.compile(r"(?:test_|[Tt]est[A-Z0-9_])\w+|\w+(?:Tests?|TestCase)")
 _TEST_FILE = re.compile(r"test|spec", re.IGNORECASE)
-_DECLARING_WORDS = (*ALL.definition_keywords, "void", "fun")
-_MISSING_NAME_ERROR = re.compile(any_of(ALL.missing_name_regexes))
 # What differs between a message, its template and a pattern for it: placeholders, values and regular expressions.
 _VARIABLE_PART = re.compile(r"\$?\{[^{}]*\}|%(?:\(\w+\))?[a-z]|\\[A-Za-z][*+]?|\.[*+]\??|-?\b\d+\b|[\n'\"`^$|]")
 _REGEX_LITERAL = re.compile(r"[(,:]\s*/((?:\\.|[^/\\])+)/[a-z]*\s*[,)}]")
 
 
-class HiddenTests:
+class NewTests:
     """The tests that decide a task, with the code before the fix and their failure on it."""
 
-    def __init__(self, task: Task, parent: Tree, failures: str) -> None:
-        self.parent, self.failures, self.root = parent, failures, task.root
+    def __init__(self, task: Task, parent: Tree, failures: str, conventions: Conventions) -> None:
+        self.parent, self.failures, self.root, self.conventions = parent, failures, task.root, conventions
         self.failing = in_prompt_order(task)
         self._is_test = task.split.is_test
         self.changes = {
-            path: file for path, file in to_changes(task.tests).items() if self._is_test(path) or may_hold_tests(path)
+            path: file
+            for path, file in to_changes(task.tests).items()
+            if self._is_test(path) or conventions.may_hold_tests(path)
         }
         """The commit's changes to tests. Manifests and lock files are left out, as they may hint at the fix."""
 
@@ -48,7 +46,7 @@ class HiddenTests:
         return {
             path: text
             for path in sorted(tree)
-            if (path.endswith(ALL.code_endings) or path in units) and (text := _text(tree[path]))
+            if (self.conventions.is_code(path) or path in units) and (text := _text(tree[path]))
         }
 
     @functools.cached_property
@@ -60,15 +58,15 @@ class HiddenTests:
     @functools.cached_property
     def statements(self) -> list[list[str]]:
         """The tokens of each statement that the commit adds to the tests."""
-        return list(new_statements(self.parent, self.changes))
+        return list(new_statements(self.parent, self.changes, self.conventions))
 
     @functools.cached_property
     def new_names(self) -> set[str]:
         """The words that the new tests use and do not define, and that the code lacks or the failure calls missing."""
-        used = names.words(token for tokens in self.statements for token in tokens)
-        missing = names.words(filter(_MISSING_NAME_ERROR.search, self.failures.splitlines()))
+        used = code.words(token for tokens in self.statements for token in tokens)
+        missing = code.words(filter(self.conventions.is_missing_name_error, self.failures.splitlines()))
         own = self._declared | set(self.own_names)
-        return set(filter(names.DISTINCTIVE_NAME.search, (used - self._old_words) | (used & missing))) - own
+        return set(filter(code.DISTINCTIVE_NAME.search, (used - self._old_words) | (used & missing))) - own
 
     @functools.cached_property
     def new_texts(self) -> list[str]:
@@ -81,7 +79,7 @@ class HiddenTests:
     @functools.cached_property
     def new_terms(self) -> list[str]:
         """The new names and texts that a report may have to state, those that the failure shows first."""
-        in_texts = names.words(self.new_texts)
+        in_texts = code.words(self.new_texts)
         in_code = {token for tokens in self.statements for token in tokens}
         terms = [*sorted(self.new_names - (in_texts - in_code)), *self.new_texts]
         return sorted(terms, key=lambda term: term not in self.failures)
@@ -108,32 +106,32 @@ class HiddenTests:
     def _declared(self) -> set[str]:
         """The functions and classes that the new test code declares."""
         pairs = (pair for tokens in self.statements for pair in itertools.pairwise(tokens))
-        return {name for keyword, name in pairs if keyword in _DECLARING_WORDS}
+        keywords = (*self.conventions.definition_keywords, "void", "fun")
+        return {name for keyword, name in pairs if keyword in keywords}
 
     @functools.cached_property
     def _old_source(self) -> str:
         """The project's source before the fix, without tests and documentation, with each run of spaces as one."""
-        paths = (path for path in self.parent if is_source(path) and not self._is_test(path))
+        paths = (path for path in self.parent if splits.is_source(path, self.conventions) and not self._is_test(path))
         return "\n".join(" ".join(_text(self.parent[path]).split()) for path in paths)
 
     @functools.cached_property
     def _source_words(self) -> set[str]:
-        """The words of the project's source before the fix."""
-        return names.words([self._old_source])
+        return code.words([self._old_source])
 
     @functools.cached_property
     def _old_words(self) -> set[str]:
         """The words of the source, of the old tests' code and of all paths."""
         old_tests = (_text(self.parent[path]) for path in self.files if path in self.parent)
-        return self._source_words | names.words([*old_tests, *self.parent])
+        return self._source_words | code.words([*old_tests, *self.parent])
 
 
-def new_statements(parent: Tree, changes: Changes) -> Iterator[list[str]]:
+def new_statements(parent: Tree, changes: Changes, conventions: Conventions) -> Iterator[list[str]]:
     """Yield the tokens of each statement that `changes` add. A line of a file that is no code is one string."""
 
     def statements(path: str, file: File | None) -> list[tuple[str, ...]]:
-        if path.endswith(ALL.code_endings):
-            return [tuple(one.tokens) for one in code.statements(path, _text(file))]
+        if conventions.is_code(path):
+            return [tuple(one.tokens) for one in code.statements(path, _text(file), conventions)]
         return [(f'"{line}"',) for line in _text(file).splitlines()]
 
     for path, file in changes.items():

@@ -2,10 +2,10 @@
 
 import pytest
 
-from pytest_commitarena.mining.bug_reports import prompt
-from pytest_commitarena.mining.bug_reports.hidden_tests import HiddenTests
-from pytest_commitarena.mining.bug_reports.required import required_terms
-from pytest_commitarena.mining.bug_reports.review import MAX_BODY, Reviewer, feedback
+from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.mining.prompts.bug_reports import request
+from pytest_commitarena.mining.prompts.bug_reports.new_tests import NewTests
+from pytest_commitarena.mining.prompts.bug_reports.review import MAX_BODY, Reviewer, feedback, required_terms
 from pytest_commitarena.tasks.model import Task, TestPaths, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import File
@@ -27,7 +27,7 @@ def hidden(parent, tests, failing, failures=""):
         split=TestPaths(["tests"], ["*_test.go", "*.test.js"]),
         environment=Environment(Recipe()),
     )
-    return HiddenTests(task, files(parent), failures)
+    return NewTests(task, files(parent), failures, BUILT_IN)
 
 
 OLD = {
@@ -59,7 +59,7 @@ def review(text, **more):
 
 
 def test_the_prompt_has_the_tests_their_helpers_and_no_manifest():
-    text = prompt.first_request(TESTS, prompt.MAX_MATERIAL)
+    text = request.first_request(TESTS, request.MAX_MATERIAL)
     assert all(part in text for part in ("+def test_no_size", "return 12", "E 2", "- strictly"))
     assert not any(part in text for part in ("HINT", "test_unrelated", "items // size"))
 
@@ -68,7 +68,7 @@ def test_the_prompt_is_bounded_and_finds_an_old_test_in_a_long_file_of_a_package
     filler = "".join(f"func TestOther{n}(t *testing.T) {{ check({n}) }}\n" for n in range(3000))
     old = {"pack/a_test.go": f"package pack\n{filler}func TestRest(t *testing.T) {{ WANTED() }}\n{filler}"}
     tests = hidden(old, {"pack/b_test.go": filler}, ["pack::TestRest/nine"], "x" * 99_000)
-    text = prompt.first_request(tests, 20_000)
+    text = request.first_request(tests, 20_000)
     assert "WANTED" in text
     assert len(text) < 23_000
 
