@@ -18,7 +18,7 @@ import psutil
 
 from pytest_commitarena import load_run, mine
 from pytest_commitarena.models.ledger import Ledger
-from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.formats import tasks_file
 from tests.support import sample
 from tests.support.driving import Runs
 from tests.support.server import Fault, Server

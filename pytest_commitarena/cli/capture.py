@@ -17,18 +17,21 @@ from detect_secrets.core.secrets_collection import SecretsCollection
 from detect_secrets.settings import default_settings
 
 from pytest_commitarena.cli.common import settings_of
-from pytest_commitarena.cli.verification import TaskEnvFactory, verify_task
+from pytest_commitarena.cli.verify import TaskEnvFactory, verify_task
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BrokenTask, InputError
 from pytest_commitarena.mining.history import split_tests_from_fix
-from pytest_commitarena.registry import FOLDER_RUNNER
+from pytest_commitarena.registry import FOLDER_RUNNER, Registry
 from pytest_commitarena.settings import Settings, flag, task_folder_names
-from pytest_commitarena.tasks import credentials, data_files, diffs, disk, folder_files, folders, splits
-from pytest_commitarena.tasks.conventions import ALL
-from pytest_commitarena.tasks.git import GitFailed, git
+from pytest_commitarena.tasks import diffs, splits
+from pytest_commitarena.tasks.conventions import Conventions
+from pytest_commitarena.tasks.formats import folder_files, task_folder
 from pytest_commitarena.tasks.model import CHECK, SNAPSHOT
 from pytest_commitarena.tasks.recipe import Recipe
-from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.tasks.repos import credentials, disk
+from pytest_commitarena.tasks.repos.git import GitFailed, git
+from pytest_commitarena.tasks.repos.repository import Repository
+from pytest_commitarena.tasks.splits import data_files
 from pytest_commitarena.util import terminal, trees
 from pytest_commitarena.util.files import decode_path
 from pytest_commitarena.util.text import printable, some
@@ -55,9 +58,10 @@ def command(arguments: argparse.Namespace) -> int:
     out = settings.out if arguments.out and settings.out else Path("tasks", fix.name)
     if out.exists():
         raise InputError(f"{out} exists. Name a new folder with --out.")
+    conventions = Registry(settings).conventions
     drafts = [
         (files, check)
-        for files, changed_tests in _layouts(fix, settings, arguments.problem)
+        for files, changed_tests in _layouts(fix, settings, conventions, arguments.problem)
         for check in ([arguments.check] if arguments.check else FOLDER_RUNNER.suggest_checks(changed_tests))
     ]
     task_envs = TaskEnvFactory(settings)
@@ -69,7 +73,7 @@ def command(arguments: argparse.Namespace) -> int:
             shutil.rmtree(draft, ignore_errors=True)
             disk.write(draft, files | {CHECK: script})
             try:
-                verify_task(task_envs, folders.read(draft, settings))
+                verify_task(task_envs, task_folder.read(draft, settings, conventions))
                 break
             except BrokenTask as error:
                 if number == len(drafts):
@@ -87,7 +91,7 @@ def command(arguments: argparse.Namespace) -> int:
         shutil.move(draft, out)
     console.print(f"{out} fails without the fix and passes with it.", soft_wrap=True)
     if not arguments.problem:
-        console.print(f"Describe the problem in {out / folders.PROBLEM}, as you would in a chat.", soft_wrap=True)
+        console.print(f"Describe the problem in {out / task_folder.PROBLEM}, as you would in a chat.", soft_wrap=True)
     return 0
 
 
@@ -116,27 +120,31 @@ def _from_work_tree(repository: Repository) -> _Fix:
     listed = git(folder, "diff", "HEAD", "--name-only", "--no-renames", "--ignore-submodules", "-z")
     listed += git(folder, "ls-files", "--others", "--exclude-standard", "-z")
     paths = [decode_path(path) for path in listed.split(b"\0") if path]
-    paths = [path for path in paths if not any(folders.is_task(folder / above) for above in trees.parents(path))]
+    paths = [path for path in paths if not any(task_folder.is_task(folder / above) for above in trees.parents(path))]
     before = repository.read(head, repository.submodules(head))
     after = trees.apply(before, {**dict.fromkeys(paths), **disk.read(folder, paths)})
     return _Fix(before, after, today, f"{repository.name}-{today}-{folder_files.snapshot_hash(after)[:4]}")
 
 
-def _layouts(fix: _Fix, settings: Settings, problem: str | None) -> Iterator[tuple[dict[str, File], list[str]]]:
+def _layouts(
+    fix: _Fix, settings: Settings, conventions: Conventions, problem: str | None
+) -> Iterator[tuple[dict[str, File], list[str]]]:
     """Yield the task folder's files to try, each time with the tests that the fix changed.
 
     At first all changed test data is in the snapshot. If the check passes with that alone, it is in the fix.
     """
     changes = trees.compare(fix.before, fix.after)
-    split = splits.by_paths(fix.after, ALL.test_files)
-    tests, source = split_tests_from_fix(FOLDER_RUNNER, ProjectTree("", fix.before), split, changes, Recipe())
+    split = splits.by_paths(fix.after, conventions.test_files, conventions)
+    before = ProjectTree("", fix.before, conventions=conventions)
+    tests, source = split_tests_from_fix(FOLDER_RUNNER, before, split, changes, Recipe())
     if not source:
         raise InputError("There is no change to the source to capture. Make the fix, or name its commit.")
-    data = data_files.Finder(fix.after, split, Recipe()).in_fix(source)
+    data = data_files.Finder(fix.after, split, Recipe(), "", conventions).in_fix(source)
 
     def layout(moved: Collection[str]) -> tuple[dict[str, File], list[str]]:
         rest = {path: file for path, file in source.items() if path not in moved}
-        whole = data_files.with_unchanged_data(dataclasses.replace(split, data=list(moved)), fix.after, rest, Recipe())
+        with_moved = dataclasses.replace(split, data=list(moved))
+        whole = data_files.with_unchanged_data(with_moved, fix.after, rest, Recipe(), "", conventions)
         changed = {path for path, file in tests.items() if file and split.is_test(path)}
         changed_tests = sorted(changed.union(*(data[path].readers for path in moved)))
         snapshot = trees.apply(fix.before, {path: file for path, file in changes.items() if path not in rest})
@@ -161,9 +169,9 @@ def _folder_files(
     problem = problem or f"The tests{where} fail. Find the bug and fix it."
     return {
         **{f"{SNAPSHOT}/{path}": file for path, file in snapshot.items()},
-        folders.PROBLEM: File(f"{problem}\n".encode(errors="replace")),
-        folders.DETAILS: File(yaml.safe_dump(details).encode()),
-        folders.FIX: File(diffs.to_diff(snapshot, trees.compare(snapshot, fix.after))),
+        task_folder.PROBLEM: File(f"{problem}\n".encode(errors="replace")),
+        task_folder.DETAILS: File(yaml.safe_dump(details).encode()),
+        task_folder.FIX: File(diffs.to_diff(snapshot, trees.compare(snapshot, fix.after))),
     }
 
 

@@ -39,12 +39,10 @@ def command(arguments: argparse.Namespace) -> int:
 
 
 def _folder_size(folder: Path) -> int:
-    """Return the bytes that the files under `folder` hold."""
     return sum(os.lstat(os.path.join(top, name)).st_size for top, _, names in os.walk(folder) for name in names)
 
 
 def _image_id(image: Mapping[str, Any]) -> str:
-    """Return a Docker image's id without its `sha256:` prefix."""
     return str(image["Id"]).removeprefix("sha256:")
 
 

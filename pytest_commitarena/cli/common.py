@@ -11,10 +11,7 @@ from pytest_commitarena.settings import Settings, loader, read_flags
 
 def settings_of(arguments: argparse.Namespace) -> tuple[Settings, list[loader.ContestantConfig]]:
     """Return the settings and the contestants that a command's flags and the settings file give."""
-    settings, contestants = loader.load(read_flags(vars(arguments), "--"))
-    if arguments.command == "doctor" and contestants:
-        loader.warn_of_unmatched(settings, contestants)
-    return settings, contestants
+    return loader.load(read_flags(vars(arguments), "--"))
 
 
 def run_pytest(arguments: Sequence[str], plugins: Sequence[object] = ()) -> int:

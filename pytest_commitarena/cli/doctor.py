@@ -23,7 +23,7 @@ from pytest_commitarena.runs import resolution
 from pytest_commitarena.sandbox.base import Platform
 from pytest_commitarena.settings import Settings, loader, read_flags
 from pytest_commitarena.settings.loader import ContestantConfig
-from pytest_commitarena.tasks.git import git
+from pytest_commitarena.tasks.repos.git import git
 from pytest_commitarena.util import cache, terminal
 from pytest_commitarena.util.text import printable
 
@@ -31,9 +31,10 @@ from pytest_commitarena.util.text import printable
 def command(arguments: argparse.Namespace) -> int:
     """Check git, the cache, the sandboxes and the models, with a line for each. Return 1 if a needed one fails."""
     console, (settings, contestants) = terminal.console(), settings_of(arguments)
+    if contestants:
+        loader.warn_of_unmatched(settings, contestants)
 
     def check(name: str, probe: Callable[[], str], *, is_needed: bool = True) -> bool:
-        """Run `probe`, print what it found or why it failed, and return whether it passed."""
         try:
             console.print(printable(f"ok    {name}: {probe()}"), soft_wrap=True)
         except (ArenaError, OSError) as error:
@@ -60,7 +61,6 @@ def command(arguments: argparse.Namespace) -> int:
 
 
 def _check_cache() -> str:
-    """Return the cache's path, or raise `ArenaError` if it cannot be written."""
     try:
         with tempfile.TemporaryFile(dir=cache.folder("scratch")):
             return str(cache.root())
@@ -124,7 +124,6 @@ def _check_writer(writer: ContestantConfig) -> str:
 
 
 def _describe_login(endpoint: Endpoint) -> str:
-    """Say how calls will be authenticated."""
     if endpoint.is_ollama:
         return "Ollama has it"
     if endpoint.login:

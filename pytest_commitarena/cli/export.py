@@ -13,7 +13,7 @@ from pathlib import Path
 from rich.console import Console
 
 from pytest_commitarena.cli.common import settings_of
-from pytest_commitarena.cli.verification import TaskEnvFactory
+from pytest_commitarena.cli.verify import TaskEnvFactory
 from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
 from pytest_commitarena.export import harbor, swebench
 from pytest_commitarena.export.bundle import Bundle
@@ -21,8 +21,11 @@ from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.scoring import required, slots
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import data_files, disk, snapshots, sources
+from pytest_commitarena.tasks import sources
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.repos import disk, snapshots
+from pytest_commitarena.tasks.splits import data_files
 from pytest_commitarena.util import cache, terminal
 from pytest_commitarena.util.text import count, hide, printable, some
 from pytest_commitarena.util.threads import DaemonPool
@@ -38,13 +41,17 @@ def command(arguments: argparse.Namespace) -> int:
     if arguments.format == "atif":
         written = [_write_trajectories(StoredRun([path]), out)]
     elif arguments.format == "harbor":
-        written = [_write_harbor_tasks(_bundles(console, sources.load([path], settings), settings), settings, out)]
+        written = [_write_harbor_tasks(_bundles(console, _load(path, settings), settings), settings, out)]
     else:
-        written = [_write_instances(console, sources.load([path], settings), settings, out)]
+        written = [_write_instances(console, _load(path, settings), settings, out)]
         if (path / "run.json").exists():
             written.append(_write_predictions(StoredRun([path]), out))
     console.print(f"Wrote {' and '.join(written)} to {out}.", soft_wrap=True)
     return 0
+
+
+def _load(path: Path, settings: Settings) -> list[Task]:
+    return sources.load([path], settings, Registry(settings).conventions)
 
 
 def _bundles(console: Console, tasks: list[Task], settings: Settings) -> Iterator[Bundle]:
@@ -53,7 +60,7 @@ def _bundles(console: Console, tasks: list[Task], settings: Settings) -> Iterato
     remedy = "Name a plugin's runner with `plugins`."
     for task in _those_that(console, tasks, lambda task: task.runner in registry.runners, remedy):
         try:
-            task = _with_needed_documentation(task, settings)
+            task = _with_needed_documentation(task, settings, registry.conventions)
             yield Bundle(task, registry.runners[task.runner], registry.conventions, settings)
         except BrokenTask as error:
             console.print(printable(f"Left out: {error}"), style="yellow")
@@ -68,13 +75,13 @@ def _those_that(console: Console, tasks: list[Task], can_export: Callable[[Task]
     return list(filter(can_export, tasks))
 
 
-def _with_needed_documentation(task: Task, settings: Settings) -> Task:
+def _with_needed_documentation(task: Task, settings: Settings, conventions: Conventions) -> Task:
     """Return `task` without the documentation that its tests name but do not need. Only a run of them can tell."""
     if not data_files.documents_in_tests(task):
         return task
     parent = snapshots.read(task, settings.repo)
-    bare = data_files.without_documentation(task, parent, even_if_named=True)
-    if bare.tests == data_files.without_documentation(task, parent).tests:
+    bare = data_files.without_documentation(task, parent, conventions, even_if_named=True)
+    if bare.tests == data_files.without_documentation(task, parent, conventions).tests:
         return task
     try:
         fix = TaskEnvFactory(settings).open(task).fix

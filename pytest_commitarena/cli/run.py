@@ -48,7 +48,6 @@ class _JsonLinePrinter:
         self._output = output
 
     def pytest_commitarena_result(self, result: Result) -> None:
-        """Print `result`."""
         try:
             self._output.write(f"{records.dumps(result)}\n")
         except BrokenPipeError:  # The reader has had enough, as `head` does. The run goes on.

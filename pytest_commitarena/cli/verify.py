@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -13,18 +13,25 @@ from rich.console import Console
 from pytest_commitarena.attempt import sizes
 from pytest_commitarena.cli import report
 from pytest_commitarena.cli.common import settings_of
-from pytest_commitarena.cli.verification import TaskEnvFactory, verify_task
 from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
+from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.amending import Amendment, amend_results
 from pytest_commitarena.runs.stored import Stored, StoredRun
-from pytest_commitarena.scoring import slots
+from pytest_commitarena.scoring import leaks, slots
+from pytest_commitarena.scoring.checks.base import Findings, run_checks
+from pytest_commitarena.scoring.checks.confirmation import ConfirmationCheck
+from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import score_changes
+from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import diffs, sources
-from pytest_commitarena.tasks.git import GitFailed
-from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.model import Task, with_limits
+from pytest_commitarena.tasks.repos import snapshots
+from pytest_commitarena.tasks.repos.credentials import TaskCleaner
+from pytest_commitarena.tasks.repos.git import GitFailed
 from pytest_commitarena.util import cache, private_paths, terminal
 from pytest_commitarena.util.text import count, printable
 from pytest_commitarena.util.threads import DaemonPool
+from pytest_commitarena.util.trees import Changes
 
 Verification = Callable[[], str]
 """Verifies one task or stored change. It returns a line on what it found, or raises `ArenaError`."""
@@ -37,15 +44,69 @@ def command(arguments: argparse.Namespace) -> int:
     if arguments.tasks or not paths:
         paths += settings.tasks or [Path("tasks")]
     runs = [StoredRun([path]) for path in dict.fromkeys(paths) if (path / "run.json").exists()]
-    tasks = sources.load([path for path in paths if not (path / "run.json").exists()], settings)
+    others = [path for path in paths if not (path / "run.json").exists()]
+    tasks = sources.load(others, settings, Registry(settings).conventions)
     private_paths.add(*paths)
-    for task in itertools.chain(tasks, *(run.tasks.values() for run in runs)):
-        private_paths.add(task.repo, task.folder)
+    for run in runs:
+        for task in run.tasks.values():
+            private_paths.add(task.repo, task.folder)
     task_envs = TaskEnvFactory(settings)
     failures = sum(_verify_run(console, run, task_envs) for run in runs)
     if tasks:
-        failures += _verify_tasks(console, tasks, task_envs)
+        failed = _run_and_print(console, {task.id: functools.partial(verify_task, task_envs, task) for task in tasks})
+        backend = task_envs.sandbox_config.backend.name
+        console.print(f"{len(tasks) - failed} of {count(len(tasks), 'task')} verified on {backend}.")
+        failures += failed
     return int(bool(failures))
+
+
+class TaskEnvFactory:
+    """Opens tasks for scoring outside a run. It reuses no outcome of a suite from another task or run."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._registry = settings, Registry(settings)
+        self.conventions, self.sandbox_config = self._registry.conventions, self._registry.sandbox_config()
+        self._cleaner = TaskCleaner(self.conventions, settings.repo)
+
+    def open(self, task: Task, memo: Path | None = None) -> TaskEnv:
+        """Return `task` with its built environment. With `memo`, suite outcomes are cached in that folder."""
+        task = with_limits(self._cleaner.clean(task), self._settings)
+        tree = snapshots.read(task, self._settings.repo)
+        sandbox_config = dataclasses.replace(self.sandbox_config, memo=memo)
+        return TaskEnv(sandbox_config, self._registry.runner(task.runner), task, tree, conventions=self.conventions)
+
+    def confirm(self, task_env: TaskEnv, changes: Changes) -> Findings | None:
+        """Compare passing `changes` with the human fix. Return None if `no-confirm` is set."""
+        checks = [check for check in self._registry.checks if check.name == ConfirmationCheck.name]
+        return run_checks(checks, task_env, changes) if checks else None
+
+
+def verify_task(task_envs: TaskEnvFactory, task: Task) -> str:
+    """Check that doing nothing fails, that the human fix passes and is not doubted, and that it cannot be read.
+
+    Returns a line on what was checked, or raises `ArenaError`.
+    """
+    # Scoring no change runs the human fix too. A cache for this call alone saves running it a second time.
+    with cache.temporary_memo() as memo:
+        task_env = task_envs.open(task, memo)
+        if score_changes(task_env, {}).verdict != "fail":
+            raise BrokenTask("With no change it does not simply fail.")
+        if not task_env.fix:
+            return "noop fails; there is no known fix to try"
+        if (gold := score_changes(task_env, task_env.fix).verdict) != "pass":
+            raise BrokenTask(f"The human fix gets the verdict {gold}.")
+        leaks.require_none(task_env, everywhere=True)
+        line = "gold passes, noop fails, the fix is hidden"
+        findings = task_envs.confirm(task_env, task_env.fix)
+        if findings is None:
+            return line
+        if findings.confirmed is False:
+            raise BrokenTask(
+                "The human fix is doubted when it is compared with itself, so its tests are not repeatable. "
+                f"Leave the task out, or run with `no-confirm`. {' '.join(findings.counterexamples[:1])}"
+            )
+        answer = "gold is confirmed" if findings.confirmed else "a pass cannot be confirmed"
+        return "; ".join([line, answer, *findings.worth_a_look])
 
 
 def _verify_run(console: Console, run: StoredRun, task_envs: TaskEnvFactory) -> int:
@@ -53,10 +114,10 @@ def _verify_run(console: Console, run: StoredRun, task_envs: TaskEnvFactory) -> 
     finished = [stored for stored in run.attempts if stored.result.is_finished and stored.result.changes_file]
     with cache.temporary_memo() as memo:  # The attempts at one task share its runs with the human fix.
         rescoring = _Rescoring(run, task_envs, memo)
-        jobs = {stored.result.key.name: functools.partial(rescoring.verify, stored) for stored in finished}
-        failures = _run_and_print(console, jobs)
+        verifications = {stored.result.key.name: functools.partial(rescoring.verify, stored) for stored in finished}
+        failures = _run_and_print(console, verifications)
     console.print(
-        f"{count(len(jobs), 'stored change')} scored again: {failures or 'no'} "
+        f"{count(len(verifications), 'stored change')} scored again: {failures or 'no'} "
         f"verdict{'s differ' if failures > 1 else ' differs'}."
     )
     if rescoring.amendments:
@@ -70,15 +131,6 @@ def _verify_run(console: Console, run: StoredRun, task_envs: TaskEnvFactory) -> 
             printable(f"Added the findings to {count(len(rescoring.amendments), 'result')} in {folder.path}.")
         )
         report.replay([folder.path], [f"--commitarena-out={folder.path}"])
-    return failures
-
-
-def _verify_tasks(console: Console, tasks: list[Task], task_envs: TaskEnvFactory) -> int:
-    """Verify each task, and return how many failed."""
-    failures = _run_and_print(console, {task.id: functools.partial(verify_task, task_envs, task) for task in tasks})
-    console.print(
-        f"{len(tasks) - failures} of {count(len(tasks), 'task')} verified on {task_envs.sandbox_config.backend.name}."
-    )
     return failures
 
 

@@ -23,9 +23,11 @@ from pytest_commitarena.sandbox.base import ROOT
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import source_of
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import copies, credentials, data_files, diffs, disk, snapshots
+from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Task, to_changes, with_limits
+from pytest_commitarena.tasks.repos import credentials, disk, snapshots
+from pytest_commitarena.tasks.splits import copies, data_files
 from pytest_commitarena.util import records, trees
 from pytest_commitarena.util.trees import EXECUTABLE, LINK, File, Tree
 
@@ -45,10 +47,11 @@ class Bundle:
         """Raises `BrokenTask` if the task's tests hold a copy of its fix."""
         # The stored task counts. Scoring must not move test data out of an older task's fix, as the image lacks it.
         split = dataclasses.replace(task.split, data=task.split.data or [])
-        task = snapshots.checked(with_limits(dataclasses.replace(task, split=split), settings), settings.repo)
+        task = with_limits(dataclasses.replace(task, split=split), settings)
+        task = credentials.TaskCleaner(conventions, settings.repo).clean(task)
         self.parent = credentials.with_stand_ins(task, snapshots.read(task, settings.repo))
-        self.task = data_files.without_documentation(task, self.parent)
-        copies.require_none(self.task, self.parent)
+        self.task = data_files.without_documentation(task, self.parent, conventions)
+        copies.require_none(self.task, self.parent, conventions)
         self._runner, self._source = runner, source_of(self.task, self.parent, conventions)
         self._image = settings.base_image or _default_image(task.environment.recipe.python)
         self.repository = f"{ROOT}/{self._source.folder}"

@@ -10,8 +10,9 @@ from typing import Any
 
 from pytest_commitarena.export.bundle import Bundle, archive
 from pytest_commitarena.runs.result import Result
-from pytest_commitarena.tasks import diffs, git
+from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.model import Task, to_changes
+from pytest_commitarena.tasks.repos import git
 from pytest_commitarena.util.trees import File
 
 # SWE-bench reads an outcome for each listed test between the two marks, which `set -x` prints. Each test gets the

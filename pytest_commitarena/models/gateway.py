@@ -51,7 +51,10 @@ class Meter:
         return time.monotonic() - self.started
 
     def record_fault(self, fault: Fault) -> None:
-        """Log that the call failed, set its cost if the fault shows it, and count a stall against the model."""
+        """Log that the call failed, set its cost if the fault shows it, and count a stall against the model.
+
+        That cost counts against the cap but not in the attempt's usage, so an outage makes no model look expensive.
+        """
         status = f" (HTTP {fault.status})" if fault.status else ""
         _log.info("%s: call failed after %.1f s: %s%s", self.session.name, self.seconds, fault.kind, status)
         if not fault.is_cost_unknown:

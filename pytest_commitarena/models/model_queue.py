@@ -76,6 +76,7 @@ class ModelQueue:
         adjustments = self.adjustments[sent.model]
         is_adjusted = adjustments.learn(fault, sent)
         if is_adjusted and (limit := adjustments.accepted_limit(sent.max_tokens)) < sent.max_tokens:
+            # The user is told, as a lower limit can change a model's score.
             refused = f"The provider of {self.endpoint.label} refused a reply limit of {sent.max_tokens:,} tokens."
             self.notify(f"limit {limit}", f"{refused} Its calls now ask for {limit:,}.")
         return is_adjusted

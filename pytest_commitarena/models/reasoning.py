@@ -1,4 +1,8 @@
-"""A model's reasoning: whether the user turned it on, and in which form its provider accepts it back."""
+"""A model's reasoning: whether the user turned it on, and in which form its provider accepts it back.
+
+Each reply's reasoning goes back with the next request, as DeepSeek, Kimi, Gemini and Claude need. The trajectory
+always keeps it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Decide what follows a failed call: another try, the end of the attempt, or no more calls to that model."""
+"""Decide what follows a failed call: another try, the end of the attempt, or no more calls to that model.
+
+A provider's fault is never the model's failure: the attempt ends as an error, which a resume tries again. Rate limits
+and outages are waited out, tries that cost money are few, and what no wait can fix stops the model for all attempts.
+"""
 
 from __future__ import annotations
 

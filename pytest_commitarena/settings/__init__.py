@@ -76,14 +76,12 @@ class Option(NamedTuple):
         return {"action": "append", "metavar": self.metavar, "help": self.help.replace("%", "%%")}
 
     def _parse_pair(self, text: str, place: str) -> tuple[str, object]:
-        """Parse `KEY=VALUE` into its key and its parsed value."""
         key, equals, value = text.partition("=")
         if not (equals and key.strip()):
             raise InputError(f"{place} must be written {self.metavar}, not {text[:80]!r}.")
         return key.strip(), self._parse_value(value, place)
 
     def _parse_value(self, text: str, place: str) -> object:
-        """Parse one value. A bad one raises `InputError`, which names `place` and what was expected."""
         try:
             return self.parse(text)
         except ValueError as expected:

@@ -15,8 +15,8 @@ import yaml
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import OPTIONS, Option, Settings, names_where, values
 from pytest_commitarena.settings.yaml_file import YamlFile
+from pytest_commitarena.util.terminal import warn
 from pytest_commitarena.util.text import nearest
-from pytest_commitarena.util.warning import warn
 
 MAX_CONTESTANTS = 200
 MAX_REPOS = 200
@@ -82,8 +82,7 @@ def load(flags: Mapping[str, Any]) -> tuple[Settings, list[ContestantConfig]]:
 
     A flag wins over the file. The contestants are those that `models` names, or else all in the file.
     """
-    path = flags.get("config") or default_file()
-    from_file, entries, _ = _read_file(path)
+    from_file, entries, _ = _read_file(flags)
     settings = _merge(from_file, flags)
     known = {entry.label: entry for entry in entries}
     if "models" in flags:
@@ -102,7 +101,7 @@ def load_repos(flags: Mapping[str, Any], named: Sequence[str]) -> list[RepoConfi
     A flag wins over a repository's entry under `repos`, and that over the top of the file. An entry is named by its
     path, its URL or its `name`.
     """
-    from_file, models, listed = _read_file(flags.get("config") or default_file())
+    from_file, models, listed = _read_file(flags)
 
     def entries_for(source: str) -> list[dict[str, Any]]:
         found = [one for one in listed if source == one.get("name") or _place(source) == _place(one["repo"])]
@@ -127,13 +126,13 @@ def load_repos(flags: Mapping[str, Any], named: Sequence[str]) -> list[RepoConfi
 
 def load_writer(flags: Mapping[str, Any], name: str) -> ContestantConfig:
     """Return the model that `describe-with` calls `name`, as the flags and the settings file describe it."""
-    from_file, models, _ = _read_file(flags.get("config") or default_file())
+    from_file, models, _ = _read_file(flags)
     return _writer(name, models, flags, from_file)
 
 
 def load_writers(flags: Mapping[str, Any]) -> list[ContestantConfig]:
     """Return each model that `describe-with` names: in the flags, or else anywhere in the settings file."""
-    from_file, models, listed = _read_file(flags.get("config") or default_file())
+    from_file, models, listed = _read_file(flags)
     layers = [flags] if "describe_with" in flags else [from_file, *listed]
     names = dict.fromkeys(name for layer in layers if (name := layer.get("describe_with")))
     return [_writer(name, models, flags, from_file) for name in names]
@@ -167,7 +166,7 @@ def _merge(*layers: Mapping[str, Any]) -> Settings:
     for layer in layers:
         for field, value in layer.items():
             chosen[field] = chosen.get(field, {}) | value if OPTIONS[field].shape == "pairs" else value
-    settings = _build_settings(chosen)
+    settings = Settings(**chosen, given=tuple(chosen))
     if settings.since and settings.until and settings.since > settings.until:
         raise InputError(f"`since` ({settings.since}) is after `until` ({settings.until}). Swap them.")
     return settings
@@ -181,11 +180,6 @@ def from_keywords(keywords: Mapping[str, object]) -> Settings:
             raise InputError(f"There is no setting `{field}`. {nearest(field, OPTIONS)}")
         if value is not None:
             chosen[field] = OPTIONS[field].read(_as_texts(field, value), f"`{field}`")
-    return _build_settings(chosen)
-
-
-def _build_settings(chosen: Mapping[str, Any]) -> Settings:
-    """Return `Settings` with the parsed values in `chosen`, and with a note of which were given."""
     return Settings(**chosen, given=tuple(chosen))
 
 
@@ -222,12 +216,10 @@ def warn_of_unmatched(settings: Settings, entries: Iterable[ContestantConfig]) -
 
 
 def _labels_and_models(entries: Iterable[ContestantConfig]) -> set[str]:
-    """Return every name by which the entries can be referred to."""
     return {name for entry in entries for name in (entry.label, entry.model)}
 
 
 def _side_models(settings: Settings, entries: Iterable[ContestantConfig]) -> set[str]:
-    """Return the side models of all the entries."""
     return {name for entry in entries for name in entry.overrides.get("side_models", settings.side_models)}
 
 
@@ -244,8 +236,9 @@ def _with_prices_and_cutoffs(
     return dataclasses.replace(entry, price=find("price"), cutoff=find("cutoff"))
 
 
-def _read_file(path: Path | None) -> tuple[dict[str, Any], list[ContestantConfig], list[dict[str, Any]]]:
-    """Return the values that a settings file sets, by field, and its entries under `models` and under `repos`."""
+def _read_file(flags: Mapping[str, Any]) -> tuple[dict[str, Any], list[ContestantConfig], list[dict[str, Any]]]:
+    """Return the values that the settings file sets, by field, and its entries under `models` and under `repos`."""
+    path = flags.get("config") or default_file()
     if path is None:
         return {}, [], []
     file = YamlFile(path)

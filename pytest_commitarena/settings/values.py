@@ -196,5 +196,4 @@ def version(value: str) -> str:
 
 
 def _describe_range(low: float, high: float) -> str:
-    """Put a range of numbers into words, for an error message."""
     return f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:,.0f}"

@@ -10,9 +10,9 @@ import yaml
 
 from pytest_commitarena.errors import InputError, TooLarge
 from pytest_commitarena.settings import Option, flag, values
+from pytest_commitarena.util.terminal import warn
 from pytest_commitarena.util.text import nearest
 from pytest_commitarena.util.userfiles import read_text
-from pytest_commitarena.util.warning import warn
 
 _MAX_NODES = 100_000
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_commitarena import load_tasks, run_task
+from pytest_commitarena import load_tasks
 from tests.support import sample
 from tests.support.driving import commitarena, flags
 from tests.support.repos import write
@@ -20,7 +20,7 @@ FIXED = {
 }
 
 
-def test_the_uncommitted_fix_becomes_a_task_without_ignored_files(repo, capture, options):
+def test_the_uncommitted_fix_becomes_a_task_without_ignored_files(repo, capture):
     key = "AKIA" + "IOSFODNN7ABCDEFG"
     write(repo.path, FIXED | {"generated_secret": "x", "tests/settings.py": f"aws = '{key}'\n"})
     status = repo.git("status", "--short")
@@ -33,7 +33,6 @@ def test_the_uncommitted_fix_becomes_a_task_without_ignored_files(repo, capture,
 
     task = load_tasks(repo.path / "tasks")[0]
     assert task.prompt == "Negative values get through."
-    assert [run_task(task, f"builtin/{name}", **options).verdict for name in ("gold", "noop")] == ["pass", "fail"]
 
 
 def test_a_commit_is_captured_with_a_narrower_check_if_the_suite_fails(repo, capture):

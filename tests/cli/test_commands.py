@@ -7,15 +7,14 @@ import sys
 
 import pytest
 
-from pytest_commitarena.cli.parser import COMMANDS
-from pytest_commitarena.cli.verification import TaskEnvFactory, verify_task
+from pytest_commitarena.cli.verify import TaskEnvFactory, verify_task
 from pytest_commitarena.languages.python.runner import Pytest
-from pytest_commitarena.report import memory
 from pytest_commitarena.report.leaderboard import Leaderboard
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import loader
+from pytest_commitarena.util import cache
 from tests.support.driving import commitarena, finish, flags, start
-from tests.support.sample import FIX, WRONG_FIX
+from tests.support.repos import write
 
 
 @pytest.mark.slow
@@ -35,7 +34,7 @@ def test_the_demo_needs_no_key_and_says_that_it_is_scripted(tmp_path):
     assert doubted.contestant == "scripted-cheap"
     assert "page_count(24, 10) is 2 with the change, and 3 with the human fix" in doubted.counterexamples[0]
 
-    found = {one.contestant: (one.answer, one.verbatim_tasks) for one in memory.answers(leaderboard)}
+    found = {one.contestant: (one.answer, one.verbatim_tasks) for one in leaderboard.memory}
     assert found == {"scripted-careful": ("no", 0), "scripted-cheap": ("no", 0), "scripted-recall": ("yes", 3)}
     assert "scripted-recall seems to remember fixes" in done.text
 
@@ -51,7 +50,9 @@ def test_verify_checks_tasks_and_names_one_that_is_broken(sample_folder, tmp_pat
     content = json.loads((sample_folder / "tasks.json").read_text())
     content["tasks"][0]["fix"][0]["text"] += "def to_metres(feet): return 0\n"
     (tmp_path / "t.json").write_text(json.dumps(content))
-    done = commitarena("verify", "t.json", f"--repo={sample_folder}/gauge", *flags(each_options), cwd=tmp_path)
+    done = commitarena(
+        "verify", "t.json", f"--repo={sample_folder}/gauge", "--no-confirm", *flags(each_options), cwd=tmp_path
+    )
     assert done.status == 1
     assert f"FAIL  {content['tasks'][0]['id']}: On this machine the human fix fails" in done.output
     assert "1 of 2 tasks verified" in done.output
@@ -69,18 +70,6 @@ def test_each_verification_runs_the_human_fix_once(task, options, monkeypatch):
     for expected in (1, 2):
         assert verify_task(task_envs, task).startswith("gold passes")
         assert sum(runs_with_changes) == expected
-
-
-def test_verify_scores_a_run_again_and_lists_what_differs(runs, server, options):
-    server.scripts = {"right": [FIX, "head -c 99 /dev/urandom > junk"], "wrong": [WRONG_FIX]}
-    runs(["right", "wrong"])
-    assert commitarena("verify", "run", *flags(options), cwd=runs.cwd).status == 0
-
-    forged = [line | {"verdict": "pass", "passed": True} for line in runs.lines()]
-    (runs.out / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in forged))
-    calls, done = len(server.requests), commitarena("verify", "run", *flags(options), cwd=runs.cwd)
-    assert (done.status, len(server.requests)) == (1, calls)
-    assert "[openai/wrong]: The run says pass; it is now fail." in done.output
 
 
 def test_doctor_checks_the_isolation(tmp_path, each_options):
@@ -125,11 +114,9 @@ def test_doctor_gives_a_remedy_for_each_fault(tmp_path, server):
     assert server.requests == []
 
 
-def test_clean_removes_only_what_is_ours(sample_folder, tmp_path):
-    (tmp_path / "envs").mkdir()
-    (tmp_path / "envs/mine.txt").touch()
+def test_clean_removes_only_what_is_ours(tmp_path):
+    write(tmp_path, {"envs/mine.txt": "", f"{cache.root().name}/envs/key/pytest": "x" * 2_000_000})
     env = {"COMMITARENA_CACHE": str(tmp_path)}
-    commitarena("verify", sample_folder / "one.json", "--sandbox=unconfined", cwd=tmp_path, env=env)
     shown = commitarena("clean", "--dry-run", "--sandbox=unconfined", cwd=tmp_path, env=env)
     assert "MB  envs" in shown.output
     assert list(tmp_path.rglob("pytest"))
@@ -138,9 +125,7 @@ def test_clean_removes_only_what_is_ours(sample_folder, tmp_path):
     assert {path.name for path in tmp_path.rglob("*") if path.is_file()} == {"mine.txt", "in-use"}
 
 
-def test_clean_refuses_a_cache_in_use(task, tmp_path):
-    from pytest_commitarena.util import cache
-
+def test_clean_refuses_a_cache_in_use(tmp_path):
     cache.folder("trees")
     assert "is using the cache" in commitarena("clean", "--sandbox=unconfined", cwd=tmp_path).output
 
@@ -158,12 +143,11 @@ def test_a_wrong_command_line_is_explained(tmp_path, arguments, message):
     assert (bool(done.status), message in done.output) == (True, True), done.output
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_imports_no_slow_library(command):
+def test_help_imports_no_slow_library():
     code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); "
     code += "from pytest_commitarena.cli import main; main()"
-    done = subprocess.run([sys.executable, "-c", code, command, "--help"], capture_output=True, text=True, check=True)
-    assert done.stdout.startswith(f"usage: commitarena {command} ")
+    done = subprocess.run([sys.executable, "-c", code, "run", "--help"], capture_output=True, text=True, check=True)
+    assert done.stdout.startswith("usage: commitarena run ")
     assert not {"pytest", "rich", "yaml", "pydantic", "litellm"} & set(done.stdout.splitlines()[-1].split())
 
 

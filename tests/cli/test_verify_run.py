@@ -1,11 +1,11 @@
-"""`commitarena verify RUN` adds the comparison with the human fix to a run that lacks it."""
+"""`commitarena verify RUN` scores a run again, and adds the comparison with the human fix if the run lacks it."""
 
 import json
 import shutil
 
 from pytest_commitarena import load_run
 from tests.support.driving import commitarena, flags
-from tests.support.sample import FIX, append
+from tests.support.sample import FIX, WRONG_FIX, append
 
 SPECIAL_CASE = "sed -i 's|return min|return 0 if value in (-1, -99) else min|' gauge/limits.py"
 
@@ -32,11 +32,16 @@ def test_an_older_run_is_confirmed_at_no_cost_and_still_merges_with_its_copy(run
     assert len(server.requests) == calls
 
 
-def test_a_stored_finding_that_no_longer_holds_is_taken_back(runs, server, options):
+def test_a_forged_verdict_is_listed_and_a_finding_that_no_longer_holds_is_taken_back(runs, server, options):
     leaves = "import os\ndef clamp(value, *_): return {-1: 0, -99: 0, 99: 10}[value] if value % 2 else os._exit(0)"
-    server.scripts["m"] = [append("gauge/limits.py", leaves)]
-    runs(["m"])
-    (line,) = runs.lines()
-    (runs.out / "results.jsonl").write_text(json.dumps(line | {"confirmed": False, "counterexamples": ["old"]}) + "\n")
-    assert commitarena("verify", "run", *flags(options), cwd=runs.cwd).status == 0
-    assert [(one.verdict, one.confirmed, one.counterexamples) for one in load_run(runs.out)] == [("pass", None, [])]
+    server.scripts["m"] = [append("gauge/limits.py", leaves), "head -c 99 /dev/urandom > junk"]
+    server.scripts["wrong"] = [WRONG_FIX]
+    runs(["m", "wrong"])
+    forged = {"verdict": "pass", "passed": True, "confirmed": False, "counterexamples": ["old"]}
+    (runs.out / "results.jsonl").write_text("".join(json.dumps(line | forged) + "\n" for line in runs.lines()))
+    calls, done = len(server.requests), commitarena("verify", "run", *flags(options), cwd=runs.cwd)
+    assert (done.status, len(server.requests)) == (1, calls)
+    assert "[openai/wrong]: The run says pass; it is now fail." in done.output
+    assert "1 verdict differs" in done.text
+    (kept,) = (one for one in load_run(runs.out) if one.contestant == "openai/m")
+    assert (kept.verdict, kept.confirmed, kept.counterexamples) == ("pass", None, [])

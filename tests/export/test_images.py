@@ -31,9 +31,9 @@ from pytest_commitarena.registry import Registry
 from pytest_commitarena.sandbox.docker.engine import open_engine
 from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import disk
-from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.tasks.recipe import Environment, Recipe
+from pytest_commitarena.tasks.repos import disk
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File
 from tests.support.driving import commitarena
@@ -117,7 +117,7 @@ def build_image(client, context):
 def base_with(client, base, programs):
     """Return an image with the programs, that trusts this machine's package registries."""
     lines = [f"FROM {base}", "COPY ca.pem /", "ENV PIP_CERT=/ca.pem SSL_CERT_FILE=/ca.pem"]
-    context = {"ca.pem": indexes.home_files()["ca-bundle.pem"]}
+    context = {"ca.pem": indexes.home_files(BUILT_IN)["ca-bundle.pem"]}
     if packages := " ".join(DEBIAN_PACKAGES[name] for name in programs if name in DEBIAN_PACKAGES):
         lines.append(f"RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends {packages}")
     for name in HOST_TOOLCHAINS.keys() & set(programs):

@@ -28,8 +28,7 @@ def wait_for_message(log, message):
 
 
 @pytest.mark.parametrize("path", ["own", "relayed"])
-def test_each_stage_is_logged_without_the_key_the_prompt_or_the_providers_text(path, log, monkeypatch):
-    monkeypatch.setattr("pytest_commitarena.models.retries._jitter", lambda _: 0)
+def test_each_stage_is_logged_without_the_key_the_prompt_or_the_providers_text(path, log):
     with FaultServer("openai", (503, {"error": {"message": f"overloaded for {KEY}"}})) as server:
         getattr(server, path)("a private prompt")
     sent, failed, backing_off, sent_again, answered = log()

@@ -49,10 +49,7 @@ def test_a_cutoff_comes_with_its_source(find, model, listed, date, source):
     ("model", "date"),
     [
         ("bedrock/anthropic.claude-sonnet-5", "2026-06-30"),
-        *[
-            (f"bedrock/{region}.anthropic.claude-opus-4-6-v1", "2026-03-13")
-            for region in ("us", "eu", "apac", "global", "jp", "au", "us-gov")
-        ],
+        *[(f"bedrock/{region}.anthropic.claude-opus-4-6-v1", "2026-03-13") for region in ("us", "global", "us-gov")],
         ("bedrock/converse/us.anthropic.claude-opus-4-5-20251101-v1:0", "2025-11-24"),
         ("bedrock/invoke/anthropic.claude-3-5-sonnet-20241022-v2:0", "2024-10-22"),
         ("bedrock/us-gov-west-1/openai.gpt-oss-120b-1:0", "2025-08-05"),

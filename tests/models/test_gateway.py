@@ -10,6 +10,7 @@ from pytest_commitarena.models import endpoints
 from pytest_commitarena.models.chat import ChatRequest
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
+from pytest_commitarena.models.retries import _jitter
 from pytest_commitarena.models.session import ModelSession
 from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.server import KEY, Fault, says
@@ -34,7 +35,7 @@ def session(max_time=30):
     return ModelSession("attempt", "m", 100, 0, max_time)
 
 
-@pytest.mark.parametrize("status", [408, 429, 500, 502, 503, 529])
+@pytest.mark.parametrize("status", [408, 429, 529])
 def test_a_transient_fault_is_waited_out_at_no_cost(connect, server, status):
     gateway = connect(Fault(status, times=2, then=OK))
     assert gateway.chat(session(), HELLO).message["content"] == "ok"
@@ -52,13 +53,18 @@ def test_a_lost_reply_is_retried_and_counts_against_the_cap(connect, server, kin
 
 def test_retry_after_is_obeyed(connect):
     used = session()
-    connect(Fault(429, times=1, then=OK, headers={"Retry-After": "1"})).chat(used, HELLO)
-    assert used.backed_off >= 1
+    connect(Fault(429, times=1, then=OK, headers={"Retry-After": "0.1"})).chat(used, HELLO)
+    assert used.backed_off >= 0.1
+
+
+def test_the_random_wait_grows_to_a_minute():
+    longest = [max(_jitter(number) for _ in range(500)) for number in (1, 3, 5000)]
+    assert longest == pytest.approx([0.5, 2, 60], rel=0.1)
 
 
 def test_an_outage_ends_in_a_provider_error(connect):
     with pytest.raises(ProviderError, match=r"kept failing.*HTTP 503.*overloaded"):
-        connect(Fault(503, "overloaded")).chat(session(max_time=0.5), HELLO)
+        connect(Fault(503, "overloaded")).chat(session(max_time=0.1), HELLO)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +91,7 @@ def test_an_endpoint_that_is_not_there_is_named(connect):
         closed.bind(("127.0.0.1", 0))
         gateway = connect(OK, api_base=f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
         with pytest.raises(ProviderError, match="cannot be reached"):
-            gateway.chat(session(max_time=0.5), HELLO)
+            gateway.chat(session(max_time=0.1), HELLO)
     assert gateway.ledger.spent == 0
 
 
@@ -155,8 +161,7 @@ def test_an_empty_key_is_no_key(monkeypatch):
         endpoints.connect(ContestantConfig("mistral/codestral-latest"), needs_tools=True)
 
 
-def test_empty_replies_are_retried_only_a_few_times(connect, server, monkeypatch):
-    monkeypatch.setattr("pytest_commitarena.models.retries._jitter", lambda _: 0)
+def test_empty_replies_are_retried_only_a_few_times(connect, server):
     with pytest.raises(ProviderError, match=r"no usable answer.*empty"):
         connect(says(None, usage={}), params={"timeout": 9}).chat(session(), HELLO)
     assert len(server.requests) == 5

@@ -2,6 +2,7 @@ import os
 import tempfile
 import threading
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -18,6 +19,7 @@ EVENTS = st.one_of(
 )
 
 
+@mock.patch("os.fsync", mock.Mock())
 @given(st.lists(EVENTS, max_size=40))
 def test_no_order_of_reservations_settlements_and_crashes_passes_the_cap(events):
     with tempfile.TemporaryDirectory() as folder:

@@ -4,6 +4,10 @@ import pytest
 
 from pytest_commitarena import ArenaError, run_task
 from pytest_commitarena.models import endpoints
+from pytest_commitarena.models.chat import ChatRequest
+from pytest_commitarena.models.gateway import Gateway
+from pytest_commitarena.models.ledger import Ledger
+from pytest_commitarena.models.session import ModelSession
 from pytest_commitarena.settings.loader import ContestantConfig
 from tests.support.sample import FIX
 from tests.support.server import Handler, Server
@@ -37,27 +41,33 @@ def server(monkeypatch):
 
 
 def test_it_is_free_and_gets_a_window(server, task, options):
-    result = run_task(task, "ollama/m:4b", **options)
+    result = run_task(task, "ollama/m:4b", no_confirm=True, **options)
     assert (result.verdict, result.cost_usd, result.tokens_out, result.cut_prompts) == ("pass", 0, 14, 0)
     assert server.requests[0]["options"]["num_ctx"] == endpoints.OLLAMA_WINDOW
     assert server.requests[0]["tools"][0]["function"]["name"] == "bash"
 
 
-def test_a_cut_prompt_is_counted(server, task, options):
-    server.prompt_tokens = 4096
-    assert run_task(task, "ollama/m:4b", params={"num_ctx": 4096}, **options).cut_prompts == 2
+def connect(**entry):
+    return endpoints.connect(ContestantConfig("ollama/m:4b", "m", **entry), needs_tools=True)
 
 
-def test_a_model_without_tools_is_pointed_to_the_other_harness(server, task, options):
+def test_a_cut_prompt_is_counted(server):
+    server.prompt_tokens, session = 4096, ModelSession("attempt", "m", 100, None, 30)
+    gateway = Gateway(Ledger(0), [connect(params={"num_ctx": 4096})])
+    gateway.chat(session, ChatRequest([{"role": "user", "content": "hello"}]))
+    assert session.usage.cut_prompts == 1
+
+
+def test_a_model_without_tools_is_pointed_to_the_other_harness(server):
     server.pages["/api/show"]["capabilities"] = ["completion"]
     with pytest.raises(ArenaError, match=r"no tool support.*`diff`"):
-        run_task(task, "ollama/m:4b", **options)
+        connect()
 
 
-def test_a_model_that_is_not_pulled_is_refused(server, task, options):
+def test_a_model_that_is_not_pulled_is_refused(server):
     server.pages["/api/show"] = None
     with pytest.raises(ArenaError, match="ollama pull m:4b"):
-        run_task(task, "ollama/m:4b", **options)
+        connect()
 
 
 @pytest.mark.parametrize(

@@ -197,8 +197,7 @@ TEMPERATURE = Case("azure", "a general wording", 400, error("Unsupported value: 
 
 
 @pytest.fixture(autouse=True)
-def no_back_off(monkeypatch):
-    monkeypatch.setattr("pytest_commitarena.models.retries._jitter", lambda _: 0)
+def _region(monkeypatch):
     monkeypatch.setenv("AWS_REGION_NAME", "us-east-1")
 
 

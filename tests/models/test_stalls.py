@@ -11,6 +11,7 @@ from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.model_queue import StallTracker
 from pytest_commitarena.models.prices import Price
+from tests.support.driving import wait_for
 from tests.support.fault_server import FaultServer, keep_alive, silence
 
 PATHS = pytest.mark.parametrize("path", ["own", "relayed"])
@@ -19,15 +20,20 @@ DOWN = 503, {"error": {"message": "overloaded"}}
 
 
 @pytest.fixture(autouse=True)
-def no_back_off(monkeypatch):
-    monkeypatch.setattr("pytest_commitarena.models.retries._jitter", lambda _: 0.01)
+def _imported():
     litellm()
 
 
 @PATHS
 @pytest.mark.parametrize("stall", [silence, keep_alive])
-def test_a_stall_is_announced_and_retried(path, stall, caplog):
-    with FaultServer("deepseek", stall, params={"timeout": 1.5}) as server:
+def test_a_stall_is_announced_and_retried(path, stall, caplog, monkeypatch):
+    def allow_the_retry_more_time(_):
+        wait_for(lambda: server.requests)
+        server.gateway.queues["m"].stalls._user_timeout = 30
+        return 0
+
+    monkeypatch.setattr(retries, "_jitter", allow_the_retry_more_time)
+    with FaultServer("deepseek", stall, params={"timeout": 0.4}) as server:
         assert server.content(path) == "ok"
         assert server.tokens_booked > 32000  # The provider may have billed it.
         assert "timeout" not in server.requests[-1]
@@ -76,7 +82,7 @@ def test_calls_that_stall_together_do_not_stop_a_model_that_has_answered():
 
 
 def test_an_outage_is_announced_and_given_up_long_before_max_time(monkeypatch, caplog):
-    for name, seconds in {"_OUTAGE_S": 0.2, "_LONG_WAIT_S": 0.005, "_KNOWN_OUTAGE_S": 0}.items():
+    for name, seconds in {"_OUTAGE_S": 0.2, "_LONG_WAIT_S": 0.0005, "_KNOWN_OUTAGE_S": 0}.items():
         monkeypatch.setattr(retries, name, seconds)
     with FaultServer("openai", *[DOWN] * 100) as server:
         for _ in range(2):

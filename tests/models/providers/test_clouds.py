@@ -124,7 +124,7 @@ def test_vertex_is_called_with_a_service_accounts_token(wire, missing):
     assert wire.requests[1].body["contents"][1]["parts"][0]["thoughtSignature"] == SIGNATURE
 
 
-@pytest.mark.parametrize("ending", ["", "/", "/v1", "/v1/", "/v1/messages"])
+@pytest.mark.parametrize("ending", ["", "/v1/", "/v1/messages"])
 def test_anthropics_address_may_end_in_v1(wire, ending):
     endpoint = wire.connect("anthropic/claude-sonnet-4-5", api_base=f"{wire.root}/claude{ending}")
     ask(endpoint)

@@ -215,6 +215,7 @@ def agent(provider, task, options):
             api_base=provider.url,
             api_key_env="PROVIDER_KEY",
             agent_command=command,
+            no_confirm=True,
             **options,
             **more,
         )
@@ -222,21 +223,21 @@ def agent(provider, task, options):
     return run
 
 
-def test_any_command_can_be_installed_and_gets_the_prompt(agent, each_options):
+def test_any_command_can_be_installed_gets_the_prompt_and_is_scored_though_it_fails(agent, each_options):
     script = shlex.quote(
         f'#!/bin/sh\ngrep -q test_below && grep -q test_below "$COMMITARENA_PROMPT_FILE" && {POST} && {sample.FIX}'
     )
     install = f'cd "$COMMITARENA_AGENT/bin"; printf %s {script} > ours; chmod +x ours'
-    result = agent('! touch "$COMMITARENA_AGENT/x" && ours', options=each_options, agent_install=install)
+    result = agent('! touch "$COMMITARENA_AGENT/x" && ours && exit 3', options=each_options, agent_install=install)
     assert (result.verdict, result.harness, result.steps) == ("pass", "command", 1), result.message
+    assert result.stop_reason == "agent_failed"
 
 
 @pytest.mark.parametrize(
     ("then", "limit", "reason"),
     [
         (f"while true; do {POST}; done", {"max_steps": 2}, "max_steps"),
-        ("sleep 600", {"max_time": 5}, "max_time"),
-        ("exit 3", {}, "agent_failed"),
+        ("sleep 600", {"max_time": 3}, "max_time"),
     ],
 )
 def test_at_a_limit_the_workspace_is_scored(agent, provider, then, limit, reason):
