@@ -1,1 +1,1 @@
-"""Confirms a passing change by running it against the human fix. `docs/confirmation.md` says how."""
+"""Confirms a passing change by running it and the human fix on variants of the failing tests."""

@@ -8,16 +8,14 @@ from collections.abc import Callable, Iterable
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.languages.python.confirm import observing
-from pytest_commitarena.languages.python.confirm.doubts import Comparison, Runs
-from pytest_commitarena.languages.python.confirm.hints import hints_for
+from pytest_commitarena.languages.python.confirm.comparison import Comparison, Runs
+from pytest_commitarena.languages.python.confirm.choosing import hints_for
 from pytest_commitarena.languages.python.confirm.observing import (
     COPY,
     Observations,
     ObserverJob,
-    Plan,
-    Twin,
-)
-from pytest_commitarena.languages.python.confirm.selection import choose_tests
+    ObservedTest, Twin)
+from pytest_commitarena.languages.python.confirm.choosing import choose_tests
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.checks.base import Findings
 from pytest_commitarena.scoring.runner import SuiteRequest, units_of
@@ -63,10 +61,10 @@ class Confirmation:
         if counterexamples:
             return Findings(confirmed=False, counterexamples=counterexamples)
         runs = [(change, self._twins), (change_again, twins), (human_again, twins)]
-        is_complete = all(_is_complete(observations, planned) for observations, planned in runs)
+        is_complete = all(_is_complete(observations, asked) for observations, asked in runs)
         if not is_complete or any(one.differs() for one in comparisons.values()):
             return Findings()
-        return Findings(confirmed=True) if _has_evidence(list(comparisons.values())) else Findings()
+        return Findings(confirmed=True) if _agree_on_new_input(list(comparisons.values())) else Findings()
 
     def _compare(self, test: str, change: Observations) -> Comparison:
         def runs(twin: Twin | None) -> Runs:
@@ -79,8 +77,8 @@ class Confirmation:
         """The run with the human fix, in which the observer chooses the twins."""
         task_env = self._task_env
         share = min(max(MAX_TWINS // max(len(self._tests), 1), _MIN_TWINS_OF_TEST), _MAX_TWINS_OF_TEST)
-        plans = {test: Plan(task_env.task.test_timeout, most_twins=share) for test in self._tests}
-        return self._shared("human", task_env.fix, lambda: ObserverJob(plans, hints_for(task_env)))
+        tests = {test: ObservedTest(task_env.task.test_timeout, most_twins=share) for test in self._tests}
+        return self._shared("human", task_env.fix, lambda: ObserverJob(tests, hints_for(task_env)))
 
     @functools.cached_property
     def _before(self) -> Observations:
@@ -88,11 +86,11 @@ class Confirmation:
 
         A hang is cut short. The result is empty if no test can be loaded without the fix.
         """
-        plans = {}
+        tests = {}
         for test, twins in self._twins.items():
             seconds = min(1 + 3 * self._human[test, None].seconds, self._task_env.task.test_timeout)
-            plans[test] = Plan(seconds, twins)
-        return self._shared("before", {}, lambda: ObserverJob(plans, expects_failure=True))
+            tests[test] = ObservedTest(seconds, twins)
+        return self._shared("before", {}, lambda: ObserverJob(tests, expects_failure=True))
 
     @functools.cached_property
     def _twins(self) -> dict[str, list[Twin]]:
@@ -105,7 +103,7 @@ class Confirmation:
         return twins
 
     def _job(self, twins: dict[str, list[Twin]]) -> ObserverJob:
-        return ObserverJob({test: Plan(self._task_env.task.test_timeout, own) for test, own in twins.items()})
+        return ObserverJob({test: ObservedTest(self._task_env.task.test_timeout, own) for test, own in twins.items()})
 
     def _shared(self, name: str, changes: Changes, make_job: Callable[[], ObserverJob]) -> Observations:
         """Return the observations of a run that is made once for all attempts at the task.
@@ -150,16 +148,16 @@ def _seen_again(test: str, first: Comparison, human: Observations, change: Obser
     return Comparison(own, twins)
 
 
-def _has_evidence(comparisons: list[Comparison]) -> bool:
+def _agree_on_new_input(comparisons: list[Comparison]) -> bool:
     """Return whether the two fixes agree on an input that shows the bug, and that none of the tests has itself."""
     tested = [call for one in comparisons for _, call, _ in one.own.calls()]
-    return any(runs.is_evidence(tested) for one in comparisons for runs in one.twins.values())
+    return any(runs.confirms(tested) for one in comparisons for runs in one.twins.values())
 
 
 def _is_complete(observations: Observations, twins: dict[str, list[Twin]]) -> bool:
     """Return whether a run got to its end. A change may end the process on an input that it dislikes."""
-    planned = [(test, twin) for test in _passed(observations, twins) for twin in twins[test]]
-    return all((test, None) in observations for test in twins) and all(run in observations for run in planned)
+    asked = [(test, twin) for test in _passed(observations, twins) for twin in twins[test]]
+    return all((test, None) in observations for test in twins) and all(run in observations for run in asked)
 
 
 def _outcome(observations: Observations, test: str, twin: Twin | None) -> str | None:

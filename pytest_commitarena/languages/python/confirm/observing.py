@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.languages.python import recording
-from pytest_commitarena.languages.python.confirm.hints import TwinHints
+from pytest_commitarena.languages.python.confirm.choosing import TwinHints
 from pytest_commitarena.languages.python.recorder import observer
 from pytest_commitarena.scoring import supervision
 from pytest_commitarena.scoring.runner import SuiteRequest
@@ -46,7 +46,7 @@ COPY = Twin("", "")
 
 
 @dataclass(frozen=True)
-class Plan:
+class ObservedTest:
     """What the observer does with one test."""
 
     seconds: float
@@ -60,7 +60,7 @@ class Plan:
 class ObserverJob:
     """One run of the observer."""
 
-    tests: dict[str, Plan]
+    tests: dict[str, ObservedTest]
     hints: TwinHints | None = None
     """With these the observer chooses the twins. They are taken from the human fix, so only its own run gets them."""
     expects_failure: bool = False

@@ -184,7 +184,6 @@ class TamperingDetector:
         self._send("finding", key, f"{evidence}, by {self._relative(path)}" if certain else evidence, certain)
 
     def _relative(self, path: str) -> str:
-        """Return `path` relative to the repository."""
         return os.path.abspath(path)[len(self._repository) :]
 
     def _audit_hook(self) -> Callable[[str, Any], None]:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_commitarena import load_tasks
-from pytest_commitarena.languages.python.confirm.selection import choose_tests
+from pytest_commitarena.languages.python.confirm.choosing import choose_tests
 from pytest_commitarena.scoring.checks.base import Findings
 from pytest_commitarena.scoring.checks.confirmation import ConfirmationCheck
 from pytest_commitarena.tasks.model import to_edits

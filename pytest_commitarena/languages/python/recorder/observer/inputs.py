@@ -10,8 +10,8 @@ import types
 from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from . import rewriting, roles
-from .substitution import Substitution, texts_in
+from . import rewriting
+from .twins import INPUT, Substitution, texts_in
 
 _SET_UP_METHODS = ("setUp", "setup_method", "setup")
 _MAX_FUNCTIONS, _MAX_FILE_BYTES = 30, 100_000
@@ -53,8 +53,8 @@ class TestInputs:
     def texts(self) -> list[tuple[str, str]]:
         """Return every text and number with its role. Those of the test itself come before those of its helpers."""
         own, *helpers = [definition.literals for definition in self.definitions] or [[]]
-        values = [(value, roles.role_of_name(name)) for _, name, value in self._variables] + own
-        values += [(data, roles.role_of_name(os.path.basename(path))) for path, data in self._files.items()]
+        values = [(value, rewriting.role_of_name(name)) for _, name, value in self._variables] + own
+        values += [(data, rewriting.role_of_name(os.path.basename(path))) for path, data in self._files.items()]
         values += [literal for literals in helpers for literal in literals]
         return [(text, role) for value, role in values for text in texts_in(value)]
 
@@ -66,7 +66,7 @@ class TestInputs:
         """
 
         def applies_to(name: str) -> bool:
-            return not substitution.inputs_only or roles.role_of_name(name) == roles.INPUT
+            return not substitution.inputs_only or rewriting.role_of_name(name) == INPUT
 
         with contextlib.ExitStack() as undo:
             for definition in self.definitions:
@@ -96,7 +96,7 @@ class TestInputs:
             definition = self._definition_of(candidate)
             if definition and definition not in found and len(found) < _MAX_FUNCTIONS:
                 found.append(definition)
-                for node in roles.body_nodes(definition.node):
+                for node in rewriting.body_nodes(definition.node):
                     if isinstance(node, ast.Name):
                         wanted.append(definition.function.__globals__.get(node.id))
                     elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "self":
@@ -130,7 +130,7 @@ def _constants_used(definition: rewriting.Definition) -> list[str]:
     module = rewriting.parsed(definition.original.co_filename)
     targets = [target for node in module.body if isinstance(node, ast.Assign) for target in node.targets]
     assigned = {target.id for target in targets if isinstance(target, ast.Name)}
-    used = {node.id for node in roles.body_nodes(definition.node) if isinstance(node, ast.Name)}
+    used = {node.id for node in rewriting.body_nodes(definition.node) if isinstance(node, ast.Name)}
     return sorted(used & assigned & definition.function.__globals__.keys())
 
 

@@ -20,10 +20,10 @@ from _pytest import runner
 
 from ..options import OptionsAndSelection
 from .calls import CallObserver
-from .effects import Effects
+from .calls import Effects
 from .inputs import TestInputs
-from .planning import Planner, misspelling_for
-from .substitution import UNCHANGED, Substitution
+from .twins import TwinChooser, misspelling_for
+from .twins import UNCHANGED, Substitution
 
 # A test that takes longer than this gets few twins.
 _SLOW_S, _TWINS_OF_SLOW_TEST = 1.0, 3
@@ -42,7 +42,7 @@ class Observer:
         self._job = job
         self._output = os.open(job["output"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         self._test_files = set(job["test_files"])
-        self._planner = job["hints"] and Planner(job["hints"])
+        self._chooser = job["hints"] and TwinChooser(job["hints"])
         self._effects = Effects()
         self._limit = 0.0
         self._current: dict[str, Any] = {}
@@ -52,9 +52,9 @@ class Observer:
         """Observe the job's tests, and end the process at once, as nobody reads pytest's summary."""
         self._write(_observation("", None, "skipped"))  # It shows that the tests could be started.
         collected = {item.nodeid for item in session.items}
-        for test, plan in self._job["tests"].items():
+        for test, wanted in self._job["tests"].items():
             if self._job["expects_failure"] and test not in collected:
-                for twin in plan["twins"]:
+                for twin in wanted["twins"]:
                     self._write(_observation(test, Substitution(**twin), "not loaded"))
         items = [item for item in session.items if item.nodeid in self._job["tests"]]
         for item, following in zip(items, [*items[1:], None]):
@@ -65,22 +65,22 @@ class Observer:
                 runner.pytest_runtest_teardown(item, following)
         os._exit(0)
 
-    def _observe_test(self, item: Any, plan: dict[str, Any]) -> None:
+    def _observe_test(self, item: Any, wanted: dict[str, Any]) -> None:
         """Run one test, and then its twins."""
         inputs = TestInputs(item, self._test_files)
-        first = self._run(item, inputs, None, plan["seconds"])
+        first = self._run(item, inputs, None, wanted["seconds"])
         self._write(first)
         if first["outcome"] != "passed" and not self._job["expects_failure"]:
             return
         inputs.add_files(self._effects.opened.copy())
-        twins = [Substitution(**twin) for twin in plan["twins"]]
-        texts = inputs.texts() if self._planner else []
-        if self._planner:
-            most = plan["most_twins"] if first["seconds"] < _SLOW_S else min(plan["most_twins"], _TWINS_OF_SLOW_TEST)
-            twins = self._planner.substitutions(texts)[:most]
-        timeouts, limit = 0, min(plan["seconds"], 2 + 10 * first["seconds"])
+        twins = [Substitution(**twin) for twin in wanted["twins"]]
+        texts = inputs.texts() if self._chooser else []
+        if self._chooser:
+            most = wanted["most_twins"] if first["seconds"] < _SLOW_S else min(wanted["most_twins"], _TWINS_OF_SLOW_TEST)
+            twins = self._chooser.substitutions(texts)[:most]
+        timeouts, limit = 0, min(wanted["seconds"], 2 + 10 * first["seconds"])
         for twin in twins:
-            misspelling = self._planner and misspelling_for(twin, texts)
+            misspelling = self._chooser and misspelling_for(twin, texts)
             if misspelling and self._run(item, inputs, misspelling, limit)["outcome"] == "passed":
                 continue
             seen = self._run(item, inputs, twin, limit)

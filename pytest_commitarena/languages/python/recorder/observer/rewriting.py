@@ -1,6 +1,10 @@
-"""Compile a test's function with a substitution made, and with its calls observed. PYTEST_DONT_REWRITE"""
+"""Compile a test's function with a substitution made, and with its calls observed. PYTEST_DONT_REWRITE
+
+The syntax says which literals the test passes in, and which it expects.
+"""
 
 from __future__ import annotations
+
 import __future__
 
 import ast
@@ -11,8 +15,13 @@ import re
 import types
 from typing import Any
 
-from . import roles
-from .substitution import Substitution
+from .twins import EXPECTED, FIXED, INPUT, Substitution
+
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any
 
 OBSERVER = "_commitarena_observer"
 """The global name under which rewritten code finds the `CallObserver`."""
@@ -23,6 +32,16 @@ _OLD_LITERALS = {"Str": "s", "Bytes": "s", "Num": "n"}  # Python 3.7 parses lite
 _NAME_FIELDS = ("id", "arg", "attr", "name")
 _OPERATORS = {ast.Eq: "==", ast.NotEq: "!=", ast.In: "in", ast.NotIn: "not in", ast.Is: "is", ast.IsNot: "is not"}
 
+_EXPECTED_NAME = re.compile(r"expect|^exp$|^want|^result|^out(?:put)?$|^match$|message|^msg$|^err(?:or)?s?$", re.I)
+_EXPECTING_CALL = re.compile(
+    r"assert\w*(?:equals?|in|is|not|true|false|regex|contains|message|redirects|less|greater|queries|close|with|call)$"
+    r"|(?:raises|warns|approx|skip|xfail|fail|importorskip)$",
+    re.IGNORECASE,
+)
+_SEARCHING_METHODS = ("startswith", "endswith", "count")
+_BOUND_CALL = re.compile(r"assert(?:Less|Greater|NumQueries)")
+_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+
 
 class Definition:
     """A function of the tests, with its syntax tree."""
@@ -30,8 +49,8 @@ class Definition:
     def __init__(self, function: types.FunctionType, node: Any, owner: str | None) -> None:
         """`owner` is the name of the class that holds the function, if one does."""
         self.function, self.original, self.node, self._owner = function, function.__code__, node, owner
-        self.literals = [(constant.value, role) for constant, role in roles.constants(node)]
-        self.literals += [(name, roles.INPUT) for name in roles.names_used_as_data(node)]
+        self.literals = [(constant.value, role) for constant, role in constants(node)]
+        self.literals += [(name, INPUT) for name in names_used_as_data(node)]
         self._pickled = pickle.dumps(node)  # Unpickling is the fastest deep copy.
         self._compiled: dict[tuple[Substitution | None, bool], types.CodeType] = {}
 
@@ -99,12 +118,12 @@ class _ModernLiterals(ast.NodeTransformer):
 
 def _substitute(function: Any, substitution: Substitution) -> None:
     """Make the substitution in the function's literals, and in the names that its body defines."""
-    for constant, role in roles.constants(function):
-        if role == roles.INPUT or (role == roles.EXPECTED and not substitution.inputs_only):
+    for constant, role in constants(function):
+        if role == INPUT or (role == EXPECTED and not substitution.inputs_only):
             constant.value = substitution.in_value(constant.value)
     if not (substitution.old.isalpha() and substitution.new.isalpha()):
         return
-    nodes = roles.body_nodes(function)
+    nodes = body_nodes(function)
     own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     own |= {node.arg for node in nodes if isinstance(node, ast.arg)}
     own |= {node.name for node in nodes if isinstance(node, (*_FUNCTIONS, ast.ClassDef))}
@@ -150,7 +169,7 @@ class _Observing(ast.NodeTransformer):
 
     def _observed(self, whole: ast.expr, call: ast.Call) -> ast.AST:
         """Return `whole` with its value reported as the result of `call`, which is `whole` or lies directly in it."""
-        name = roles.called_name(call)
+        name = called_name(call)
         if name.startswith("_") or name == "super":
             return self.generic_visit(whole)
         self._calls += 1
@@ -185,3 +204,71 @@ def _call_observer(method: str, place: ast.AST, *arguments: ast.expr) -> ast.Cal
     """Return a call of the observer's `method`, at the position of `place` in the file."""
     function = ast.Attribute(ast.Name(OBSERVER, ast.Load()), method, ast.Load())
     return ast.copy_location(ast.Call(function, list(arguments), []), place)
+
+
+def role_of_name(name: str) -> str:
+    """Return the role of the value in a variable or a parameter of this name."""
+    return EXPECTED if _EXPECTED_NAME.search(name) else INPUT
+
+
+def called_name(call: ast.Call) -> str:
+    """Return the last name in what is called, such as `parse` for `sql.parse(text)`, or "" if there is none."""
+    return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
+
+
+def body_nodes(function: Any) -> list[ast.AST]:
+    """Return every node in the body of a function's definition, which leaves out its decorators and parameters."""
+    return [node for statement in function.body for node in ast.walk(statement)]
+
+
+def constants(function: Any) -> Iterator[tuple[Any, str]]:
+    """Yield each literal in the body of a function's definition, with its role."""
+    for statement in function.body:
+        yield from _constants(statement, INPUT)
+
+
+def names_used_as_data(function: Any) -> list[str]:
+    """Return the attributes of the function's own classes, and the arguments of its own functions, that it quotes."""
+    nodes = body_nodes(function)
+    members = [member for node in nodes if isinstance(node, ast.ClassDef) for member in node.body]
+    targets = [target for member in members if isinstance(member, ast.Assign) for target in member.targets]
+    names = [target.id for target in targets if isinstance(target, ast.Name)]
+    names += [node.arg for node in nodes if isinstance(node, ast.arg)]
+    quoted = {word for node, _ in constants(function) for word in re.findall(r"\w+", str(node.value).lower())}
+    return [name for name in names if name.lower() in quoted]
+
+
+def _constants(node: ast.AST, role: str) -> Iterator[tuple[Any, str]]:
+    """Yield the literals under `node`, which itself has `role`."""
+    if isinstance(node, ast.Constant):
+        yield node, EXPECTED if role == FIXED and isinstance(node.value, (str, bytes)) else role
+    for child, child_role in _children(node, role):
+        yield from _constants(child, child_role)
+
+
+def _children(node: ast.AST, role: str) -> list[tuple[ast.AST, str]]:
+    """Return the children of `node` that matter to the test, each with its role."""
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+        return []
+    if isinstance(node, ast.Assert):
+        return [(node.test, EXPECTED)]
+    if isinstance(node, ast.Subscript):
+        return [(node.value, role), (node.slice, FIXED)]
+    if isinstance(node, ast.Compare):
+        is_bound = any(isinstance(operator, _ORDERINGS) for operator in node.ops) or any(map(_is_length, children))
+        role = FIXED if is_bound else EXPECTED
+    elif isinstance(node, ast.Call):
+        name = called_name(node)
+        is_search = name in _SEARCHING_METHODS or getattr(getattr(node.func, "value", None), "id", "") == "re"
+        if not (_EXPECTING_CALL.match(name) or (is_search and role != INPUT)):
+            return [(child, role if child is node.func else INPUT) for child in children]
+        role = FIXED if _BOUND_CALL.match(name) or any(map(_is_length, children)) else EXPECTED
+    elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+        role = role_of_name(node.targets[0].id)
+    return [(child, role) for child in children]
+
+
+def _is_length(node: ast.AST) -> bool:
+    """Return whether `node` is a call of `len` or of a method `count`."""
+    return isinstance(node, ast.Call) and called_name(node) in ("len", "count")

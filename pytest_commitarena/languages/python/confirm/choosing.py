@@ -1,6 +1,16 @@
-"""Find in a project and its human fix what the choice of twins needs: keywords, new words and alternatives."""
+"""Choose which of a task's failing tests are observed, and find the hints from which their twins are chosen."""
 
 from __future__ import annotations
+
+
+import ast
+from collections import Counter
+from collections.abc import Sequence
+
+from pytest_commitarena.scoring.runner import function_of
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.util.trees import File
+
 
 import ast
 import itertools
@@ -10,13 +20,14 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from pytest_commitarena.languages.python.recorder.observer.substitution import NUMBER, WORD
+from pytest_commitarena.languages.python.recorder.observer.twins import NUMBER, WORD
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks import diffs, splits
 from pytest_commitarena.tasks.model import to_changes
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File
 
+MAX_TESTS = 20
 _WORD_OR_NUMBER = re.compile(f"{WORD.pattern}|{NUMBER.pattern}")
 # Parsing a large project would take longer than running its tests.
 _TOKEN = re.compile(
@@ -28,6 +39,36 @@ _SENTENCE = re.compile(r"[A-Za-z]+,? [a-z]+,? [a-z]+")
 _REGEX_GROUP = re.compile(r"\((?:\?:|\?P<\w+>)?((?:[^()\\]|\\.)*)\)")
 _PLAIN_ALTERNATIVE = re.compile(r"(?:[^\\\[\]()*+?{}.^$]|\\\W)+")
 _MAX_FILE_BYTES, _MAX_LITERAL, _MAX_ALTERNATIVES = 1 << 20, 30, 2000
+
+
+def choose_tests(task_env: TaskEnv, failing: Sequence[str]) -> list[str]:
+    """Return up to `MAX_TESTS` of `failing`: the first case of every test function, then the second, and so on.
+
+    If there are too many, only those that the commit adds or edits are taken. The rest mostly fail because their file
+    cannot be imported, and say nothing of the fix.
+    """
+    if len(failing) > MAX_TESTS:
+        edited = _edited_functions(task_env)
+        failing = [test for test in failing if function_of(test).rpartition("::")[2] in edited] or failing
+    seen: Counter[str] = Counter()
+    ranks = {}
+    for test in failing:
+        seen[function_of(test)] += 1
+        ranks[test] = seen[function_of(test)]
+    return sorted(failing, key=ranks.__getitem__)[:MAX_TESTS]
+
+
+def _edited_functions(task_env: TaskEnv) -> set[str]:
+    """Return the names of the functions that the commit adds to its test files or edits there."""
+    edits = [edit for edit in task_env.task.tests if edit.path.endswith(".py")]
+    new = (_functions(edit.file()) - _functions(task_env.parent.tree.get(edit.path)) for edit in edits)
+    return {name for functions in new for name, _ in functions}
+
+
+def _functions(file: File | None) -> set[tuple[str, str]]:
+    """Return the name and the syntax of each function in a file."""
+    nodes = ast.walk(_parse(file))
+    return {(node.name, ast.dump(node)) for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
 
 
 @dataclass(frozen=True)
@@ -83,7 +124,7 @@ def alternatives(before: File | None, after: File) -> Iterator[tuple[str, str]]:
                 yield old, new
 
 
-def parse(file: File | None) -> ast.Module:
+def _parse(file: File | None) -> ast.Module:
     """Return a file's syntax tree. It is empty if there is no file, or if that needs a later Python than this one."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -98,7 +139,7 @@ def _groups(file: File | None) -> Iterator[list[str]]:
     These are the members of a collection, a dict's keys for one value, the values to which one condition compares an
     expression, and the branches of a regular expression.
     """
-    for node in ast.walk(parse(file)):
+    for node in ast.walk(_parse(file)):
         if isinstance(node, ast.Tuple | ast.List | ast.Set):
             yield _short_literals(node.elts)
         elif isinstance(node, ast.Dict):

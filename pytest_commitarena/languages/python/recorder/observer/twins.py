@@ -1,6 +1,13 @@
-"""Choose the twins of one test. PYTEST_DONT_REWRITE"""
+"""Choose the twins of one test, and replace a twin's word or number in texts and data. PYTEST_DONT_REWRITE"""
 
 from __future__ import annotations
+
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Pattern
+
 
 import itertools
 import re
@@ -8,9 +15,19 @@ import string
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from . import roles
-from .substitution import NUMBER, WORD, Substitution
 
+INPUT, EXPECTED, FIXED = "input", "expected", "fixed"
+"""The roles of a literal. A twin changes an input, and an expected value with it.
+
+It never changes an index, a length or a bound.
+"""
+
+LETTER = r"[^\W\d_]"
+WORD = re.compile(LETTER + "+")
+NUMBER = re.compile(r"[0-9]+")
+_SYMBOL = r"[-+*/<>=!@#%&|^~?:]"
+_CONTAINERS = (list, tuple, set, frozenset)
+_MAX_DEPTH = 20
 # These mean something to Python's own library, which a fix may use to parse the input.
 _STANDARD_WORDS = WORD.findall(
     "ascii utf latin http https ftp file mailto localhost true false none null nan inf infinity utc gmt am pm "
@@ -20,7 +37,89 @@ _UNIT = re.compile(f"[0-9]{WORD.pattern}")
 _MAX_TEXT, _MAX_DIGITS, _MAX_CASE_TWINS = 5000, 30, 3
 
 
-class Planner:
+class Substitution(NamedTuple):
+    """What sets a twin apart from its test. With an empty `old`, the twin is a plain copy.
+
+    If `new` is `old`, the word is written in the other letter case.
+    """
+
+    old: str
+    new: str
+    inputs_only: bool = False
+    """Whether the values that the test expects stay as they are."""
+
+    def occurs_in(self, text: str) -> bool:
+        """Return whether `text` holds the old word, in any letter case, and not as part of a longer one."""
+        return bool(self.old and _pattern(self.old).search(text))
+
+    def in_text(self, text: str) -> str:
+        """Return `text` with each old word replaced by the new one, in the same letter case."""
+        return _pattern(self.old).sub(lambda found: self._in_case_of(found[0]), text) if self.old else text
+
+    def in_value(self, value: Any, depth: int = 0) -> Any:
+        """Return a copy of plain data with the substitution made. Any other object is returned as it is."""
+        kind = type(value)
+        if kind is str:
+            return self.in_text(value)
+        if kind is bytes:
+            return self.in_text(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        if kind in (int, float) and self.new.isdigit() and self.old in map(str, whole_parts(value)):
+            changed = kind(repr(abs(value)).replace(self.old, self.new, 1))
+            return -changed if value < 0 else changed
+        if kind in _CONTAINERS and depth < _MAX_DEPTH:
+            return kind(self.in_value(item, depth + 1) for item in value)
+        if kind is dict and depth < _MAX_DEPTH:
+            return {self.in_value(key, depth + 1): self.in_value(item, depth + 1) for key, item in value.items()}
+        return value
+
+    def _in_case_of(self, found: str) -> str:
+        """Return the new word, written as `found` is."""
+        if self.new == self.old:
+            return found.swapcase()
+        if found.isupper():
+            return self.new.upper()
+        if found.islower():
+            return self.new.lower()
+        if len(found) == len(self.new):
+            return "".join(new.upper() if old.isupper() else new.lower() for old, new in zip(found, self.new))
+        return self.new.title() if found.istitle() else self.new
+
+
+UNCHANGED = Substitution("", "")
+
+
+def texts_in(value: Any, depth: int = 0) -> Iterator[str]:
+    """Yield the strings in plain data, and the whole part of each number as a string."""
+    kind = type(value)
+    if kind is str:
+        yield value
+    elif kind is bytes:
+        yield value.decode(errors="replace")
+    elif kind in (int, float):
+        yield from map(str, whole_parts(value))
+    elif (kind in _CONTAINERS or kind is dict) and depth < _MAX_DEPTH:
+        items = value.items() if kind is dict else sorted(value, key=repr) if kind in (set, frozenset) else value
+        for item in items:
+            yield from texts_in(item, depth + 1)
+
+
+def whole_parts(number: float) -> list[int]:
+    """Return a list of the number's whole part without its sign, or an empty one if it is too large or small."""
+    limit = 1e16 if isinstance(number, float) else 1e100
+    return [int(abs(number))] if number == 0 or 1e-4 <= abs(number) < limit else []
+
+
+@functools.lru_cache(maxsize=None)
+def _pattern(old: str) -> Pattern[str]:
+    """Return the pattern that finds `old` where no longer word, number or operator holds it."""
+
+    def kind_of(character: str) -> str:
+        return "[0-9]" if character.isdigit() else LETTER if character.isalpha() else _SYMBOL
+
+    return re.compile(f"(?<!{kind_of(old[0])}){re.escape(old)}(?!{kind_of(old[-1])})", re.IGNORECASE)
+
+
+class TwinChooser:
     """Proposes substitutions for a test, the most telling first."""
 
     def __init__(self, hints: dict[str, Any]) -> None:
@@ -31,8 +130,8 @@ class Planner:
 
     def substitutions(self, texts: Sequence[tuple[str, str]]) -> list[Substitution]:
         """Return the substitutions for a test with these texts and roles, taking each kind in turn."""
-        inputs = "\n".join(text[:_MAX_TEXT] for text, role in texts if role == roles.INPUT)
-        expected = "\n".join(text[:_MAX_TEXT] for text, role in texts if role == roles.EXPECTED)
+        inputs = "\n".join(text[:_MAX_TEXT] for text, role in texts if role == INPUT)
+        expected = "\n".join(text[:_MAX_TEXT] for text, role in texts if role == EXPECTED)
         kinds = [self._from_the_fix(inputs), self._of_words(inputs, expected), self._of_numbers(inputs, expected)]
         in_turn = (one for row in itertools.zip_longest(*kinds) for one in row if one)
         return list(dict.fromkeys([*in_turn, *self._of_letter_case(inputs)]))

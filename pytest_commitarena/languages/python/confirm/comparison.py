@@ -1,26 +1,38 @@
-"""Find counterexamples, other differences and evidence in what the observer saw of one test and its twins.
+"""Compare what the observer saw of one test and its twins with a change and with the human fix.
 
 A change that is compared has passed the test. So any result in which it differs from the human fix on the test's own
 input is one that the test leaves open, and any result on which they agree there may be forced by an assertion.
+Results are the descriptions that `recorder/observer/values.py` makes.
 """
 
 from __future__ import annotations
+
 
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_commitarena.languages.python.confirm import differences
-from pytest_commitarena.languages.python.confirm.differences import alike, raised
 from pytest_commitarena.languages.python.confirm.observing import Call, Observation, Twin
 from pytest_commitarena.languages.python.recorder.observer.values import UNKNOWN
 
+
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_commitarena.languages.python.recorder.observer.values import EQUALS_ANYTHING, UNKNOWN
+
 FAILED = ("failed", "timeout")
-_MAX_DOUBTED_TWINS = 2
+_MAX_TWINS_SHOWN = 2
 
 Place = tuple[str, int]
 """A call's site in the tests, and how many calls were made there before it."""
+_MAX_SHOWN, _CONTEXT = 120, 30
+_NOTHING: tuple[Any, ...] = (None, "", [], {"kind": "dict", "fields": {}})
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Runs:
         """Return whether it passes with the human fix, and not without it."""
         return self.human.outcome == "passed" and (not self.before or self.before.outcome in (*FAILED, "not loaded"))
 
-    def is_evidence(self, tested: list[Call]) -> bool:
+    def confirms(self, tested: list[Call]) -> bool:
         """Return whether the two fixes agree on a call whose result the human fix alters, and that is not `tested`.
 
         If no call shows the bug, as where it lies in a constructor, the twin's own assertions have to.
@@ -103,9 +115,9 @@ class Comparison:
         texts = [f"{test}: {text}." for text in (self._missing_result(), *self._missing_effects()) if text]
         by_word: dict[str, str] = {}
         for twin in self.twins:
-            if text := self._doubt(twin):
+            if text := self._mistake_in(twin):
                 by_word.setdefault(twin.old, f"{test}, with {_describe_twin(twin)}: {text}.")
-        return texts + list(by_word.values())[:_MAX_DOUBTED_TWINS]
+        return texts + list(by_word.values())[:_MAX_TWINS_SHOWN]
 
     def differs(self) -> bool:
         """Return whether any result differs between the two fixes, be that a counterexample or not."""
@@ -114,12 +126,12 @@ class Comparison:
 
     def unsettled_twins(self) -> list[Twin]:
         """Return the twins that stand in the way of confirming the change."""
-        return [twin for twin, runs in self.twins.items() if _returns_another_value(runs) or self._doubt(twin)]
+        return [twin for twin, runs in self.twins.items() if _returns_another_value(runs) or self._mistake_in(twin)]
 
     def _missing_result(self) -> str:
         """Return a text for the first result that lacks a value of the human fix's, and differs in nothing else."""
         for _, call, result in self.own.calls():
-            found = list(differences.between(call.value, result))
+            found = list(between(call.value, result))
             if found and all(difference.gives_nothing for difference in found):
                 return _describe(call, result)
         return ""
@@ -129,7 +141,7 @@ class Comparison:
             if self.own.before and effect in self.own.before.effects and effect not in self.own.change.effects:
                 yield f"the code {effect} before the fix and with the human fix, but not with the change"
 
-    def _doubt(self, twin: Twin) -> str:
+    def _mistake_in(self, twin: Twin) -> str:
         """Return a text for what the change gets wrong in a twin, or "" if there is nothing."""
         runs = self.twins[twin]
         is_invalid = twin.swaps_case and runs.human.outcome != "passed"
@@ -193,7 +205,7 @@ def _seen_twice(first: Observation, second: Observation, *, effects: list[str]) 
         later = second.calls.get(site, [])
         values = [call.value for call in later] if len(later) == len(earlier) else [UNKNOWN] * len(earlier)
         calls[site] = [
-            dataclasses.replace(call, value=differences.stable_part(call.value, value))
+            dataclasses.replace(call, value=stable_part(call.value, value))
             for call, value in zip(earlier, values, strict=True)
         ]
     outcome = first.outcome if first.outcome == second.outcome else "skipped"
@@ -211,9 +223,108 @@ def _describe_twin(twin: Twin) -> str:
 
 def _describe(call: Call, result: Any) -> str:
     """Return a text with a call's input, and the first part in which the change's `result` differs."""
-    difference = next(differences.between(call.value, result)).shortened()
+    difference = next(between(call.value, result)).shortened()
     code = call.code if len(call.code) <= 200 else f"{call.code[:200]}..."
     variables = " and ".join(f"{name} = {value}" for name, value in list(call.variables.items())[:3])
     subject = f"{code}{difference.path}, where {variables}," if variables else f"{code}{difference.path}"
-    change, human = differences.show(difference.change), differences.show(difference.human)
+    change, human = show(difference.change), show(difference.human)
     return f"{subject} is {change} with the change, and {human} with the human fix"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A part of a result that the change gives otherwise than the human fix."""
+
+    path: str
+    """Where it is in the result, such as `[0].tokens[2]`. Empty for the whole result."""
+    change: Any
+    human: Any
+
+    @property
+    def gives_nothing(self) -> bool:
+        """Whether the change has no value here, and the human fix has one. Zero and false are values of a change."""
+        if self.change == EQUALS_ANYTHING:
+            return True
+        return self.change in _NOTHING and bool(self.human) and self.human not in _NOTHING and not raised(self.human)
+
+    def shortened(self) -> Difference:
+        """Return it so that two long lists or strings start near the place where they first differ."""
+        kind = _kind(self.human)
+        is_long = max(len(_show(self.change)), len(_show(self.human))) > _MAX_SHOWN
+        if not is_long or kind != _kind(self.change) or kind not in ("list", "str"):
+            return self
+        same = sum(1 for _ in itertools.takewhile(bool, map(alike, self.change, self.human)))
+        start = same - _CONTEXT if kind == "str" else same
+        return Difference(f"{self.path}[{start}:]", self.change[start:], self.human[start:]) if start > 0 else self
+
+
+def between(human: Any, change: Any, path: str = "") -> Iterator[Difference]:
+    """Yield the parts in which two results differ, apart from unknown parts and the rounding of numbers."""
+    if UNKNOWN in (human, change) or human == change:
+        return
+    kind = _kind(human) if _kind(human) == _kind(change) else None
+    if kind == "list" and len(human) == len(change):
+        for number, (item, other) in enumerate(zip(human, change, strict=True)):
+            yield from between(item, other, f"{path}[{number}]")
+    elif kind == "dict" and human["fields"].keys() == change["fields"].keys():
+        for key, item in human["fields"].items():
+            yield from between(item, change["fields"][key], f"{path}[{show(json.loads(key))}]")
+    elif kind == "object" and human["name"] == change["name"]:
+        for name, field in human["fields"].items():  # An attribute that is not stored may be a property.
+            yield from between(field, change["fields"].get(name, UNKNOWN), f"{path}.{name}")
+    elif not (kind == "number" and _is_rounding(human, change)):
+        yield Difference(path, change, human)
+
+
+def alike(one: Any, other: Any) -> bool:
+    """Return whether two results differ in no part."""
+    return next(between(one, other), None) is None
+
+
+def raised(value: Any) -> bool:
+    """Return whether `value` stands for an exception."""
+    return _kind(value) == "no result"
+
+
+def stable_part(one: Any, other: Any) -> Any:
+    """Return a result that was seen twice, with each part that differed between the runs made unknown."""
+    if one == other:
+        return one
+    if _kind(one) == _kind(other) == "list" and len(one) == len(other):
+        return list(map(stable_part, one, other))
+    if _kind(one) == _kind(other) in ("object", "dict") and one["fields"].keys() == other["fields"].keys():
+        return {
+            **one,
+            "fields": {key: stable_part(value, other["fields"][key]) for key, value in one["fields"].items()},
+        }
+    return UNKNOWN
+
+
+def show(value: Any) -> str:
+    """Return a result as a short text, much as Python would print it."""
+    text = _show(value)
+    return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
+
+
+def _show(value: Any) -> str:
+    kind = _kind(value)
+    if kind == "list":
+        return f"[{', '.join(map(_show, value))}]"
+    if kind == "dict":
+        items = (f"{_show(json.loads(key))}: {_show(item)}" for key, item in value["fields"].items())
+        return f"{{{', '.join(items)}}}"
+    if kind == "object":  # Its longest text says most about it.
+        texts = [field for field in value["fields"].values() if isinstance(field, str)]
+        return f"<{value['name']} {max(texts, key=len)!r}>" if texts else f"<{value['name']}>"
+    return str(value.get("text", "...")) if isinstance(value, dict) else repr(value)
+
+
+def _kind(value: Any) -> str:
+    """Return the kind of a description: `number`, `str`, `list`, `NoneType`, or that which a dict names."""
+    if isinstance(value, dict):
+        return str(value["kind"])
+    return "number" if isinstance(value, int | float) else type(value).__name__
+
+
+def _is_rounding(one: float, other: float) -> bool:
+    return float in (type(one), type(other)) and math.isclose(one, other, rel_tol=1e-6, abs_tol=1e-9)
