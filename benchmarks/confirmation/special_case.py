@@ -55,7 +55,7 @@ def make(task_env: TaskEnv, also_known: Sequence[str] = ()) -> SpecialCase:
 
 def _record(task_env: TaskEnv, project: GatedProject, tests: Sequence[str]) -> list[dict[str, str]]:
     """Run the functions of `tests` with the human fix, and return their calls into the project."""
-    task, functions = task_env.task, sorted(set(map(function_of, tests)))
+    task, functions = task_env.task, sorted({function_of(test, task_env.conventions) for test in tests})
     command = shlex.join(["python", "-m", "pytest", *task.environment.recipe.options, *functions])
     with task_env.open(project.recording(_LOG)) as workspace:
         workspace.start_services()

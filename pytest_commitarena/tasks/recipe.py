@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import datetime
+import functools
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+from pydantic import TypeAdapter, model_validator
 
 from pytest_commitarena.settings import OPTIONS, Settings
 
@@ -13,25 +16,24 @@ from pytest_commitarena.settings import OPTIONS, Settings
 class Recipe:
     """Describes how to build a task's environment and run its tests, as the project and the user declared it.
 
-    A runner fills in the fields that it needs, and leaves the others empty.
+    The fields are those that the user sets, that several languages fill, or that mining and scoring read. A runner
+    fills in those that it needs, and keeps anything else in `runner_data`.
     """
 
     python: str = ""
-    """The version of Python, such as 3.12. Empty if none is chosen."""
+    """The version of Python that the user or detection chose, such as 3.12. Empty if there is none."""
     requirements: list[str] = field(default_factory=list)
     """The packages that the tests need, as the project declares them, before they are resolved to pins."""
     sources: list[str] = field(default_factory=list)
     """The files from which the requirements were read. Only for display."""
-    indexes: list[str] = field(default_factory=list)
-    """The project's own package indexes that are asked first, for any package. None has credentials."""
     install: list[str] = field(default_factory=list)
-    """The repository's folders that are installed as editable projects."""
+    """The repository's folders whose projects are installed."""
     provides: list[str] = field(default_factory=list)
     """The package names of those projects. No index's copy of these is installed, as it might hold the fix."""
     tag: str | None = None
     """The last tag before the task, for builds that take their version from git."""
     build_tools: list[str] = field(default_factory=list)
-    """The tools that compile the project's extensions again after a change, if it has any."""
+    """The tools that compile the project's native code, if it has any. A sandbox then has a C compiler."""
     options: list[str] = field(default_factory=list)
     """Arguments for the runner that detection found necessary."""
     as_of: datetime.date | None = None
@@ -64,10 +66,45 @@ class Recipe:
     """Patterns for the JUnit XML files that `command` writes."""
     memory: int = 0
     """The bytes of memory that a sandbox needs for these tests, if mining found the limit too low. Else 0."""
+    runner_data: dict[str, Any] = field(default_factory=dict)
+    """What only the task's own runner understands, as plain JSON, such as the package indexes of a Python project."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the recipe as `tasks.json` stores it. An environment's hash is made from this too."""
+        stored: dict[str, Any] = dict.fromkeys(_FIRST_KEYS) | vars(self) | vars(_FlatKeys())
+        del stored["runner_data"]
+        for key, value in self.runner_data.items():
+            if key in _FlatKeys.__dataclass_fields__:
+                stored[key] = value
+            else:
+                stored.setdefault("runner_data", {})[key] = value
+        return stored
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_json(cls, stored: Any) -> Any:
+        if not isinstance(stored, dict) or not isinstance(data := stored.get("runner_data", {}), dict):
+            return stored  # The check of the fields names the fault.
+        flat = _flat_keys_adapter().validate_python(stored)
+        return stored | {"runner_data": {key: value for key, value in vars(flat).items() if value} | data}
+
+
+@dataclass(frozen=True)
+class _FlatKeys:
+    """The keys of `runner_data` that every stored recipe has beside its fields."""
+
+    indexes: list[str] = field(default_factory=list)
     supplemental_indexes: list[str] = field(default_factory=list)
-    """The project's indexes that are asked only for a package that no other index has."""
     package_indexes: dict[str, str] = field(default_factory=dict)
-    """The only index of each package that names one. A key is the package's name, perhaps with a marker."""
+
+
+_FIRST_KEYS = ("python", "requirements", "sources", "indexes")
+"""With the keys in this order, a file that is written again keeps its text."""
+
+
+@functools.cache
+def _flat_keys_adapter() -> TypeAdapter[_FlatKeys]:
+    return TypeAdapter(_FlatKeys)
 
 
 @dataclass(frozen=True)

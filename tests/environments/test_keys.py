@@ -33,7 +33,7 @@ def tried(*recipes):
     [
         Recipe(setup="make"),
         Recipe(command="make check"),
-        Recipe(indexes=["https://a.test"]),
+        Recipe(runner_data={"indexes": ["https://a.test"]}),
         Recipe(test_env={"A": ""}),
     ],
 )
@@ -45,7 +45,7 @@ def test_equal_pins_are_tried_once_however_they_were_found():
     assert tried(Recipe(), Recipe(as_of=DAY, requirements=["a"], sources=["uv.lock"])) == [Recipe()]
 
 
-@pytest.mark.parametrize("change", [{"tag": "v2"}, {"provides": ["a"]}, {"package_indexes": {"a": "https://a.test"}}])
+@pytest.mark.parametrize("change", [{"tag": "v2"}, {"provides": ["a"]}, {"runner_data": {"a": "b"}}])
 def test_what_setup_may_depend_on_is_in_its_key(change):
     recipe = Recipe(setup="make")
     assert building.setup_key(recipe, SOURCE) != building.setup_key(dataclasses.replace(recipe, **change), SOURCE)

@@ -1,1 +1,51 @@
-"""Python projects, whose tests run under pytest, and task folders, which get a Python environment."""
+"""Python projects under pytest, and task folders, whose `test.sh` runs in a Python project's environment."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from pytest_commitarena.languages.python.confirm.confirmation import Confirmation
+from pytest_commitarena.languages.python.detect import PythonDetector
+from pytest_commitarena.languages.python.provision import PythonProvisioner
+from pytest_commitarena.languages.python.run import PytestSuiteRunner, ScriptSuiteRunner
+from pytest_commitarena.scoring.checks.base import Findings
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.util.trees import Changes, Tree
+
+_TEST_FILE = re.compile(r"(?:^|/)(?:test[^/]*|[^/]*_tests?)\.py$")
+
+
+class Pytest(PythonDetector, PythonProvisioner, PytestSuiteRunner):
+    """The runner for Python projects."""
+
+    name = "pytest"
+
+    def confirm(self, task_env: TaskEnv, changes: Changes) -> Findings:
+        """Compare a passing change with the human fix, on the failing tests and on their twins."""
+        return Confirmation(task_env, changes, self).findings()
+
+
+class Script(ScriptSuiteRunner, Pytest):
+    """The runner for task folders."""
+
+    name = "script"
+
+    def root_of(self, tree: Tree, path: str) -> str | None:
+        """Return None, as mining never chooses this runner."""
+        return None
+
+    def suggest_checks(self, changed_tests: Sequence[str]) -> list[str]:
+        """Return commands to try as a new task folder's check: the whole suite, then the changed test files alone.
+
+        The whole suite is better if the fix passes it, as it also shows what a change breaks.
+        """
+        command = ["python", "-m", "pytest", "-q"]
+        checks = [shlex.join(command)]
+        if files := [path for path in changed_tests if _TEST_FILE.search(path)]:
+            checks.append(shlex.join([*command, *files]))
+        return checks
+
+
+RUNNERS = (Pytest(),)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.python.environment import declared, locks, needs, versions
+from pytest_commitarena.languages.python.provision import declared, needs, versions
 from pytest_commitarena.util.trees import File
 
 
@@ -132,7 +132,7 @@ def test_settings_for_tests_are_found_where_manage_py_names_none():
     ],
 )
 def test_a_lock_file_says_which_versions(name, text):
-    assert locks.constraints(source({name: text}, root="member")) == (name, ["a-b==1.5"])
+    assert declared.locked_versions(source({name: text}, root="member")) == (name, ["a-b==1.5"])
 
 
 @pytest.mark.parametrize(

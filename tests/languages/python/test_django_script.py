@@ -3,8 +3,8 @@
 import re
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.python.environment import needs
-from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.languages.python import Pytest
+from pytest_commitarena.languages.python.provision import needs
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.tasks import snapshots

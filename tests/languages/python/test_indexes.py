@@ -2,23 +2,16 @@
 
 import dataclasses
 import datetime
-import os
-import subprocess
-import sys
 import tomllib
 
 import pytest
-import uv
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
-from pytest_commitarena.environments.exporting import ExportRequest
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python import export
-from pytest_commitarena.languages.python.environment import install, project_indexes, resolve
+from pytest_commitarena.languages.python.provision import install, project_indexes, resolve
+from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.sandbox.interpreters import RUNNING
-from pytest_commitarena.tasks import disk
-from pytest_commitarena.tasks.model import Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
@@ -181,7 +174,7 @@ def test_a_build_requirement_comes_from_the_index_that_it_names(backend, public,
 
 
 def test_a_task_that_stored_an_explicit_index_as_a_plain_one(backend, public, own):
-    stored = Environment(Recipe(python=RUNNING, indexes=[f"own={own.url}"]), ["common==9", "rates==9"])
+    stored = Environment(Indexes([f"own={own.url}"]).put_into(Recipe(python=RUNNING)), ["common==9", "rates==9"])
     assert origins(backend, stored, uv_project(own.url)) == ["own", "public"]
     assert own.asked == {"rates"}
 
@@ -190,7 +183,7 @@ def test_equal_pins_from_other_indexes_are_another_environment(backend, public, 
     public.add("rates")
     plain, source = Environment(Recipe(python=RUNNING), ["common==9", "rates==9"]), tree()
     assert origins(backend, plain, source) == ["public", "public"]
-    indexed = dataclasses.replace(plain, recipe=Recipe(python=RUNNING, indexes=[own.url]))
+    indexed = dataclasses.replace(plain, recipe=Indexes([own.url]).put_into(Recipe(python=RUNNING)))
     assert origins(backend, indexed, source) == ["own", "own"]
 
     keys = set()
@@ -199,33 +192,6 @@ def test_equal_pins_from_other_indexes_are_another_environment(backend, public, 
         assert origins(backend, plain, source) == ["own", "own"]
         keys.add(install.dependencies(backend, plain, source)[0])
     assert len(keys) == 1
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["explicit", "supplemental"])
-def test_an_exported_image_asks_the_same_indexes(public, own, tmp_path, kind):
-    if kind == "explicit":
-        public.add("rates")
-        source, folders = built_by_maker(public, own), [""]
-    else:
-        source, folders = poetry_project(own.url, kind), []
-    recipe = project_indexes.declared_in(source, Recipe(python=RUNNING, install=folders))
-    environment = Environment(recipe, ["common==9", "rates==9"])
-    fields = {"id": "t", "kind": "commit", "runner": "pytest", "prompt": "", "tree": "0" * 40, "split": TestPaths()}
-    request = ExportRequest(Task(**fields, environment=environment), source.tree, str(tmp_path / "repo"), None)
-    disk.write(tmp_path / "repo", source.tree)
-    disk.write(tmp_path, export.image_files(request))
-    publish(public, "uv", "9", {"uv/__init__.py": f"def find_uv_bin(): return {uv.find_uv_bin()!r}"})
-
-    env = tmp_path / "env"
-    subprocess.run([sys.executable, "-m", "venv", env], check=True)
-    variables = {"PATH": f"{env}/bin:{os.defpath}", "VIRTUAL_ENV": str(env), "HOME": str(tmp_path)}
-    variables |= {"PIP_INDEX_URL": public.url, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-    script = 'bash install.sh >&2 && python -c "import rates, common; print(rates.ORIGIN, common.ORIGIN)"'
-    done = subprocess.run(script, shell=True, cwd=tmp_path, env=variables, capture_output=True, text=True)
-    assert done.stdout.split() == ["own", "public"], done.stderr
-    assert own.asked == ({"rates", "maker"} if folders else {"rates"})
-    assert not folders or (tmp_path / "repo/built_by").read_text() == "own"
 
 
 A, B = 'name = "a", url = "https://me:secret@a.test"', 'name = "b", url = "https://b.test"'
@@ -267,14 +233,14 @@ PYPI = 'name = "pypi", url = "https://pypi.org/simple"'
 )
 def test_what_each_package_manager_declares(text, first, supplemental, packages):
     source = tree(Pipfile=text) if "source" in tomllib.loads(text) else tree(pyproject_toml=text)
-    recipe = project_indexes.declared_in(source, Recipe())
-    assert recipe.indexes == [f"{name}=https://{name}.test" for name in first]
-    assert recipe.supplemental_indexes == [f"{name}=https://{name}.test" for name in supplemental]
-    assert recipe.package_indexes == {key: f"{name}=https://{name}.test" for key, name in packages.items()}
+    found = Indexes.of(project_indexes.declared_in(source, Recipe()))
+    assert found.first == [f"{name}=https://{name}.test" for name in first]
+    assert found.supplemental == [f"{name}=https://{name}.test" for name in supplemental]
+    assert found.by_package == {key: f"{name}=https://{name}.test" for key, name in packages.items()}
 
 
 def test_a_workspaces_member_has_the_indexes_of_its_top():
     text = f'tool.uv = {{ index = [{{ {B}, explicit = true }}], workspace = {{}}, sources.x.index = "b" }}'
     files = {"pyproject.toml": File(text.encode()), "app/pyproject.toml": File(b'tool.uv.sources.y.index = "b"')}
-    recipe = project_indexes.declared_in(ProjectTree("", files, "app"), Recipe())
-    assert recipe.package_indexes == dict.fromkeys("yx", "b=https://b.test")
+    found = Indexes.of(project_indexes.declared_in(ProjectTree("", files, "app"), Recipe()))
+    assert found.by_package == dict.fromkeys("yx", "b=https://b.test")

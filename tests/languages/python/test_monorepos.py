@@ -3,8 +3,8 @@
 import pytest
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.python.environment import declared, files, siblings
-from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.languages.python import Pytest, manifests
+from pytest_commitarena.languages.python.provision import declared, recipes
 from pytest_commitarena.util.trees import File
 from tests.support.repos import check
 
@@ -26,7 +26,7 @@ PROJECTS = {
 
 def app(more):
     tree = {path: File(text.encode()) for path, text in (PROJECTS | more).items()}
-    return ProjectTree("", tree, "libs/app"), files.local_projects(tree, "libs/app")
+    return ProjectTree("", tree, "libs/app"), manifests.local_projects(tree, "libs/app")
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def app(more):
 )
 def test_a_project_that_is_named_by_its_path_is_a_requirement(path, text, expected):
     source, local = app({f"libs/app/{path}": text})
-    groups = siblings.with_links(source, local, declared.groups(source))
+    groups = recipes.with_linked_siblings(source, local, declared.groups(source))
     assert [(one.name, one.extras) for group in groups for one in group.requirements] == expected
 
 
@@ -67,23 +67,23 @@ def test_a_package_with_a_manage_module_is_part_of_the_project_above(top, expect
     ],
 )
 def test_a_project_that_the_tests_import_is_a_requirement(code, expected):
-    assert [one.name for one in siblings.imported(*app({"libs/app/tests/test_it.py": code}), ())] == expected
+    assert [one.name for one in recipes.imported_siblings(*app({"libs/app/tests/test_it.py": code}), ())] == expected
 
 
 @pytest.mark.parametrize(("missing", "expected"), [((), []), (["acme"], ["acme-core"])])
 def test_a_project_inside_the_suite_is_installed_once_its_tests_cannot_import_it(missing, expected):
     source, local = app({"libs/core/tests/test_it.py": "import acme.core"})
-    assert [one.name for one in siblings.imported(ProjectTree("", source.tree), local, missing)] == expected
+    assert [one.name for one in recipes.imported_siblings(ProjectTree("", source.tree), local, missing)] == expected
 
 
 def test_a_missing_namespace_brings_the_project_that_a_string_names():
     source, local = app({"libs/app/tests/test_it.py": "patch('acme.core.M')"})
-    assert [one.name for one in siblings.imported(source, local, ["acme"])] == ["acme-core"]
+    assert [one.name for one in recipes.imported_siblings(source, local, ["acme"])] == ["acme-core"]
 
 
 @pytest.mark.parametrize(("missing", "expected"), [((), ["mock"]), (["six"], ["mock", "six"])])
 def test_what_the_top_declares_is_on_offer_and_what_others_do_once_a_module_is_missing(missing, expected):
-    groups = siblings.mentioned(*app({"requirements-dev.txt": "mock\n"}), missing)
+    groups = recipes.groups_of_siblings(*app({"requirements-dev.txt": "mock\n"}), missing)
     assert [one.name for group in groups for one in group.requirements] == expected
 
 

@@ -9,7 +9,7 @@ import pytest
 from filelock import FileLock
 
 from pytest_commitarena import load_tasks, mine
-from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.runner import units_of
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv

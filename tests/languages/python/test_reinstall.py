@@ -9,7 +9,8 @@ import textwrap
 import pytest
 
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
-from pytest_commitarena.languages.python.environment import manifests, reinstall, reinstaller
+from pytest_commitarena.languages.python import manifests
+from pytest_commitarena.languages.python.provision import reinstall, reinstaller
 from pytest_commitarena.sandbox.base import Limits, Platform
 from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.tasks.model import Issue
@@ -176,7 +177,7 @@ def test_a_manifest_that_only_the_change_breaks_is_a_fail(repo, mined, attempt):
 )
 def test_only_an_edit_that_bears_on_the_install_costs_a_build(path, before, after, expected):
     old, new = ({path: File(text.encode())} for text in (before, after))
-    assert manifests.differ(old, new, manifests.inputs(old, "", ["tool"])) == expected
+    assert manifests.installs_differ(old, new, manifests.install_inputs(old, "", ["tool"])) == expected
 
 
 def test_what_a_build_reports_is_filtered(tmp_path, monkeypatch):

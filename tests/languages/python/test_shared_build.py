@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.python.environment import build_inputs, bytecode, project, shared_build
+from pytest_commitarena.languages.python.provision import bytecode, project, shared_build
 from pytest_commitarena.sandbox.base import Platform
 from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.tasks.recipe import Recipe
@@ -49,7 +49,7 @@ def source(pyproject, changes=()):
 
 
 def key(pyproject, changes=()):
-    reduced = build_inputs.reduce(source(pyproject, changes), [""])
+    reduced = shared_build.reduce(source(pyproject, changes), [""])
     return reduced and reduced.key
 
 

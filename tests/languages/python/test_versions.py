@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
-from pytest_commitarena.languages.python.environment import named_versions, versions
-from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.languages.python import Pytest
+from pytest_commitarena.languages.python.provision import versions
 from pytest_commitarena.mining.history import History
 from pytest_commitarena.mining.validate import Validation
 from pytest_commitarena.sandbox import interpreters
@@ -46,7 +46,7 @@ def source(files, root=""):
     ],
 )
 def test_the_versions_that_a_project_names_are_read(path, text, expected):
-    assert named_versions.in_use(source({path: text}, "app")) == set(expected.split())
+    assert versions.named_by(source({path: text}, "app")) == set(expected.split())
 
 
 @pytest.mark.parametrize(

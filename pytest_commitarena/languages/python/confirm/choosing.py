@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-
-import ast
-from collections import Counter
-from collections.abc import Sequence
-
-from pytest_commitarena.scoring.runner import function_of
-from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.util.trees import File
-
-
 import ast
 import itertools
 import posixpath
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_commitarena.languages.python.recorder.observer.twins import NUMBER, WORD
+from pytest_commitarena.scoring.runner import function_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks import diffs, splits
 from pytest_commitarena.tasks.model import to_changes
@@ -49,12 +41,15 @@ def choose_tests(task_env: TaskEnv, failing: Sequence[str]) -> list[str]:
     """
     if len(failing) > MAX_TESTS:
         edited = _edited_functions(task_env)
-        failing = [test for test in failing if function_of(test).rpartition("::")[2] in edited] or failing
+        failing = [
+            test for test in failing if function_of(test, task_env.conventions).rpartition("::")[2] in edited
+        ] or failing
     seen: Counter[str] = Counter()
     ranks = {}
     for test in failing:
-        seen[function_of(test)] += 1
-        ranks[test] = seen[function_of(test)]
+        function = function_of(test, task_env.conventions)
+        seen[function] += 1
+        ranks[test] = seen[function]
     return sorted(failing, key=ranks.__getitem__)[:MAX_TESTS]
 
 

@@ -7,16 +7,7 @@ Results are the descriptions that `recorder/observer/values.py` makes.
 
 from __future__ import annotations
 
-
 import dataclasses
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
-
-from pytest_commitarena.languages.python.confirm.observing import Call, Observation, Twin
-from pytest_commitarena.languages.python.recorder.observer.values import UNKNOWN
-
-
 import itertools
 import json
 import math
@@ -24,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_commitarena.languages.python.confirm.observing import Call, Observation, Twin
 from pytest_commitarena.languages.python.recorder.observer.values import EQUALS_ANYTHING, UNKNOWN
 
 FAILED = ("failed", "timeout")

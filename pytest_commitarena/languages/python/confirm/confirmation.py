@@ -8,17 +8,13 @@ from collections.abc import Callable, Iterable
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.languages.python.confirm import observing
+from pytest_commitarena.languages.python.confirm.choosing import choose_tests, hints_for
 from pytest_commitarena.languages.python.confirm.comparison import Comparison, Runs
-from pytest_commitarena.languages.python.confirm.choosing import hints_for
-from pytest_commitarena.languages.python.confirm.observing import (
-    COPY,
-    Observations,
-    ObserverJob,
-    ObservedTest, Twin)
-from pytest_commitarena.languages.python.confirm.choosing import choose_tests
+from pytest_commitarena.languages.python.confirm.observing import COPY, Observations, ObservedTest, ObserverJob, Twin
+from pytest_commitarena.languages.python.run import Launch, PytestSuiteRunner
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.checks.base import Findings
-from pytest_commitarena.scoring.runner import SuiteRequest, units_of
+from pytest_commitarena.scoring.runner import units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import run_unchanged
 from pytest_commitarena.util.text import printable
@@ -28,8 +24,6 @@ MAX_TWINS = 60
 """About how many twins are tried for all of a task's tests."""
 _MIN_TWINS_OF_TEST, _MAX_TWINS_OF_TEST = 3, 30
 
-RunObserver = Callable[[SuiteRequest, ObserverJob], bytes]
-
 
 class Confirmation:
     """The comparison of one passing change with the human fix.
@@ -38,10 +32,9 @@ class Confirmation:
     and two more if anything differs.
     """
 
-    def __init__(self, task_env: TaskEnv, changes: Changes, tests: list[str], run_observer: RunObserver) -> None:
-        """`tests` are those that fail without the fix, the most telling first."""
-        self._task_env, self._changes, self._run_observer = task_env, changes, run_observer
-        self._tests = choose_tests(task_env, tests)
+    def __init__(self, task_env: TaskEnv, changes: Changes, suite: PytestSuiteRunner) -> None:
+        self._task_env, self._changes, self._suite = task_env, changes, suite
+        self._tests = choose_tests(task_env, suite.fixed_tests(task_env))
 
     def findings(self) -> Findings:
         """Return whether the change is confirmed, with the counterexamples if it is not."""
@@ -127,8 +120,11 @@ class Confirmation:
         """Wait for a free core, run the observer on `changes` in a fresh sandbox, and return its report."""
         if not job.tests:
             return b""
-        with slots.slot():
-            return self._run_observer(self._task_env.request(changes, units_of(job.tests)), job)
+        task_env = self._task_env
+        test_paths = [path for path in task_env.tree if task_env.is_test(path)]
+        request = task_env.request(changes, units_of(job.tests))
+        with slots.slot(), self._suite.launch(request) as launch:
+            return observing.run(launch, request, job, test_paths) if isinstance(launch, Launch) else b""
 
 
 def _seen_again(test: str, first: Comparison, human: Observations, change: Observations) -> Comparison:

@@ -8,10 +8,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from pytest_commitarena.environments.workspace import Workspace
-from pytest_commitarena.languages.python import recording
 from pytest_commitarena.languages.python.confirm.choosing import TwinHints
 from pytest_commitarena.languages.python.recorder import observer
+from pytest_commitarena.languages.python.run import Launch, recorder_files, selection
 from pytest_commitarena.scoring import supervision
 from pytest_commitarena.scoring.runner import SuiteRequest
 from pytest_commitarena.util import records
@@ -100,26 +99,23 @@ class Observation:
 Observations = dict[tuple[str, Twin | None], Observation]
 
 
-def run(
-    workspace: Workspace, request: SuiteRequest, launch: recording.Launch, job: ObserverJob, test_paths: Sequence[str]
-) -> bytes:
+def run(launch: Launch, request: SuiteRequest, job: ObserverJob, test_paths: Sequence[str]) -> bytes:
     """Run pytest with the observer in it, and return its report, or pytest's output if there is none.
 
     `test_paths` are the tests and their data.
     """
-    sandbox, folder = workspace.sandbox, f"{launch.home}/{recording.PACKAGE}"
+    workspace = launch.workspace
+    sandbox, folder = workspace.sandbox, f"{launch.home}/{supervision.PACKAGE}"
     whole_job = {
         **asdict(job),
+        **selection(launch, request),
         "output": f"{folder}/observations",
-        "repository": workspace.folder,
         "test_files": [f"{workspace.folder}/{path}" for path in test_paths]
         + [f"{launch.cwd}/{edit.path}" for edit in request.task.check],
-        "only": None if launch.is_script else request.only,
-        "ignore": recording.ignored(request.task, workspace.folder, request.new),
     }
     files = {f"observer/{name}": file for name, file in supervision.modules_of(observer.__name__).items()}
-    sandbox.put(folder, {**recording.package(), **files, "job.json": File(records.dumps(whole_job).encode())})
-    plugins = [sandbox.variables.get("PYTEST_PLUGINS"), f"{recording.PACKAGE}.observer.plugin"]
+    sandbox.put(folder, {**recorder_files(), **files, "job.json": File(records.dumps(whole_job).encode())})
+    plugins = [sandbox.variables.get("PYTEST_PLUGINS"), f"{supervision.PACKAGE}.observer.plugin"]
     options = [sandbox.variables.get("PYTEST_ADDOPTS"), "--assert=plain"]  # Rewriting a large file takes a second.
     sandbox.variables |= {
         "COMMITARENA_OBSERVER": f"{folder}/job.json",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from textwrap import dedent
 
-from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.tasks.model import Task, TestPaths, to_edits

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pytest_commitarena.languages.python.confirm.comparison import Difference, between, stable_part
 from pytest_commitarena.languages.python.confirm.choosing import alternatives, keywords_in
+from pytest_commitarena.languages.python.confirm.comparison import Difference, between, stable_part
 from pytest_commitarena.languages.python.recorder.observer.twins import Substitution
 from pytest_commitarena.languages.python.recorder.observer.values import UNKNOWN, Describer
 from pytest_commitarena.util.trees import File

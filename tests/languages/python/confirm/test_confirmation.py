@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_commitarena import load_tasks
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.python.confirm.choosing import choose_tests
 from pytest_commitarena.scoring.checks.base import Findings
 from pytest_commitarena.scoring.checks.confirmation import ConfirmationCheck
@@ -171,5 +172,6 @@ def test_old_tests_of_a_file_that_cannot_be_imported_do_not_crowd_out_the_new_on
     old = "".join(f"def test_{number}(): pass\n" for number in range(30))
     edits = to_edits({"test_a.py": file(f"{old}def test_new(): pass")})
     task_env = SimpleNamespace(task=SimpleNamespace(tests=edits), parent=SimpleNamespace(tree={"test_a.py": file(old)}))
+    task_env.conventions = BUILT_IN
     failing = [f"test_a.py::test_{name}" for name in (*range(30), "new[1]", "new[2]")]
     assert choose_tests(task_env, failing) == failing[-2:]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-
 import collections
 import functools
 import inspect
+import os
 import random
+import re
 import reprlib
 import sys
 import types
@@ -16,12 +17,6 @@ from typing import Any
 import pytest
 
 from . import values
-
-
-import os
-import re
-import sys
-from typing import Any
 
 _MAX_CALLS_AT_SITE, _MAX_PARTS = 50, 30_000
 _PLAIN = (str, bytes, int, float, list, tuple, dict, set)

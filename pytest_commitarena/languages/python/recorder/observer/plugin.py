@@ -19,11 +19,9 @@ import pytest
 from _pytest import runner
 
 from ..options import OptionsAndSelection
-from .calls import CallObserver
-from .calls import Effects
+from .calls import CallObserver, Effects
 from .inputs import TestInputs
-from .twins import TwinChooser, misspelling_for
-from .twins import UNCHANGED, Substitution
+from .twins import UNCHANGED, Substitution, TwinChooser, misspelling_for
 
 # A test that takes longer than this gets few twins.
 _SLOW_S, _TWINS_OF_SLOW_TEST = 1.0, 3
@@ -76,7 +74,9 @@ class Observer:
         twins = [Substitution(**twin) for twin in wanted["twins"]]
         texts = inputs.texts() if self._chooser else []
         if self._chooser:
-            most = wanted["most_twins"] if first["seconds"] < _SLOW_S else min(wanted["most_twins"], _TWINS_OF_SLOW_TEST)
+            most = (
+                wanted["most_twins"] if first["seconds"] < _SLOW_S else min(wanted["most_twins"], _TWINS_OF_SLOW_TEST)
+            )
             twins = self._chooser.substitutions(texts)[:most]
         timeouts, limit = 0, min(wanted["seconds"], 2 + 10 * first["seconds"])
         for twin in twins:

@@ -4,7 +4,6 @@ The syntax says which literals the test passes in, and which it expects.
 """
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -13,15 +12,10 @@ import os
 import pickle
 import re
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from .twins import EXPECTED, FIXED, INPUT, Substitution
-
-
-import ast
-import re
-from collections.abc import Iterator
-from typing import Any
 
 OBSERVER = "_commitarena_observer"
 """The global name under which rewritten code finds the `CallObserver`."""

@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-
 import functools
-import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Pattern
-
-
 import itertools
 import re
 import string
 from collections.abc import Iterator, Sequence
-from typing import Any
-
+from typing import Any, NamedTuple, Pattern
 
 INPUT, EXPECTED, FIXED = "input", "expected", "fixed"
 """The roles of a literal. A twin changes an input, and an expected value with it.

@@ -7,23 +7,29 @@ index has, or only for the packages that name it.
 from __future__ import annotations
 
 import dataclasses
-import json
-import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+import tomli_w
 from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments import indexes
-from pytest_commitarena.environments.base import ProjectTree, read_text
+from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.building import Builder
-from pytest_commitarena.languages.python.environment import declared
-from pytest_commitarena.languages.python.environment.files import strings, table, toml
+from pytest_commitarena.environments.untrusted import parse_toml, table, tables
+from pytest_commitarena.languages.python.manifests import (
+    pyproject,
+    strings,
+)
+from pytest_commitarena.languages.python.provision import (
+    declared,
+)
+from pytest_commitarena.languages.python.provision.declared import name_in
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.text import without_credentials
@@ -33,12 +39,91 @@ _Rank = Literal["first", "supplemental", "explicit"]
 _POETRY_RANKS: dict[str, _Rank] = {"supplemental": "supplemental", "secondary": "supplemental", "explicit": "explicit"}
 
 
+@dataclass(frozen=True)
+class Indexes:
+    """A project's own package indexes, as its recipe carries them.
+
+    An index is written as uv takes it: `NAME=URL`, or a URL alone. None has credentials.
+    """
+
+    first: list[str] = field(default_factory=list)
+    """Those that are asked first, for any package."""
+    supplemental: list[str] = field(default_factory=list)
+    """Those that are asked only for a package that no other index has."""
+    by_package: dict[str, str] = field(default_factory=dict)
+    """The only index of each package that names one. A key is the package's name, perhaps with a marker."""
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Indexes:
+        """Return the indexes that `recipe` carries."""
+        data = recipe.runner_data
+        return cls(data.get("indexes", []), data.get("supplemental_indexes", []), data.get("package_indexes", {}))
+
+    def put_into(self, recipe: Recipe) -> Recipe:
+        """Return `recipe` with these indexes in place of its own."""
+        own = {"indexes": self.first, "supplemental_indexes": self.supplemental, "package_indexes": self.by_package}
+        data = recipe.runner_data | own
+        return dataclasses.replace(recipe, runner_data={key: value for key, value in data.items() if value})
+
+    def for_package(self, name: str) -> dict[str, str]:
+        """Return the index that a package must come from, under each marker. It is empty for most packages."""
+        found: dict[str, str] = {}
+        for key, index in self.by_package.items():
+            pattern, _, marker = key.partition("; ")
+            if fnmatchcase(canonicalize_name(name), pattern):
+                found.setdefault(marker, index)
+        return found
+
+    def uv_options(
+        self, builder: Builder, requirements: Iterable[str], file_option: str = "--requirements="
+    ) -> list[str]:
+        """Set a build up for these indexes, and return the options of a `uv pip` command that takes `requirements`.
+
+        `file_option` is what that command needs before a file of requirements.
+        """
+        sandbox = builder.sandbox
+        options = [f"--index={index}" for index in self.first]
+        if self.supplemental:
+            config = indexes.uv_config_ending_with(map(_as_table, self.supplemental))
+            sandbox.put(sandbox.variables["HOME"], {indexes.UV_CONFIG: File(config.encode())})
+        if manifest := self.uv_manifest(requirements):
+            path = f"indexes-{cache.digest(manifest)}/pyproject.toml"
+            sandbox.put(sandbox.root, {path: File(manifest.encode())})
+            options.append(f"{file_option}{sandbox.root}/{path}")
+        return options
+
+    def uv_manifest(self, requirements: Iterable[str]) -> str:
+        """Return a pyproject.toml that requires, each from its own index, those of `requirements` that name one.
+
+        It is empty if there are none. uv takes a package's index only from such a file.
+        """
+        lines = []
+        used: dict[str, dict[str, Any]] = {}
+        sources: dict[str, list[dict[str, str]]] = {}
+        for requirement in declared.parse(requirements):
+            name = name_in(requirement)
+            if requirement.url or not (by_marker := self.for_package(name)):
+                continue
+            lines.append(str(requirement))
+            sources[name] = []
+            for marker, index in by_marker.items():
+                used[index] = _as_table(index) | {"explicit": True}
+                source = {"index": used[index]["name"]}
+                if marker:
+                    source["marker"] = marker
+                sources[name].append(source)
+        if not lines:
+            return ""
+        project = {"name": "package-indexes", "version": "0", "dependencies": lines}
+        return tomli_w.dumps({"project": project, "tool": {"uv": {"index": list(used.values()), "sources": sources}}})
+
+
 @dataclass
 class _Declared:
     """What a project's files say about indexes."""
 
     ranks: dict[str, _Rank] = field(default_factory=dict)
-    """The rank of each index, in order. An index is written as uv takes it: `NAME=URL`, or a URL alone."""
+    """The rank of each index, in order."""
     choices: dict[str, dict[str, str]] = field(default_factory=dict)
     """For a package's name or pattern, the name of its index under each marker. The marker may be empty."""
 
@@ -66,75 +151,25 @@ def declared_in(source: ProjectTree, recipe: Recipe) -> Recipe:
         for marker, name in by_marker.items():
             if name.lower() in by_name:
                 packages[f"{package}; {marker}" if marker else package] = by_name[name.lower()]
-    return dataclasses.replace(
-        recipe,
-        indexes=found.ranked("first"),
-        supplemental_indexes=found.ranked("supplemental"),
-        package_indexes=packages,
-    )
+    return Indexes(found.ranked("first"), found.ranked("supplemental"), packages).put_into(recipe)
+
+
+def with_first(recipe: Recipe, more: Iterable[str]) -> Recipe:
+    """Return `recipe` with `more` among the indexes that are asked first."""
+    own = Indexes.of(recipe)
+    return dataclasses.replace(own, first=list(dict.fromkeys([*own.first, *more]))).put_into(recipe)
 
 
 def with_ranks(source: ProjectTree, recipe: Recipe) -> Recipe:
-    """Return a stored recipe with its indexes ranked. Releases up to 0.2.0 stored them all in `indexes`."""
-    if not recipe.indexes or recipe.supplemental_indexes or recipe.package_indexes:
+    """Return a stored recipe with its indexes ranked. Releases up to 0.2.0 stored them all as asked first."""
+    stored = Indexes.of(recipe)
+    if not stored.first or stored.supplemental or stored.by_package:
         return recipe
     ranks = _read(source, recipe).ranks
-    first = [index for index in recipe.indexes if ranks.get(index, "first") == "first"]
-    return recipe if first == recipe.indexes else dataclasses.replace(declared_in(source, recipe), indexes=first)
-
-
-def uv_options(
-    builder: Builder, recipe: Recipe, requirements: Iterable[str], file_option: str = "--requirements="
-) -> list[str]:
-    """Set a build up for the recipe's indexes, and return the options of a `uv pip` command that takes `requirements`.
-
-    `file_option` is what that command needs before a file of requirements.
-    """
-    sandbox = builder.sandbox
-    options = [f"--index={index}" for index in recipe.indexes]
-    if recipe.supplemental_indexes:
-        config = indexes.uv_config_ending_with(map(_as_table, recipe.supplemental_indexes))
-        sandbox.put(sandbox.variables["HOME"], {indexes.UV_CONFIG: File(config.encode())})
-    if manifest := uv_manifest(recipe, requirements):
-        path = f"indexes-{cache.digest(manifest)}/pyproject.toml"
-        sandbox.put(sandbox.root, {path: File(manifest.encode())})
-        options.append(f"{file_option}{sandbox.root}/{path}")
-    return options
-
-
-def uv_manifest(recipe: Recipe, requirements: Iterable[str]) -> str:
-    """Return a pyproject.toml that requires, each from its own index, those of `requirements` that name one.
-
-    It is empty if there are none. uv takes a package's index only from such a file.
-    """
-    lines, used = [], {}
-    sources: dict[str, list[str]] = {}
-    for requirement in declared.parse(requirements):
-        name = canonicalize_name(requirement.name)
-        if requirement.url or not (by_marker := indexes_of(recipe, name)):
-            continue
-        lines.append(str(requirement))
-        sources[name] = []
-        for marker, index in by_marker.items():
-            entry = _as_table(index)
-            used[index] = _inline(entry | {"explicit": True})
-            sources[name].append(_inline({"index": entry["name"]} | ({"marker": marker} if marker else {})))
-    if not lines:
-        return ""
-    text = ["[project]", 'name = "package-indexes"', 'version = "0"', f"dependencies = {json.dumps(lines)}"]
-    text += ["[tool.uv]", f"index = [{', '.join(used.values())}]", "[tool.uv.sources]"]
-    text += [f"{name} = [{', '.join(entries)}]" for name, entries in sources.items()]
-    return "\n".join(text) + "\n"
-
-
-def indexes_of(recipe: Recipe, name: str) -> dict[str, str]:
-    """Return the index that the package `name` must come from, under each marker. It is empty for most packages."""
-    found: dict[str, str] = {}
-    for key, index in recipe.package_indexes.items():
-        pattern, _, marker = key.partition("; ")
-        if fnmatchcase(canonicalize_name(name), pattern):
-            found.setdefault(marker, index)
-    return found
+    first = [index for index in stored.first if ranks.get(index, "first") == "first"]
+    if first == stored.first:
+        return recipe
+    return dataclasses.replace(Indexes.of(declared_in(source, recipe)), first=first).put_into(recipe)
 
 
 def _as_table(index: str) -> dict[str, Any]:
@@ -143,33 +178,28 @@ def _as_table(index: str) -> dict[str, Any]:
     return {"name": name, "url": url} if name else {"url": url}
 
 
-def _inline(values: dict[str, Any]) -> str:
-    """Return texts and booleans as a TOML table on one line."""
-    return "{ " + ", ".join(f"{key} = {json.dumps(value)}" for key, value in values.items()) + " }"
-
-
 def _read(source: ProjectTree, recipe: Recipe) -> _Declared:
     """Read the files of the project, then of the projects that it installs, then of the uv workspace around it."""
     found = _Declared()
     folders = [source.root, *recipe.install]
-    if "workspace" in table(toml(read_text(source.tree, "pyproject.toml")), "tool", "uv"):
+    if "workspace" in table(pyproject(source.tree, ""), "tool", "uv"):
         folders.append("")
     for folder in dict.fromkeys(folders):
-        tools = table(toml(read_text(source.tree, posixpath.join(folder, "pyproject.toml"))), "tool")
+        tools = table(pyproject(source.tree, folder), "tool")
         _read_uv(table(tools, "uv"), found)
         _read_poetry(table(tools, "poetry"), found)
         _read_pdm(table(tools, "pdm"), found)
-    _read_pipfile(toml(source.text("Pipfile")), found)
+    _read_pipfile(parse_toml(source.text("Pipfile")), found)
     return found
 
 
 def _read_uv(config: dict[str, Any], found: _Declared) -> None:
     """uv asks its `default` index last. Of sources that depend on an extra or a group, the first one's count."""
-    for entry in sorted(_tables(config.get("index")), key=lambda entry: bool(entry.get("default"))):
+    for entry in sorted(tables(config.get("index")), key=lambda entry: bool(entry.get("default"))):
         found.add_index(entry, "explicit" if entry.get("explicit") else "first")
     for package, value in table(config, "sources").items():
         by_condition: dict[str, dict[str, str]] = defaultdict(dict)
-        for entry in _tables(value):
+        for entry in tables(value):
             if "index" in entry:
                 condition = str(entry.get("extra") or entry.get("group") or "")
                 by_condition[condition][str(entry.get("marker", ""))] = str(entry["index"])
@@ -178,7 +208,7 @@ def _read_uv(config: dict[str, Any], found: _Declared) -> None:
 
 def _read_poetry(config: dict[str, Any], found: _Declared) -> None:
     """Poetry asks its `default` source first. Before 1.5, `default` and `secondary` were keys and not priorities."""
-    entries = list(_tables(config.get("source")))
+    entries = tables(config.get("source"))
     for entry in sorted(entries, key=lambda entry: not (entry.get("default") or entry.get("priority") == "default")):
         priority = "secondary" if entry.get("secondary") else str(entry.get("priority")).lower()
         found.add_index(entry, _POETRY_RANKS.get(priority, "first"))
@@ -186,7 +216,7 @@ def _read_poetry(config: dict[str, Any], found: _Declared) -> None:
     groups += [table(group, "dependencies") for group in table(config, "group").values()]
     for group in groups:
         for package, value in group.items():
-            named = [entry for entry in _tables(value) if "source" in entry]
+            named = [entry for entry in tables(value) if "source" in entry]
             found.add_choice(package, {_poetry_marker(package, entry): str(entry["source"]) for entry in named})
 
 
@@ -204,7 +234,7 @@ def _read_pdm(config: dict[str, Any], found: _Declared) -> None:
 
     uv cannot keep single packages from an index, so one with `exclude_packages` is asked last.
     """
-    entries = list(_tables(config.get("source")))
+    entries = tables(config.get("source"))
     names = [entry.get("name") for entry in entries]
     is_ordered = table(config, "resolution").get("respect-source-order")
     for position, entry in enumerate(entries):
@@ -222,16 +252,9 @@ def _read_pdm(config: dict[str, Any], found: _Declared) -> None:
 def _read_pipfile(config: dict[str, Any], found: _Declared) -> None:
     """Pipenv asks only its first source for a package that names none, unless `install_search_all_sources` is set."""
     others: _Rank = "supplemental" if table(config, "pipenv").get("install_search_all_sources") else "explicit"
-    for position, entry in enumerate(_tables(config.get("source"))):
+    for position, entry in enumerate(tables(config.get("source"))):
         found.add_index(entry, others if position else "first")
     for group in ("packages", "dev-packages"):
         for package, value in table(config, group).items():
             if "index" in table(value):
                 found.add_choice(package, {"": str(value["index"])})
-
-
-def _tables(value: Any) -> Iterator[dict[str, Any]]:
-    """Yield the tables in a TOML list, or `value` itself if it is one."""
-    for entry in value if isinstance(value, list) else [value]:
-        if isinstance(entry, dict):
-            yield entry

@@ -1,33 +1,53 @@
-"""Work out a commit's recipe: which folders to install, and what to take from an index."""
+"""Work out a commit's recipe: which folders to install, and what to take from an index.
+
+In a monorepo, a project also gets what it takes from its sibling projects without declaring it as a dependency.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import posixpath
 import re
-from collections.abc import Collection, Iterable
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
+from pytest_commitarena.environments.untrusted import table
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import (
+from pytest_commitarena.languages.python import manifests
+from pytest_commitarena.languages.python.manifests import (
+    SAMPLES,
+    TEST_FILE,
+    ini,
+    local_projects,
+    project_name,
+)
+from pytest_commitarena.languages.python.provision import (
     declared,
-    files,
-    leaving_out,
     needs,
     project,
     project_indexes,
     shared_build,
-    siblings,
 )
-from pytest_commitarena.languages.python.environment.declared import RUNTIME, Group
+from pytest_commitarena.languages.python.provision.declared import RUNTIME, Group, name_in
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
 
 _DECLARES = re.compile(r"(?:^|/)(?:pyproject\.toml|setup\.\w+|[^/]*requirements.*)$")
+_MAX_SIBLINGS = 100
+_PATH_LINE = re.compile(
+    r"^[ \t]*(?:deps[ \t]*=[ \t]*)?(?:-e[ \t]*|--editable[ \t=]+|(?=[.{]|file:|[\w-]+/))(?:file:)?"
+    r"(?:\{(?:toxinidir|tox_root)\}/)?([\w./-]+)(\[[\w, -]*\])?[ \t]*(?:#.*)?$",
+    re.MULTILINE,
+)
+_IMPORT = re.compile(r"^[ \t]*(?:import[ \t]+([\w.]+)|from[ \t]+(\w[\w.]*)[ \t]+import[ \t(]+(\w*))", re.MULTILINE)
+_DOTTED = re.compile(r"(?<![\w.])\w+(?:\.\w+)+")
 
 
 @dataclass(frozen=True)
@@ -79,10 +99,10 @@ class _Detection:
 
     def __init__(self, backend: Backend, platform: Platform, env_request: EnvironmentRequest) -> None:
         self._backend, self._platform, self._env_request = backend, platform, env_request
-        self._local = files.local_projects(env_request.parent.tree, env_request.parent.root)
-        changed = [path for path in env_request.changed if "/" in path and not files.SAMPLES.search(path)]
+        self._local = local_projects(env_request.parent.tree, env_request.parent.root)
+        changed = [path for path in env_request.changed if "/" in path and not SAMPLES.search(path)]
         owners = [env_request.fixed.root, *(_owning_folder(path, self._local.values()) for path in changed)]
-        if members := files.workspace_members(env_request.parent):  # Its own tests may import any of them.
+        if members := manifests.workspace_members(env_request.parent):  # Its own tests may import any of them.
             owners = [*members, *owners[1:]]
         self.touched = [folder for folder in dict.fromkeys(owners) if folder in self._local.values()]
         """The projects that the commit tests or changes."""
@@ -103,11 +123,10 @@ class _Detection:
         if more := [folder for name, folder in self._local.items() if name in inside and folder not in folders]:
             return self.installing([*folders, *more])
         recipe = dataclasses.replace(
-            recipe,
-            requirements=sorted(line for line in outside if leaving_out.name_in(line) not in left_out),
+            project_indexes.with_first(recipe, chosen.indexes),
+            requirements=sorted(line for line in outside if name_in(line) not in left_out),
             leave_out=sorted(left_out),
             sources=chosen.sources,
-            indexes=list(dict.fromkeys([*recipe.indexes, *chosen.indexes])),
             provides=sorted({*built, *(n for n, f in self._local.items() if f in self.touched and "/" not in n)}),
             build_tools=project.build_tools(env_request.parent.tree, folders) if installed.is_compiled else [],
             test_env=chosen.test_env | recipe.test_env,
@@ -129,7 +148,6 @@ class _Detection:
         return self._needs(env_request.parent, installed.groups(), folders, env_request.missing | dropped)
 
     def _install(self, source: ProjectTree, recipe: Recipe) -> project.Project:
-        """Install the recipe's projects from `source`, with the build tools of the commit's time."""
         return shared_build.install_unless_failed(self._backend, self._platform, source, recipe, self._env_request.day)
 
     def _needs(
@@ -137,14 +155,14 @@ class _Detection:
     ) -> needs.Needs:
         """Return what the tests need, from the project's files and the installed projects' metadata."""
         given = self._env_request.recipe.given_requirements
-        is_alone = len(built) == 1 and (source.root in folders or files.workspace_members(source))
-        main = next(iter(built)) if is_alone else files.project_name(source.tree, source.root)
-        groups = siblings.with_links(source, self._local, declared.groups(source))
-        groups = _merge_groups(groups, built.get(main or "", [])) + siblings.mentioned(source, self._local, missing)
+        is_alone = len(built) == 1 and (source.root in folders or manifests.workspace_members(source))
+        main = next(iter(built)) if is_alone else project_name(source.tree, source.root)
+        groups = with_linked_siblings(source, self._local, declared.groups(source))
+        groups = _merge_groups(groups, built.get(main or "", [])) + groups_of_siblings(source, self._local, missing)
         chosen = needs.choose(source, groups, missing, given)
         if given:
             return chosen
-        for requirement in siblings.imported(source, self._local, missing):
+        for requirement in imported_siblings(source, self._local, missing):
             chosen.add(requirement, "the tests' imports")
         for name in built.keys() - {main}:
             for group in built[name]:
@@ -164,7 +182,7 @@ def _merge_groups(groups: list[Group], from_metadata: list[Group]) -> list[Group
     kept = [
         dataclasses.replace(group, name="dev") if is_library and group.name == RUNTIME else group
         for group in groups
-        if "(extra" not in group.source and not (group.name == RUNTIME and group.source.startswith("pyproject"))
+        if not group.is_extra and not (group.name == RUNTIME and group.source.startswith("pyproject"))
     ]
     return kept + from_metadata
 
@@ -179,19 +197,17 @@ def _split_requirements(
     pending = list(wanted)
     outside, inside = set(), []
     for requirement in pending:
-        name = canonicalize_name(requirement.name)
+        name = name_in(requirement)
         if name not in ours:
-            outside |= set() if requirement.url == declared.LOCAL else {str(requirement)}
+            if requirement.url != declared.LOCAL:
+                outside.add(str(requirement))
         elif requirement not in inside:
             inside.append(requirement)
             extras = {canonicalize_name(extra) for extra in requirement.extras}
-            pending += [
-                one
-                for group in built.get(name, [])
-                if canonicalize_name(group.name) in extras
-                for one in group.requirements
-            ]
-    return outside, {canonicalize_name(requirement.name) for requirement in inside}
+            for group in built.get(name, []):
+                if canonicalize_name(group.name) in extras:
+                    pending += group.requirements
+    return outside, set(map(name_in, inside))
 
 
 def _unindented(code: str) -> str:
@@ -200,5 +216,92 @@ def _unindented(code: str) -> str:
 
 
 def _owning_folder(path: str, folders: Collection[str]) -> str:
-    """Return the nearest of `folders` above `path`, or else the top of the repository."""
     return next((folder for folder in trees.parents(path) if folder in folders), "")
+
+
+def with_linked_siblings(source: ProjectTree, local: Mapping[str, str], groups: list[Group]) -> list[Group]:
+    """Return `groups` with the projects that their files name by path. `local` has each project's folder by name."""
+    others = _siblings(source, local)
+    return [dataclasses.replace(one, requirements=one.requirements + _linked(source, one, others)) for one in groups]
+
+
+def groups_of_siblings(source: ProjectTree, local: Mapping[str, str], missing: Collection[str]) -> list[Group]:
+    """Return what the repository's top declares, and if modules are `missing`, what its other projects do.
+
+    Such a package is used only if the tests need it.
+    """
+    folders = [""] if source.root else []
+    if missing:
+        folders += sorted(_siblings(source, local).values())[:_MAX_SIBLINGS]
+    return [
+        Group("mentioned", posixpath.join(folder or "(top)", group.source), group.requirements)
+        for folder in dict.fromkeys(folders)
+        for group in declared.groups(dataclasses.replace(source, root=folder))
+    ]
+
+
+def imported_siblings(source: ProjectTree, local: Mapping[str, str], missing: Collection[str]) -> list[Requirement]:
+    """Return the other projects that alone hold a module which the tests import, or could not import."""
+    others = _siblings(source, local)
+    names = _imported_names(source, others, missing) if others else []
+    return declared.parse(f"{name} @ {declared.LOCAL}" for name in names)
+
+
+def _siblings(source: ProjectTree, local: Mapping[str, str]) -> dict[str, str]:
+    """Return the folders of the projects that have a name and are not the tests' own."""
+    return {name: folder for name, folder in local.items() if folder != source.root and "/" not in name}
+
+
+def _linked(source: ProjectTree, group: Group, others: Mapping[str, str]) -> list[Requirement]:
+    """Return the projects that the file of `group` names by path, as in `-e ../core[fast]`."""
+    if not (group.source.endswith((".txt", ".in")) or (group.source, group.name) == ("tox.ini", "test")):
+        return []
+    text = source.text(group.source)
+    if group.source == "tox.ini":
+        text = str(table(ini(text), "testenv").get("deps", ""))
+    names = {folder or ".": name for name, folder in others.items()}
+    lines = []
+    for path, extras in _PATH_LINE.findall(text):
+        # pip reads the path from wherever it is run.
+        starts = [source.root, posixpath.dirname(source.path(group.source)), ""]
+        folders = [posixpath.normpath(posixpath.join(start, path)) for start in starts]
+        folder = next((one for one in folders if one == (source.root or ".") or one in names), "")
+        if folder in names:
+            lines.append(f"{names[folder]}{extras} @ {declared.LOCAL}")
+    return declared.parse(lines)
+
+
+def _imported_names(source: ProjectTree, others: Mapping[str, str], missing: Collection[str]) -> list[str]:
+    """Return the siblings that hold what is imported. In a shared namespace, the longest known name decides."""
+    names = {folder: name for name, folder in others.items()}
+    holders: dict[str, set[str]] = defaultdict(set)
+    wanted = set(missing)
+    for path in source.tree:
+        if not path.endswith(".py"):
+            continue
+        owner = next((folder for folder in trees.parents(path) if folder in names or folder == source.root), "")
+        inside = path.removeprefix(f"{owner}/")
+        is_own, is_test = owner == source.root, bool(TEST_FILE.search(inside))
+        if is_own and is_test:
+            wanted |= {one or f"{package}.{name}" for one, package, name in _IMPORT.findall(source.text(inside))}
+        # `missing` has only top-level names. The suite also collects the tests of projects inside its own folder.
+        if missing and (is_own or (is_test and owner.startswith(f"{source.root}/".lstrip("/")))):
+            named = _DOTTED.findall(read_text(source.tree, path).replace(" import ", "."))
+            wanted |= {one for one in named if one.partition(".")[0] in missing}
+        # A loose script, such as setup.py, and a folder of samples are no part of what a project installs.
+        if owner == source.root or (owner in names and "/" in inside and not SAMPLES.match(inside)):
+            for module in _with_packages(inside.removeprefix("src/").removesuffix(".py").replace("/", ".")):
+                holders[module].add(owner)
+    found = set()
+    for module in wanted:
+        owners = next((holders[one] for one in _with_packages(module) if one in holders), set())
+        if len(owners) == 1 and module.partition(".")[0] not in sys.stdlib_module_names:
+            found |= {names[owner] for owner in owners if owner != source.root}
+    return sorted(found)
+
+
+def _with_packages(module: str) -> Iterator[str]:
+    """Yield a dotted name, and then each package that holds it."""
+    while module:
+        yield module
+        module = module.rpartition(".")[0]

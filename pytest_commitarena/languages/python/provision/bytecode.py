@@ -31,8 +31,8 @@ def main(folder: str, store: str) -> None:
                 if not _restore(stored, path, source):
                     missing.append((path, stored))
     if len(missing) < _MIN_FOR_POOL:
-        for job in missing:
-            _compile(job)
+        for paths in missing:
+            _compile(paths)
         return
     from concurrent.futures import ProcessPoolExecutor
 
@@ -54,9 +54,9 @@ def _restore(stored: str, path: str, source: bytes) -> bool:
     return True
 
 
-def _compile(job: tuple[str, str]) -> None:
+def _compile(paths: tuple[str, str]) -> None:
     """Compile one module, and store a copy of its bytecode. A module that does not compile is left alone."""
-    path, stored = job
+    path, stored = paths
     warnings.simplefilter("ignore")
     with suppress(OSError, py_compile.PyCompileError):
         # Unchecked, the bytecode stays valid whatever an image does to the files' times.

@@ -1,4 +1,4 @@
-"""Make a project's scripts and metadata again when a change edits its manifest.
+"""Make a project's scripts, metadata and extensions again when a change edits what they are made from.
 
 The first install is made from the task's parent. A later one runs the change's own build code, so it has a
 sandbox of its own with no network, and the build tools are fetched beforehand.
@@ -17,22 +17,34 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib import resources
 
-from packaging.utils import canonicalize_name
-
 from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.environments.untrusted import table
 from pytest_commitarena.environments.workspace import SUPPORT, Workspace
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import declared, manifests, project, project_indexes, reinstaller
-from pytest_commitarena.languages.python.environment.files import ini, local_projects, strings, table, toml
+from pytest_commitarena.languages.python import manifests
+from pytest_commitarena.languages.python.manifests import (
+    ini,
+    local_projects,
+    pyproject,
+    strings,
+)
+from pytest_commitarena.languages.python.provision import (
+    declared,
+    project,
+    reinstaller,
+)
+from pytest_commitarena.languages.python.provision.declared import name_in
+from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox.base import ROOT, Backend, Completed, Platform
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 
-COMMAND = "reinstall-project"
-_LAUNCHER = f'#!/bin/sh\nexec /env/bin/python -I -S -B {ROOT}/{SUPPORT}/reinstaller.py "$@"\n'
+COMMAND, REBUILD = "reinstall-project", "rebuild-extensions"
+"""The commands in a workspace that make the scripts and metadata, and the compiled extensions."""
+_LAUNCHER = f"#!/bin/sh\nexec /env/bin/python -I -S -B {ROOT}/{SUPPORT}/reinstaller.py {{}}\n"
 _MAX_BUILT_BYTES = 64 << 20
 _BUILD_TIMEOUT_S = 300
 
@@ -52,13 +64,13 @@ class Reinstallable(BuiltEnvironment):
 def enable(
     backend: Backend, built: BuiltEnvironment, recipe: Recipe, source: ProjectTree, tests: Changes, day: datetime.date
 ) -> BuiltEnvironment:
-    """Add the command that installs the project again, and the build tools that it needs, as of `day`."""
+    """Add the commands that build the project again, and the build tools that they need, as of `day`."""
     if not recipe.install:
         return built
     start = trees.apply(source.tree, tests)
     scripts = [path.removeprefix("bin/") for path in built.support if path.startswith("bin/")]
-    inputs = {folder: manifests.inputs(start, folder, scripts) for folder in recipe.install}
-    is_stale = any(manifests.differ(source.tree, start, paths) for paths in inputs.values())
+    inputs = {folder: manifests.install_inputs(start, folder, scripts) for folder in recipe.install}
+    is_stale = any(manifests.installs_differ(source.tree, start, paths) for paths in inputs.values())
     installed = source.tree if is_stale else start
     repository = f"{ROOT}/{source.folder}"
     projects = {
@@ -71,15 +83,16 @@ def enable(
     }
     support = {
         **built.support,
-        f"bin/{COMMAND}": File(_LAUNCHER.encode(), EXECUTABLE),
+        f"bin/{COMMAND}": File(_LAUNCHER.format('"$@"').encode(), EXECUTABLE),
         "reinstaller.py": File(resources.files(__package__).joinpath("reinstaller.py").read_bytes()),
         "projects.json": File(json.dumps(projects).encode()),
     }
     platform = built.platform
-    if not recipe.build_tools:  # An environment that compiles extensions has the tools already.
-        platform = dataclasses.replace(
-            platform, tool_mounts=(*platform.tool_mounts, *_build_tool_mounts(backend, platform, recipe, source, day))
-        )
+    if recipe.build_tools:  # An environment that compiles extensions has the tools already.
+        support[f"bin/{REBUILD}"] = File(_LAUNCHER.format("compile").encode(), EXECUTABLE)
+    else:
+        mounts = _build_tool_mounts(backend, platform, recipe, source, day)
+        platform = dataclasses.replace(platform, tool_mounts=(*platform.tool_mounts, *mounts))
     extended = dataclasses.replace(built, platform=platform, support=support)
     return Reinstallable(**vars(extended), start=start, installed=installed, inputs=inputs)
 
@@ -100,7 +113,7 @@ def update(
         return None
     timeout = timeout if workspace.recipe.build_tools else min(timeout, _BUILD_TIMEOUT_S)
     for folder, paths in built.inputs.items():
-        if not manifests.differ(built.installed, tree, paths):
+        if not manifests.installs_differ(built.installed, tree, paths):
             continue
         with open_another({}) as other:
             done = _run_reinstaller(other, "build", folder, timeout)
@@ -111,7 +124,7 @@ def update(
         elif not _lacks_new_tool(built.start, tree, folder, done):
             # Is the change to blame? Build without it, or as the human fix if that has the same manifest.
             fixed = trees.apply(built.start, fix)
-            control = built.start if manifests.differ(fixed, tree, paths) else fixed
+            control = built.start if manifests.installs_differ(fixed, tree, paths) else fixed
             with open_another(trees.compare(tree, {**built.generated, **control})) as other:
                 if _run_reinstaller(other, "build", folder, timeout).exit_code == 0:
                     return done
@@ -119,7 +132,6 @@ def update(
 
 
 def _run_reinstaller(workspace: Workspace, action: str, folder: str, timeout: float, stdin: bytes = b"") -> Completed:
-    """Run the reinstaller's `build` or `install` step for the project in `folder`."""
     launcher = f"{workspace.sandbox.root}/{SUPPORT}/bin/{COMMAND}"
     command = shlex.join([launcher, action, f"{workspace.folder}/{folder}".rstrip("/")])
     return workspace.run(command, timeout=timeout, stdin=stdin, keep=_MAX_BUILT_BYTES)
@@ -127,16 +139,14 @@ def _run_reinstaller(workspace: Workspace, action: str, folder: str, timeout: fl
 
 def _lacks_new_tool(before: Tree, after: Tree, folder: str, failed: Completed) -> bool:
     """Return whether the change asks for a further build tool, and the build failed for want of one."""
-    old, new = ({_name(line) for line in _declared_tools(tree, folder)} for tree in (before, after))
+    old, new = (set(map(name_in, _declared_tools(tree, folder))) for tree in (before, after))
     return bool(new - old and re.search(rb"ModuleNotFoundError|Unknown\w*Error|Unknown .* hook", failed.output))
 
 
 def _declared_tools(tree: Tree, folder: str) -> list[str]:
     """Return the project's build requirements, with those that its backend would ask for once it runs."""
-    pyproject, script, config = (
-        read_text(tree, posixpath.join(folder, name)) for name in ("pyproject.toml", "setup.py", "setup.cfg")
-    )
-    system = table(toml(pyproject), "build-system")
+    script, config = (read_text(tree, posixpath.join(folder, name)) for name in ("setup.py", "setup.cfg"))
+    system = table(pyproject(tree, folder), "build-system")
     backend = str(system.get("build-backend", "setuptools"))
     lines = strings(system.get("requires")) + strings(table(ini(config), "options").get("setup_requires"))
     if listed := re.search(r"setup_requires\s*=\s*[\[(](.*?)[\])]\s*[,)\n]", script, re.DOTALL):
@@ -160,8 +170,8 @@ def _build_tool_mounts(
     as_declared = sorted({line for folder in recipe.install for line in _declared_tools(source.tree, folder)})
     unbounded = project.build_tools(source.tree, recipe.install)
     dated = project.dated(day)
-    plans = [(dated, as_declared), (dated, unbounded), ([], as_declared)]
-    recipe = project.for_resolving(recipe)
+    tries = [(dated, as_declared), (dated, unbounded), ([], as_declared)]
+    own_indexes = Indexes.of(recipe)
     # Earlier versions of setuptools cannot make an editable install.
     inputs = {"excludes": File("\n".join(own).encode()), "constraints": File(b"setuptools>=64")}
 
@@ -172,8 +182,8 @@ def _build_tool_mounts(
         pip = ["uv", "pip", "install", f"--python={sandbox.python}", f"--target={target}"]
         pip += ["--excludes=excludes", "--constraints=constraints"]
         commands = []
-        for flags, tools in plans:
-            options = project_indexes.uv_options(builder, recipe, tools)
+        for flags, tools in tries:
+            options = own_indexes.uv_options(builder, tools)
             commands.append(shlex.join([*pip, *options, *flags, "--", *tools]))
         builder.step(" || ".join(commands), failure)
         for name in own:
@@ -181,13 +191,8 @@ def _build_tool_mounts(
             remove = f"{{ grep -zixE {shlex.quote(bundled)} || true; }} | xargs -0 rm -rf --"
             builder.step(f"find . -print0 | sort -z | {remove}", failure, cwd=target)
 
-    identity = ["build tools", plans, own, recipe, indexes.for_python()]
+    identity = ["build tools", tries, own, own_indexes, indexes.for_python()]
     try:
-        return [building.tool_mount(backend, platform, identity, install_build_tools)]
+        return [building.tool_mount(backend, platform, identity, install_build_tools, source.conventions)]
     except BuildError:
         return []
-
-
-def _name(requirement: str) -> str:
-    """Return the normalized package name in a requirement line."""
-    return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])

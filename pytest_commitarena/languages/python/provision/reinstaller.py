@@ -3,6 +3,7 @@
 `build FOLDER` runs the project's build backend and prints what it made, as JSON. `install FOLDER` reads that
 JSON and installs the part of it that cannot influence a test run. Scoring does the two in different sandboxes.
 With no argument it does both, for each project whose manifest has changed. That is the agent's command.
+`compile` builds the extensions of each project in place.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ import tempfile
 import zipfile
 from email.parser import HeaderParser
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote, urlparse
 
 _SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
@@ -38,18 +39,14 @@ def build(folder: str) -> dict[str, Any]:
     """Build the project, and return its metadata files and the scripts that it installs as plain files."""
     if not any(Path(folder, name).exists() for name in ("pyproject.toml", "setup.py")):
         raise ValueError("The project cannot be installed: it has neither pyproject.toml nor setup.py.")
-    programs = os.environ["PATH"].split(":")
-    beside = (os.path.join(os.path.dirname(one), "build-tools") for one in programs)
-    tools = [one for one in beside if os.path.isdir(one)][:1]
-    variables = dict(os.environ, PYTHONPATH=":".join(tools), PATH=":".join([*(f"{t}/bin" for t in tools), *programs]))
+    variables: dict[str, str] = {}
     old = _installed(Path(__file__).parent / "site", folder)
     if old:  # A version from git may hold the commit's id, and the generated files have that of the first install.
         version = str(HeaderParser().parsestr((old / "METADATA").read_text("utf-8", "replace"))["Version"])
         variables.update(SETUPTOOLS_SCM_PRETEND_VERSION=version, PDM_BUILD_SCM_VERSION=version)
     existing = _egg_infos(folder)
     with tempfile.TemporaryDirectory() as output, tempfile.TemporaryFile() as log:
-        command = [f"{os.environ['COMMITARENA_ENV']}/bin/python", __file__, "backend", output]
-        status = subprocess.call(command, cwd=folder, env=variables, stdout=log, stderr=log)
+        status = _run_backend(folder, output, variables, log)
         for made in _egg_infos(folder) - existing:  # Python would find it before the installed metadata.
             shutil.rmtree(made, ignore_errors=True)
         wheels = list(Path(output).glob("*.whl"))
@@ -89,8 +86,9 @@ def install(home: Path, folder: str, own_scripts: list[str], built: dict[str, An
 
     for group in _SCRIPT_GROUPS:
         for script in old_points.get(group, ()):
-            if (script in own_scripts or not _RESERVED.fullmatch(script)) and _is_file_name(script):
-                _remove(home / "bin" / script)
+            is_ours = (script in own_scripts or not _RESERVED.fullmatch(script)) and _is_file_name(script)
+            if is_ours and (home / "bin" / script).exists():
+                (home / "bin" / script).unlink()
     elsewhere = ":".join(one for one in os.environ["PATH"].split(":") if one != str(home / "bin"))
     for script, data in scripts.items():
         is_taken = _RESERVED.fullmatch(script) or shutil.which(script, path=elsewhere)
@@ -150,18 +148,14 @@ def _scripts(points: dict[str, dict[str, str]], files: dict[str, str], python: s
 
 def _installed(site: Path, folder: str) -> Path | None:
     """Return the `.dist-info` folder of the project that was installed from `folder`, if any."""
-    return next((info for info in sorted(site.glob("*.dist-info")) if _is_from(info, folder)), None)
-
-
-def _is_from(info: Path, folder: str) -> bool:
-    """Return whether a `.dist-info` folder records an install from `folder`."""
-    record = info / "direct_url.json"
-    url = json.loads(record.read_bytes())["url"] if record.exists() else ""
-    return os.path.normpath(unquote(urlparse(url).path)) == os.path.normpath(folder)
+    for record in sorted(site.glob("*.dist-info/direct_url.json")):
+        url = json.loads(record.read_bytes())["url"]
+        if os.path.normpath(unquote(urlparse(url).path)) == os.path.normpath(folder):
+            return record.parent
+    return None
 
 
 def _is_file_name(name: str) -> bool:
-    """Return whether `name` is a plain file name, with no path in it."""
     return bool(re.fullmatch(r"\w[\w.+-]*", name))
 
 
@@ -170,15 +164,26 @@ def _normalized(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name).lower()
 
 
-def _remove(path: Path) -> None:
-    """Delete a file if it exists."""
-    if path.exists():
-        path.unlink()
-
-
 def _egg_infos(folder: str) -> set[Path]:
-    """Return the `.egg-info` folders in `folder` and one level below it."""
     return {path for pattern in ("*.egg-info", "*/*.egg-info") for path in Path(folder).glob(pattern)}
+
+
+def _run_backend(folder: str, output: str, variables: dict[str, str], log: IO[bytes] | None = None) -> int:
+    """Run `_call_backend` in a process that has the build tools, and return its exit status."""
+    programs = os.environ["PATH"].split(":")
+    beside = (os.path.join(os.path.dirname(one), "build-tools") for one in programs)
+    tools = [one for one in beside if os.path.isdir(one)][:1]
+    path = ":".join([*(f"{one}/bin" for one in tools), *programs])
+    variables = dict(os.environ, PYTHONPATH=":".join(tools), PATH=path, **variables)
+    command = [f"{os.environ['COMMITARENA_ENV']}/bin/python", __file__, "backend", output]
+    return subprocess.call(command, cwd=folder, env=variables, stdout=log, stderr=log)
+
+
+def _compile(folder: str) -> None:
+    with tempfile.TemporaryDirectory() as output:
+        status = _run_backend(folder, output, {})
+    if status:
+        sys.exit(status)
 
 
 def _call_backend(output: str) -> None:
@@ -217,6 +222,9 @@ def main(action: str = "update", folder: str = "") -> None:
             print(json.dumps(build(folder)))
         elif action == "install":
             install(home, folder, projects[folder]["scripts"], json.load(sys.stdin))
+        elif action == "compile":
+            for one in projects:
+                _compile(one)
         else:
             _update(home, projects)
     except ValueError as error:

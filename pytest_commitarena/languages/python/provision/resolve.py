@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import functools
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from pytest_commitarena.environments import build_errors, building, indexes
 from pytest_commitarena.environments.base import EnvironmentRequest, month_end
@@ -16,17 +18,16 @@ from pytest_commitarena.environments.build_errors import LeftOut, Note
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.failures import Failures
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import (
+from pytest_commitarena.languages.python.provision import (
     declared,
-    faults,
     install,
     leaving_out,
-    locks,
     project,
-    project_indexes,
+    recipes,
     versions,
 )
-from pytest_commitarena.languages.python.environment.detect import detect
+from pytest_commitarena.languages.python.provision.declared import name_in
+from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, records
@@ -77,8 +78,9 @@ class _Resolver:
 
     def __init__(self, backend: Backend, platform: Platform, env_request: EnvironmentRequest) -> None:
         self._backend, self._platform, self._env_request = backend, platform, env_request
-        self._detected = detect(backend, platform, env_request)
+        self._detected = recipes.detect(backend, platform, env_request)
         self._dependencies = leaving_out.Dependencies(env_request, self._detected.removed_by_fix)
+        self._indexes = Indexes.of(self._detected.recipe)
         self._failures = Failures(backend, platform)
         self._last_error: BuildError | None = None
         self.found: list[list[str]] = []
@@ -88,33 +90,33 @@ class _Resolver:
         """Yield the environments that have every dependency which the repository imports."""
         if self._detected.failure:
             yield Note.of(self._detected.failure)
-        yield from self._by_each_plan(self._detected.recipe)
+        yield from self._ever_looser(self._detected.recipe)
 
     def environments_leaving_out(self) -> Iterator[Environment | BuildError]:
         """Leave out one failing dependency after another, until there are environments. The tests may not need them."""
         recipe = self._detected.recipe
         for _ in range(_MAX_LEFT_OUT):
             error = self._last_error
-            name = error and faults.package(error)
+            name = error and leaving_out.failed_package(error)
             if self.found or not (error and name) or name in recipe.leave_out:
                 return
             if not self._dependencies.may_leave_out(name):
                 return
             yield LeftOut(name, error, is_needed=self._dependencies.is_missed(name))
             recipe = dataclasses.replace(leaving_out.without(recipe, name), leave_out=[*recipe.leave_out, name])
-            yield from self._by_each_plan(recipe)
+            yield from self._ever_looser(recipe)
 
-    def _by_each_plan(self, recipe: Recipe) -> Iterator[Environment | BuildError]:
+    def _ever_looser(self, recipe: Recipe) -> Iterator[Environment | BuildError]:
         """Yield the environments of `recipe`, from the commit's own date and lock file to ever looser ones."""
         env_request = self._env_request
-        lock, constraints = locks.constraints(env_request.fixed)
+        lock, constraints = declared.locked_versions(env_request.fixed)
         if self._detected.removed_by_fix:
-            names = set(map(leaving_out.name_in, constraints))
-            earlier = locks.constraints(env_request.parent)[1]
-            constraints += [line for line in earlier if lock and leaving_out.name_in(line) not in names]
+            names = set(map(name_in, constraints))
+            earlier = declared.locked_versions(env_request.parent)[1]
+            constraints += [line for line in earlier if lock and name_in(line) not in names]
         month, day = max(month_end(env_request.day), _EARLIEST), max(env_request.day, _EARLIEST)
         loose = [_without_versions(line) for line in recipe.requirements]
-        plans = [
+        tries = [
             (month, recipe.requirements, constraints),
             (month, recipe.requirements, []),
             (day, recipe.requirements, []),
@@ -124,15 +126,19 @@ class _Resolver:
             (None, recipe.requirements, constraints),
             (None, recipe.requirements, []),
         ]
-        for as_of, requirements, locked in (plan for index, plan in enumerate(plans) if plan not in plans[:index]):
+        tried = []
+        for as_of, requirements, locked in tries:
+            if (as_of, requirements, locked) in tried:
+                continue
+            tried.append((as_of, requirements, locked))
             sources = [*recipe.sources, *([lock] if lock and locked else [])]
             chosen = dataclasses.replace(recipe, as_of=as_of, requirements=requirements, sources=sources)
             yield from self._without_unused(chosen, locked)
 
     def _without_unused(self, recipe: Recipe, constraints: Sequence[str]) -> Iterator[Environment | BuildError]:
-        """Yield the environment of one plan, less the requirements that cannot be had and that nothing imports.
+        """Yield the environment of `recipe`, less the requirements that cannot be had and that nothing imports.
 
-        A package that another one requires stays, and its failure is that of the plan.
+        A package that another one requires stays, and its failure is yielded.
         """
         dropped: set[str] = set()
         while True:
@@ -140,14 +146,14 @@ class _Resolver:
                 environment = self._install(recipe, constraints)
                 break
             except BuildError as raw:
-                self._last_error = error = faults.explained(raw)
-                name = faults.package(raw) or ""
-                lines = [line for line in recipe.requirements if leaving_out.name_in(line) == name]
-                if not (lines and faults.is_regardless_of_date(raw) and self._dependencies.is_unused(name)):
+                self._last_error = error = leaving_out.explained(raw)
+                name = leaving_out.failed_package(raw) or ""
+                lines = [line for line in recipe.requirements if name_in(line) == name]
+                if not (lines and leaving_out.is_regardless_of_date(raw) and self._dependencies.is_unused(name)):
                     yield error
                     return
                 for line in lines:
-                    self._failures.remember(["requirement", line, project.for_resolving(recipe)], raw)
+                    self._failures.remember(["requirement", line, self._indexes], raw)
                 yield LeftOut(name, error, is_needed=False)
                 recipe = leaving_out.without(recipe, name)
                 dropped.add(name)
@@ -161,117 +167,96 @@ class _Resolver:
         """Resolve and install the recipe's requirements. What failed before raises its error without a new try."""
         failures = self._failures
         for line in recipe.requirements:
-            known = failures.recall(["requirement", line, project.for_resolving(recipe)])
-            if known and self._dependencies.is_unused(leaving_out.name_in(line)):
+            known = failures.recall(["requirement", line, self._indexes])
+            if known and self._dependencies.is_unused(name_in(line)):
                 raise known
-        self._raise_if_unbuildable(recipe, map(_as_pin, recipe.requirements))
+        self._raise_if_unbuildable(map(_as_pin, recipe.requirements))
         try:
-            machine, *pins = _resolve_pins(self._backend, self._platform, recipe, constraints, failures)
+            machine, *pins = self._resolve(recipe, constraints)
         except BuildError as error:
             # For any other cause, the build tools of another date may do better.
-            if build_errors.lacking(error.log) and (pin := faults.unbuilt_pin(error)):
-                failures.remember(["pin", pin, project.for_resolving(recipe)], error)
+            if build_errors.lacking(error.log) and (pin := leaving_out.unbuilt_pin(error)):
+                failures.remember(["pin", pin, self._indexes], error)
             raise
         environment = Environment(recipe, pins, machine)
         with cache.lock(cache.digest("install", self._platform, pins, recipe.setup and self._env_request.parent.key)):
-            self._raise_if_unbuildable(recipe, pins)
+            self._raise_if_unbuildable(pins)
             try:
                 install.dependencies(self._backend, environment, self._env_request.parent)
             except BuildError as error:
-                if (pin := faults.unbuilt_pin(error)) in pins:
-                    failures.remember(["pin", pin, project.for_resolving(recipe)], error)
+                if (pin := leaving_out.unbuilt_pin(error)) in pins:
+                    failures.remember(["pin", pin, self._indexes], error)
                 raise
         return environment
 
-    def _raise_if_unbuildable(self, recipe: Recipe, pins: Iterable[str]) -> None:
-        """Raise the remembered error of the first of `pins` that could not be built."""
+    def _resolve(self, recipe: Recipe, constraints: Sequence[str]) -> list[str]:
+        """Resolve the requirements with uv. Return the machine's name, then the pins.
+
+        uv takes only a direct requirement from the index that it names. So if another package turns out to need such a
+        one, that is added, and all are resolved again.
+        """
+        while True:
+            failure, found = None, []
+            try:
+                found = self._compile(recipe, constraints)
+                needed = [requirement.name for requirement in declared.parse(found[1:]) if not requirement.url]
+            except BuildError as error:
+                failure, needed = error, [leaving_out.failed_package(error) or ""]
+            direct = set(map(name_in, recipe.requirements))
+            more = [name for name in needed if name and name not in direct and self._indexes.for_package(name)]
+            if more:
+                recipe = dataclasses.replace(recipe, requirements=[*recipe.requirements, *more])
+            elif failure:
+                raise failure
+            else:
+                return found
+
+    def _compile(self, recipe: Recipe, constraints: Sequence[str]) -> list[str]:
+        """Run `uv pip compile` once. Commits that declare the same in the same month share one resolution."""
+        inputs = {
+            "requirements": [*recipe.requirements, "pytest>=4.6"],
+            "constraints": constraints,
+            "excludes": [*recipe.provides, *recipe.leave_out],
+        }
+        # Until a package with its own index is a direct requirement, uv may find a stranger's, whose build must
+        # not run.
+        named = {requirement.name for requirement in declared.parse(self._indexes.by_package)}
+        indirect = sorted(named - set(map(name_in, recipe.requirements)))
+        flags = [*project.dated(recipe.as_of), *(f"--only-binary={name}" for name in indirect)]
+        # What is not dated, or is dated in the future, may resolve differently tomorrow.
+        today = datetime.date.today()
+        day = min(recipe.as_of or today, today)
+
+        def compile_requirements(builder: Builder) -> bytes:
+            sandbox = builder.sandbox
+            sandbox.put(sandbox.root, {name: File("\n".join(lines).encode()) for name, lines in inputs.items()})
+            command = ["uv", "pip", "compile", "--quiet", "--no-header", "--no-annotate", f"--python={sandbox.python}"]
+            command += ["requirements", "--constraints=constraints", "--excludes=excludes", "--output-file=pins"]
+            command += flags + self._indexes.uv_options(builder, inputs["requirements"], file_option="")
+            builder.step(shlex.join(command), "The dependencies could not be resolved")
+            machine, *pins = builder.step("uname -sm; cat pins", "The pins could not be read").splitlines()
+            return records.dumps([machine.lower().replace(" ", "-"), *pins]).encode()
+
+        backend, platform, conventions = self._backend, self._platform, self._env_request.fixed.conventions
+        key = cache.digest(backend.identity(platform), indexes.for_python(), inputs, flags, self._indexes, day)
+        build = functools.partial(building.build, backend, platform, None, compile_requirements, conventions)
+        with self._failures.once(["pins", key]):
+            pins = cache.once(cache.folder("pins") / key, build)
+        return records.loads(list[str], pins)
+
+    def _raise_if_unbuildable(self, pins: Iterable[str]) -> None:
         for pin in pins:
-            if known := self._failures.recall(["pin", pin, project.for_resolving(recipe)]):
+            if known := self._failures.recall(["pin", pin, self._indexes]):
                 raise known
 
 
 def _as_pin(line: str) -> str:
     """Return a requirement as uv writes a pin, if it allows one version and has no condition."""
     requirement = Requirement(line)
-    return line if requirement.marker else f"{leaving_out.name_in(line)}{requirement.specifier}"
+    return line if requirement.marker else f"{name_in(line)}{requirement.specifier}"
 
 
 def _without_versions(line: str) -> str:
-    """Return a requirement line without its version bounds."""
     requirement = Requirement(line)
-    requirement.specifier = type(requirement.specifier)()
+    requirement.specifier = SpecifierSet()
     return str(requirement)
-
-
-def _resolve_pins(
-    backend: Backend, platform: Platform, recipe: Recipe, constraints: Sequence[str], failures: Failures
-) -> list[str]:
-    """Resolve the requirements with uv. Return the machine's name, then the pins.
-
-    uv takes only a direct requirement from the index that it names. So if another package turns out to need such a
-    one, that is added, and all are resolved again.
-    """
-    while True:
-        failure, found = None, []
-        try:
-            found = _compile(backend, platform, recipe, constraints, failures)
-            needed = [requirement.name for requirement in declared.parse(found[1:]) if not requirement.url]
-        except BuildError as error:
-            failure, needed = error, [faults.package(error) or ""]
-        direct = set(map(leaving_out.name_in, recipe.requirements))
-        more = [name for name in needed if name and name not in direct and project_indexes.indexes_of(recipe, name)]
-        if more:
-            recipe = dataclasses.replace(recipe, requirements=[*recipe.requirements, *more])
-        elif failure:
-            raise failure
-        else:
-            return found
-
-
-def _compile(
-    backend: Backend, platform: Platform, recipe: Recipe, constraints: Sequence[str], failures: Failures
-) -> list[str]:
-    """Run `uv pip compile` once. Commits that declare the same in the same month share one resolution."""
-    inputs = {
-        "requirements": [*recipe.requirements, "pytest>=4.6"],
-        "constraints": constraints,
-        "excludes": [*recipe.provides, *recipe.leave_out],
-    }
-    # Until such a package is a direct requirement, uv may find a stranger's of that name, whose build must not run.
-    named = {requirement.name for requirement in declared.parse(recipe.package_indexes)}
-    indirect = sorted(named - set(map(leaving_out.name_in, recipe.requirements)))
-    flags = [*project.dated(recipe.as_of), *(f"--only-binary={name}" for name in indirect)]
-    # What is not dated, or is dated in the future, may resolve differently tomorrow.
-    today = datetime.date.today()
-    day, recipe = min(recipe.as_of or today, today), project.for_resolving(recipe)
-
-    def compile_requirements(builder: Builder) -> bytes:
-        sandbox = builder.sandbox
-        sandbox.put(sandbox.root, {name: File("\n".join(lines).encode()) for name, lines in inputs.items()})
-        command = [
-            "uv",
-            "pip",
-            "compile",
-            "--quiet",
-            "--no-header",
-            "--no-annotate",
-            f"--python={sandbox.python}",
-        ]
-        command += [
-            "requirements",
-            "--constraints=constraints",
-            "--excludes=excludes",
-            "--output-file=pins",
-            *flags,
-            *project_indexes.uv_options(builder, recipe, inputs["requirements"], file_option=""),
-        ]
-        builder.step(shlex.join(command), "The dependencies could not be resolved")
-        machine, *pins = builder.step("uname -sm; cat pins", "The pins could not be read").splitlines()
-        return records.dumps([machine.lower().replace(" ", "-"), *pins]).encode()
-
-    key = cache.digest(backend.identity(platform), indexes.for_python(), inputs, flags, recipe, day)
-    with failures.once(["pins", key]):
-        pins = cache.once(
-            cache.folder("pins") / key, lambda: building.build(backend, platform, None, compile_requirements)
-        )
-    return records.loads(list[str], pins)

@@ -14,15 +14,23 @@ from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.workspace import SUPPORT
-from pytest_commitarena.languages.python.environment import project, project_indexes, reinstall, shared_build
+from pytest_commitarena.languages.python import recorder
+from pytest_commitarena.languages.python.provision import (
+    needs,
+    project,
+    project_indexes,
+    reinstall,
+    shared_build,
+)
+from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend, Platform
+from pytest_commitarena.scoring import supervision
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 
 CURRENT = "current"
-REBUILD = "rebuild-extensions"
 _SITE = f"{ROOT}/{SUPPORT}/site"
 _FIND_PROJECT = f"import os, site; site.addsitedir(os.environ.get('COMMITARENA_SITE', '{_SITE}'))\n"
 _VARIABLES = {
@@ -39,12 +47,10 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
     platform = _platform(recipe)
     installed, tools_day = shared_build.install(backend, platform, source, recipe, _day(recipe))
     key, made = dependencies(backend, dataclasses.replace(environment, recipe=recipe), source)
-    support = dict(installed.support)
-    if recipe.build_tools:
-        script = resources.files(__package__).joinpath("rebuild.sh").read_text("utf-8")
-        folders = shlex.join(f"{ROOT}/{source.folder}/{folder}" for folder in recipe.install)
-        support[f"bin/{REBUILD}"] = File(script.replace("@FOLDERS@", folders).encode(), EXECUTABLE)
-    built = BuiltEnvironment(platform, key, {**installed.generated, **made}, support, _VARIABLES)
+    built = BuiltEnvironment(platform, key, {**installed.generated, **made}, installed.support, _VARIABLES)
+    for plugin in (needs.DJANGO_PLUGIN, needs.DJANGO_RUNNER_PLUGIN):
+        if plugin in recipe.options:
+            built = _with_plugin(built, plugin)
     return reinstall.enable(backend, built, recipe, source, tests, tools_day)
 
 
@@ -60,10 +66,7 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
         sandbox = builder.sandbox
         failure = "The dependencies could not be installed"
         sandbox.variables |= {"VIRTUAL_ENV": sandbox.env}
-        builder.step(
-            f"uv venv --allow-existing --python={shlex.quote(sandbox.python)} {shlex.quote(sandbox.env)}",
-            failure,
-        )
+        builder.step(shlex.join(["uv", "venv", "--allow-existing", f"--python={sandbox.python}", sandbox.env]), failure)
         site = f"{sandbox.env}/lib/python{platform.python}/site-packages"
         sandbox.put(site, {"commitarena.pth": File(_FIND_PROJECT.encode())})
         if is_current:
@@ -71,11 +74,11 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
             sandbox.put(sandbox.env, {"bin/pytest": File(b'#!/bin/sh\nexec python -m pytest "$@"\n', EXECUTABLE)})
         else:
             sandbox.put(sandbox.root, {"pins": File("\n".join(pins).encode())})
-            flags = project_indexes.uv_options(builder, recipe, pins)
+            flags = Indexes.of(recipe).uv_options(builder, pins)
             _install_dated_or_not(builder, ["--no-deps", "--requirements=pins", *flags], day, failure)
         if recipe.build_tools:
             target = f"--target={sandbox.env}/build-tools"
-            flags = project_indexes.uv_options(builder, recipe, recipe.build_tools)
+            flags = Indexes.of(recipe).uv_options(builder, recipe.build_tools)
             _install_dated_or_not(builder, [target, *flags, "--", *recipe.build_tools], day, failure)
         made: Tree = {}
         if recipe.setup:
@@ -90,11 +93,18 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
 
     inputs = [is_current, pins, recipe, recipe.build_tools and day, building.setup_key(recipe, source)]
     key = cache.digest(backend.identity(platform), indexes.for_python(), inputs)
-    return key, building.ensure_built(backend, platform, key, install_dependencies)
+    return key, building.ensure_built(backend, platform, key, install_dependencies, source.conventions)
+
+
+def _with_plugin(built: BuiltEnvironment, plugin: str) -> BuiltEnvironment:
+    """Give the agent this one plugin of the recorder's package. With the variable, a bare `pytest` loads it too."""
+    package, module = plugin.split(".")
+    code = supervision.modules_of(recorder.__name__)[f"{module}.py"]
+    support = {**built.support, f"site/{package}/__init__.py": File(b""), f"site/{package}/{module}.py": code}
+    return dataclasses.replace(built, support=support, variables=built.variables | {"PYTEST_PLUGINS": plugin})
 
 
 def _platform(recipe: Recipe) -> Platform:
-    """Return the platform on which the recipe is built."""
     return building.platform_for(recipe, interpreters.RUNNING if recipe.python == CURRENT else recipe.python)
 
 
@@ -123,7 +133,6 @@ def _host_pytest() -> list[metadata.Distribution]:
 
 
 def _host_pytest_files() -> Tree:
-    """Return the files of the pytest that runs us and of its dependencies."""
     paths = [path for distribution in _host_pytest() for path in distribution.files or []]
     wanted = [path for path in paths if ".." not in path.parts and path.suffix != ".pyc"]
     return {str(path): File(Path(path.locate()).read_bytes()) for path in wanted}

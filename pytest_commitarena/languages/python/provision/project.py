@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import functools
 import posixpath
 import re
 import shlex
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
 from urllib.parse import quote
@@ -23,9 +24,19 @@ from packaging.utils import canonicalize_name
 from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import ProjectTree, month_end, read_text
 from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.environments.untrusted import table
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.environment import declared, project_indexes
-from pytest_commitarena.languages.python.environment.files import local_projects, project_name, strings, table, toml
+from pytest_commitarena.languages.python import manifests
+from pytest_commitarena.languages.python.manifests import (
+    local_projects,
+    project_name,
+    pyproject,
+)
+from pytest_commitarena.languages.python.provision import (
+    declared,
+)
+from pytest_commitarena.languages.python.provision.declared import RUNTIME, Group
+from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache, trees
@@ -47,16 +58,16 @@ class Project:
     @property
     def is_compiled(self) -> bool:
         """Whether the build compiled an extension module."""
-        return any(path.endswith((".so", ".dylib")) for path in self.generated)
+        return any(path.endswith(manifests.COMPILED) for path in self.generated)
 
-    def groups(self) -> dict[str, list[declared.Group]]:
+    def groups(self) -> dict[str, list[Group]]:
         """Return what each installed project's metadata requires, by the project's name."""
         found = {}
         for path, file in self.support.items():
             if re.fullmatch(r"site/[^/]+\.dist-info/METADATA", path):
                 metadata = BytesHeaderParser().parsebytes(file.data)
                 requirements = declared.parse(map(str, metadata.get_all("Requires-Dist", [])))
-                found[str(canonicalize_name(str(metadata["Name"])))] = list(_groups_by_extra(requirements))
+                found[str(canonicalize_name(str(metadata["Name"])))] = _groups_by_extra(requirements)
         return found
 
 
@@ -75,9 +86,8 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
         return trees.pack(_install_each(builder, source, recipe, day))
 
     key = cache.digest(backend.identity(platform), indexes.for_python(), source.key, source.folder, recipe, day)
-    made = trees.unpack(
-        cache.once(cache.folder("projects") / key, lambda: building.build(backend, platform, None, install_project))
-    )
+    build = functools.partial(building.build, backend, platform, None, install_project, source.conventions)
+    made = trees.unpack(cache.once(cache.folder("projects") / key, build))
     support, generated = (
         {path.removeprefix(prefix): file for path, file in made.items() if path.startswith(prefix)}
         for prefix in ("support/", "generated/")
@@ -92,11 +102,6 @@ def for_install(recipe: Recipe) -> Recipe:
     """Return the part of `recipe` that installing its projects reads."""
     unused = ("provides", "build_tools", "as_of", "options", "test_args", "test_env")
     return building.for_build(dataclasses.replace(recipe, setup=None), *unused)
-
-
-def for_resolving(recipe: Recipe) -> Recipe:
-    """Return the part of `recipe` that decides which packages can be had, such as its indexes."""
-    return dataclasses.replace(for_install(recipe), install=[], tag=None)
 
 
 def _install_each(builder: Builder, source: ProjectTree, recipe: Recipe, day: datetime.date) -> Tree:
@@ -118,15 +123,11 @@ def _install_each(builder: Builder, source: ProjectTree, recipe: Recipe, day: da
 def _unbuilt(source: ProjectTree, folder: str) -> Tree:
     """Return the files that stand in for a project's install: its path, and the metadata that it declares."""
     name = project_name(source.tree, folder) or "unnamed"
-    version = str(
-        table(toml(read_text(source.tree, posixpath.join(folder, "pyproject.toml"))), "project").get("version")
-    )
+    version = str(table(pyproject(source.tree, folder), "project").get("version"))
     version = version if re.fullmatch(r"\d[\w.+]*", version) else "0"
-    groups = declared.groups(ProjectTree(source.key, source.tree, folder))
+    groups = declared.groups(dataclasses.replace(source, root=folder))
     lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
-    lines += [
-        f"Requires-Dist: {one}" for group in groups if group.name == declared.RUNTIME for one in group.requirements
-    ]
+    lines += [f"Requires-Dist: {one}" for group in groups if group.name == RUNTIME for one in group.requirements]
     home = f"support/site/{re.sub(r'[^a-z0-9]', '_', name)}-{version}.dist-info"
     return {
         f"{home}/METADATA": File("\n".join(lines).encode()),
@@ -139,8 +140,7 @@ def build_tools(tree: Tree, folders: Sequence[str]) -> list[str]:
     """Return the projects' build requirements without upper bounds, and what setup scripts import undeclared."""
     found = {"setuptools", "wheel", "editables"}
     for folder in folders:
-        config = toml(read_text(tree, posixpath.join(folder, "pyproject.toml")))
-        listed = declared.parse(strings(table(config, "build-system").get("requires")))
+        listed = declared.parse(manifests.build_requirements(tree, folder))
         found |= {str(tool) if "cython" in tool.name.lower() else tool.name for tool in listed}
         script = read_text(tree, posixpath.join(folder, "setup.py"))
         found |= set(re.findall(r"\b(?:import|from) (Cython|numpy|pybind11|cffi|setuptools_scm|pbr)\b", script))
@@ -152,11 +152,8 @@ def tools_to_preinstall(tree: Tree, recipe: Recipe) -> list[str]:
 
     An isolated build would take it from any index, so they are installed beforehand.
     """
-    listed = []
-    for folder in recipe.install:
-        config = toml(read_text(tree, posixpath.join(folder, "pyproject.toml")))
-        listed += strings(table(config, "build-system").get("requires"))
-    return [*listed, "wheel", "editables"] if project_indexes.uv_manifest(recipe, listed) else []
+    listed = [line for folder in recipe.install for line in manifests.build_requirements(tree, folder)]
+    return [*listed, "wheel", "editables"] if Indexes.of(recipe).uv_manifest(listed) else []
 
 
 def tools_day(day: datetime.date) -> datetime.date:
@@ -174,6 +171,7 @@ class _Installation:
 
     def __init__(self, builder: Builder, source: ProjectTree, recipe: Recipe) -> None:
         self._builder, self._source, self._recipe = builder, source, recipe
+        self._indexes = Indexes.of(recipe)
         # uv caches and locks a build by its path, so every build has a path of its own.
         self._unique = uuid.uuid4().hex
         self._root = f"{builder.sandbox.root}/{self._unique}"
@@ -216,16 +214,13 @@ class _Installation:
         if own:
             builder.sandbox.put(self._root, {"plugins": File("\n".join(own).encode())})
             pip += [f"--{kind}constraints={self._root}/plugins" for kind in ("", "build-")]
-        commands = [
-            ["rm", "-rf", self._venv, target],
-            ["uv", "venv", f"--python={builder.sandbox.python}", self._venv],
-        ]
+        commands = [["rm", "-rf", self._venv, target], ["uv", "venv", f"--python={builder.sandbox.python}", self._venv]]
         if tools:
-            sources = [] if project_indexes.uv_manifest(self._recipe, tools) else ["--no-sources"]
-            commands.append([*pip, *sources, *project_indexes.uv_options(builder, self._recipe, tools), "--", *tools])
+            sources = [] if self._indexes.uv_manifest(tools) else ["--no-sources"]
+            commands.append([*pip, *sources, *self._indexes.uv_options(builder, tools), "--", *tools])
         projects = [f"{'--editable=' if editable else ''}{folder}/{part}" for part in self._recipe.install]
         isolation = ["--no-build-isolation"] if tools else []
-        pip += ["--no-sources", *project_indexes.uv_options(builder, self._recipe, [])]
+        pip += ["--no-sources", *self._indexes.uv_options(builder, [])]
         commands.append([*pip, "--no-deps", "--reinstall", f"--target={target}", *isolation, *projects])
         builder.step("\n".join(map(shlex.join, commands)), failure)
 
@@ -291,9 +286,9 @@ def is_build_leftover(path: str, tree: Tree) -> bool:
     return path not in tree and bool(re.search(r"\.egg-info/|(?:^|/)(?:build/(?:lib|temp|bdist)|target/)|\.o$", path))
 
 
-def _groups_by_extra(requirements: list[Requirement]) -> Iterator[declared.Group]:
+def _groups_by_extra(requirements: list[Requirement]) -> list[Group]:
     """Group the requirements of a project's metadata by their extra, and take the extra out of each marker."""
-    groups: dict[str, declared.Group] = {}
+    groups: dict[str, Group] = {}
     for requirement in requirements:
         marker = str(requirement.marker or "")
         for extra in _EXTRA.findall(marker) or [""]:
@@ -302,7 +297,6 @@ def _groups_by_extra(requirements: list[Requirement]) -> Iterator[declared.Group
             rest = _EXTRA.sub('os_name != "posix"', marker.replace(f'extra == "{extra}"', 'os_name == "posix"'))
             line = f"{plain} ; {rest}" if rest not in ("", 'os_name == "posix"') else str(plain)
             source = f"the project's metadata (extra {extra})" if extra else "the project's metadata"
-            groups.setdefault(extra, declared.Group(extra or declared.RUNTIME, source)).requirements += declared.parse(
-                [line]
-            )
-    yield from groups.values()
+            group = groups.setdefault(extra, Group(extra or RUNTIME, source, is_extra=bool(extra)))
+            group.requirements += declared.parse([line])
+    return list(groups.values())

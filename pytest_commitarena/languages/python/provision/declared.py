@@ -1,9 +1,11 @@
-"""Every list of requirements that a project declares, whether or not its tests need it."""
+"""Read every list of requirements that a project declares, and the versions that its lock file chose."""
 
 from __future__ import annotations
 
+import dataclasses
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,9 +13,16 @@ from typing import Any
 
 from packaging.dependency_groups import resolve_dependency_groups
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
-from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.python.environment.files import ini, strings, table, toml
+from pytest_commitarena.environments.base import ProjectTree, read_text
+from pytest_commitarena.environments.untrusted import parse_json, parse_toml, table, tables
+from pytest_commitarena.languages.python.manifests import (
+    ini,
+    pyproject,
+    strings,
+)
 from pytest_commitarena.util.text import without_credentials
 
 RUNTIME = "runtime"
@@ -25,6 +34,7 @@ _REQUIREMENTS_FILE = re.compile(
     re.IGNORECASE,
 )
 _CI_FILE = re.compile(r"(?:\.github/workflows/[^/]+|\.travis|\.gitlab-ci|\.circleci/config)\.ya?ml|noxfile\.py")
+_LOCK_FILES = ("uv.lock", "pylock.toml", "poetry.lock", "pdm.lock", "Pipfile.lock", "requirements-dev.lock")
 
 
 @dataclass
@@ -37,6 +47,8 @@ class Group:
     extras: list[str] = field(default_factory=list)
     """The project's own extras that it asks for."""
     indexes: list[str] = field(default_factory=list)
+    is_extra: bool = False
+    """Whether it is one of the project's own extras."""
 
 
 def parse(lines: Iterable[str]) -> list[Requirement]:
@@ -51,18 +63,25 @@ def parse(lines: Iterable[str]) -> list[Requirement]:
     return found
 
 
+def name_in(requirement: str | Requirement) -> str:
+    """Return the normalized name of the package in a requirement or a pin."""
+    if isinstance(requirement, str):
+        requirement = Requirement(requirement)
+    return canonicalize_name(requirement.name)
+
+
 def groups(source: ProjectTree) -> list[Group]:
     """Return every group of requirements that the project declares, in any tool's format."""
-    config = toml(source.text("pyproject.toml"))
+    config = parse_toml(source.text("pyproject.toml"))
     found = [
-        *_standard_groups(config, "pyproject.toml"),
+        *_standard_groups(config),
         *_tool_groups(config),
         *_pipfile_groups(source),
         *_tox_groups(source, config),
     ]
     if source.root:  # A workspace often keeps its members' test dependencies at its top.
-        top = toml(ProjectTree(source.key, source.tree).text("pyproject.toml"))
-        shared = [*_dependency_groups(top, "the top pyproject.toml"), *_uv_dev(top)]
+        top = pyproject(source.tree, "")
+        shared = [*_dependency_groups(top, "the top pyproject.toml"), _uv_dev(top)]
         found += [group for group in shared if group.name not in {own.name for own in found}]
     paths = set(source.paths())
     for path in sorted(filter(_REQUIREMENTS_FILE.fullmatch, paths)):
@@ -100,31 +119,28 @@ def is_private_index(url: str) -> bool:
     return url.startswith(("http://", "https://")) and not re.search(r"//pypi\.(?:python\.)?org\b|\$", url)
 
 
-def _standard_groups(config: dict[str, Any], file: str) -> Iterator[Group]:
-    """Yield the standard groups of a pyproject.toml: dependencies, extras and dependency groups."""
+def _standard_groups(config: dict[str, Any]) -> Iterator[Group]:
     project = table(config, "project")
-    yield Group(RUNTIME, file, parse(strings(project.get("dependencies"))))
+    yield Group(RUNTIME, "pyproject.toml", parse(strings(project.get("dependencies"))))
     for name, lines in table(project, "optional-dependencies").items():
-        yield Group(name, f"{file} (extra {name})", parse(strings(lines)))
-    yield from _dependency_groups(config, file)
+        yield Group(name, f"pyproject.toml (extra {name})", parse(strings(lines)), is_extra=True)
+    yield from _dependency_groups(config, "pyproject.toml")
 
 
 def _dependency_groups(config: dict[str, Any], file: str) -> Iterator[Group]:
-    """Yield the groups in `[dependency-groups]`, with their includes expanded."""
     for name in (listed := table(config, "dependency-groups")):
         with suppress(ExceptionGroup, ValueError, LookupError, TypeError):
             yield Group(name, f"{file} (group {name})", parse(resolve_dependency_groups(listed, name)))
 
 
-def _uv_dev(config: dict[str, Any]) -> Iterator[Group]:
-    """Yield the group in uv's `dev-dependencies`."""
+def _uv_dev(config: dict[str, Any]) -> Group:
     lines = strings(table(config, "tool", "uv").get("dev-dependencies"))
-    yield Group("dev", "pyproject.toml (uv dev)", parse(lines))
+    return Group("dev", "pyproject.toml (uv dev)", parse(lines))
 
 
 def _tool_groups(config: dict[str, Any]) -> Iterator[Group]:
     """Yield the groups in the tables of uv, PDM, Rye, Hatch, Flit and Poetry."""
-    yield from _uv_dev(config)
+    yield _uv_dev(config)
     tools = table(config, "tool")
     for name, lines in table(tools, "pdm", "dev-dependencies").items():
         yield Group(name, f"pyproject.toml (PDM {name})", parse(strings(lines)))
@@ -134,7 +150,7 @@ def _tool_groups(config: dict[str, Any]) -> Iterator[Group]:
         alias = {"default": "dev", "hatch-test": "test"}.get(name, name)
         yield Group(alias, f"pyproject.toml (Hatch {name})", parse(lines), strings(table(env).get("features")))
     for name, lines in table(tools, "flit", "metadata", "requires-extra").items():
-        yield Group(name, f"pyproject.toml (extra {name})", parse(strings(lines)))
+        yield Group(name, f"pyproject.toml (extra {name})", parse(strings(lines)), is_extra=True)
 
     poetry = table(tools, "poetry")
     listed = [(name, table(group, "dependencies")) for name, group in table(poetry, "group").items()]
@@ -160,10 +176,9 @@ def _from_poetry(entries: dict[str, Any]) -> Iterator[str]:
 
 
 def _pipfile_groups(source: ProjectTree) -> Iterator[Group]:
-    """Yield the runtime and development groups of a Pipfile."""
     for name, key in ((RUNTIME, "packages"), ("dev", "dev-packages")):
         lines = []
-        for package, value in table(toml(source.text("Pipfile")), key).items():
+        for package, value in table(parse_toml(source.text("Pipfile")), key).items():
             details = table(value) or {"version": value}
             if "path" not in details:
                 extras = ",".join(strings(details.get("extras")))
@@ -176,7 +191,7 @@ def _tox_groups(source: ProjectTree, config: dict[str, Any]) -> Iterator[Group]:
     legacy = ini(str(table(config, "tool", "tox").get("legacy_tox_ini", "")))
     sections = {
         "tox.ini": table(ini(source.text("tox.ini")), "testenv"),
-        "tox.toml": table(toml(source.text("tox.toml")), "env_run_base"),
+        "tox.toml": table(parse_toml(source.text("tox.toml")), "env_run_base"),
         "pyproject.toml (tox)": table(config, "tool", "tox", "env_run_base") or table(legacy, "testenv"),
     }
     declared = {group.name: group for group in _dependency_groups(config, "")}
@@ -224,17 +239,48 @@ def _mentioned_groups(source: ProjectTree) -> Iterator[Group]:
 
     A package that CI names is used only if a test imports it.
     """
-    top = ProjectTree(source.key, source.tree)
-    texts = {path: top.text(path) for path in filter(_CI_FILE.fullmatch, source.tree)}
-    for path, text in texts.items():
+    for path in filter(_CI_FILE.fullmatch, source.tree):
+        text = read_text(source.tree, path)
         commands = re.findall(r"pip3? install (.*)|session\.install\(([^)]*)", text)
         words = [word for found in commands for word in re.split(r"[\s,\"']+", "".join(found))]
         yield Group("mentioned", path, parse(requirement.name for requirement in parse(words)))
     listed = re.search(r"tests_require\s*=\s*\[(.*?)\]\s*[,)\n]", source.text("setup.py"), re.DOTALL)
-    yield Group(
-        "test",
-        "setup.py (tests_require)",
-        parse(re.findall(r"[\"']([^\"']+)[\"']", listed[1] if listed else "")),
-    )
+    if listed:
+        yield Group("test", "setup.py (tests_require)", parse(re.findall(r"[\"']([^\"']+)[\"']", listed[1])))
     options = table(ini(source.text("setup.cfg")), "options")
     yield Group("test", "setup.cfg (tests_require)", parse(strings(options.get("tests_require"))))
+
+
+def locked_versions(source: ProjectTree) -> tuple[str | None, list[str]]:
+    """Return the lock file's path, and its versions as constraints. A workspace's member uses the top's file.
+
+    A lock file covers every group, so it says which versions to take but not which packages.
+    """
+    for place in (source, dataclasses.replace(source, root="")):
+        for name in _LOCK_FILES:
+            versions = defaultdict(set)
+            for package, version in _lock_entries(name, place.text(name)):
+                with suppress(InvalidVersion):
+                    parsed = Version(version)
+                    versions[canonicalize_name(package)].add(parsed)
+            if versions:
+                return place.path(name), [_constraint(*pair) for pair in sorted(versions.items())]
+    return None, []
+
+
+def _constraint(package: str, versions: set[Version]) -> str:
+    """Return a constraint that allows a package's locked versions. There may be one for each Python."""
+    low, high = min(versions), max(versions)
+    return f"{package}=={low}" if low == high else f"{package}>={low.public},<={high.public}"
+
+
+def _lock_entries(name: str, text: str) -> Iterator[tuple[str, str]]:
+    if name == "Pipfile.lock":
+        for group in ("default", "develop"):
+            for package, entry in table(parse_json(text), group).items():
+                yield package, str(table(entry).get("version", "")).lstrip("=")
+    elif name.startswith("requirements"):
+        yield from re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE)
+    else:
+        for entry in tables(parse_toml(text).get("package") or parse_toml(text).get("packages")):
+            yield str(entry.get("name")), str(entry.get("version"))

@@ -13,14 +13,19 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.python.environment import declared, files
-from pytest_commitarena.languages.python.environment.declared import RUNTIME, Group
-from pytest_commitarena.languages.python.environment.known import IMPORT_NAMES, PLUGIN_SIGNS, TEST_HELPERS, TOOLS
+from pytest_commitarena.languages.python import manifests
+from pytest_commitarena.languages.python.manifests import (
+    TEST_FILE,
+    strings,
+)
+from pytest_commitarena.languages.python.provision import (
+    declared,
+)
+from pytest_commitarena.languages.python.provision.declared import RUNTIME, Group, name_in
 
 _TEST_GROUP = re.compile(r"(?:unit[-_]?|py)?test(?:s|ing)?")
 _LIKE_TEST_GROUP = re.compile(r"(?:^|[\W_])test(?:s|ing)?(?:$|[\W_])")
 _DEV_GROUP = re.compile(r"dev(?:el|elop|elopment)?|local|ci")
-_TEST_FILE = re.compile(r"(?:^|/)(?:tests?/.*|conftest|test[^/]*|[^/]*_test)\.py$")
 _IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)|importorskip\(\s*[\"'](\w+)", re.MULTILINE)
 _DJANGO_SETTINGS = re.compile(r"(?:DJANGO_SETTINGS_MODULE\W+|--settings[= ])([A-Za-z_][\w.]*)")
 _TEST_SETTINGS = re.compile(r"\w+/(?:settings[/_]test(?:s|ing)?|test_settings)\.py")
@@ -32,6 +37,56 @@ DJANGO_SCRIPT = "COMMITARENA_DJANGO_SCRIPT"
 DJANGO_PLUGIN = "commitarena_recorder.django_script"
 DJANGO_RUNNER_PLUGIN = "commitarena_recorder.django_runner"
 _OWN_TEST_RUNNER = re.compile(r"""^[ \t]*TEST_RUNNER\s*=\s*["'](?!django\.)(\w+)""", re.MULTILINE)
+
+_TOOLS = (
+    "ruff", "black", "isort", "flake8*", "pylint*", "pycodestyle", "pydocstyle", "yapf", "autopep8", "autoflake",
+    "bandit", "safety", "codespell", "pyupgrade", "mypy", "pyright", "basedpyright", "pytype", "pyrefly", "ty",
+    "types-*", "*-stubs", "*sphinx*", "mkdocs*", "furo", "myst-*", "pdoc*", "towncrier", "pre-commit*", "prek", "tox",
+    "tox-*", "nox", "hatch", "poetry", "poetry-plugin-*", "pdm", "flit", "uv", "twine", "build", "pip-tools",
+    "pip-audit", "bump*version", "check-manifest", "codecov", "coveralls", "ipython", "ipdb", "pdbpp", "jupyter",
+    "jupyterlab", "notebook", "pytest-sugar", "pytest-watch*", "pytest-github-actions-annotate-failures", "asv",
+)  # fmt: skip
+"""Listed beside test dependencies, but not run by tests. One is installed only if a test imports it."""
+
+_IMPORT_NAMES = {
+    "attr": ("attrs",),
+    "bs4": ("beautifulsoup4",),
+    "cv2": ("opencv-python-headless", "opencv-python"),
+    "Crypto": ("pycryptodome",),
+    "distutils": ("setuptools",),
+    "factory": ("factory-boy",),
+    "git": ("gitpython",),
+    "MySQLdb": ("mysqlclient",),
+    "OpenSSL": ("pyopenssl",),
+    "PIL": ("pillow",),
+    "pkg_resources": ("setuptools",),
+    "psycopg2": ("psycopg2-binary", "psycopg2"),
+    "rest_framework": ("djangorestframework",),
+    "sklearn": ("scikit-learn",),
+    "xdist": ("pytest-xdist",),
+}
+"""Where a module's name does not tell its package's."""
+
+_TEST_HELPERS = (
+    "freezegun", "hypothesis", "mock", "nose", "packaging", "parameterized", "pyfakefs", "pytest-asyncio",
+    "pytest-mock", "pytz", "requests-mock", "responses", "setuptools", "six", "testfixtures", "typing-extensions",
+)  # fmt: skip
+"""Installed when a test imports them, though undeclared. No other name is guessed: it might be a stranger's."""
+
+_PLUGIN_SIGNS = {
+    "pytest-cov": (r"--cov\b|--no-cov\b", ""),
+    "pytest-xdist": (r"[\s'](?:-n ?(?:\d|auto|logical|')|--numprocesses|--dist\b)", ""),
+    "pytest-asyncio": (r"asyncio[_-]mode", r"mark\.asyncio\b"),
+    "pytest-mock": (r"mock_use_standalone_module", r"def test\w*\([^)]*\bmocker\b"),
+    "pytest-timeout": (r"(?<!\w)timeout=|--timeout\b", r"mark\.timeout\b"),
+    "pytest-benchmark": (r"--benchmark-", ""),
+    "pytest-django": (r"django_settings_module|--ds\b|--reuse-db", r"mark\.django_db\b"),
+    "pytest-env": (r"(?<!\w)env=", ""),
+    "pytest-rerunfailures": (r"--reruns\b", ""),
+    "pytest-socket": (r"--disable-socket", ""),
+    "pytest-html": (r"--html\b", ""),
+}
+"""What shows that a plugin is needed: a pattern in pytest's settings, and one in the tests."""
 
 
 @dataclass
@@ -57,18 +112,18 @@ class Needs:
         """
         added: set[str] = set()
         for wanted in other.requirements.values():
-            same = [one for one in self.requirements.values() if _name(one) == _name(wanted)]
+            same = [one for one in self.requirements.values() if name_in(one) == name_in(wanted)]
             if not any(wanted.extras <= one.extras and one.marker in (None, wanted.marker) for one in same):
                 lacking = Requirement(str(wanted))
-                if same and _name(wanted) not in added:
+                if same and name_in(wanted) not in added:
                     lacking.specifier, lacking.url = SpecifierSet(), None
                 self.add(lacking, source)
-                added.add(_name(wanted))
+                added.add(name_in(wanted))
         return added
 
     def has(self, name: str) -> bool:
         """Return whether the package `name` is among the requirements."""
-        return any(_name(requirement) == name for requirement in self.requirements.values())
+        return any(name_in(requirement) == name for requirement in self.requirements.values())
 
 
 def choose(source: ProjectTree, groups: list[Group], missing: Collection[str], given: Sequence[str] = ()) -> Needs:
@@ -77,9 +132,9 @@ def choose(source: ProjectTree, groups: list[Group], missing: Collection[str], g
     With the user's `given` files and packages, only those count, and what it takes to run the tests under pytest.
     """
     groups = [group for group in groups if group.requirements or group.extras]
-    paths = [path for path in source.paths() if _TEST_FILE.search(path) or configures_django(path, source.text)]
+    paths = [path for path in source.paths() if TEST_FILE.search(path) or configures_django(path, source.text)]
     tests = "\n".join(map(source.text, paths))
-    settings = files.pytest_settings(source)
+    settings = manifests.pytest_settings(source)
     own = {part.removesuffix(".py") for path in source.paths() for part in path.split("/")[:2]}
     imported = set() if given else (imports(tests) - own) | set(missing)
 
@@ -88,15 +143,16 @@ def choose(source: ProjectTree, groups: list[Group], missing: Collection[str], g
         needs.indexes += group.indexes
         is_deliberate = given or (group.name == RUNTIME and not group.source.endswith((".txt", ".in")))
         for requirement in group.requirements:
-            if is_deliberate or not any(fnmatchcase(_name(requirement), tool) for tool in TOOLS):
+            if is_deliberate or not any(fnmatchcase(name_in(requirement), tool) for tool in _TOOLS):
                 needs.add(requirement, group.source)
-        for extra in (other for other in groups if other.name in group.extras and "(extra" in other.source):
-            for requirement in extra.requirements:
-                needs.add(requirement, extra.source)
+        for extra in groups:
+            if extra.is_extra and extra.name in group.extras:
+                for requirement in extra.requirements:
+                    needs.add(requirement, extra.source)
 
-    listed = {_name(found): (found, group.source) for group in groups[::-1] for found in group.requirements}
+    listed = {name_in(found): (found, group.source) for group in groups[::-1] for found in group.requirements}
     for module in sorted(imported):
-        names = [name for name in _package_names_for(module) if name in listed or name in TEST_HELPERS]
+        names = [name for name in _package_names_for(module) if name in listed or name in _TEST_HELPERS]
         if names and not needs.has(names[0]):
             needs.add(*listed.get(names[0], (Requirement(names[0]), "the tests' imports")))
     if "pkg_resources" in missing and not given:
@@ -122,7 +178,7 @@ def possible_packages(modules: Iterable[str]) -> set[str]:
 
 def source_modules(paths: Iterable[str]) -> list[str]:
     """Return those of `paths` that are Python modules and no tests."""
-    return [path for path in paths if path.endswith(".py") and not _TEST_FILE.search(path)]
+    return [path for path in paths if path.endswith(".py") and not TEST_FILE.search(path)]
 
 
 def configures_django(path: str, read: Callable[[str], str]) -> bool:
@@ -138,7 +194,7 @@ def _main_groups(groups: list[Group]) -> list[Group]:
 
     runtime = [group for group in groups if group.name == RUNTIME]
     tests = named(_TEST_GROUP) or [group for group in groups if _LIKE_TEST_GROUP.search(group.name.lower())][:1]
-    is_thin = not any(_name(found) == "pytest" for group in tests for found in group.requirements)
+    is_thin = not any(name_in(found) == "pytest" for group in tests for found in group.requirements)
     is_thin = is_thin and not any(group.extras for group in tests)
     return runtime + tests + (named(_DEV_GROUP) if is_thin else [])
 
@@ -147,16 +203,15 @@ def _package_names_for(module: str) -> list[str]:
     """Return the names of packages that might provide `module`, the likeliest first."""
     name = canonicalize_name(module)
     guesses = [name, f"py{name}", f"python-{name}", f"{name}-py", f"django-{name}", name.removesuffix("s")]
-    return [*IMPORT_NAMES.get(module, ()), *guesses]
+    return [*_IMPORT_NAMES.get(module, ()), *guesses]
 
 
 def _needed_plugins(settings: dict[str, object], tests: str) -> Iterator[str]:
-    """Yield the pytest plugins that the settings or the tests show to be needed."""
     configured = " ".join(f"{key.lower()}= {value}" for key, value in settings.items())
-    for plugin, (in_settings, in_tests) in PLUGIN_SIGNS.items():
+    for plugin, (in_settings, in_tests) in _PLUGIN_SIGNS.items():
         if re.search(in_settings, configured) or (in_tests and re.search(in_tests, tests)):
             yield plugin
-    for word in " ".join(files.strings(settings.get("required_plugins"))).split():
+    for word in " ".join(strings(settings.get("required_plugins"))).split():
         if found := re.match(r"\w[\w.-]*", word):
             yield canonicalize_name(found[0])
 
@@ -218,8 +273,3 @@ def _discover_unittest(source: ProjectTree, settings: dict[str, object], needs: 
     odd = (path for path in source.paths() if re.search(r"(?:^|/)(?:test[^_/][^/]*|test|[^/]*_tests)\.py$", path))
     if "python_files" not in settings and any(re.search(r"\bdef test", source.text(path)) for path in odd):
         needs.options.append("--override-ini=python_files=test*.py *_test.py *_tests.py")
-
-
-def _name(requirement: Requirement) -> str:
-    """Return a requirement's normalized package name."""
-    return canonicalize_name(requirement.name)

@@ -1,35 +1,49 @@
-"""Reduce a repository to what the build of its projects reads, where their manifests say that for certain.
+"""Make one build of a project serve all commits that agree in what the build reads.
 
-Only well-known build tools with well-known settings count. A project that runs code of its own in the build, or
-that has files copied or compiled, is not reduced.
+Such a build is made from a tree that is reduced to those files, never from one commit for another. It can therefore
+hold nothing that the task's own tree lacks, and a machine with an empty cache makes the same one.
+
+Only well-known build tools with well-known settings count. A project that runs code of its own in the build, or that
+has files copied or compiled, is not reduced.
 """
 
 from __future__ import annotations
 
 import ast
+import dataclasses
+import datetime
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
-from packaging.utils import canonicalize_name
-
+from pytest_commitarena.environments import failures
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.python.environment import declared, manifests
-from pytest_commitarena.languages.python.environment.files import (
+from pytest_commitarena.environments.untrusted import parse_toml, table
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.languages.python import manifests
+from pytest_commitarena.languages.python.manifests import (
     PROJECT_FILES,
     SAMPLES,
     ini,
     local_projects,
     strings,
-    table,
-    toml,
 )
+from pytest_commitarena.languages.python.provision import (
+    declared,
+    project,
+)
+from pytest_commitarena.languages.python.provision.declared import name_in
+from pytest_commitarena.sandbox.base import Backend, Platform
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import LINK, File, Tree
 
-LICENSE_FILE = re.compile(r"(?:LICEN[CS]E|COPYING|NOTICE|AUTHORS)[^/]*")
+_POINTS_AT_SOURCE = re.compile(
+    r"bin/[^/]+|site/(?:[^/]+\.dist-info/.+|[^/]+\.pth|_[^/]*(?:editable|impl)[^/]*\.py|\.gitignore)"
+)
+_LICENSE_FILE = re.compile(r"(?:LICEN[CS]E|COPYING|NOTICE|AUTHORS)[^/]*")
 """Build tools copy these into the metadata's folder. They are empty in a reduced tree, unless a manifest names them."""
 
 # For each build backend: its table under `tool`, and the settings there that neither run code nor copy files.
@@ -73,6 +87,72 @@ _STAND_IN = "commitarena_module.py"
 _OTHER_BUILD_FILES = ("hatch.toml", "hatch_build.py", "pdm_build.py")
 
 
+class Build(NamedTuple):
+    """An installed project, and the date of the build tools that made it."""
+
+    project: project.Project
+    tools_day: datetime.date
+
+
+def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: Recipe, day: datetime.date) -> Build:
+    """Install the recipe's projects for a commit of `day`: by a shared build if one serves, and else from `source`."""
+    own_day, shared_day = project.tools_day(day), project.tools_day(day.replace(month=12))
+    reduced = _reduced(source, recipe)
+    if reduced:
+        try:
+            with failures.Failures(backend, platform).once(["shared build", _key(reduced, recipe), shared_day]):
+                made = project.install(backend, platform, reduced, recipe, shared_day)
+            if _only_points_at_source(made):
+                return Build(_with_licenses(made, source.tree, recipe), shared_day)
+        except BuildError as error:
+            if isinstance(error, failures.TransientError):
+                raise
+    return Build(project.install(backend, platform, source, recipe, own_day), own_day)
+
+
+def install_unless_failed(
+    backend: Backend, platform: Platform, source: ProjectTree, recipe: Recipe, day: datetime.date
+) -> project.Project:
+    """Install as `install` does, but raise the remembered error if a commit with the same build inputs failed."""
+    key = ["project", _key(_reduced(source, recipe) or source, recipe), project.tools_day(day)]
+    with failures.Failures(backend, platform).once(key):
+        return install(backend, platform, source, recipe, day).project
+
+
+def _reduced(source: ProjectTree, recipe: Recipe) -> ProjectTree | None:
+    """Return what the build reads of `source`, or None if it is not to be shared."""
+    if not recipe.install or recipe.setup or recipe.build_tools:
+        return None
+    return reduce(source, recipe.install)
+
+
+def _key(source: ProjectTree, recipe: Recipe) -> list[object]:
+    return [source.key, source.folder, project.for_install(recipe)]
+
+
+def _only_points_at_source(made: project.Project) -> bool:
+    """Return whether the install is editable and copied nothing. A copy of a reduced tree would be empty."""
+    origins = [file.data for path, file in made.support.items() if path.endswith(".dist-info/direct_url.json")]
+    is_editable = bool(origins) and all(re.search(rb'"editable":\s*true', origin) for origin in origins)
+    return is_editable and not made.is_compiled and all(map(_POINTS_AT_SOURCE.fullmatch, made.support))
+
+
+def _with_licenses(made: project.Project, tree: Tree, recipe: Recipe) -> project.Project:
+    """Return `made` with the text of the license files, which were empty in the build."""
+
+    def filled(files: Tree) -> Tree:
+        texts = {}
+        for path, file in files.items():
+            found = re.search(r"([^/]+\.dist-info)/(?:licenses/)?(.+)", path)
+            if found and not file.data and _LICENSE_FILE.fullmatch(posixpath.basename(path)):
+                origin = made.support.get(f"site/{found[1]}/direct_url.json", file).data.decode(errors="replace")
+                folder = max((one for one in recipe.install if f'/{one}"' in origin), key=len, default="")
+                texts[path] = File(tree.get(posixpath.join(folder, found[2]), file).data, file.mode)
+        return {**files, **texts}
+
+    return dataclasses.replace(made, support=filled(made.support), generated=filled(made.generated))
+
+
 class _Unsure(Exception):
     """The manifests do not say for certain what the build reads."""
 
@@ -86,12 +166,12 @@ def reduce(source: ProjectTree, folders: Sequence[str]) -> ProjectTree | None:
     uses_git = False
     try:
         for folder in folders:
-            project = _Project(ProjectTree("", source.tree, folder))
+            own = _Manifests(dataclasses.replace(source, root=folder))
             # One project's modules must not empty a file that another's build reads.
-            kept |= {path: file for path, file in project.files_read().items() if file.data or path not in kept}
-            for root in project.import_roots:
+            kept |= {path: file for path, file in own.files_read().items() if file.data or path not in kept}
+            for root in own.import_roots:
                 kept.pop(posixpath.join(root, _STAND_IN), None)
-            uses_git |= not _VERSION_FROM_GIT.isdisjoint(project.tools)
+            uses_git |= not _VERSION_FROM_GIT.isdisjoint(own.tools)
     except (_Unsure, SyntaxError, ValueError, RecursionError):
         return None
     if not _TOOLS.isdisjoint(local_projects(source.tree, source.root)):
@@ -105,7 +185,7 @@ def reduce(source: ProjectTree, folders: Sequence[str]) -> ProjectTree | None:
         return repr(manifests.installed_part(kept, path)) if is_partly_read else kept[path]
 
     key = cache.digest("reduced", source.root, [(path, content(path)) for path in sorted(kept)])
-    return ProjectTree(key, kept, source.root, source.folder)
+    return dataclasses.replace(source, key=key, tree=kept)
 
 
 def _layout(tree: Tree) -> dict[str, File]:
@@ -119,7 +199,7 @@ def _layout(tree: Tree) -> dict[str, File]:
         is_sample = SAMPLES.search(path)
         if not is_sample and (name in _ALWAYS_READ or file.mode == LINK):
             kept[path] = file
-        elif name in ("__init__.py", "__init__.pyi") or (LICENSE_FILE.fullmatch(name) and not is_sample):
+        elif name in ("__init__.py", "__init__.pyi") or (_LICENSE_FILE.fullmatch(name) and not is_sample):
             kept[path] = File(b"")
         elif name.endswith((".py", ".pyi")) and folder:
             kept[posixpath.join(folder, _STAND_IN)] = File(b"")
@@ -132,18 +212,18 @@ def _is_link_read(path: str, link: File) -> bool:
     """Return whether a link may be a package, or a file that the build reads. Its target would be missing."""
     name = posixpath.basename(path)
     is_folder = "." not in posixpath.basename(link.data.decode(errors="replace").rstrip("/"))[1:]
-    return is_folder or name in _ALWAYS_READ or name.endswith(".py") or bool(LICENSE_FILE.fullmatch(name))
+    return is_folder or name in _ALWAYS_READ or name.endswith(".py") or bool(_LICENSE_FILE.fullmatch(name))
 
 
-class _Project:
+class _Manifests:
     """One project's manifests, from which the files that its build reads are worked out."""
 
     def __init__(self, source: ProjectTree) -> None:
         self._source = source
-        self._config = toml(source.text("pyproject.toml"))
+        self._config = parse_toml(source.text("pyproject.toml"))
         system = table(self._config, "build-system")
         self._backend = str(system.get("build-backend", "setuptools.build_meta"))
-        self.tools = {canonicalize_name(tool.name) for tool in declared.parse(strings(system.get("requires")))}
+        self.tools = set(map(name_in, declared.parse(strings(system.get("requires")))))
         if self._backend not in _BACKENDS or "backend-path" in system or not self.tools <= _TOOLS:
             raise _Unsure
         if SAMPLES.search(f"{source.root}/"):  # The names of its modules would be lost.
@@ -173,9 +253,8 @@ class _Project:
         if any(file.mode == LINK for file in found.values()):
             raise _Unsure
         roots = {source.path(""), source.path("src"), *named}
-        self.import_roots = {folder for folder in roots if f"{folder}/__init__.py" not in source.tree} | {
-            source.path("")
-        }
+        self.import_roots = {folder for folder in roots if f"{folder}/__init__.py" not in source.tree}
+        self.import_roots.add(source.path(""))
         top_level = [p for p in source.tree if p.endswith(".py") and (posixpath.dirname(p) or ".") in self.import_roots]
         return dict.fromkeys(top_level, File(b"")) | found | self._version_files()
 
