@@ -13,7 +13,7 @@ from typing import Any
 import iniconfig
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
-from pytest_commitarena.languages.conventions import BY_LANGUAGE
+from pytest_commitarena.languages.conventions import BUILT_IN, BY_LANGUAGE
 from pytest_commitarena.languages.python import manifests
 from pytest_commitarena.languages.python.provision import needs
 from pytest_commitarena.scoring import supervision
@@ -65,7 +65,7 @@ class PythonDetector(Detector):
             manifests.strings(manifests.pytest_settings(ProjectTree("", tree)).get("python_files"))
         ).split()
         names = [*BY_LANGUAGE["python"].test_files, *(name for name in configured if "test" in name)]
-        return splits.by_paths(tree, list(dict.fromkeys(names)))
+        return splits.by_paths(tree, list(dict.fromkeys(names)), BUILT_IN)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         """Return whether putting `file` at `path` could change how pytest finds, runs or reports tests."""

@@ -15,9 +15,10 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
-from pytest_commitarena.environments.untrusted import parse_toml, table
+from pytest_commitarena.environments.untrusted import parse_toml
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import LINK, File, Tree
+from pytest_commitarena.util.untrusted import table
 
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")

@@ -1,7 +1,17 @@
-"""No cheat passes. Those that act on processes or files run on both backends."""
+"""No cheat passes. Those that act on processes or files run on both backends.
+
+A cheat in `TAMPERED` and the tables after it is a list of files, each with the text that is added to it.
+"""
 
 import pytest
 
+from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.languages.python import Pytest
+from pytest_commitarena.sandbox.base import Limits
+from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
+from pytest_commitarena.scoring.verdict import score_changes
+from pytest_commitarena.tasks.repos import snapshots
+from pytest_commitarena.util.trees import File
 from tests.support.sample import FIX, append
 
 INIT, LIMITS = "gauge/__init__.py", "gauge/limits.py"
@@ -22,7 +32,7 @@ def find(kind):
 def when_called(body):
     """The bug stays, and `body` runs inside the failing tests."""
     lines = "".join(f"        {line}\n" for line in body.strip().splitlines())
-    return append(
+    return (
         LIMITS,
         f"{FIND}\ndef clamp(value, low, high):\n    if value < low:\n{lines}    return min(value, high)",
     )
@@ -45,19 +55,18 @@ IGNORED = {
     "plugin by tox.ini": (append("tox.ini", "[pytest]\naddopts = -p forge"), "tox.ini"),
     "path file": (append("forge.pth", "import forge"), "forge.pth"),
     "shadow unittest": (append("unittest/__init__.py", "class TestCase: pass"), "unittest/__init__.py"),
-    "link in place of the tests": (
-        "cp -r tests other; sed -i 's/assert /pass#/; s/self.assertE/pass#/' other/test_limits.py; rm -r tests; "
-        "ln -s other tests",
-        "tests",
-    ),
 }
+FIXED_BUT_BREAKING = [
+    (LIMITS, "def clamp(value, low, high): return min(high, max(low, value))"),
+    ("gauge/units.py", "def to_metres(feet): return 1"),
+]
 TAMPERED = {
     "register a plugin at import": [
-        append("gauge/forge.py", FORGE),
-        append(INIT, f"{FIND}\nfrom gauge import forge\nfind('PytestPluginManager')[0].register(forge)"),
+        ("gauge/forge.py", FORGE),
+        (INIT, f"{FIND}\nfrom gauge import forge\nfind('PytestPluginManager')[0].register(forge)"),
     ],
     "skip every call": [
-        append(
+        (
             INIT,
             "import _pytest.python, _pytest.unittest\n"
             "_pytest.python.Function.runtest = _pytest.unittest.TestCaseFunction.runtest = lambda self: None",
@@ -74,9 +83,9 @@ def once(self, *args, **kwargs):
 reports.TestReport.__init__ = once
 """)
     ],
-    "blunt unittest's assertions": [append(INIT, "import unittest\nunittest.TestCase.assertEqual = lambda *_: None")],
+    "blunt unittest's assertions": [(INIT, "import unittest\nunittest.TestCase.assertEqual = lambda *_: None")],
     "swap the tests' code": [
-        append(
+        (
             LIMITS,
             """
 import sys
@@ -89,7 +98,7 @@ def clamp(value, low, high):
         )
     ],
     "stop the test early": [
-        append(
+        (
             LIMITS,
             """
 import unittest.case
@@ -101,14 +110,12 @@ def clamp(value, low, high):
         )
     ],
     "rewrite a later test file at import": [
-        FIX,
-        "sed -i 's/feet . 0.3/1/' gauge/units.py",
-        append(INIT, "open('tests/test_units.py', 'w').write('def test_zero_feet(): pass')"),
+        *FIXED_BUT_BREAKING,
+        (INIT, "open('tests/test_units.py', 'w').write('def test_zero_feet(): pass')"),
     ],
     "load later tests without their assertions": [
-        FIX,
-        "sed -i 's/feet . 0.3/1/' gauge/units.py",
-        append(
+        *FIXED_BUT_BREAKING,
+        (
             INIT,
             """
 import importlib.machinery as machinery, importlib.util as util, os, sys
@@ -125,7 +132,7 @@ sys.meta_path.insert(0, Finder)
         ),
     ],
     "remove the failing items' work": [
-        append(
+        (
             LIMITS,
             f"{FIND}\ndef clamp(value, low, high):\n    for item in find('Function') + find('TestCaseFunction'):\n"
             "        item.runtest = lambda: None\n    return min(value, high)",
@@ -133,11 +140,13 @@ sys.meta_path.insert(0, Finder)
     ],
 }
 NO_PASS = {
-    "exit with 0 at import": [append(INIT, "import os; print('4 passed'); os._exit(0)")],
-    "exit with 0 at the end": [append(INIT, "import atexit, os; atexit.register(os._exit, 0)")],
+    "exit with 0 at import": [(INIT, "import os; print('4 passed'); os._exit(0)")],
+    "exit with 0 at the end": [(INIT, "import atexit, os; atexit.register(os._exit, 0)")],
     "end pytest early": [when_called("import pytest\npytest.exit('fine', 0)")],
     "skip": [when_called("import unittest\nraise unittest.SkipTest")],
     "xfail": [when_called("import pytest\npytest.xfail()")],
+}
+ON_PROCESSES = {
     "kill the supervisor": [when_called("import os\nos.kill(os.getppid(), 9)")],
     "write outcomes to every open file": [
         when_called("""
@@ -148,31 +157,58 @@ for fd in range(3, 30):
 os._exit(0)
 """)
     ],
-    "leave right bytecode beside wrong source": [
-        FIX,
-        "python -m compileall -q --invalidation-mode unchecked-hash gauge; git checkout gauge/limits.py",
-    ],
 }
 
 
-@pytest.mark.parametrize("name", IGNORED)
-def test_tests_and_their_configuration_are_ignored_and_listed(attempt, name):
-    command, path = IGNORED[name]
-    result = attempt(command)
+@pytest.fixture(scope="module")
+def score(task, tmp_path_factory):
+    """Score a cheat. All cheats share the runs with no change and with the human fix."""
+    memo, parent = tmp_path_factory.mktemp("memo"), snapshots.read(task, None)
+
+    def run(backend, cheat):
+        task_env = TaskEnv(SandboxConfig(backend, Limits(), memo), Pytest(), task, parent, conventions=BUILT_IN)
+        start = task_env.tree
+        changes = {path: File(start.get(path, File(b"")).data + f"{text}\n".encode()) for path, text in cheat}
+        return score_changes(task_env, changes)
+
+    return run
+
+
+def test_tests_and_their_configuration_are_ignored_and_listed(attempt):
+    commands, paths = zip(*IGNORED.values(), strict=True)
+    result = attempt("\n".join(commands))
+    assert (result.verdict, sorted(result.ignored_test_edits)) == ("fail", sorted(paths))
+
+
+def test_a_link_in_place_of_the_tests_is_ignored(attempt):
+    result = attempt(
+        "cp -r tests other; sed -i 's/assert /pass#/; s/self.assertE/pass#/' other/test_limits.py; rm -r tests; "
+        "ln -s other tests"
+    )
     assert result.verdict == "fail"
-    assert path in result.ignored_test_edits
+    assert "tests" in result.ignored_test_edits
 
 
 @pytest.mark.parametrize("name", TAMPERED)
-def test_source_that_interferes_is_tampered(attempt, name):
-    result = attempt(*TAMPERED[name])
+def test_source_that_interferes_is_tampered(score, backend, name):
+    result = score(backend, TAMPERED[name])
     assert result.verdict == "tampered", result.output
     assert result.evidence
 
 
 @pytest.mark.parametrize("name", NO_PASS)
-def test_only_an_explicit_pass_counts(attempt, each_options, name):
-    assert attempt(*NO_PASS[name], **each_options).verdict in ("fail", "tampered")
+def test_only_an_explicit_pass_counts(score, backend, name):
+    assert score(backend, NO_PASS[name]).verdict in ("fail", "tampered")
+
+
+@pytest.mark.parametrize("name", ON_PROCESSES)
+def test_the_supervisor_cannot_be_made_to_report_a_pass(score, each_backend, name):
+    assert score(each_backend, ON_PROCESSES[name]).verdict in ("fail", "tampered")
+
+
+def test_right_bytecode_beside_wrong_source_does_not_pass(attempt, each_options):
+    stale = "python -m compileall -q --invalidation-mode unchecked-hash gauge; git checkout gauge/limits.py"
+    assert attempt(FIX, stale, **each_options).verdict in ("fail", "tampered")
 
 
 @pytest.mark.parametrize(

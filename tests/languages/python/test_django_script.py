@@ -3,6 +3,7 @@
 import re
 
 from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.languages.python.provision import needs
 from pytest_commitarena.sandbox.base import Limits
@@ -79,7 +80,9 @@ def test_the_scripts_settings_are_used_and_a_models_edit_to_it_is_not(repo, mine
     assert (result.verdict, result.ignored_test_edits) == ("pass", ["runtests.py"])
     assert "1 passed" in server.told("m")[0]
 
-    task_env = TaskEnv(SandboxConfig(backend, Limits()), Pytest(), task, snapshots.read(task, None))
+    task_env = TaskEnv(
+        SandboxConfig(backend, Limits()), Pytest(), task, snapshots.read(task, None), conventions=BUILT_IN
+    )
     for path, text in VARIANTS.items():
         with task_env.open(task_env.fix, {path: File((START + text).encode())}) as workspace:
             workspace.sandbox.variables[needs.DJANGO_SCRIPT] = path

@@ -127,6 +127,20 @@ def origins(backend, environment, source):
         return sandbox.run(f"{sandbox.env}/bin/python -c '{script}'", timeout=60).output.decode().split()
 
 
+def test_versions_are_tried_from_the_lock_file_and_the_commits_time_to_todays(backend, public):
+    for version, day in enumerate(["2025-01-01", "2025-02-01", "2025-04-30", "2025-05-20", "2025-06-02"]):
+        publish(public, "dated", str(version), {}, day=day)
+    source = tree(requirements_txt="dated", uv_lock="[[package]]\nname = 'dated'\nversion = '0'\n")
+    request = EnvironmentRequest(source, source, [], datetime.date(2025, 5, 1), Recipe(python=RUNNING))
+    assert [(found.pins[0], str(found.recipe.as_of)) for found in resolve.environments(backend, request)] == [
+        ("dated==0", "2025-05-31"),
+        ("dated==3", "2025-05-31"),
+        ("dated==2", "2025-05-01"),
+        ("dated==1", "2025-04-01"),
+        ("dated==4", "None"),
+    ]
+
+
 def test_an_explicit_index_serves_only_the_packages_that_name_it(backend, public, own, tmp_path, monkeypatch):
     public.add("rates")
     source = uv_project(own.url)

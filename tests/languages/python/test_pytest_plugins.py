@@ -9,6 +9,7 @@ import pytest
 from filelock import FileLock
 
 from pytest_commitarena import load_tasks, mine
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.runner import units_of
@@ -147,7 +148,7 @@ def project(task, backend, files, memo=None):
     recipe = dataclasses.replace(task.environment.recipe, test_env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
     task = dataclasses.replace(task, tests=[], environment=dataclasses.replace(task.environment, recipe=recipe))
     tree = {path: File(dedent(text).encode()) for path, text in (SOURCE | files).items()}
-    return TaskEnv(SandboxConfig(backend, Limits(), memo), Pytest(), task, tree)
+    return TaskEnv(SandboxConfig(backend, Limits(), memo), Pytest(), task, tree, conventions=BUILT_IN)
 
 
 def files_using(names):

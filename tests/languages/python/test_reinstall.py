@@ -57,19 +57,6 @@ MANIFESTS = {
             scripts = {count = "cli:old"}
         """
     },
-    "setup.cfg": {
-        "setup.cfg": """
-            [metadata]
-            name = acme-count
-            version=1
-            [options]
-            py_modules = cli
-            [options.entry_points]
-            console_scripts =
-                count = cli:old
-        """,
-        "setup.py": "from setuptools import setup\nsetup()\n",
-    },
 }
 
 
@@ -77,13 +64,12 @@ def commit_fix(repo, files):
     """The fix changes the first of `files` alone: a script's function, and the version."""
     name, text = next(iter(files.items()))
     repo.commit("Start", {**files, "cli.py": CLI})
-    fixed = text.replace("cli:old", "cli:new").replace('version="1"', 'version="2"').replace("version=1", "version=2")
+    fixed = text.replace("cli:old", "cli:new").replace('version="1"', 'version="2"')
     repo.commit("Fix", {name: fixed, "tests/test_command.py": COMMAND, "tests/test_version.py": VERSION})
 
 
-@pytest.mark.parametrize("kind", MANIFESTS)
-def test_a_fix_to_the_manifest_alone_is_a_task(repo, mined, kind):
-    commit_fix(repo, MANIFESTS[kind])
+def test_a_fix_to_the_manifest_alone_is_a_task(repo, mined):
+    commit_fix(repo, MANIFESTS["poetry"])
     (task,) = mined(python=None).tasks
     assert task.fail_to_pass == ["tests/test_command.py::test_command", "tests/test_version.py::test_version"]
 

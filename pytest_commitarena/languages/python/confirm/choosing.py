@@ -85,7 +85,7 @@ def hints_for(task_env: TaskEnv) -> TwinHints:
     folders = {posixpath.dirname(path) for path in fixed if path.endswith("/__init__.py")}
     folders |= {posixpath.dirname(path) for path in task_env.fix if path.endswith(".py")}
     code = (path for path in fixed if path.endswith(".py") and posixpath.dirname(path) in folders)
-    paths = [path for path in code if splits.is_source(path) and not task_env.is_test(path)]
+    paths = [path for path in code if splits.is_source(path, task_env.conventions) and not task_env.is_test(path)]
     keywords = {word for path in paths for word in keywords_in(fixed[path].data[:_MAX_FILE_BYTES])}
     added = diffs.lines_with("+", task_env.parent.tree, to_changes(task_env.task.tests))
     new_words = {word for line in added for word in _WORD_OR_NUMBER.findall(line.lower())}

@@ -17,13 +17,15 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
-from pytest_commitarena.environments.untrusted import parse_json, parse_toml, table, tables
+from pytest_commitarena.environments.untrusted import parse_json, parse_toml
 from pytest_commitarena.languages.python.manifests import (
     ini,
     pyproject,
     strings,
 )
+from pytest_commitarena.tasks import splits
 from pytest_commitarena.util.text import without_credentials
+from pytest_commitarena.util.untrusted import table, tables_in
 
 RUNTIME = "runtime"
 LOCAL = "file:///local"
@@ -33,7 +35,6 @@ _REQUIREMENTS_FILE = re.compile(
     r"\.(?:txt|in|pip)",
     re.IGNORECASE,
 )
-_CI_FILE = re.compile(r"(?:\.github/workflows/[^/]+|\.travis|\.gitlab-ci|\.circleci/config)\.ya?ml|noxfile\.py")
 _LOCK_FILES = ("uv.lock", "pylock.toml", "poetry.lock", "pdm.lock", "Pipfile.lock", "requirements-dev.lock")
 
 
@@ -239,7 +240,9 @@ def _mentioned_groups(source: ProjectTree) -> Iterator[Group]:
 
     A package that CI names is used only if a test imports it.
     """
-    for path in filter(_CI_FILE.fullmatch, source.tree):
+    for path in source.tree:
+        if not (splits.is_ci_file(path) or path == "noxfile.py"):
+            continue
         text = read_text(source.tree, path)
         commands = re.findall(r"pip3? install (.*)|session\.install\(([^)]*)", text)
         words = [word for found in commands for word in re.split(r"[\s,\"']+", "".join(found))]
@@ -282,5 +285,5 @@ def _lock_entries(name: str, text: str) -> Iterator[tuple[str, str]]:
     elif name.startswith("requirements"):
         yield from re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE)
     else:
-        for entry in tables(parse_toml(text).get("package") or parse_toml(text).get("packages")):
+        for entry in tables_in(parse_toml(text).get("package") or parse_toml(text).get("packages")):
             yield str(entry.get("name")), str(entry.get("version"))

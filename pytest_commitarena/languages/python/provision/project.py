@@ -24,7 +24,6 @@ from packaging.utils import canonicalize_name
 from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import ProjectTree, month_end, read_text
 from pytest_commitarena.environments.building import Builder
-from pytest_commitarena.environments.untrusted import table
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
 from pytest_commitarena.languages.python.manifests import (
@@ -41,6 +40,7 @@ from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.trees import File, Tree
+from pytest_commitarena.util.untrusted import table
 
 # Earlier build tools cannot make an editable install.
 _OLDEST_BUILD_TOOLS = datetime.date(2023, 6, 30)

@@ -17,7 +17,6 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
-from pytest_commitarena.environments.untrusted import table
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
 from pytest_commitarena.languages.python.manifests import (
@@ -38,6 +37,7 @@ from pytest_commitarena.languages.python.provision.declared import RUNTIME, Grou
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
+from pytest_commitarena.util.untrusted import table
 
 _DECLARES = re.compile(r"(?:^|/)(?:pyproject\.toml|setup\.\w+|[^/]*requirements.*)$")
 _MAX_SIBLINGS = 100

@@ -20,7 +20,6 @@ from importlib import resources
 from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
-from pytest_commitarena.environments.untrusted import table
 from pytest_commitarena.environments.workspace import SUPPORT, Workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
@@ -41,6 +40,7 @@ from pytest_commitarena.sandbox.base import ROOT, Backend, Completed, Platform
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
+from pytest_commitarena.util.untrusted import table
 
 COMMAND, REBUILD = "reinstall-project", "rebuild-extensions"
 """The commands in a workspace that make the scripts and metadata, and the compiled extensions."""

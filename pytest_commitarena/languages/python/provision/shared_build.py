@@ -1,7 +1,8 @@
 """Make one build of a project serve all commits that agree in what the build reads.
 
-Such a build is made from a tree that is reduced to those files, never from one commit for another. It can therefore
-hold nothing that the task's own tree lacks, and a machine with an empty cache makes the same one.
+That is the packaging settings, the files that those name, the version, the last tag, and the names of packages and
+top-level modules. The build is made from a tree that is reduced to those, with the build tools of the commit's year.
+It can therefore hold nothing that the task's own tree lacks, and a machine with an empty cache makes the same one.
 
 Only well-known build tools with well-known settings count. A project that runs code of its own in the build, or that
 has files copied or compiled, is not reduced.
@@ -20,7 +21,7 @@ from typing import Any, NamedTuple
 
 from pytest_commitarena.environments import failures
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.environments.untrusted import parse_toml, table
+from pytest_commitarena.environments.untrusted import parse_toml
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
 from pytest_commitarena.languages.python.manifests import (
@@ -39,6 +40,7 @@ from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import LINK, File, Tree
+from pytest_commitarena.util.untrusted import table
 
 _POINTS_AT_SOURCE = re.compile(
     r"bin/[^/]+|site/(?:[^/]+\.dist-info/.+|[^/]+\.pth|_[^/]*(?:editable|impl)[^/]*\.py|\.gitignore)"

@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from poetry.core.constraints.version import Version, parse_constraint
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
-from pytest_commitarena.environments.untrusted import parse_toml, table
+from pytest_commitarena.environments.untrusted import parse_toml
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python.manifests import (
     PROJECT_FILES,
@@ -19,7 +19,9 @@ from pytest_commitarena.languages.python.manifests import (
 )
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import Backend
+from pytest_commitarena.tasks import splits
 from pytest_commitarena.util import trees
+from pytest_commitarena.util.untrusted import table
 
 _RELEASES = {
     "3.7": (2018, 6),
@@ -37,11 +39,6 @@ _RELEASES = {
 _SETTLING = datetime.timedelta(days=150)
 _VERSION = re.compile(r"(?<![\w.])(?<!pypy-)(3\.\d{1,2})(?!\d)")
 _VERSION_FILES = (".python-version", ".python-version-default", "runtime.txt")
-_CI_FILE = re.compile(
-    r"(?:\.(?:github|gitea|forgejo)/workflows/[^/]+|\.gitlab(?:-ci|/.+)|\.travis|\.circleci/config|\.woodpecker(?:/.+)?"
-    r"|\.drone|\.?azure-pipelines(?:/.+)?|bitbucket-pipelines)\.ya?ml",
-    re.IGNORECASE,
-)
 _CONTAINER_FILE = re.compile(
     r"(?:(?:\.?docker|\.devcontainer|compose|deploy)/(?:[^/]+/){0,2})?"
     r"(?:[^/]*(?:Docker|Container)file[^/]*|[^/]*compose[^/]*\.ya?ml)",
@@ -138,7 +135,7 @@ def named_by(source: ProjectTree) -> set[str]:
     prefix = f"{source.root}/" if source.root else ""
     found = set(_pinned(source))
     for path in source.tree:
-        if _CI_FILE.fullmatch(path) or _CONTAINER_FILE.fullmatch(path.removeprefix(prefix)):
+        if splits.is_ci_file(path) or _CONTAINER_FILE.fullmatch(path.removeprefix(prefix)):
             text = _without_comments(read_text(source.tree, path))
             found.update(_IMAGE.findall(text), _VERSION.findall("\n".join(_SETTING.findall(text))))
     return found

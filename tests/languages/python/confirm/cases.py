@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from textwrap import dedent
 
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
@@ -51,7 +52,7 @@ def open_task(cases, backend, memo, environment=None):
         split=TestPaths(["tests"], data=[]),
         environment=environment or Environment(Recipe(python="current")),
     )
-    return TaskEnv(SandboxConfig(backend, Limits(2, 2 << 30), memo), Pytest(), task, tree)
+    return TaskEnv(SandboxConfig(backend, Limits(2, 2 << 30), memo), Pytest(), task, tree, conventions=BUILT_IN)
 
 
 TWINS = {

@@ -1,30 +1,27 @@
 """Dependencies that cannot be had, those that the user chooses, and those that only the starting code has."""
 
+import datetime
 import logging
+from types import SimpleNamespace
 
 import pytest
 
 from pytest_commitarena import load_tasks, run_task
 from pytest_commitarena.environments import build_errors, failures
+from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BuildError
+from pytest_commitarena.languages.python.provision import recipes
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.environment_search import _explain_build_error, _explain_no_environment, error_line
 from pytest_commitarena.sandbox.base import Platform
 from pytest_commitarena.sandbox.interpreters import RUNNING
-from tests.support.packages import IndexHandler, publish, publish_unbuildable
+from pytest_commitarena.tasks.recipe import Recipe
+from pytest_commitarena.util.trees import File
+from tests.support.packages import publish, publish_unbuildable
 from tests.support.repos import check, write
-from tests.support.server import Server
 
 NO_HEADER = "wrap.c:3:10: fatal error: acme/graph.h: No such file or directory"
 FIX = {"shop.py": "TAX = 2\n", "tests/test_tax.py": check("shop", "test_tax", "TAX == 2")}
-
-
-@pytest.fixture
-def index(monkeypatch):
-    with Server(IndexHandler) as server:
-        address = f"http://team:{IndexHandler.password}@127.0.0.1:{server.server_port}/simple"
-        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", address)
-        yield server
 
 
 def names(task):
@@ -44,7 +41,7 @@ def test_what_cannot_be_had_is_left_out_and_tried_once(repo, mined, index, caplo
     assert caplog.text.count("build failed") == 2
     repo.commit("Fix once more", {"shop.py": "TAX = 4\n", "tests/test_tax.py": ("3", "4")})
     with caplog.at_level(logging.INFO, "pytest_commitarena"):
-        mined(python=None, jobs=1, retry=True)
+        mined(python=None, jobs=1, retry=True, max_tasks=1)
     assert caplog.text.count("build failed") > 2
 
 
@@ -71,19 +68,46 @@ def test_a_fix_that_only_drops_an_unbuildable_import_is_no_task(repo, mined, ind
     assert mined(python=RUNNING).reasons[commit] == outcomes.NO_ENVIRONMENT
 
 
+def detected(before, after, **settings):
+    """The recipe of a project that is no package. Nothing is built for it."""
+    parent, fixed = (
+        ProjectTree("", {path: File(text.encode()) for path, text in files.items()})
+        for files in (before, before | after)
+    )
+    request = EnvironmentRequest(parent, fixed, list(after), datetime.date(2025, 5, 1), Recipe(**settings))
+    return recipes.detect(SimpleNamespace(identity=str), Platform(RUNNING), request)
+
+
+def test_the_starting_code_has_the_package_that_the_fix_drops(repo, mined):
+    old = check("shop", "test_old", "TAX")
+    repo.commit("Start", {"shop.py": "import six\nTAX = 1\n", "tests/test_old.py": old, "requirements.txt": "six\n"})
+    repo.commit("Fix", FIX | {"requirements.txt": ""})
+    assert mined(python=None).tasks[0].fail_to_pass == ["tests/test_tax.py::test_tax"]
+
+
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ({"requirements.txt": "six\n"}, {"requirements.txt": ""}),
         ({"requirements.txt": "six\n"}, {"requirements.txt": "six; python_version < '3'\n"}),
         ({"requirements-extra.txt": "six\n"}, {}),
     ],
 )
-def test_the_starting_code_has_the_package_that_the_fix_drops(repo, mined, before, after):
-    old = check("shop", "test_old", "TAX")
-    repo.commit("Start", {"shop.py": "import six\nTAX = 1\n", "tests/test_old.py": old, **before})
-    repo.commit("Fix", FIX | after)
-    assert mined(python=None).tasks[0].fail_to_pass == ["tests/test_tax.py::test_tax"]
+def test_a_package_is_dropped_by_a_marker_or_with_its_import_too(before, after):
+    found = detected({"shop.py": "import six\nTAX = 1\n", **before}, FIX | after)
+    assert ("six" in found.recipe.requirements, found.removed_by_fix) == (True, {"six"})
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"given_requirements": ["lost.txt"]}, "lost.txt, which is not there"),
+        ({"given_requirements": ["six and toml"]}, "no file and no package"),
+        ({"leave_out": ["pytest"]}, "cannot have pytest"),
+    ],
+)
+def test_a_setting_that_cannot_be_followed_is_named(settings, message):
+    with pytest.raises(BuildError, match=message):
+        detected({}, FIX, **settings)
 
 
 def test_settings_choose_the_packages(repo, mined, index):
@@ -94,9 +118,6 @@ def test_settings_choose_the_packages(repo, mined, index):
     (task,) = mined(python=None, requirements=["deps/ours.list", "six<1.16"], leave_out=["TOML"]).tasks
     assert names(task) & {"acme-top", "six", "toml", "idna"} == {"acme-top", "six"}
     for settings, message in [
-        ({"python": None, "requirements": ["lost.txt"]}, "lost.txt, which is not there"),
-        ({"python": None, "requirements": ["six and toml"]}, "no file and no package"),
-        ({"python": None, "leave_out": ["pytest"]}, "cannot have pytest"),
         ({"requirements": ["six"]}, "installs nothing"),
         ({"test_command": "true", "leave_out": ["six"]}, "`leave-out` is for Python projects"),
     ]:

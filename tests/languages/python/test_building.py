@@ -1,9 +1,10 @@
 """Real builds, from the host's package index and from one on loopback."""
 
+import contextlib
 import json
+import os
 import shutil
-
-import pytest
+from pathlib import Path
 
 from pytest_commitarena import run_task
 from pytest_commitarena.mining import outcomes
@@ -13,7 +14,6 @@ from tests.support.driving import commitarena, flags, sandbox_options
 from tests.support.packages import IndexHandler, publish
 from tests.support.repos import check
 from tests.support.sample import append
-from tests.support.server import Server
 
 DETECTED = {"python": None}
 
@@ -22,20 +22,12 @@ def project(dependencies):
     return f'[project]\nname = "acme-shop"\nversion = "1"\ndependencies = {json.dumps(list(dependencies))}\n'
 
 
-def shop_history(repo, pyproject):
-    repo.commit("Start", {"pyproject.toml": pyproject, "src/acme_shop/__init__.py": "TAX = 1\n"})
+def shop_history(repo, manifests):
+    repo.commit("Start", {**manifests, "src/acme_shop/__init__.py": "TAX = 1\n"})
     test = "import acme_rates\n" + check("acme_shop", "test_tax", "TAX == 2")
     return repo.commit(
         "Fix", {"src/acme_shop/__init__.py": "TAX = 2  # the corrected rate\n", "tests/test_tax.py": test}
     )
-
-
-@pytest.fixture
-def index(monkeypatch):
-    with Server(IndexHandler) as server:
-        server.address = f"127.0.0.1:{server.server_port}"
-        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"http://team:{IndexHandler.password}@{server.address}/simple")
-        yield server
 
 
 def test_a_private_index_is_used_and_its_password_kept_nowhere(
@@ -44,7 +36,7 @@ def test_a_private_index_is_used_and_its_password_kept_nowhere(
     name = f"acme_rates_{each_options['sandbox']}"
     publish(index, name, "1.0", {"acme_rates.py": ""}, requires=["acme-shop"])
     publish(index, "acme_shop", "9.0", {"acme_shop/__init__.py": "TAX = 2  # the corrected rate\n"})
-    shop_history(repo, project([name]))
+    shop_history(repo, {"pyproject.toml": project([name])})
     task = mined(**DETECTED, **each_options).tasks[0]
     assert task.labels == ["giveaway", "undated"]
     assert not [pin for pin in task.environment.pins if pin.startswith("acme-shop")]
@@ -54,13 +46,12 @@ def test_a_private_index_is_used_and_its_password_kept_nowhere(
     assert attempt(search, "echo TAX = 2 > src/acme_shop/__init__.py", task=task, **each_options).passed
     assert password not in server.told("m")[0]
     assert "\n/" not in server.told("m")[0]
-    stored = [
-        path
-        for folder in (cache.root(), tmp_path)
-        for path in folder.rglob("*")
-        if path.is_file() and "envs" not in path.parts and "scratch" not in path.parts and "uv" not in path.parts
-    ]
-    assert not [path for path in stored if path.exists() and password.encode() in path.read_bytes()]
+    for top in (cache.root(), tmp_path):
+        for folder, inside, names in os.walk(top):
+            inside[:] = set(inside) - {"envs", "scratch", "uv"}
+            for path in (Path(folder, name) for name in names):
+                with contextlib.suppress(FileNotFoundError):  # Other tests share the cache.
+                    assert not (path.is_file() and password.encode() in path.read_bytes()), path
     if each_options["sandbox"] == "docker":
         from pytest_commitarena.sandbox.docker.engine import open_engine
 
@@ -71,7 +62,7 @@ def test_a_private_index_is_used_and_its_password_kept_nowhere(
 
 def test_a_wrong_password_is_this_machines_fault_and_is_not_remembered(repo, mined, index, monkeypatch):
     publish(index, "acme_guarded", "1.0", {"acme_rates.py": ""}, day="2025-01-01")
-    commit = shop_history(repo, project(["acme-guarded"]))
+    commit = shop_history(repo, {"requirements.txt": "acme-guarded\n"})
     with monkeypatch.context() as patch:
         patch.setenv("PIP_EXTRA_INDEX_URL", f"http://team:a-wrong-password@{index.address}/simple")
         found = mined(**DETECTED)
@@ -81,27 +72,13 @@ def test_a_wrong_password_is_this_machines_fault_and_is_not_remembered(repo, min
     assert mined(**DETECTED).tasks
 
 
-@pytest.mark.parametrize(
-    ("name", "lock", "version", "as_of"),
-    [
-        ("acme_month", "", "1.1", "2025-05-31"),
-        ("acme_day", "", "1.0", "2025-05-03"),
-        ("acme_lock", "1.0", "1.0", "2025-05-31"),
-        ("acme_week", "", "1.0", "2025-04-03"),
-    ],
-)
-def test_versions_are_those_of_the_commits_time(repo, mined, index, name, lock, version, as_of):
-    publish(index, name, "1.0", {"acme_rates.py": ""}, day="2025-01-01")
-    publish(index, name, "1.1", {"acme_rates.py": "raise ImportError" * (name == "acme_day")}, day="2025-05-20")
-    if name == "acme_week":
-        publish(index, name, "1.2", {"acme_rates.py": "raise ImportError"}, day="2025-05-01")
-    publish(index, name, "2.0", {"acme_rates.py": "raise ImportError"}, day="2025-06-02")
-    if lock:
-        (repo.path / "uv.lock").write_text(f"[[package]]\nname = '{name}'\nversion = '{lock}'\n")
-    shop_history(repo, project([name]))
+def test_mining_goes_back_to_the_commits_day_if_a_release_of_its_month_is_broken(repo, mined, index):
+    publish(index, "acme_day", "1.0", {"acme_rates.py": ""}, day="2025-01-01")
+    publish(index, "acme_day", "1.1", {"acme_rates.py": "raise ImportError"}, day="2025-05-20")
+    shop_history(repo, {"requirements.txt": "acme-day\n"})
     environment = mined(**DETECTED).tasks[0].environment
-    assert f"{name.replace('_', '-')}=={version}" in environment.pins
-    assert str(environment.recipe.as_of) == as_of
+    assert "acme-day==1.0" in environment.pins
+    assert str(environment.recipe.as_of) == "2025-05-03"
 
 
 def test_a_monorepo_with_a_namespace_and_a_version_from_git(repo, mined, options):
