@@ -1,1 +1,0 @@
-"""TEMPORARY: delete this module once the Python runner and the tests no longer import it."""
