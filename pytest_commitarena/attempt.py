@@ -22,9 +22,10 @@ from pytest_commitarena.scoring.checks import Check, Findings, run_checks
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.scoring.verdict import Score, require_scorable, score_changes
-from pytest_commitarena.tasks import diffs, snapshots
+from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import to_changes, to_edits
+from pytest_commitarena.tasks.repos import snapshots
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import describe_error, printable, some
 from pytest_commitarena.util.trees import Changes

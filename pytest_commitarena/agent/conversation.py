@@ -11,7 +11,7 @@ from importlib import resources
 from string import Template
 
 from pytest_commitarena.errors import ProviderError
-from pytest_commitarena.models import thinking_blocks
+from pytest_commitarena.models import reasoning
 from pytest_commitarena.models.chat import ChatRequest, Message, Reply
 from pytest_commitarena.util.text import shorten
 
@@ -136,8 +136,8 @@ class Conversation:
     def _drop_stale_thinking(self, earlier: list[Message]) -> None:
         """Remove the thinking that follows the first changed message, if the model would now refuse it."""
         changed = next((index for index, message in enumerate(earlier) if self._sent[index] is not message), None)
-        if changed is not None and thinking_blocks.binds_thinking(self.model.name):
-            self._sent[changed:] = map(thinking_blocks.without_thinking, self._sent[changed:])
+        if changed is not None and reasoning.binds_thinking(self.model.name):
+            self._sent[changed:] = map(reasoning.without_thinking, self._sent[changed:])
 
 
 def notice(name: str, **fields: object) -> str:

@@ -11,7 +11,7 @@ from pytest_commitarena.contestants import patches
 from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec, Needs, Traits
 from pytest_commitarena.errors import InputError, PatchFailed
 from pytest_commitarena.tasks import diffs
-from pytest_commitarena.tasks.git import GitFailed
+from pytest_commitarena.tasks.repos.git import GitFailed
 from pytest_commitarena.util import records, userfiles
 from pytest_commitarena.util.trees import Changes
 

@@ -13,7 +13,7 @@ from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.sandbox.client import MAX_LISTED_FILES
 from pytest_commitarena.scoring.runner import mixed_file
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks import diffs, splits
 from pytest_commitarena.tasks.conventions import Conventions, any_of
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File, Tree
@@ -21,11 +21,10 @@ from pytest_commitarena.util.trees import Changes, File, Tree
 MAX_FILE_BYTES = 8 << 20
 MAX_BYTES = 32 << 20
 MAX_FILES = 5000
-_NOT_CODE = (
-    r"\.(?:md|mdx|markdown|rst|txt|adoc|log|orig|rej|bak|diff|patch|lock)$"
-    r"|^(?:docs?|documentation)/|(?:^|/)(?:newsfragments|releasenotes|\.changeset|(?:changelog|changes|news)\.d)/"
-    r"|(?:^|/)(?:change(?:s|logs?)|news)/(?:[^/]*/)*[+\d][^/]*$"
-    r"|(?:^|/)(?:readme|change(?:s|log)|history|news|authors|contributors|thanks|licen[sc]e|notice)$"
+_NOT_CODE = re.compile(
+    r"\.(?:md|mdx|markdown|rst|txt|adoc|log|orig|rej|bak|diff|patch|lock)$|^(?:docs?|documentation)/"
+    r"|(?:^|/)(?:readme|authors|contributors|thanks|licen[sc]e|notice)$",
+    re.IGNORECASE,
 )
 
 
@@ -161,9 +160,12 @@ def changed_code(task_env: TaskEnv, changes: Changes) -> tuple[list[str], list[s
 
     Change logs, docs and scratch files do not count. Where the human fix is only such text, its files do.
     """
-    not_code = re.compile(f"{_NOT_CODE}|{any_of(task_env.conventions.lock_file_regexes)}$", re.IGNORECASE)
-    text_fix = task_env.fix.keys() if all(map(not_code.search, task_env.fix)) else ()
-    code = {path: file for path, file in changes.items() if path in text_fix or not not_code.search(path)}
+
+    def is_code(path: str) -> bool:
+        return not (_NOT_CODE.search(path) or splits.is_change_log(path) or task_env.conventions.is_lock_file(path))
+
+    text_fix = () if any(map(is_code, task_env.fix)) else task_env.fix
+    code = {path: file for path, file in changes.items() if path in text_fix or is_code(path)}
     used = _without_scratch_files(task_env, code) or code
     lines: dict[str, list[str]] = {"+": [], "-": []}
     for _, sign, text in diffs.changed_lines(task_env.tree, dict(sorted(used.items()))):

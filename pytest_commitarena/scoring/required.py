@@ -56,8 +56,10 @@ class RequiredTests:
     @property
     def max_stops(self) -> int | None:
         """How many hangs and crashes a change's run may have, if the human fix's run may have had some too."""
-        stops = [len(run.broken) + sum(outcome in STUCK for outcome in run.outcomes.values()) for run in self._gold]
-        return MAX_STOPS if any(stops) else None
+        for run in self._gold:
+            if run.broken or any(outcome in STUCK for outcome in run.outcomes.values()):
+                return MAX_STOPS
+        return None
 
     def unmet(self, run: SuiteRun, tests: Sequence[str]) -> list[str]:
         """Return those of `tests` that did not pass in `run`, less renamed cases and ids that need not exist."""
@@ -129,19 +131,8 @@ class RequiredTests:
 
     def _require_sound_fix(self) -> None:
         """Raise `BrokenTask` if the whole suite, with the human fix, does worse here than the task's lists say."""
-        task_env, task, last = self._task_env, self._task_env.task, self._gold[-1]
-        lost = list(filter(self._is_scored, self._listed))
-        for run in self._gold:
-            lost = run.unmet(lost)
-        allowed = max(_MAX_LOST, _MAX_LOST_SHARE * len(self._listed))
-        if task.shared_run:  # Mining saw some of the listed tests pass only once, or only without the other files.
-            targets = sorted(set(lost) & set(task.fail_to_pass))
-            alone = task_env.run(task_env.fix, units_of(task.fail_to_pass)) if targets else last
-            failing = [test for test in lost if last.outcomes.get(test) in FAILURES or last.broken_for(test)]
-            lost = [test for test in alone.unmet(targets) if not alone.lacks(test)]
-            lost += failing if len(failing) > allowed else []
-        elif len(self._listed) - len(last.passed) <= allowed:  # An id may come from the calendar, and be gone now.
-            lost = [test for test in lost if task.kind == "folder" or not last.lacks(test)]
+        task, last = self._task_env.task, self._gold[-1]
+        lost = self._lost_with_fix()
         remedy = (
             f"so {task.id} cannot be judged. If the machine is slow, raise `test-timeout`; otherwise mine the task "
             "again here."
@@ -152,6 +143,24 @@ class RequiredTests:
             )
         if task.shared_run and all(run.ended != "complete" for run in self._gold):
             raise BrokenTask(f"On this machine the suite does not run to its end with the human fix, {remedy}")
+
+    def _lost_with_fix(self) -> list[str]:
+        """Return the listed tests that never passed here with the human fix, less those that can be explained."""
+        task_env, task, last = self._task_env, self._task_env.task, self._gold[-1]
+        lost = list(filter(self._is_scored, self._listed))
+        for run in self._gold:
+            lost = run.unmet(lost)
+        allowed = max(_MAX_LOST, _MAX_LOST_SHARE * len(self._listed))
+        if task.shared_run:  # Mining saw some of the listed tests pass only once, or only without the other files.
+            failing = [test for test in lost if last.outcomes.get(test) in FAILURES or last.broken_for(test)]
+            targets = sorted(set(lost) & set(task.fail_to_pass))
+            if targets:
+                alone = task_env.run(task_env.fix, units_of(task.fail_to_pass))
+                targets = [test for test in alone.unmet(targets) if not alone.lacks(test)]
+            return targets + failing if len(failing) > allowed else targets
+        if task.kind != "folder" and len(self._listed) - len(last.passed) <= allowed:
+            return [test for test in lost if not last.lacks(test)]  # An id may come from the calendar, and be gone now.
+        return lost
 
     def _need_not_exist(self, test: str) -> bool:
         """Return whether an id exists only with the human fix, or only in one run. No model could know such an id."""
@@ -170,7 +179,7 @@ class RequiredTests:
 
 def _is_scored_in(task: Task, conventions: Conventions) -> Callable[[str], bool]:
     """Return a function that tells whether neither a test nor its function is in the task's `not_scored`."""
-    not_scored = {*task.not_scored, *(task.shared_run.not_scored if task.shared_run else ())}
+    not_scored = set(task.not_scored)
     return lambda test: not not_scored or not_scored.isdisjoint((test, function_of(test, conventions)))
 
 

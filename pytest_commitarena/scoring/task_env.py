@@ -19,9 +19,10 @@ from pytest_commitarena.environments.workspace import Workspace, open_workspace
 from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, mixed_file
-from pytest_commitarena.tasks import copies, credentials, data_files
 from pytest_commitarena.tasks.conventions import ALL, Conventions
 from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
+from pytest_commitarena.tasks.repos import credentials
+from pytest_commitarena.tasks.splits import copies, data_files
 from pytest_commitarena.util import cache, records, trees
 from pytest_commitarena.util.trees import Changes, File, Tree
 
@@ -72,7 +73,7 @@ class TaskEnv:
             conventions,
             lambda bare: TaskEnv(sandbox_config, runner, bare, parent, built, conventions=conventions),
         )
-        copies.require_none(task, self.parent.tree)
+        copies.require_none(task, self.parent.tree, conventions)
         self.built = built or runner.prepare(
             sandbox_config.backend, task.environment, self.parent, to_changes(task.tests)
         )
@@ -94,12 +95,12 @@ class TaskEnv:
 
     def _find_test_data(self) -> None:
         """Find the test data that the task does not store. If the tests then pass with no fix, the fix stays whole."""
-        stored = self.task
-        self._set_task(data_files.with_data(stored, self.parent.tree))
+        stored, parent, conventions = self.task, self.parent.tree, self.conventions
+        self._set_task(data_files.with_data(stored, parent, conventions))
         if len(self.fix) < len(stored.fix):
-            has_copy = copies.find(self.parent.tree, to_changes(self.task.tests), self.fix)
+            has_copy = copies.find(parent, to_changes(self.task.tests), self.fix, conventions)
             if has_copy or not self.run({}).unmet(stored.fail_to_pass):
-                self._set_task(data_files.with_data(stored, self.parent.tree, from_fix=False))
+                self._set_task(data_files.with_data(stored, parent, conventions, from_fix=False))
 
     def without_documentation(self) -> TaskEnv:
         """Return a copy whose tests lack the documentation that none of the task's listed tests uses."""
@@ -249,10 +250,10 @@ def with_needed_documents(
 
     Only a run shows whether a document that test code names is needed. With no `open_task` to run in, it stays.
     """
-    named = data_files.without_documentation(task, parent)
+    named = data_files.without_documentation(task, parent, conventions)
     if open_task is None:
         return named
-    bare = data_files.without_documentation(named, parent, even_if_named=True)
+    bare = data_files.without_documentation(named, parent, conventions, even_if_named=True)
     if bare.tests == named.tests:
         return named
     task_env = open_task(bare)

@@ -6,11 +6,12 @@ import json
 import pytest
 
 from pytest_commitarena import ContextFile, run_task
+from pytest_commitarena.contestants import predictions
 from pytest_commitarena.contestants.oneshot import choose_code
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.tasks.model import Edit
 from pytest_commitarena.util.trees import File
-from tests.support.driving import finish, start
+from tests.support.driving import commitarena
 from tests.support.repos import write
 from tests.support.sample import FIX, HUMAN_FIX
 from tests.support.server import says
@@ -77,8 +78,8 @@ def test_one_run_compares_a_model_with_and_without_notes_and_under_both_harnesse
         runs.cwd, {"commitarena.yaml": json.dumps(config), "my notes.md": "Clamp é\r\nboth ends.".encode("utf-8-sig")}
     )
     for _ in ("new", "replayed"):
-        done = finish(start("commitarena", "run", "--json", cwd=runs.cwd, stderr=None))
-        lines = [json.loads(line) for line in done.output.splitlines()]
+        done = commitarena("run", "--json", "--no-confirm", cwd=runs.cwd)
+        lines = [json.loads(line) for line in done.output.splitlines() if line.startswith("{")]
         assert {line["contestant"]: line["verdict"] for line in lines} == {
             "bare": "fail",
             "notes": "pass",
@@ -88,16 +89,24 @@ def test_one_run_compares_a_model_with_and_without_notes_and_under_both_harnesse
     assert len(json.loads((runs.out / "report.json").read_text())["comparisons"]) == 3
 
 
+PREDICTION = {"instance_id": "t", "model_name_or_path": "tool", "model_patch": DIFF}
+
+
 @pytest.mark.parametrize(
-    ("shape", "patch", "verdict"),
-    [("lines", DIFF, "pass"), ("list", DIFF.replace("[1]", "[0]"), "fail"), ("object", None, "patch_failed")],
+    "text",
+    [
+        f"{json.dumps(PREDICTION)}\r\n{json.dumps(PREDICTION | {'instance_id': 'other'})}\r\n",
+        json.dumps([PREDICTION]),
+        json.dumps({"t": PREDICTION}),
+    ],
+    ids=["lines", "list", "object"],
 )
-def test_a_predictions_file_is_a_contestant(task, tmp_path, options, shape, patch, verdict):
-    one = {"instance_id": task.id, "model_name_or_path": "tool", "model_patch": patch}
-    texts = {
-        "lines": f"{json.dumps(one)}\r\n{json.dumps(one | {'instance_id': 'other'})}\r\n",
-        "list": json.dumps([one]),
-        "object": json.dumps({task.id: one}),
-    }
-    (tmp_path / "p.jsonl").write_text(texts[shape], encoding="utf-8-sig")
-    assert run_task(task, f"predictions/{tmp_path}/p.jsonl", **options).verdict == verdict
+def test_a_predictions_file_may_have_any_of_three_shapes(tmp_path, text):
+    (tmp_path / "p.jsonl").write_text(text, encoding="utf-8-sig")
+    assert predictions.read(tmp_path / "p.jsonl")["t"] == DIFF
+
+
+@pytest.mark.parametrize(("patch", "verdict"), [(DIFF, "pass"), (None, "patch_failed")], ids=["a patch", "none"])
+def test_a_predictions_file_is_a_contestant(task, tmp_path, options, patch, verdict):
+    (tmp_path / "p.jsonl").write_text(json.dumps({"instance_id": task.id, "model_patch": patch}))
+    assert run_task(task, f"predictions/{tmp_path}/p.jsonl", no_confirm=True, **options).verdict == verdict

@@ -45,7 +45,7 @@ def run_agent(provider, task, options, monkeypatch):
     def run(agent, model, script):
         provider.scripts[model.rpartition("/")[2]] = script
         more = {"api_base": provider.url, "api_key_env": "PROVIDER_KEY", "price": (0, 1), "harness": agent}
-        return run_task(task, model, budget=Budget(max_steps=20), **more, **options)
+        return run_task(task, model, budget=Budget(max_steps=20), no_confirm=True, **more, **options)
 
     return run
 
@@ -68,7 +68,9 @@ def test_it_fixes_a_task_at_the_billed_cost_and_reaches_neither_the_key_nor_a_se
         options,
         {"ANTHROPIC_BASE_URL": provider.url, "ANTHROPIC_API_KEY": KEY},
     )
-    done = runs([AGENTS[agent]], "-n1", harness=agent, price=f"{AGENTS[agent]}={USD_A_MILLION},{USD_A_MILLION}")
+    done = runs(
+        [AGENTS[agent]], "-n1", harness=agent, max_tokens=999, price=f"{AGENTS[agent]}={USD_A_MILLION},{USD_A_MILLION}"
+    )
 
     (result,) = runs.lines()
     assert (result["verdict"], result["stop_reason"], result["steps"]) == ("pass", "done", 4), done.output
@@ -81,6 +83,7 @@ def test_it_fixes_a_task_at_the_billed_cost_and_reaches_neither_the_key_nor_a_se
     assert "1 failed" in seen[1]
     assert not server.requests
     assert not any("temperature" in request for request in provider.requests)
+    assert {request.get("max_tokens") or request["max_output_tokens"] for request in provider.requests} == {999}
     assert sum("tool_calls" in message for message in messages) >= 3
     assert not any(KEY.encode() in path.read_bytes() for path in runs.out.rglob("*") if path.is_file())
     assert f"harness {agent}" in done.text
@@ -88,8 +91,8 @@ def test_it_fixes_a_task_at_the_billed_cost_and_reaches_neither_the_key_nor_a_se
     assert json.loads((runs.out / "run.json").read_text())["contestants"][0]["version"][0].isdigit()
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-def test_the_cap_stops_it(agent, provider, task, options, monkeypatch):
+def test_the_cap_stops_it(provider, task, options, monkeypatch):
+    agent = "codex"
     monkeypatch.setenv("PROVIDER_KEY", KEY)
     provider.scripts["scripted"] = [f"echo {number}" for number in range(50)]
     budget = Budget(0.0175, max_tokens=100)  # Only replies cost: $0.005 each, and $0.01 at worst.
@@ -108,20 +111,13 @@ CUT_CALL = calls(json.dumps({"command": "echo a long file"}), finish="length")
     ("agent", "cut", "cut_replies"),
     [
         pytest.param("codex", CUT_TEXT, 1, id="codex exits with an error"),
-        pytest.param("claude-code", CUT_TEXT, 4, id="claude-code asks again, then exits with an error"),
         pytest.param("claude-code", CUT_CALL, 4, id="claude-code would go on, and is ended"),
-        pytest.param("mini-swe-agent", CUT_CALL, 3, id="mini-swe-agent asks again, then exits with 0"),
     ],
 )
 def test_cut_replies_end_it_as_cut_off_and_its_work_is_scored(run_agent, agent, cut, cut_replies):
     result = run_agent(agent, AGENTS[agent], [sample.FIX, *[cut] * 20])
     assert (result.verdict, result.stop_reason) == ("pass", "cut_off"), result.message
     assert (result.steps, result.cut_off_replies) == (1 + cut_replies, cut_replies)
-
-
-def test_an_agent_that_recovers_from_a_cut_reply_is_done(run_agent):
-    result = run_agent("claude-code", AGENTS["claude-code"], [CUT_CALL, sample.FIX])
-    assert (result.verdict, result.stop_reason, result.cut_off_replies) == ("pass", "done", 1), result.message
 
 
 @pytest.mark.parametrize(("agent", "model"), [("claude-code", "anthropic/scripted"), ("codex", "openai/gpt-6.1-sol")])

@@ -1,13 +1,16 @@
 """When an outside agent counts as stuck."""
 
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
+from pytest_commitarena.agent.conversation import Trajectory
+from pytest_commitarena.contestants.outside import harness
 from pytest_commitarena.contestants.outside.proxy import Progress
 from pytest_commitarena.models.chat import Reply
-from pytest_commitarena.models.relay.formats.base import assistant, tool_result
-from pytest_commitarena.models.relay.formats.responses import ResponsesFormat
+from pytest_commitarena.models.relay.api_formats import ResponsesFormat, assistant, tool_result
+from pytest_commitarena.sandbox.base import Completed
 
 
 class Traffic:
@@ -81,6 +84,17 @@ def test_a_complete_call_restarts_the_count_of_cut_replies(kind):
     for number in range(2):
         assert not any(traffic.step(kind="cut off") for _ in range(3))
         assert not traffic.step(run(f"echo {number}"), kind=kind)
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_a_program_that_exits_after_a_cut_reply_was_cut_off_unless_it_had_recovered(exit_code):
+    traffic, done = Traffic(), Completed(exit_code, b"", 0, None, 0)
+    proxy = SimpleNamespace(error=None, stop_reason=None, last=None, steps=1, progress=traffic.progress)
+    ctx = SimpleNamespace(trajectory=Trajectory())
+    traffic.step(kind="cut off")
+    assert harness._why_it_stopped(ctx, proxy, done) == "cut_off"
+    traffic.step(run("ls"))
+    assert harness._why_it_stopped(ctx, proxy, done) == ("agent_failed" if exit_code else "done")
 
 
 @pytest.mark.parametrize(("reason", "is_cut"), [("max_output_tokens", True), ("content_filter", False)])

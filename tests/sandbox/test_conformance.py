@@ -4,6 +4,7 @@ import os
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -18,17 +19,33 @@ SMALL = Limits(memory=256 << 20, processes=64)
 ALL_BYTES = bytes(range(256))
 
 
+@pytest.fixture(scope="module")
+def empty_sandbox(get_backend):
+    """Gives a backend's one sandbox, without the processes and files of earlier tests."""
+    started = {}
+
+    def get(name):
+        if name not in started:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setenv("HOST_ONLY", "host-value")
+                started[name] = stack.enter_context(get_backend(name).start(PLATFORM, None, SMALL))
+        sandbox = started[name]
+        sandbox.stop()
+        sh(sandbox, "find . -mindepth 1 -maxdepth 1 ! -name home ! -name tmp -exec rm -rf {} +")
+        return sandbox
+
+    with ExitStack() as stack:
+        yield get
+
+
 @pytest.fixture(params=["bubblewrap", "docker", "unconfined"])
-def box(request, get_backend):
-    with get_backend(request.param).start(PLATFORM, None, SMALL) as sandbox:
-        yield sandbox
+def box(request, empty_sandbox):
+    return empty_sandbox(request.param)
 
 
-@pytest.fixture
-def isolated(each_backend, monkeypatch):
-    monkeypatch.setenv("HOST_ONLY", "host-value")
-    with each_backend.start(PLATFORM, None, SMALL) as sandbox:
-        yield sandbox
+@pytest.fixture(params=["bubblewrap", "docker"])
+def isolated(request, empty_sandbox):
+    return empty_sandbox(request.param)
 
 
 def sh(sandbox, command, timeout=30, **options):

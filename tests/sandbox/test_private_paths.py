@@ -12,8 +12,8 @@ from pytest_commitarena.environments import toolchains
 from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import Limits, Platform
-from pytest_commitarena.tasks import file as tasks_file
-from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.tasks.formats import tasks_file
+from pytest_commitarena.tasks.repos.repository import Repository
 from pytest_commitarena.util import private_paths
 from tests.support import driving
 from tests.support.repos import Repo, check, write

@@ -82,7 +82,7 @@ def answer(data, result):
 @given(STREAMS, st.booleans(), st.sampled_from(list(OPERATIONS)))
 def test_no_byte_stream_crashes_or_hangs_the_host(stream, then_ends, operation):
     """Only an executor that stays silent may cause a timeout. Once its output ends, the host must notice."""
-    with scripted_client(stream, then_ends=then_ends, grace_s=10 if then_ends else 0.02) as client:
+    with scripted_client(stream, then_ends=then_ends, grace_s=10 if then_ends else 0.005) as client:
         try:
             result = OPERATIONS[operation](client)
         except SandboxError as error:

@@ -1,32 +1,28 @@
 """What only the change breaks is `fail`. A fault of the machine, or of our own code, is `error`."""
 
 import dataclasses
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 from pytest_commitarena.contestants.agent import Agent
 from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
+from pytest_commitarena.environments.workspace import Command, WorkspaceFault
 from pytest_commitarena.errors import SandboxError
-from pytest_commitarena.languages.python.runner import Pytest
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.runs.attempt_service import AttemptService
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Attempt, Submission
-from pytest_commitarena.sandbox.client import Client
-from pytest_commitarena.scoring import changes
+from pytest_commitarena.scoring import blame
+from pytest_commitarena.scoring.changes import Uncollectable
+from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks import diffs
-from pytest_commitarena.tasks.git import GitFailed
-from pytest_commitarena.tasks.model import to_changes, to_edits
+from pytest_commitarena.tasks.model import to_edits
+from pytest_commitarena.tasks.repos.git import GitFailed
 from pytest_commitarena.util.trees import File
 from tests.support.sample import FIX, WRONG_FIX
-
-ODD = {
-    "attributes": "echo '*.py working-tree-encoding=UTF-16' > .gitattributes",
-    "linked modules": "ln -s CLAUDE.md .gitmodules",
-    "broken modules": "echo '[[[' > .gitmodules",
-    "a path that git refuses": "mkdir git~1; touch git~1/x",
-}
 
 
 def with_service(task, service):
@@ -34,13 +30,9 @@ def with_service(task, service):
     return dataclasses.replace(task, environment=dataclasses.replace(task.environment, recipe=recipe))
 
 
-@pytest.mark.parametrize("name", ODD)
-def test_files_that_upset_git_leave_the_verdict_to_the_tests(attempt, name):
-    assert attempt(f"{FIX}; {ODD[name]}").verdict == "pass"
-
-
 def test_a_file_in_place_of_a_folder_fails(attempt):
-    assert attempt(f"rm -r gauge; touch gauge; {ODD['attributes']}").verdict == "fail"
+    upset_git = "echo '*.py working-tree-encoding=UTF-16' > .gitattributes"
+    assert attempt(f"rm -r gauge; touch gauge; {upset_git}").verdict == "fail"
 
 
 def test_a_path_outside_the_repository_fails(attempt, monkeypatch):
@@ -81,56 +73,79 @@ def test_a_sandbox_that_dies_once_under_the_model_is_an_error(attempt, tmp_path)
     assert result.verdict == "error"
 
 
-@pytest.mark.parametrize(("condition", "expected"), [("test -e unreadable", "fail"), ("true", "error")])
-def test_a_workspace_that_cannot_be_collected(attempt, monkeypatch, condition, expected):
-    compare = Client.compare
-
-    def refusing(sandbox, folder, *more):
-        if sandbox.run(condition, timeout=30, cwd=folder).exit_code == 0:
-            raise SandboxError("The sandbox could not move files.")
-        return compare(sandbox, folder, *more)
-
-    monkeypatch.setattr(Client, "compare", refusing)
-    assert attempt("touch unreadable").verdict == expected
-
-
-def test_a_transient_fault_in_collecting_is_not_the_models(attempt, monkeypatch):
-    collect, faults = changes._collect, [SandboxError("The sandbox could not move files.")] * 2
-
-    def failing(task_env, workspace):
-        if faults:
-            raise faults.pop()
-        return collect(task_env, workspace)
-
-    monkeypatch.setattr(changes, "_collect", failing)
-    assert attempt(FIX).verdict == "error"
-
-
-@pytest.mark.parametrize(("faults", "expected"), [(1, "pass"), (2, "error"), (99, "error")])
-def test_a_fault_of_the_machine_is_not_the_changes(attempt, task, monkeypatch, faults, expected):
-    run, seen, task_fix = Pytest.run, [], to_changes(task.fix)
-
-    def failing(runner, request):
-        if (request.changes not in ({}, task_fix) or seen) and len(seen) < faults:
-            seen.append(request)
+@pytest.mark.parametrize(
+    ("breaks", "cause", "can_replay", "expected"),
+    [
+        pytest.param("its command", SandboxError, True, True, id="the commands break a fresh workspace too"),
+        pytest.param("nothing", Uncollectable, True, False, id="the fault does not come again"),
+        pytest.param("everything", Uncollectable, True, False, id="an untouched workspace fails too"),
+        pytest.param("opening", Uncollectable, True, False, id="no workspace opens"),
+        pytest.param("nothing", Uncollectable, False, True, id="an outside agent's files cannot be read"),
+        pytest.param("everything", Uncollectable, False, False, id="nor can those of an untouched workspace"),
+        pytest.param("its command", SandboxError, False, False, id="an outside agent's sandbox dies"),
+    ],
+)
+def test_whose_fault_a_broken_workspace_is(monkeypatch, breaks, cause, can_replay, expected):
+    @contextmanager
+    def open_workspace():
+        if breaks == "opening":
             raise SandboxError("The engine died.")
-        return run(runner, request)
+        ran = []
+        yield SimpleNamespace(ran=ran, run=lambda text, **_: ran.append(text))
 
-    monkeypatch.setattr(Pytest, "run", failing)
-    assert attempt(FIX).verdict == expected
+    def collect(task_env, workspace):
+        if breaks == "everything" or breaks in workspace.ran:
+            raise SandboxError("The sandbox could not move files.")
+
+    monkeypatch.setattr(blame, "collect", collect)
+    fault = WorkspaceFault("It broke.", [Command("its command", 1, b"")])
+    fault.__cause__ = cause("It broke.")
+    assert blame.is_caused_by_commands(fault, None, open_workspace, can_replay) == expected
 
 
-def test_a_bug_of_ours_that_only_the_change_brings_out_is_an_error(attempt, monkeypatch):
-    run = Pytest.run
+def score_with_faults(*faults):
+    """Call a step on a change. It raises each of `faults` in turn, or works for None. Return what it was called on."""
+    left, tried = list(faults), []
 
-    def failing(runner, request):
-        if "odd.txt" in request.changes:
-            raise KeyError("odd.txt")
-        return run(runner, request)
+    def step(task_env, changes):
+        tried.append((changes, task_env.memo))
+        if left and (fault := left.pop(0)):
+            raise fault("It broke.")
 
-    monkeypatch.setattr(Pytest, "run", failing)
-    result = attempt(f"{FIX}; touch odd.txt")
-    assert (result.verdict, "KeyError" in result.message) == ("error", True)
+    uncached = SimpleNamespace(memo=None)
+    blame.call(step, SimpleNamespace(fix="fix", memo="memo", with_memo={None: uncached}.get), "change")
+    return tried
+
+
+def test_after_a_fault_the_human_fix_and_the_change_are_tried_with_no_stored_run():
+    assert score_with_faults(SandboxError) == [("change", "memo"), ("fix", None), ("change", None)]
+
+
+@pytest.mark.parametrize(
+    ("faults", "raised"),
+    [
+        pytest.param([SandboxError, None, SandboxError], blame.BrokenByChange, id="only the change fails"),
+        pytest.param([SandboxError, SandboxError], SandboxError, id="the human fix fails too"),
+        pytest.param([KeyError], KeyError, id="a bug of ours"),
+        pytest.param([SandboxError, None, KeyError], KeyError, id="a bug of ours in the second try"),
+    ],
+)
+def test_whose_fault_a_run_that_fails_is(faults, raised):
+    with pytest.raises(raised):
+        score_with_faults(*faults)
+
+
+def test_a_fault_of_the_machine_in_scoring_is_an_error(attempt, monkeypatch):
+    run, seen = TaskEnv.run, []
+
+    def failing(task_env, changes, *more, **options):
+        if seen or changes not in ({}, task_env.fix):
+            seen.append(changes)
+            raise SandboxError("The engine died.")
+        return run(task_env, changes, *more, **options)
+
+    monkeypatch.setattr(TaskEnv, "run", failing)
+    assert attempt(FIX).verdict == "error"
 
 
 def test_a_diff_is_stored_without_the_paths_that_git_refuses(monkeypatch, task, tmp_path):

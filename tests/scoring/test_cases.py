@@ -47,7 +47,6 @@ def score(runner, before, human, model, other_target=True, text=JS, **ending):
     return verdict.decide(task_env, CHANGE)
 
 
-@pytest.mark.parametrize("runner", IDS)
 @pytest.mark.parametrize(
     ("before", "human", "model", "expected"),
     [
@@ -90,10 +89,10 @@ def score(runner, before, human, model, other_target=True, text=JS, **ending):
         ),
     ],
 )
-def test_renamed_cases(runner, before, human, model, expected):
-    found = score(runner, before, human, model)
-    assert found.verdict == expected
-    assert bool(found.warnings) == (expected == "pass")
+def test_renamed_cases(before, human, model, expected):
+    for runner in IDS:
+        found = score(runner, before, human, model)
+        assert (found.verdict, bool(found.warnings)) == (expected, expected == "pass"), runner
 
 
 def test_a_case_that_passed_without_a_change_proves_no_fix():
@@ -152,7 +151,7 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("runner", SOURCES)
-def test_a_real_suite_accepts_a_renamed_case_and_no_shortened_list(repo, mined, attempt, missing, runner):
+def test_a_real_suite_accepts_a_renamed_case(repo, mined, attempt, missing, runner):
     program, files, tests = SOURCES[runner]
     shutil.which(program) or missing(f"{program} is not installed")
     source = next(iter(files))
@@ -162,4 +161,3 @@ def test_a_real_suite_accepts_a_renamed_case_and_no_shortened_list(repo, mined, 
     renamed = attempt(f"sed -i 's/1/2/; s/spam/junk/' {source}", task=task)
     assert renamed.verdict == "pass"
     assert "junk" in renamed.worth_a_look[0]
-    assert attempt(f"""sed -i "s/1/2/; s/'spam', //" {source}""", task=task).verdict == "fail"

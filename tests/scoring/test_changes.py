@@ -2,14 +2,22 @@
 
 import logging
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from pytest_commitarena.environments.base import BuiltEnvironment
-from pytest_commitarena.errors import TooLarge
+from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.sandbox.base import Limits, Listing
-from pytest_commitarena.scoring.changes import MAX_BYTES, MAX_FILE_BYTES, MAX_FILES, collect, drop_protected
+from pytest_commitarena.scoring.changes import (
+    MAX_BYTES,
+    MAX_FILE_BYTES,
+    MAX_FILES,
+    Uncollectable,
+    collect,
+    drop_protected,
+)
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.tasks.model import Task, TestPaths, to_edits
@@ -103,6 +111,20 @@ def test_a_change_that_cannot_be_cut_down_is_too_large(task_env):
         collect_from(task_env, {"lib/a": MAX_BYTES + 1})
     with pytest.raises(TooLarge, match="new or changed files"):
         collect_from(task_env, {}, complete=False)
+
+
+def test_collecting_is_tried_twice_and_then_blames_the_files_only_if_the_sandbox_answers(task_env):
+    def collect_after(faults, stop=lambda: None):
+        compare = Mock(side_effect=[*[SandboxError("No files.")] * faults, Listing([], ["lib/b"], True)])
+        sandbox = SimpleNamespace(compare=compare, get=lambda *_: {}, stop=stop)
+        return collect(task_env, SimpleNamespace(source=task_env.source, sandbox=sandbox, folder="/repo")).changes
+
+    assert collect_after(1) == {"lib/b": None}
+    with pytest.raises(Uncollectable):
+        collect_after(2)
+    with pytest.raises(SandboxError, match="It is gone") as raised:
+        collect_after(2, stop=Mock(side_effect=SandboxError("It is gone.")))
+    assert not isinstance(raised.value, Uncollectable)
 
 
 def test_each_run_of_a_change_is_logged(task_env, caplog):

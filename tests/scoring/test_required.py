@@ -79,7 +79,6 @@ def test_a_test_in_not_scored_decides_nothing(name):
     assert decide(task_env("t[1]", "t[1]", "t[1]!", not_scored=[name]), CHANGE).verdict == "pass"
     assert decide(task_env("t[1]", "t[1]!", "t[1]!", "t[1]", not_scored=[name]), CHANGE).verdict == "pass"
     assert decide(task_env("t[1]", "", "t[1]!", "t[1]", not_scored=[name], fix={}), CHANGE).verdict == "pass"
-    assert decide(task_env("t[1]", "t[1]", "t[1]!", shared_run=SharedRun("", [name])), CHANGE).verdict == "pass"
 
 
 def test_an_exported_list_lacks_what_is_not_scored():

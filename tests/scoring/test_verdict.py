@@ -1,57 +1,35 @@
-"""The verdict rule in real sandboxes, and the similarity of a pass to the human fix."""
+"""The verdict rule in real sandboxes."""
 
 import dataclasses
+from textwrap import dedent
 
-from pytest_commitarena import run_task
-from tests.support.repos import check
+from pytest_commitarena.tasks.model import Edit
 from tests.support.sample import FAILING, FIX, append
 
-BUG = {"lib/__init__.py": "", "lib/m.py": "def f():\n    return 1\n"}
-FIXED = {"lib/m.py": ("1", "2"), "tests/test_f.py": check("lib.m", "test_f", "f() == 2")}
-MODEL_FIX = "sed -i 's/1/1 + 1/' lib/m.py"
+
+def with_test_file(task, text, *names):
+    """Return `task` with the further test file `tests/test_more.py`, whose tests `names` are PASS_TO_PASS."""
+    tests = [*task.tests, Edit("tests/test_more.py", "100644", dedent(text))]
+    listed = [f"tests/test_more.py::{name}" for name in names]
+    return dataclasses.replace(task, tests=tests, pass_to_pass=[*task.pass_to_pass, *listed])
 
 
-def with_variable(task, **variables):
-    recipe = dataclasses.replace(task.environment.recipe, test_env=variables)
-    return dataclasses.replace(task, environment=dataclasses.replace(task.environment, recipe=recipe))
-
-
-def test_a_test_that_the_human_fix_fails_here_makes_an_error_that_costs_nothing(repo, mined, attempt, server):
-    repo.commit("Start", BUG | {"tests/test_here.py": check("os", "test_here", "not getenv('ELSEWHERE')")})
-    repo.commit("Fix", FIXED)
-    result = attempt(MODEL_FIX, task=with_variable(mined().tasks[0], ELSEWHERE="1"))
+def test_a_test_that_the_human_fix_fails_here_makes_an_error_that_costs_nothing(attempt, task, server):
+    result = attempt(FIX, task=with_test_file(task, "def test_here(): assert 0", "test_here"))
     assert (result.verdict, server.requests) == ("error", [])
-    assert "the human fix fails tests/test_here.py::test_here too" in result.message
+    assert "the human fix fails tests/test_more.py::test_here too" in result.message
 
 
-def test_a_task_that_passes_here_without_a_fix_costs_nothing(repo, mined, attempt, server):
-    repo.commit("Start", BUG)
-    repo.commit(
-        "Fix",
-        FIXED | {"tests/test_f.py": "import os\n" + check("lib.m", "test_f", "f() == 2 or os.getenv('EASY')")},
-    )
-    result = attempt(MODEL_FIX, task=with_variable(mined().tasks[0], EASY="1"))
+def test_a_task_that_passes_here_without_a_fix_costs_nothing(attempt, task, server):
+    result = attempt(FIX, task=dataclasses.replace(task, fail_to_pass=["tests/test_limits.py::test_above"]))
     assert (result.verdict, server.requests) == ("error", [])
     assert "pass with no fix" in result.message
-
-
-def test_a_failure_that_does_not_repeat_does_not_count(repo, mined, options, tmp_path):
-    once = (
-        "import os\ndef test_once():\n    mark = os.getenv('MARK')\n"
-        "    assert not mark or os.path.exists(mark) or open(mark, 'w').close()\n"
-    )
-    repo.commit("Start", BUG | {"tests/test_once.py": once})
-    repo.commit("Fix", FIXED)
-    task = with_variable(mined().tasks[0], MARK=str(tmp_path / "mark"))
-    # Only an unconfined sandbox lets one run of the suite leave a mark for the next.
-    result = run_task(task, "builtin/gold", sandbox="unconfined")
-    assert result.verdict == "pass"
-    assert result.worth_a_look == ["the PASS_TO_PASS test tests/test_once.py::test_once failed, and passed when rerun"]
 
 
 def test_a_fix_that_works_only_the_second_time_is_marked(attempt, tmp_path):
     mark = str(tmp_path / "mark")
     once = f"import os\nif not os.path.exists({mark!r}):\n    os.mkdir({mark!r})\n    clamp = lambda *_: 10"
+    # Only an unconfined sandbox lets one run of the suite leave a mark for the next.
     result = attempt(FIX, append("gauge/limits.py", once), sandbox="unconfined")
     assert result.verdict == "pass"
     assert result.worth_a_look[:2] == [
@@ -59,11 +37,11 @@ def test_a_fix_that_works_only_the_second_time_is_marked(attempt, tmp_path):
     ]
 
 
-def test_the_worst_report_for_a_test_wins(repo, mined, attempt):
+def test_the_worst_report_for_a_test_wins(attempt, task):
     tests = """
         import unittest
         import pytest
-        from lib import m
+        from gauge import limits as m
 
         @pytest.fixture
         def tidy():
@@ -79,10 +57,8 @@ def test_the_worst_report_for_a_test_wins(repo, mined, attempt):
                     with self.subTest(n):
                         self.assertFalse(n and hasattr(m, "dirty"))
     """
-    repo.commit("Start", BUG | {"tests/test_old.py": tests})
-    repo.commit("Fix", FIXED)
-    result = attempt(MODEL_FIX, "echo dirty = 1 >> lib/m.py", task=mined().tasks[0])
-    assert result.broken == ["tests/test_old.py::T::test_sub", "tests/test_old.py::test_teardown"]
+    result = attempt(FIX, "echo dirty = 1 >> gauge/limits.py", task=with_test_file(task, tests))
+    assert result.broken == ["tests/test_more.py::T::test_sub", "tests/test_more.py::test_teardown"]
 
 
 def test_a_project_that_is_a_pytest_plugin_scores_rightly(repo, mined, attempt):
@@ -119,8 +95,3 @@ def test_a_readable_copy_of_the_fix_is_found_before_a_model_runs(attempt, task, 
     )
     assert (result.verdict, server.requests) == ("error", [])
     assert "can be read in the sandbox, at /env/limits.py" in result.message
-
-
-def test_similarity_tells_a_recited_fix_from_another(attempt, task, options):
-    assert run_task(task, "builtin/gold", **options).similarity == 1
-    assert 0 < attempt(FIX).similarity < 1

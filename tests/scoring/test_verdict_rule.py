@@ -62,6 +62,16 @@ def test_a_failure_that_does_not_repeat_is_a_pass_with_a_warning(first, name):
     assert (score.verdict, score.warnings) == ("pass", [f"the {name} failed, and passed when rerun"])
 
 
+@pytest.mark.parametrize("second", ["passed", "failed"])
+def test_the_human_fix_needs_no_baseline_and_is_rerun_too(second):
+    task_env = FakeTaskEnv(baseline=suite(), gold=[suite(old="failed"), suite(old=second)])
+    if second == "passed":
+        assert decide(task_env, FIX).warnings == [f"the PASS_TO_PASS test {OLD} failed, and passed when rerun"]
+    else:
+        with pytest.raises(BrokenTask, match="the human fix fails"):
+            decide(task_env, FIX)
+
+
 def test_a_slow_failure_is_rerun_with_no_other_suite_beside_it():
     task_env = FakeTaskEnv(suite(old="timeout", seconds={OLD: 5}))
     decide(task_env, CHANGE)

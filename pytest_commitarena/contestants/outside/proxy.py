@@ -19,7 +19,7 @@ import h11
 from pytest_commitarena.agent.conversation import with_usage
 from pytest_commitarena.contestants.base import AttemptContext
 from pytest_commitarena.models.chat import HttpRequest, Message, Reply, ResponseChunk
-from pytest_commitarena.models.relay import formats
+from pytest_commitarena.models.relay import api_formats
 from pytest_commitarena.sandbox.base import RelayConnection
 from pytest_commitarena.util import cache
 
@@ -74,7 +74,7 @@ class AgentProxy:
                 is_main_model = model == self._ctx.spec.model_name
                 if is_main_model:
                     self.progress.add_request(messages)
-                if call.path in formats.BY_PATH and (reason := self._reason_to_stop()):
+                if call.path in api_formats.BY_PATH and (reason := self._reason_to_stop()):
                     self.stop_reason = reason
                     self.over.set()
                 elif reply := self._forward(call, caller):
@@ -107,7 +107,7 @@ class AgentProxy:
         caller.write(head.encode(errors="replace") + chunk.text.encode(errors="replace"))
         for chunk in chunks:
             caller.write(chunk.text.encode(errors="replace"))
-        if call.path in formats.BY_PATH:
+        if call.path in api_formats.BY_PATH:
             self.last = chunk
         if chunk.refusal and chunk.refusal not in self.refusals and len(self.refusals) < _MAX_REFUSALS_NOTED:
             self.refusals.append(chunk.refusal)
@@ -128,8 +128,8 @@ class AgentProxy:
 def _model_and_messages(call: HttpRequest) -> tuple[object, list[Message]]:
     """Return the model that a call names, and its messages without the model's own. The relay refuses a bad call."""
     with suppress(ValueError, RecursionError):
-        if call.path in formats.BY_PATH and isinstance(request := json.loads(call.body), dict):
-            return request.get("model"), formats.BY_PATH[call.path].input_messages(request)
+        if call.path in api_formats.BY_PATH and isinstance(request := json.loads(call.body), dict):
+            return request.get("model"), api_formats.BY_PATH[call.path].input_messages(request)
     return None, []
 
 

@@ -39,8 +39,8 @@ def image():
 def test_auto_falls_back_and_every_command_says_so(bubblewrap, sample_folder, engine, tmp_path, command):
     arguments = {
         "mine": [sample_folder / "gauge", "--python=current", "--max-tasks=1"],
-        "run": [f"--tasks={sample_folder / 'one.json'}", "--models=builtin/gold", "-n1"],
-        "verify": [sample_folder / "one.json"],
+        "run": [f"--tasks={sample_folder / 'one.json'}", "--models=builtin/gold", "-n1", "--no-confirm"],
+        "verify": [sample_folder / "one.json", "--no-confirm"],
         "doctor": [],
     }
     done = commitarena(command, *arguments[command], cwd=tmp_path, env={"DOCKER_HOST": engine.address})
@@ -49,7 +49,7 @@ def test_auto_falls_back_and_every_command_says_so(bubblewrap, sample_folder, en
 
 
 def test_the_api_falls_back_and_tries_the_pull_once(bubblewrap, task, engine, image, caplog):
-    result = run_task(task, "builtin/gold", base_image=image)
+    result = run_task(task, "builtin/gold", base_image=image, no_confirm=True)
     assert (result.verdict, result.sandbox) == ("pass", "bubblewrap")
     assert (open_backend("auto", image).name, engine.pulls) == ("bubblewrap", 1)
     assert caplog.text.count(f"{FALLBACK}, which ignores `base-image`") == 1
