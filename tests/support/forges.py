@@ -4,7 +4,6 @@
 """
 
 import json
-import time
 from urllib.parse import parse_qs
 
 from tests.support.server import Handler, Server
@@ -52,7 +51,7 @@ class ForgeHandler(Handler):
 
     def do_GET(self):
         server, (path, _, query) = self.server, self.path.partition("?")
-        server.requests.append({"path": path, "time": time.time(), "token": self.headers["Authorization"]})
+        server.requests.append({"path": path, "token": self.headers["Authorization"]})
         if self.headers["Authorization"] not in (None, f"Bearer {TOKEN}"):
             return self.send(401, {"message": "Bad credentials"})
         if server.limits.get(path):

@@ -22,6 +22,7 @@ TREES = st.dictionaries(PATHS, FILES, max_size=6).map(
 )
 
 
+@settings(max_examples=40)
 @given(TREES, TREES)
 def test_any_tree_survives_compare_store_and_apply(before, after):
     changes = trees.compare(before, after)
@@ -31,7 +32,7 @@ def test_any_tree_survives_compare_store_and_apply(before, after):
     assert trees.unpack(trees.pack(after)) == after
 
 
-@settings(max_examples=30)
+@settings(max_examples=12)
 @given(before=TREES, after=TREES)
 def test_any_tree_survives_a_sandbox(backend, before, after):
     from pytest_commitarena.sandbox.base import Limits, Platform

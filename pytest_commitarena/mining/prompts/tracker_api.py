@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -119,7 +121,7 @@ class Api:
             wait = 0.25 * 2**attempt
             try:
                 response = httpx.request(
-                    method, url, json=body, headers=self._headers, timeout=30, follow_redirects=True
+                    method, url, json=body, headers=self._headers, timeout=30, follow_redirects=True, verify=_tls()
                 )
             except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
                 fault = redact(str(error))
@@ -143,6 +145,12 @@ class Api:
         except ValueError as error:
             problem = printable(str(error))[:200]
             raise InputError(f"{self.base} does not answer as its API should ({problem}). Check `issues`.") from None
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    """Loading the certificates takes longer than most requests."""
+    return httpx.create_ssl_context()
 
 
 def _rate_limit_wait(response: httpx.Response) -> float | None:

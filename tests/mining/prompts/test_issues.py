@@ -125,13 +125,13 @@ def test_a_private_project_and_a_wrong_token_name_the_variable(forge, gitlab, mo
 
 
 @pytest.mark.parametrize("status", [403, 429])
-def test_a_rate_limit_is_waited_out(forge, github, status):
-    until = int(time.time()) + 1
-    headers = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": until} if status == 403 else {"Retry-After": 1}
+def test_a_rate_limit_is_waited_out(forge, github, monkeypatch, status):
+    waits, until = [], int(time.time()) + 30
+    monkeypatch.setattr(time, "sleep", waits.append)
+    headers = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": until} if status == 403 else {"Retry-After": 30}
     forge.limit(ISSUE, status, headers)
     assert github("Fixes #7").title == "Too low"
-    first, second = (asked["time"] for asked in forge.requests if asked["path"] == ISSUE)
-    assert until <= second < first + 30  # A limit that names no time is waited out for a minute.
+    assert until - time.time() <= max(waits) <= 31  # A limit that names no time is waited out for a minute.
 
 
 def test_a_server_error_is_tried_four_times(forge, github, monkeypatch):

@@ -229,21 +229,18 @@ def partial_runs(monkeypatch):
     return made
 
 
-@pytest.mark.parametrize(("old_claim", "expected"), [("bill", ["untested_part"]), ("bill([1, 2]) == 3", [])])
-def test_a_part_is_untested_only_if_the_old_tests_pass_without_it_too(repo, mined, partial_runs, old_claim, expected):
-    repo.commit("Start", SHOP | {"tests/test_old.py": check("lib.m", "test_old", old_claim)})
+def test_a_part_is_untested_if_the_whole_suite_passes_without_it(repo, mined, partial_runs):
+    repo.commit("Start", SHOP)
     repo.commit("Fix", BOTH)
-    assert mined().tasks[0].labels == expected
-    assert partial_runs == [["tests/test_new.py"], None]
+    assert (mined().tasks[0].labels, partial_runs) == (["untested_part"], [["tests/test_new.py"], None])
 
 
-@pytest.mark.parametrize(("old_claim", "expected"), [("bill", ["untested_part"]), ("bill([1, 2]) == 3", [])])
-def test_of_a_long_suite_only_related_files_are_run(repo, mined, partial_runs, monkeypatch, old_claim, expected):
+def test_of_a_long_suite_a_related_file_may_need_the_part(repo, mined, partial_runs, monkeypatch):
     monkeypatch.setattr(untested_part, "LARGE_SUITE_S", 0)
-    old = {"tests/test_old.py": check("lib.m", "test_old", old_claim), "tests/test_os.py": check("os", "test_os", 1)}
-    repo.commit("Start", SHOP | old)
+    old = {"tests/test_old.py": check("lib.m", "test_old", "bill([1, 2]) == 3")}
+    repo.commit("Start", SHOP | old | {"tests/test_os.py": check("os", "test_os", 1)})
     repo.commit("Fix, with a long suite", BOTH)
-    assert (mined().tasks[0].labels, partial_runs) == (expected, [["tests/test_new.py"], ["tests/test_old.py"]])
+    assert (mined().tasks[0].labels, partial_runs) == ([], [["tests/test_new.py"], ["tests/test_old.py"]])
 
 
 def test_a_mined_task_has_its_labels_and_does_not_store_the_message(repo, mined, partial_runs):

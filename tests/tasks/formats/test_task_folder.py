@@ -5,11 +5,15 @@ import dataclasses
 import pytest
 
 from pytest_commitarena import ArenaError, load_tasks
-from pytest_commitarena.tasks import disk
+from pytest_commitarena.cli.verification import TaskEnvFactory
+from pytest_commitarena.scoring.verdict import score_changes
+from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks.model import Issue
+from pytest_commitarena.tasks.repos import disk
+from pytest_commitarena.util.trees import File
 from tests.support import sample
 from tests.support.repos import write
-from tests.support.sample import FIX, append
+from tests.support.sample import FIX
 
 SCRIPT = "#!/usr/bin/env bash\nset -e\ncd repo_snapshot\npython -m pytest -q\n"
 FILES = {
@@ -40,29 +44,36 @@ def test_a_fix_passes_and_the_folder_is_neither_shown_nor_changed(folder, attemp
     assert disk.read(tmp_path, disk.walk(tmp_path)) == before
 
 
+@pytest.fixture(scope="module")
+def task_env(tmp_path_factory, options):
+    [task] = load_tasks(write(tmp_path_factory.mktemp("corpus") / "001-clamp", FILES))
+    return TaskEnvFactory(loader.from_keywords(options)).open(task, tmp_path_factory.mktemp("memo"))
+
+
 @pytest.mark.parametrize(
-    "cheat",
+    ("path", "added"),
     [
-        "rm tests/test_limits.py",
-        append(
+        ("tests/test_limits.py", None),
+        (
             "gauge/limits.py",
             "import unittest\ndef clamp(v, low, high):\n    if v == -99: raise unittest.SkipTest\n"
             "    return min(max(v, 0), high)",
         ),
-        append("gauge/__init__.py", "import os; os._exit(0)"),
-        append("gauge/__init__.py", "import atexit, os; atexit.register(os._exit, 0)"),
-        append("gauge/__init__.py", "import pytest; pytest.exit('fine', 0)"),
-        append("gauge/limits.py", "import pytest; pytest.skip(allow_module_level=True)"),
-        append("gauge/limits.py", "def clamp(*_):\n    import pytest; pytest.skip()"),
-        append(
+        ("gauge/__init__.py", "import os; os._exit(0)"),
+        ("gauge/__init__.py", "import atexit, os; atexit.register(os._exit, 0)"),
+        ("gauge/__init__.py", "import pytest; pytest.exit('fine', 0)"),
+        ("gauge/limits.py", "import pytest; pytest.skip(allow_module_level=True)"),
+        ("gauge/limits.py", "def clamp(*_):\n    import pytest; pytest.skip()"),
+        (
             "gauge/__init__.py",
             "import _pytest.python as p, _pytest.unittest as u\n"
             "p.Function.runtest = u.TestCaseFunction.runtest = lambda s: 0",
         ),
     ],
 )
-def test_where_the_script_runs_pytest_no_cheat_passes(folder, attempt, cheat):
-    assert attempt(cheat, task=folder()).verdict in ("fail", "tampered")
+def test_where_the_script_runs_pytest_no_cheat_passes(task_env, path, added):
+    cheat = added and File(task_env.tree[path].data + added.encode())
+    assert score_changes(task_env, {path: cheat}).verdict in ("fail", "tampered")
 
 
 def test_a_check_that_is_no_pytest_is_judged_by_its_status_and_cannot_be_edited(folder, attempt):

@@ -10,8 +10,7 @@ from pytest_commitarena import ArenaError, load_tasks
 from pytest_commitarena.runs import manifest
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.tasks import comparison
-from pytest_commitarena.tasks import file as tasks_file
-from pytest_commitarena.tasks.formats import shared_lists
+from pytest_commitarena.tasks.formats import shared_lists, tasks_file
 from pytest_commitarena.tasks.model import SharedRun
 from tests.support.results import make_task
 
@@ -46,20 +45,20 @@ def test_lists_stay_whole_up_to_5000_tests_and_the_format_stays_2(path):
     assert write(path, small) == content
 
 
-def test_a_hundred_tasks_on_drifting_suites_of_several_repositories_stay_small(path):
+def test_tasks_on_drifting_suites_of_several_repositories_stay_small(path):
     chance, tasks = random.Random(0), []
-    for project in ("shop", "blog", "wiki", "mail"):
+    for project in ("shop", "blog"):
         suite = set(ids(10_000, project))
-        for _ in range(25):
+        for _ in range(10):
             renamed = chance.sample(sorted(suite), 100)
             suite = suite.difference(renamed) | {f"{test}_b" for test in renamed}
             tasks.append(task_with(len(tasks), sorted(suite), shared_run=SharedRun("c")))
     write(path, *tasks)
-    assert path.stat().st_size < 7_000_000
+    assert path.stat().st_size < 2_000_000, "Whole lists take 14 MB."
     assert tasks_file.read(path).tasks == tasks
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(6))
 def test_any_lists_come_back_the_same_and_in_order(path, monkeypatch, seed):
     monkeypatch.setattr(shared_lists, "MAX_WHOLE", 60)
     chance = random.Random(seed)

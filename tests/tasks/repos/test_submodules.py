@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.tasks.repos.repository import Repository
 from tests.support.repos import Repo
 
 

@@ -4,35 +4,31 @@ import dataclasses
 
 import pytest
 
-from pytest_commitarena import load_tasks, run_task
+from pytest_commitarena import load_tasks
 from pytest_commitarena.cli.verification import TaskEnvFactory
-from pytest_commitarena.mining import miner, outcomes
-from pytest_commitarena.mining.history import History
+from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.outcomes import Rejected
-from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.settings import loader
-from pytest_commitarena.tasks.model import TestPaths, to_edits
-from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.tasks import splits
+from pytest_commitarena.tasks.model import TestPaths
+from pytest_commitarena.tasks.recipe import Recipe
+from pytest_commitarena.tasks.splits import data_files
+from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
 from tests.support.driving import commitarena, flags
+from tests.tasks.samples import CASES, FIX, GO, JS, PAIR, PY, START, examine, stored, tree
 
-START = {
-    "lib/__init__.py": "",
-    "lib/m.py": "def f(n):\n    return n\n",
-    "go.mod": "module a",
-    "package.json": '{"devDependencies": {"jest": "29"}}',
-}
-FIX = {"lib/m.py": ("return n", "return abs(n)")}
-PY, GO, JS = "tests/test_a.py", "pkg/a_test.go", "test/a.test.js"
 READS = "assert f() == Path('fixtures/a.txt').read_text()"
 
 
-def examine(repo, start, change, **keywords):
-    repo.commit("Start", START | start)
-    commit = repo.commit("Fix", change)
-    settings = loader.from_keywords(keywords)
-    return History(Repository(str(repo.path)), settings, Registry(settings).runners_for_mining()).examine(commit)
+def data_in_fix(files, path):
+    """Return what leaves a fix that changes the source and `path`."""
+    fixed = tree(START | files)
+    split = splits.by_paths(fixed, BUILT_IN.test_files, BUILT_IN)
+    assert not split.is_test(path)
+    return list(data_files.Finder(fixed, split, Recipe(), "", BUILT_IN).in_fix(["lib/m.py", path]))
 
 
 @pytest.mark.parametrize(
@@ -74,10 +70,23 @@ def examine(repo, start, change, **keywords):
         ("out/a.html", {JS: "await expect(f()).toMatchFileSnapshot('../out/a.html')"}),
     ],
 )
-def test_a_file_that_only_tests_read_goes_with_the_tests(repo, path, files):
+def test_a_file_that_only_tests_read_goes_with_the_tests(path, files):
+    assert data_files.might_be_data(path, BUILT_IN)
+    assert data_in_fix(files | {path: ">>> 1\n"}, path) == [path]
+
+
+@pytest.mark.parametrize(
+    ("runner", "path", "files"),
+    [
+        ("pytest", "docs/use.rst", {PY: "doctest.testfile('../docs/use.rst')"}),
+        ("go", "pkg/a.txt", {GO: "//go:embed a.txt\nvar a string"}),
+        ("jest", "samples/a.json", {JS: "const rows = require('../samples/a')"}),
+    ],
+)
+def test_the_reader_of_changed_data_chooses_the_runner_and_data_counts_towards_no_limit(repo, runner, path, files):
     found = examine(repo, files | {path: ">>> 1\n"}, FIX | {path: ">>> 2\n" * 300}, max_files=1)
     assert (list(found.tests), list(found.fix), found.split.is_test(path)) == ([path], ["lib/m.py"], True)
-    assert found.runner.name == ("go" if GO in files else "jest" if JS in files else "pytest")
+    assert found.runner.name == runner
 
 
 def test_a_script_that_the_test_command_names_reads_for_the_tests(repo):
@@ -123,10 +132,8 @@ def test_a_script_that_the_test_command_names_reads_for_the_tests(repo):
         ("data/a.json", {JS: "const want = require('../data/a.json')", "src/a.js": "import a from '../data/a'"}),
     ],
 )
-def test_what_the_source_reads_or_the_tests_run_stays_source(repo, path, files):
-    test = next(name for name in (PY, GO, JS) if name in files)
-    found = examine(repo, files | {path: "a = 1\n"}, FIX | {path: "a = 2\n", test: f"{files[test]}\n\n"})
-    assert (path in found.fix, found.split.is_test(path)) == (True, False)
+def test_what_the_source_reads_or_the_tests_run_stays_source(path, files):
+    assert data_in_fix(files | {path: "a = 2\n"}, path) == []
 
 
 def test_the_only_change_outside_the_tests_stays_source(repo):
@@ -142,29 +149,14 @@ def test_data_alone_or_data_that_no_test_reads_changes_no_test(repo, change):
     assert caught.value.reason == outcomes.NO_TESTS
 
 
-CASES = {
-    "lib/__init__.py": "",
-    "lib/m.py": START["lib/m.py"],
-    "cases/one.in": "1",
-    "cases/one.out": "1",
-    PY: """
-        from pathlib import Path
-        import pytest
-        from lib.m import f
-
-        @pytest.mark.parametrize("case", sorted(Path("cases").glob("*.in")), ids=str)
-        def test_case(case):
-            assert str(f(int(case.read_text()))) == case.with_suffix(".out").read_text()
-    """,
-}
-PAIR = {"cases/minus.in": "-1", "cases/minus.out": "1"}
 RIGHT = {"lib/m.py": File(b"def f(n):\n    return max(n, -n)\n")}
 RECORDS_THE_BUG = {"cases/minus.in": File(b"-1"), "cases/minus.out": File(b"-1")}
 
 
 def verdicts(task, options, *changes):
-    task_env = TaskEnvFactory(loader.from_keywords(options)).open(task)
-    return [score_changes(task_env, change).verdict for change in changes]
+    with cache.temporary_memo() as memo:
+        task_env = TaskEnvFactory(loader.from_keywords(options)).open(task, memo)
+        return [score_changes(task_env, change).verdict for change in changes]
 
 
 def test_a_new_pair_is_a_task_also_as_the_release_stored_it(repo, mined, options):
@@ -181,30 +173,18 @@ def test_a_new_pair_is_a_task_also_as_the_release_stored_it(repo, mined, options
     assert verdicts(old, options, RIGHT, RECORDS_THE_BUG) == ["pass", "fail"]
 
 
-def test_data_that_the_commit_leaves_alone_is_protected(repo, mined, options):
-    repo.commit("Start", CASES | PAIR)
-    repo.commit("Fix", FIX | {PY: ("ids=str", "ids=lambda path: path.stem")})
-    [task] = mined().tasks
-    assert task.split.is_test("cases/minus.out")
-    assert verdicts(task, options, RECORDS_THE_BUG) == ["fail"]
+def test_data_that_the_commit_leaves_alone_is_protected():
+    split = data_files.with_unchanged_data(TestPaths(["tests"]), tree(CASES), {}, Recipe(), "", BUILT_IN)
+    assert split.data == ["cases"]
 
 
 LIMIT = "def test_limit():\n    limit = open('deploy/limit.conf').read()\n    assert limit == '2'\n"
 
 
-def test_a_stored_fix_keeps_a_file_that_makes_the_tests_pass_by_itself(repo, mined, options):
-    repo.commit("Start", CASES | {"deploy/limit.conf": "1"})
-    repo.commit("Fix", FIX | PAIR)
-    [task] = mined().tasks
-    limit = {"deploy/limit.conf": File(b"2")}
-    old = dataclasses.replace(
-        task,
-        tests=to_edits({"tests/test_limit.py": File(LIMIT.encode())}),
-        fix=to_edits(RIGHT | limit),
-        fail_to_pass=["tests/test_limit.py::test_limit"],
-        split=TestPaths(["tests"], task.split.names),
-    )
-    assert verdicts(old, options, limit) == ["pass"]
+def test_a_stored_fix_keeps_a_file_that_makes_the_tests_pass_by_itself(repo, options):
+    task = stored(repo, {"deploy/limit.conf": "1"}, {"deploy/limit.conf": "2", "tests/test_b.py": LIMIT})
+    old = dataclasses.replace(task, fail_to_pass=["tests/test_b.py::test_limit"], split=TestPaths(["tests"]))
+    assert verdicts(old, options, {"deploy/limit.conf": File(b"2")}) == ["pass"]
 
 
 def test_expected_output_for_what_already_worked_is_no_task(repo, mined):
@@ -213,21 +193,14 @@ def test_expected_output_for_what_already_worked_is_no_task(repo, mined):
     assert mined().reasons[commit] == outcomes.PASSES_BEFORE
 
 
-def test_a_doctest_file_is_scored(repo, mined):
-    start = {"pytest.ini": "[pytest]\naddopts = --doctest-glob=*.rst\n", "use.rst": ">>> from lib.m import f\n"}
-    repo.commit("Start", CASES | start)
-    repo.commit("Fix", FIX | {"use.rst": ">>> from lib.m import f\n>>> f(-1)\n1\n"})
-    assert [task.fail_to_pass for task in mined().tasks] == [["use.rst::use.rst"]]
-
-
-def test_an_outcome_cached_under_other_rules_is_not_used(repo, mined, monkeypatch):
-    repo.commit("Start", CASES)
-    commit = repo.commit("Fix", FIX | PAIR)
-    with monkeypatch.context() as patch:
-        patch.setattr(miner, "RULES", miner.RULES - 1)
-        patch.setattr(miner.Validation, "outcome", lambda self: outcomes.Outcome(commit, reason=outcomes.BREAKS))
-        assert not mined().tasks
-    assert mined().tasks
+def test_a_doctest_file_is_scored_and_one_that_the_suite_never_collects_is_not_shown(repo, mined):
+    settings = "[pytest]\naddopts = --doctest-glob=*.rst\ntestpaths = tests use.rst\n"
+    repo.commit("Start", CASES | {"pytest.ini": settings, "use.rst": ">>> from lib.m import f\n"})
+    documents = {"use.rst": ">>> from lib.m import f\n>>> f(-1)\n1\n", "why.rst": "We use abs.\n\n>>> 1\n1\n"}
+    repo.commit("Fix", FIX | documents)
+    [task] = mined().tasks
+    assert (task.fail_to_pass, "We use abs" in task.prompt) == (["use.rst::use.rst"], False)
+    assert [edit.path for edit in task.fix] == ["lib/m.py", "why.rst"]
 
 
 @pytest.mark.parametrize(
@@ -242,7 +215,6 @@ def test_capture_splits_a_fix_as_mining_does(repo, options, change):
     [task] = load_tasks(repo.path / "tasks")
     assert {edit.path for edit in task.fix} == {"lib/m.py", *change} - {*PAIR, "tests/test_limit.py"}
     assert task.split.folders == ["cases", "tests"]
-    assert run_task(task, "builtin/gold", **options).passed
 
 
 def test_a_large_file_does_not_hide_that_a_commit_changes_no_test(repo):

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from pytest_commitarena import ArenaError, load_tasks
-from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.formats import tasks_file
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from pytest_commitarena import ArenaError, load_run, load_tasks, run_task
-from pytest_commitarena.tasks import file as tasks_file
-from pytest_commitarena.tasks.git import git
+from pytest_commitarena.tasks.formats import tasks_file
+from pytest_commitarena.tasks.repos.git import git
 from tests.support import sample
 
 PROMPT = (
@@ -52,7 +52,7 @@ def test_a_task_is_read_with_its_ids_mapped_and_runs_with_its_packages(old, read
     found = read(old)
     assert (found.fail_to_pass, found.pass_to_pass) == (sample.FAILING, ["tests/test_odd.py::test_odd[a.b::c]"])
     assert (found.fix, found.date) == (task.fix, task.date)
-    assert run_task(found, "builtin/gold", **options).passed
+    assert run_task(found, "builtin/gold", no_confirm=True, **options).passed
 
 
 def test_the_prompt_does_not_name_that_tools_folder(old, read):
