@@ -98,7 +98,6 @@ class Conventions:
     """Folders that tools make, at any depth. Nothing in them is part of a change."""
     bytecode_folders: tuple[str, ...] = ()
     """Those of `ignored_folders` that are dropped even from what an environment's build made."""
-    folders_kept_in_snapshots: tuple[str, ...] = ()  # TEMPORARY: unused; delete it here and in the TOML file
     virtual_environment_marks: tuple[str, ...] = ()
     """Files that show their folder to be an installation of packages."""
 

@@ -61,7 +61,6 @@ def _warn_of_repeats(tasks: Iterable[Task], origins: Mapping[str, Path]) -> None
 
 
 def _merge_duplicates(first: Task, second: Task, origins: str) -> Task:
-    """Return the task that stands for two with one id, or refuse them if they differ."""
     different = comparison.differences(first, second)
     if first.issue and second.issue and first.issue != second.issue:
         different.append("`issue`")
@@ -93,5 +92,4 @@ def _read_path(path: Path, settings: Settings, conventions: Conventions) -> list
 
 
 def _folders_to_search(folder: Path) -> list[Path]:
-    """Return `folder` alone if it is a task folder, or else it and its visible subfolders."""
     return [folder] if task_folder.is_task(folder) else [folder, *sorted(folder.glob("[!.]*/"))]

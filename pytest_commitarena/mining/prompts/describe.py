@@ -9,7 +9,7 @@ from string import Template
 
 from pytest_commitarena.mining.prompts import code, intent
 from pytest_commitarena.mining.prompts.untested_part import has_untested_part
-from pytest_commitarena.scoring.failures import failure_output
+from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks import diffs, splits

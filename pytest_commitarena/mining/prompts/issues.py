@@ -95,7 +95,6 @@ def _without_comments(text: str) -> str:
 
 
 def _find(pattern: re.Pattern[str], texts: Iterable[str], host: str, project: str) -> list[IssueReference]:
-    """Return the first ten distinct issues on `host` that `pattern` finds in `texts`."""
     found = (match for text in texts for match in pattern.finditer(text))
     here = (match for match in found if (match["host"] or host).lower() == host.lower())
     links = (IssueReference(match["path"] or match["project"] or project, int(match["number"])) for match in here)

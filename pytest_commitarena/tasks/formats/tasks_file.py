@@ -58,7 +58,7 @@ def read(path: Path, clone: str | None = None) -> TasksFile:
         if task.kind == "commit" and not (task.fail_to_pass and task.fix):
             raise InputError(f"{path}: {task.id} lacks `fail_to_pass` or `fix`. Remove it, or mine it again.")
     folder = path.absolute().parent
-    found.tasks = [_with_converted_paths(task, lambda local: os.path.normpath(folder / local)) for task in found.tasks]
+    found.tasks = [_with_local_paths(task, lambda local: os.path.normpath(folder / local)) for task in found.tasks]
     for task in found.tasks:
         private_paths.add(task.repo, task.folder)
     return found
@@ -84,7 +84,7 @@ def write(path: Path, content: TasksFile) -> None:
     """Write the file. Keys that this release does not know are kept from the file that it replaces."""
     folder, tasks = path.absolute().parent, []
     for task in content.tasks:
-        relative = _with_converted_paths(task, lambda local: os.path.relpath(local, folder))
+        relative = _with_local_paths(task, lambda local: os.path.relpath(local, folder))
         tasks.append(dict(vars(relative)))
     shared = shared_lists.share(tasks)
     new = json.loads(records.dumps({"format": FORMAT, "meta": content.meta, "tasks": tasks}))
@@ -133,7 +133,6 @@ def _parse(path: Path) -> dict[str, Any]:
     return content
 
 
-def _with_converted_paths(task: Task, convert: Callable[[str], str]) -> Task:
-    """Return `task` with `convert` applied to its local paths, `repo` and `folder`."""
+def _with_local_paths(task: Task, convert: Callable[[str], str]) -> Task:
     repo = convert(task.repo) if task.repo and not git.is_url(task.repo) else task.repo
     return dataclasses.replace(task, repo=repo, folder=task.folder and convert(task.folder))

@@ -41,7 +41,6 @@ def copy(old: Any, new: Any) -> None:
 
 
 def _name(item: dict[str, Any]) -> str:
-    """Return the `id` or `path` that identifies an item of a JSON list."""
     return str(item.get("id") or item.get("path"))
 
 

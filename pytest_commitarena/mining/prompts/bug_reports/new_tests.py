@@ -30,6 +30,7 @@ class NewTests:
     def __init__(self, task: Task, parent: Tree, failures: str, conventions: Conventions) -> None:
         self.parent, self.failures, self.root, self.conventions = parent, failures, task.root, conventions
         self.failing = in_prompt_order(task)
+        self.failing_functions = list(dict.fromkeys(function_of(test, conventions) for test in self.failing))
         self._is_test = task.split.is_test
         self.changes = {
             path: file
@@ -94,7 +95,7 @@ class NewTests:
         paths |= {posixpath.join(self.root, unit_of(test)) for test in self.failing} & self.files.keys()
         files = {posixpath.basename(path) for path in paths & self.files.keys()}
         files = set(filter(_TEST_FILE.search, files))
-        in_ids = {part for test in self.failing for part in function_of(test).split("::")[1:]}
+        in_ids = {part for test in self.failing_functions for part in test.split("::")[1:]}
         functions = {name for name in in_ids & self._declared if re.search(r"_|[a-z][A-Z]", name)}
         stems = {name.partition(".")[0] for name in files}
         functions |= set(filter(_TEST_NAME.fullmatch, in_ids | self._declared | stems))
@@ -104,7 +105,6 @@ class NewTests:
 
     @functools.cached_property
     def _declared(self) -> set[str]:
-        """The functions and classes that the new test code declares."""
         pairs = (pair for tokens in self.statements for pair in itertools.pairwise(tokens))
         keywords = (*self.conventions.definition_keywords, "void", "fun")
         return {name for keyword, name in pairs if keyword in keywords}

@@ -10,7 +10,7 @@ from string import Template
 
 from pytest_commitarena.mining.prompts import code
 from pytest_commitarena.mining.prompts.bug_reports.new_tests import NewTests
-from pytest_commitarena.scoring.runner import function_of, unit_of
+from pytest_commitarena.scoring.runner import unit_of
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.util.text import printable, shorten
@@ -70,7 +70,7 @@ def _source(tests: NewTests, room: int) -> str:
 
 def _failing_tests(tests: NewTests, lines: dict[str, list[str]]) -> Iterator[tuple[str, range]]:
     """Yield the file and the lines of each failing test: those around its name, or else the start of its file."""
-    for test in list(dict.fromkeys(map(function_of, tests.failing)))[:_MAX_TESTS]:
+    for test in tests.failing_functions[:_MAX_TESTS]:
         own = posixpath.join(tests.root, unit_of(test))
         name = re.split(r"::| > ", test)[-1]
         named = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")

@@ -149,7 +149,6 @@ def _members(tokens: list[str]) -> Iterator[str]:
 
 
 def _with_neighbours(tokens: list[str]) -> Iterator[tuple[str, str, str]]:
-    """Yield each token between the one before it and the one after it. At either end, that is empty."""
     return zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False)
 
 

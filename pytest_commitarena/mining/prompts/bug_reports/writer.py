@@ -18,7 +18,7 @@ from pytest_commitarena.mining.prompts.bug_reports import request, review
 from pytest_commitarena.mining.prompts.bug_reports.new_tests import NewTests
 from pytest_commitarena.mining.prompts.bug_reports.review import Reviewer
 from pytest_commitarena.mining.prompts.issues import with_issue
-from pytest_commitarena.models import endpoints, reply_limits
+from pytest_commitarena.models import endpoints
 from pytest_commitarena.models.chat import ChatRequest, Message
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
@@ -69,8 +69,8 @@ class Writer:
         self._identity = entry.model, endpoints.canonical_address(entry.model, endpoint.api_base), entry.params
         self._gateway = Gateway(ledger, [endpoint])
         self._settings = dataclasses.replace(settings, **entry.overrides)
-        self._max_tokens = self._settings.max_tokens or reply_limits.affordable_reply(
-            endpoint, reply_limits.default_reply(endpoint), ledger.cap
+        self._max_tokens = self._settings.max_tokens or endpoints.affordable_reply(
+            endpoint, endpoints.default_reply(endpoint), ledger.cap
         )
         self.closed = threading.Event()
         """Once it is set, no further call is made."""

@@ -15,13 +15,12 @@ from pytest_commitarena.mining.scheduler import interrupts_delayed
 from pytest_commitarena.mining.stopping import StoppableBackend
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.scoring import slots, verdict
-from pytest_commitarena.scoring.failures import failure_output
-from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.scoring.outcomes import failure_output
+from pytest_commitarena.scoring.task_env import TaskEnv, with_needed_documents
 from pytest_commitarena.settings.loader import RepoConfig
 from pytest_commitarena.tasks.conventions import ALL  # TEMPORARY: use the request's conventions
 from pytest_commitarena.tasks.model import Task, in_prompt_order, with_issue_of
 from pytest_commitarena.tasks.repos import credentials, snapshots
-from pytest_commitarena.tasks.splits import data_files
 from pytest_commitarena.util.text import count, usd
 from pytest_commitarena.util.threads import DaemonPool
 
@@ -113,7 +112,7 @@ class _JobWriting:
             raise ArenaError("It was interrupted.")
         task = self._cleaner.clean(stored)
         parent = credentials.with_stand_ins(task, snapshots.read(task, self._job.settings.repo))
-        task = data_files.without_documentation(task, parent, self._conventions)
+        task = with_needed_documents(task, parent, self._conventions)
         if self._fatal and not self._writer.has_written(task):
             raise self._fatal
 
