@@ -129,7 +129,6 @@ class SharedRun:
 
     commit: str
     """The commit at which the whole suite was run."""
-    not_scored: list[str] = field(default_factory=list)  # TEMPORARY: always empty; read only `Task.not_scored`
 
 
 @dataclass(frozen=True, kw_only=True)

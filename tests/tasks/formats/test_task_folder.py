@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from pytest_commitarena import ArenaError, load_tasks
-from pytest_commitarena.cli.verification import TaskEnvFactory
+from pytest_commitarena.cli.verify import TaskEnvFactory
 from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks.model import Issue

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from pytest_commitarena import load_tasks
-from pytest_commitarena.cli.verification import TaskEnvFactory
+from pytest_commitarena.cli.verify import TaskEnvFactory
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.mining import outcomes
 from pytest_commitarena.mining.outcomes import Rejected

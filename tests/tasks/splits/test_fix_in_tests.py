@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from pytest_commitarena.cli.verification import TaskEnvFactory, verify_task
+from pytest_commitarena.cli.verify import TaskEnvFactory, verify_task
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.mining import outcomes
