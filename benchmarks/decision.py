@@ -5,6 +5,13 @@
 PATH is the CSV file of `benchmarks.public_attempts`. A run draws models, and tasks with replacement, so a model's true
 rate is its rate in the file. The parts are `calibration`, `stopping` and `advice`. The exit status is 1 if a target is
 missed.
+
+A pick is right if its true rate is within 5 points of the best of those drawn. The true best buy is the cheapest such
+model. It is "dropped" if it was stopped while others went on, and "lost" if only the whole run named it. A false
+finding is a significant gap with the wrong sign.
+
+The prior and the rule for stopping were chosen with this same data in view. The best buy's stated chance is too high,
+as the cheapest of several is partly chosen by luck.
 """
 
 import argparse

@@ -2,8 +2,13 @@
 
     python -m benchmarks.memory [PATH] [--runs N]
 
-PATH is a CSV file of public attempts with the columns model, task and passed. docs/benchmarks.md gives its source.
-Without it, only simulated models are used. The exit status is 1 if models with no memory are named too often.
+PATH is a CSV file of public attempts with the columns model, task and passed. `benchmarks.public_attempts` names its
+source. Their dates are made up, with a given correlation to difficulty. Without PATH, only simulated models are used.
+The exit status is 1 if models with no memory are named too often.
+
+Unless a row says otherwise, half of the tasks are after a cutoff that the models share. On "harder" tasks, a model that
+fixed 50% fixes 21%. For a "steeper" model they are harder by that much more; the method's allowance was chosen with the
+25% case in view. With 200 runs, a figure's standard error is 1.5 points at 5%, and 3.5 points at 50%.
 """
 
 import argparse

@@ -2,8 +2,21 @@
 
     python -m benchmarks.public_attempts PATH [--draws N]
 
-PATH is a CSV file with the columns model, task, passed, cost_usd and steps. docs/benchmarks.md gives its source.
-Each model is projected with constants that are fitted on the other models. The exit status is 1 if a target is missed.
+PATH is a CSV file with the columns model, task, passed, cost_usd and steps.
+The exit status is 1 if a target is missed.
+
+The data is the work of the SWE-bench team, under CC BY-NC 4.0, and is not part of this project. It is the "bash-only"
+board in `data/leaderboards.json` of SWE-bench/swe-bench.github.io at `f1176b6`, less one model whose rows do not add up
+to its score: 24 models on the 500 tasks of SWE-bench Verified.
+
+For the step limit, a pass counts only if it took no more steps. The models were told of no such limit, and might have
+hurried. For the cost, each model is projected from a random pilot, with constants that are fitted on the other models.
+The form of the method was chosen with all of them in view.
+
+- The target is met over all models, not for each. A small pilot misleads where a few long attempts make most of a bill.
+- Prices are from litellm's list, and may differ from those that were paid.
+- No attempt cost much over $3, which suggests that those runs had a limit on cost.
+- The data cannot check durations, other harnesses, lower limits, or figures that are borrowed from other rows.
 """
 
 import argparse

@@ -2,7 +2,9 @@
 
     python -m benchmarks.simulation [RUNS]
 
-Tasks differ in difficulty, and a model's luck on a task is shared by its repeats, as with real models.
+Tasks differ in difficulty, and a model's luck on a task is shared by its repeats, as with real models. False
+winners, coverage and width are for equal models, and are the worst at true rates of 10%, 30% and 50%. The power is how
+often the better model is found clearly ahead of a given worse one.
 """
 
 import itertools

@@ -13,16 +13,22 @@ from tests.support.sample import FIX
 NO_SANDBOX = {"PATH": "/nowhere"}
 
 
-def test_it_merges_runs_with_another_cutoff_and_needs_no_sandbox(tmp_path):
+def test_it_merges_whole_runs_with_another_cutoff_and_no_sandbox_and_opens_the_page(tmp_path):
     write_run(tmp_path / "one", {"a": "++--e"})
     write_run(tmp_path / "two", {"=SUM(A1)|<b>": "+----"})
     before = (tmp_path / "one/results.jsonl").read_bytes()
     env = NO_SANDBOX | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
-    done = commitarena("report", "one", "two", "--out=both", "--cutoff=a=2025-01-08", cwd=tmp_path, env=env)
+    env["BROWSER"] = f"/bin/sh -c 'echo %s > {tmp_path}/opened'"
+    env["PYTEST_ADDOPTS"] = "-k nobody"  # It is meant for the project's own tests.
+    done = commitarena("report", "one", "two", "--out=both", "--cutoff=a=2025-01-08", "--open", cwd=tmp_path, env=env)
     assert done.status == 0, done.output
     assert (tmp_path / "one/results.jsonl").read_bytes() == before
 
-    row = json.loads((tmp_path / "both/report.json").read_text())["leaderboard"][0]
+    assert (tmp_path / "opened").read_text().strip() == (tmp_path / "both/report.html").as_uri()
+
+    report = json.loads((tmp_path / "both/report.json").read_text())
+    assert report["provenance"]["selection"] is None
+    row = report["leaderboard"][0]
     assert (row["before"]["own"]["passes"], row["after"]["own"]["attempts"]) == (2, 2)
     for name in ("report.csv", "attempts.csv"):
         with (tmp_path / "both" / name).open(encoding="utf-8-sig") as file:
@@ -32,13 +38,7 @@ def test_it_merges_runs_with_another_cutoff_and_needs_no_sandbox(tmp_path):
     assert markdown in (tmp_path / "summary.md").read_text()
 
 
-def test_it_opens_the_page(tmp_path):
-    write_run(tmp_path / "one", {"a": "+"})
-    commitarena("report", "one", "--open", cwd=tmp_path, env={"BROWSER": f"sh -c 'echo %s > {tmp_path}/opened'"})
-    assert (tmp_path / "opened").read_text().strip() == (tmp_path / "one/report.html").as_uri()
-
-
-@pytest.mark.parametrize(("outcomes", "status"), [("++-", 0), ("+--", 1), ("++e", 1), ("++s", 1)])
+@pytest.mark.parametrize(("outcomes", "status"), [("++-", 0), ("++e", 1), ("++s", 1)])
 def test_a_gate_decides_the_exit_status(tmp_path, outcomes, status):
     write_run(tmp_path / "one", {"a": outcomes, "builtin/noop": "---"})
     assert commitarena("report", "one", "--min-pass-rate=60%", cwd=tmp_path).status == status

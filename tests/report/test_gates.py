@@ -9,6 +9,7 @@ from pytest_commitarena.report import gates
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 from pytest_commitarena.runs.stored import StoredRun
 from tests.support.driving import commitarena
+from tests.support.reports import leaderboard_of
 from tests.support.results import make_results, write_run
 
 
@@ -27,7 +28,6 @@ def check(folder, outcomes, minimum=None, baseline=None, rate="pass"):
     return gates.check(found, minimum, before, rate)
 
 
-@pytest.mark.parametrize("rate", ["pass", "confirmed"])
 @pytest.mark.parametrize(
     ("outcomes", "holds"),
     [
@@ -42,10 +42,12 @@ def check(folder, outcomes, minimum=None, baseline=None, rate="pass"):
         ("cccs", True),
     ],
 )
-def test_a_minimum_needs_enough_passes_or_a_fair_sample_that_shows_it(tmp_path, outcomes, holds, rate):
-    (gate,) = check(tmp_path, {"a": outcomes}, 0.6, rate=rate)
-    assert gate.holds is holds, gate.text
-    assert "no verdict" in gate.text
+def test_a_minimum_needs_enough_passes_or_a_fair_sample_that_shows_it(tmp_path, outcomes, holds):
+    found = leaderboard_of(write_run(tmp_path, {"a": outcomes}))
+    for rate in ("pass", "confirmed"):
+        (gate,) = gates.check(found, 0.6, None, rate)
+        assert gate.holds is holds, gate.text
+        assert "no verdict" in gate.text
 
 
 def test_failures_count_although_the_cap_stopped_another_model_there(tmp_path):

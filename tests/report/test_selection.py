@@ -64,13 +64,6 @@ def test_a_wrong_selection_is_refused_and_writes_nothing(tmp_path, words, error)
     assert [*tmp_path.rglob("report.*"), *tmp_path.glob("runs")] == []
 
 
-def test_a_selection_in_the_environment_does_not_cut_the_whole_report(tmp_path):
-    write_run(tmp_path / "run", {"good": "++++++++"}, tasks=TASKS)
-    commitarena("report", "run", cwd=tmp_path, env={"PYTEST_ADDOPTS": "-m 'not feature'"})
-    report = json.loads((tmp_path / "run/report.json").read_text())
-    assert (report["leaderboard"][0]["overall"]["attempts"], report["provenance"]["selection"]) == (8, None)
-
-
 def test_an_attempt_takes_the_cost_of_its_unfinished_lines_with_it(tmp_path):
     write_run(tmp_path / "one", {"a": "ee+"}, cost_usd=1)
     write_run(tmp_path / "one", {"a": "+"}, cost_usd=2)

@@ -2,7 +2,10 @@
 
 The test is how far its rate falls at its cutoff, beyond what the other models' results on the same tasks explain.
 Later tasks may be harder, and that does not cost every model the same number of points. So the estimate rests on the
-tasks on which two models differ. `benchmarks/memory.py` measures its error rates.
+tasks on which two models differ. Its range comes from a seeded Bayesian bootstrap over the tasks.
+
+`benchmarks/memory.py` measures the error rates. A model that reacts far more steeply to difficulty than the others can
+get a wrong "yes".
 """
 
 from __future__ import annotations

@@ -43,7 +43,10 @@ class Cascade:
 
 
 def find_cascade(outcomes: Outcomes, choice: Recommendation) -> Cascade | None:
-    """Return the cascade with the surest saving, or None if none is shown to save money and to fix about as much."""
+    """Return the cascade with the surest saving, or None if none is shown to save money and to fix about as much.
+
+    The best-looking of several pairs is partly luck, so the bounds are corrected for the number of cheaper models.
+    """
     cheaper = [
         name
         for name in choice.chances

@@ -3,6 +3,9 @@
 A score is a task's effect plus a contestant's effect plus noise. The contestants' effects get a normal posterior:
 its centre is the least-squares fit, and its spread comes from the residuals of whole tasks. So models that solve the
 same tasks are compared more sharply, a missing attempt costs only its own information, and repeats are no new tasks.
+
+The chances assume that future bugs are like these tasks, and that no attempt is missing because of how it would have
+ended. The prior was chosen on the public attempts of `benchmarks/decision.py`.
 """
 
 from __future__ import annotations
