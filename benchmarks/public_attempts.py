@@ -1,4 +1,4 @@
-"""Check the default step limit and the cost projection against public attempts by real models.
+"""Check the default step limit and the cost estimate against public attempts by real models.
 
     python -m benchmarks.public_attempts PATH [--draws N]
 
@@ -10,7 +10,7 @@ board in `data/leaderboards.json` of SWE-bench/swe-bench.github.io at `f1176b6`,
 to its score: 24 models on the 500 tasks of SWE-bench Verified.
 
 For the step limit, a pass counts only if it took no more steps. The models were told of no such limit, and might have
-hurried. For the cost, each model is projected from a random pilot, with constants that are fitted on the other models.
+hurried. For the cost, each model is estimated from a random pilot, with constants that are fitted on the other models.
 The form of the method was chosen with all of them in view.
 
 - The target is met over all models, not for each. A small pilot misleads where a few long attempts make most of a bill.
@@ -32,7 +32,7 @@ from scipy import optimize, stats
 
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.models.prices import Price
-from pytest_commitarena.runs.projection import PUBLIC, Calibration, Projection, Sample, Workload
+from pytest_commitarena.runs.estimate import PUBLIC, Calibration, Estimate, Sample, Workload
 from pytest_commitarena.settings import Settings
 
 PUBLIC_STEP_LIMIT = 250
@@ -61,7 +61,7 @@ MAKERS_PRICES = {
     "GLM-4.6 (T=1)": "zai/glm-4.6",
     "GLM-4.5 (2025-08-22)": "zai/glm-4.5",
 }
-# The data does not say who served these, so one host's price stands in. They are projected, but no price is fitted.
+# The data does not say who served these, so one host's price stands in. They are estimated, but no price is fitted.
 HOSTS_PRICES = {
     "Qwen3-Coder 480B/A35B Instruct": "deepinfra/Qwen/Qwen3-Coder-480B-A35B-Instruct",
     "Kimi K2 Instruct": "deepinfra/moonshotai/Kimi-K2-Instruct",
@@ -81,12 +81,12 @@ class Attempt:
 
 
 @dataclasses.dataclass(frozen=True)
-class ProjectionCheck:
-    """How one cost projection compares with the true total."""
+class EstimateCheck:
+    """How one cost estimate compares with the true total."""
 
     covers_true_cost: bool
     ratio: float
-    """The projection's upper bound divided by its lower bound."""
+    """The estimate's upper bound divided by its lower bound."""
     typical_over_true: float
 
 
@@ -128,21 +128,21 @@ def fit(models, prices):
 
     def errors(step_tokens):
         calibration = dataclasses.replace(partial, step_tokens=step_tokens)
-        return [math.log(mean / prior_projection(prices[model], calibration).mean) for model, mean in means.items()]
+        return [math.log(mean / prior_estimate(prices[model], calibration).mean) for model, mean in means.items()]
 
     step_tokens = round(optimize.brentq(lambda tokens: median(errors(tokens)), 10, 10_000, xtol=0.1))
     deviation = float(stats.median_abs_deviation(errors(step_tokens), scale="normal"))
     return dataclasses.replace(partial, step_tokens=step_tokens, model_variance=round(deviation**2, 2))
 
 
-def prior_projection(price, calibration):
-    """Return the cost projection that is made before any result is in, at the public attempts' step limit."""
+def prior_estimate(price, calibration):
+    """Return the cost estimate that is made before any result is in, at the public attempts' step limit."""
     mean = Workload(price, PUBLIC_STEP_LIMIT, calibration=calibration).mean_cost()
-    return Projection.without_results(mean, calibration)
+    return Estimate.without_results(mean, calibration)
 
 
-def check_projection(start, costs, generator, pilot, rest=None, stopped=False):
-    """Project the cost of `rest` other tasks (default: all) from a random pilot, and compare it with the truth.
+def check_estimate(start, costs, generator, pilot, rest=None, stopped=False):
+    """Estimate the cost of `rest` other tasks (default: all) from a random pilot, and compare it with the truth.
 
     With `stopped`, every attempt of the pilot that would cost more than the model's mean is stopped there.
     """
@@ -152,7 +152,7 @@ def check_projection(start, costs, generator, pilot, rest=None, stopped=False):
     limit = fmean(costs) if stopped else math.inf
     sample = Sample([cost for cost in seen if cost <= limit], [limit for cost in seen if cost > limit])
     found = start.given(sample).total(tasks, tasks)
-    return ProjectionCheck(found.low <= true <= found.high, found.high / found.low, found.typical / true)
+    return EstimateCheck(found.low <= true <= found.high, found.high / found.low, found.typical / true)
 
 
 def report_steps(models):
@@ -164,24 +164,24 @@ def report_steps(models):
     return tau(models, default) >= MIN_TAU
 
 
-def report_projections(models, draws):
-    """Print how well projections hold, and return whether those from `PILOT` tasks meet their targets."""
+def report_estimates(models, draws):
+    """Print how well estimates hold, and return whether those from `PILOT` tasks meet their targets."""
     prices = listed_prices(models)
     fitted = fit(models, prices)
     print(f"\nFitted on all models: {fitted}\nThe product's constants are {'these' if fitted == PUBLIC else PUBLIC}.")
     held_out = {
-        model: prior_projection(prices[model], fit({name: models[name] for name in models if name != model}, prices))
+        model: prior_estimate(prices[model], fit({name: models[name] for name in models if name != model}, prices))
         for model in models
     }
-    as_shipped = {model: prior_projection(prices[model], PUBLIC) for model in models}
+    as_shipped = {model: prior_estimate(prices[model], PUBLIC) for model in models}
     costs = {model: [one.cost for one in attempts] for model, attempts in models.items()}
-    print("\n| Pilot | Projected tasks | Held | Worst model | Median ratio | Largest ratio | Typical / true |")
+    print("\n| Pilot | Estimated tasks | Held | Worst model | Median ratio | Largest ratio | Typical / true |")
     print("|---|---|---:|---|---:|---:|---:|")
 
     def print_row(name, starts, pilot, rest=None, stopped=False):
         generator = random.Random(0)
         found = {
-            model: [check_projection(start, costs[model], generator, pilot, rest, stopped) for _ in range(draws)]
+            model: [check_estimate(start, costs[model], generator, pilot, rest, stopped) for _ in range(draws)]
             for model, start in starts.items()
         }
         held = {model: fmean(one.covers_true_cost for one in own) for model, own in found.items()}
@@ -218,10 +218,10 @@ def main():
     if len(models) < BEST or arguments.draws < 1:
         parser.error(f"it takes {BEST} models or more, and at least one draw")
     steps_met = report_steps(models)
-    projections_met = report_projections(models, arguments.draws)
+    estimates_met = report_estimates(models, arguments.draws)
     print(f"\nThe step limit's target is {'met' if steps_met else 'missed'}.")
-    print(f"The projection's targets are {'met' if projections_met else 'missed'}.")
-    return 0 if steps_met and projections_met else 1
+    print(f"The estimate's targets are {'met' if estimates_met else 'missed'}.")
+    return 0 if steps_met and estimates_met else 1
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import webbrowser
 from pathlib import Path
 
 from pytest_commitarena.cli.common import run_pytest
-from pytest_commitarena.plugin.flags import as_pytest_flags
+from pytest_commitarena.plugin.options import as_pytest_flags
 
 _QUIET = ("-qq", "--tb=no", "-rN", "-p", "no:cacheprovider")
 _ALL_ATTEMPTS = ("-k", "", "-m", "")

@@ -6,25 +6,23 @@ in the usual way, and no format has to know what is left out.
 
 from __future__ import annotations
 
-import dataclasses
 import datetime
 import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from pytest_commitarena.contestants import predictions
 from pytest_commitarena.contestants.outside import programs
-from pytest_commitarena.models.cutoffs import GIVEN, Cutoff, still_valid
+from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
 from pytest_commitarena.report.analysis.provenance import by_repository
-from pytest_commitarena.runs.folder import RunFolder, task_fingerprint
 from pytest_commitarena.runs.identity import HIDDEN
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
 from pytest_commitarena.runs.result import LEFT_OUT, Result
 from pytest_commitarena.runs.stored import Selection, Stored, StoredRun
 from pytest_commitarena.sandbox.backends import NAMES
 from pytest_commitarena.settings import OPTIONS
+from pytest_commitarena.tasks.comparison import fingerprint
 from pytest_commitarena.tasks.model import CHECK, LABELS, WRITTEN_BY, Edit, Issue, Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 
@@ -74,43 +72,6 @@ _PRIVATE_IN_A_MODEL_NAME = re.compile(
 _NOTE = "The full report has a note on {}, which is left out here."
 
 
-class _MemoryFolder(RunFolder):
-    """Stands in for a run folder. It has only the records that it is given, and no files."""
-
-    def __init__(self, manifest: Manifest, tasks: list[Task]) -> None:
-        self.path = Path(HIDDEN)
-        self.results: list[Result] = []
-        self._manifest, self._tasks = manifest, tasks
-
-    def manifest(self) -> Manifest:
-        """Return the manifest."""
-        return self._manifest
-
-    def tasks(self) -> list[Task]:
-        """Return the tasks."""
-        return self._tasks
-
-    def lines(self) -> Iterator[tuple[int, Result]]:
-        """Yield each result with its index, which serves as its offset."""
-        return enumerate(self.results)
-
-    def line_at(self, offset: int) -> Result:
-        """Return the result with this index."""
-        return self.results[offset]
-
-    def read(self, name: str | None) -> None:
-        """Return None, as for a file that is gone."""
-
-
-class _AnonymousRun(StoredRun):
-    """A run that reads no folder. `Anonymiser` sets each of its attributes."""
-
-    is_anonymous = True
-
-    def __init__(self) -> None:
-        pass
-
-
 class Anonymiser:
     """Makes anonymous copies of runs. Use one for a run and its baseline, so that equal things stay equal."""
 
@@ -123,25 +84,21 @@ class Anonymiser:
         repositories = self._repository_names(run)
         oldest_first = sorted(run.tasks.values(), key=lambda task: (str(task.public_date), task.id))
         tasks = {task.id: self._task(task, repositories[task.id]) for task in oldest_first}
-        folders = {
-            folder: _MemoryFolder(self._manifest(manifest), self._tasks_of(folder, run, tasks))
-            for folder, manifest in zip(run.folders, run.manifests, strict=True)
-        }
-        copy = _AnonymousRun()
-        copy.folders = list(folders.values())
-        copy.manifests = [folder.manifest() for folder in copy.folders]
+        copy = StoredRun([])
+        copy.is_anonymous = True
+        copy.manifests = [self._manifest(manifest) for manifest in run.manifests]
         copy.tasks = {tasks[name].id: tasks[name] for name in run.tasks}
         copy.contestants = {names[name]: self._row(row) for name, row in run.contestants.items()}
-        copy.attempts = []
-        for stored in run.attempts:
-            folder = folders[stored.folder]
-            result = self._result(stored.result, tasks[stored.result.task_id].id, names[stored.result.contestant])
-            origin = self._pseudonym("line", stored.origin)
-            offset = len(folder.results)
-            copy.attempts.append(
-                Stored(result, folder, offset, stored.round, origin, stored.spent_usd, stored.was_left_out)
+        copy.attempts = [
+            Stored(
+                self._result(stored.result, tasks[stored.result.task_id].id, names[stored.result.contestant]),
+                folder=None,
+                round=stored.round,
+                was_left_out=stored.was_left_out,
+                issue=self._issue(stored.issue),
             )
-            folder.results.append(result)
+            for stored in run.attempts
+        ]
         copy.spent = {names[name]: usd for name, usd in run.spent.items()}
         copy.unaccounted_usd = run.unaccounted_usd
         copy.newest = {names[name]: names[newest] for name, newest in run.newest.items()}
@@ -173,6 +130,7 @@ class Anonymiser:
         return name if name in _HARNESSES else self._pseudonym("harness", name)
 
     def _display_name(self, name: str, row: StoredRow) -> str:
+        """Return a row's name: its label, and what was added to tell it from another of that label."""
         if name == row.label:
             return self._model(name)
         added = name.removeprefix(f"{row.label}+")
@@ -196,20 +154,15 @@ class Anonymiser:
             kind="folder" if is_folder else "commit",
             runner="",
             prompt="",
-            issue=self._issue(task.issue),
             repo=None if is_folder else repository,
             public_date=day,
             labels=[label for label in task.labels if label in LABELS],
-            tree=f"{self._number('content', task_fingerprint(task)):040}",  # The gates compare tasks by content.
+            tree=f"{self._number('content', fingerprint(task)):040}",  # The gates compare tasks by content.
             check=[Edit(CHECK, "100755", text="")] if is_folder else [],
             fix_diff=_if_any(task.fix_diff),
             split=TestPaths(),
             environment=Environment(Recipe()),
         )
-
-    def _tasks_of(self, folder: RunFolder, run: StoredRun, copies: Mapping[str, Task]) -> list[Task]:
-        own = folder.tasks() if len(run.folders) > 1 else run.tasks.values()
-        return [dataclasses.replace(copies[one.id], issue=self._issue(one.issue)) for one in own if one.id in copies]
 
     def _issue(self, issue: Issue | None) -> Issue | None:
         if issue is None:
@@ -250,7 +203,7 @@ class Anonymiser:
             api_base=self._pseudonym("address", row.address) or None,
             params_hash=self._pseudonym("params", row.params_hash),
             price=_price(row.price),
-            cutoff=_cutoff(still_valid(row.cutoff, row.model)),
+            cutoff=_cutoff(row.cutoff),
             version=row.version and _version(row.version),
             params=_params(row.params),
             identity=dict(self._identity(row.identity)),

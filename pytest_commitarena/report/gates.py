@@ -17,9 +17,9 @@ from pytest_commitarena.report.analysis.rates import checked_tasks, is_fix, is_p
 from pytest_commitarena.report.text.values import count_passes, percent
 from pytest_commitarena.report.text.warnings import VERIFY_ADVICE
 from pytest_commitarena.runs import identity
-from pytest_commitarena.runs.folder import task_fingerprint
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import Stored, StoredRun
+from pytest_commitarena.tasks.comparison import fingerprint
 from pytest_commitarena.util.text import count, some
 
 
@@ -231,7 +231,7 @@ def _identical_tasks(run: StoredRun, other: StoredRun) -> set[str]:
     return {
         name
         for name in run.tasks.keys() & other.tasks.keys()
-        if task_fingerprint(run.tasks[name]) == task_fingerprint(other.tasks[name])
+        if fingerprint(run.tasks[name]) == fingerprint(other.tasks[name])
     }
 
 

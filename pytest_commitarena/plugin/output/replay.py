@@ -13,7 +13,7 @@ import pytest
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
-from pytest_commitarena.plugin import selection
+from pytest_commitarena.plugin.output import selection
 from pytest_commitarena.plugin.output.report_writer import FILE_NAMES, ReportWriter
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings, loader

@@ -11,9 +11,10 @@ import pytest
 
 from pytest_commitarena.errors import ArenaError, DiskFull, InputError
 from pytest_commitarena.models.cutoffs import Cutoff
-from pytest_commitarena.plugin import internals, selection
+from pytest_commitarena.plugin import internals
 from pytest_commitarena.plugin.items import NODE_ID_PREFIX, counterexamples_of, is_left_out
-from pytest_commitarena.plugin.progress import open_console
+from pytest_commitarena.plugin.output import selection
+from pytest_commitarena.plugin.output.progress import open_console
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.util import records

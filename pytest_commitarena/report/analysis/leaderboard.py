@@ -17,7 +17,7 @@ from typing import Any
 import natsort
 
 from pytest_commitarena.contestants.controls import CONTROL
-from pytest_commitarena.models.cutoffs import Cutoff, still_valid
+from pytest_commitarena.models.cutoffs import Cutoff
 from pytest_commitarena.report.analysis import statistics
 from pytest_commitarena.report.analysis.attempts import count_cautions, is_doubted, is_unchecked
 from pytest_commitarena.report.analysis.causes import failure_cause
@@ -262,7 +262,7 @@ class Leaderboard:
         for key in (name, stored.label, stored.model):
             if key in self._cutoffs:
                 return self._cutoffs[key]
-        return still_valid(stored.cutoff, stored.model)
+        return stored.cutoff
 
     def _build_row(self, name: str) -> Row:
         stored, results, counted = self.run.contestants[name], self._results[name], self.counted[name]

@@ -159,21 +159,17 @@ class PromptWriters:
 
     def __init__(self, run: StoredRun) -> None:
         self._run = run
-        attempts = [stored for stored in run.attempts if uses_issues(run.contestants[stored.result.contestant])]
-        # Merged folders may each have another issue for one task, and the merged run keeps only the first.
-        self._issues = {
-            folder: {task.id: task.issue for task in (folder.tasks() if len(run.folders) > 1 else run.tasks.values())}
-            for folder in {stored.folder for stored in attempts}
-        }
         self.tasks: dict[str | None, set[str]] = defaultdict(set)
         """The ids of the tasks, by the model that wrote their prompt. None stands for the project's own issues."""
         self.own_rows: dict[str, set[str]] = defaultdict(set)
         """For each writer that also competes, its rows that were given its prompts."""
         self.texts: dict[str, dict[str, set[tuple[str, str]]]] = defaultdict(lambda: defaultdict(set))
         """The title and body of each issue that was a prompt, by task and then by row."""
-        for stored in attempts:
+        for stored in run.attempts:
             result, writer = stored.result, self.writer_of(stored)
-            if issue := self._issues[stored.folder].get(result.task_id):
+            if not uses_issues(run.contestants[result.contestant]):
+                continue
+            if issue := stored.issue:
                 self.texts[result.task_id][result.contestant].add((issue.title, issue.body))
             self.tasks[writer].add(result.task_id)
             if writer and _base_name(writer) == _base_name(result.model):
@@ -181,10 +177,9 @@ class PromptWriters:
 
     def writer_of(self, stored: Stored) -> str | None:
         """Return the model that wrote an attempt's prompt, or None if none did."""
-        if not uses_issues(self._run.contestants[stored.result.contestant]):
-            return None
-        issue = self._issues[stored.folder].get(stored.result.task_id)
-        return issue.writer if issue else None
+        if stored.issue and uses_issues(self._run.contestants[stored.result.contestant]):
+            return stored.issue.writer
+        return None
 
     def texts_given_to(self, row: str) -> dict[str, set[tuple[str, str]]]:
         """Return, by task, the title and body of each issue that a row got as its prompt."""

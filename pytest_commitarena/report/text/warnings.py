@@ -12,8 +12,7 @@ from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
 from pytest_commitarena.report.analysis.provenance import PromptWriters
 from pytest_commitarena.report.text.values import count_passes
 from pytest_commitarena.runs import identity
-from pytest_commitarena.runs.explain import headline
-from pytest_commitarena.runs.result import Result
+from pytest_commitarena.runs.result import Result, headline
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.util.text import count, some, usd
 

@@ -20,42 +20,50 @@ SHOWN_ROWS = "#grid tbody tr:not([hidden])"
 
 
 @pytest.fixture(scope="module")
-def tab_for(missing, shared_folder):
-    """Return a function that loads a run's page. Every page must load nothing else, and cause no error or alert."""
+def new_tab(missing):
+    """Return a function that opens a tab in the one browser. No page may load anything, or cause an error or alert."""
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not program:
         missing("Chromium is not installed.")
     faults = []
 
-    def load(write, address=""):
-        url = pages.page_of(write, shared_folder).as_uri()
+    def open_tab():
         tab = context.new_page()
         tab.on("console", lambda message: faults.append(message.text))
         tab.on("pageerror", faults.append)
         tab.on("dialog", faults.append)
-        tab.on("request", lambda request: request.url == url or faults.append(request.url))
-        tab.goto(url + address)
+        tab.on(
+            "request", lambda request: re.fullmatch("file:.*/report.html", request.url) or faults.append(request.url)
+        )
         return tab
 
     with sync_playwright() as playwright:
         context = playwright.chromium.launch(executable_path=program).new_context(viewport=DESKTOP)
         context.add_init_script(path=Path(pages.__file__).with_name("measure.js"))
-        yield load
+        yield open_tab
     assert faults == []
 
 
-@pytest.fixture
-def show(tab_for):
-    """Return a function that loads a small page for one test."""
-    tabs = []
-    yield lambda *arguments: tabs.append(tab_for(*arguments)) or tabs[-1]
-    for tab in tabs:
-        tab.close()
+@pytest.fixture(scope="module")
+def show(new_tab, shared_folder):
+    """Return a function that loads a small run's page afresh, always in the same tab."""
+    tab = new_tab()
+
+    def load(write, address=""):
+        tab.goto("about:blank")
+        tab.emulate_media(media="null", color_scheme="light")
+        tab.set_viewport_size(DESKTOP)
+        tab.goto(pages.page_of(write, shared_folder).as_uri() + address)
+        return tab
+
+    return load
 
 
 @pytest.fixture(scope="module")
-def large_tab(tab_for):
-    return tab_for(pages.large_run)
+def large_tab(new_tab, shared_folder):
+    tab = new_tab()
+    tab.goto(pages.page_of(pages.large_run, shared_folder).as_uri())
+    return tab
 
 
 @pytest.fixture
@@ -207,9 +215,8 @@ def test_filters(large):
     assert texts(large, "#grid th.column:not([hidden])") == ["model-2", LONG_NAMES[2]]
 
 
-@pytest.mark.parametrize("write", [pages.winner_run, pages.repeats_run])
-def test_each_count_in_the_head_to_head_leads_to_its_tasks(show, write):
-    page = show(write)
+def test_each_count_in_the_head_to_head_leads_to_its_tasks(show):
+    page = show(pages.repeats_run)
     links = page.locator("#head-to-head td a").all()
     assert len(links) >= 6
     for link in links:

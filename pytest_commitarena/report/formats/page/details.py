@@ -17,9 +17,8 @@ from pytest_commitarena.report.analysis.leaderboard import is_control
 from pytest_commitarena.report.analysis.provenance import uses_issues
 from pytest_commitarena.report.text.attempt import Failure, describe_size, first_failure
 from pytest_commitarena.report.text.values import percent
-from pytest_commitarena.runs.explain import headline
 from pytest_commitarena.runs.identity import HIDDEN
-from pytest_commitarena.runs.result import Result
+from pytest_commitarena.runs.result import Result, headline
 from pytest_commitarena.runs.stored import Stored, StoredRun
 from pytest_commitarena.tasks import credentials, diffs
 from pytest_commitarena.tasks.model import Task
@@ -164,7 +163,7 @@ def _steps_as_stored(stored: Stored) -> Iterator[_Step]:
     """Yield the steps in an attempt's trajectory file. A file that is missing or damaged has none."""
     messages: list[dict[str, Any]] = []
     with suppress(ValueError, KeyError, TypeError):
-        messages = json.loads(stored.folder.read(stored.result.trajectory_file) or b"")["messages"]
+        messages = json.loads(stored.read(stored.result.trajectory_file) or b"")["messages"]
     for message in messages:
         if reasoning := message.get("reasoning_content"):
             yield _Step("reasoning", str(reasoning))

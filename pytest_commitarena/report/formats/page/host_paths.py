@@ -56,7 +56,7 @@ def _host_folders(run: StoredRun | None) -> Iterator[Path]:
     yield from (Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[3], cache.root())
     if run is None:
         return
-    values: list[object] = [os.path.abspath(folder.path) for folder in run.folders if not run.is_anonymous]
+    values: list[object] = [os.path.abspath(folder.path) for folder in run.folders]
     values += [task.repo for task in run.tasks.values()]
     values += [[row.model.removeprefix(predictions.PREFIX), row.params] for row in run.contestants.values()]
     values += [manifest.settings for manifest in run.manifests]
