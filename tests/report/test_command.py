@@ -8,7 +8,6 @@ import pytest
 
 from tests.support.driving import commitarena
 from tests.support.results import write_run
-from tests.support.sample import FIX
 
 NO_SANDBOX = {"PATH": "/nowhere"}
 
@@ -44,8 +43,21 @@ def test_a_gate_decides_the_exit_status(tmp_path, outcomes, status):
     assert commitarena("report", "one", "--min-pass-rate=60%", cwd=tmp_path).status == status
 
 
-def test_a_run_whose_gate_holds_exits_with_0_though_items_failed(runs, server, sample_folder):
-    server.scripts["m"] = [FIX]
-    done = runs(["m"], tasks=sample_folder, min_pass_rate=0.5)
-    assert (done.status, "1 failed, 1 passed" in done.output, "Gate holds" in done.output) == (0, True, True)
-    assert re.search(r"\] pass  \S+  (confirmed|not checked) ", done.output)
+def test_a_run_that_was_cut_short_passes_no_gate_and_its_resume_does_though_items_fail(runs, server, tmp_path):
+    for word in ("fixed", "other"):
+        task = tmp_path / "tasks" / word
+        (task / "repo_snapshot").mkdir(parents=True)
+        (task / "repo_snapshot/state").write_text("broken\n")
+        (task / "task.md").write_text("Write the right word into the file `state`.\n")
+        (task / "test.sh").write_text(f"grep -q {word} repo_snapshot/state\n")
+
+    runs(["builtin/noop"], "-x", tasks=tmp_path / "tasks")
+    assert commitarena("report", "run", "--min-pass-rate=0", cwd=runs.cwd).status == 1
+    assert [gate["holds"] for gate in json.loads((runs.out / "report.json").read_text())["gates"]] == [True, False]
+
+    server.scripts["m"] = ["echo fixed > state"]
+    done = runs(["builtin/noop", "m"], tasks=tmp_path / "tasks", min_pass_rate=0.5)
+    assert (done.status, "3 failed, 1 passed" in done.output, "Gate holds" in done.output) == (0, True, True), (
+        done.output
+    )
+    assert re.search(r"\] pass  \S+  not checked ", done.output)

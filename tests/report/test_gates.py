@@ -1,7 +1,5 @@
 """A gate holds only on evidence that it does, whatever became of the attempts that have no verdict."""
 
-import json
-
 import pytest
 
 from pytest_commitarena.plugin.early_stopping import EarlyStopping
@@ -72,17 +70,6 @@ def test_stop_early_goes_on_with_a_model_until_its_gate_is_decided(minimum, is_s
     attempts = [result.key for result in results]
     stopping = EarlyStopping(attempts, ["a", "b"], results, min_rate=minimum)
     assert bool(stopping.reason_to_leave_out(attempts[-1])) is is_stopped
-
-
-def test_a_run_that_was_cut_short_passes_no_gate_until_it_is_resumed(runs, sample_folder):
-    def gate():
-        status = commitarena("report", "run", "--min-pass-rate=0", cwd=runs.cwd).status
-        return status, [one["holds"] for one in json.loads((runs.out / "report.json").read_text())["gates"]]
-
-    runs(["builtin/noop"], "-x", tasks=sample_folder)
-    assert gate() == (1, [True, False])
-    runs(["builtin/noop"], tasks=sample_folder)
-    assert gate() == (0, [True])
 
 
 @pytest.mark.parametrize(

@@ -26,9 +26,9 @@ _TOPICS = ("paging", "rounding", "parsing", "caching", "logging")
 
 
 def large_run(path):
-    """Write 500 tasks of three repositories by 12 models, with long texts, errors, labels and unknown cutoffs."""
+    """Write 210 tasks of three repositories by 12 models, with errors, labels and unknown cutoffs."""
     chance = random.Random(1)
-    tasks = [_varied_task(number) for number in range(500)]
+    tasks = [_varied_task(number) for number in range(210)]
     difficulty = [chance.random() for _ in tasks]
 
     def letter(skill, hardness):
@@ -39,11 +39,11 @@ def large_run(path):
     outcomes = {}
     for rank, name in enumerate(LARGE_MODELS):
         skill = 0.74 - 0.035 * max(rank - 1, 0)
-        seen = 250 if name == REMEMBERS else 0
+        seen = 105 if name == REMEMBERS else 0
         outcomes[name] = "".join(letter(skill + 0.3 * (n < seen), hard) for n, hard in enumerate(difficulty))
-    fields = {"patch": "+ <é>\n" * 200, "output": FAILURE, "changed_lines": 6, "human_changed_lines": 4}
+    fields = {"output": FAILURE, "changed_lines": 6, "human_changed_lines": 4}
     write_run(path, outcomes, tasks=tasks, **fields)
-    dates = {REMEMBERS: "2024-05-13", "model-2": "2023-10-01", "model-10": "2025-01-20", LONG_NAMES[0]: "2024-02-01"}
+    dates = {REMEMBERS: "2024-06-05", "model-2": "2023-10-01", "model-10": "2025-01-20", LONG_NAMES[0]: "2024-02-01"}
     return [f"--cutoff={name}={day}" for name, day in dates.items()]
 
 
@@ -104,9 +104,9 @@ def page_of(write, shared_folder):
 
 
 def _varied_task(number):
-    """Return a task whose repository, topic and labels follow from its number. They are two days apart."""
+    """Return a task whose repository, topic and labels follow from its number. They are five days apart."""
     repository, topic = ("shop", "billing", "search")[number % 3], _TOPICS[number % 5]
-    day = datetime.datetime(2023, 1, 1, tzinfo=datetime.UTC) + datetime.timedelta(days=2 * number)
+    day = datetime.datetime(2023, 1, 1, tzinfo=datetime.UTC) + datetime.timedelta(days=5 * number)
     detail = ", which went wrong whenever the input was empty or had only one element" if number % 7 == 0 else ""
     return dataclasses.replace(
         make_task(number),

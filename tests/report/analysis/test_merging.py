@@ -149,7 +149,7 @@ def test_gates_pass_over_a_row_that_its_folder_replaced(tmp_path):
     ("agreeing", "advice"),
     [
         (14, "Proof of a gap of 10 points would take about 260 tasks."),
-        (350, "The run was large enough to show a gap of 10"),
+        (210, "The run was large enough to show a gap of 10"),
     ],
 )
 def test_the_advice_on_more_tasks_is_the_true_figure(tmp_path, agreeing, advice):

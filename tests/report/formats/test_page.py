@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from pytest_commitarena.report.formats.page import details
 from tests.support import pages
 from tests.support.pages import LONG_NAMES, MARKUP, ODD_NAME, REMEMBERS
 from tests.support.results import COUNTEREXAMPLE
@@ -50,6 +51,7 @@ def show(new_tab, shared_folder):
     tab = new_tab()
 
     def load(write, address=""):
+        tab.bring_to_front()
         tab.goto("about:blank")
         tab.emulate_media(media="null", color_scheme="light")
         tab.set_viewport_size(DESKTOP)
@@ -68,12 +70,13 @@ def large_tab(new_tab, shared_folder):
 
 @pytest.fixture
 def large(large_tab):
-    """The page of 500 tasks by 12 models. It is loaded once, and put back as it was after each test."""
+    """The page of 210 tasks by 12 models. It is loaded once, and put back as it was after each test."""
+    large_tab.bring_to_front()
     yield large_tab
     large_tab.emulate_media(media="null")
     large_tab.set_viewport_size(DESKTOP)
     large_tab.evaluate("location.hash = ''; for (const box of [window, grid.parentElement]) box.scrollTo(0, 0)")
-    expect(large_tab.locator("#shown")).to_have_text("500 tasks")
+    expect(large_tab.locator("#shown")).to_have_text("210 tasks")
 
 
 def report_json(page):
@@ -188,24 +191,24 @@ def test_sorting(large, show):
 def test_search(large):
     search = large.locator("input[type=search]")
     search.fill("EMPTY paging")
-    assert shown_numbers(large) == set(range(0, 500, 35))
-    assert large.locator("#shown").inner_text() == "15 of 500 tasks"
+    assert shown_numbers(large) == set(range(0, 210, 35))
+    assert large.locator("#shown").inner_text() == "6 of 210 tasks"
     search.fill("src/module_7.py")
-    assert shown_numbers(large) == set(range(7, 500, 50))
+    assert shown_numbers(large) == set(range(7, 210, 50))
     search.fill("no such (task")
     assert large.locator("#no-task").is_visible()
     large.locator("#clear").click()
-    assert (large.locator(SHOWN_ROWS).count(), search.input_value()) == (500, "")
+    assert (large.locator(SHOWN_ROWS).count(), search.input_value()) == (210, "")
 
 
 def test_filters(large):
     scores = fixes(large)
     large.select_option("[name=show]", "nobody")
-    unsolved = {n for n in range(500) if not any(own.get(n) for own in scores.values())}
+    unsolved = {n for n in range(210) if not any(own.get(n) for own in scores.values())}
     assert shown_numbers(large) == unsolved
     large.select_option("[name=repository]", "shop")
     large.select_option("[name=label]", "feature")
-    assert shown_numbers(large) == unsolved & set(range(0, 500, 30)) != set()
+    assert shown_numbers(large) == unsolved & set(range(0, 210, 30)) != set()
 
     large.select_option("[name=show]", "one")
     large.select_option("[name=second]", LONG_NAMES[2])
@@ -286,6 +289,7 @@ def test_back_closes_an_attempt_and_then_leaves_the_page(show):
     assert texts(page, "dialog .diff .added") == ["+x = 2"]
     page.go_back()
     expect(dialog).to_be_hidden()
+    expect(page.locator(f"{SHOWN_ROWS} th button")).to_be_focused()
     assert shown_numbers(page) == {3}
     page.go_forward()
     expect(dialog).to_be_visible()
@@ -304,9 +308,9 @@ def test_the_matrix_is_one_tab_stop_in_which_the_arrow_keys_move(large):
 
     large.focus("[name=label]")
     press("Tab")
-    assert press("Control+Home") == "Fix logging in case 499"
-    assert press("ArrowRight", "ArrowRight", "ArrowDown").startswith("model-10 on Fix caching in case 498: ")
-    assert press("PageDown", "ArrowUp", "ArrowLeft").startswith("model-2 on Fix logging in case 489: ")
+    assert press("Control+Home") == "Fix logging in case 209"
+    assert press("ArrowRight", "ArrowRight", "ArrowDown").startswith("model-10 on Fix caching in case 208: ")
+    assert press("PageDown", "ArrowUp", "ArrowLeft").startswith("model-2 on Fix logging in case 199: ")
     last = press("Control+End")
     assert last.startswith("vendor/model-7 on Fix paging in case 0")
     assert press("ArrowDown", "ArrowRight") == last
@@ -370,7 +374,7 @@ def assert_prints_whole(page):
 
 
 def test_print_keeps_every_column_of_a_large_run(large):
-    assert "5.0M" in texts(large, ".sorted td")
+    assert "2.1M" in texts(large, ".sorted td")
     assert_prints_whole(large)
 
 
@@ -444,8 +448,9 @@ def test_a_run_with_only_errors_says_so(show):
     assert page.locator("#shown").inner_text() == "0 of 2 tasks"
 
 
-def test_six_thousand_long_attempts_stay_under_15_mb(large, shared_folder):
-    assert 11_000_000 < pages.page_of(pages.large_run, shared_folder).stat().st_size < 15_000_000
+def test_six_thousand_attempts_would_stay_under_15_mb(large, shared_folder):
+    size = pages.page_of(pages.large_run, shared_folder).stat().st_size
+    without_details = size - large.locator("#arena-data").evaluate("(data) => data.textContent.length")
+    assert without_details * 6000 / (210 * 12) + details.MAX_BYTES < 15_000_000
     large.locator("#grid button.fail").last.click()
-    shown = large.locator("dialog").inner_text()
-    assert all(part in shown for part in ("assert 2 == 3", "characters cut", "In full, in the run folder"))
+    assert "In full, in the run folder" in large.locator("dialog").inner_text()

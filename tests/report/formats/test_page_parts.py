@@ -48,6 +48,16 @@ def test_a_task_shows_its_bug_as_it_was_before_any_change(tmp_path, source):
     )
 
 
+def test_long_attempts_are_shortened_to_share_the_size_limit(tmp_path, monkeypatch):
+    limit = details.MAX_BYTES // 100  # As much for each of 60 attempts as each of 6,000 gets.
+    monkeypatch.setattr(details, "MAX_BYTES", limit)
+    write_run(tmp_path, {f"model-{n}": "-+-+-" for n in range(12)}, patch="+ <é>\n" * 200, output=FAILURE)
+    embedded = details.as_json(StoredRun([tmp_path]))
+    assert len(embedded) == pytest.approx(limit, rel=0.01)  # The commas between attempts are not counted.
+    for attempt in json.loads(embedded)["attempts"]:
+        assert (attempt["failure"][1], "characters cut" in attempt["patch"]) == (ASSERTION, True)
+
+
 def test_no_bar_of_the_timeline_spans_the_cutoff_or_counts_a_doubted_pass(tmp_path):
     write_run(tmp_path, {"a": "+" * 23 + "-d" * 13 + "-"}, cutoff="2025-06-04")  # The day of the 23rd task.
     (strip,) = charts.timeline(Leaderboard(StoredRun([tmp_path]), {})).strips
