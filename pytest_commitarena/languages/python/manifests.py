@@ -15,7 +15,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
-from pytest_commitarena.environments.untrusted import parse_toml
+from pytest_commitarena.environments.parsers import parse_toml
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import LINK, File, Tree
 from pytest_commitarena.util.untrusted import table

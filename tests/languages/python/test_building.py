@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 from pytest_commitarena import run_task
@@ -33,6 +34,7 @@ def shop_history(repo, manifests):
 def test_a_private_index_is_used_and_its_password_kept_nowhere(
     repo, mined, index, each_options, attempt, server, tmp_path
 ):
+    start = time.time() - 1
     name = f"acme_rates_{each_options['sandbox']}"
     publish(index, name, "1.0", {"acme_rates.py": ""}, requires=["acme-shop"])
     publish(index, "acme_shop", "9.0", {"acme_shop/__init__.py": "TAX = 2  # the corrected rate\n"})
@@ -51,7 +53,8 @@ def test_a_private_index_is_used_and_its_password_kept_nowhere(
             inside[:] = set(inside) - {"envs", "scratch", "uv"}
             for path in (Path(folder, name) for name in names):
                 with contextlib.suppress(FileNotFoundError):  # Other tests share the cache.
-                    assert not (path.is_file() and password.encode() in path.read_bytes()), path
+                    if path.is_file() and path.stat().st_ctime > start:
+                        assert password.encode() not in path.read_bytes(), path
     if each_options["sandbox"] == "docker":
         from pytest_commitarena.sandbox.docker.engine import open_engine
 

@@ -1,22 +1,22 @@
 """Popular pytest plugins, really installed and with their usual settings, leave each test its true outcome."""
 
-import dataclasses
 import datetime
 from dataclasses import dataclass
 from textwrap import dedent
 
 import pytest
-from filelock import FileLock
 
-from pytest_commitarena import load_tasks, mine
+from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.sandbox.base import Limits
+from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.scoring.runner import units_of
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.scoring.verdict import score_changes
+from pytest_commitarena.tasks.model import Task, TestPaths, to_edits
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import File
-from tests.support.repos import Repo, check
 
 
 @dataclass(frozen=True)
@@ -120,33 +120,24 @@ SOURCE = {
     "site_settings.py": "DATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3', 'NAME': ':memory:'}}\n",
 }
 FIX = {"gauge.py": File(b"def double(n):\n    return n + n\n")}
+HUMAN_FIX = {"gauge.py": File(b"def double(n):\n    return 2 * n\n")}
+NO_AUTOLOAD = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 CLAIMS = {"fixed": "gauge.double(2) == 4", "false": "gauge.double(2) == 5"}
 
 
-def mine_with(packages, folder, options, day=datetime.date(2025, 9, 1)):
-    repo = Repo(folder / "gauge", day)
-    settings = "[pytest]\naddopts = -p no:flaky -p no:pytest-retry\n"
-    repo.commit("Start", {**SOURCE, "requirements.txt": "\n".join(["django", *packages]), "pytest.ini": settings})
-    test = check("gauge", "test_double", "double(2) == 4")
-    repo.commit("Fix", {"gauge.py": ("return n", "return 2 * n"), "tests/test_double.py": test})
-    mine(repo.path, out=folder / "tasks.json", requirements=["requirements.txt"], **options)
-
-
 @pytest.fixture(scope="module")
-def installed(shared_folder, options):
-    """A task that was mined with all the plugins installed. All tests here share its environment."""
-    folder = shared_folder / "pytest-plugins"
-    with FileLock(shared_folder / "pytest-plugins.lock"):
-        if not (folder / "tasks.json").exists():
-            mine_with(PLUGINS, folder, options)
-    (task,) = load_tasks(folder / "tasks.json")
-    return task
+def installed(backend):
+    """A task whose environment has all the plugins. All tests here share it."""
+    source = ProjectTree("", {}, conventions=BUILT_IN)
+    recipe = Recipe(python=RUNNING, given_requirements=["django", *PLUGINS], test_env=NO_AUTOLOAD)
+    request = EnvironmentRequest(source, source, [], datetime.date(2025, 9, 1), recipe)
+    environment = next(Pytest().environments(backend, request))
+    fields = {"id": "plugins", "kind": "commit", "runner": "pytest", "prompt": "", "tree": "0" * 40}
+    return Task(**fields, fix=to_edits(HUMAN_FIX), split=TestPaths(["tests"], data=[]), environment=environment)
 
 
 def project(task, backend, files, memo=None):
     """The task's environment around other files. Only the plugins that their settings name are loaded."""
-    recipe = dataclasses.replace(task.environment.recipe, test_env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
-    task = dataclasses.replace(task, tests=[], environment=dataclasses.replace(task.environment, recipe=recipe))
     tree = {path: File(dedent(text).encode()) for path, text in (SOURCE | files).items()}
     return TaskEnv(SandboxConfig(backend, Limits(), memo), Pytest(), task, tree, conventions=BUILT_IN)
 

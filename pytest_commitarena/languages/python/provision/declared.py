@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
-from pytest_commitarena.environments.untrusted import parse_json, parse_toml
+from pytest_commitarena.environments.parsers import parse_json, parse_toml
 from pytest_commitarena.languages.python.manifests import (
     ini,
     pyproject,

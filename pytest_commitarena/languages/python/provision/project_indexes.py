@@ -21,7 +21,7 @@ from packaging.utils import canonicalize_name
 from pytest_commitarena.environments import indexes
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.building import Builder
-from pytest_commitarena.environments.untrusted import parse_toml
+from pytest_commitarena.environments.parsers import parse_toml
 from pytest_commitarena.languages.python.manifests import (
     pyproject,
     strings,

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 from pytest_commitarena.environments import failures
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.environments.untrusted import parse_toml
+from pytest_commitarena.environments.parsers import parse_toml
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
 from pytest_commitarena.languages.python.manifests import (

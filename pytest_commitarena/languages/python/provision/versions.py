@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from poetry.core.constraints.version import Version, parse_constraint
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
-from pytest_commitarena.environments.untrusted import parse_toml
+from pytest_commitarena.environments.parsers import parse_toml
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python.manifests import (
     PROJECT_FILES,

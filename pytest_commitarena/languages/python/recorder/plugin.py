@@ -93,7 +93,7 @@ class Recorder:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
-        """Number a test whose id others have too, as `scoring/same_titles.py` does for other languages."""
+        """Number a test whose id others have too, as `scoring/outcomes.py` does for other languages."""
         alike = [id(other) for other in self._items_by_id.get(item.nodeid, ())]
         if len(alike) > 1 and id(item) in alike:
             self._numbered_ids[item.nodeid] = f"{item.nodeid}#{alike.index(id(item)) + 1}"
