@@ -177,7 +177,8 @@ def test_a_task_is_built_and_tested_offline_and_only_a_fix_is_rewarded(name, exp
     """One test, as each process that ran a part of it would build the image again."""
     project, task = PROJECTS[name], mined_task(name, tmp_path, options)
     plugins = tuple(project.settings.get("plugins", ()))
-    exported = export("tasks.json", *(f"--plugins={path}" for path in plugins), programs=project.programs)
+    flags = [f"--plugins={path}" for path in plugins]
+    exported = export("tasks.json", *flags, programs=project.programs)
     assert exported.config["environment"]["network_mode"] == "no-network"
     assert exported.files["instruction.md"].data.decode().startswith(task.prompt.strip())
     assert "start-services" in exported.files["instruction.md"].data.decode()
@@ -194,7 +195,7 @@ def test_a_task_is_built_and_tested_offline_and_only_a_fix_is_rewarded(name, exp
     assert exported.trial(cheat, project.test_config) == "0"
     assert ("Ignored edits" in exported.log, "Still failing" in exported.log) == (True, True)
 
-    assert commitarena("export", "swebench", "tasks.json", cwd=tmp_path).status == 0
+    assert commitarena("export", "swebench", "tasks.json", *flags, cwd=tmp_path).status == 0
     instance = json.loads((tmp_path / "export/swebench/instances.jsonl").read_text())
     listed = json.loads(instance["FAIL_TO_PASS"]) + json.loads(instance["PASS_TO_PASS"])
     fixed = next(edit.text for edit in task.fix if edit.path == project.source)
@@ -204,7 +205,7 @@ def test_a_task_is_built_and_tested_offline_and_only_a_fix_is_rewarded(name, exp
         return
 
     # A changed manifest is built in a second sandbox, while the first is open.
-    another_fix = f"{SOLVE} && {PUT} && bash --login -c {json.dumps(command)} && git status"
+    another_fix = f"{SOLVE} && bash --login -c {json.dumps(command)} && {PUT} && git status"
     edits = {"pyproject.toml": MANIFEST.replace('"1"', '"2"')}
     edits[project.source] = f"{fixed}from importlib.metadata import version\nassert version('gauge') == '2'\n"
     assert exported.swebench_trial(instance, another_fix, edits) == dict.fromkeys(listed, "PASSED")
