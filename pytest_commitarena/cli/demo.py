@@ -31,7 +31,7 @@ from pytest_commitarena.mining.console import mine
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
-from pytest_commitarena.sandbox.backends import open_backend
+from pytest_commitarena.sandbox import open_backend
 from pytest_commitarena.settings import Settings, read_flags
 from pytest_commitarena.tasks.repos.git import git
 from pytest_commitarena.util import terminal

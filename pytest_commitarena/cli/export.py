@@ -20,6 +20,7 @@ from pytest_commitarena.export.bundle import Bundle
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.scoring import required, slots
+from pytest_commitarena.scoring.task_env import with_needed_documents
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import sources
 from pytest_commitarena.tasks.conventions import Conventions
@@ -41,22 +42,19 @@ def command(arguments: argparse.Namespace) -> int:
     if arguments.format == "atif":
         written = [_write_trajectories(StoredRun([path]), out)]
     elif arguments.format == "harbor":
-        written = [_write_harbor_tasks(_bundles(console, _load(path, settings), settings), settings, out)]
+        registry = Registry(settings)
+        tasks = sources.load([path], settings, registry.conventions)
+        written = [_write_harbor_tasks(_bundles(console, tasks, settings, registry), settings, out)]
     else:
-        written = [_write_instances(console, _load(path, settings), settings, out)]
+        written = [_write_instances(console, path, settings, out)]
         if (path / "run.json").exists():
             written.append(_write_predictions(StoredRun([path]), out))
     console.print(f"Wrote {' and '.join(written)} to {out}.", soft_wrap=True)
     return 0
 
 
-def _load(path: Path, settings: Settings) -> list[Task]:
-    return sources.load([path], settings, Registry(settings).conventions)
-
-
-def _bundles(console: Console, tasks: list[Task], settings: Settings) -> Iterator[Bundle]:
+def _bundles(console: Console, tasks: list[Task], settings: Settings, registry: Registry) -> Iterator[Bundle]:
     """Yield each task's bundle, and say which tasks are left out."""
-    registry = Registry(settings)
     remedy = "Name a plugin's runner with `plugins`."
     for task in _those_that(console, tasks, lambda task: task.runner in registry.runners, remedy):
         try:
@@ -80,19 +78,15 @@ def _with_needed_documentation(task: Task, settings: Settings, conventions: Conv
     if not data_files.documents_in_tests(task):
         return task
     parent = snapshots.read(task, settings.repo)
-    bare = data_files.without_documentation(task, parent, conventions, even_if_named=True)
-    if bare.tests == data_files.without_documentation(task, parent, conventions).tests:
-        return task
     try:
-        fix = TaskEnvFactory(settings).open(task).fix
+        return with_needed_documents(task, parent, conventions, lambda bare: TaskEnvFactory(settings).open(bare))
     except ArenaError:  # It cannot run here, so its tests keep what they may need.
         return task
-    return bare if all(edit.path in fix for edit in bare.fix if edit not in task.fix) else task
 
 
-def _exact_lists(console: Console, tasks: list[Task], settings: Settings) -> dict[str, Task]:
+def _exact_lists(console: Console, tasks: list[Task], settings: Settings, conventions: Conventions) -> dict[str, Task]:
     """Return the tasks by id, after running the suites of those whose lists come from a part of the suite."""
-    tasks = [required.with_scored_lists(task) for task in tasks]
+    tasks = [required.with_scored_lists(task, conventions) for task in tasks]
     exact = {task.id: task for task in tasks if not task.shared_run}
     shared = [task for task in tasks if task.shared_run]
     if not shared:
@@ -120,12 +114,14 @@ def _write_harbor_tasks(bundles: Iterable[Bundle], settings: Settings, out: Path
     return count(total, "Harbor task")
 
 
-def _write_instances(console: Console, tasks: list[Task], settings: Settings, out: Path) -> str:
+def _write_instances(console: Console, path: Path, settings: Settings, out: Path) -> str:
     """Write SWE-bench's instances and their images' build contexts, and return a phrase that counts them."""
+    registry = Registry(settings)
+    tasks = sources.load([path], settings, registry.conventions)
     tasks = _those_that(console, tasks, lambda task: task.kind != "folder", "The format `harbor` takes task folders.")
-    exact = _exact_lists(console, tasks, settings)
+    exact = _exact_lists(console, tasks, settings, registry.conventions)
     instances = []
-    for bundle in _bundles(console, [task for task in tasks if task.id in exact], settings):
+    for bundle in _bundles(console, [task for task in tasks if task.id in exact], settings, registry):
         disk.write(out / "images" / swebench.image_name(bundle.task).partition(":")[2], bundle.build_context())
         instances.append(swebench.instance(bundle, exact[bundle.task.id]))
     disk.write(out, {"instances.jsonl": _json_lines(instances)})
@@ -143,7 +139,7 @@ def _write_predictions(run: StoredRun, out: Path) -> str:
         if result.is_finished:
             repeat = f"-r{result.attempt}" if result.attempt > 1 else ""
             name = _file_name(f"{result.contestant}{repeat}")
-            files[name].append(swebench.prediction(result, stored.folder.read(result.changes_file) or b""))
+            files[name].append(swebench.prediction(result, stored.read(result.changes_file) or b""))
     disk.write(out / "predictions", {f"{name}.jsonl": _json_lines(lines) for name, lines in files.items()})
     return count(len(files), "predictions file")
 
@@ -152,7 +148,7 @@ def _write_trajectories(run: StoredRun, out: Path) -> str:
     """Write each attempt's trajectory as an ATIF file, and return a phrase that counts them."""
     total = 0
     for stored in run.attempts_to_show():
-        if stored_messages := stored.folder.read(stored.result.trajectory_file):
+        if stored_messages := stored.read(stored.result.trajectory_file):
             hook = functools.partial(_without_secrets, stored.secrets)
             content = harbor.trajectory(stored.result, json.loads(stored_messages, object_hook=hook)["messages"])
             disk.write(out, {f"{stored.result.key.file_name}.json": File(json.dumps(content, indent=1).encode())})

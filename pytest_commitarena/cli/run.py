@@ -8,8 +8,7 @@ from typing import IO, NoReturn
 
 from pytest_commitarena.cli.common import run_pytest, settings_of
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.plugin.command_line import TypedCommand, suggestion
-from pytest_commitarena.plugin.flags import as_pytest_flags
+from pytest_commitarena.plugin.options import TypedCommand, as_pytest_flags, suggestion
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.settings import loader
 from pytest_commitarena.util import records

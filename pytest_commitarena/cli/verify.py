@@ -15,11 +15,9 @@ from pytest_commitarena.cli import report
 from pytest_commitarena.cli.common import settings_of
 from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.runs.amending import Amendment, amend_results
-from pytest_commitarena.runs.stored import Stored, StoredRun
+from pytest_commitarena.runs.stored import Amendment, Stored, StoredRun, amend_results
 from pytest_commitarena.scoring import leaks, slots
-from pytest_commitarena.scoring.checks.base import Findings, run_checks
-from pytest_commitarena.scoring.checks.confirmation import ConfirmationCheck
+from pytest_commitarena.scoring.checks import ConfirmationCheck, Findings, run_checks
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.settings import Settings
@@ -144,7 +142,7 @@ class _Rescoring:
     def verify(self, stored: Stored) -> str:
         """Score one stored change and confirm a pass. Raise `BrokenTask` if the verdict differs from the stored one."""
         result = stored.result
-        diff = stored.folder.read(result.changes_file)
+        diff = stored.read(result.changes_file)
         if diff is None:
             raise InputError(f"{result.changes_file} is missing from the run folder.")
         task_env = self._task_envs.open(self._run.tasks[result.task_id], self._memo)

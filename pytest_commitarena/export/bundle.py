@@ -21,13 +21,13 @@ from pytest_commitarena.export import container
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ROOT
 from pytest_commitarena.scoring.runner import Runner
-from pytest_commitarena.scoring.task_env import source_of
+from pytest_commitarena.scoring.task_env import source_of, with_needed_documents
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Task, to_changes, with_limits
 from pytest_commitarena.tasks.repos import credentials, disk, snapshots
-from pytest_commitarena.tasks.splits import copies, data_files
+from pytest_commitarena.tasks.splits import copies
 from pytest_commitarena.util import records, trees
 from pytest_commitarena.util.trees import EXECUTABLE, LINK, File, Tree
 
@@ -50,7 +50,7 @@ class Bundle:
         task = with_limits(dataclasses.replace(task, split=split), settings)
         task = credentials.TaskCleaner(conventions, settings.repo).clean(task)
         self.parent = credentials.with_stand_ins(task, snapshots.read(task, settings.repo))
-        self.task = data_files.without_documentation(task, self.parent, conventions)
+        self.task = with_needed_documents(task, self.parent, conventions)
         copies.require_none(self.task, self.parent, conventions)
         self._runner, self._source = runner, source_of(self.task, self.parent, conventions)
         self._image = settings.base_image or _default_image(task.environment.recipe.python)

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from pytest_commitarena.cli.verify import TaskEnvFactory, verify_task
-from pytest_commitarena.languages.python.runner import Pytest
-from pytest_commitarena.report.leaderboard import Leaderboard
+from pytest_commitarena.languages.python import Pytest
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import loader
 from pytest_commitarena.util import cache

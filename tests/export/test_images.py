@@ -26,7 +26,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.export import bundle, container, harbor
 from pytest_commitarena.export.bundle import Bundle, archive
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.other.runner import JUnit
+from pytest_commitarena.languages.other import JUnit
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.sandbox.docker.engine import open_engine
 from pytest_commitarena.sandbox.interpreters import RUNNING

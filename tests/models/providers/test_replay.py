@@ -1,13 +1,12 @@
 """Each provider gets its reasoning back in the form that it accepts."""
 
+import functools
 import hashlib
 import json
-from types import SimpleNamespace
 
 import pytest
 
-from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
-from pytest_commitarena.contestants.conversation import Conversation
+from pytest_commitarena.agent.conversation import ChatModel, Conversation, Trajectory
 from pytest_commitarena.models import endpoints, reasoning
 from pytest_commitarena.models.completion import CallOptions, complete
 from pytest_commitarena.settings.loader import ContestantConfig
@@ -17,18 +16,14 @@ from tests.support.wire import SIGNATURE, THOUGHT, TOOL, ask_twice, output_for
 def converse(wire, model, steps=8):
     """Run commands whose output soon outgrows a small window. Returns the trajectory."""
     endpoint = wire.connect(model)
-    ctx = SimpleNamespace(
-        spec=ContestantSpec("m", model, max_tokens=1000, window=7000),
-        trajectory=Trajectory(),
-        chat=lambda request: complete(endpoint, request, CallOptions(1000, None, 10)),
-    )
-    conversation = Conversation(ctx, "Fix it.", "It is broken.")
+    chat = functools.partial(complete, endpoint, options=CallOptions(1000, None, 10))
+    conversation = Conversation(ChatModel(chat, model, "m", 1000, 7000), "Fix it.", "It is broken.", Trajectory())
     for step in range(steps):
         reply = conversation.ask([TOOL])
         conversation.add_reply(reply.message, reply)
         conversation.add(output_for(reply.message, f"{step} " * 3000 if step else "short"))
     assert "1 1 1" not in json.dumps(wire.requests[-1].body), "Nothing was elided."
-    return ctx.trajectory.messages
+    return conversation.trajectory.messages
 
 
 def signature_after(messages):
