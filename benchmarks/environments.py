@@ -15,20 +15,24 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 from pytest_commitarena import load_run
 from pytest_commitarena.errors import ArenaError
-from pytest_commitarena.mining.environment_search import suite_health
-from pytest_commitarena.mining.history import Candidate, History
-from pytest_commitarena.mining.outcomes import Outcome, Rejected, SuiteHealth
-from pytest_commitarena.mining.validate import Validation
+from pytest_commitarena.mining import pipeline, recipes
+from pytest_commitarena.mining.candidates import Candidate
+from pytest_commitarena.mining.candidates.commits import CommitReader
+from pytest_commitarena.mining.candidates.history import History
+from pytest_commitarena.mining.diagnosis import suite_health
+from pytest_commitarena.mining.rejections import Outcome, Rejected, SuiteHealth
+from pytest_commitarena.mining.trial import Trial
+from pytest_commitarena.mining.validation.runs import Progress
+from pytest_commitarena.mining.validation.shared_suites import SharedSuites
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.slots import cores
 from pytest_commitarena.settings import loader
-from pytest_commitarena.tasks import file as tasks_file
-from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.tasks.formats import tasks_file
+from pytest_commitarena.tasks.repos.repository import Repository
 from pytest_commitarena.util.trees import Tree
 
 _TEST_FUNCTIONS = {
@@ -58,24 +62,23 @@ def main() -> None:
 def measure(repo: str, arguments: argparse.Namespace) -> None:
     """Mine one repository's newest candidates, run both controls on the tasks, and print the counts."""
     path, _, until = repo.partition("@")
-    settings = loader.from_keywords({"scan": 5000, "until": until or None, "sandbox": arguments.sandbox})
+    settings = loader.from_keywords(
+        {"scan": 5000, "until": until or None, "whole_suites": True, "sandbox": arguments.sandbox}
+    )
     registry = Registry(settings)
-    history = History(Repository(path), settings, registry.runners_for_mining())
+    history = History(Repository(path), settings)
+    reader = CommitReader(history, registry.runners_for_mining(), registry.conventions)
     name = history.repository.name
 
-    def examine(commit: str) -> Candidate | None:
-        with suppress(Rejected):
-            return history.examine(commit)
-        return None
-
     def validate(candidate: Candidate) -> tuple[Outcome, float]:
-        validation = Validation(history, registry.sandbox_config(), settings, candidate, lambda *_: None)
-        outcome = Outcome(candidate.commit, reason="not mined") if arguments.environments_only else validation.outcome()
+        outcome = Outcome(candidate.commit, reason="not mined")
+        if not arguments.environments_only:
+            outcome = pipeline.run(candidate, history, registry.sandbox_config(), SharedSuites(), Progress())
         found = outcome.health
         try:
-            found = found or suite_health(
-                validation.search_environments().best_run(lambda task_env: task_env.run(task_env.fix), 0.5)
-            )
+            if not found:
+                search = recipes.find(Trial(candidate, history, registry.sandbox_config()))
+                found = suite_health(search.best_run(lambda task_env: task_env.run(task_env.fix), 0.5))
         except Rejected as rejection:
             outcome = rejection.outcome(candidate.commit)
         except ArenaError as error:
@@ -87,7 +90,8 @@ def measure(repo: str, arguments: argparse.Namespace) -> None:
             print(f"      {found}"[:300])
         return outcome, share
 
-    without_merges = (one for one in map(examine, history.commits()) if one and not one.branch)
+    examined = map(reader.examine, history.commits())
+    without_merges = (one for one in examined if isinstance(one, Candidate) and not one.branch)
     newest = itertools.islice(without_merges, arguments.candidates)
     with ThreadPoolExecutor(cores() + 1) as pool:
         outcomes = list(pool.map(validate, (one for one in newest if one.commit.startswith(arguments.commits))))

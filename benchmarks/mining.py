@@ -12,12 +12,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_commitarena.mining.history import History
-from pytest_commitarena.mining.outcomes import Rejected
-from pytest_commitarena.mining.validate import Validation
+from pytest_commitarena.mining import recipes
+from pytest_commitarena.mining.candidates import Candidate
+from pytest_commitarena.mining.candidates.commits import CommitReader
+from pytest_commitarena.mining.candidates.history import History
+from pytest_commitarena.mining.rejections import Rejected
+from pytest_commitarena.mining.trial import Trial
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.settings import loader
-from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.tasks.repos.repository import Repository
 
 
 def main() -> None:
@@ -58,18 +61,15 @@ def serial_baseline(repo: str, chosen: dict[str, object]) -> tuple[float, int]:
     """
     settings = loader.from_keywords(chosen)
     registry = Registry(settings)
-    history = History(Repository(repo), settings, registry.runners_for_mining())
+    history = History(Repository(repo), settings)
+    reader = CommitReader(history, registry.runners_for_mining(), registry.conventions)
     seconds = candidates = 0
     for commit in history.commits():
+        candidate = reader.examine(commit)
+        if not isinstance(candidate, Candidate) or candidate.branch:  # A baseline would not look at merges.
+            continue
         with suppress(Rejected):
-            candidate = history.examine(commit)
-            if candidate.branch:  # A baseline would not look at merges.
-                continue
-            task_env = (
-                Validation(history, registry.sandbox_config(), settings, candidate, lambda *_: None)
-                .search_environments()
-                .task_env
-            )
+            task_env = recipes.find(Trial(candidate, history, registry.sandbox_config())).task_env
             candidates += 1
             for changes in ({}, task_env.fix, task_env.fix):
                 with task_env.open(changes) as workspace:
@@ -93,12 +93,13 @@ def long_history(folder: Path, length: int = 50_000) -> None:
     subprocess.run(["git", "-C", folder, "fast-import", "--quiet"], input="".join(stream), text=True, check=True)
     for scan in (500, 5000, length):
         settings = loader.from_keywords({"scan": scan})
-        runners = Registry(settings).runners_for_mining()
+        registry = Registry(settings)
+        runners = registry.runners_for_mining()
         start = time.perf_counter()
-        history = History(Repository(str(folder)), settings, runners)
+        history = History(Repository(str(folder)), settings)
+        reader = CommitReader(history, runners, registry.conventions)
         for commit in history.commits():
-            with suppress(Rejected):
-                history.examine(commit)
+            reader.examine(commit)
         seconds = time.perf_counter() - start
         print(f"Scanning {scan:,} of {length:,} commits: {seconds:.2f} s, {1000 * seconds / scan:.2f} ms a commit")
 

@@ -14,21 +14,21 @@ from rich.console import Console
 
 from pytest_commitarena.cli.common import settings_of
 from pytest_commitarena.errors import ArenaError, InputError
-from pytest_commitarena.mining import destinations, explanations, miner
+from pytest_commitarena.mining import destinations, outcome_cache
 from pytest_commitarena.mining.console import mine_all
-from pytest_commitarena.mining.dry_run import dry_run
-from pytest_commitarena.mining.job import MiningJob, MiningRequest
-from pytest_commitarena.mining.outcomes import ELSEWHERE, Outcome
+from pytest_commitarena.mining.console.dry_run import dry_run
+from pytest_commitarena.mining.miner import Miner, MiningRequest
+from pytest_commitarena.mining.rejections import Outcome, Reason
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.settings import OPTIONS, Settings, flag, loader, read_flags
-from pytest_commitarena.tasks import file as tasks_file
 from pytest_commitarena.tasks import sources
+from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.util import terminal
+from pytest_commitarena.util.terminal import warn
 from pytest_commitarena.util.text import count, printable
-from pytest_commitarena.util.warning import warn
 
 if TYPE_CHECKING:
-    from pytest_commitarena.mining.bug_reports.writing import ReportWriting
+    from pytest_commitarena.mining.prompts.bug_reports.writing import ReportWriting
 
 
 def command(arguments: argparse.Namespace) -> int:
@@ -43,7 +43,8 @@ def command(arguments: argparse.Namespace) -> int:
     requests = []
     for config in loader.load_repos(read_flags(vars(arguments), "--"), named):
         registry = Registry(config.settings)
-        requests.append(MiningRequest(config, registry.runners_for_mining(), registry.sandbox_config, registry.runner))
+        runners = registry.runners_for_mining()
+        requests.append(MiningRequest(config, runners, registry.sandbox_config, registry.runner, registry.conventions))
     has_writer = any(request.config.writer for request in requests)
     for name in ("max_cost", "max_tokens", "price"):
         if getattr(arguments, name) and not has_writer:
@@ -54,14 +55,14 @@ def command(arguments: argparse.Namespace) -> int:
             console.print("A dry run calls no model, so no bug report was written.")
     else:
         writing = _open_writing(settings, requests) if has_writer else None
-        jobs, errors = mine_all(console, settings, requests, keep=True, writing=writing)
-        _print_next_step(console, jobs, is_several=len(requests) > 1)
+        miners, errors = mine_all(console, settings, requests, keep=True, writing=writing)
+        _print_next_step(console, miners, is_several=len(requests) > 1)
     return _report_errors(errors, is_several=len(requests) > 1)
 
 
 def _open_writing(settings: Settings, requests: Sequence[MiningRequest]) -> ReportWriting:
     """Return the writers of bug reports. They are imported only here, so that plain mining starts fast."""
-    from pytest_commitarena.mining.bug_reports.writing import ReportWriting
+    from pytest_commitarena.mining.prompts.bug_reports.writing import ReportWriting
     from pytest_commitarena.models.ledger import Ledger
 
     return ReportWriting(requests, Ledger(settings.max_cost))
@@ -77,40 +78,40 @@ def _report_errors(errors: Mapping[str, Exception], *, is_several: bool) -> int:
     return 1 if errors else 0
 
 
-def _print_next_step(console: Console, jobs: Sequence[MiningJob], *, is_several: bool) -> None:
+def _print_next_step(console: Console, miners: Sequence[Miner], *, is_several: bool) -> None:
     """Print where the tasks are, and the one command that runs them all."""
-    jobs = [job for job in jobs if job.tasks and job.path.exists()]
-    if not jobs:
+    miners = [miner for miner in miners if miner.tasks and miner.path.exists()]
+    if not miners:
         return
     lines = [""]
-    total, place = count(sum(len(job.tasks) for job in jobs), "task"), f"in {jobs[0].path}"
+    total, place = count(sum(len(miner.tasks) for miner in miners), "task"), f"in {miners[0].path}"
     if is_several:
-        lines += [f"{count(len(job.tasks), 'task'):>11} in {job.path}" for job in jobs]
-        commits = Counter(task.commit for job in jobs for task in job.tasks if task.commit)
+        lines += [f"{count(len(miner.tasks), 'task'):>11} in {miner.path}" for miner in miners]
+        commits = Counter(task.commit for miner in miners for task in miner.tasks if task.commit)
         if repeated := sum(times > 1 for times in commits.values()):
             lines.append(f"These repositories share history: {count(repeated, 'commit')} would count more than once.")
         place = "in all"
-    words = ["commitarena", "run", *(f"--tasks={shlex.quote(path)}" for path in _task_paths(jobs, is_several))]
+    words = ["commitarena", "run", *(f"--tasks={shlex.quote(path)}" for path in _task_paths(miners, is_several))]
     words.append("--models=builtin/gold,builtin/noop")
-    if any(job.request.config.writer and task.issue for job in jobs for task in job.tasks):
+    if any(miner.request.config.writer and task.issue for miner in miners for task in miner.tasks):
         words.append("--prompt=issue")
-    if unwanted := sum(not job.selection.wants(task.labels) for job in jobs for task in job.tasks):
+    if unwanted := sum(not miner.selection.wants(task.labels) for miner in miners for task in miner.tasks):
         lines.append(f"Kept from before, though `labels` does not select them: {count(unwanted, 'task')}.")
-        if len({job.selection.text for job in jobs}) == 1:
-            words += ["-m", shlex.quote(jobs[0].selection.text)]
+        if len({miner.selection.text for miner in miners}) == 1:
+            words += ["-m", shlex.quote(miners[0].selection.text)]
     lines += [f"{total} {place}. Try them with the free controls, then with models:", f"  {' '.join(words)}"]
     console.print(printable("\n".join(lines)), soft_wrap=True)
 
 
-def _task_paths(jobs: Sequence[MiningJob], is_several: bool) -> list[str]:
-    """Return the paths for `tasks`: the folder of all the jobs' files if it holds no other tasks, or else each file."""
-    folder, own = jobs[0].path.parent.parent, {job.path.parent for job in jobs}
+def _task_paths(miners: Sequence[Miner], is_several: bool) -> list[str]:
+    """Return the paths for `tasks`: the folder of all the files if it holds no other tasks, or else each file."""
+    folder, own = miners[0].path.parent.parent, {miner.path.parent for miner in miners}
     if is_several and not (folder / tasks_file.NAME).exists():
         visible = set(folder.glob("[!.]*/"))
         others = (one for one in visible - own if sources.holds_tasks(one) and not _is_empty(one / tasks_file.NAME))
         if own <= visible and not any(others):
             return [str(folder)]
-    return [str(job.path) for job in jobs]
+    return [str(miner.path) for miner in miners]
 
 
 def _is_empty(path: Path) -> bool:
@@ -132,13 +133,13 @@ def _explain_commit(settings: Settings) -> str:
             return f"{task.commit[:8]} is a task."
     rejected = [one for file in files for one in file.meta.get("rejected", [])]
     matching = [
-        Outcome(one["commit"], None, one["reason"], one["detail"])
+        Outcome(one["commit"], None, one["reason"], one["detail"], remedy=one.get("remedy"))
         for one in rejected
         if one["commit"].startswith(prefix)
     ]
-    outcome = miner.stored_outcome(prefix)
+    outcome = outcome_cache.latest(prefix)
     cached_reason = outcome.reason if outcome else None
-    matching.sort(key=lambda one: (one.reason == ELSEWHERE, one.reason != cached_reason))
+    matching.sort(key=lambda one: (one.reason == Reason.ELSEWHERE, one.reason != cached_reason))
     if matching and (outcome is None or outcome.reason != matching[0].reason):
         outcome = matching[0]
     if outcome is None:
@@ -148,4 +149,5 @@ def _explain_commit(settings: Settings) -> str:
     if outcome.task:
         return f"{outcome.commit[:8]} is a task."
     summary = f"{outcome.commit[:8]} {outcome.reason}{': ' if outcome.detail else '.'}{outcome.detail}"
-    return printable("\n\n".join(filter(None, [summary, outcome.log.strip(), explanations.remedy(outcome)])))
+    advice = outcome.advice(Registry(settings).conventions)
+    return printable("\n\n".join(filter(None, [summary, outcome.log.strip(), advice])))

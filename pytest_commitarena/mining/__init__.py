@@ -1,1 +1,1 @@
-"""Turn a git history into validated tasks."""
+"""Turn a git history into validated tasks. Start reading at `pipeline.py`."""

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_commitarena.errors import ArenaError, InputError
-from pytest_commitarena.mining.history import has_commit
+from pytest_commitarena.mining.candidates.history import has_commit
 from pytest_commitarena.settings.loader import RepoConfig
-from pytest_commitarena.tasks import file as tasks_file
-from pytest_commitarena.tasks import git
+from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.tasks.repos import git
+from pytest_commitarena.tasks.repos.repository import Repository
 
 DEFAULT_FOLDER = Path("tasks")
 IS_NAMED = "is_named"
@@ -170,16 +170,13 @@ def _open(place: str) -> Repository | None:
 
 
 def _is_same_url(url: str, other: str | None) -> bool:
-    """Return whether two URLs are spellings of one address."""
     return other is not None and git.plain_url(url) == git.plain_url(other)
 
 
 def _numbered(name: str) -> Iterator[str]:
-    """Yield `name`, then `name-2`, `name-3` and so on."""
     yield name
     yield from (f"{name}-{number}" for number in itertools.count(2))
 
 
 def _plain(text: str) -> str:
-    """Return `text` with a dash for each run of characters that do not suit a name."""
     return re.sub(r"\W+", "-", text).strip("-")

@@ -1,225 +1,281 @@
-"""Decide what becomes of one commit, and cache each validation so that no commit is validated twice."""
+"""Mine a repository into a tasks file, keeping the tasks that the file already holds."""
 
 from __future__ import annotations
 
 import dataclasses
-import re
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
 from pytest_commitarena.environments import failures
-from pytest_commitarena.mining import disk_space, outcomes
-from pytest_commitarena.mining.history import Candidate, History
-from pytest_commitarena.mining.labels import DECIDED_BEFORE_RUNNING, known_labels_before_running
-from pytest_commitarena.mining.outcomes import Outcome, Rejected
-from pytest_commitarena.mining.patch_index import PatchIndex
-from pytest_commitarena.mining.same_fix import is_same_fix
-from pytest_commitarena.mining.selection import UNWANTED, Selection
-from pytest_commitarena.mining.shared_suite import SharedSuites
+from pytest_commitarena.errors import ArenaError, DiskFull, InputError
+from pytest_commitarena.mining import destinations, pipeline
+from pytest_commitarena.mining.candidates import Candidate
+from pytest_commitarena.mining.candidates.commits import CommitReader
+from pytest_commitarena.mining.candidates.history import History
+from pytest_commitarena.mining.candidates.queue import CandidateQueue
+from pytest_commitarena.mining.destinations import Destination
+from pytest_commitarena.mining.outcome_cache import OutcomeCache
+from pytest_commitarena.mining.prompts import trackers
+from pytest_commitarena.mining.prompts.issues import Fix, Tracker, attach
+from pytest_commitarena.mining.rejections import Outcome
 from pytest_commitarena.mining.stopping import StoppableBackend, Stopped
-from pytest_commitarena.mining.validate import Validation
+from pytest_commitarena.mining.validation.runs import Progress
+from pytest_commitarena.mining.validation.shared_suites import SharedSuites
+from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import SandboxConfig
-from pytest_commitarena.settings import Settings
+from pytest_commitarena.settings.loader import RepoConfig
+from pytest_commitarena.tasks import selection
+from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.tasks.recipe import recipe_from
-from pytest_commitarena.util import cache, records
+from pytest_commitarena.tasks.repos import git
+from pytest_commitarena.tasks.repos.repository import Repository
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.threads import DaemonPool
 
-RULES = 4
-"""Part of each cached outcome's key. Raise it when a change to mining makes earlier outcomes wrong."""
+_MAX_CLONES_AT_ONCE = 4
+_PAUSE_PER_WRITE = 20
+"""After a write, the next waits this many times as long as it took, so that a large file costs little time."""
 
 
 @dataclass(frozen=True)
-class Activity:
-    """A validation that is running."""
+class MiningRequest:
+    """One repository to mine, with the parts that the registry found for its settings."""
 
-    commit: str
-    stage: str
-    seconds: float
+    config: RepoConfig
+    runners: Sequence[Runner]
+    sandbox_config: Callable[[], SandboxConfig]
+    find_runner: Callable[[str], Runner]
+    """Returns any runner by its name, for a stored task whose runner is not among `runners`."""
+    conventions: Conventions = ALL  # TEMPORARY: pass `Registry.conventions`.
+
+    @property
+    def location(self) -> str:
+        """The repository's location for messages: a URL without credentials, or an absolute path."""
+        source = self.config.settings.repo or "."
+        return git.public_url(source) if git.is_url(source) else str(Path(source).expanduser().resolve())
 
 
 class Miner:
-    """Decides which commits of one history are tasks, and drops duplicates, reverts and those not asked for.
+    """Takes one repository's candidates through the pipeline, finds the tasks' issues, and writes its tasks file."""
 
-    `validate` and `activities` are for any thread, and the other methods for one alone.
-    """
-
-    def __init__(
-        self, history: History, sandbox_config: SandboxConfig, settings: Settings, name: str, known: Sequence[Task]
-    ) -> None:
-        """`name` starts each new task's id. `known` are the tasks of the tasks file, which are not validated again."""
+    def __init__(self, request: MiningRequest, repository: Repository, destination: Destination, *, keep: bool) -> None:
+        """Read the existing tasks file. Without `keep`, no file is read or written."""
+        self.request = request
+        self.settings = settings = request.config.settings
+        self.name, self.path, self._keep = destination.name, destination.path, keep
+        self.selection = selection.for_mining(settings.labels)
+        self.history = History(repository, settings)
+        self._stored = tasks_file.read(self.path) if keep and self.path.exists() else tasks_file.TasksFile([])
+        if keep:
+            self._refuse_run_folder()
+        before = self._stored.tasks
+        self._stored.tasks = destinations.following(repository, destination, before)
+        self.moved_from = Counter(
+            old.repo for old, new in zip(before, self._stored.tasks, strict=True) if old.repo and old.repo != new.repo
+        )
+        """For each location that stored tasks no longer name, the number of those tasks."""
+        if destination.is_named:
+            self._stored.meta[destinations.IS_NAMED] = True
+        self._tracker = _open_tracker(request.config, repository)
+        self._with_issue: dict[str, Task] = {}
+        self.without_issue: dict[str, str] | None = None
+        """For the id of each task that has no issue, the reason. None if no tracker was named."""
+        sandbox_config = request.sandbox_config()
         self.backend = StoppableBackend(sandbox_config.backend)
         self._sandbox_config = dataclasses.replace(sandbox_config, backend=self.backend)
-        self._history, self._settings, self._name = history, settings, name
-        self._selection = Selection(settings.labels)
-        self.known = {task.commit: task for task in known if task.commit}
-        self._index = PatchIndex(history, list(self.known))
-        self._examined: dict[str, Candidate | Outcome] = {}
-        self._alike: dict[str, list[Candidate]] = {}
-        self._repeats: dict[str, list[Candidate]] = {}
-        self._unwanted: dict[str, Outcome | None] = {}
-        self._validated: dict[str, Outcome | None] = {}
-        self._decided: dict[str, Outcome] = {}
-        self._running: dict[str, tuple[Validation, float]] = {}
-        self._suites = None if settings.whole_suites else SharedSuites()
         if settings.retry:
             failures.forget_all()
-        self._key = cache.digest(
-            settings.whole_suites,
-            metadata.version("pytest-commitarena"),
-            RULES,
-            recipe_from(settings),
-            settings.test_timeout,
-            settings.suite_timeout,
-            sandbox_config.backend.name,
-            settings.base_image,
-            sandbox_config.limits,
-        )
+        self._cache, self._suites = OutcomeCache(settings, sandbox_config), SharedSuites()
+        self._known = {task.commit: task for task in self._stored.tasks if task.commit}
+        self.reader = CommitReader(self.history, request.runners, request.conventions)
+        self.queue = CandidateQueue(self.reader, self._cache, self.name, self._known)
+        self.running: dict[str, Future[Outcome]] = {}
+        """The candidates that have been started, and whose outcomes the queue has not been given."""
+        self.progress: dict[str, Progress] = {}
+        """Of the candidates that are in the pipeline now."""
+        self.error: Exception | None = None
+        """What ended it early. The other repositories go on."""
+        self._saved_tasks, self._next_write = len(self._stored.tasks), 0.0
 
-    def examine(self, commit: str) -> Candidate | Outcome:
-        """Return the commit as a candidate, or its rejection, from its diff alone. The answer is remembered."""
-        if commit not in self._examined:
+    @property
+    def tasks(self) -> list[Task]:
+        """All tasks, newest first: those that the file held and those found in this run."""
+        found = {task.id: task for task in self._stored.tasks}
+        found |= {outcome.task.id: outcome.task for outcome in self.queue.tried if outcome.task}
+        return sorted((found | self._with_issue).values(), key=lambda task: str(task.date), reverse=True)
+
+    def runner_of(self, task: Task) -> Runner:
+        """Return the runner of one of the tasks."""
+        return self.request.find_runner(task.runner)
+
+    def keep_issue(self, task: Task) -> None:
+        """Replace one of the tasks by `task`, which has an issue."""
+        self._with_issue[task.id] = task
+
+    def start(self, candidate: Candidate, on_suite_timed: Callable[[float, bool], None]) -> Future[Outcome]:
+        """Start the pipeline for a candidate, on a new thread."""
+        progress = self.progress[candidate.commit] = Progress(on_suite_timed)
+
+        def run() -> Outcome:
+            outcome = pipeline.run(candidate, self.history, self._sandbox_config, self._suites, progress)
+            if self.backend.is_stopped:  # The outcome may be an effect of that, so it must not be cached.
+                raise Stopped
+            return outcome
+
+        future = self.running[candidate.commit] = DaemonPool(1).submit(self._cache.once, candidate, run)
+        future.add_done_callback(lambda _: self.progress.pop(candidate.commit))
+        return future
+
+    def advance(self) -> list[Outcome]:
+        """Give the queue the outcomes that are finished, save any new task, and return the outcomes that now count."""
+        for commit, future in list(self.running.items()):
+            if future.done():
+                self.queue.record(self.running.pop(commit).result())
+        new = self.queue.advance()
+        start = time.monotonic()
+        if not self.queue.is_complete and start >= self._next_write and len(self.tasks) > self._saved_tasks:
+            self.save()
+            self._next_write = time.monotonic() + _PAUSE_PER_WRITE * (time.monotonic() - start)
+        return new
+
+    def attach_issues(self) -> None:
+        """Look up the tasks' issues, if a tracker was named. What was found before an interruption is saved too."""
+        if self._tracker:
             try:
-                self._examined[commit] = self._history.examine(commit)
-            except Rejected as rejection:
-                self._examined[commit] = rejection.outcome(commit)
-        return self._examined[commit]
+                self._find_issues(self._tracker)
+            finally:
+                self.save()
 
-    def decide(self, commit: str) -> Outcome | Candidate:
-        """Return a commit's outcome, or else the candidate that must be validated first: itself, or an older one."""
-        if commit not in self._decided:
-            found = self._unwanted_before_running(commit) or self._decide(commit)
-            if isinstance(found, Candidate):
-                return found
-            if found.task and not self._selection.wants(found.task.labels):
-                detail = ", ".join(found.task.labels) or "no label"
-                found = dataclasses.replace(found, task=None, reason=UNWANTED, detail=detail)
-            self._decided[commit] = found
-        return self._decided[commit]
+    def _find_issues(self, tracker: Tracker) -> None:
+        """Ask the tracker for the issue of each task that has none.
 
-    def validate(self, candidate: Candidate, on_suite_timed: Callable[[float, bool], None]) -> Outcome:
-        """Run the candidate's validation, and cache and return its outcome. Pass that to `record`."""
-        path = self._cache_path(candidate)
-        validation = Validation(
-            self._history, self._sandbox_config, self._settings, candidate, on_suite_timed, self._suites
-        )
-        self._running[candidate.commit] = validation, time.monotonic()
+        Earlier answers are not asked for again, so that a run which met a rate limit gets further the next time.
+        """
+        asked, before = cache.digest(tracker.identity), self._stored.meta.get("issues", {})
+        is_same = tracker.identity is not None and before.get("asked") == asked and not self.settings.retry
+        self.without_issue = without = dict(before.get("without", {})) if is_same else {}
+        self._stored.meta["issues"] = {"asked": asked, "without": without}
+        for task in self.tasks:
+            messages = {} if task.issue or task.id in without else self.history.commit_messages(task.commit or "0" * 40)
+            if messages and task.public_date:
+                fix = Fix(list(messages), list(messages.values()), task.public_date)
+                found = tracker.find(fix)
+                if isinstance(found, str):
+                    without[task.id] = found
+                else:
+                    parent = self.history.repository.view(task.tree)
+                    self.keep_issue(attach(task, parent, fix, found, self.request.conventions))
+
+    def save(self) -> None:
+        """Write the tasks file, with the rejected commits and each suite's health in its `meta`."""
+        if not self._keep or (self.queue.is_complete and not self.queue.commits and not self._stored.tasks):
+            return
+        self._refuse_run_folder()  # A run may have started there meanwhile, and the file is then the run's.
+        rejected = {one["commit"]: one for one in self._stored.meta.get("rejected", [])}
+        health = dict(self._stored.meta.get("suites", {}))
+        for outcome in self.queue.outcomes:
+            rejected.pop(outcome.commit, None)
+            if not outcome.task and outcome.commit not in self._known:
+                rejected[outcome.commit] = {
+                    "commit": outcome.commit,
+                    "reason": outcome.reason,
+                    "detail": outcome.detail,
+                }
+                if outcome.remedy is not None:
+                    rejected[outcome.commit]["remedy"] = outcome.remedy
+            if outcome.health:
+                health[outcome.commit] = dataclasses.asdict(outcome.health)
+        meta = {
+            "version": metadata.version("pytest-commitarena"),
+            "rejected": list(rejected.values()),
+            "suites": health,
+        }
         try:
-            with disk_space.naming_a_full_disk(), cache.lock(path.stem):
-                if stored := self._read_cache(candidate):  # Another process has validated it meanwhile.
-                    return stored
-                outcome = validation.outcome()
-                if self.backend.is_stopped:
-                    raise Stopped
-                outcome = disk_space.checked(outcome)
-                records.write_atomically(path, records.dumps(outcome).encode())
-                return outcome
-        finally:
-            del self._running[candidate.commit]
+            tasks_file.write(self.path, tasks_file.TasksFile(self.tasks, self._stored.meta | meta))
+        except OSError as error:
+            raise DiskFull.at(self.path, error) from None
+        self._saved_tasks = len(self.tasks)
 
-    def record(self, outcome: Outcome) -> None:
-        """Take note of what `validate` returned, for `decide`."""
-        self._validated[outcome.commit] = outcome
-
-    def activities(self) -> list[Activity]:
-        """Return the validations that are running, the longest first."""
-        running, now = self._running.copy(), time.monotonic()
-        return [Activity(commit, one.stage, now - start) for commit, (one, start) in running.items()]
-
-    def _unwanted_before_running(self, commit: str) -> Outcome | None:
-        """Return the rejection of a candidate whose diff and message alone show that its labels cannot match."""
-        if self._selection.text and commit not in self.known and commit not in self._unwanted:
-            self._unwanted[commit] = None
-            if isinstance(candidate := self.examine(commit), Candidate):
-                certain = known_labels_before_running(candidate, self._history.repository.view(candidate.tree))
-                if not self._selection.may_want(certain, DECIDED_BEFORE_RUNNING):
-                    detail = ", ".join(sorted(certain)) or "told from its diff and message"
-                    self._unwanted[commit] = Outcome(commit, reason=UNWANTED, detail=detail)
-        return self._unwanted.get(commit)
-
-    def _decide(self, commit: str, deciding: frozenset[str] = frozenset()) -> Outcome | Candidate:
-        """Do as `decide`, whatever the labels. It is a task unless its diff, an older task or its tests rule it out.
-
-        `deciding` are the commits that wait for this answer. They are skipped, which prevents a cycle.
-        """
-        if commit in self.known:
-            return Outcome(commit, self.known[commit])
-        candidate = self.examine(commit)
-        if isinstance(candidate, Outcome):
-            return candidate
-        for reason, other in self._excluding_commits(candidate):
-            if other not in deciding:
-                found = self._decide(other, deciding | {commit})
-                if isinstance(found, Candidate):
-                    return found
-                if found.task:
-                    return Outcome(commit, reason=reason, detail=other[:8])
-        if commit not in self._validated:
-            self._validated[commit] = self._read_cache(candidate)
-        outcome = self._validated[commit]
-        if outcome is None or outcome.task is None:
-            return outcome or candidate
-        same_fix = [candidate, *self._with_same_fix(candidate)]
-        task = dataclasses.replace(
-            outcome.task,
-            id=f"{self._name}-{commit[:8]}",
-            repo=self._history.repository.location,
-            public_date=min(duplicate.public_date for duplicate in same_fix),
-        )
-        return dataclasses.replace(outcome, task=task)
-
-    def _excluding_commits(self, candidate: Candidate) -> Iterator[tuple[str, str]]:
-        """Yield (reason, commit) for each older commit that, if it is a task, rules this candidate out.
-
-        Those are the commits that it merges, repeats or reverts.
-        """
-        yield from ((outcomes.IN_BRANCH, commit) for commit in candidate.branch)
-        same_fix = [duplicate.commit for duplicate in self._with_same_fix(candidate)]
-        if candidate.commit in same_fix:
-            yield from ((outcomes.REPEAT, commit) for commit in same_fix[: same_fix.index(candidate.commit)])
-        for reverted in self._alike_candidates(candidate):
-            is_reverse = reverted.patch == candidate.reverse_patch
-            if is_reverse and reverted.date <= candidate.date and reverted.commit != candidate.commit:
-                yield outcomes.REVERT, reverted.commit
-        for commit in re.findall(r"This reverts commit ([0-9a-f]{40})", candidate.message):
-            if not candidate.branch and self._index.is_near(candidate, commit):
-                yield outcomes.REVERT, commit
-
-    def _with_same_fix(self, candidate: Candidate) -> list[Candidate]:
-        """Return the candidates that make this one's fix, itself included: existing tasks, then from the oldest on."""
-        if candidate.commit not in self._repeats:
-            repository, alike = self._history.repository, self._alike_candidates(candidate)
-            self._repeats[candidate.commit] = [other for other in alike if is_same_fix(repository, candidate, other)]
-        return self._repeats[candidate.commit]
-
-    def _alike_candidates(self, candidate: Candidate) -> list[Candidate]:
-        """Return the candidates among the commits of `PatchIndex.alike`."""
-        if candidate.commit not in self._alike:
-            self._alike[candidate.commit] = []
-            for commit in self._index.alike(candidate):
-                with suppress(KeyError):  # A known task may come from a history of which this clone lacks a part.
-                    if isinstance(other := self.examine(commit), Candidate):
-                        self._alike[candidate.commit].append(other)
-        return self._alike[candidate.commit]
-
-    def _cache_path(self, candidate: Candidate) -> Path:
-        """Return the file that holds the candidate's outcome under these settings."""
-        key = cache.digest(self._key, candidate.commit, candidate.runner.name, candidate.root)
-        return cache.folder("mined") / f"{candidate.commit}-{key}.json"
-
-    def _read_cache(self, candidate: Candidate) -> Outcome | None:
-        """Return the candidate's cached outcome, unless there is none or it is to be tried again."""
-        with suppress(FileNotFoundError, ValueError):
-            stored = records.loads(Outcome, self._cache_path(candidate).read_bytes())
-            if stored.lasting and (stored.task or not self._settings.retry):
-                return stored
-        return None
+    def _refuse_run_folder(self) -> None:
+        if (self.path.parent / "run.json").exists():
+            raise InputError(f"{self.path.parent} is a run folder. For `mine`, `out` is the tasks file.")
 
 
-def stored_outcome(prefix: str) -> Outcome | None:
-    """Return the latest cached outcome, under any settings, of the commit whose id starts with `prefix`."""
-    paths = [path for path in cache.folder("mined").iterdir() if path.name.startswith(prefix)]
-    return records.loads(Outcome, max(paths, key=lambda path: path.stat().st_mtime).read_bytes()) if paths else None
+def _open_tracker(config: RepoConfig, repository: Repository) -> Tracker | None:
+    settings = config.settings
+    if settings.issues:
+        return trackers.open_tracker(settings.issues, repository.origin)
+    if settings.prompt == "issue":
+        try:
+            return trackers.open_tracker(trackers.ORIGIN, repository.origin)
+        except InputError as error:
+            if not config.writer:
+                raise InputError(f"{error} Or have a model write bug reports, with `describe-with`.") from None
+    return None
+
+
+def open_miners(
+    requests: Sequence[MiningRequest], out: Path | None, *, keep: bool, locks: ExitStack | None = None
+) -> tuple[list[Miner], dict[str, Exception]]:
+    """Open the repositories, and return their miners, and the error of each that cannot be mined, by its label.
+
+    `out` is the tasks file of a single repository, and the folder of the folders of several. With `keep`, each file
+    stays locked until `locks` is closed. Only a caller that saves no file may leave that out.
+    """
+    if out and len(requests) > 1 and destinations.file_for(out) == out:
+        raise InputError(f"Each repository gets its own tasks file, so `out` must be a folder, not {out}.")
+    for request in requests:
+        selection.for_mining(request.config.settings.labels)  # A misspelt label is refused before anything is cloned.
+    errors: dict[str, Exception] = {}
+    labels = _labels(requests)
+    repositories: dict[RepoConfig, Repository] = {}
+    with DaemonPool(_MAX_CLONES_AT_ONCE) as pool:
+        opening = [(one, pool.submit(Repository, one.config.settings.repo or ".", refresh=True)) for one in requests]
+        for request, future in opening:
+            try:
+                repositories[request.config] = future.result()
+            except (ArenaError, OSError) as error:
+                errors[labels[request.config]] = error
+    if len(requests) == 1 and (out or not keep):
+        path = destinations.file_for(out or destinations.DEFAULT_FOLDER)
+        chosen = {
+            config: Destination(config.name or one.name, path, is_users_choice=True)
+            for config, one in repositories.items()
+        }
+    else:
+        chosen = destinations.choose(out or destinations.DEFAULT_FOLDER, repositories)
+    if keep and locks:
+        # In one order, so that two commands cannot each wait for a file that the other holds.
+        for config in sorted(chosen, key=lambda config: chosen[config].path.resolve()):
+            try:
+                locks.enter_context(tasks_file.locked(chosen[config].path, config.settings.time_budget))
+            except (ArenaError, OSError) as error:
+                errors[labels[config]] = error
+                del chosen[config]
+    miners = []
+    for request in requests:
+        if request.config in chosen:
+            try:
+                miners.append(Miner(request, repositories[request.config], chosen[request.config], keep=keep))
+            except (ArenaError, OSError) as error:
+                errors[labels[request.config]] = error
+    return miners, errors
+
+
+def _labels(requests: Sequence[MiningRequest]) -> dict[RepoConfig, str]:
+    """Return what messages call each request: its location, and what tells it from others with that location."""
+    labels = {}
+    for request in requests:
+        alike = [one.config for one in requests if one.location == request.location]
+        marks = [config.name or config.settings.root for config in alike]
+        index = alike.index(request.config)
+        mark = marks[index] if marks[index] and marks.count(marks[index]) == 1 else f"entry {index + 1}"
+        labels[request.config] = f"{request.location} ({mark})" if len(alike) > 1 else request.location
+    return labels

@@ -1,7 +1,8 @@
-"""End a job's sandboxes from another thread, so that mining can stop in the middle of a suite or a build."""
+"""Stop mining in the middle of a suite or a build, without cutting short the writing of its files."""
 
 from __future__ import annotations
 
+import signal
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -65,7 +66,7 @@ class StoppableBackend:
             with suppress(ArenaError, OSError):
                 manager.__exit__(Stopped, Stopped(), None)
 
-    def wait_until_closed(self, timeout: float) -> None:
+    def wait_until_closed(self, timeout: float = 15) -> None:
         """After `stop`, wait for the sandboxes that were just then starting or closing."""
         with self._changed:
             self._changed.wait_for(lambda: not self._busy, timeout)
@@ -102,3 +103,24 @@ class StoppableBackend:
             if token not in self._open:
                 raise Stopped from None
             return self._open.pop(token)
+
+
+@contextmanager
+def interrupts_delayed() -> Iterator[list[int]]:
+    """Collect the signals that would raise `KeyboardInterrupt` in a list, and raise it only on leaving.
+
+    `timeout` sends its signal twice, and the second must not cut short the writing of the files.
+    """
+    received: list[int] = []
+    numbers = [one for one in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(one) is signal.default_int_handler]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    for number in numbers:
+        signal.signal(number, lambda number, _: received.append(number))
+    try:
+        yield received
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.default_int_handler)
+    if received:
+        raise KeyboardInterrupt

@@ -8,15 +8,15 @@ from typing import Any
 from rich.console import Console
 
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.mining.bug_reports.writing import ReportWriting
-from pytest_commitarena.mining.console import mine_all
-from pytest_commitarena.mining.job import MiningRequest
+from pytest_commitarena.mining.console import mine_one
+from pytest_commitarena.mining.miner import MiningRequest
+from pytest_commitarena.mining.prompts.bug_reports.writing import ReportWriting
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.settings import Settings, loader
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.util.warning import warn
+from pytest_commitarena.util.terminal import warn
 
 
 def mine_for_run(
@@ -38,13 +38,13 @@ def mine_for_run(
     elif "describe_with" in flags:
         warn("`describe-with` has no effect on a run unless `prompt` is `issue`.")
     config = loader.RepoConfig(settings, writer=writer)
-    request = MiningRequest(config, registry.runners_for_mining(), registry.sandbox_config, registry.runner)
+    request = MiningRequest(
+        config, registry.runners_for_mining(), registry.sandbox_config, registry.runner, registry.conventions
+    )
     writing = None
     if writer:
         spent = Ledger(0, folder.ledger_path, repair=False).spent if folder else 0
         held = folder.tasks() if folder else []
         writing = ReportWriting([request], Ledger(max(settings.max_cost - spent, 0)), held)
-    jobs, errors = mine_all(console, settings, [request], keep=False, writing=writing)
-    for error in errors.values():
-        raise error
-    return jobs[0].tasks, writing.ledger.spent if writing else 0
+    tasks = mine_one(console, request, keep=False, writing=writing)
+    return tasks, writing.ledger.spent if writing else 0

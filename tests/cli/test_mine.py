@@ -1,24 +1,23 @@
 """The `mine` command: several repositories, what it prints, and how it stops."""
 
 import re
-import signal
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from rich.console import Console
 
 from pytest_commitarena import load_tasks
-from pytest_commitarena.cli import main
-from pytest_commitarena.mining import console, dry_run, outcomes, progress
+from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.mining.console import dry_run, progress, summary
+from pytest_commitarena.mining.rejections import Outcome, Reason, SuiteHealth
 from pytest_commitarena.settings import values
-from pytest_commitarena.util.warning import warn
-from tests.support.driving import Done, commitarena, finish, flags, start, wait_for
+from pytest_commitarena.util.terminal import warn
+from tests.support.driving import finish, flags, start, wait_for
 from tests.support.repos import Repo, check
 from tests.support.results import make_task
-from tests.support.scripted_mining import fix, script_validation
+from tests.support.scripted_mining import fix, mine_command, script_validation
 
 
 @pytest.fixture
@@ -30,14 +29,7 @@ def script(monkeypatch, tmp_path):
 def mine(script, tmp_path, monkeypatch, capsys):
     """Run `commitarena mine` in this process, with scripted validation."""
     monkeypatch.chdir(tmp_path)
-    handler = signal.getsignal(signal.SIGTERM)
-
-    def run(*arguments):
-        status = main(["mine", *arguments, "--sandbox=unconfined"])
-        return Done(status, "".join(capsys.readouterr()))
-
-    yield run
-    signal.signal(signal.SIGTERM, handler)
+    return lambda *arguments: mine_command(capsys, *arguments, "--sandbox=unconfined")
 
 
 def history(path, names):
@@ -154,10 +146,10 @@ def test_a_project_mined_alone_keeps_its_file_and_a_repeat_is_warned_of(mine, ca
 
 def test_why_answers_for_the_commits_own_project(mine, script):
     api, web = monorepo()
-    script.rejections["web"] = outcomes.BREAKS
+    script.rejections["web"] = Reason.BREAKS
     mine("mono/api", "mono/web")
     assert "is a task" in mine("--why", api).text
-    assert outcomes.BREAKS in mine("--why", web).text
+    assert Reason.BREAKS in mine("--why", web).text
 
 
 def test_a_second_clone_does_not_take_over_the_tasks(mine, tmp_path):
@@ -189,23 +181,22 @@ def test_each_entry_of_one_repository_has_its_own_error(mine):
 def test_a_shallow_clone_does_not_hide_why_its_candidates_failed(mine, script, tmp_path):
     repo = history("lib", "ab")
     repo.git("clone", "-q", "--depth=2", f"file://{repo.path}", tmp_path / "shallow")
-    script.rejections["b"] = outcomes.BREAKS
+    script.rejections["b"] = Reason.BREAKS
     text = mine("shallow").text
-    assert all(part in text for part in (f"a commit {outcomes.BREAKS}", "This clone is shallow"))
+    assert all(part in text for part in (f"a commit {Reason.BREAKS}", "This clone is shallow"))
 
 
-def test_one_failing_test_is_reported_with_its_whole_error(capsys):
+def test_one_failing_test_is_reported_with_its_whole_error():
     error = "ValueError: " + "word " * 30 + "end"
-    found = outcomes.Outcome("a" * 40, make_task(0), health=outcomes.SuiteHealth(1, 1, commonest_error=error))
-    console._print_rejections(Console(width=80), [found])
-    assert f"1 test fails, most often with:\n  {error}\n" in capsys.readouterr().out
+    found = Outcome("a" * 40, make_task(0), health=SuiteHealth(1, 1, commonest_error=error))
+    assert f"1 test fails, most often with:\n  {error}\n" in summary.unscored_tests_warning([found], BUILT_IN)
 
 
 def test_a_log_names_the_commit_the_stage_the_environment_and_whole_reasons(mine, script, monkeypatch):
     monkeypatch.setattr(progress, "MAX_SILENCE_S", 0.2)
     slow = history("lib", "ab").git("rev-parse", "HEAD")
-    script.during["b"] = lambda: time.sleep(1)
-    script.rejections["b"] = outcomes.BREAKS
+    script.during["b"] = lambda: time.sleep(0.6)
+    script.rejections["b"] = Reason.BREAKS
     output = mine("lib").output
     assert f"{slow[:8]}  ...  following the script" in output
     assert "word " * 40 + "end\n" in output
@@ -235,19 +226,25 @@ def test_a_dry_run_lists_and_projects_and_writes_nothing(mine, script):
 
 
 def test_a_trial_that_did_not_finish_projects_from_the_suite():
-    trial = dry_run.Trial(unfinished=60, suite=200, before_suite=15)
+    trial = dry_run.Timing(unfinished=60, suite=200, before_suite=15)
     assert [trial.cost(whole_suites)[:2] for whole_suites in (False, True)] == [(200, 15), (0, 615)]
 
 
-@pytest.mark.parametrize("ending", ["budget", "signal"])
-def test_stopping_ends_the_running_suite_and_keeps_the_tasks(repo, options, tmp_path, ending):
+def test_a_signal_and_the_time_budget_end_the_running_suite_and_keep_the_tasks(repo, options, tmp_path, capsys):
     marker = f"{time.time():.6f}"
     repo.commit("Start", {"lib/__init__.py": "", "lib/m.py": "A = 1\n"})
     hangs = f"import os\ndef test_it():\n    os.system('sleep {marker}')\n"
     hanging = repo.commit("Hangs", {"lib/x.py": "x = 1\n", "tests/test_x.py": hangs})
     repo.commit("Clear", {"tests/test_x.py": None})
     repo.commit("Fix", {"lib/m.py": "A = 2\n", "tests/test_m.py": check("lib.m", "test_it", "A == 2")})
-    words = ["mine", repo.path, "--python=current", "--jobs=1", "--test-timeout=900", *flags(options)]
+    words = [
+        repo.path,
+        f"--out={tmp_path / 'tasks'}",
+        "--python=current",
+        "--jobs=1",
+        "--test-timeout=900",
+        *flags(options),
+    ]
 
     def is_sleeping():
         for path in Path("/proc").glob("[0-9]*/cmdline"):
@@ -256,18 +253,15 @@ def test_stopping_ends_the_running_suite_and_keeps_the_tasks(repo, options, tmp_
                     return True
         return False
 
-    if ending == "budget":
-        assert finish(start("commitarena", *words, "--max-tasks=1", cwd=tmp_path)).status == 0
-        done = finish(start("commitarena", *words, "--time-budget=8s", cwd=tmp_path))
-        assert (done.status, "time budget" in done.text) == (0, True)
-    else:
-        process = start("commitarena", *words, cwd=tmp_path)
-        wait_for(is_sleeping, 300)
-        assert len(load_tasks(tmp_path / "tasks")) == 1
-        process.terminate()
-        process.terminate()
-        done = finish(process)
-        assert (done.status, "1 task in tasks/project/tasks.json" in done.text) == (130, True)
-    assert not is_sleeping()
+    process = start("commitarena", "mine", *words, cwd=tmp_path)
+    wait_for(is_sleeping, 300)
+    assert len(load_tasks(tmp_path / "tasks")) == 1
+    process.terminate()
+    process.terminate()
+    done = finish(process)
+    assert (done.status, "1 task in" in done.text, is_sleeping()) == (130, True, False)
+
+    done = mine_command(capsys, *words, "--time-budget=3s")
+    assert (done.status, "time budget" in done.text, is_sleeping()) == (0, True, False)
     assert [task.title for task in load_tasks(tmp_path / "tasks")] == ["Fix"]
-    assert "No commit that starts with" in commitarena("mine", "--why", hanging, cwd=tmp_path).text
+    assert "No commit that starts with" in mine_command(capsys, "--why", hanging, words[1]).text

@@ -8,8 +8,8 @@ import pytest
 from pytest_commitarena.environments import building
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.mining.environment_search import EnvironmentSearch
-from pytest_commitarena.mining.outcomes import Rejected
+from pytest_commitarena.mining.recipes.search import RecipeSearch
+from pytest_commitarena.mining.rejections import Rejected
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 
 SOURCE, DAY = ProjectTree("", {}), datetime.date(2025, 5, 1)
@@ -24,7 +24,7 @@ def tried(*recipes):
 
     environments = [Environment(recipe, ["a==1"]) for recipe in recipes]
     with pytest.raises(Rejected):
-        EnvironmentSearch(EnvironmentRequest(SOURCE, SOURCE, [], DAY, Recipe()), lambda _: environments, fail_to_open)
+        RecipeSearch(EnvironmentRequest(SOURCE, SOURCE, [], DAY, Recipe()), lambda _: environments, fail_to_open)
     return opened
 
 

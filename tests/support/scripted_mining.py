@@ -1,11 +1,14 @@
-"""Replace the validation of a candidate by a script, for tests of all that surrounds it."""
+"""Replace the pipeline by a script, for tests of all that surrounds it."""
 
+import signal
 from dataclasses import dataclass, field
 
-from pytest_commitarena.mining import miner
-from pytest_commitarena.mining.outcomes import Outcome, SuiteHealth
+from pytest_commitarena.cli import main
+from pytest_commitarena.mining import pipeline
+from pytest_commitarena.mining.rejections import Outcome, SuiteHealth
 from pytest_commitarena.tasks.model import Task, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
+from tests.support.driving import Done
 
 
 @dataclass
@@ -28,32 +31,36 @@ def script_validation(monkeypatch, folder):
     """Return the `Script` that mining follows from now on, with an empty cache under `folder`."""
     script = Script()
 
-    class Validation:
-        stage = "following the script"
-
-        def __init__(self, history, sandbox_config, settings, candidate, *_):
-            self.candidate = candidate
-
-        def outcome(self):
-            one = self.candidate
-            script.validated.append(one.title)
-            script.during.get(one.title, lambda: None)()
-            if one.title in script.rejections:
-                return Outcome(one.commit, reason=script.rejections[one.title], detail="word " * 40 + "end")
-            task = Task(
-                **{name: getattr(one, name) for name in ("commit", "title", "date", "public_date", "tree", "split")},
-                id="unnamed",
-                root=one.root,
-                kind="commit",
-                runner=one.runner.name,
-                prompt="",
-                labels=script.labels.get(one.title, []),
-                fail_to_pass=["test"],
-                fix=to_edits(one.fix),
-                environment=Environment(Recipe("3.12", leave_out=["mysqlclient"], services=["redis"])),
-            )
-            return Outcome(one.commit, task, health=SuiteHealth(1, 0))
+    def run(candidate, history, sandbox_config, suites, progress):
+        title, progress.stage = candidate.title, "following the script"
+        script.validated.append(title)
+        script.during.get(title, lambda: None)()
+        if title in script.rejections:
+            return Outcome(candidate.commit, reason=script.rejections[title], detail="word " * 40 + "end")
+        copied = "commit", "parent", "title", "date", "public_date", "tree", "root", "split"
+        task = Task(
+            **{name: getattr(candidate, name) for name in copied},
+            id="unnamed",
+            kind="commit",
+            runner=candidate.runner.name,
+            prompt="",
+            labels=script.labels.get(title, []),
+            fail_to_pass=["test"],
+            fix=to_edits(candidate.fix),
+            environment=Environment(Recipe("3.12", leave_out=["mysqlclient"], services=["redis"])),
+        )
+        return Outcome(candidate.commit, task, health=SuiteHealth(1, 0))
 
     monkeypatch.setenv("COMMITARENA_CACHE", str(folder / "cache"))
-    monkeypatch.setattr(miner, "Validation", Validation)
+    monkeypatch.setattr(pipeline, "run", run)
     return script
+
+
+def mine_command(capsys, *arguments):
+    """Run `commitarena mine` in this process."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        status = main(["mine", *map(str, arguments)])
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    return Done(status, "".join(capsys.readouterr()))

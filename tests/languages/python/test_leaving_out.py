@@ -11,8 +11,8 @@ from pytest_commitarena.environments import build_errors, failures
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python.provision import recipes
-from pytest_commitarena.mining import outcomes
-from pytest_commitarena.mining.environment_search import _explain_build_error, _explain_no_environment, error_line
+from pytest_commitarena.mining.diagnosis import error_line, explain_build_error, explain_no_environment
+from pytest_commitarena.mining.rejections import Reason
 from pytest_commitarena.sandbox.base import Platform
 from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.tasks.recipe import Recipe
@@ -55,7 +55,7 @@ def test_a_dependency_that_the_tests_need_is_named_with_what_it_lacks(repo, mine
     found = mined(python=RUNNING, jobs=1)
     assert [(task.commit, task.environment.recipe.leave_out) for task in found.tasks] == [(unrelated, ["acme-plot"])]
     (rejected,) = [one for one in found.meta["rejected"] if one["commit"] == related]
-    assert rejected["reason"] == outcomes.NO_ENVIRONMENT
+    assert rejected["reason"] == Reason.NO_ENVIRONMENT
     assert rejected["detail"].startswith(
         "The tests need acme-plot. acme-plot==1.0 could not be built without the header acme/graph.h."
     )
@@ -65,7 +65,7 @@ def test_a_fix_that_only_drops_an_unbuildable_import_is_no_task(repo, mined, ind
     publish_unbuildable(index, "acme_old", NO_HEADER)
     repo.commit("Start", {"requirements.txt": "acme-old==1.0\n", "shop.py": "import acme_old\nTAX = 2\n"})
     commit = repo.commit("Fix", FIX)
-    assert mined(python=RUNNING).reasons[commit] == outcomes.NO_ENVIRONMENT
+    assert mined(python=RUNNING).reasons[commit] == Reason.NO_ENVIRONMENT
 
 
 def detected(before, after, **settings):
@@ -174,13 +174,13 @@ def test_a_failure_is_remembered_until_something_changes(backend, monkeypatch):
     ],
 )
 def test_a_failed_build_is_explained_by_its_real_cause(output, cause):
-    assert _explain_build_error(BuildError("It failed.", f"$ build\n{output}")).endswith(cause)
+    assert explain_build_error(BuildError("It failed.", f"$ build\n{output}")).endswith(cause)
 
 
 def test_a_missing_toolchain_is_named_once_beside_the_failure_of_the_one_that_stood_in():
     missing = build_errors.MissingToolchain("JDK 8 is missing.")
-    assert _explain_no_environment([BuildError("It failed."), missing, missing]) == "It failed. Also, JDK 8 is missing."
-    assert _explain_no_environment([missing, BuildError("It failed.")]) == "JDK 8 is missing."
+    assert explain_no_environment([BuildError("It failed."), missing, missing]) == "It failed. Also, JDK 8 is missing."
+    assert explain_no_environment([missing, BuildError("It failed.")]) == "JDK 8 is missing."
 
 
 def test_a_python_that_is_not_installed_is_not_blamed_for_another_ones_failure():

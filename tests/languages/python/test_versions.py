@@ -6,16 +6,19 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.languages.python.provision import versions
-from pytest_commitarena.mining.history import History
-from pytest_commitarena.mining.validate import Validation
+from pytest_commitarena.mining import recipes
+from pytest_commitarena.mining.candidates.commits import CommitReader
+from pytest_commitarena.mining.candidates.history import History
+from pytest_commitarena.mining.trial import Trial
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.recipe import Recipe
-from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.tasks.repos.repository import Repository
 from pytest_commitarena.util.trees import File
 
 DAY = datetime.date(2025, 11, 2)
@@ -87,9 +90,10 @@ def test_the_search_moves_to_the_python_on_which_a_skipped_test_runs(repo, get_b
     commit = repo.commit("Fix", {"shop.py": "TAX = 2\n", "tests/test_tax.py": test})
 
     def search(settings):
-        history = History(Repository(str(repo.path)), settings, [Pytest()])
+        history = History(Repository(str(repo.path)), settings)
+        candidate = CommitReader(history, [Pytest()], BUILT_IN).examine(commit)
         config = SandboxConfig(get_backend("bubblewrap"), Limits())
-        return Validation(history, config, settings, history.examine(commit), print).search_environments()
+        return recipes.find(Trial(candidate, history, config))
 
     free = search(Settings())
     assert list(free.best_run(lambda env: env.run(env.fix), 0.5).outcomes.values()) == ["skipped"]

@@ -1,0 +1,49 @@
+"""The first stage: find what could be a task, without running anything.
+
+`history.py` lists the commits, and `commits.py` makes a `Candidate` of one. `queue.py` says which to validate next, and
+leaves out those that `duplicates.py` finds. The later stages see only the `Candidate`.
+"""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pytest_commitarena.scoring.runner import Runner
+from pytest_commitarena.tasks.conventions import Conventions
+from pytest_commitarena.tasks.model import TestPaths
+from pytest_commitarena.tasks.splits.data_files import DataFile
+from pytest_commitarena.util.trees import Changes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """A starting tree, tests and a fix. The tests have not been run yet."""
+
+    tree: str
+    """The hash of the starting tree."""
+    tests: Changes
+    fix: Changes
+    fixed_tree: str
+    """The hash of the tree with the tests and the fix."""
+    data: dict[str, DataFile]
+    """The files of `tests` that are there because only tests read them."""
+    lines: Sequence[tuple[str, str, str]]
+    """The source lines that the fix adds and removes, each as (path, "+" or "-", text)."""
+
+    # The project that the tests belong to.
+    runner: Runner
+    root: str
+    split: TestPaths
+    conventions: Conventions = field(repr=False)
+
+    # Where it came from.
+    commit: str
+    parent: str
+    branch: Sequence[str]
+    """For a merge, the commits that it brings in."""
+    title: str
+    message: str
+    date: datetime.datetime
+    public_date: datetime.datetime

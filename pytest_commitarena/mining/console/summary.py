@@ -1,0 +1,164 @@
+"""Say what mining found in a repository, why it left the rest out, and what would give more tasks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from pytest_commitarena.mining.candidates.queue import MAX_FAILURES, MAX_GAP
+from pytest_commitarena.mining.miner import Miner
+from pytest_commitarena.mining.rejections import Outcome, Reason, remedy_for
+from pytest_commitarena.tasks.conventions import Conventions
+from pytest_commitarena.tasks.model import LABELS, Task
+from pytest_commitarena.util.text import count, printable, some
+
+_NEVER_VALIDATED = (Reason.NO_TESTS, Reason.NO_SOURCE, Reason.FIRST, Reason.MERGE)
+_UNSHALLOW = "Run `git fetch --unshallow`, then mine again."
+
+
+def show(console: Console, miner: Miner, *, is_several: bool) -> None:
+    """Print how far a miner has read, why it left commits out, and what is wrong with its tasks."""
+    queue = miner.queue
+    start = f"{miner.name}: " if is_several else ""
+    text = f"{len(queue.tried):,} of {count(len(queue.outcomes), 'commit')} are small and change both tests and source."
+    console.print(printable(f"\n{start}{text}"), style="bold" if is_several else None, soft_wrap=True)
+    _print_rejections(console, queue.outcomes)
+    if warning := unscored_tests_warning(queue.outcomes, miner.request.conventions):
+        console.print(printable(warning), style="yellow", soft_wrap=True)
+    if miner.tasks and queue.is_complete and not miner.error and queue.tasks < miner.settings.max_tasks:
+        style = "yellow" if queue.gave_up_on else None
+        console.print(printable(_why_too_few(miner)), style=style, soft_wrap=True)
+    if miner.tasks and (miner.without_issue is not None or miner.request.config.writer):
+        console.print(printable(_issue_summary(miner.tasks, miner.without_issue or {})))
+        if not (miner.request.config.writer or all(task.issue for task in miner.tasks)):
+            console.print("To have a model write bug reports for the others, add --describe-with MODEL.")
+
+
+def _print_rejections(console: Console, found: Sequence[Outcome]) -> None:
+    reasons = Counter(outcome.reason for outcome in found if not outcome.task)
+    if reasons:
+        table = Table("commits", "left out because it", "such as", box=box.SIMPLE_HEAD, pad_edge=False)
+        table.columns[0].justify = "right"
+        for reason, times in reasons.most_common():
+            table.add_row(f"{times:,}", reason, next(one.commit[:8] for one in found if one.reason == reason))
+        console.print(table)
+
+
+def unscored_tests_warning(found: Sequence[Outcome], conventions: Conventions) -> str:
+    """Return a warning if some of the tasks' tests fail even with the human fix, or else an empty text."""
+    healths = [one.health for one in found if one.task and one.health]
+    unhealthy = [health for health in healths if health.failed or health.unloadable]
+    if not unhealthy:
+        return ""
+    worst = max(unhealthy, key=lambda health: (health.failed, len(health.unloadable)))
+    problems = []
+    if worst.failed:
+        problems.append(f"{count(worst.failed, 'test')} {'fails' if worst.failed == 1 else 'fail'}")
+    if worst.unloadable:
+        problems.append(f"{some(worst.unloadable, 2)} cannot be loaded")
+    return (
+        f"\nIn {count(len(unhealthy), 'task')}, some tests do not work even with the human fix, and are not "
+        f"scored. At worst, {' and '.join(problems)}, most often with:\n  {worst.commonest_error}\n"
+        + remedy_for(Reason.FAILS_AFTER, worst.commonest_error, conventions)
+    )
+
+
+def _issue_summary(tasks: Sequence[Task], without: Mapping[str, str]) -> str:
+    """Return a text that says how many tasks have an issue, why the others have none, and which labels apply."""
+    issues = [task.issue for task in tasks if task.issue]
+    reasons = Counter(without[task.id] for task in tasks if task.id in without and not task.issue)
+    flags = Counter(label for task in tasks for label in task.labels if label.startswith("issue_"))
+    lines = [f"\n{len(issues):,} of {count(len(tasks), 'task')} can be run with --prompt=issue."]
+    writers = Counter(issue.writer for issue in issues if issue.writer)
+    lines += [f"  In {times:,}, the issue was written by {writer}." for writer, times in writers.most_common()]
+    lines += [f"  In {times:,}, {reason}." for reason, times in reasons.most_common()]
+    lines += [f"  In {times:,}, {LABELS[label]} (marker {label})." for label, times in flags.most_common()]
+    if unknown := sum(issue.is_edited is None and "://" in issue.source for issue in issues):
+        lines.append(f"  In {unknown:,}, it takes a token to tell whether the issue was edited after the fix.")
+    return "\n".join(lines)
+
+
+def why_no_tasks(miner: Miner) -> str:
+    """Return why a repository that was mined to its end gave no task, and what would help."""
+    found, history = miner.queue.outcomes, miner.history
+    conventions = miner.request.conventions
+    if history.is_shallow and not miner.queue.tried and len(found) < 20 and not history.is_cut_by_scan():
+        return f"No task was found, for this clone is shallow. {_UNSHALLOW}"
+    if not found:
+        return "No commit lies in that range. Check `rev`, `since` and `until`."
+    if miner.queue.tried:
+        parts = ["No task was found. " + _commonest_failure(miner, miner.queue.tried), _where_it_ended(miner)]
+        parts.append(_without_runner(miner))
+        return "\n".join(filter(None, parts))
+    at_tip = miner.reader.rejection_at_tip()
+    if at_tip and at_tip.reason != Reason.NO_RUNNER:
+        return (
+            f"No task was found, for there are no tests at {miner.settings.rev}, and only a fix that came with a test "
+            "can be a task. Check `rev` and `runner`, or write a task with `commitarena capture --check COMMAND`."
+        )
+    if at_tip:
+        cause = ": ".join(filter(None, ["no runner knows these tests", at_tip.detail]))
+        return f"No task was found, for {cause}. {at_tip.advice(conventions)}"
+    lines = [
+        f"No task was found. Of {count(len(found), 'commit')}, none is small and changes both source and tests "
+        "that a runner knows.",
+        _where_it_ended(miner),
+    ]
+    # While `scan` hides older commits, the tests that a runner does know are the better hope.
+    passed_over = (*_NEVER_VALIDATED, Reason.NO_RUNNER) if history.is_cut_by_scan() else _NEVER_VALIDATED
+    for reason, times in Counter(one.reason for one in found if one.reason not in passed_over).most_common(2):
+        usual = f"To take a commit that {reason} ({times:,} here): {remedy_for(reason, '', conventions)}"
+        lines.append(_without_runner(miner) if reason == Reason.NO_RUNNER else usual)
+    return "\n".join(lines)
+
+
+def _why_too_few(miner: Miner) -> str:
+    parts = [f"Found {miner.queue.tasks:,} of {count(miner.settings.max_tasks, 'task')}. {_where_it_ended(miner)}"]
+    if reason := miner.queue.gave_up_on:
+        parts.append(_commonest_failure(miner, [one for one in miner.queue.tried if one.reason == reason]))
+    return "\n".join(filter(None, [*parts, _without_runner(miner)]))
+
+
+def _where_it_ended(miner: Miner) -> str:
+    settings = miner.settings
+    go_on = f"To go on regardless, set `scan` to more than {len(miner.queue.outcomes):,}."
+    if miner.queue.gave_up_on:
+        return f"Mining stopped after {MAX_FAILURES} failures of one kind with no task between them. {go_on}"
+    if miner.queue.has_met_gap:
+        return f"Mining stopped after {MAX_GAP:,} commits with no candidate. {go_on}"
+    if miner.history.is_cut_by_scan():
+        return f"`scan` ended the search at {count(settings.scan or 0, 'commit')}. Raise it, or leave it out."
+    if miner.history.is_shallow:
+        return f"This clone is shallow. {_UNSHALLOW}"
+    if settings.since or settings.until:
+        return "Every commit within `since` and `until` was read. Widen them for more."
+    return "The whole history was read."
+
+
+def _without_runner(miner: Miner) -> str:
+    """Return how to take the commits whose tests no runner knows, with their build system. "" if there is none."""
+    found = [one for one in miner.queue.outcomes if one.reason == Reason.NO_RUNNER]
+    if not found:
+        return ""
+    details = Counter(one.detail for one in found)
+    example = max(found, key=lambda one: (bool(one.detail), details[one.detail]))
+    seen = "; ".join(filter(None, [f"{len(found):,} here", example.detail]))
+    return f"To take a commit that {Reason.NO_RUNNER} ({seen}): {example.advice(miner.request.conventions)}"
+
+
+def _commonest_failure(miner: Miner, rejected: Iterable[Outcome]) -> str:
+    """Return the most common reason among some rejections, with its most common detail and its remedy."""
+    tried = sorted(rejected, key=lambda outcome: outcome.commit)
+    reason = miner.queue.gave_up_on or Counter(outcome.reason for outcome in tried).most_common(1)[0][0]
+    alike = [outcome for outcome in tried if outcome.reason == reason]
+    detail = Counter(outcome.detail for outcome in alike).most_common(1)[0][0]
+    example = next(outcome for outcome in alike if outcome.detail == detail)
+    lines = [f"Most often ({len(alike):,} of {len(tried):,}), a commit {reason}{f' ({detail})' if detail else ''}."]
+    lines.append(example.advice(miner.request.conventions))
+    if example.log:
+        lines += [f"The log: commitarena mine --why {example.commit[:8]}", "After fixing this machine, add --retry."]
+    return "\n".join(filter(None, lines))

@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.mining.prompts.issues import attach as attach

@@ -1,0 +1,92 @@
+"""How a commit becomes a task, in four stages. Each returns a value, or raises `Rejected` with the reason.
+
+1. `candidates/` splits a commit into a starting tree, tests and a fix. It runs nothing.
+2. `recipes/` finds an environment in which those tests can run.
+3. `validation/` runs them with and without the fix, and lists those that decide a verdict.
+4. `prompts/` writes the prompt and chooses the labels.
+
+A `Miner` takes one repository's candidates through `run` and writes its tasks file. The `Pool` gives it threads.
+"""
+
+from __future__ import annotations
+
+import traceback
+
+from pytest_commitarena.errors import BrokenTask, BuildError, SandboxError, TooLarge
+from pytest_commitarena.mining import diagnosis, recipes, validation
+from pytest_commitarena.mining.candidates import Candidate
+from pytest_commitarena.mining.candidates.history import History
+from pytest_commitarena.mining.prompts.describe import describe
+from pytest_commitarena.mining.rejections import Outcome, Reason, Rejected
+from pytest_commitarena.mining.trial import Trial
+from pytest_commitarena.mining.validation.runs import Progress
+from pytest_commitarena.mining.validation.shared_suites import SharedSuites
+from pytest_commitarena.scoring.task_env import SandboxConfig
+from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.repos import snapshots
+
+
+def _make_task(trial: Trial, suites: SharedSuites, progress: Progress) -> Outcome:
+    candidate = trial.candidate
+    search = recipes.find(trial, suites.missing_modules[candidate.root])
+    proof = validation.validate(trial, search, suites, progress)
+    description = describe(proof.task_env, proof.before, candidate.message)
+    tried = proof.task_env.task
+    task = Task(
+        id=tried.id,
+        kind="commit",
+        repo=tried.repo,
+        # The candidate.
+        commit=candidate.commit,
+        parent=candidate.parent,
+        title=candidate.title,
+        date=candidate.date,
+        public_date=candidate.public_date,
+        tree=candidate.tree,
+        runner=candidate.runner.name,
+        root=candidate.root,
+        # Its files as they were tried: without withdrawn credentials, and without documentation that no test uses.
+        submodules=tried.submodules,
+        stand_ins=tried.stand_ins,
+        tests=tried.tests,
+        fix=tried.fix,
+        split=tried.split,
+        # The recipe.
+        environment=tried.environment,
+        # The validation.
+        fail_to_pass=proof.lists.fail_to_pass,
+        pass_to_pass=proof.lists.pass_to_pass,
+        not_scored=proof.lists.not_scored,
+        left_out=proof.setup.left_out,
+        test_timeout=proof.setup.test_timeout,
+        suite_timeout=proof.setup.suite_timeout,
+        suite_seconds=proof.setup.seconds,
+        shared_run=proof.setup.shared_run,
+        # The prompt.
+        prompt=description.prompt,
+        fix_diff=description.fix_diff,
+        labels=description.labels,
+    )
+    snapshots.store(task, trial.tree)
+    return Outcome(candidate.commit, task, health=proof.health)
+
+
+def run(
+    candidate: Candidate, history: History, sandbox_config: SandboxConfig, suites: SharedSuites, progress: Progress
+) -> Outcome:
+    """Return the candidate's task, or its rejection. Only faults of the sandbox and of the system are raised."""
+    commit = candidate.commit
+    try:
+        return _make_task(Trial(candidate, history, sandbox_config), suites, progress)
+    except Rejected as rejection:
+        return diagnosis.with_cause(rejection.outcome(commit), candidate, history.repository)
+    except TooLarge as error:
+        return Outcome(commit, None, Reason.TOO_LARGE, str(error))
+    except BuildError as error:
+        return diagnosis.no_environment(str(error), error.log, error).outcome(commit)
+    except BrokenTask as error:
+        return Outcome(commit, None, Reason.NO_START, str(error).partition("\n")[0], str(error), lasting=False)
+    except (SandboxError, OSError):
+        raise
+    except Exception as error:  # One odd commit must not cost the user all the others.
+        return Outcome(commit, None, Reason.OUR_FAULT, repr(error), traceback.format_exc(), lasting=False)

@@ -1,0 +1,204 @@
+"""Try a candidate's environments in turn, and add the modules, services and memory that its tests lack."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Callable, Iterator
+
+from pytest_commitarena.environments.base import EnvironmentRequest
+from pytest_commitarena.environments.failures import LeftOut
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.mining import diagnosis, trial
+from pytest_commitarena.mining.recipes.services import Tried, with_needed_services
+from pytest_commitarena.mining.rejections import Rejected
+from pytest_commitarena.scoring.runner import SuiteRun
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.tasks.recipe import Environment
+from pytest_commitarena.util.text import some
+
+_MAX_ALTERNATIVES, _MAX_REPAIRS = 4, 8
+_MEMORY_FACTORS = (2, 4)
+
+
+class RecipeSearch:
+    """Keeps the environment in which most tests pass. Validation makes its runs with the fix through `best_run`.
+
+    `task_env` is the environment in use. It changes only when another does better with the human fix.
+    """
+
+    def __init__(
+        self,
+        request: EnvironmentRequest,
+        propose: Callable[[EnvironmentRequest], Iterator[Environment | BuildError]],
+        build: Callable[[Environment], TaskEnv],
+    ) -> None:
+        """Build the first environment that can be built. Raises `Rejected` if none can."""
+        self._request, self._propose, self._build = request, propose, build
+        self._errors: list[BuildError] = []
+        self._seen: list[Environment] = []
+        self._last_run = SuiteRun()
+        self._older: dict[TaskEnv, tuple[EnvironmentRequest, Iterator[TaskEnv]]] = {}
+        self._remaining = self._build_each(propose(request))
+        first = next(self._remaining, None)
+        if first is None:
+            raise diagnosis.no_environment(diagnosis.explain_no_environment(self._errors), self.log, *self._errors)
+        self.task_env = first
+
+    @property
+    def log(self) -> str:
+        """The errors and logs of all builds that have failed so far."""
+        return "\n\n".join(dict.fromkeys(f"{error}\n{error.log}" for error in self._errors))
+
+    @property
+    def missing_modules(self) -> frozenset[str]:
+        """The modules that the tests could not import so far, and that later environments were asked to add."""
+        return self._request.missing
+
+    def best_run(self, run: Callable[[TaskEnv], SuiteRun], good_enough: float) -> SuiteRun:
+        """Call `run` in one environment after another, keep the best as `task_env`, and return its result.
+
+        The search goes on while modules are missing, or while the share of passing tests is below `good_enough`.
+        Raises `Rejected` if no test passes for want of a dependency that could not be had.
+        """
+        # The caller may have gone back to an older runtime, whose alternatives then apply again.
+        self._request, self._remaining = self._older.pop(self.task_env, (self._request, self._remaining))
+        best = last = self._run_with_needs(self.task_env, run)
+        alternatives = repairs = 0
+        while best.run.ended != "time":
+            task_env = self._with_missing_modules(last.run) if repairs < _MAX_REPAIRS else None
+            if task_env is not None:
+                repairs += 1
+            elif _passing_share(best.run) < good_enough:
+                alternatives += 1
+                if alternatives < _MAX_ALTERNATIVES:
+                    task_env = next(self._remaining, None)
+            if task_env is None:
+                break
+            last = self._run_with_needs(task_env, run)
+            best = max(best, last, key=Tried.passed)
+        self.task_env, self._last_run = best
+        if not best.passed() and (rejection := self.blame_left_out(best.run)):
+            raise rejection
+        return best.run
+
+    def blame_left_out(self, run: SuiteRun) -> Rejected | None:
+        """Return the rejection for a `run` that lacked a module, if a dependency that could not be had may be why."""
+        modules = some(sorted(self._missing_in(run)))
+        absent = self.task_env.task.environment.recipe.leave_out
+        left_out = [error for error in self._errors if isinstance(error, LeftOut) and error.package in absent]
+        if not (modules and left_out):
+            return None
+        error = max(left_out, key=lambda error: error.is_needed)
+        cause = diagnosis.explain_build_error(error)
+        if error.is_needed:
+            detail = f"The tests need {error.package}. {cause}"
+        elif not run.passed:
+            detail = f"The tests cannot import {modules}. {error.package} is left out: {cause}"
+        else:
+            return None
+        return diagnosis.no_environment(detail, self.log, error)
+
+    def try_newer_runtime(self, skipped_in: SuiteRun | None = None) -> bool:
+        """Switch `task_env` to an environment with a newer runtime that the project allows. Return whether one was had.
+
+        The reasons of the tests skipped in `skipped_in`, or else in the last `best_run`, may name the version.
+        """
+        run, current = skipped_in or self._last_run, self.task_env.task.environment
+        if not _runtime(current):
+            return False
+        reasons = {run.details.get(test, "") for test, outcome in run.outcomes.items() if outcome == "skipped"}
+        request = dataclasses.replace(
+            self._request, newer_than=".".join(map(str, _runtime(current))), skip_reasons="\n".join(sorted(reasons))
+        )
+        newer = self._build_each(
+            found
+            for found in self._propose(request)
+            if isinstance(found, BuildError) or _runtime(found) > _runtime(current)
+        )
+        task_env = next(newer, None)
+        if task_env is not None:
+            self._older[self.task_env] = self._request, self._remaining
+            self.task_env, self._request, self._remaining = task_env, request, newer
+        return task_env is not None
+
+    def _run_with_needs(self, task_env: TaskEnv, run: Callable[[TaskEnv], SuiteRun]) -> Tried:
+        """Call `run`, adding the services and the memory that it lacks. More memory stays only if more tests pass."""
+        best = last = with_needed_services(task_env, run, self._request.recipe)
+        for factor in _MEMORY_FACTORS:
+            if not last.run.is_out_of_memory:
+                break
+            larger = trial.with_memory(last.task_env, factor * task_env.sandbox_config.limits.memory)
+            last = with_needed_services(larger, run, self._request.recipe)
+            best = max(best, last, key=Tried.passed)
+        return best
+
+    def _with_missing_modules(self, run: SuiteRun) -> TaskEnv | None:
+        """Return a new environment that adds the modules which `run` could not import, or None if there is none."""
+        missing = self._request.missing | self._missing_in(run)
+        if missing == self._request.missing:
+            return None
+        self._request = dataclasses.replace(self._request, missing=missing)
+        environments = self._propose(self._request)
+        first = None
+        for found in environments:
+            if isinstance(found, Environment):
+                first = found
+                break
+            self._errors.append(found)
+        if first is None or _identity(first) in self._seen:
+            return None
+        self._remaining = self._build_each(itertools.chain([first], environments))
+        return next(self._remaining, None)
+
+    def _build_each(self, environments: Iterator[Environment | BuildError]) -> Iterator[TaskEnv]:
+        """Build and yield each environment that was not tried yet. Build errors are recorded, not raised."""
+        for found in environments:
+            try:
+                if isinstance(found, BuildError):
+                    raise found
+                _require_settings_followed(found)
+                if _identity(found) not in self._seen:
+                    self._seen.append(_identity(found))
+                    yield self._build(found)
+            except BuildError as error:
+                self._errors.append(error)
+
+    def _missing_in(self, run: SuiteRun) -> set[str]:
+        text = "\n".join([*run.broken.values(), *run.errors.values(), diagnosis.start_failure(run)])
+        regexes = self._request.parent.conventions.missing_module_regexes
+        return {name for regex in regexes for name in re.findall(regex, text)}
+
+
+def _require_settings_followed(environment: Environment) -> None:
+    """Raise `BuildError` if the user chose single packages for an environment whose packages we do not choose."""
+    recipe = environment.recipe
+    if not environment.pins and (recipe.leave_out or recipe.given_requirements):
+        name = "leave-out" if recipe.leave_out else "requirements"
+        raise BuildError(
+            f"`{name}` is for Python projects, with any `python` but `current`. Remove it for this project, and "
+            "change what is installed with `setup`."
+        )
+
+
+def _identity(environment: Environment) -> Environment:
+    """Return the environment without the fields that only say how its pins were found, so that none is tried twice."""
+    recipe = dataclasses.replace(environment.recipe, as_of=None, requirements=[], sources=[], leave_out=[])
+    return dataclasses.replace(environment, recipe=recipe)
+
+
+def _runtime(environment: Environment) -> tuple[int, ...]:
+    """Return the numbers in the version of an environment's runtime. There are none if it has no chosen version."""
+    return tuple(map(int, re.findall(r"\d+", environment.recipe.toolchain or environment.recipe.python)))
+
+
+def _passing_share(run: SuiteRun) -> float:
+    """Return the share of tests that passed, of those that passed or failed.
+
+    It is 1 if everything is skipped or nothing is selected, as that says nothing against the environment.
+    """
+    bad = len(diagnosis.failed_tests(run)) + len(run.broken)
+    if run.ended == "not started":
+        bad += 1
+    return len(run.passed) / (len(run.passed) + bad) if bad else 1.0

@@ -1,0 +1,159 @@
+"""Give a commit's tests the services, variables, folders and tables that their failures show them to lack."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from pytest_commitarena.environments import services
+from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.environments.services import Service, declared, migrations, symptoms
+from pytest_commitarena.environments.services.declared import Declared
+from pytest_commitarena.errors import BrokenTask, BuildError
+from pytest_commitarena.mining import diagnosis, trial
+from pytest_commitarena.scoring.runner import SuiteRun
+from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.tasks.recipe import Recipe
+
+_MAX_STEPS, _MAX_FAILURES = 12, 200
+
+
+class Tried(NamedTuple):
+    """An environment, with the result of running the tests in it."""
+
+    task_env: TaskEnv
+    run: SuiteRun
+
+    def passed(self) -> int:
+        """Return the number of tests that passed."""
+        return len(self.run.passed)
+
+
+def with_needed_services(task_env: TaskEnv, run: Callable[[TaskEnv], SuiteRun], given: Recipe) -> Tried:
+    """Call `run`, add what the failures ask for, and call it again. Return the best environment, with its result.
+
+    An addition is kept only if more tests pass with it. While none passes, the last try is returned, whose error is
+    the one left to fix. `given` is what the user set, and none of that is replaced. No migration is
+    guessed without a sandbox, where it could reach a real database on this machine's network.
+    """
+    may_migrate = not given.migrate and task_env.sandbox_config.backend.name != "unconfined"
+    result = run(task_env)
+    best = Tried(task_env, result)
+    tried = [task_env.task.environment.recipe]
+    while result.ended != "time" and len(tried) <= _MAX_STEPS:
+        recipe = _next_recipe(tried, given, task_env.source, _failure_texts(result), may_migrate)
+        if recipe is None:
+            break
+        tried.append(recipe)
+        try:
+            task_env = trial.with_recipe(task_env, recipe)
+            result = run(task_env)
+        except BuildError:  # This machine lacks the service. The advice for the refused connection says so.
+            break
+        except BrokenTask as error:
+            result = SuiteRun(ended="not started", output=str(error), exit_code=1)
+        if len(result.passed) > best.passed() or not best.passed():
+            best = Tried(task_env, result)
+    return best
+
+
+def with_services_of(task_env: TaskEnv, other: Recipe) -> TaskEnv:
+    """Return `task_env` with the services, migration and variables of `other`, whose results it is to take over."""
+    own = task_env.task.environment.recipe
+    recipe = dataclasses.replace(
+        own,
+        services=other.services or own.services,
+        migrate=other.migrate or own.migrate,
+        test_env=other.test_env | own.test_env,
+        memory=max(other.memory, own.memory),
+    )
+    return task_env if recipe == own else trial.with_recipe(task_env, recipe)
+
+
+def _next_recipe(
+    tried: Sequence[Recipe], given: Recipe, source: ProjectTree, failures: list[str], may_migrate: bool
+) -> Recipe | None:
+    """Return the last recipe with the next thing that `failures` ask for, or None if there is nothing new to try."""
+    recipe = tried[-1]
+    signs = symptoms.REFUSED, symptoms.UNKNOWN_HOST, symptoms.NO_VARIABLE
+    is_worth_reading = any(sign.search(text) for text in failures for sign in signs)
+    named = source.cached(declared.read) if is_worth_reading else Declared()
+    options = [
+        _with_variables(recipe, named, failures),
+        recipe if given.services else _with_services(recipe, named, failures),
+        _with_local_hosts(recipe, named, failures),
+        _with_role_and_database(recipe, failures),
+    ]
+    if not given.services and (command := declared.mkdir_command(source, failures)) and command not in recipe.services:
+        options.append(dataclasses.replace(recipe, services=[*recipe.services, command]))
+    if may_migrate and any(map(symptoms.NO_TABLE.search, failures)):
+        options += [dataclasses.replace(recipe, migrate=command) for command in migrations.commands(source)]
+    return next((option for option in options if option not in tried), None)
+
+
+def _with_variables(recipe: Recipe, named: Declared, failures: list[str]) -> Recipe:
+    """Add the variables that the failures miss and the project's files give.
+
+    Only those are added, since CI's other variables might move a suite that runs on SQLite to a server.
+    """
+    names = {name for text in failures for name in symptoms.unset_variables(text, named.variables)}
+    added = {name: _on_loopback(name, named) for name in sorted(names)}
+    return dataclasses.replace(recipe, test_env=added | recipe.test_env)
+
+
+def _with_services(recipe: Recipe, named: Declared, failures: list[str]) -> Recipe:
+    """Add the services that the failures could not reach and that we can start, at most one of each kind."""
+    entries = list(recipe.services)
+    for text in failures:
+        found = symptoms.unreachable(text, named.services)
+        running = [service.kind for service in map(services.parse, entries) if service]
+        if found and found.kind and found.kind.package and found.kind not in running:
+            user, database = (found.declared.user, found.declared.database) if found.declared else ("", "")
+            entries.append(str(Service(found.kind, found.port, user, database)))
+    return dataclasses.replace(recipe, services=entries)
+
+
+def _with_local_hosts(recipe: Recipe, named: Declared, failures: list[str]) -> Recipe:
+    """If a host could not be resolved, point the variables that name a service's container at the loopback."""
+    if not (recipe.services and any(map(symptoms.UNKNOWN_HOST.search, failures))):
+        return recipe
+    local = {name: _on_loopback(name, named) for name in named.variables}
+    added = {name: value for name, value in local.items() if value != named.variables[name]}
+    return dataclasses.replace(recipe, test_env=added | recipe.test_env)
+
+
+def _with_role_and_database(recipe: Recipe, failures: list[str]) -> Recipe:
+    """Have PostgreSQL create the user or the database that the failures say does not exist."""
+    text = "\n".join(failures)
+    role, database = symptoms.NO_ROLE.search(text), symptoms.NO_DATABASE.search(text)
+
+    def amended(entry: str) -> str:
+        service = services.parse(entry)
+        if not (service and service.kind is services.POSTGRESQL and (role or database)):
+            return entry
+        user, name = role[1] if role else service.user, database[1] if database else service.database
+        return str(dataclasses.replace(service, user=user, database=name))
+
+    return dataclasses.replace(recipe, services=list(map(amended, recipe.services)))
+
+
+def _on_loopback(name: str, named: Declared) -> str:
+    """Return a variable's value, with `localhost` in place of the host name of a service that we can start."""
+    value = named.variables[name]
+    hosts = {host for one in named.services if one.kind and one.kind.package for host in one.hosts} - {"127.0.0.1"}
+    if value.partition(":")[0] in hosts and "://" not in value and re.search("HOST|SERVER|ADDR", name.upper()):
+        return re.sub(r"^[^:]+", "localhost", value)
+    url = re.fullmatch(r"([\w+]+://(?:[^/@]*@)?)([\w.-]+)(.*)", value)
+    return f"{url[1]}localhost{url[3]}" if url and url[2] in hosts else value
+
+
+def _failure_texts(run: SuiteRun) -> list[str]:
+    """Return the text of each distinct failure of `run`, and its output if it did not start."""
+    by_error: dict[str, str] = {}
+    for test in diagnosis.failed_tests(run):
+        error, detail = run.errors.get(test, ""), run.details.get(test, "")
+        by_error.setdefault(error + detail[-300:], f"{error}\n{detail}")
+    texts = [*run.broken.values(), *by_error.values(), diagnosis.start_failure(run)]
+    return list(dict.fromkeys(filter(None, texts)))[:_MAX_FAILURES]
