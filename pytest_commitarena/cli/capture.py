@@ -96,7 +96,6 @@ def command(arguments: argparse.Namespace) -> int:
 
 
 def _from_commit(repository: Repository, revision: str) -> _Fix:
-    """Return the fix that the commit `revision` makes to its first parent."""
     try:
         line = git(repository.folder, "log", "-1", "--format=%H %T %at %ct", "--end-of-options", revision, "--")
         commit, tree, *stamps = line.decode().split()

@@ -162,7 +162,6 @@ def _next_message(model: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _commands(commit: dict[str, Any], model: str) -> list[str]:
-    """Return a model's steps on a commit's task as shell commands."""
     steps = commit[model]
     if steps == _HUMAN_FIX:
         steps = [edit for edit in commit["edits"] if edit[0].startswith("shop/")]

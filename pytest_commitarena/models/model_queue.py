@@ -229,7 +229,6 @@ class StallTracker:
 
 
 def _is_local(endpoint: Endpoint) -> bool:
-    """Return whether the model runs on the user's own machine or network."""
     host = providers.host(endpoint.api_base)
     if endpoint.is_ollama or endpoint.provider in ("hosted_vllm", "llamafile", "lm_studio"):
         return True

@@ -149,7 +149,6 @@ def _writer(
 
 
 def _without_repeats(entries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return the entries, leaving out each that has the repository and the settings of an earlier one."""
     plain = [entry | {"repo": _place(entry["repo"])} for entry in entries]
     return [entry for index, entry in enumerate(entries) if plain[index] not in plain[:index]]
 

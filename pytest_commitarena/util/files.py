@@ -179,7 +179,6 @@ def _make_folder(base: bytes, folder: bytes, made: set[bytes]) -> None:
 
 
 def _remove(target: bytes) -> None:
-    """Remove the file, link or whole folder at `target`, if there is one."""
     if not os.path.lexists(target):
         return
     if stat.S_ISDIR(os.lstat(target).st_mode):

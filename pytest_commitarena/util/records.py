@@ -134,7 +134,6 @@ def write_atomically(path: Path, data: bytes, *, sync: bool = True) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    """Flush a folder's list of names to the disk, if the folder can be opened."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
     except PermissionError:  # A folder may be writable and yet not readable.
@@ -146,7 +145,6 @@ def _sync_folder(folder: Path) -> None:
 
 
 def _sync(descriptor: int) -> None:
-    """Flush an open file to the disk, if its file system can."""
     try:
         os.fsync(descriptor)
     except OSError as error:

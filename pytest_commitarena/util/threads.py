@@ -44,7 +44,6 @@ class DaemonPool(Executor):
                 self._changed.wait_for(lambda: self._idle == self._size)
 
     def _work(self) -> None:
-        """Run queued calls on this thread until the queue is empty."""
         while True:
             with self._changed:
                 if not self._queue:

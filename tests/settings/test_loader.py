@@ -117,7 +117,7 @@ def test_only_prices_and_cutoffs_that_match_nothing_are_named(load, capsys):
         ("- a", "key: value"),
         ("since: 2025-02-01\nuntil: 2025-01-01", "Swap them"),
         ("models: &a [*a]", "more than 100,000 values"),
-        pytest.param("a: " + "[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("a: " + "[" * 1200, "nested too deeply", id="deep"),
         pytest.param("#" * (2 << 20), "larger than the limit", id="large"),
         (b"\x00\x01\x02", "not YAML text"),
     ],

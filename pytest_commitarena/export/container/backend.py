@@ -141,7 +141,6 @@ class InContainer:
                 self._open -= 1
 
     def _pipes(self, platform: Platform) -> ProcessPipes:
-        """Start an executor with the base image's variables."""
         assignments = [f"{name}={value}" for name, value in self._variables.items()]
         return ProcessPipes(["env", *assignments, *executor_command(str(interpreters.find(platform.python)))])
 
