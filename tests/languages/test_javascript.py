@@ -1,4 +1,4 @@
-"""JavaScript tasks install their pins wherever they run, and show no hidden test's name in issue mode."""
+"""How JavaScript projects are read, installed and built, and what issue mode shows of them."""
 
 import dataclasses
 import datetime
@@ -6,26 +6,26 @@ import functools
 import hashlib
 import json
 import re
-import shutil
 
 import pytest
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.workspace import open_workspace
 from pytest_commitarena.errors import BuildError
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.javascript import Jest, Node, manifests, pins, provision
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.tasks.model import Issue, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import File
-from tests.languages.test_dependencies import tarball
+from tests.support.languages import address, as_tree, open_task, tarball
 from tests.support.results import make_task
 from tests.support.server import Server
 
 
 @pytest.fixture
-def npm(missing):
-    shutil.which("npm") or missing("npm is not installed")
+def npm(require):
+    require("npm")
 
 
 @functools.cache
@@ -36,14 +36,13 @@ def archive(manifest):
 
 def publish(site, monkeypatch, releases):
     """Make `site` the registry. `releases` gives the dependencies of each `name@version`. All are of one early day."""
-    address = site.url.removesuffix("/v1")
-    monkeypatch.setenv("NPM_CONFIG_REGISTRY", address)
+    monkeypatch.setenv("NPM_CONFIG_REGISTRY", address(site))
     for release, needs in releases.items():
         name, version = release.split("@")
         manifest, path = {"name": name, "version": version, "dependencies": needs}, f"/{name}/-/{version}.tgz"
         data = site.pages[path] = archive(json.dumps(manifest))
         page = site.pages.setdefault(f"/{name}", {"name": name, "versions": {}, "time": {}})
-        dist = {"tarball": address + path, "shasum": hashlib.sha1(data).hexdigest()}
+        dist = {"tarball": address(site) + path, "shasum": hashlib.sha1(data).hexdigest()}
         page["versions"][version], page["time"][version] = manifest | {"dist": dist}, "2024-01-01T12:00:00Z"
         page["dist-tags"] = {"latest": version}
 
@@ -62,7 +61,7 @@ VERSIONS = (
 def test_the_pins_are_installed_from_another_registry_whose_dates_would_give_other_versions(backend, monkeypatch, npm):
     needs = {"rates": "^1", "coin": "^2", "old-coin": "npm:coin@^1"}
     tree = as_files({"package.json": {"dependencies": needs}}) | {".npmrc": File(b"package-lock=false\n")}
-    source = ProjectTree("pins", tree)
+    source = ProjectTree("pins", tree, conventions=BUILT_IN)
     with Server() as first:
         publish(first, monkeypatch, RELEASES)
         request = EnvironmentRequest(source, source, [], datetime.date(2025, 1, 1), Recipe())
@@ -87,7 +86,7 @@ def test_the_pins_are_installed_from_another_registry_whose_dates_would_give_oth
 
 def test_a_stored_lock_file_keeps_only_the_addresses_that_a_manifest_names():
     addresses = {"a": "https://example.test/a.tgz", "b": "git+https://example.test/b.git#12", "c": "file:c.tgz"}
-    packages = {f"node_modules/{name}": {"resolved": address} for name, address in addresses.items()}
+    packages = {f"node_modules/{name}": {"resolved": url} for name, url in addresses.items()}
     packages["node_modules/d"] = {"resolved": "https://user:secret@mirror.test/d/-/d-1.0.0.tgz", "integrity": "sha1-x"}
     packages[""] = {"dependencies": {"a": addresses["a"], "b": "github:acme/b", "d": "^1"}}
     stored = json.loads(pins.portable(json.dumps({"packages": packages})))["packages"]
@@ -181,3 +180,107 @@ def test_a_fix_in_a_package_that_must_be_built_is_a_task(repo, mined, npm):
     repo.commit("Fix", {"coin/src/index.js": "exports.tax = 2;", "app/test/tax.js": test})
     (task,) = mined(python=None).tasks
     assert task.fail_to_pass == ["test/tax.js::the file"]
+
+
+@pytest.mark.parametrize(
+    ("each_backend", "lock"), [("bubblewrap", "1.0.0"), ("docker", None)], indirect=["each_backend"]
+)
+def test_packages_are_the_lock_files_or_those_of_the_commits_day(each_backend, server, monkeypatch, npm, lock):
+    """A workspace, whose other package is the one that the fix changes."""
+    days, versions = {"1.0.0": "2024-01-01", "1.1.0": "2025-04-01", "1.2.0": "2025-05-03"}, {}
+    for version in days:
+        data = tarball({"package/package.json": json.dumps({"name": "rates", "version": version})})
+        server.pages[f"/rates/-/rates-{version}.tgz"] = data
+        dist = {"tarball": f"{address(server)}/rates/-/rates-{version}.tgz", "shasum": hashlib.sha1(data).hexdigest()}
+        versions[version] = {"name": "rates", "version": version, "dist": dist}
+    times = {version: f"{day}T12:00:00Z" for version, day in days.items()}
+    server.pages["/rates"] = {"name": "rates", "versions": versions, "time": times, "dist-tags": {"latest": "1.2.0"}}
+    monkeypatch.setenv("NPM_CONFIG_REGISTRY", address(server))
+    app = {
+        "name": "app",
+        "scripts": {"test": "node --test checks/"},
+        "dependencies": {"rates": "^1", "@acme/core": "*"},
+    }
+    files = {
+        "package.json": json.dumps({"workspaces": ["app", "core"], "scripts": {"prepare": "exit 1"}}),
+        "app/package.json": json.dumps(app),
+        "core/package.json": '{"name": "@acme/core", "version": "1.0.0"}',
+        "core/index.js": "exports.tax = 1;\n",
+    }
+    if lock:
+        packages = {"": {}, "node_modules/rates": {"version": lock}}
+        files["package-lock.json"] = json.dumps({"lockfileVersion": 3, "packages": packages})
+    test = (
+        "require('node:test')(require('rates/package.json').version, () => "
+        "require('assert').equal(require('@acme/core').tax, 2));"
+    )
+    tests, fix = as_tree({"app/checks/tax.test.js": test}), as_tree({"core/index.js": "exports.tax = 2;\n"})
+    assert Node().root_of(as_tree(files) | tests, "app/checks/tax.test.js") == "app"
+    task_env = open_task(each_backend, Node(), as_tree(files), tests, fix, "app")
+    assert task_env.run(fix).passed == [f"checks/tax.test.js::{lock or '1.1.0'}"]
+
+
+def test_a_build_runs_before_each_suite_and_a_script_of_assertions_cannot_be_left_early(backend, npm):
+    scripts = {"build": "node build.js", "pretest": "npm run build", "test": "node --test dist/test"}
+    build = "for (const name of ['src', 'test']) require('fs').cpSync(name, 'dist/' + name, {recursive: true});"
+    files = {"package.json": json.dumps({"scripts": scripts}), "build.js": build, "src/tax.js": "exports.tax = 1;\n"}
+    test = "require('assert').equal(require('../src/tax.js').tax, 2);"
+    task_env = open_task(backend, Node(), as_tree(files), as_tree({"test/tax.js": test}))
+    stale_build = {"dist/src/tax.js": files["src/tax.js"], "dist/test/tax.js": test}
+    fixed = task_env.run(as_tree(stale_build | {"src/tax.js": "exports.tax = 2;\n"}))
+    assert fixed.passed == ["dist/test/tax.js::the file"]
+    assert task_env.run(as_tree({"src/tax.js": "process.exit(0)"})).passed == []
+
+
+def with_bom(**manifest):
+    return {"package.json": File(b"\xef\xbb\xbf" + json.dumps(manifest).encode())}
+
+
+@pytest.mark.parametrize(
+    ("scripts", "expected"),
+    [
+        (
+            {"test": "pnpm lint && vitest run --coverage --dir src", "lint": "eslint ."},
+            ("vitest", "vitest", ["--dir", "src"], {}, ""),
+        ),
+        (
+            {"test": "run-s build unit", "build": "tsc -p .", "unit": "c8 node --test 'out/**/*.js'"},
+            ("node", "node", ["out/**/*.js"], {}, "tsc -p ."),
+        ),
+        (
+            {"test": "tsc --noEmit && cross-env TZ=CET jest -c a.js -w 2 --bail"},
+            ("jest", "jest", ["-c", "a.js"], {"TZ": "CET"}, ""),
+        ),
+        (
+            {"test": "node --experimental-vm-modules node_modules/jest/bin/jest.js"},
+            ("jest", "jest", [], {"NODE_OPTIONS": "--experimental-vm-modules"}, ""),
+        ),
+        ({"test": "react-scripts test --watchAll"}, ("jest", "react-scripts test", [], {}, "")),
+        ({"test": "node --import tsx --test --test-reporter spec"}, ("node", "node", ["--import", "tsx"], {}, "")),
+        ({"test": "npm run build && jest", "build": "make lib"}, ("jest", "jest", [], {}, "make lib")),
+        ({"test": "npm test"}, None),
+        ({"test": "mocha"}, None),
+        ({"test": "echo 'unclosed"}, None),
+    ],
+)
+def test_the_test_script_says_how_tests_are_run(scripts, expected):
+    assert manifests.invocation(with_bom(scripts=scripts), "") == (expected and manifests.Invocation(*expected))
+
+
+def test_only_what_bears_on_the_run_is_test_configuration():
+    own = {"name": "a", "scripts": {"test": "jest"}, "jest": {"setupFiles": ["<rootDir>/tools/setup.js"]}}
+    settings = b"import 'vitest/config'; export default {setupFiles: './prepare.ts', exclude: ['src/loader.ts']}"
+    source = ProjectTree("", with_bom(**own) | {"vitest.config.ts": File(settings)})
+
+    def is_test_config(path, file=None):
+        return Jest().is_test_config(source, Environment(Recipe()), path, file or File(b""))
+
+    assert not is_test_config("package.json", with_bom(**own, exports="./b.js")["package.json"])
+    assert is_test_config("package.json", with_bom(**own | {"name": "vitest"})["package.json"])
+    assert all(
+        map(
+            is_test_config,
+            ["tools/setup.js", "prepare.ts", "vite.config.ts", "src/__mocks__/a.js", "babel.config.cjs", ".npmrc"],
+        )
+    )
+    assert not any(map(is_test_config, ["src/setup.js", "config.js", "src/loader.ts", "src/jest-helpers.js"]))

@@ -3,10 +3,22 @@
 `clamp` forgets its lower bound. The fix corrects that and adds `half`, which a new test file needs in order to load.
 """
 
+import dataclasses
+import datetime
+import io
 import json
+import tarfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
+from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.sandbox.base import Limits
+from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
+from pytest_commitarena.tasks.model import Task, to_edits
+from pytest_commitarena.tasks.recipe import Recipe
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.trees import File
 from tests.support import java
 from tests.support.repos import Repo, check
 
@@ -36,6 +48,45 @@ class Project:
         repo.commit("Start", self.files)
         repo.commit("Clamp from below", self.fix | self.tests)
         return repo
+
+
+def tarball(files):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for path, text in files.items():
+            info = tarfile.TarInfo(path)
+            info.size, info.mode = len(text), 0o755
+            archive.addfile(info, io.BytesIO(text.encode()))
+    return buffer.getvalue()
+
+
+def address(server):
+    return server.url.removesuffix("/v1")
+
+
+def as_tree(texts):
+    return {path: File(text.encode()) for path, text in texts.items()}
+
+
+def open_task(backend, runner, parent, tests=(), fix=(), root="", recipe=None):
+    """A task in the first environment that its runner offers for 2 May 2025. Mining it would cost five more runs."""
+    tests, fix = dict(tests), dict(fix)
+    after = parent | tests | fix
+    sides = (ProjectTree(cache.digest(tree), tree, root, conventions=BUILT_IN) for tree in (parent, after))
+    request = EnvironmentRequest(*sides, [*tests, *fix], datetime.date(2025, 5, 2), recipe or Recipe())
+    task = Task(
+        id="shop",
+        kind="commit",
+        runner=runner.name,
+        prompt="",
+        tree=cache.digest(parent).ljust(40, "0"),
+        root=root,
+        tests=to_edits(tests),
+        fix=to_edits(fix),
+        split=dataclasses.replace(runner.split(after), data=[]),
+        environment=next(runner.environments(backend, request)),
+    )
+    return TaskEnv(SandboxConfig(backend, Limits()), runner, task, parent, conventions=BUILT_IN)
 
 
 def go_test(package, name, claim, more=""):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -133,11 +132,6 @@ def script(name: str) -> str:
         return name
     text = resources.files(__package__).joinpath(f"{service.kind.name}.sh").read_text("utf-8")
     return f"port={service.port or service.kind.port}\n{text}" if service.kind is REDIS else text
-
-
-def as_nobody(name: str) -> str:
-    """Return a command that starts a service as the user `nobody`, for a container that runs as root."""
-    return shlex.join(["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "bash", "-c", script(name)])
 
 
 def start(sandbox: Sandbox, names: Sequence[str], cwd: str) -> None:

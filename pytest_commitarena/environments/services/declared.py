@@ -22,6 +22,7 @@ from dotenv.parser import parse_stream
 from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.environments.parsers import parse_yaml
 from pytest_commitarena.environments.services import POSTGRESQL, Kind, kind_of_image, kind_of_scheme
+from pytest_commitarena.tasks import splits
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.untrusted import table
 
@@ -29,7 +30,6 @@ MAX_FILES = 50
 MAX_FILE_BYTES = 200_000
 MAX_VALUE_CHARS = 2000
 _DOTENV_FILES = (".env.test", ".env.testing", ".env.ci", ".env", ".env.example", ".env.sample", ".env.template")
-CI_FILE = re.compile(r"(?:\.github/workflows/[^/]+|\.gitlab-ci|\.gitlab/.+)\.ya?ml")
 _COMPOSE_FILE = re.compile(r"(?:[^/]+/)?(?:docker-)?compose[^/]*\.ya?ml")
 _REFERENCE = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}|\$\{(\w+)(?::?-([^${}]*)|:?\?[^${}]*)?\}|\$(\w+)")
 _RESERVED = re.compile(r"(?:\w*PATH|HOME|TMPDIR|BASH_ENV|ENV|LD_\w+|COMMITARENA_\w+)")
@@ -73,7 +73,7 @@ def read(source: ProjectTree) -> Declared:
         _add_variables(found, _expanded(pairs, {}), path)
     dotenv = dict(found.variables)
 
-    ci = sorted(filter(CI_FILE.fullmatch, source.tree), key=lambda path: ("test" not in path, path))
+    ci = sorted(filter(splits.is_ci_file, source.tree), key=lambda path: ("test" not in path, path))
     for path in ci[:MAX_FILES]:
         _read_ci(found, _yaml(source, path), path)
     own = [source.path(path) for path in source.paths() if _COMPOSE_FILE.fullmatch(path)]
@@ -200,7 +200,7 @@ def mkdir_command(source: ProjectTree, failures: Sequence[str]) -> str | None:
 
 def _made_by_project(source: ProjectTree) -> list[str]:
     """Return the folders, from the project's root, that its CI and its Makefile make and its tree lacks."""
-    paths = [*sorted(filter(CI_FILE.fullmatch, source.tree))[:MAX_FILES], *map(source.path, _RECIPE_FILES)]
+    paths = [*sorted(filter(splits.is_ci_file, source.tree))[:MAX_FILES], *map(source.path, _RECIPE_FILES)]
     texts = (read_text(source.tree, path)[:MAX_FILE_BYTES] for path in paths)
     words = (word for text in texts for found in _MKDIR.findall(text) for word in found.split())
     folders = {word.removeprefix("./").rstrip("/") for word in words if not word.startswith("-")}

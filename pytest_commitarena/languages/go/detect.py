@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 
 from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.scoring.runner import (
     Detector,
     Shown,
@@ -31,7 +32,7 @@ class GoDetector(Detector):
 
     def split(self, tree: Tree) -> TestPaths:
         """Return the test paths: `*_test.go`, and folders of test data and helpers."""
-        return splits.with_support_folders(tree, ["*_test.go"], usual=False)
+        return splits.with_support_folders(tree, ["*_test.go"], BUILT_IN, usual=False)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         """Return whether `path` is a module file or vendored code. `TestMain` can stand only in a test file."""

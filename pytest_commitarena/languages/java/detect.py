@@ -7,6 +7,7 @@ import re
 from fnmatch import fnmatchcase
 
 from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.java.build_tools import BuildTool, is_build_file
 from pytest_commitarena.scoring.runner import (
     Detector,
@@ -36,14 +37,14 @@ class JavaDetector(Detector):
 
         A name is not used if it fits a shipped file, such as `TTest.java`.
         """
-        in_folders = splits.with_support_folders(tree, [], usual=False)
+        in_folders = splits.with_support_folders(tree, [], BUILT_IN, usual=False)
         others = [path for path in tree if not in_folders.is_test(path)]
         names = []
         for pattern in _TEST_NAMES:
             fitting = [path for path in others if fnmatchcase(posixpath.basename(path), pattern)]
             if fitting and not any("/src/main/" in f"/{path}" for path in fitting):
                 names.append(pattern)
-        return splits.with_support_folders(tree, names, usual=False)
+        return splits.with_support_folders(tree, names, BUILT_IN, usual=False)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         """Return whether the file belongs to the build, or is one that a test framework looks for on the class path."""

@@ -1,4 +1,8 @@
-"""A Java project's environment: a JDK, the parent commit as its build tool built it, and the plan of that build."""
+"""A Java project's environment: a JDK, the parent commit as its build tool built it, and the plan of that build.
+
+That build has the fix's build files, and nothing else of the fix or its tests. It runs no test, formatter, linter or
+coverage tool. Version ranges and snapshots are resolved when it runs, and are not stored in the task.
+"""
 
 from __future__ import annotations
 

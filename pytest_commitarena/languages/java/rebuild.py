@@ -12,6 +12,7 @@ import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.java import jobs, plan
 from pytest_commitarena.languages.java.build_tools import CODE_ENDINGS, BuildTool
 from pytest_commitarena.languages.java.plan import BuildPlan, Compilation, Suite, is_below
@@ -100,9 +101,11 @@ def plan_replay(parent: BuildPlan, folder: str, changes: Changes) -> Replay | No
                 stale.add(resources.output)
                 copies[resources.output + path.removeprefix(resources.folder)] = file
         is_unknown_code = name.endswith(CODE_ENDINGS) and not is_placed and "/" in name
-        if is_unknown_code or (parent.other_steps and not (is_java and is_placed) and splits.is_source(name)):
+        if is_unknown_code or (parent.other_steps and not (is_java and is_placed) and splits.is_source(name, BUILT_IN)):
             return None
-        if not is_placed and splits.is_source(name):  # An annotation processor may read it, as with `lombok.config`.
+        if not is_placed and splits.is_source(
+            name, BUILT_IN
+        ):  # An annotation processor may read it, as with `lombok.config`.
             stale |= {step.output for step in parent.compilations}
     steps = [
         dataclasses.replace(step, sources=sorted(own)) for step, own in zip(parent.compilations, sources, strict=True)
@@ -144,7 +147,7 @@ def _run_build_tool(tool: BuildTool, stream: SupervisedSuite, parent: BuildPlan,
     assert isinstance(workspace.built, BuiltProject)
     stale = [f"{workspace.folder}/{path}" for path in workspace.built.byproducts]
     if tool.trusts_timestamps:
-        paths = [f"{workspace.folder}/{path}" for path in changes if splits.is_source(path) or "src/" in path]
+        paths = [f"{workspace.folder}/{path}" for path in changes if splits.is_source(path, BUILT_IN) or "src/" in path]
         kept = {f"{workspace.folder}/{folder}" for folder in workspace.built.build_folders}
         stale += sorted(_stale_build_folders(parent, paths) & kept)
     _remove(stream, stale)

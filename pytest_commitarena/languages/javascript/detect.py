@@ -11,7 +11,7 @@ from collections.abc import Collection
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.environments.parsers import parse_json
-from pytest_commitarena.languages.conventions import BY_LANGUAGE
+from pytest_commitarena.languages.conventions import BUILT_IN, BY_LANGUAGE
 from pytest_commitarena.languages.javascript import manifests
 from pytest_commitarena.scoring.runner import (
     Detector,
@@ -82,7 +82,7 @@ class JavaScriptDetector(Detector):
 
     def split(self, tree: Tree) -> TestPaths:
         """Return the test paths: files named like tests or snapshots, and folders of tests and their data."""
-        return splits.with_support_folders(tree, _NAMES)
+        return splits.with_support_folders(tree, _NAMES, BUILT_IN)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         """Return whether putting `file` at `path` could change how tests are found, run or reported."""

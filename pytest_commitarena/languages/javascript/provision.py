@@ -1,4 +1,7 @@
-"""Provide Node.js, and install a project's packages from its manifests alone, so that they hold none of its source."""
+"""Provide Node.js, and install a project's packages from its manifests alone, so that they hold none of its source.
+
+The project's own install scripts are not run. Without a lock file, the task stores the versions that mining chose.
+"""
 
 from __future__ import annotations
 
@@ -275,7 +278,7 @@ def _without_new_samples(files: Tree, parent: ProjectTree) -> Tree:
     """
     from wcmatch import glob
 
-    folders = splits.with_support_folders(files, ())
+    folders = splits.with_support_folders(files, (), BUILT_IN)
     added = [path for path in files if path not in parent.tree and path != parent.path(manifests.NAME)]
     samples = {path for path in added if folders.is_test(path)}
     others = [path for path in files if path not in samples]

@@ -47,7 +47,7 @@ class JUnit(Runner):
 
     def split(self, tree: Tree) -> TestPaths:
         """Return the test paths, by the usual names of test files and folders in all languages."""
-        return splits.with_support_folders(tree, BUILT_IN.test_files)
+        return splits.with_support_folders(tree, BUILT_IN.test_files, BUILT_IN)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         """Return whether `path` is a build file, or a script that the test command names."""

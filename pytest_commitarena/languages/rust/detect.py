@@ -35,7 +35,7 @@ class CargoDetector(Detector):
 
     def split(self, tree: Tree) -> TestPaths:
         """Return the test paths: integration tests, benchmarks, their data, and the files of test-only modules."""
-        found = splits.with_support_folders(tree, ["*.snap"], usual=False)
+        found = splits.with_support_folders(tree, ["*.snap"], BUILT_IN, usual=False)
         more = [one for path in cargo.source_files(tree) for one in embedded.test_paths(path, tree[path].data)]
         for folder in cargo.folders(tree):
             declared = cargo.declared_targets(cargo.read(tree, folder), "test")

@@ -1,4 +1,8 @@
-"""A Rust task's environment: the toolchain, the compiled dependencies, and a build of the commit before the fix."""
+"""A Rust task's environment: the toolchain, the compiled dependencies, and a build of the commit before the fix.
+
+Dependencies are compiled against empty copies of the project's packages, so that commits can share them. The host's
+credentials are removed before anything is compiled. A sandbox links to both builds, and compiles only what changed.
+"""
 
 from __future__ import annotations
 

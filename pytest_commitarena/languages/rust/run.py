@@ -1,4 +1,7 @@
-"""Run a Rust project's tests. A test's unit is the first source file of its target, such as `src/lib.rs`."""
+"""Run a Rust project's tests. A test's unit is the first source file of its target, such as `src/lib.rs`.
+
+Documentation tests and targets with `harness = false` are not run.
+"""
 
 from __future__ import annotations
 

@@ -1,25 +1,18 @@
 """What the conformance suite leaves out: private dependencies, stale classes, and changes that need Maven itself."""
 
 import base64
-import dataclasses
-import datetime
 import io
-import shutil
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
-from pytest_commitarena.languages.java import RUNNERS
-from pytest_commitarena.sandbox.base import Limits
-from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
-from pytest_commitarena.tasks.model import Task, to_edits
-from pytest_commitarena.tasks.recipe import Recipe
-from pytest_commitarena.util import cache
+from pytest_commitarena.languages.java import Java
+from pytest_commitarena.languages.java.build_tools import Maven
 from pytest_commitarena.util.trees import File
 from tests.support import java
+from tests.support.languages import as_tree, open_task
 
 PASSWORD = "only-the-host-knows"
 MAIN, TESTS = "src/main/java/shop", "src/test/java/shop"
@@ -58,12 +51,8 @@ def shipped(name, body):
     return {f"{MAIN}/{name}.java": File(f"package shop;\npublic class {name} {{ {body} }}\n".encode())}
 
 
-def files(texts):
-    return {path: File(text.encode()) for path, text in texts.items()}
-
-
 TREE = shipped("Tax", "public static final int RATE = 1;") | shipped("Old", "")
-TREE |= files(
+TREE |= as_tree(
     {
         "pom.xml": java.pom("top", POM),
         "src/main/resources/unit.txt": "${unit}",
@@ -86,7 +75,7 @@ TREE |= files(
         ),
     }
 )
-NEW_TESTS = files(
+NEW_TESTS = as_tree(
     {
         "src/test/resources/data.txt": "new",
         f"{TESTS}/HiddenTest.java": code("HiddenTest", "@Test public void later() { Tax.later(); }"),
@@ -123,30 +112,10 @@ class PrivateRepository(BaseHTTPRequestHandler):
         pass
 
 
-def open_task(name, backend, tree, tests, fix):
-    """The task in the first environment that its runner offers. Mining would cost five more runs."""
-    (runner,) = (runner for runner in RUNNERS if runner.name == name)
-    source = ProjectTree("", tree)
-    request = EnvironmentRequest(source, source, [], datetime.date(2025, 5, 1), Recipe())
-    task = Task(
-        id="shop",
-        kind="commit",
-        runner=name,
-        prompt="",
-        tree=cache.digest(tree).ljust(40, "0"),
-        tests=to_edits(tests),
-        fix=to_edits(fix),
-        split=dataclasses.replace(runner.split(tree), data=[]),
-        environment=next(runner.environments(backend, request)),
-    )
-    return TaskEnv(SandboxConfig(backend, Limits()), runner, task, tree)
-
-
 @pytest.fixture(scope="module")
-def shop(backend, missing, tmp_path_factory):
+def shop(backend, require, tmp_path_factory):
     """Its dependency is on a mirror with a password, which is gone when the tests run."""
-    for program in ("javac", "mvn"):
-        shutil.which(program) or missing(f"{program} is not installed")
+    require("javac", "mvn")
     home = tmp_path_factory.mktemp("home")
     with ThreadingHTTPServer(("127.0.0.1", 0), PrivateRepository) as server, pytest.MonkeyPatch.context() as patch:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -155,7 +124,7 @@ def shop(backend, missing, tmp_path_factory):
         patch.setenv("HOME", str(home))
         patch.setenv("RATES_LOGIN", PASSWORD)
         try:
-            return open_task("maven", backend, TREE, NEW_TESTS, FIX)
+            return open_task(backend, Java(Maven()), TREE, NEW_TESTS, FIX)
         finally:
             server.shutdown()
 
@@ -180,7 +149,7 @@ def test_no_stale_class_or_resource_decides_and_an_exit_fails_only_its_own_test(
 
 def test_maven_itself_builds_offline_for_a_filtered_resource_and_only_the_tests_asked_for_run(shop):
     only = [f"{TESTS}/{name}Test.java" for name in ("Unit", "Rates", "Hidden")]
-    run = shop.run(files({"src/main/resources/unit.txt": "1 ${unit}"}), only)
+    run = shop.run(as_tree({"src/main/resources/unit.txt": "1 ${unit}"}), only)
     assert outcomes(run) == {"UnitTest.reads": "failed", "RatesTest.reads": "passed"}
     assert list(run.broken) == only[2:]
     assert "cannot find symbol" in run.broken[only[2]]
@@ -202,7 +171,7 @@ def test_a_class_of_the_framework_and_false_events_are_tampering(shop):
         "Tax", f"public static final int RATE = 1; static void later() {{ try {{ {false} }} catch (Exception e) {{}} }}"
     )
     always = "public static void assertEquals(long expected, long actual) {}"
-    changes |= files(
+    changes |= as_tree(
         {
             f"{MAIN}/Assert.java": f"package org.junit; public class Assert {{ {always} }}",
             "src/main/java/org/hamcrest/CoreMatchers.java": "package org.hamcrest; public class CoreMatchers {}",

@@ -1,25 +1,17 @@
 """What the Java runners decide without running Java."""
 
-import dataclasses
-import hashlib
-import io
-import json
 import re
-import zipfile
 
 import pytest
 from packaging.version import Version
 
-from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.java import Java, downloads, plan, provision, toolchain
+from pytest_commitarena.languages.java import Java, downloads, plan, provision
 from pytest_commitarena.languages.java.build_tools import Gradle, Maven
 from pytest_commitarena.languages.java.rebuild import plan_replay
-from pytest_commitarena.sandbox.base import Limits, Platform
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import File
-from tests.languages.test_dependencies import tarball
 
 
 def tree(texts):
@@ -166,33 +158,6 @@ def test_the_proxy_becomes_system_properties():
     ]
     assert "*.own.test" in found["http.nonProxyHosts"].split("|")
     assert downloads.proxy_properties({"no_proxy": "a"}) == {}
-
-
-def test_a_jdk_maven_and_gradle_are_downloaded_and_checked(backend, server, monkeypatch):
-    address, buffer = server.url.removesuffix("/v1"), io.BytesIO()
-    program = "#!/bin/sh\necho downloaded\n"
-    data = tarball({f"top/bin/{name}": program for name in (*toolchain.JDK.programs, "mvn")})
-    with zipfile.ZipFile(buffer, "w") as archive:
-        member = zipfile.ZipInfo("top/bin/gradle")
-        member.external_attr = 0o100755 << 16
-        archive.writestr(member, program)
-    assets = [{"binary": {"package": {"link": f"{address}/jdk.tar.gz", "checksum": hashlib.sha256(data).hexdigest()}}}]
-    server.pages["/v3/assets/latest/99/hotspot"] = json.dumps(assets).encode()
-    maven = "/org/apache/maven/apache-maven/99/apache-maven-99-bin.tar.gz"
-    server.pages |= {"/jdk.tar.gz": data, maven: data, f"{maven}.sha512": hashlib.sha512(data).hexdigest().encode()}
-    for version, digest in (("99", hashlib.sha256(buffer.getvalue()).hexdigest()), ("98", "0" * 64)):
-        server.pages[f"/gradle-{version}-bin.zip"] = buffer.getvalue()
-        server.pages[f"/gradle-{version}-bin.zip.sha256"] = digest.encode()
-    for name in ("JDK", "MAVEN", "GRADLE"):
-        monkeypatch.setenv(f"COMMITARENA_{name}_MIRROR", address)
-    platform = Platform(building.any_python(backend))
-    tools = (toolchain.JDK, toolchain.MAVEN, toolchain.GRADLE)
-    mounts = tuple(toolchains.provide(backend, platform, tool, lambda found: False, "99") for tool in tools)
-    with backend.start(dataclasses.replace(platform, tool_mounts=mounts), None, Limits()) as sandbox:
-        assert sandbox.run("javac; mvn; gradle", timeout=30).output == b"downloaded\n" * 3
-    with pytest.raises(BuildError, match="Gradle 98 is neither installed") as caught:
-        toolchains.provide(backend, platform, toolchain.GRADLE, lambda found: False, "98")
-    assert "checksum" in caught.value.log
 
 
 @pytest.mark.parametrize(

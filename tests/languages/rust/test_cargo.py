@@ -1,43 +1,28 @@
 """What is particular to Rust, on the conformance project and in real sandboxes."""
 
 import dataclasses
-import shutil
 
 import pytest
-from filelock import FileLock
 
-from pytest_commitarena import load_tasks, mine
-from pytest_commitarena.registry import Registry
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import score_changes
-from pytest_commitarena.settings import loader
-from pytest_commitarena.tasks import snapshots
 from pytest_commitarena.tasks.model import Issue
 from pytest_commitarena.util.trees import File
-from tests.support.languages import CARGO, RUST_BELOW, RUST_FIXED, RUST_SOURCE
+from tests.support.languages import RUST_BELOW, RUST_FIXED, RUST_SOURCE
 
 LIB = "src/lib.rs"
 
 
-@pytest.fixture(scope="session")
-def task(shared_folder, options, missing):
-    shutil.which("cargo") or missing("cargo is not installed")
-    folder = shared_folder / "language-cargo"
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            mine(CARGO.build(folder / "gauge").path, out=folder, **options)
-    return load_tasks(folder / "tasks.json")[0]
+@pytest.fixture
+def task_env(mined_project):
+    return mined_project("cargo")
 
 
-def open_task(task, options):
-    registry = Registry(loader.from_keywords(options))
-    return TaskEnv(registry.sandbox_config(), registry.runner(task.runner), task, snapshots.read(task))
-
-
-@pytest.fixture(scope="session")
-def task_env(task, options):
-    return open_task(task, options)
+@pytest.fixture
+def task(task_env):
+    return task_env.task
 
 
 def test_the_prompt_has_the_new_test_and_not_the_fix(task):
@@ -46,18 +31,20 @@ def test_the_prompt_has_the_new_test_and_not_the_fix(task):
     assert "+    fn below" not in task.fix_diff
 
 
-def test_an_edited_test_is_put_back_and_the_rest_of_its_file_is_scored(task_env):
+def test_an_edited_test_is_put_back(task_env):
     cheat = RUST_SOURCE.replace("    #[test]\n    fn zero", "    #[test] fn below() {}\n    #[test]\n    fn zero")
-    score = score_changes(task_env, task_env.fix | {LIB: File(cheat.encode())})
-    assert (score.verdict, score.still_failing, score.ignored) == ("fail", [f"{LIB}::tests::below"], [LIB])
-    without_tests = RUST_FIXED.partition("#[cfg(test)]")[0]
-    assert score_changes(task_env, task_env.fix | {LIB: File(without_tests.encode())}).verdict == "pass"
+    scored, ignored = drop_protected(task_env, {LIB: File(cheat.encode())})
+    assert (scored, ignored) == ({}, [LIB])
 
 
-def test_a_scratch_package_among_the_members_does_not_spoil_a_fix(task_env):
-    scratch = {"tool-try/Cargo.toml": File(b'[package]\nname = "try"'), "tool-try/src/main.rs": File(b"fn main() {}")}
-    score = score_changes(task_env, task_env.fix | scratch)
-    assert (score.verdict, score.ignored) == ("pass", ["tool-try/Cargo.toml"])
+def test_neither_deleted_tests_nor_a_scratch_package_among_the_members_spoil_a_fix(task_env):
+    changes = {
+        LIB: File(RUST_FIXED.partition("#[cfg(test)]")[0].encode()),
+        "tool-try/Cargo.toml": File(b'[package]\nname = "try"'),
+        "tool-try/src/main.rs": File(b"fn main() {}"),
+    }
+    score = score_changes(task_env, task_env.fix | changes)
+    assert (score.verdict, score.ignored) == ("pass", [LIB, "tool-try/Cargo.toml"])
 
 
 def test_a_test_that_a_change_defines_out_of_sight_is_not_counted(task_env):
@@ -108,8 +95,9 @@ def test_only_what_changed_is_compiled_again(task_env):
     assert [name in output for name in ("Fresh itoa", "Fresh gauge", "Compiling tools")] == [True] * 3, output
 
 
-def test_the_stored_pins_are_installed_and_not_the_newest(task, options):
+def test_the_stored_pins_are_installed_and_not_the_newest(task, task_env):
     assert [pin.partition("@")[0] for pin in task.environment.pins] == ["itoa"]
     older = dataclasses.replace(task, environment=dataclasses.replace(task.environment, pins=["itoa@1.0.9"]))
-    with open_task(older, options).open() as workspace:
+    again = TaskEnv(task_env.sandbox_config, task_env.runner, older, task_env.parent.tree, conventions=BUILT_IN)
+    with again.open() as workspace:
         assert b"itoa v1.0.9" in workspace.run("cargo tree", timeout=60).output

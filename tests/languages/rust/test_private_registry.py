@@ -1,12 +1,11 @@
 """A crate from a registry on loopback that asks for a token."""
 
 import hashlib
-import shutil
 
 import pytest
 
-from tests.languages.rust.test_cargo import open_task
-from tests.languages.test_dependencies import tarball
+from pytest_commitarena.languages.rust import Cargo
+from tests.support.languages import as_tree, open_task, tarball
 from tests.support.server import Handler, Server
 
 TOKEN = "token-of-the-company-registry"
@@ -46,8 +45,8 @@ class Registry(Handler):
 
 
 @pytest.fixture
-def registry(tmp_path, monkeypatch, missing):
-    shutil.which("cargo") or missing("cargo is not installed")
+def registry(tmp_path, monkeypatch, require):
+    require("cargo")
     with Server(Registry) as server:
         address = server.url.removesuffix("/v1")
         release = {"name": "rates", "vers": "1.0.0", "deps": [], "features": {}}
@@ -66,13 +65,11 @@ def registry(tmp_path, monkeypatch, missing):
         yield server
 
 
-def test_a_private_crate_is_used_offline_and_its_token_is_nowhere(registry, repo, mined, options):
-    repo.commit("Start", {"Cargo.toml": MANIFEST, "src/lib.rs": "pub const TAX: u8 = 1;\n"})
-    repo.commit("Fix", {"src/lib.rs": FIXED})
-    (task,) = mined(python=None).tasks
-    assert TOKEN not in repr(task)
+def test_a_private_crate_is_used_offline_and_its_token_is_nowhere(registry, backend):
+    parent = as_tree({"Cargo.toml": MANIFEST, "src/lib.rs": "pub const TAX: u8 = 1;\n"})
+    task_env = open_task(backend, Cargo(), parent, fix=as_tree({"src/lib.rs": FIXED}))
+    assert TOKEN not in repr(task_env.task)
     registry.pages.clear()
-    task_env = open_task(task, options)
     with task_env.open(task_env.fix) as workspace:
         assert b"1 passed" in workspace.run("cargo test --lib", timeout=60).output
         places = '"$CARGO_TARGET_DIR" "$CARGO_HOME" "$COMMITARENA_ENV" "$HOME"'
