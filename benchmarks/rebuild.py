@@ -15,8 +15,8 @@ from pathlib import Path
 from statistics import median
 
 from pytest_commitarena import Task, load_tasks, run_task
-from pytest_commitarena.tasks import snapshots
 from pytest_commitarena.tasks.model import to_changes
+from pytest_commitarena.tasks.repos import snapshots
 from pytest_commitarena.util import trees
 
 MAX_RATIO = 2

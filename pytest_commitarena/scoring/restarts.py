@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from pytest_commitarena.scoring.runner import Outcome, SuiteRequest, SuiteRun
-from pytest_commitarena.scoring.streaming import CommandResult
+from pytest_commitarena.scoring.supervision import CommandResult
 
 
 class Restarts:

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, get_args, runtime_checkable
+from typing import Literal, Protocol, get_args, runtime_checkable
 
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.workspace import Workspace
@@ -246,21 +246,7 @@ class DescribingRunner(Protocol):
 
 def mixed_file(runner: Detector, path: str) -> MixedFile | None:
     """Return how to take the file at `path` apart, if only a part of it is the tests' for `runner`."""
-    if getattr(runner, "is_shared_file", lambda _: False)(path):  # TEMPORARY: Python's runner must define `mixed_file`.
-        return _SharedFile(path, runner)
     return runner.mixed_file(path) if hasattr(runner, "mixed_file") else None
-
-
-class _SharedFile(MixedFile):
-    """TEMPORARY: it goes once Python's runner defines `mixed_file`."""
-
-    def __init__(self, path: str, runner: Any) -> None:
-        super().__init__(path)
-        self._runner = runner
-
-    def with_tests_of(self, file: File, other: File | None) -> File | None:
-        found: File | None = self._runner.with_test_settings_of(self.path, file, other)
-        return found
 
 
 def shown_in_issue_mode(runner: Detector, task: Task, parent: Tree) -> Shown:

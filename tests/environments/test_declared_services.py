@@ -3,6 +3,7 @@ import pytest
 from pytest_commitarena.environments import services
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.services import declared, migrations, symptoms
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.util.trees import REGULAR, File
 
 GITHUB = """
@@ -37,7 +38,9 @@ services:
 
 
 def project(files, root=""):
-    return ProjectTree("", {path: File(text.encode(), REGULAR) for path, text in files.items()}, root)
+    return ProjectTree(
+        "", {path: File(text.encode(), REGULAR) for path, text in files.items()}, root, conventions=BUILT_IN
+    )
 
 
 def summary(files):

@@ -1,18 +1,12 @@
-"""Find a project's command for migrations, and run it in a sandbox.
-
-A folder under `languages/` may have a `migrations.toml`, which maps a file's name to the command that it calls for.
-"""
+"""Find a project's command for migrations, and run it in a sandbox."""
 
 from __future__ import annotations
 
-import functools
 import inspect
 import json
 import posixpath
 import re
 import shlex
-import tomllib
-from importlib import resources
 
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.services import migration_guard
@@ -31,11 +25,11 @@ def commands(source: ProjectTree) -> list[str]:
     """Return the commands that may create the project's tables, the likeliest first."""
     paths = sorted(source.paths(), key=lambda path: (path.count("/"), path))
     found = []
-    for name, command in _commands_by_file().items():
+    for entry in source.conventions.migration_commands:
+        name, _, command = entry.partition(" ")
         pattern = re.compile(rf"(?:[^/]+/)?{re.escape(name)}")
-        if path := next(
-            (p for p in paths if pattern.fullmatch(p) and not _NOT_THE_PROJECT.match(p.removesuffix(name))), None
-        ):
+        fitting = (path for path in paths if pattern.fullmatch(path))
+        if path := next((one for one in fitting if not _NOT_THE_PROJECT.match(one.removesuffix(name))), None):
             folder = path.removesuffix(name).rstrip("/")
             found.append(f"cd {shlex.quote('./' + folder)} && {command}" if folder else command)
     return found + [f"bash {path}" for path in paths if _SCRIPT.fullmatch(path)]
@@ -68,12 +62,3 @@ def _last_error(output: str) -> str:
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     errors = [line for line in lines if re.search(r"(?:Error|Exception|ERROR|FAILED)\b.*: ", line[:500])]
     return (errors or lines or ["it printed nothing"])[-1][:300]
-
-
-@functools.cache
-def _commands_by_file() -> dict[str, str]:
-    """Return the commands of all languages, by the name of the file that calls for each."""
-    folders = sorted(resources.files("pytest_commitarena").joinpath("languages").iterdir(), key=lambda one: one.name)
-    files = [folder.joinpath("migrations.toml") for folder in folders]
-    tables = [tomllib.loads(file.read_text("utf-8")) for file in files if file.is_file()]
-    return {name: command for table in tables for name, command in table.items()}

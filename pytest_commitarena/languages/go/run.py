@@ -13,10 +13,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.scoring.outcomes import TestReport, note_reports, title_of
 from pytest_commitarena.scoring.restarts import Restarts
 from pytest_commitarena.scoring.runner import Outcome, SuiteRequest, SuiteRun, SuiteRunner, function_of, unit_of
-from pytest_commitarena.scoring.same_titles import TestReport, note_reports, title_of
-from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
+from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import File

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
+from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.scoring.supervisor import tampering
 from pytest_commitarena.util.files import encode_path
 from pytest_commitarena.util.trees import File

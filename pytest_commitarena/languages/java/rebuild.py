@@ -17,7 +17,7 @@ from pytest_commitarena.languages.java import jobs, plan
 from pytest_commitarena.languages.java.build_tools import CODE_ENDINGS, BuildTool
 from pytest_commitarena.languages.java.plan import BuildPlan, Compilation, Suite, is_below
 from pytest_commitarena.languages.java.provision import BuiltProject
-from pytest_commitarena.scoring.streaming import SupervisedSuite
+from pytest_commitarena.scoring.supervision import SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.files import encode_path

@@ -15,10 +15,10 @@ from pytest_commitarena.languages.java.build_tools import CODE_ENDINGS, BuildToo
 from pytest_commitarena.languages.java.plan import Suite, is_below
 from pytest_commitarena.languages.java.provision import BuiltProject
 from pytest_commitarena.languages.java.rebuild import Rebuilt, rebuild
+from pytest_commitarena.scoring.outcomes import TestReport, note_reports
 from pytest_commitarena.scoring.restarts import Restarts
 from pytest_commitarena.scoring.runner import SuiteRequest, SuiteRun, SuiteRunner, unit_of, units_of
-from pytest_commitarena.scoring.same_titles import TestReport, note_reports
-from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
+from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.scoring.supervisor import tampering
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.text import printable, shorten

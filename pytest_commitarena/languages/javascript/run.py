@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from importlib import resources
 
 from pytest_commitarena.languages.javascript import manifests
+from pytest_commitarena.scoring.outcomes import TestReport, note_reports
 from pytest_commitarena.scoring.restarts import Restarts
 from pytest_commitarena.scoring.runner import (
     Outcome,
@@ -24,8 +25,7 @@ from pytest_commitarena.scoring.runner import (
     SuiteRunner,
     unit_of,
 )
-from pytest_commitarena.scoring.same_titles import TestReport, note_reports
-from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
+from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import records

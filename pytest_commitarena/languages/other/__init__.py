@@ -13,9 +13,9 @@ from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRe
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.sandbox.base import Backend
+from pytest_commitarena.scoring.outcomes import TestReport, note_reports
 from pytest_commitarena.scoring.runner import FAILURES, Outcome, Runner, SuiteRequest, SuiteRun
-from pytest_commitarena.scoring.same_titles import TestReport, note_reports
-from pytest_commitarena.scoring.streaming import SupervisedSuite
+from pytest_commitarena.scoring.supervision import SupervisedSuite
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment

@@ -21,7 +21,7 @@ from pytest_commitarena.environments.parsers import parse_toml
 from pytest_commitarena.languages.rust import cargo, embedded, syntax
 from pytest_commitarena.scoring.restarts import Restarts
 from pytest_commitarena.scoring.runner import Outcome, SuiteRequest, SuiteRun, SuiteRunner, unit_of
-from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
+from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.text import printable, shorten

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.rust import Cargo, embedded, syntax
 from pytest_commitarena.mining.history import split_tests_from_fix
 from pytest_commitarena.tasks.model import TestPaths
@@ -96,7 +97,9 @@ def test_a_commit_is_split_inside_its_files():
 
     before = dict.fromkeys(["both.rs", "code.rs", "test.rs"], file(1, ""))
     changes = {"both.rs": file(2, "f();"), "code.rs": file(2, ""), "test.rs": file(1, "f();"), "new.rs": file(2, "")}
-    tests, fix = split_tests_from_fix(Cargo(), ProjectTree("", before), TestPaths(), changes, Recipe())
+    tests, fix = split_tests_from_fix(
+        Cargo(), ProjectTree("", before, conventions=BUILT_IN), TestPaths(), changes, Recipe()
+    )
     assert tests == dict.fromkeys(["both.rs", "test.rs"], file(1, "f();"))
     assert fix == {"both.rs": file(2, "f();"), "code.rs": file(2, ""), "new.rs": File(b"fn f() -> u8 { 2 }\n\n\n")}
 
