@@ -44,14 +44,8 @@ class Budget:
         max_tokens: int | None = Settings.max_tokens,
         max_time: float = Settings.max_time,
     ) -> None:
-        limits = {
-            "max_cost": max_cost,
-            "max_steps": max_steps,
-            "max_tokens": max_tokens,
-            "max_time": max_time,
-        }
-        self._limits = limits
-        self._ledger = Ledger(loader.from_keywords(limits).max_cost)
+        self._limits = {"max_cost": max_cost, "max_steps": max_steps, "max_tokens": max_tokens, "max_time": max_time}
+        self._ledger = Ledger(loader.from_keywords(self._limits).max_cost)
         self._gateways: dict[str, Gateway] = {}
         self._lock = threading.Lock()
 
@@ -90,9 +84,7 @@ class Budget:
 def load_tasks(path: PathLike, **settings: object) -> list[Task]:
     """Return the tasks in a tasks.json, its folder, or a folder of task folders. `tasks=[...]` adds more of these."""
     chosen = loader.from_keywords(settings)
-    tasks = sources.load([Path(path).expanduser(), *chosen.tasks], chosen)
-    private_paths.add(path, *chosen.tasks, chosen.repo, *(task.repo or task.folder for task in tasks))
-    return tasks
+    return sources.load([Path(path).expanduser(), *chosen.tasks], chosen, Registry(chosen).conventions)
 
 
 def run_task(
@@ -119,12 +111,11 @@ def run_task(
     )
     if chosen.prompt == "issue" and not task.issue:
         raise InputError(NO_ISSUE.format(f"{task.id} has no"))
-    private_paths.add(task.repo, task.folder)
+    private_paths.add(task.repo, task.folder)  # A program may have built the task itself.
     registry = Registry(chosen)
     resolved = resolution.resolve_contestant(entry, chosen, registry.contestant, connect=True, context=context)
-    controller = AttemptService(
-        budget._gateway(resolved.endpoint), [with_limits(task, chosen)], [resolved.spec], clone=chosen.repo
-    )
+    gateway, tasks = budget._gateway(resolved.endpoint), [with_limits(task, chosen)]
+    controller = AttemptService(gateway, tasks, [resolved.spec], clone=chosen.repo, conventions=registry.conventions)
     with cache.temporary_memo() as memo:
         sandbox_config = registry.sandbox_config(memo)
         attempt = Attempt(task.id, model, 1, resolved.spec.harness_hash)

@@ -23,15 +23,15 @@ from pytest_commitarena.plugin.items import AttemptCollector
 from pytest_commitarena.plugin.output import notices
 from pytest_commitarena.plugin.output.log import log_to_file
 from pytest_commitarena.plugin.output.progress import Progress, open_console
+from pytest_commitarena.plugin.output.replay import Replay
+from pytest_commitarena.plugin.output.report_pruner import ReportPruner
+from pytest_commitarena.plugin.output.report_writer import ReportWriter
 from pytest_commitarena.plugin.prepare import PreparedRun, prepare
-from pytest_commitarena.plugin.replay import Replay
-from pytest_commitarena.plugin.report_pruner import ReportPruner
-from pytest_commitarena.plugin.reporting import ReportWriter
 from pytest_commitarena.runs.folder import RunFolder, new_run_folder
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.runs.service import AttemptService
 from pytest_commitarena.settings import loader
-from pytest_commitarena.util import cache, records
+from pytest_commitarena.util import cache, private_paths, records
 from pytest_commitarena.util.text import count, usd
 from pytest_commitarena.util.threads import DaemonPool
 
@@ -97,7 +97,15 @@ class Controller:
             self._ledger.settle(self._ledger.reserve(0), run.reports_usd)
         gateway = Gateway(self._ledger, [resolved.endpoint for resolved in run.contestants if resolved.endpoint])
         self._progress = Progress(config, console, self._ledger)
-        self._service = AttemptService(gateway, run.tasks, spec.contestants, folder, settings.repo, self._announce)
+        self._service = AttemptService(
+            gateway,
+            run.tasks,
+            spec.contestants,
+            folder,
+            settings.repo,
+            self._announce,
+            conventions=run.registry.conventions,
+        )
         self._run_log = log_to_file(config, folder.path, [*gateway.secrets, *self._service.secrets])
         self._early_stopping: EarlyStopping | None = None
         self._awaited: set[Attempt] | None = None
@@ -105,6 +113,9 @@ class Controller:
         self._crashes: Counter[str] = Counter()
         self._channels: list[Any] = []
         self._has_died: dict[str, threading.Event] = {}
+        for task in run.tasks:
+            self._service.task(task.id)  # This opens the clone that has it, which is then a private path too.
+        spec.hidden_paths.extend(private_paths.listed())
         self._make = spec.attempt_function(self._service, run.registry)
 
         report_writer.set_folders([folder.path], folder.path, resume=options.resume_command(config, folder.path))

@@ -2,7 +2,12 @@
 
 The attempts come in rounds: one repeat of one task, for every contestant. A decision uses only the rounds before it,
 and waits until all of them have ended. So it does not favour attempts that end quickly, it is the same with any number
-of workers, and a resume reaches it again from the stored results.
+of workers, and a resume reaches it again from the stored results. Meanwhile the other workers go on, so many workers
+save less than few. Each shard decides from its own tasks.
+
+A model is stopped when its chance of being first is under `BEHIND`. If it is cheaper than the pick and than every model
+that is `_SURELY_CLOSE`, its chance of being as good must also be under `NO_BEST_BUY`. The run ends when the pick's
+chance reaches `SETTLED`, or only one model is left. `benchmarks.decision` measures what these thresholds save and lose.
 """
 
 from __future__ import annotations
@@ -19,7 +24,6 @@ from pytest_commitarena.util.text import count
 MIN_TASKS = 15
 """No model is stopped before it has finished this many tasks."""
 BEHIND, NO_BEST_BUY, SETTLED = 0.04, 0.01, 0.98
-"""The chances that stop a model: of being first; for a cheap one, of being within the margin; and the pick's."""
 _SURELY_CLOSE = 0.95
 _ROUNDS_BETWEEN_DECISIONS, _GROWTH = 5, 1.05
 """Decisions are this many rounds apart, or this factor if that is more."""

@@ -118,7 +118,7 @@ def prepare(
     earlier = folder.manifest() if folder else None
     settings = resolution.with_stored_limits(settings, earlier)
     registry = Registry(settings, config.pluginmanager)
-    tasks = sources.load(settings.tasks, settings)
+    tasks = sources.load(settings.tasks, settings, registry.conventions)
     has_folders = any(task.kind == "folder" for task in tasks)
     if folder and has_folders:
         tasks = migrate.with_stored_snapshots(tasks, folder.stored_tasks)
@@ -200,6 +200,7 @@ def best_worker_count(
 ) -> int:
     """Return enough workers to keep every core and every model busy, but no more than fit in `memory`.
 
+    That is one for each core and one for each call that the models take at once, up to 8 a core and 32 in all.
     Attempts mostly wait for a model, so memory limits their number, not cores. Test suites queue for the cores.
     A sandbox that waits for its model is counted at an eighth of its memory limit.
     """

@@ -61,10 +61,6 @@ class RunSpec:
 
     def attempt_function(self, controller: ControllerAPI, registry: Registry) -> Callable[[Attempt], Result]:
         """Return a function that makes one attempt and returns its result, and hide what its sandboxes must not see."""
-        if not self.hidden_paths:
-            for task in map(controller.task, self.labels):
-                private_paths.add(task.repo, task.folder)
-            self.hidden_paths.extend(private_paths.listed())
         private_paths.add(*self.hidden_paths)
         sandbox_config = functools.cache(lambda: registry.sandbox_config(cache.for_run(self.token)))
         runner = AttemptRunner(controller, registry, sandbox_config)

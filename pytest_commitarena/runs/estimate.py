@@ -1,6 +1,10 @@
 """Estimate what a run's attempts will cost and how long they will take.
 
-An estimate starts from public attempts, at the contestant's prices and limits, and the folder's results correct it.
+An estimate starts from public attempts, at the contestant's prices and limits, and the folder's results correct it:
+first those of an earlier row of the same model, or else other models' tokens at this model's prices, then its own.
+`benchmarks.public_attempts` measures the start and the use of a row's own results. What other rows add is judgement,
+as are caching, outside agents' instructions, the harness `diff` and time. `side-models` count once there are results.
+
 Costs are skewed, so an uncertainty here is a variance of the cost's logarithm, and a range is a factor either way.
 """
 
@@ -12,7 +16,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, fmean, variance
+from statistics import NormalDist, fmean, geometric_mean, variance
 from typing import NamedTuple
 
 from pytest_commitarena.contestants.base import ContestantSpec
@@ -359,9 +363,9 @@ class RunEstimate:
             return estimate.given(best[None], _LIMITS_VARIANCE), "its earlier row"
         if not best:
             return estimate, "a guess" if this.harness == "diff" else PUBLIC_BASIS
-        for sample in best.values():
-            estimate = estimate.given(sample, PUBLIC.model_variance)
-        return estimate, "other models here"
+        each = [estimate.given(sample, PUBLIC.model_variance) for sample in best.values()]
+        mean, unsure = geometric_mean(one.mean for one in each), fmean(one.variance for one in each)
+        return Estimate(mean, unsure, estimate.task_spread), "other models here"
 
     def _sample(self, row: StoredRow, measure: Callable[[AttemptSummary], float]) -> Sample:
         """Return `measure` of a row's attempts, with one figure for each task, as repeats say little about others."""

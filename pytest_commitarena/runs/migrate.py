@@ -25,7 +25,7 @@ from pytest_commitarena.runs.identity import Identity, params_hash, short_hash
 from pytest_commitarena.runs.manifest import FORMAT, Manifest, StoredRow
 from pytest_commitarena.settings.loader import ContestantConfig
 from pytest_commitarena.tasks import comparison
-from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.formats import older, tasks_file
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.terminal import warn
@@ -72,12 +72,12 @@ def environment_hashes(manifest: Manifest, tasks: Sequence[Task]) -> dict[str, s
 def with_stored_snapshots(tasks: Sequence[Task], stored: Sequence[Task]) -> list[Task]:
     """Return `tasks`, each with the run folder's own snapshot where only junk files set the two apart."""
     held = {task.id: task for task in stored}
-    return [comparison.as_stored(task, held.get(task.id, task)) for task in tasks]
+    return [older.as_stored(task, held.get(task.id, task)) for task in tasks]
 
 
 def warn_of_crlf(stored: Task, task: Task, folder: Path) -> None:
     """Warn if the folder's results for a task were scored with scripts that this release reads without their CRLF."""
-    scripts = comparison.scripts_with_crlf(stored)
+    scripts = older.scripts_with_crlf(stored)
     if task.kind == "folder" and not stored.tests:
         scripts += [edit.path for edit in task.tests]
     if scripts:
@@ -96,7 +96,7 @@ def unscored_files(folder: Path, stored: Sequence[Task]) -> Iterator[tuple[str, 
     if not waiting:
         return
     for task in stored:
-        old, new = cache.digest(comparison.exact_fingerprint(task)), cache.digest(comparison.fingerprint(task))
+        old, new = cache.digest(older.exact_fingerprint(task)), cache.digest(comparison.fingerprint(task))
         if old != new:
             for path in waiting:
                 yield f"unscored/{path.name}", path.read_bytes().replace(old.encode(), new.encode())

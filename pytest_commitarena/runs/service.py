@@ -19,8 +19,10 @@ from pytest_commitarena.runs import privacy
 from pytest_commitarena.runs.folder import AttemptSummary, RunFolder
 from pytest_commitarena.runs.manifest import now
 from pytest_commitarena.runs.result import LEFT_OUT, Attempt, Result, Submission, bare_result
-from pytest_commitarena.tasks import comparison, diffs, snapshots
+from pytest_commitarena.tasks import comparison, diffs
+from pytest_commitarena.tasks.conventions import ALL, Conventions
 from pytest_commitarena.tasks.model import Task, to_changes
+from pytest_commitarena.tasks.repos import credentials, snapshots
 from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.text import hide, shorten
 
@@ -71,10 +73,13 @@ class AttemptService:
         folder: RunFolder | None = None,
         clone: str | None = None,
         on_result: Callable[[Result, bool], object] = lambda *_: None,
+        *,
+        conventions: Conventions = ALL,  # TEMPORARY: tests/scoring/test_blame.py must pass it; then drop the default.
     ) -> None:
         """`on_result` gets each result, and whether it was replayed from the folder."""
         self.gateway, self._folder, self._clone, self._on_result = gateway, folder, clone, on_result
         self._tasks = {task.id: task for task in tasks}
+        self._cleaner, self._cleaner_lock = credentials.TaskCleaner(conventions, clone), threading.Lock()
         self._specs = {spec.label: spec for spec in specs}
         self.secrets = privacy.secrets_in(map(vars, specs), tasks)
         """The texts of private settings, which no result or log may have."""
@@ -129,7 +134,8 @@ class AttemptService:
 
     def task(self, task_id: str) -> Task:
         """Return the task with this id, without the credentials that its repository no longer has."""
-        return snapshots.checked(self._tasks[task_id], self._clone)
+        with self._cleaner_lock:  # Threads cannot share an open repository.
+            return self._cleaner.clean(self._tasks[task_id])
 
     def tree(self, task_id: str) -> bytes:
         """Return the task's snapshot, compressed."""

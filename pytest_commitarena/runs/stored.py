@@ -19,8 +19,10 @@ from pytest_commitarena.runs import migrate, privacy
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.manifest import Manifest, RowKey, StoredRow
 from pytest_commitarena.runs.result import LATER_FIELDS, LEFT_OUT, Attempt, Result
-from pytest_commitarena.tasks import comparison, snapshots
+from pytest_commitarena.tasks import comparison
+from pytest_commitarena.tasks.conventions import ALL, Conventions
 from pytest_commitarena.tasks.model import Issue, Task
+from pytest_commitarena.tasks.repos import credentials
 from pytest_commitarena.util import cache, records
 
 
@@ -177,7 +179,10 @@ class StoredRun:
     is_anonymous = False
     """Whether this is a copy with no source code, titles or addresses."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    # TEMPORARY: the default will be an empty `Conventions`. Whoever shows patches must pass `Registry.conventions`.
+    def __init__(self, paths: Sequence[Path], conventions: Conventions = ALL) -> None:
+        """`conventions` are needed only to find `removed_secrets`."""
+        self._conventions = conventions
         self.folders = [RunFolder(path) for path in {path.resolve(): path for path in paths}.values()]
         contents = [_FolderContent(folder, may_have_copies=len(self.folders) > 1) for folder in self.folders]
         self.manifests: list[Manifest] = [content.manifest for content in contents]
@@ -227,12 +232,10 @@ class StoredRun:
     @functools.cached_property
     def removed_secrets(self) -> set[str]:
         """The credentials that the tasks' repositories no longer have. Stored fixes and trajectories may hold them."""
-        found: set[str] = set()
-        if not self.is_anonymous:
-            clone = next(filter(None, (manifest.settings.get("repo") for manifest in self.manifests)), None)
-            for task in self.tasks.values():
-                found |= snapshots.removed_secrets(task, clone)
-        return found
+        if self.is_anonymous:
+            return set()
+        clone = next(filter(None, (manifest.settings.get("repo") for manifest in self.manifests)), None)
+        return credentials.removed_secrets(self.tasks.values(), self._conventions, clone)
 
     def attempts_to_show(self) -> list[Stored]:
         """Return the attempts, with `removed_secrets` among the texts that each one hides."""

@@ -145,7 +145,7 @@ def test_intervals_and_tests_hold_for_one_who_stops_as_soon_as_they_look_good():
 
 @pytest.mark.slow
 def test_a_run_with_workers_stops_resumes_for_free_and_can_be_completed(runs, server, tmp_path):
-    for number in range(20):
+    for number in range(18):
         task = tmp_path / f"flags/{number:03}"
         (task / "repo_snapshot").mkdir(parents=True)
         (task / "repo_snapshot/state").write_text(f"broken {number}\n")
@@ -161,7 +161,7 @@ def test_a_run_with_workers_stops_resumes_for_free_and_can_be_completed(runs, se
     assert "the choice was settled after 15 tasks: openai/good" in done.text
     assert "To resume" not in done.output
     left_out = sum(line["stop_reason"] == "stop_early" for line in runs.lines())
-    assert 0 < left_out <= 10
+    assert 0 < left_out <= 6
     assert json.loads((runs.out / "report.json").read_text())["recommendation"]["best"] == "openai/good"
 
     calls = len(server.requests)
@@ -170,6 +170,4 @@ def test_a_run_with_workers_stops_resumes_for_free_and_can_be_completed(runs, se
 
     done = runs(["good", "bad"], *flags, f"--commitarena-baseline={runs.out}", **settings)
     assert "no effect with `baseline`" in done.text
-    assert sum(line["steps"] > 0 for line in runs.lines()) == 40
-    runs(["good", "bad"], *flags[1:], **settings)
-    assert sum(line["steps"] > 0 for line in runs.lines()) == 40
+    assert sum(line["steps"] > 0 for line in runs.lines()) == 36

@@ -35,12 +35,11 @@ AttemptService.submit = submit
 """
 
 
-@pytest.mark.parametrize("workers", [0, 1])
-def test_a_fault_in_a_contestant_or_the_controller_is_an_error_with_no_key(runs, server, workers):
+def test_a_fault_in_a_contestant_or_the_controller_is_an_error_with_no_key(runs, server):
     (runs.cwd / "faulty.py").write_text(PLUGIN)
     server.scripts["m"] = server.scripts["other"] = [FIX]
     prices = ["--commitarena-price=openai/m=100,100", "--commitarena-price=openai/other=100,100"]
-    done = runs(["m", "other"], f"-n{workers}", *prices, plugins="faulty.py", max_cost=50)
+    done = runs(["m", "other"], "-n1", *prices, plugins="faulty.py", max_cost=50)
     assert runs.verdicts() == {"m": "error", "other": "error"}
     for line in runs.lines():
         assert "PlannedFault: in the con" in line["message"].partition("\n")[0]

@@ -14,9 +14,11 @@ RELEASED = Path(__file__).parents[1] / "released/f82682c/run"
 def test_a_resume_spends_under_the_folders_cap_until_another_is_set(runs, server):
     server.scripts["m"] = ["true"]
     paid = {"price": "openai/m=10,10", "max_tokens": 200}
-    runs(["m"], max_cost=0.001, **paid)
-    for _ in range(2):
-        assert "The run folder keeps its cap of $0.0010." in runs(["m"], "-q", **paid).text
+    done = runs(["m"], "-q", max_cost=0.001, **paid)
+    assert (done.status, runs.verdicts()) == (1, {"m": "skipped"})  # A run that finished nothing is no success.
+    assert done.text.count("is unlikely to cover this run") == 1
+    assert "The run folder keeps its cap of $0.0010." in runs(["m"], "-q", **paid).text
+    assert json.loads((runs.out / "run.json").read_text())["settings"]["max_cost"] == 0.001
     assert not server.requests
 
     done = runs(["m"], max_cost=2, **paid)

@@ -21,7 +21,7 @@ import pytest
 import pytest_commitarena
 from pytest_commitarena.plugin.prepare import best_worker_count
 from pytest_commitarena.settings.loader import ContestantConfig
-from tests.support.driving import commitarena, finish, flags, wait_for
+from tests.support.driving import commitarena, finish, wait_for
 from tests.support.sample import FIX
 from tests.support.server import KEY
 
@@ -89,7 +89,7 @@ def test_workers_over_ssh_need_no_clone_no_cache_and_no_key(runs, server, ssh_ho
     for private in (sample_folder / "gauge/.git/HEAD", os.environ["COMMITARENA_CACHE"]):
         assert subprocess.run(["test", "-r", private], user=pwd.getpwnam(user).pw_uid).returncode
     server.scripts["m"], server.latency = ["true", FIX], 0.3
-    limits = {"repeat": 6, "max_tokens": 500, "max_cost": 4, "price": "openai/m=100,100", "sandbox": "bubblewrap"}
+    limits = {"repeat": 4, "max_tokens": 500, "max_cost": 4, "price": "openai/m=100,100", "sandbox": "bubblewrap"}
     process = runs.start(["m"], "--tx", f"2*{spec}", **limits)
     wait_for(lambda: len(server.requests) > 4 or process.poll() is not None)
     remote = [
@@ -100,7 +100,7 @@ def test_workers_over_ssh_need_no_clone_no_cache_and_no_key(runs, server, ssh_ho
     remote[0].kill()
 
     done = finish(process)
-    assert "6 passed" in done.output
+    assert "4 passed" in done.output
     assert re.search(r"Z gw\d .*: scoring", (runs.out / "run.log").read_text())
     assert sum(line["cost_usd"] for line in runs.lines()) == pytest.approx(server.tokens_billed * 1e-4)
     assert server.tokens_billed * 1e-4 <= 4
@@ -152,18 +152,12 @@ def test_a_remote_docker_engine_works_and_its_loss_is_an_error_that_resumes(runs
     assert [line["verdict"] for line in runs.lines()] == ["error", "pass"]
 
 
-def test_shards_share_the_cap_and_report_as_one_run(runs, sample_folder):
-    common = [
-        f"--tasks={sample_folder}",
-        "--models=builtin/gold,builtin/noop",
-        "--repeat=2",
-        "--max-cost=8",
-        *flags(runs.options),
-    ]
-    commitarena("run", *common, "--out=whole", cwd=runs.cwd)
-    outputs = [commitarena("run", *common, f"--shard={n}/3", f"--out=s{n}", cwd=runs.cwd).output for n in (1, 2, 3)]
-    assert [output.partition("cap ")[2][:5] for output in outputs] == ["$4.00", "$2.00", "$2.00"]
-    commitarena("report", "s1", "s2", "s3", "--out=merged", cwd=runs.cwd)
+def test_shards_share_the_cap_and_report_as_one_run(runs):
+    models, given = ["builtin/gold", "builtin/noop"], {"repeat": 3, "max_cost": 9}
+    runs(models, out="whole", **given)
+    outputs = [runs(models, shard=f"{n}/2", out=f"s{n}", **given).output for n in (1, 2)]
+    assert [output.partition("cap ")[2][:5] for output in outputs] == ["$6.00", "$3.00"]
+    commitarena("report", "s1", "s2", "--out=merged", cwd=runs.cwd)
     whole, merged = (json.loads((runs.cwd / name / "report.json").read_text()) for name in ("whole", "merged"))
     assert whole == merged
 

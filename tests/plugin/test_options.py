@@ -6,59 +6,57 @@ import signal
 
 import pytest
 
+from pytest_commitarena.plugin import PREFIX
 from tests.support.driving import commitarena, finish, flags, run, start, wait_for
 from tests.support.repos import write
+from tests.support.results import write_run
 from tests.support.server import KEY
 
 TASK = {"task.md": "Fix it.", "test.sh": "false", "repo_snapshot/a.py": ""}
 
 
-@pytest.fixture(params=["--", "--commitarena-"], ids=["run", "pytest"])
-def collect(request, tmp_path):
-    """List the items of a command line, in which `--` stands for the prefix of our flags."""
+@pytest.fixture
+def collect(tmp_path):
+    """List the items of a command line. `prefix` is that of `commitarena run` or of pytest, and replaces each `--`."""
     for name in ("a", "b", "c,d"):
         write(tmp_path / name, TASK)
 
-    def collect(line):
-        words = [*line.replace("--", request.param).split(), "--collect-only", "-q"]
-        program = ["commitarena", "run"] if request.param == "--" else ["pytest"]
-        return run(*program, *words, cwd=tmp_path)
+    def collect(prefix, line):
+        program = ["commitarena", "run"] if prefix == "--" else ["pytest"]
+        return run(*program, *line.replace("--", prefix).split(), "--collect-only", "-q", cwd=tmp_path)
 
-    collect.prefix = request.param
     return collect
 
 
-def test_tasks_add_up(collect):
-    listed = collect("--models=builtin/gold --tasks=a,c,d --tasks b --tasks=a").output.splitlines()
-    assert sorted(listed[:4]) == ["", *(f"commitarena::{name}[builtin/gold]" for name in ("a", "b", "c,d"))]
-
-
-@pytest.mark.parametrize(
-    ("line", "word"),
-    [("--tasks=a --models builtin/gold, builtin/noop", "builtin/noop"), ("--models=builtin/gold --tasks a b", "b")],
-)
-def test_a_stray_word_is_refused(collect, line, word):
-    done = collect(line)
-    assert (done.status, f"`{word}` belongs to no flag" in done.output) == (pytest.ExitCode.USAGE_ERROR, True)
-
-
-def test_what_is_harmless_but_has_no_effect_gets_one_warning_each(collect):
-    done = collect(". --tasks=a --models=builtin/gold --price=builtin/glod=1,2 --max-tasks=1 --python=current")
-    warnings = [line for line in done.output.splitlines() if line.startswith("warning: ")]
+@pytest.mark.parametrize("prefix", ["--", PREFIX])
+def test_tasks_add_up_and_what_has_no_effect_gets_one_warning_each(collect, prefix):
+    tasks = "--tasks=a,c,d --tasks b --tasks=a"
+    done = collect(prefix, f". {tasks} --models=builtin/gold --price=builtin/glod=1,2 --max-tasks=1 --python=current")
+    lines = done.output.splitlines()
+    listed = sorted(line for line in lines if line.startswith("commitarena::"))
+    assert listed == [f"commitarena::{name}[builtin/gold]" for name in ("a", "b", "c,d")]
+    warnings = [line for line in lines if line.startswith("warning: ")]
     assert (done.status, len(warnings)) == (0, 3), done.output
     assert "`.` has no effect" in warnings[0]
     assert (
         "names builtin/glod, which is not in this run, so it has no effect. Did you mean `builtin/gold`" in warnings[1]
     )
-    assert f"{collect.prefix}max-tasks has no effect" in warnings[2]
+    assert f"{prefix}max-tasks has no effect" in warnings[2]
 
 
 @pytest.mark.parametrize(
-    ("line", "meant"), [("--models=builtin/gold --max-cots 1", "max-cost"), ("--modles=builtin/gold", "models")]
+    ("prefix", "line", "error"),
+    [
+        ("--", "--tasks=a --models builtin/gold, builtin/noop", "`builtin/noop` belongs to no flag"),
+        (PREFIX, "--models=builtin/gold --tasks a b", "`b` belongs to no flag"),
+        ("--", "--tasks=a --models=builtin/gold --max-cots 1", "Did you mean `--max-cost`?"),
+        ("--", "--tasks=a --modles=builtin/gold", "Did you mean `--models`?"),
+        (PREFIX, "--tasks=a --modles=builtin/gold", f"Did you mean `{PREFIX}models`?"),
+    ],
 )
-def test_a_misspelt_flag_gets_a_suggestion(collect, line, meant):
-    done = collect(f"--tasks=a {line}")
-    assert (bool(done.status), f"Did you mean `{collect.prefix}{meant}`?" in done.output) == (True, True), done.output
+def test_a_stray_word_or_a_misspelt_flag_is_refused(collect, prefix, line, error):
+    done = collect(prefix, line)
+    assert (bool(done.status), error in done.output) == (True, True), done.output
 
 
 def test_our_flags_in_addopts_or_without_a_run_are_named(tmp_path):
@@ -75,10 +73,10 @@ def test_verify_takes_every_path(tmp_path, options):
     assert "of 3 tasks verified" in commitarena("verify", "a", "b", "--tasks=c,a", *flags(options), cwd=tmp_path).output
 
 
-def test_a_report_names_a_cutoff_of_the_file_that_matches_no_row(runs):
-    runs(["builtin/noop"])
-    write(runs.cwd, {"commitarena.yaml": "cutoff: {builtin/nop: 2025-01-01, builtin/noop: 2025-01-01}"})
-    output = commitarena("report", "run", cwd=runs.cwd).output
+def test_a_report_names_a_cutoff_of_the_file_that_matches_no_row(tmp_path):
+    write_run(tmp_path / "run", {"builtin/noop": "-"})
+    write(tmp_path, {"commitarena.yaml": "cutoff: {builtin/nop: 2025-01-01, builtin/noop: 2025-01-01}"})
+    output = commitarena("report", "run", cwd=tmp_path).output
     assert (output.count("warning: "), "`cutoff` names builtin/nop," in output) == (1, True)
 
 

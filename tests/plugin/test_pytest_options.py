@@ -5,10 +5,10 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from tests.support.driving import commitarena, finish, start
+from tests.support.driving import Runs, commitarena, finish, start
 from tests.support.repos import write
 from tests.support.sample import FIX, WRONG_FIX
-from tests.support.server import KEY, Fault
+from tests.support.server import KEY, Fault, Server
 
 CONTROLS = ["builtin/gold", "builtin/noop"]
 
@@ -22,22 +22,37 @@ def test_unused_it_collects_and_imports_nothing(tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
-def test_each_verdict_has_its_pytest_outcome(runs, server, task, workers):
-    server.scripts = {
-        "right": [FIX],
-        "wrong": [WRONG_FIX],
-        "down": [Fault(400, f"bad request from {KEY}")],
-        "costly": [],
-    }
-    done = runs(
-        ["right", "wrong", "down", "costly"],
-        "-n",
-        workers,
-        "--junitxml=junit.xml",
-        price="openai/costly=9000,9000",
+@pytest.fixture(scope="module", params=["0", "2"])
+def ended(request, tmp_path_factory, sample_folder, options):
+    """A run with four verdicts and its output, with and without workers. Its project's settings would break it."""
+    ini = (
+        "[pytest]\naddopts = --cov=x -m slow --strict-config -p no:html\nfilterwarnings = error\ntimeout = 1\n"
+        "testpaths = tests\n"
     )
+    cwd = tmp_path_factory.mktemp("project")
+    write(cwd, {"pytest.ini": ini, "conftest.py": "1/0", "tests/conftest.py": "1/0", "tests/test_own.py": "1/0"})
+    with Server() as server:
+        refusal = Fault(400, f"bad request from {KEY}")
+        server.scripts = {"right": [FIX], "wrong": [WRONG_FIX], "down": [refusal], "costly": []}
+        runs = Runs(cwd, sample_folder / "one.json", server, options)
+        more = ["-n", request.param, "--junitxml=junit.xml"]
+        return runs, runs(list(server.scripts), *more, price="openai/costly=9000,9000")
 
+
+def test_the_host_project_is_left_out(ended):
+    runs, done = ended
+    assert (runs.verdicts()["right"], (runs.out / "report.html").exists()) == ("pass", True), done.output
+
+
+def test_a_failure_prints_no_record_of_the_log(ended):
+    runs, done = ended
+    assert "Captured log" not in done.output
+    assert "running the contestant" not in done.output
+    assert "running the contestant" in (runs.out / "run.log").read_text()
+
+
+def test_each_verdict_has_its_pytest_outcome(ended, task):
+    runs, done = ended
     assert runs.verdicts() == {"right": "pass", "wrong": "fail", "down": "error", "costly": "skipped"}
     assert done.status == 1
     assert "1 failed, 1 passed, 1 skipped, 1 error" in done.output
@@ -75,27 +90,11 @@ def test_collect_only_lists_the_items_with_no_key_and_no_folder(runs, task):
     assert not runs.out.exists()
 
 
-def test_k_x_and_lf_select_items(runs, sample_folder, task):
-    both = {"tasks": sample_folder, "out": None}
-    assert "1 passed, 3 deselected" in runs(CONTROLS, "-k", f"{task.commit[:8]} and gold", **both).output
-    assert "1 failed, 1 passed in" in runs(CONTROLS, "-x", **both).output
-    assert "1 failed, 3 deselected" in runs(CONTROLS, "--lf", **both).output
-    assert len(list((runs.cwd / "runs").iterdir())) == 3
-
-
-@pytest.mark.parametrize("workers", ["0", "1"])
-def test_the_host_project_is_left_out(runs, workers):
-    ini = (
-        "[pytest]\naddopts = --cov=x -m slow --strict-config -p no:html\nfilterwarnings = error\ntimeout = 1\n"
-        "testpaths = tests\n"
-    )
-    write(
-        runs.cwd,
-        {"pytest.ini": ini, "conftest.py": "1/0", "tests/conftest.py": "1/0", "tests/test_own.py": "1/0"},
-    )
-    done = runs(["builtin/gold"], "-n", workers)
-    assert (done.status, runs.verdicts()) == (0, {"builtin/gold": "pass"}), done.output
-    assert (runs.out / "report.html").exists()
+def test_x_and_lf_select_items_and_each_run_gets_a_folder(runs):
+    models = ["builtin/noop", "builtin/gold"]
+    assert "1 failed in" in runs(models, "-x", out=None).output
+    assert "1 failed, 1 deselected" in runs(models, "--lf", out=None).output
+    assert len(list((runs.cwd / "runs").iterdir())) == 2
 
 
 def test_a_repository_is_mined_once_on_the_controller(runs, sample_folder):
@@ -114,6 +113,7 @@ def test_the_file_sets_two_endpoints_side_by_side_and_a_flag_wins(runs, server):
         "tasks": str(runs.tasks),
         "out": "run",
         "max-steps": 9,
+        "no-confirm": True,
         "temperature": 0.5,
         **runs.options,
     }
@@ -144,31 +144,12 @@ def test_a_resume_in_another_environment_says_so_before_and_after(runs):
 
 def test_a_resume_replays_what_is_done_and_adds_the_rest(runs, server):
     server.scripts = {"a": [FIX], "b": [FIX]}
-    runs(["a"])
-    done = runs(["a", "b"], repeat=2)
-    assert "4 passed" in done.output
-    assert (len(runs.lines()), len(server.requests_to("a"))) == (4, 4)
+    assert "max-cost" not in runs(["a"], "-q", max_cost=0).text  # A free model needs no cap.
+    log = (runs.out / "run.log").read_text()
+    assert "3 passed, 1 deselected" in runs(["a", "b"], "-k", "not b-r2", repeat=2).output
+    assert (len(runs.lines()), len(server.requests_to("a"))) == (3, 4)
     assert len({line["harness_hash"] for line in runs.lines()}) == 1
-
-
-def test_other_limits_make_another_row(runs, server):
-    server.scripts = {"a": [FIX]}
-    runs(["a"])
-    done = runs(["a"], max_steps=5)
-    hashes = [line["harness_hash"] for line in runs.lines()]
-    assert all(f"openai/a+{one[:6]}" in done.output for one in hashes)
-    assert len(set(hashes)) == 2
-
-
-def test_a_dry_run_gives_a_range_and_spends_nothing(runs, server, task):
-    done = runs(["m"], "--commitarena-dry-run", "-q", "-n2", price="openai/m=3,15")
-    assert f"{task.id}[openai/m]" in done.output
-    typical, low, _, high = done.text.partition("openai/m 1 ")[2].replace("$", "").split()[:4]
-    assert 0 < float(low) < float(typical) < float(high)
-    assert f"total 1 ${typical} ${low} to ${high}" in done.text
-    assert "with 2 workers" in done.text
-    assert max(map(len, done.output.partition("nothing was spent")[2].splitlines())) <= 80
-    assert (done.status, server.requests, runs.out.exists()) == (0, [], False)
+    assert "run started" in (runs.out / "run.log").read_text()[len(log) :].splitlines()[0]
 
 
 @pytest.mark.parametrize(

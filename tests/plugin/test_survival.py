@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from pytest_commitarena.models.ledger import Ledger
-from tests.support.driving import Runs, finish, wait_for
+from tests.support.driving import Runs, finish, sandbox_options, wait_for
 from tests.support.sample import FIX
 from tests.support.server import Fault
 
@@ -43,23 +43,27 @@ def containers_of(pids):
 
 
 @pytest.mark.parametrize(
-    ("number", "to_group", "workers"),
+    ("each_backend", "number", "to_group", "workers"),
     [
-        (signal.SIGINT, True, 0),
-        (signal.SIGINT, True, 2),
-        (signal.SIGTERM, False, 2),
-        (signal.SIGKILL, False, 2),
+        ("bubblewrap", signal.SIGINT, True, 0),
+        ("docker", signal.SIGINT, True, 2),
+        ("bubblewrap", signal.SIGTERM, False, 2),
+        ("bubblewrap", signal.SIGKILL, False, 2),
+        ("docker", signal.SIGKILL, False, 2),
     ],
+    indirect=["each_backend"],
 )
-def test_a_stopped_run_leaves_nothing_behind_and_resumes(runs, server, each_options, number, to_group, workers):
-    runs.options = each_options
+def test_a_stopped_run_leaves_nothing_behind_and_resumes(
+    runs, server, each_backend, base_image, number, to_group, workers
+):
+    runs.options = sandbox_options(each_backend, base_image)
     process = stuck_after_one_result(runs, server, f"-n{workers}")
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
     (os.killpg if to_group else os.kill)(process.pid, number)
     done = finish(process, timeout=60)
 
     wait_for(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in family), 30)
-    if each_options["sandbox"] == "docker":
+    if each_backend.name == "docker":
         wait_for(lambda: not containers_of({one.pid for one in family}), 30)
     if number != signal.SIGKILL:
         assert "leaderboard" in done.output
@@ -74,26 +78,18 @@ def test_a_stopped_run_leaves_nothing_behind_and_resumes(runs, server, each_opti
         assert sum(line["cost_usd"] for line in runs.lines()) == pytest.approx(billed(server))
 
 
-def test_a_dead_workers_attempt_is_paid_for_and_run_elsewhere(runs, server):
+def test_a_run_keeps_its_folder_to_itself_and_a_dead_workers_attempt_is_paid_for_and_run_elsewhere(runs, server):
     process = stuck_after_one_result(runs, server, "-n1")
+    refused, beside = runs(["builtin/gold"]), runs(["builtin/gold"], out="other")
     psutil.Process(process.pid).children()[0].kill()
     done = finish(process)
+    assert ("Another run is using run" in refused.output, beside.status) == (True, 0)
     assert done.status == 0, done.output
     assert sorted(line["verdict"] for line in runs.lines()) == ["error", "pass", "pass", "pass"]
     log = (runs.out / "run.log").read_text()
     for event in ("controller worker gw0 died: ", "]: lost with worker gw0", "controller worker gw1 ended"):
         assert event in log
     assert sum(line["cost_usd"] for line in runs.lines()) == pytest.approx(billed(server))
-
-
-def test_a_second_run_on_one_folder_is_refused_and_one_on_the_same_cache_works(runs, server):
-    process = stuck_after_one_result(runs, server)
-    try:
-        assert "Another run is using run" in runs(["builtin/gold"]).output
-        assert runs(["builtin/gold"], out="other").status == 0
-    finally:
-        process.terminate()
-        finish(process)
 
 
 def test_workers_share_one_cap_and_raising_it_goes_on(runs, server):

@@ -175,6 +175,16 @@ def test_a_new_model_borrows_tokens_and_keeps_its_own_price(tmp_path):
     assert expensive.typical == pytest.approx(10 * cheap.typical)
 
 
+def test_other_models_that_disagree_count_alike_in_any_order(tmp_path):
+    tokens = {"a": 10_000, "b": 1_000_000}
+    for order in ("a", "b", "ab", "ba"):
+        for name in order:
+            record(tmp_path / order, resolved(name), TASKS[:5], tokens_in=tokens[name])
+    a, b, ab, ba = (estimate(tmp_path / order, resolved("new")).total.typical for order in ("a", "b", "ab", "ba"))
+    assert 2 * a < ab == pytest.approx(ba)
+    assert ab < b / 2
+
+
 @pytest.mark.parametrize(("other", "cost"), [({"harness": "diff"}, 0.045), ({"prompt": "issue"}, 0.045), ({}, 0)])
 def test_nothing_is_borrowed_from_another_harness_or_prompt_or_from_a_free_model(tmp_path, other, cost):
     record(tmp_path, resolved(**other), TASKS[:10], cost_usd=cost)

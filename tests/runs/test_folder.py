@@ -9,7 +9,7 @@ from pytest_commitarena.contestants.base import ContestantSpec
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.manifest import Manifest
 from pytest_commitarena.runs.result import Attempt, bare_result
-from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.tasks.model import Issue
 from pytest_commitarena.util.records import Journal
 from tests.support.results import make_task

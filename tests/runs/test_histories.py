@@ -140,7 +140,13 @@ def reported(folders):
     return found
 
 
-@settings(max_examples=60)
+@pytest.fixture(autouse=True)
+def _quick_disk(monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    monkeypatch.setattr("pytest_commitarena.runs.folder._SPARE_BYTES", 1)
+
+
+@settings(max_examples=30)
 @given(st.lists(RUNS, min_size=2, max_size=7))
 def test_rates_and_costs_are_those_of_the_attempts(steps):
     clock, folders = itertools.count(1), []

@@ -175,11 +175,6 @@ models:
     assert json.loads((runs.out / "run.json").read_text())["contestants"][1]["limits"]["max_time"] == 50
 
 
-def test_a_run_that_finished_nothing_does_not_exit_with_0(runs):
-    assert runs(["m"], price="openai/m=1,1", max_cost=0).status == 1
-    assert runs.verdicts() == {"m": "skipped"}
-
-
 def test_a_new_setting_needs_only_its_declaration(monkeypatch, tmp_path):
     def row(entry):
         (tmp_path / "settings.yaml").write_text(f"models: [{{model: openai/m, api-base: '{LOCAL}', {entry}}}]")

@@ -9,6 +9,7 @@ import pytest
 
 from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
 from pytest_commitarena.errors import ArenaError
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.models.chat import ChatRequest
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.gateway import Gateway
@@ -53,7 +54,10 @@ class Runs:
         self.folder.open(Manifest(), [task])
         endpoint = Endpoint("m", "openai", "m", None, Price.given((1, 1)), api_key=KEY)
         gateway = FixedUsageGateway(Ledger(cap), [endpoint])
-        return AttemptService(gateway, [task], [spec], self.folder, on_result=lambda *told: self.announced.append(told))
+        return AttemptService(gateway, [task], [spec], self.folder, on_result=self.announce, conventions=BUILT_IN)
+
+    def announce(self, *told):
+        self.announced.append(told)
 
     def submit(self):
         """Start a run, and take the attempt as far as handing in its change."""

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_commitarena.plugin.output.log import RunLog, log_to_channel, log_to_file
 from tests.support.driving import finish, wait_for
-from tests.support.sample import FIX, WRONG_FIX
+from tests.support.sample import FIX
 from tests.support.server import KEY
 
 LINE = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z (controller|gw\d+) (.+)")
@@ -75,22 +75,6 @@ def test_a_stuck_attempt_shows_with_its_worker_and_stage(runs, server, task):
     assert ("controller", f"worker {worker} ended") in at_end
     assert at_end[-1][1].startswith("run ended with exit status 0")
     assert KEY not in (runs.out / "run.log").read_text()
-
-
-@pytest.mark.parametrize("workers", ["0", "1"])
-def test_a_failure_prints_no_record_and_a_resume_appends(runs, server, workers):
-    server.scripts["m"] = [WRONG_FIX]
-    done = runs(["m"], "-n", workers)
-    assert "1 failed" in done.output
-    assert "Captured log" not in done.output
-    assert "running the contestant" not in done.output
-    first = entries(runs.out)
-    assert any(text.endswith("running the contestant") for _, text in first)
-
-    runs(["m"])
-    both = entries(runs.out)
-    assert both[: len(first)] == first
-    assert both[len(first)][1].startswith("run started")
 
 
 def test_a_record_is_one_printable_line_with_no_secret(config, tmp_path, monkeypatch):
