@@ -19,7 +19,7 @@ from pytest_commitarena.environments.failures import TransientError
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import TOOL_MOUNT_PREFIX, Backend, Platform, Sandbox
-from pytest_commitarena.tasks.conventions import ALL, Conventions, any_of
+from pytest_commitarena.tasks.conventions import Conventions, any_of
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import printable, redact, shorten
@@ -133,7 +133,7 @@ def tool_mount(
     platform: Platform,
     identity: object,
     install: Callable[[Builder], object],
-    conventions: Conventions = ALL,  # TEMPORARY: pass `conventions`.
+    conventions: Conventions,
 ) -> str:
     """Build a tool mount with `install` unless it exists, and return its key. Equal identities share one mount."""
 
@@ -149,11 +149,7 @@ def tool_mount(
 
 
 def build(
-    backend: Backend,
-    platform: Platform,
-    key: str | None,
-    steps: Callable[[Builder], T],
-    conventions: Conventions = ALL,  # TEMPORARY: pass `conventions`.
+    backend: Backend, platform: Platform, key: str | None, steps: Callable[[Builder], T], conventions: Conventions
 ) -> T:
     """Run `steps` in build mode and return their result. If they lack a compiler, run them again with one.
 
@@ -180,11 +176,7 @@ def build(
 
 
 def ensure_built(
-    backend: Backend,
-    platform: Platform,
-    key: str,
-    steps: Callable[[Builder], Tree],
-    conventions: Conventions = ALL,  # TEMPORARY: pass `conventions`.
+    backend: Backend, platform: Platform, key: str, steps: Callable[[Builder], Tree], conventions: Conventions
 ) -> Tree:
     """Build the environment `key` unless it exists, and return the files that `steps` made for the workspace."""
     made = cache.folder("generated") / key

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import tomli_w
 
 from pytest_commitarena.environments.parsers import parse_toml
-from pytest_commitarena.tasks.conventions import ALL, Conventions, any_of
+from pytest_commitarena.tasks.conventions import Conventions, any_of
 from pytest_commitarena.util.text import without_credentials
 from pytest_commitarena.util.trees import File
 from pytest_commitarena.util.untrusted import table, tables_in
@@ -57,7 +57,7 @@ def variables(conventions: Conventions | None = None) -> dict[str, str]:
     return found
 
 
-def home_files(conventions: Conventions = ALL) -> dict[str, File]:  # TEMPORARY: pass `conventions`.
+def home_files(conventions: Conventions) -> dict[str, File]:
     """Return the host's registry settings and certificates, for the build's home folder, which is never kept."""
     found = {name: _read(Path.home() / name) for name in conventions.registry_home_files}
     found[NETRC] = _read(Path(os.environ.get("NETRC") or Path.home() / NETRC))

@@ -16,7 +16,7 @@ from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRe
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend
-from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.text import printable, shorten
@@ -273,7 +273,7 @@ def units_of(tests: Iterable[str]) -> list[str]:
     return sorted(set(map(unit_of, tests)))
 
 
-def function_of(test: str, conventions: Conventions = ALL) -> str:  # TEMPORARY: pass `conventions`.
+def function_of(test: str, conventions: Conventions) -> str:
     """Return a test id without its parameters or subtest.
 
     Only the name of a function is cut, as in `test_a[1]` or `TestA/1`. In a title, `[` and `/` are just text.
@@ -283,7 +283,7 @@ def function_of(test: str, conventions: Conventions = ALL) -> str:  # TEMPORARY:
     return unit + separator + (case[1] or case[2]) if case else test
 
 
-def flaky_functions(runs: Sequence[SuiteRun], conventions: Conventions = ALL) -> set[str]:  # TEMPORARY: pass them.
+def flaky_functions(runs: Sequence[SuiteRun], conventions: Conventions) -> set[str]:
     """Return the test functions of which one id has different outcomes in these runs of the same code."""
     first_outcomes: dict[str, Outcome] = {}
     flaky = set()

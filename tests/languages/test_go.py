@@ -11,7 +11,7 @@ import pytest
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.go import Go
-from pytest_commitarena.mining.history import split_tests_from_fix
+from pytest_commitarena.mining.candidates.commits import split_tests_from_fix
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.tasks.model import to_edits
 from pytest_commitarena.tasks.recipe import Recipe

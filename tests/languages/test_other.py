@@ -7,7 +7,7 @@ from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.go import Go
 from pytest_commitarena.languages.javascript import Jest
 from pytest_commitarena.languages.other import JUnit
-from pytest_commitarena.mining.history import split_tests_from_fix
+from pytest_commitarena.mining.candidates.commits import split_tests_from_fix
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import File
 

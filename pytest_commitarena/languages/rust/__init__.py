@@ -10,7 +10,6 @@ class Cargo(CargoDetector, CargoProvisioner, CargoSuiteRunner, Runner):
     """The runner for Cargo's packages and workspaces."""
 
     name = "cargo"
-    has_embedded_tests = True  # TEMPORARY: it goes with `EmbeddedTestsRunner`.
 
 
 RUNNERS = (Cargo(),)

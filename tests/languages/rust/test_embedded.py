@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.rust import Cargo, embedded, syntax
-from pytest_commitarena.mining.history import split_tests_from_fix
+from pytest_commitarena.mining.candidates.commits import split_tests_from_fix
 from pytest_commitarena.tasks.model import TestPaths
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import File

@@ -6,8 +6,10 @@ import tomllib
 import pytest
 
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.rust import Cargo, cargo
-from pytest_commitarena.mining.history import History
+from pytest_commitarena.mining.candidates.commits import CommitReader
+from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks.recipe import Recipe
@@ -87,5 +89,6 @@ def test_python_tests_outvote_tests_inside_a_rust_extension(repo):
     repo.commit("Start", {"Cargo.toml": PACKAGE, "lib.py": "", **dict.fromkeys(rust, "")})
     repo.commit("Fix", {"lib.py": "a = 1", "tests/test_a.py": "def test_a(): pass", **rust})
     settings = loader.from_keywords({})
-    history = History(Repository(str(repo.path)), settings, Registry(settings).runners_for_mining())
-    assert history.examine(next(history.commits())).runner.name == "pytest"
+    history = History(Repository(str(repo.path)), settings)
+    reader = CommitReader(history, Registry(settings).runners_for_mining(), BUILT_IN)
+    assert reader.examine(next(history.commits())).runner.name == "pytest"
