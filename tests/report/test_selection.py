@@ -50,7 +50,7 @@ def test_every_format_and_gate_has_only_the_selected_attempts(tmp_path):
     ("words", "error"),
     [
         (["-m", "not featur"], "there is no label `featur`. Did you mean `feature`?"),
-        (["-m", "feature and"], "Wrong expression passed to '-m'"),
+        (["-m", "feature and"], "-m needs labels joined by and, or, not"),
         (["-k", "nobody"], "-k nobody selects none of the run's 8 attempts"),
         (["-k", "good", "--baseline=old"], "selects none of the baseline's 8 attempts"),
         (["-k", "good", "--out=run"], "would replace the whole report of the run folder run"),

@@ -15,6 +15,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
 from pytest_commitarena.plugin.output import selection
 from pytest_commitarena.plugin.output.report_writer import FILE_NAMES, ReportWriter
+from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings, loader
 from pytest_commitarena.util.text import some
@@ -34,7 +35,8 @@ class Replay:
         flags: Mapping[str, Any],
     ) -> None:
         folders = [Path(name) for name in config.option.commitarena_replay]
-        run = StoredRun(folders)
+        conventions = Registry(settings, config.pluginmanager).conventions
+        run = StoredRun(folders, conventions)
         known = {name for key, one in run.contestants.items() for name in (key, one.label, one.model)}
         loader.require_known(flags, known)
         rows = [
@@ -50,7 +52,7 @@ class Replay:
         require_suitable_folder(out, is_selection=selection.is_requested(config), is_anonymous=self._is_anonymous)
         new_folders = [folder for folder in (out, *out.parents) if not folder.exists()]
         config.add_cleanup(lambda: _remove_empty(new_folders))  # pytest-html makes them before a selection is checked.
-        self._writer = ReportWriter(config, settings, self._cutoffs)
+        self._writer = ReportWriter(config, settings, self._cutoffs, conventions)
         self._writer.set_folders(folders, out, resume=None)
         config.pluginmanager.register(self._writer)
 

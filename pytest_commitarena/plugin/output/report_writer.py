@@ -17,6 +17,7 @@ from pytest_commitarena.plugin.output import selection
 from pytest_commitarena.plugin.output.progress import open_console
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings
+from pytest_commitarena.tasks.conventions import ALL, Conventions
 from pytest_commitarena.util import records
 
 if TYPE_CHECKING:
@@ -34,10 +35,17 @@ class ReportWriter:
     Call `set_folders` before registering it.
     """
 
-    def __init__(self, config: pytest.Config, settings: Settings, cutoffs: Mapping[str, Cutoff]) -> None:
+    def __init__(
+        self,
+        config: pytest.Config,
+        settings: Settings,
+        cutoffs: Mapping[str, Cutoff],
+        conventions: Conventions = ALL,  # TEMPORARY: the controller must pass `run.registry.conventions`.
+    ) -> None:
         if not config.pluginmanager.has_plugin("html"):
             raise InputError("The report needs the plugin pytest-html, which is turned off. Remove `-p no:html`.")
         self._config, self._settings, self._cutoffs = config, settings, cutoffs
+        self._conventions = conventions
         self.baseline = StoredRun([settings.baseline]) if settings.baseline else None
         self._run: StoredRun | None = None
         self._is_anonymous = bool(config.option.commitarena_replay and config.option.commitarena_replay_anonymous)
@@ -115,7 +123,8 @@ class ReportWriter:
         from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 
         try:
-            self._leaderboard = Leaderboard(self._run or StoredRun(self._folders), self._cutoffs)
+            run = self._run or StoredRun(self._folders, self._conventions)
+            self._leaderboard = Leaderboard(run, self._cutoffs)
             self._gates = gates.check(
                 self._leaderboard, self._settings.min_pass_rate, self.baseline, self._settings.gate_rate
             )
