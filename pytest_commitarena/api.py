@@ -137,9 +137,9 @@ def mine(
     `budget`, `api_base`, `api_key_env` and `params` are for the model that `describe_with` names. If a task is left
     without a report, as at the cap, `ArenaError` is raised, and another call pays only for what is missing.
     """
-    from pytest_commitarena.mining.bug_reports.writing import ReportWriting
-    from pytest_commitarena.mining.job import MiningRequest, open_jobs
-    from pytest_commitarena.mining.scheduler import ProgressListener, Scheduler
+    from pytest_commitarena.mining.miner import MiningRequest, open_miners
+    from pytest_commitarena.mining.pool import Pool, ProgressListener
+    from pytest_commitarena.mining.prompts.bug_reports.writing import ReportWriting
 
     if budget:
         settings = budget._with_limits(settings)
@@ -153,17 +153,19 @@ def mine(
     deadline = chosen.time_budget and time.monotonic() + chosen.time_budget
     registry = Registry(chosen)
     config = loader.RepoConfig(chosen, writer=writer)
-    request = MiningRequest(config, registry.runners_for_mining(), registry.sandbox_config, registry.runner)
+    request = MiningRequest(
+        config, registry.runners_for_mining(), registry.sandbox_config, registry.runner, registry.conventions
+    )
     writing = ReportWriting([request], budget._ledger if budget else Ledger(chosen.max_cost))
     with ExitStack() as locks:
-        jobs, errors = open_jobs([request], chosen.out, keep=out is not None, locks=locks)
+        miners, errors = open_miners([request], chosen.out, keep=out is not None, locks=locks)
         for error in errors.values():
             raise error
-        Scheduler(jobs, chosen, ProgressListener()).run(deadline)
-        if jobs[0].error:
-            raise jobs[0].error
-        writing.write(jobs[0])
-    return jobs[0].tasks
+        Pool(miners, chosen, ProgressListener()).run(deadline)
+        if miners[0].error:
+            raise miners[0].error
+        writing.write(miners[0])
+    return miners[0].tasks
 
 
 def load_run(*folders: PathLike) -> list[Result]:

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_commitarena.contestants.agent import Agent
-from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.runs.service import AttemptService
 from tests.support.sample import FIX
 from tests.support.server import KEY

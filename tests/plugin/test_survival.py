@@ -116,7 +116,7 @@ def test_an_outage_is_an_error_that_a_resume_retries_after_a_torn_line(runs, ser
 def test_a_change_whose_scoring_failed_is_not_paid_for_twice(runs, server):
     plugin = """
 from pytest_commitarena.errors import SandboxError
-from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.tasks.model import to_changes
 
 class Failing(Pytest):
