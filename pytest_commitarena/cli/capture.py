@@ -20,7 +20,7 @@ from pytest_commitarena.cli.common import settings_of
 from pytest_commitarena.cli.verify import TaskEnvFactory, verify_task
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BrokenTask, InputError
-from pytest_commitarena.mining.history import split_tests_from_fix
+from pytest_commitarena.mining.candidates.commits import split_tests_from_fix
 from pytest_commitarena.registry import FOLDER_RUNNER, Registry
 from pytest_commitarena.settings import Settings, flag, task_folder_names
 from pytest_commitarena.tasks import diffs, splits

@@ -27,12 +27,14 @@ from rich.console import Console
 from pytest_commitarena.cli import report
 from pytest_commitarena.cli.common import run_pytest
 from pytest_commitarena.errors import InputError, SandboxError
-from pytest_commitarena.mining.console import mine
+from pytest_commitarena.mining.console import mine_one
+from pytest_commitarena.mining.miner import MiningRequest
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.sandbox import open_backend
 from pytest_commitarena.settings import Settings, read_flags
+from pytest_commitarena.settings.loader import RepoConfig
 from pytest_commitarena.tasks.repos.git import git
 from pytest_commitarena.util import terminal
 
@@ -66,7 +68,11 @@ def command(arguments: argparse.Namespace) -> int:
     _write_repository(folder / "shop")
     settings = Settings(repo=str(folder / "shop"), out=folder / "tasks", python="current", **sandbox)
     registry = Registry(settings)
-    mine(console, settings, registry.runners_for_mining(), registry.sandbox_config, keep=True)
+    runners = registry.runners_for_mining()
+    request = MiningRequest(
+        RepoConfig(settings), runners, registry.sandbox_config, registry.runner, registry.conventions
+    )
+    mine_one(console, request, keep=True)
 
     console.print()
     console.rule("2. Run three scripted models")

@@ -39,16 +39,16 @@ def command(arguments: argparse.Namespace) -> int:
     out = settings.out if arguments.out and settings.out else Path("export", arguments.format)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty. Remove it, or name another folder with --out.")
+    registry = Registry(settings)
     if arguments.format == "atif":
-        written = [_write_trajectories(StoredRun([path]), out)]
+        written = [_write_trajectories(StoredRun([path], registry.conventions), out)]
     elif arguments.format == "harbor":
-        registry = Registry(settings)
         tasks = sources.load([path], settings, registry.conventions)
         written = [_write_harbor_tasks(_bundles(console, tasks, settings, registry), settings, out)]
     else:
-        written = [_write_instances(console, path, settings, out)]
+        written = [_write_instances(console, path, settings, registry, out)]
         if (path / "run.json").exists():
-            written.append(_write_predictions(StoredRun([path]), out))
+            written.append(_write_predictions(StoredRun([path], registry.conventions), out))
     console.print(f"Wrote {' and '.join(written)} to {out}.", soft_wrap=True)
     return 0
 
@@ -114,9 +114,8 @@ def _write_harbor_tasks(bundles: Iterable[Bundle], settings: Settings, out: Path
     return count(total, "Harbor task")
 
 
-def _write_instances(console: Console, path: Path, settings: Settings, out: Path) -> str:
+def _write_instances(console: Console, path: Path, settings: Settings, registry: Registry, out: Path) -> str:
     """Write SWE-bench's instances and their images' build contexts, and return a phrase that counts them."""
-    registry = Registry(settings)
     tasks = sources.load([path], settings, registry.conventions)
     tasks = _those_that(console, tasks, lambda task: task.kind != "folder", "The format `harbor` takes task folders.")
     exact = _exact_lists(console, tasks, settings, registry.conventions)
