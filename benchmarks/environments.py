@@ -26,8 +26,8 @@ from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.diagnosis import suite_health
 from pytest_commitarena.mining.rejections import Outcome, Rejected, SuiteHealth
 from pytest_commitarena.mining.trial import Trial
-from pytest_commitarena.mining.validation.runs import Progress
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
+from pytest_commitarena.mining.validation.suite_runs import Progress
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.slots import cores
 from pytest_commitarena.settings import loader

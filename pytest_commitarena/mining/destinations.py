@@ -1,4 +1,10 @@
-"""Choose each repository's name and tasks file, so that two never share one and a moved one finds its own again."""
+"""Choose each repository's name and tasks file, so that two never share one and a moved one finds its own again.
+
+The name is the folder under `tasks/`, and the start of each task's id. Without `name`, `a/api` and `b/api` become
+`a-api` and `b-api`, and two projects of one repository get their `root` added. Each keeps its folder when it is later
+mined alone. A moved repository is known by its tasks' commits. A fork, or a clone beside one that still exists, gets
+its own file.
+"""
 
 from __future__ import annotations
 

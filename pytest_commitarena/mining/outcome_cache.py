@@ -31,11 +31,13 @@ class OutcomeCache:
 
     def __init__(self, settings: Settings, sandbox_config: SandboxConfig) -> None:
         self._retry = settings.retry
+        # From the recipe's stored form, which stays the same when the class changes.
+        given = ", ".join(f"{name}={value!r}" for name, value in recipe_from(settings).to_json().items())
         self._key = cache.digest(
             settings.whole_suites,
             metadata.version("pytest-commitarena"),
             RULES,
-            recipe_from(settings),
+            f"Recipe({given})",
             settings.test_timeout,
             settings.suite_timeout,
             sandbox_config.backend.name,

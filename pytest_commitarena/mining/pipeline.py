@@ -19,8 +19,8 @@ from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.prompts.describe import describe
 from pytest_commitarena.mining.rejections import Outcome, Reason, Rejected
 from pytest_commitarena.mining.trial import Trial
-from pytest_commitarena.mining.validation.runs import Progress
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
+from pytest_commitarena.mining.validation.suite_runs import Progress
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.repos import snapshots

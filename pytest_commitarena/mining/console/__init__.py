@@ -97,10 +97,9 @@ def mine_all(
         console.print("For one commit's reason and log: commitarena mine --why COMMIT")
     unfinished = [miner.name for miner in miners if not (miner.queue.is_complete or miner.error)]
     if unfinished and any(miner.tasks for miner in miners):
-        text = (
-            f"\nThe time budget of {duration(settings.time_budget or 0)} ran out. Not finished: {some(unfinished, 10)}."
-        )
-        display.print(None, f"{text} Run the same command to go on.", "yellow")
+        budget = duration(settings.time_budget or 0)
+        text = f"The time budget of {budget} ran out. Not finished: {some(unfinished, 10)}."
+        display.print(None, f"\n{text} Run the same command to go on.", "yellow")
     return miners, errors
 
 

@@ -38,7 +38,6 @@ class RecipeSearch:
         self._request, self._propose, self._build = request, propose, build
         self._errors: list[BuildError] = []
         self._seen: list[Environment] = []
-        self._last_run = SuiteRun()
         self._older: dict[TaskEnv, tuple[EnvironmentRequest, Iterator[TaskEnv]]] = {}
         self._remaining = self._build_each(propose(request))
         first = next(self._remaining, None)
@@ -78,7 +77,7 @@ class RecipeSearch:
                 break
             last = self._run_with_needs(task_env, run)
             best = max(best, last, key=Tried.passed)
-        self.task_env, self._last_run = best
+        self.task_env = best.task_env
         if not best.passed() and (rejection := self.blame_left_out(best.run)):
             raise rejection
         return best.run
@@ -100,12 +99,12 @@ class RecipeSearch:
             return None
         return diagnosis.no_environment(detail, self.log, error)
 
-    def try_newer_runtime(self, skipped_in: SuiteRun | None = None) -> bool:
+    def try_newer_runtime(self, run: SuiteRun) -> bool:
         """Switch `task_env` to an environment with a newer runtime that the project allows. Return whether one was had.
 
-        The reasons of the tests skipped in `skipped_in`, or else in the last `best_run`, may name the version.
+        The reasons of the tests skipped in `run` may name the version.
         """
-        run, current = skipped_in or self._last_run, self.task_env.task.environment
+        current = self.task_env.task.environment
         if not _runtime(current):
             return False
         reasons = {run.details.get(test, "") for test, outcome in run.outcomes.items() if outcome == "skipped"}

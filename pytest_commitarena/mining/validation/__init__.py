@@ -1,6 +1,6 @@
 """The third stage: prove that a candidate's fix repairs some tests and breaks none, and list the tests that count.
 
-`runs.py` chooses which tests are run, with the help of `shared_suites.py`. This module draws the conclusions.
+`suite_runs.py` chooses which tests are run, with the help of `shared_suites.py`. This module draws the conclusions.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ from pytest_commitarena.mining import diagnosis
 from pytest_commitarena.mining.recipes.search import RecipeSearch
 from pytest_commitarena.mining.rejections import Reason, Rejected, SuiteHealth
 from pytest_commitarena.mining.trial import SuiteSetup, TestLists, Trial, as_scored
-from pytest_commitarena.mining.validation.runs import Progress, RunMaker, Runs, fixed_tests
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
+from pytest_commitarena.mining.validation.suite_runs import Progress, RunMaker, SuiteRuns, fixed_tests
 from pytest_commitarena.scoring import leaks
 from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.required import tests_outside_source, with_found_test_files
@@ -57,7 +57,7 @@ def validate(trial: Trial, search: RecipeSearch, suites: SharedSuites, progress:
     return Proof(lists, setup, runs.before, maker.health, task_env)
 
 
-def _list_tests(runs: Runs, changed: SuiteRun, split: TestPaths) -> TestLists:
+def _list_tests(runs: SuiteRuns, changed: SuiteRun, split: TestPaths) -> TestLists:
     """`changed` is the first run of all: the changed tests without the fix."""
     before, first, second = runs.before, runs.first, runs.second
     conventions = runs.task_env.conventions
@@ -83,7 +83,7 @@ def _list_tests(runs: Runs, changed: SuiteRun, split: TestPaths) -> TestLists:
     return TestLists(sorted(fail_to_pass), sorted(pass_to_pass), sorted(flaky))
 
 
-def _passing_by_chance(runs: Runs, fixed: Sequence[str]) -> list[str]:
+def _passing_by_chance(runs: SuiteRuns, fixed: Sequence[str]) -> list[str]:
     """Run the `fixed` tests without the fix again, and return those that pass this time.
 
     A test that passes when only its own file is run gets another run with the whole suite, if the lists come from that.

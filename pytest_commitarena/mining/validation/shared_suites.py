@@ -1,6 +1,10 @@
 """Share what one whole run shows about a large suite: how long it takes, and what it needs in order to run.
 
-No test's outcome is shared. Scoring runs the whole suite with the human fix, and requires what passes there.
+No test's outcome is shared. Scoring runs the whole suite with the human fix, and requires what passes there. So to run
+less here changes no verdict, except that a flaky test is less likely to be noticed.
+
+Choosing tests by what they touch would save little. In networkx, 265 of 267 test files import the whole package. In
+sqlparse, recording coverage with pytest-testmon 2.4.2 takes 2.5 times the suite's time, and still selects 42% of it.
 """
 
 from __future__ import annotations

@@ -96,13 +96,14 @@ def test_the_search_moves_to_the_python_on_which_a_skipped_test_runs(repo, get_b
         return recipes.find(Trial(candidate, history, config))
 
     free = search(Settings())
-    assert list(free.best_run(lambda env: env.run(env.fix), 0.5).outcomes.values()) == ["skipped"]
+    skipped = free.best_run(lambda env: env.run(env.fix), 0.5)
+    assert list(skipped.outcomes.values()) == ["skipped"]
     older = free.task_env
-    assert free.try_newer_runtime()
+    assert free.try_newer_runtime(skipped)
     assert free.task_env.task.environment.recipe.python == "3.13"
     assert list(free.task_env.run(free.task_env.fix).outcomes.values()) == ["passed"]
     free.task_env = older
     tried = []
     free.best_run(lambda env: tried.append(env) or env.run({"shop.py": File(b"import six")}), 0)
     assert [env.task.environment.recipe.python for env in tried] == ["3.11", "3.11"]
-    assert not search(Settings(python="3.11")).try_newer_runtime()
+    assert not search(Settings(python="3.11")).try_newer_runtime(skipped)

@@ -1,4 +1,9 @@
-"""Run as few of a candidate's tests as are needed to list those that its fix repairs and those that keep passing."""
+"""Run as few of a candidate's tests as are needed to list those that its fix repairs and those that keep passing.
+
+The changed tests run first. A small suite then runs whole three times: once without the fix, and twice with it. One of
+`LARGE_SUITE_TESTS` runs whole once, with the fix. One that takes `LARGE_SUITE_S` runs whole at only one commit, which
+its neighbours share. In each case, a test to fix is seen to fail twice and to pass twice at its own commit.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +63,7 @@ class ChangedTests:
 
 
 @dataclass(frozen=True)
-class Runs:
+class SuiteRuns:
     """The runs from which a task's lists are made: one without the fix, and two with it."""
 
     setup: SuiteSetup
@@ -108,8 +113,8 @@ class RunMaker:
             self._require_fixed(before, after)
         return ChangedTests(only, before, changed.is_conclusive, search.task_env)
 
-    def run_suite(self, changed: ChangedTests) -> Runs:
-        """Run as little of the suite as will do: a small one three times, a large one once, and a long one in part."""
+    def run_suite(self, changed: ChangedTests) -> SuiteRuns:
+        """Run as little of the suite as will do."""
         # If nothing starts without the fix, every test is one to fix, and that list must be exact.
         if self._settings.whole_suites or changed.run.ended == "not started":
             return self._from_whole_runs(changed, self._run_whole_suite())
@@ -187,14 +192,14 @@ class RunMaker:
         self._suites.missing_modules[candidate.root] = self._search.missing_modules
         return shared
 
-    def _from_whole_runs(self, changed: ChangedTests, first: SuiteRun) -> Runs:
+    def _from_whole_runs(self, changed: ChangedTests, first: SuiteRun) -> SuiteRuns:
         """Add to `first`, the whole suite with the fix, one run without the fix and another with it."""
         self._progress.stage = "running the whole suite without the fix"
         runs = self._compared_with_no_fix(changed, self._setup_for(first), first, None)
         self._progress.stage = "running the whole suite with the fix again"
         return dataclasses.replace(runs, second=_run_with_fix(runs.task_env, again=True))
 
-    def _from_one_whole_run(self, changed: ChangedTests, whole: SuiteRun) -> Runs | None:
+    def _from_one_whole_run(self, changed: ChangedTests, whole: SuiteRun) -> SuiteRuns | None:
         """Add runs of the changed tests to `whole`. Return None if the other tests must be run again too."""
         if changed.may_fail_elsewhere:
             return None
@@ -209,7 +214,7 @@ class RunMaker:
             return None  # The fix may have broken them.
         return dataclasses.replace(runs, also_passing=[test for test in whole.passed if test not in own.outcomes])
 
-    def _from_own_files(self, changed: ChangedTests, shared: SharedSuite) -> Runs:
+    def _from_own_files(self, changed: ChangedTests, shared: SharedSuite) -> SuiteRuns:
         """Run only the changed tests of a long suite, or those that a changed helper makes fail."""
         self._progress.stage, self.health = "running its changed tests with the fix", shared.health
         only = list(changed.paths)
@@ -246,7 +251,7 @@ class RunMaker:
 
     def _compared_with_no_fix(
         self, changed: ChangedTests, setup: SuiteSetup, fixed: SuiteRun, only: Sequence[str] | None
-    ) -> Runs:
+    ) -> SuiteRuns:
         """Run the same tests as in `fixed` without the fix, unless the run of the changed tests was just that."""
         task_env = without_fix = with_setup(self._search.task_env, setup)
         before = changed.run
@@ -258,7 +263,7 @@ class RunMaker:
         if before.ended != "complete" or only != changed.paths or self._search.task_env is not changed.task_env:
             before = without_fix.run({}, only, max_stops=MAX_STOPS)
         self._require_fixed(before, fixed)
-        return Runs(setup, task_env, without_fix, before, fixed, fixed)
+        return SuiteRuns(setup, task_env, without_fix, before, fixed, fixed)
 
     def _require_fixed(self, before: SuiteRun, after: SuiteRun) -> None:
         if not fixed_tests(before, after):
