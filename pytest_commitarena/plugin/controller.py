@@ -87,7 +87,9 @@ class Controller:
         has_work = any(not (run.folder and run.folder.is_finished(attempt)) for attempt in spec.attempts)
         if all_workers_are_local and has_work:
             spec.settings.sandbox = run.registry.backend.name
-        report_writer = ReportWriter(config, settings, {})  # It may refuse its input, so it comes before the folder.
+        conventions = run.registry.conventions
+        # It may refuse its input, so it comes before the folder.
+        report_writer = ReportWriter(config, settings, {}, conventions)
         self._folder = folder = run.folder or RunFolder(settings.out or new_run_folder())
         folder.open(run.to_manifest(config), run.tasks)
         config.add_cleanup(folder.close)
@@ -98,13 +100,7 @@ class Controller:
         gateway = Gateway(self._ledger, [resolved.endpoint for resolved in run.contestants if resolved.endpoint])
         self._progress = Progress(config, console, self._ledger)
         self._service = AttemptService(
-            gateway,
-            run.tasks,
-            spec.contestants,
-            folder,
-            settings.repo,
-            self._announce,
-            conventions=run.registry.conventions,
+            gateway, run.tasks, spec.contestants, folder, settings.repo, self._announce, conventions=conventions
         )
         self._run_log = log_to_file(config, folder.path, [*gateway.secrets, *self._service.secrets])
         self._early_stopping: EarlyStopping | None = None

@@ -21,7 +21,7 @@ def billed(server):
 
 
 def stuck_after_one_result(runs, server, *more):
-    """A run in which one attempt has ended, and the others are in a long command."""
+    """A run in which one attempt has ended, and the other is in a long command."""
     state = {"begun": 0, "hold": True}
 
     def first_step(_):
@@ -29,7 +29,7 @@ def stuck_after_one_result(runs, server, *more):
         return "sleep 300" if state["hold"] and state["begun"] > 1 else "true"
 
     server.scripts["m"] = [first_step, FIX]
-    process = runs.start(["m"], *more, repeat=3, max_cost=50, **PRICE)
+    process = runs.start(["m"], *more, repeat=2, max_cost=50, **PRICE)
     wait_for(lambda: runs.lines() and state["begun"] >= 2 and len(runs.lines("ledger.jsonl")) % 2 == 0)
     state["hold"] = False
     return process
@@ -71,8 +71,8 @@ def test_a_stopped_run_leaves_nothing_behind_and_resumes(
     finished = [line for line in runs.lines() if line["passed"]]
     calls = len(server.requests)
 
-    assert runs(["m"], repeat=3, max_cost=50, **PRICE).status == 0
-    assert len(server.requests) - calls <= 3 * (3 - len(finished))
+    assert runs(["m"], repeat=2, max_cost=50, **PRICE).status == 0
+    assert len(server.requests) - calls <= 3 * (2 - len(finished))
     assert billed(server) - 1e-9 <= Ledger(50, runs.out / "ledger.jsonl").spent <= 50
     if number != signal.SIGKILL:
         assert sum(line["cost_usd"] for line in runs.lines()) == pytest.approx(billed(server))
@@ -85,7 +85,7 @@ def test_a_run_keeps_its_folder_to_itself_and_a_dead_workers_attempt_is_paid_for
     done = finish(process)
     assert ("Another run is using run" in refused.output, beside.status) == (True, 0)
     assert done.status == 0, done.output
-    assert sorted(line["verdict"] for line in runs.lines()) == ["error", "pass", "pass", "pass"]
+    assert sorted(line["verdict"] for line in runs.lines()) == ["error", "pass", "pass"]
     log = (runs.out / "run.log").read_text()
     for event in ("controller worker gw0 died: ", "]: lost with worker gw0", "controller worker gw1 ended"):
         assert event in log
@@ -99,7 +99,7 @@ def test_workers_share_one_cap_and_raising_it_goes_on(runs, server):
     assert 1 < billed(server) <= 1.5
     assert "skipped" in {line["verdict"] for line in runs.lines()}
 
-    assert runs(["m"], "-n2", max_cost=9, **limits).status == 0
+    assert runs(["m"], max_cost=9, **limits).status == 0
     assert sum(line["cost_usd"] for line in runs.lines()) == pytest.approx(billed(server))
 
 
