@@ -31,7 +31,7 @@ from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings.loader import RepoConfig
 from pytest_commitarena.tasks import selection
-from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.repos import git
@@ -53,7 +53,7 @@ class MiningRequest:
     sandbox_config: Callable[[], SandboxConfig]
     find_runner: Callable[[str], Runner]
     """Returns any runner by its name, for a stored task whose runner is not among `runners`."""
-    conventions: Conventions = ALL  # TEMPORARY: pass `Registry.conventions`.
+    conventions: Conventions
 
     @property
     def location(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,10 +16,7 @@ from pytest_commitarena.mining.console import summary
 from pytest_commitarena.mining.console.progress import ProgressDisplay
 from pytest_commitarena.mining.miner import Miner, MiningRequest, open_miners
 from pytest_commitarena.mining.pool import Pool
-from pytest_commitarena.scoring.runner import Runner
-from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.settings.loader import RepoConfig
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.text import count, duration, printable, some
 
@@ -31,19 +28,6 @@ _SHALLOW = (
     "This is a shallow clone, so most of the history is missing. Run `git fetch --unshallow` "
     "(in GitHub Actions, check out with `fetch-depth: 0`)."
 )
-
-
-def mine(
-    console: Console,
-    settings: Settings,
-    runners: Sequence[Runner],
-    sandbox_config: Callable[[], SandboxConfig],
-    *,
-    keep: bool,
-) -> None:
-    """TEMPORARY: call `mine_one(console, MiningRequest(...), keep=...)`."""
-    by_name = {runner.name: runner for runner in runners}
-    mine_one(console, MiningRequest(RepoConfig(settings), runners, sandbox_config, by_name.__getitem__), keep=keep)
 
 
 def mine_one(

@@ -6,8 +6,11 @@ import pytest
 from filelock import FileLock
 
 from pytest_commitarena import load_tasks, mine, run_task
+from pytest_commitarena.environments.base import ProjectTree
+from pytest_commitarena.mining.recipes import services
 from pytest_commitarena.mining.rejections import Reason
 from pytest_commitarena.mining.validation import shared_suites
+from pytest_commitarena.tasks.recipe import Recipe
 from tests.support.driving import sandbox_options
 from tests.support.repos import Repo, check
 
@@ -59,11 +62,11 @@ def test_a_variable_a_database_and_its_tables_are_found_with_no_setting(repo, mi
     assert run_task(task, "builtin/gold", **local).passed
 
 
-def test_a_user_and_a_database_that_only_the_code_names_are_created(repo, mined, local):
-    repo.commit("Start", {"lib.py": "N = 1\n", "client.py": CLIENT})
-    claim = "call('psql', 'postgresql://ann@localhost/books', '-Atc', 'select 2') == str(N)"
-    repo.commit("Fix", FIX | {"tests/test_it.py": "from lib import N\n" + check("client", "test_it", claim)})
-    assert mined(**local).tasks[0].environment.recipe.services == ["postgresql://ann@localhost/books"]
+def test_a_user_and_a_database_that_only_the_code_names_are_created():
+    tried = [Recipe(services=["postgresql"])]
+    for error in ('FATAL: role "ann" does not exist', 'FATAL: database "books" does not exist'):
+        tried.append(services._next_recipe(tried, Recipe(), ProjectTree("", {}), [error], may_migrate=False))
+    assert tried[-1].services == ["postgresql://ann@localhost/books"]
 
 
 def test_a_service_is_dropped_if_no_more_tests_pass_with_it(repo, mined, local):

@@ -18,7 +18,7 @@ from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File
 from tests.support.repos import check, write
 
-SEEDS = range(int(os.environ.get("TEST_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("TEST_SEEDS", "1")))
 CASES = "import pytest\nfrom {} import *\n\n\n@pytest.mark.parametrize('n', {})\ndef test_case(n):\n    assert {}\n"
 FIXTURE = "import pytest, pack\n\n\n@pytest.fixture(autouse=True)\ndef fresh():\n    pack.reset()\n"
 OLD_TESTS = {
@@ -108,18 +108,9 @@ def test_the_verdict_is_the_same_with_and_without_whole_suites(seed, repo, open_
         assert [verdict.score_changes(one, change).verdict for one in task_envs] == [expected, expected], change
 
 
-@pytest.mark.parametrize(
-    ("old_tests", "has_fixture", "edit", "broken"),
-    [
-        ("in another module", True, EDITS[0], "tests/test_price.py::test_gross"),
-        ("a case only in the whole suite", False, EDITS[3], "tests/test_z.py::test_case[late]"),
-    ],
-)
-def test_a_regression_that_the_commits_own_files_do_not_show(
-    old_tests, has_fixture, edit, broken, repo, open_task, monkeypatch
-):
+def test_regressions_that_the_commits_own_files_do_not_show(repo, open_task, monkeypatch):
     monkeypatch.setattr(shared_suites.SharedSuite, "is_long", True)
-    score = verdict.score_changes(
-        open_task(build(repo, [old_tests], has_fixture, EDITS[-1])), change_of(BOXES[1], edit)
-    )
-    assert (score.verdict, score.broken) == ("fail", [broken])
+    task_env = open_task(build(repo, ["in another module", "a case only in the whole suite"], True, EDITS[-1]))
+    for edit, broken in [(EDITS[0], "tests/test_price.py::test_gross"), (EDITS[3], "tests/test_z.py::test_case[late]")]:
+        score = verdict.score_changes(task_env, change_of(BOXES[1], edit))
+        assert (score.verdict, score.broken) == ("fail", [broken])

@@ -6,6 +6,7 @@ import pytest
 
 from pytest_commitarena import run_task
 from pytest_commitarena.mining.rejections import Reason
+from pytest_commitarena.mining.validation import suite_runs
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.model import to_changes
 from tests.support.repos import check
@@ -104,11 +105,12 @@ def test_only_the_first_hang_gets_the_full_limit(one, monkeypatch):
         return result
 
     monkeypatch.setattr(TaskEnv, "run", record)
+    monkeypatch.setattr(suite_runs, "_SHORTEST_LIMIT_S", 1)
     tests = check("lib.g", "test_g", "g()") + "def test_h():\n    assert g()\ndef test_i():\n    pass\n"
     fix = {"lib/g.py": "def g():\n    return 1\n", "tests/test_a.py": tests}
-    task = one(fix, {"lib/g.py": "import time\ndef g():\n    time.sleep(99)\n"}, test_timeout=3)
+    task = one(fix, {"lib/g.py": "import time\ndef g():\n    time.sleep(99)\n"}, test_timeout=2)
     assert task.fail_to_pass == ["tests/test_a.py::test_g", "tests/test_a.py::test_h"]
-    assert ("tests/test_a.py::test_i" in task.pass_to_pass, task.test_timeout, limits) == (True, 3, [3, 2, 2])
+    assert ("tests/test_a.py::test_i" in task.pass_to_pass, task.test_timeout, limits) == (True, 2, [2, 1, 1])
 
 
 def test_limits_are_stored_longer_where_the_fix_needs_it_and_hanging_tests_are_left_out(one):

@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.mining.console.progress import environment_line as environment_line
