@@ -9,10 +9,7 @@ from pathlib import Path
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import comparison
-from pytest_commitarena.tasks.conventions import (  # TEMPORARY: callers must pass `conventions`; then drop each `= ALL`
-    ALL,
-    Conventions,
-)
+from pytest_commitarena.tasks.conventions import ALL, Conventions
 from pytest_commitarena.tasks.formats import task_folder, tasks_file
 from pytest_commitarena.tasks.model import Task, with_issue_of, with_limits
 from pytest_commitarena.util import private_paths
@@ -20,6 +17,7 @@ from pytest_commitarena.util.terminal import warn
 from pytest_commitarena.util.text import count, some
 
 
+# TEMPORARY: callers must pass `conventions`.
 def load(paths: Sequence[Path], settings: Settings, conventions: Conventions = ALL) -> list[Task]:
     """Return the tasks under all of `paths`. A task that several hold counts once.
 

@@ -1,6 +1,7 @@
 """Small projects and their fixes, in git or in memory."""
 
-from pytest_commitarena.mining.history import History
+from pytest_commitarena.mining.candidates.commits import CommitReader
+from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks import diffs
@@ -51,11 +52,12 @@ def tree(files, base=()):
 
 
 def examine(repo, start, change, **keywords):
-    """Return the candidate that mining makes of a commit."""
+    """Return the candidate that mining makes of a commit, or the outcome that rejects it."""
     repo.commit("Start", START | start)
     commit = repo.commit("Fix", change)
     settings = loader.from_keywords(keywords)
-    return History(Repository(str(repo.path)), settings, Registry(settings).runners_for_mining()).examine(commit)
+    history, registry = History(Repository(str(repo.path)), settings), Registry(settings)
+    return CommitReader(history, registry.runners_for_mining(), registry.conventions).examine(commit)
 
 
 def stored(repo, start, change=(), later=()):

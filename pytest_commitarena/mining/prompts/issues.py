@@ -11,10 +11,7 @@ from typing import NamedTuple, Protocol
 
 from pytest_commitarena.mining.prompts import describe
 from pytest_commitarena.tasks import diffs, splits
-from pytest_commitarena.tasks.conventions import (  # TEMPORARY: callers of `attach` must pass `conventions`
-    ALL,
-    Conventions,
-)
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Issue, Task, to_changes
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Tree
@@ -101,7 +98,7 @@ def _find(pattern: re.Pattern[str], texts: Iterable[str], host: str, project: st
     return [link for link in dict.fromkeys(links) if ".." not in link.project.split("/")][:10]
 
 
-def attach(task: Task, parent: Tree, fix: Fix, found: FoundIssue, conventions: Conventions = ALL) -> Task:
+def attach(task: Task, parent: Tree, fix: Fix, found: FoundIssue, conventions: Conventions) -> Task:
     """Return `task` with the cleaned text of `found` as its issue, and labels for what may give the fix away."""
     title, body = (_without_links(printable(text), fix, found).strip() for text in (found.title, found.body))
     issue = Issue(printable(found.source), title[:500], shorten(body, MAX_TEXT), found.is_edited)

@@ -12,10 +12,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import OPTIONS, Option, Settings, task_folder_names, values
 from pytest_commitarena.settings.yaml_file import YamlFile
 from pytest_commitarena.tasks import diffs, splits
-from pytest_commitarena.tasks.conventions import (  # TEMPORARY: callers must pass `conventions`; then drop each `= ALL`
-    ALL,
-    Conventions,
-)
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.formats import folder_files
 from pytest_commitarena.tasks.model import CHECK, SNAPSHOT, Task, TestPaths, to_edits
 from pytest_commitarena.tasks.recipe import Environment, recipe_from
@@ -40,7 +37,7 @@ def is_task(folder: Path) -> bool:
     return folder.is_dir() and not folder_files.entries(folder).keys().isdisjoint([PROBLEM, SNAPSHOT, CHECK])
 
 
-def read(folder: Path, settings: Settings, conventions: Conventions = ALL) -> Task:
+def read(folder: Path, settings: Settings, conventions: Conventions) -> Task:
     """Return the task in a task folder, and store its snapshot in the cache. The folder is not changed."""
     entries = folder_files.entries(folder)
     for name in (PROBLEM, SNAPSHOT, CHECK):

@@ -20,10 +20,7 @@ from typing import TYPE_CHECKING
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.tasks import diffs
-from pytest_commitarena.tasks.conventions import (  # TEMPORARY: callers must pass `conventions`; then drop each `= ALL`
-    ALL,
-    Conventions,
-)
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Edit, Task, to_changes, to_edits
 from pytest_commitarena.tasks.repos import git, snapshots
 from pytest_commitarena.tasks.splits import data_files
@@ -109,7 +106,7 @@ def removed_secrets(tasks: Iterable[Task], conventions: Conventions, clone: str 
 
 
 def without_removed(
-    task: Task, parent: Tree, later: Tree, conventions: Conventions = ALL, removed: set[str] | None = None
+    task: Task, parent: Tree, later: Tree, conventions: Conventions, removed: set[str] | None = None
 ) -> Task:
     """Return `task` without the credentials that the tree `later` no longer has. Its `tree` stays, with `stand_ins`.
 

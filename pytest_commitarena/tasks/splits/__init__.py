@@ -12,10 +12,7 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import cast
 
-from pytest_commitarena.tasks.conventions import (  # TEMPORARY: callers must pass `conventions`; then drop each `= ALL`
-    ALL,
-    Conventions,
-)
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import TestPaths
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File, Tree
@@ -47,7 +44,7 @@ _CI_FILE = re.compile(
 _PROSE_ENDINGS = ("", ".md", ".mdx", ".rst", ".adoc", ".txt", ".html")
 
 
-def is_source(path: str, conventions: Conventions = ALL) -> bool:
+def is_source(path: str, conventions: Conventions) -> bool:
     """Return whether a file outside the tests counts as source: it is no documentation, change log or lock file."""
     return not (_is_document(path) or _FOR_TOOLS.search(path) or conventions.is_lock_file(path))
 
@@ -91,7 +88,7 @@ def outermost_test_folder(path: str) -> str | None:
 
 
 def with_support_folders(
-    paths: Collection[str], names: Sequence[str], conventions: Conventions = ALL, *, usual: bool = True
+    paths: Collection[str], names: Sequence[str], conventions: Conventions, *, usual: bool = True
 ) -> TestPaths:
     """Return the test paths, including folders of tests' data and helpers, such as `testdata` and `fixtures`.
 
@@ -106,7 +103,7 @@ def with_support_folders(
     return TestPaths(sorted(found), [*names, "*.golden"])
 
 
-def by_paths(paths: Collection[str], names: Sequence[str], conventions: Conventions = ALL) -> TestPaths:
+def by_paths(paths: Collection[str], names: Sequence[str], conventions: Conventions) -> TestPaths:
     """Return the test paths: files that match `names`, and folders that are named like tests.
 
     A package's `testing` folder is shipped code, unless test files lie directly in it.

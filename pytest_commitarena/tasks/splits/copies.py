@@ -7,10 +7,7 @@ import re
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.tasks import splits
-from pytest_commitarena.tasks.conventions import (  # TEMPORARY: callers must pass `conventions`; then drop each `= ALL`
-    ALL,
-    Conventions,
-)
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Task, to_changes
 from pytest_commitarena.tasks.splits import mentions
 from pytest_commitarena.util.text import some
@@ -20,7 +17,7 @@ _TOKEN = re.compile(r"\w+|[^\w\s;]")
 _Phrases = set[tuple[str, ...]]
 
 
-def require_none(task: Task, parent: Tree, conventions: Conventions = ALL) -> None:
+def require_none(task: Task, parent: Tree, conventions: Conventions) -> None:
     """Raise `BrokenTask` if the task's tests hold a copy of its fix."""
     tests = to_changes(task.tests)
     if task.kind == "folder":  # Its snapshot has the new tests already.
@@ -30,7 +27,7 @@ def require_none(task: Task, parent: Tree, conventions: Conventions = ALL) -> No
         raise BrokenTask(f"The fix of {task.id} can be read among its tests, in {some(found)}. Remove the task.")
 
 
-def find(parent: Tree, tests: Changes, fix: Changes, conventions: Conventions = ALL) -> list[str]:
+def find(parent: Tree, tests: Changes, fix: Changes, conventions: Conventions) -> list[str]:
     """Return the files of `tests` that the commit turns into a copy of a fixed file.
 
     A copy has most of that file and gains most of what the fix adds to it, in any layout. A quoted line is no copy,

@@ -20,10 +20,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from pytest_commitarena.tasks import diffs, splits
-from pytest_commitarena.tasks.conventions import (  # TEMPORARY: callers must pass `conventions`; then drop each `= ALL`
-    ALL,
-    Conventions,
-)
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Task, TestPaths, to_changes, to_edits
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.tasks.splits import mentions
@@ -46,9 +43,7 @@ class DataFile:
 class Finder:
     """Finds the test data in one tree. Code is read only when a file might be data."""
 
-    def __init__(
-        self, tree: Tree, split: TestPaths, recipe: Recipe, root: str = "", conventions: Conventions = ALL
-    ) -> None:
+    def __init__(self, tree: Tree, split: TestPaths, recipe: Recipe, root: str, conventions: Conventions) -> None:
         self._tree, self._split, self._recipe, self._root = tree, split, recipe, root
         self._conventions = conventions
 
@@ -212,18 +207,18 @@ class Finder:
         return named or list(self._conventions.example_test_files)
 
 
-def might_be_data(path: str, conventions: Conventions = ALL) -> bool:
+def might_be_data(path: str, conventions: Conventions) -> bool:
     """Return whether a changed file is worth a look at its tree. Most code is not."""
     return (_is_expected(path) or not conventions.is_code(path)) and not _is_ignored(path, conventions)
 
 
-def has_examples(data: bytes, conventions: Conventions = ALL) -> bool:
+def has_examples(data: bytes, conventions: Conventions) -> bool:
     """Return whether a text holds examples that can run as tests."""
     return any(prompt.encode() in data for prompt in conventions.example_test_prompts)
 
 
 def with_unchanged_data(
-    split: TestPaths, fixed: Tree, fix: Changes, recipe: Recipe, root: str = "", conventions: Conventions = ALL
+    split: TestPaths, fixed: Tree, fix: Changes, recipe: Recipe, root: str, conventions: Conventions
 ) -> TestPaths:
     """Return `split` with the data that the commit leaves alone added. A folder of only data is named whole."""
     found = Finder(fixed, split, recipe, root, conventions).find(path for path in fixed if path not in fix)
@@ -236,7 +231,7 @@ def with_unchanged_data(
     return dataclasses.replace(split, data=sorted(outermost))
 
 
-def with_data(task: Task, parent: Tree, conventions: Conventions = ALL, *, from_fix: bool = True) -> Task:
+def with_data(task: Task, parent: Tree, conventions: Conventions, *, from_fix: bool = True) -> Task:
     """Return a task that has no `split.data` with its test data found. With `from_fix`, some may leave the fix."""
     fix, recipe = to_changes(task.fix), task.environment.recipe
     fixed = trees.apply(parent, to_changes([*task.tests, *task.fix]))
@@ -254,9 +249,7 @@ def documents_in_tests(task: Task) -> list[str]:
     return [path for path in paths if splits.is_documentation(path) and not _is_expected(path)]
 
 
-def without_documentation(
-    task: Task, parent: Tree, conventions: Conventions = ALL, *, even_if_named: bool = False
-) -> Task:
+def without_documentation(task: Task, parent: Tree, conventions: Conventions, *, even_if_named: bool = False) -> Task:
     """Return `task` without the documentation in its tests and prompt that its lists of tests show to be unused.
 
     Such a file may tell how the bug was fixed. One that test code names stays, as a test may need it, unless

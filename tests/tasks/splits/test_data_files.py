@@ -7,8 +7,7 @@ import pytest
 from pytest_commitarena import load_tasks
 from pytest_commitarena.cli.verify import TaskEnvFactory
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.mining import outcomes
-from pytest_commitarena.mining.outcomes import Rejected
+from pytest_commitarena.mining.rejections import Reason
 from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks import splits
@@ -144,9 +143,8 @@ def test_the_only_change_outside_the_tests_stays_source(repo):
 
 @pytest.mark.parametrize("change", [{"fixtures/a.txt": "2"}, FIX | {"fixtures/unread.txt": "2"}])
 def test_data_alone_or_data_that_no_test_reads_changes_no_test(repo, change):
-    with pytest.raises(Rejected) as caught:
-        examine(repo, {PY: READS, "fixtures/a.txt": "1"}, change)
-    assert caught.value.reason == outcomes.NO_TESTS
+    found = examine(repo, {PY: READS, "fixtures/a.txt": "1"}, change)
+    assert found.reason == Reason.NO_TESTS
 
 
 RIGHT = {"lib/m.py": File(b"def f(n):\n    return max(n, -n)\n")}
@@ -190,7 +188,7 @@ def test_a_stored_fix_keeps_a_file_that_makes_the_tests_pass_by_itself(repo, opt
 def test_expected_output_for_what_already_worked_is_no_task(repo, mined):
     repo.commit("Start", CASES)
     commit = repo.commit("Tidy", FIX | {"cases/two.in": "2", "cases/two.out": "2", PY: ("ids=str", "ids=repr")})
-    assert mined().reasons[commit] == outcomes.PASSES_BEFORE
+    assert mined().reasons[commit] == Reason.PASSES_BEFORE
 
 
 def test_a_doctest_file_is_scored_and_one_that_the_suite_never_collects_is_not_shown(repo, mined):
@@ -218,12 +216,10 @@ def test_capture_splits_a_fix_as_mining_does(repo, options, change):
 
 
 def test_a_large_file_does_not_hide_that_a_commit_changes_no_test(repo):
-    with pytest.raises(Rejected) as caught:
-        examine(repo, {PY: READS}, FIX | {"model.bin": bytes(9 << 20)})
-    assert caught.value.reason == outcomes.NO_TESTS
+    found = examine(repo, {PY: READS}, FIX | {"model.bin": bytes(9 << 20)})
+    assert found.reason == Reason.NO_TESTS
 
 
 def test_large_data_in_a_commit_without_source_is_not_called_too_large(repo):
-    with pytest.raises(Rejected) as caught:
-        examine(repo, {PY: READS}, {"fixtures/a.txt": "1\n" * 300, "README.md": "More."})
-    assert caught.value.reason == outcomes.NO_TESTS
+    found = examine(repo, {PY: READS}, {"fixtures/a.txt": "1\n" * 300, "README.md": "More."})
+    assert found.reason == Reason.NO_TESTS

@@ -7,8 +7,7 @@ import pytest
 from pytest_commitarena.cli.verify import TaskEnvFactory, verify_task
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.mining import outcomes
-from pytest_commitarena.mining.outcomes import Rejected
+from pytest_commitarena.mining.rejections import Reason
 from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.formats import tasks_file
@@ -87,9 +86,8 @@ def copies_in(start, change):
 
 def test_a_commit_that_refreshes_a_copy_is_no_task(repo):
     paths = ["src/pack.js", "e2e/pack.js"]
-    with pytest.raises(Rejected) as caught:
-        examine(repo, dict.fromkeys(paths, SOURCE), dict.fromkeys(paths, ROUND_UP) | {JS: "test()"})
-    assert (caught.value.reason, caught.value.detail) == (outcomes.LEAK, "e2e/pack.js")
+    found = examine(repo, dict.fromkeys(paths, SOURCE), dict.fromkeys(paths, ROUND_UP) | {JS: "test()"})
+    assert (found.reason, found.detail) == (Reason.LEAK, "e2e/pack.js")
 
 
 @pytest.mark.parametrize(

@@ -8,23 +8,21 @@ from concurrent import futures
 from concurrent.futures import Future
 
 from pytest_commitarena.errors import ArenaError, BudgetExhausted, DiskFull
-from pytest_commitarena.mining.job import MiningJob, MiningRequest
+from pytest_commitarena.mining.miner import Miner, MiningRequest
 from pytest_commitarena.mining.prompts.bug_reports.writer import Writer
 from pytest_commitarena.mining.prompts.describe import MAX_FAILURES
-from pytest_commitarena.mining.scheduler import interrupts_delayed
-from pytest_commitarena.mining.stopping import StoppableBackend
+from pytest_commitarena.mining.stopping import StoppableBackend, interrupts_delayed
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.scoring import slots, verdict
 from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.task_env import TaskEnv, with_needed_documents
 from pytest_commitarena.settings.loader import RepoConfig
-from pytest_commitarena.tasks.conventions import ALL  # TEMPORARY: use the request's conventions
 from pytest_commitarena.tasks.model import Task, in_prompt_order, with_issue_of
 from pytest_commitarena.tasks.repos import credentials, snapshots
 from pytest_commitarena.util.text import count, usd
 from pytest_commitarena.util.threads import DaemonPool
 
-_POLL_S, _LAST_CALLS_S, _CLOSING_S = 0.2, 10, 15
+_POLL_S, _LAST_CALLS_S = 0.2, 10
 
 
 class ReportWriting:
@@ -37,11 +35,10 @@ class ReportWriting:
         """
         self._held = {task.id: task for task in held if task.issue}
         self.ledger = ledger
-        self._writers: dict[RepoConfig, Writer] = {
-            config: Writer(config.writer, config.settings, ledger, ALL)
-            for config in (request.config for request in requests)
-            if config.writer
-        }
+        self._writers: dict[RepoConfig, Writer] = {}
+        for request in requests:
+            if (config := request.config).writer:
+                self._writers[config] = Writer(config.writer, config.settings, ledger, request.conventions)
 
     def spending(self) -> str:
         """Return a sentence that says what the reports have cost."""
@@ -49,20 +46,20 @@ class ReportWriting:
         note = f" Counted as free, for want of a price: {', '.join(free)}." if free else ""
         return f"Spent on bug reports: {usd(self.ledger.spent)} of a cap of {usd(self.ledger.cap)}.{note}"
 
-    def write(self, job: MiningJob, say: Callable[[str], None] = lambda _: None) -> None:
-        """Give each selected task of `job` that has no issue a report, and `say` how it went. The job is saved.
+    def write(self, miner: Miner, say: Callable[[str], None] = lambda _: None) -> None:
+        """Give each selected task that has no issue a report, save the tasks file, and `say` how it went.
 
         Raises `ArenaError` if one is left without, and `KeyboardInterrupt` after Ctrl-C.
         """
-        writer = self._writers.get(job.request.config)
-        for task in job.tasks:
+        writer = self._writers.get(miner.request.config)
+        for task in miner.tasks:
             if held := self._held.get(task.id):
-                job.keep_issue(with_issue_of(task, held))
-        wanted = [one for one in job.tasks if one.kind == "commit" and job.selection.wants(one.labels)]
+                miner.keep_issue(with_issue_of(task, held))
+        wanted = [one for one in miner.tasks if one.kind == "commit" and miner.selection.wants(one.labels)]
         if not (writer and (tasks := [task for task in wanted if not task.issue])):
             return
         say(f"Writing {count(len(tasks), 'bug report')} with {writer.model}")
-        errors = _JobWriting(job, writer, say).run(tasks)
+        errors = _RepositoryWriting(miner, writer, say).run(tasks)
         if errors:
             first = next((error for error in errors if isinstance(error, BudgetExhausted)), errors[0])
             kind = BudgetExhausted if isinstance(first, BudgetExhausted) else ArenaError
@@ -72,23 +69,23 @@ class ReportWriting:
             )
 
 
-class _JobWriting:
-    """Writes one job's reports on several threads."""
+class _RepositoryWriting:
+    """Writes one repository's reports on several threads."""
 
-    def __init__(self, job: MiningJob, writer: Writer, say: Callable[[str], None]) -> None:
-        self._job, self._writer, self._say = job, writer, say
-        sandbox_config = job.request.sandbox_config()
+    def __init__(self, miner: Miner, writer: Writer, say: Callable[[str], None]) -> None:
+        self._miner, self._writer, self._say = miner, writer, say
+        sandbox_config = miner.request.sandbox_config()
         self._backend = StoppableBackend(sandbox_config.backend)
         self._sandbox_config = dataclasses.replace(sandbox_config, backend=self._backend)
-        self._conventions = ALL
-        self._cleaner = credentials.TaskCleaner(self._conventions, job.settings.repo)
+        self._conventions = miner.request.conventions
+        self._cleaner = credentials.TaskCleaner(self._conventions, miner.settings.repo)
         self._errors: list[ArenaError] = []
         self._fatal: ArenaError | None = None
         """An error after which no further call is worth making."""
 
     def run(self, tasks: Sequence[Task]) -> list[ArenaError]:
         """Write the reports of `tasks`, and return the error of each that got none."""
-        pool = DaemonPool(self._job.settings.jobs or slots.cores())
+        pool = DaemonPool(self._miner.settings.jobs or slots.cores())
         with interrupts_delayed() as interrupts:
             pending = {pool.submit(self._write, task): task for task in tasks}
             try:
@@ -102,8 +99,8 @@ class _JobWriting:
                 for future in futures.wait(pending, _LAST_CALLS_S).done:
                     if not future.exception():
                         self._record(pending[future], future)
-                self._backend.wait_until_closed(_CLOSING_S)
-                self._job.save()
+                self._backend.wait_until_closed()
+                self._miner.save()
         return self._errors
 
     def _write(self, stored: Task) -> Task:
@@ -111,26 +108,25 @@ class _JobWriting:
         if self._writer.closed.is_set():
             raise ArenaError("It was interrupted.")
         task = self._cleaner.clean(stored)
-        parent = credentials.with_stand_ins(task, snapshots.read(task, self._job.settings.repo))
+        parent = credentials.with_stand_ins(task, snapshots.read(task, self._miner.settings.repo))
         task = with_needed_documents(task, parent, self._conventions)
         if self._fatal and not self._writer.has_written(task):
             raise self._fatal
 
         def run_tests() -> str:
             task_env = TaskEnv(
-                self._sandbox_config, self._job.runner_of(task), task, parent, conventions=self._conventions
+                self._sandbox_config, self._miner.runner_of(task), task, parent, conventions=self._conventions
             )
             return failure_output(verdict.run_unchanged(task_env), in_prompt_order(task), MAX_FAILURES)
 
         try:
-            return with_issue_of(stored, self._writer.write(task, parent, run_tests, retry=self._job.settings.retry))
+            return with_issue_of(stored, self._writer.write(task, parent, run_tests, retry=self._miner.settings.retry))
         except ArenaError as error:
             if isinstance(error, DiskFull) or self._writer.is_unusable:
                 self._fatal = error
             raise
 
     def _record(self, task: Task, future: Future[Task]) -> None:
-        """Give the job a finished task, or keep its error."""
         name = (task.commit or task.id)[:8]
         try:
             written = future.result()
@@ -139,6 +135,6 @@ class _JobWriting:
             self._say(f"{name} no report: {str(error).partition('. ')[0].splitlines()[0]}")
             return
         assert written.issue
-        self._job.keep_issue(written)
+        self._miner.keep_issue(written)
         labels = [label for label in written.labels if label not in task.labels]
         self._say(f"{name} report  {written.issue.title}" + (f"  [{', '.join(labels)}]" if labels else ""))
