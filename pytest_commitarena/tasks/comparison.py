@@ -5,9 +5,6 @@ from __future__ import annotations
 import json
 
 from pytest_commitarena.tasks.formats import folder_files, older
-from pytest_commitarena.tasks.formats.older import as_stored as as_stored  # FORWARDER
-from pytest_commitarena.tasks.formats.older import exact_fingerprint as exact_fingerprint  # FORWARDER
-from pytest_commitarena.tasks.formats.older import scripts_with_crlf as scripts_with_crlf  # FORWARDER
 from pytest_commitarena.tasks.model import SNAPSHOT, Task
 from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.tasks.repos import snapshots
