@@ -29,7 +29,11 @@ __all__ = [
     "recommend",
     "run_task",
 ]
-_OUTSIDE_API = {"ArenaError": "errors", "Recommendation": "report.recommendation", "recommend": "report.recommendation"}
+_OUTSIDE_API = {
+    "ArenaError": "errors",
+    "Recommendation": "report.analysis.recommendation",
+    "recommend": "report.analysis.recommendation",
+}
 
 if not TYPE_CHECKING:
 

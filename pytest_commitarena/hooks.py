@@ -10,7 +10,6 @@ from pytest_commitarena.contestants.base import (
 )
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.building import build_from_setup
-from pytest_commitarena.environments.exporting import ExportingRunner, ExportRequest
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError, PatchFailed, SandboxError
 from pytest_commitarena.languages.other.runner import JUnit
@@ -30,7 +29,7 @@ from pytest_commitarena.sandbox.base import (
 from pytest_commitarena.scoring.checks.base import Check, Findings
 from pytest_commitarena.scoring.checks.confirmation import ConfirmingRunner
 from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun
-from pytest_commitarena.scoring.runner_extras import DescribingRunner
+from pytest_commitarena.scoring.runner import DescribingRunner
 from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.settings import Settings
@@ -61,8 +60,6 @@ __all__ = [
     "Environment",
     "EnvironmentRequest",
     "EventTimeouts",
-    "ExportRequest",
-    "ExportingRunner",
     "File",
     "Findings",
     "HttpRequest",

@@ -32,7 +32,6 @@ from pytest_commitarena.scoring.checks.confirmation import ConfirmationCheck
 from pytest_commitarena.scoring.checks.gaming import GamingCheck
 from pytest_commitarena.scoring.checks.similarity import SimilarityCheck
 from pytest_commitarena.scoring.runner import Runner
-from pytest_commitarena.scoring.runner_extras import FolderRunner
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.conventions import Conventions
@@ -40,8 +39,8 @@ from pytest_commitarena.util import private_paths
 from pytest_commitarena.util.text import nearest
 
 _LANGUAGES = ("python", "go", "rust", "javascript", "java", "other")
-"""The folders under `languages/`, each with `RUNNERS` in its `runner.py`. In a tie for a commit, the earlier wins."""
-FOLDER_RUNNER: FolderRunner = Script()
+"""The folders under `languages/`, each with `RUNNERS` in its `__init__.py`. In a tie for a commit, the earlier wins."""
+FOLDER_RUNNER = Script()
 """The built-in runner of task folders."""
 
 _HARNESSES: dict[str, Contestant] = {"agent": Agent(), "diff": OneShot()}
@@ -54,7 +53,7 @@ class _BuiltIns:
     @pytest.hookimpl(trylast=True)
     def pytest_commitarena_runners(self) -> Sequence[Runner]:
         """Return the runners of every built-in language, and that of task folders."""
-        modules = [importlib.import_module(f"pytest_commitarena.languages.{name}.runner") for name in _LANGUAGES]
+        modules = [importlib.import_module(f"pytest_commitarena.languages.{name}") for name in _LANGUAGES]
         return [*(runner for module in modules for runner in module.RUNNERS), FOLDER_RUNNER]
 
     @pytest.hookimpl(trylast=True)

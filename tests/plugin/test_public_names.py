@@ -18,7 +18,6 @@ STARTS = [
     "Check",
     "ConfirmingRunner",
     "DescribingRunner",
-    "ExportingRunner",
 ]
 HELPERS = ["JUnit", "SupervisedSuite", "build_from_setup", "open_backend", "PatchFailed", "SandboxError", "EXECUTABLE"]
 

@@ -14,12 +14,15 @@ import scipy.special  # noqa: F401
 from pytest_commitarena import cli
 from pytest_commitarena.models.library import litellm
 from pytest_commitarena.registry import Registry
+from pytest_commitarena.report.formats.page import jinja_environment
 from pytest_commitarena.settings import Settings
 
 litellm()
 for name in ("api", "plugin.controller", "cli.mine", "cli.run", "cli.report", "cli.verify", "cli.export"):
     importlib.import_module(f"pytest_commitarena.{name}")
 assert Registry(Settings()).runners
+for name in jinja_environment().list_templates():
+    jinja_environment().get_template(name)
 gc.freeze()  # Otherwise each collection in a fork walks over all of this, and so copies it.
 
 
