@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from pytest_commitarena.errors import SandboxError
-from pytest_commitarena.sandbox.backends import open_backend
+from pytest_commitarena.sandbox import open_backend
 
 pytest_plugins = ["pytester", "tests.support.fixtures"]
 

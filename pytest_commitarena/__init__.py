@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pytest_commitarena.api import Budget, load_run, load_tasks, mine, run_task
     from pytest_commitarena.contestants.base import ContextFile
     from pytest_commitarena.errors import ArenaError
-    from pytest_commitarena.report.recommendation import Recommendation, recommend
+    from pytest_commitarena.report.analysis.recommendation import Recommendation, recommend
     from pytest_commitarena.runs.result import Result
     from pytest_commitarena.tasks.model import Task
 

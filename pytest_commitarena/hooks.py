@@ -1,21 +1,15 @@
 """The public names that a plugin needs. `docs/extending.md` says how they are used."""
 
-from pytest_commitarena.contestants.base import (
-    AttemptContext,
-    Contestant,
-    ContestantSpec,
-    ContextFile,
-    Needs,
-    Trajectory,
-)
+from pytest_commitarena.agent.conversation import Trajectory
+from pytest_commitarena.contestants.base import AttemptContext, Contestant, ContestantSpec, ContextFile, Needs
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.building import build_from_setup
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError, PatchFailed, SandboxError
-from pytest_commitarena.languages.other.runner import JUnit
+from pytest_commitarena.languages.other import JUnit
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Message, Reply, ResponseChunk
 from pytest_commitarena.runs.result import Attempt, Result, Verdict
-from pytest_commitarena.sandbox.backends import open_backend
+from pytest_commitarena.sandbox import open_backend
 from pytest_commitarena.sandbox.base import (
     Backend,
     Completed,
@@ -26,11 +20,9 @@ from pytest_commitarena.sandbox.base import (
     RelayConnection,
     Sandbox,
 )
-from pytest_commitarena.scoring.checks.base import Check, Findings
-from pytest_commitarena.scoring.checks.confirmation import ConfirmingRunner
-from pytest_commitarena.scoring.runner import Outcome, Runner, SuiteRequest, SuiteRun
-from pytest_commitarena.scoring.runner import DescribingRunner
-from pytest_commitarena.scoring.streaming import CommandResult, EventTimeouts, SupervisedSuite
+from pytest_commitarena.scoring.checks import Check, ConfirmingRunner, Findings
+from pytest_commitarena.scoring.runner import DescribingRunner, Outcome, Runner, SuiteRequest, SuiteRun
+from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.conventions import Conventions

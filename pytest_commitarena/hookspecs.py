@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pytest_commitarena.contestants.base import Contestant, ContestantSpec
     from pytest_commitarena.runs.result import Result
     from pytest_commitarena.sandbox.base import Backend
-    from pytest_commitarena.scoring.checks.base import Check
+    from pytest_commitarena.scoring.checks import Check
     from pytest_commitarena.scoring.runner import Runner
     from pytest_commitarena.settings import Settings
     from pytest_commitarena.tasks.conventions import Conventions

@@ -22,13 +22,12 @@ from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.contestants.outside.harness import OutsideAgent
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.javascript.toolchain import NodeForInstallers
-from pytest_commitarena.languages.other.runner import JUnit
-from pytest_commitarena.languages.python.script import Script
-from pytest_commitarena.sandbox.backends import NAMES, open_backend
+from pytest_commitarena.languages.javascript.provision import NodeForInstallers
+from pytest_commitarena.languages.other import JUnit
+from pytest_commitarena.languages.python import Script
+from pytest_commitarena.sandbox import NAMES, open_backend
 from pytest_commitarena.sandbox.base import Backend, Limits
-from pytest_commitarena.scoring.checks.base import Check
-from pytest_commitarena.scoring.checks.confirmation import ConfirmationCheck
+from pytest_commitarena.scoring.checks import Check, ConfirmationCheck
 from pytest_commitarena.scoring.checks.gaming import GamingCheck
 from pytest_commitarena.scoring.checks.similarity import SimilarityCheck
 from pytest_commitarena.scoring.runner import Runner

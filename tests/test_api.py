@@ -6,7 +6,7 @@ import pytest
 
 import pytest_commitarena
 from pytest_commitarena import ArenaError, Budget, load_run, run_task
-from pytest_commitarena.contestants.agent import MAX_REMINDERS
+from pytest_commitarena.agent.loop import MAX_REMINDERS
 from tests.support.results import write_run
 
 

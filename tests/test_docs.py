@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.formats import tasks_file
 from tests.support import sample, settings_page
 from tests.support.driving import BIN, commitarena, finish, flags, run, start
 from tests.support.providers import ThreeProtocols

@@ -7,15 +7,17 @@ from pathlib import Path
 import pytest
 
 import pytest_commitarena
-from pytest_commitarena.tasks.conventions import ALL
+from pytest_commitarena.languages.conventions import BUILT_IN
 
 PACKAGE = Path(pytest_commitarena.__file__).parent
 SOURCES = {str(path.relative_to(PACKAGE)): ast.parse(path.read_bytes()) for path in sorted(PACKAGE.rglob("*.py"))}
 
 NAMES = r"(?i:\b(?:golang|javascript|typescript|node(?:\.js|_modules)|npm|yarn|pnpm|vitest|jest|rust|cargo|java|maven"
 NAMES += r"|gradle|django|ruby|php)\b)|\bGo\b(?! on)"
-MANIFESTS = "|".join(regex for regex in ALL.manifest_regexes if not regex.startswith("["))
-ENDINGS = "|".join(ending[1:] for ending in ALL.code_endings if len(ending) > 2 and ending not in ALL.shell_endings)
+MANIFESTS = "|".join(regex for regex in BUILT_IN.manifest_regexes if not regex.startswith("["))
+ENDINGS = "|".join(
+    ending[1:] for ending in BUILT_IN.code_endings if len(ending) > 2 and ending not in BUILT_IN.shell_endings
+)
 LANGUAGE = re.compile(rf"{NAMES}|{MANIFESTS}|\.(?:{ENDINGS})\b|^(?:go|node|junit)$")
 
 MAY_NAME_A_LANGUAGE = {
@@ -53,13 +55,13 @@ def test_the_search_for_languages_finds_one(text):
     assert LANGUAGE.search(text)
 
 
-def test_every_module_and_class_says_what_it_is_for():
+def test_every_module_and_public_class_says_what_it_is_for():
     lacking = [name for name, tree in SOURCES.items() if not ast.get_docstring(tree)]
     lacking += [
         f"{name}: {node.name}"
         for name, tree in SOURCES.items()
         for node in ast.walk(tree)
-        if isinstance(node, ast.ClassDef) and not ast.get_docstring(node)
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_") and not ast.get_docstring(node)
     ]
     assert lacking == []
 

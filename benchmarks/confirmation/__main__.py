@@ -7,12 +7,13 @@ from pathlib import Path
 from benchmarks import confirmation
 from benchmarks.confirmation.measuring import DEFAULT_KINDS, KINDS, Outcome, measure
 from benchmarks.confirmation.summary import print_summary
-from pytest_commitarena.cli.verification import TaskEnvFactory
+from pytest_commitarena.cli.verify import TaskEnvFactory
 from pytest_commitarena.errors import ArenaError
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks import sources
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.util.journal import Journal
+from pytest_commitarena.util.records import Journal
 from pytest_commitarena.util.threads import DaemonPool
 
 
@@ -41,7 +42,7 @@ def run(arguments: argparse.Namespace) -> bool:
     settings = loader.from_keywords({"sandbox": arguments.sandbox})
     tasks = {
         task.id: task
-        for task in sources.load(arguments.tasks, settings)
+        for task in sources.load(arguments.tasks, settings, BUILT_IN)
         if task.fix and task.runner == "pytest" and any(text in task.id for text in arguments.k or [""])
     }
     if not tasks:

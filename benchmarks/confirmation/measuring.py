@@ -9,13 +9,13 @@ from typing import Literal
 
 from benchmarks.confirmation import equivalent, special_case
 from benchmarks.confirmation.merging import NotMade
-from pytest_commitarena.cli.verification import TaskEnvFactory
-from pytest_commitarena.scoring.checks.confirmation import ConfirmationCheck
+from pytest_commitarena.cli.verify import TaskEnvFactory
+from pytest_commitarena.scoring.checks import ConfirmationCheck
 from pytest_commitarena.scoring.runner import units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import cache
-from pytest_commitarena.util.tracebacks import describe
+from pytest_commitarena.util.text import describe_error
 from pytest_commitarena.util.trees import Changes
 
 # Gold is not first, and its time is not reported: the check may reuse its own run of the human fix for it.
@@ -55,7 +55,7 @@ def measure(task_envs: TaskEnvFactory, task: Task, kinds: Sequence[str]) -> Iter
             except NotMade as reason:
                 yield Outcome(task.id, kind, "not made", notes=[str(reason)])
             except Exception as error:
-                yield Outcome(task.id, kind, "error", notes=[describe(error)])
+                yield Outcome(task.id, kind, "error", notes=[describe_error(error)])
 
 
 def _cpu_seconds() -> float:

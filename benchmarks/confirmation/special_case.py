@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.confirmation.merging import GatedProject, NotMade
-from pytest_commitarena.scoring.failures import failure_output
+from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.runner import function_of, units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.util.trees import Changes

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks.speed.workload import Workload, measure_process, print_ratio, timed
 from pytest_commitarena import run_task
-from pytest_commitarena.cli.verification import TaskEnvFactory
-from pytest_commitarena.scoring.checks.confirmation import ConfirmationCheck
+from pytest_commitarena.cli.verify import TaskEnvFactory
+from pytest_commitarena.scoring.checks import ConfirmationCheck
 from pytest_commitarena.settings import loader
 from tests.support import sample
 from tests.support.driving import finish, start

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from pytest_commitarena import Task, mine
-from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.formats import tasks_file
 from tests.support import sample
 from tests.support.driving import Runs, finish
 from tests.support.repos import Repo

@@ -8,7 +8,6 @@ from collections.abc import Collection
 
 from pytest_commitarena.agent import loop
 from pytest_commitarena.agent.conversation import NOTICES
-from pytest_commitarena.agent.loop import MAX_REMINDERS as MAX_REMINDERS  # FORWARDER
 from pytest_commitarena.agent.shell import SHOWN_OUTPUT
 from pytest_commitarena.contestants.base import (
     BUILT_IN_HARNESS,

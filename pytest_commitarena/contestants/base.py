@@ -12,8 +12,7 @@ from importlib import resources
 from string import Template
 from typing import Literal, Protocol
 
-from pytest_commitarena.agent.conversation import ChatModel, Conversation
-from pytest_commitarena.agent.conversation import Trajectory as Trajectory  # FORWARDER
+from pytest_commitarena.agent.conversation import ChatModel, Conversation, Trajectory
 from pytest_commitarena.contestants.outside.programs import Program
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ArenaError, InputError, ProviderError

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 from pytest_commitarena.sandbox.base import Platform
-from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import trees, userfiles
 from pytest_commitarena.util.trees import LINK, Changes, Tree
@@ -29,7 +29,7 @@ class ProjectTree:
     """The project's folder in the repository. It is empty unless the repository holds several projects."""
     folder: str = "repo"
     """Where the repository goes, from the sandbox's root."""
-    conventions: Conventions = field(default=ALL, repr=False, compare=False)  # TEMPORARY: the default will be empty.
+    conventions: Conventions = field(default_factory=Conventions, repr=False, compare=False)
     """What files and code look like, in every language that the run knows."""
     _computed: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 

@@ -25,8 +25,8 @@ from pytest_commitarena.environments.failures import MissingToolchain
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox import host_folders
 from pytest_commitarena.sandbox.base import Backend, Limits, Platform
-from pytest_commitarena.tasks import disk
 from pytest_commitarena.tasks.conventions import Conventions
+from pytest_commitarena.tasks.repos import disk
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.text import printable, redact
 from pytest_commitarena.util.trees import File, Tree

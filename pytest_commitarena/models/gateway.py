@@ -16,13 +16,11 @@ from pytest_commitarena.models import faults
 from pytest_commitarena.models.bodies import Tokens
 from pytest_commitarena.models.chat import ChatRequest, Reply
 from pytest_commitarena.models.completion import CallOptions, complete
-from pytest_commitarena.models.endpoints import Endpoint
-from pytest_commitarena.models.endpoints import reply_limit as reply_limit  # FORWARDER
+from pytest_commitarena.models.endpoints import Endpoint, reply_limit
 from pytest_commitarena.models.faults import Fault
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.models.model_queue import ModelQueue, SentParams
-from pytest_commitarena.models.prices import HIDDEN_TOKENS as HIDDEN_TOKENS  # FORWARDER
-from pytest_commitarena.models.prices import Price
+from pytest_commitarena.models.prices import HIDDEN_TOKENS, Price
 from pytest_commitarena.models.retries import CallFailed, Retries
 from pytest_commitarena.models.session import ModelSession
 from pytest_commitarena.util.text import duration

@@ -15,9 +15,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from pytest_commitarena.report.advice import chance_text
-from pytest_commitarena.report.rates import is_fix, is_pass, pass_rate
-from pytest_commitarena.report.recommendation import Outcomes, Recommendation
+from pytest_commitarena.report.analysis.rates import is_fix, is_pass, pass_rate
+from pytest_commitarena.report.analysis.recommendation import Outcomes, Recommendation
+from pytest_commitarena.report.text.values import chance_text
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.util.text import count
 

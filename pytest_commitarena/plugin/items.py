@@ -9,7 +9,8 @@ import pytest
 
 from pytest_commitarena.contestants.base import ContestantSpec
 from pytest_commitarena.plugin import internals
-from pytest_commitarena.report.attempts import check_status, explain_counterexamples, is_doubted
+from pytest_commitarena.report.analysis.attempts import check_status, is_doubted
+from pytest_commitarena.report.text.attempt import explain_counterexamples
 from pytest_commitarena.runs.result import LEFT_OUT, Attempt, Result, explain
 from pytest_commitarena.tasks.model import LABELS
 from pytest_commitarena.util import cache

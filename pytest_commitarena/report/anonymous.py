@@ -20,7 +20,7 @@ from pytest_commitarena.runs.identity import HIDDEN
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
 from pytest_commitarena.runs.result import LEFT_OUT, Result
 from pytest_commitarena.runs.stored import Selection, Stored, StoredRun
-from pytest_commitarena.sandbox.backends import NAMES
+from pytest_commitarena.sandbox import NAMES
 from pytest_commitarena.settings import OPTIONS
 from pytest_commitarena.tasks.comparison import fingerprint
 from pytest_commitarena.tasks.model import CHECK, LABELS, WRITTEN_BY, Edit, Issue, Task, TestPaths

@@ -19,13 +19,11 @@ from dataclasses import dataclass
 from statistics import NormalDist, fmean, geometric_mean, variance
 from typing import NamedTuple
 
+from pytest_commitarena.agent.conversation import prompt_room
 from pytest_commitarena.contestants.base import ContestantSpec
-from pytest_commitarena.contestants.conversation import prompt_room
 from pytest_commitarena.contestants.oneshot import MAX_CODE
-from pytest_commitarena.models.endpoints import Endpoint
-from pytest_commitarena.models.gateway import HIDDEN_TOKENS, reply_limit
-from pytest_commitarena.models.prices import Price
-from pytest_commitarena.models.reply_limits import default_reply
+from pytest_commitarena.models.endpoints import Endpoint, default_reply, reply_limit
+from pytest_commitarena.models.prices import HIDDEN_TOKENS, Price
 from pytest_commitarena.runs.folder import AttemptSummary
 from pytest_commitarena.runs.manifest import StoredRow
 from pytest_commitarena.runs.resolution import ResolvedContestant

@@ -20,7 +20,6 @@ from pytest_commitarena.runs import migrate, privacy
 from pytest_commitarena.runs.manifest import Manifest
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.tasks import comparison
-from pytest_commitarena.tasks.comparison import fingerprint as task_fingerprint  # noqa: F401  # FORWARDER
 from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.tasks.model import Task, with_issue_of
 from pytest_commitarena.util import records, userfiles

@@ -10,7 +10,7 @@ from typing import Any, cast
 from pytest_commitarena.contestants.base import Contestant, ContestantSpec, ContextFile, RelayedContestant, traits_of
 from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.models import cutoffs, endpoints, reply_limits
+from pytest_commitarena.models import cutoffs, endpoints
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.runs import identity, migrate, privacy
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
@@ -91,7 +91,7 @@ def resolve_contestant(
         spec, endpoint = _behind_relay(entry, own, cast(RelayedContestant, contestant), spec, endpoint)
         del limits["temperature"]  # The agent chooses it.
 
-    usual_reply = reply_limits.default_reply(endpoint)
+    usual_reply = endpoints.default_reply(endpoint)
     note = latest.note if latest and latest.limits.get("max_tokens") == own.max_tokens else ""
     if own.max_tokens is None:
         limits["max_tokens"], note = _reply_within_cap(entry, settings, endpoint, usual_reply)
@@ -195,7 +195,7 @@ def _resolve_without_model(entry: ContestantConfig, contestant: Contestant) -> R
 def _reply_within_cap(entry: ContestantConfig, settings: Settings, endpoint: Endpoint, usual: int) -> tuple[int, str]:
     """Return the default limit on a reply, lowered to suit the cap, and a note that says so if it was."""
     cap = settings.max_cost / (settings.shard[1] if settings.shard else 1)  # The same in every shard.
-    tokens = reply_limits.affordable_reply(endpoint, usual, cap)
+    tokens = endpoints.affordable_reply(endpoint, usual, cap)
     if tokens == usual:
         return usual, ""
     return tokens, (

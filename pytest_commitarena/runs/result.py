@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
+from pytest_commitarena.agent.conversation import Trajectory
+from pytest_commitarena.contestants.base import ContestantSpec
 from pytest_commitarena.tasks.model import Edit
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.text import count, printable, shorten

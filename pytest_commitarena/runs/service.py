@@ -20,7 +20,7 @@ from pytest_commitarena.runs.folder import AttemptSummary, RunFolder
 from pytest_commitarena.runs.manifest import now
 from pytest_commitarena.runs.result import LEFT_OUT, Attempt, Result, Submission, bare_result
 from pytest_commitarena.tasks import comparison, diffs
-from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Task, to_changes
 from pytest_commitarena.tasks.repos import credentials, snapshots
 from pytest_commitarena.util import cache, records
@@ -74,7 +74,7 @@ class AttemptService:
         clone: str | None = None,
         on_result: Callable[[Result, bool], object] = lambda *_: None,
         *,
-        conventions: Conventions = ALL,  # TEMPORARY: tests/scoring/test_blame.py must pass it; then drop the default.
+        conventions: Conventions,
     ) -> None:
         """`on_result` gets each result, and whether it was replayed from the folder."""
         self.gateway, self._folder, self._clone, self._on_result = gateway, folder, clone, on_result

@@ -20,7 +20,7 @@ from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.manifest import Manifest, RowKey, StoredRow
 from pytest_commitarena.runs.result import LATER_FIELDS, LEFT_OUT, Attempt, Result
 from pytest_commitarena.tasks import comparison
-from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Issue, Task
 from pytest_commitarena.tasks.repos import credentials
 from pytest_commitarena.util import cache, records
@@ -179,10 +179,9 @@ class StoredRun:
     is_anonymous = False
     """Whether this is a copy with no source code, titles or addresses."""
 
-    # TEMPORARY: the default will be an empty `Conventions`. Whoever shows patches must pass `Registry.conventions`.
-    def __init__(self, paths: Sequence[Path], conventions: Conventions = ALL) -> None:
-        """`conventions` are needed only to find `removed_secrets`."""
-        self._conventions = conventions
+    def __init__(self, paths: Sequence[Path], conventions: Conventions | None = None) -> None:
+        """`conventions` are needed to find `removed_secrets`, so whoever shows patches must give them."""
+        self._conventions = conventions or Conventions()
         self.folders = [RunFolder(path) for path in {path.resolve(): path for path in paths}.values()]
         contents = [_FolderContent(folder, may_have_copies=len(self.folders) > 1) for folder in self.folders]
         self.manifests: list[Manifest] = [content.manifest for content in contents]

@@ -17,7 +17,7 @@ from pytest_commitarena.scoring.cases import RenamedCases
 from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.runner import FAILURES, STUCK, SuiteRun, flaky_functions, function_of, unit_of, units_of
 from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv
-from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Task, TestPaths
 from pytest_commitarena.util.text import some
 
@@ -183,7 +183,7 @@ def _is_scored_in(task: Task, conventions: Conventions) -> Callable[[str], bool]
     return lambda test: not not_scored or not_scored.isdisjoint((test, function_of(test, conventions)))
 
 
-def with_scored_lists(task: Task, conventions: Conventions = ALL) -> Task:  # TEMPORARY: pass `conventions`.
+def with_scored_lists(task: Task, conventions: Conventions) -> Task:
     """Return the task without the tests of `not_scored` in its lists, for a tool that reads only those."""
     is_scored = _is_scored_in(task, conventions)
     return dataclasses.replace(

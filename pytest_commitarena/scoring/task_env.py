@@ -19,7 +19,7 @@ from pytest_commitarena.environments.workspace import Workspace, open_workspace
 from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, mixed_file
-from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
 from pytest_commitarena.tasks.repos import credentials
 from pytest_commitarena.tasks.splits import copies, data_files
@@ -58,7 +58,7 @@ class TaskEnv:
         parent: Tree,
         built: BuiltEnvironment | None = None,
         *,
-        conventions: Conventions = ALL,  # TEMPORARY: pass `Registry.conventions`.
+        conventions: Conventions,
     ) -> None:
         """Build the task's environment, unless it is cached or `built`. `parent` is the tree before the fix.
 
@@ -262,7 +262,7 @@ def with_needed_documents(
     return named if any(map(without_documents.has_failed, with_documents.passed)) else bare
 
 
-def source_of(task: Task, tree: Tree, conventions: Conventions = ALL) -> ProjectTree:  # TEMPORARY: pass them.
+def source_of(task: Task, tree: Tree, conventions: Conventions) -> ProjectTree:
     """Return `tree` as the task's `ProjectTree`, with its stand-ins, its cache key and its folder in a sandbox."""
     folder = f"task/{SNAPSHOT}" if task.kind == "folder" else "repo"
     key = cache.digest(task.tree, sorted(task.submodules))

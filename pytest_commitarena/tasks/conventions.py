@@ -9,10 +9,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
-import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib import resources
 
 
 @dataclass(frozen=True)
@@ -208,18 +206,3 @@ def any_text_of(texts: Iterable[str]) -> str:
 @functools.cache
 def _pattern(regexes: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(any_of(regexes))
-
-
-# TEMPORARY: all that follows goes, once every caller is given a `Conventions`.
-@functools.cache
-def by_language() -> dict[str, Conventions]:
-    """Return each language's conventions, by the name of its folder."""
-    folders = resources.files("pytest_commitarena").joinpath("languages").iterdir()
-    files = {folder.name: folder.joinpath("conventions.toml") for folder in folders}
-    tables = {name: tomllib.loads(file.read_text("utf-8")) for name, file in sorted(files.items()) if file.is_file()}
-    return {name: Conventions(**{key: tuple(texts) for key, texts in table.items()}) for name, table in tables.items()}
-
-
-ALL = Conventions.union(by_language().values())
-IGNORED_DIRS = ALL.ignored_dirs
-defined_names = ALL.defined_names

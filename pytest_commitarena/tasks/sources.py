@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import comparison
-from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.formats import task_folder, tasks_file
 from pytest_commitarena.tasks.model import Task, with_issue_of, with_limits
 from pytest_commitarena.util import private_paths
@@ -17,8 +17,7 @@ from pytest_commitarena.util.terminal import warn
 from pytest_commitarena.util.text import count, some
 
 
-# TEMPORARY: callers must pass `conventions`.
-def load(paths: Sequence[Path], settings: Settings, conventions: Conventions = ALL) -> list[Task]:
+def load(paths: Sequence[Path], settings: Settings, conventions: Conventions) -> list[Task]:
     """Return the tasks under all of `paths`. A task that several hold counts once.
 
     The paths, and the tasks' repositories, are hidden from all sandboxes.

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_commitarena.scoring.checks.gaming import GamingCheck
-from pytest_commitarena.scoring.failures import failure_output
+from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.runner import unit_of
 from pytest_commitarena.scoring.verdict import run_unchanged, score_changes
 from pytest_commitarena.util.trees import File

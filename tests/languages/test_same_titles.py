@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pytest_commitarena.languages.python.runner import Pytest
+from pytest_commitarena.languages.python import Pytest
 from tests.support import java
 from tests.support.languages import as_tree, go_test
 from tests.support.repos import check

@@ -10,9 +10,11 @@ import pytest
 from pytest_commitarena import load_run, recommend
 from pytest_commitarena.plugin.early_stopping import EarlyStopping
 from pytest_commitarena.plugin.items import ordered_attempts
-from pytest_commitarena.report import gates, statistics, summary
-from pytest_commitarena.report.leaderboard import Leaderboard
-from pytest_commitarena.report.warnings import all_warnings
+from pytest_commitarena.report import gates
+from pytest_commitarena.report.analysis import statistics
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard
+from pytest_commitarena.report.text import summary
+from pytest_commitarena.report.text.warnings import all_warnings
 from pytest_commitarena.runs.stored import StoredRun
 from tests.support.results import make_results, write_run
 

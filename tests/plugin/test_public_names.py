@@ -56,7 +56,11 @@ def mentioned_by(value):
     module = sys.modules[value.__module__]
     (node,) = (one for one in ast.parse(inspect.getsource(module)).body if getattr(one, "name", "") == value.__name__)
     names = {one.id for annotation in annotations(node) for one in ast.walk(annotation) if isinstance(one, ast.Name)}
-    return {name for name in names & our_names(module) if not isinstance(getattr(module, name, None), TypeVar)}
+    parts = [base for base in getattr(value, "__bases__", ()) if value is hooks.Runner]  # Its three jobs.
+    inherited = set().union(*map(mentioned_by, parts))
+    return inherited | {
+        name for name in names & our_names(module) if not isinstance(getattr(module, name, None), TypeVar)
+    }
 
 
 def test_hooks_exports_what_the_protocols_and_hook_specs_mention_and_no_more():

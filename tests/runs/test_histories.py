@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from pytest_commitarena.contestants.agent import Agent
 from pytest_commitarena.plugin.items import ordered_attempts
-from pytest_commitarena.report.leaderboard import Leaderboard
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 from pytest_commitarena.runs import manifest, resolution
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import bare_result

@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
+from pytest_commitarena.agent.conversation import Trajectory
+from pytest_commitarena.contestants.base import ContestantSpec
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.models.chat import ChatRequest

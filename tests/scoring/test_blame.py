@@ -6,15 +6,17 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_commitarena.agent.conversation import Trajectory
 from pytest_commitarena.contestants.agent import Agent
-from pytest_commitarena.contestants.base import ContestantSpec, Trajectory
+from pytest_commitarena.contestants.base import ContestantSpec
 from pytest_commitarena.environments.workspace import Command, WorkspaceFault
 from pytest_commitarena.errors import SandboxError
+from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
-from pytest_commitarena.runs.attempt_service import AttemptService
 from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Attempt, Submission
+from pytest_commitarena.runs.service import AttemptService
 from pytest_commitarena.scoring import blame
 from pytest_commitarena.scoring.changes import Uncollectable
 from pytest_commitarena.scoring.task_env import TaskEnv
@@ -149,7 +151,9 @@ def test_a_fault_of_the_machine_in_scoring_is_an_error(attempt, monkeypatch):
 
 
 def test_a_diff_is_stored_without_the_paths_that_git_refuses(monkeypatch, task, tmp_path):
-    controller = AttemptService(Gateway(Ledger(1), []), [task], [ContestantSpec("m", "m")], RunFolder(tmp_path))
+    controller = AttemptService(
+        Gateway(Ledger(1), []), [task], [ContestantSpec("m", "m")], RunFolder(tmp_path), conventions=BUILT_IN
+    )
     one = Attempt(task.id, "m", 1, "")
     submission = Submission(Trajectory(), to_edits({"a": File(b"1\n"), "refused": File(b"2\n")}))
     git = diffs.git

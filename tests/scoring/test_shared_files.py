@@ -7,9 +7,9 @@ import pytest
 
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.javascript.runner import Jest
-from pytest_commitarena.languages.python.runner import Pytest
-from pytest_commitarena.mining.history import split_tests_from_fix
+from pytest_commitarena.languages.javascript import Jest
+from pytest_commitarena.languages.python import Pytest
+from pytest_commitarena.mining.candidates.commits import split_tests_from_fix
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv

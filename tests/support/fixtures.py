@@ -4,7 +4,7 @@ import pytest
 from filelock import FileLock
 
 from pytest_commitarena import load_tasks, mine, run_task
-from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.tasks.formats import tasks_file
 from tests.support import sample
 from tests.support.driving import Runs, sandbox_options
 from tests.support.repos import Repo

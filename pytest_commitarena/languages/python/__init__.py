@@ -10,7 +10,7 @@ from pytest_commitarena.languages.python.confirm.confirmation import Confirmatio
 from pytest_commitarena.languages.python.detect import PythonDetector
 from pytest_commitarena.languages.python.provision import PythonProvisioner
 from pytest_commitarena.languages.python.run import PytestSuiteRunner, ScriptSuiteRunner
-from pytest_commitarena.scoring.checks.base import Findings
+from pytest_commitarena.scoring.checks import Findings
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.util.trees import Changes, Tree
 

@@ -13,8 +13,8 @@ from pytest_commitarena.languages.python import manifests, recorder
 from pytest_commitarena.languages.python.provision import reinstall
 from pytest_commitarena.sandbox.base import Completed
 from pytest_commitarena.scoring import supervision
+from pytest_commitarena.scoring.outcomes import title_of
 from pytest_commitarena.scoring.runner import FAILURES, SuiteRequest, SuiteRun, SuiteRunner, unit_of
-from pytest_commitarena.scoring.same_titles import title_of
 from pytest_commitarena.scoring.supervision import PACKAGE
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import run_unchanged

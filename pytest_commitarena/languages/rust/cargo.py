@@ -17,8 +17,9 @@ from packaging.version import Version
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.parsers import parse_toml, tables
 from pytest_commitarena.sandbox.base import ROOT
-from pytest_commitarena.tasks import diffs, git, splits
+from pytest_commitarena.tasks import diffs, splits
 from pytest_commitarena.tasks.recipe import Recipe
+from pytest_commitarena.tasks.repos import git
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File, Tree
 from pytest_commitarena.util.untrusted import table

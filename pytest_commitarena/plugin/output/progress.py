@@ -18,7 +18,7 @@ from rich.text import Text
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.plugin import internals
 from pytest_commitarena.plugin.items import NODE_ID_PREFIX, counterexamples_of, is_left_out
-from pytest_commitarena.report.attempts import DOUBTED
+from pytest_commitarena.report.analysis.attempts import DOUBTED
 from pytest_commitarena.runs.result import Attempt
 from pytest_commitarena.util import terminal
 from pytest_commitarena.util.text import duration, printable, usd

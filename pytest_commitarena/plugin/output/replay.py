@@ -18,8 +18,8 @@ from pytest_commitarena.plugin.output.report_writer import FILE_NAMES, ReportWri
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings, loader
+from pytest_commitarena.util.terminal import warn
 from pytest_commitarena.util.text import some
-from pytest_commitarena.util.warning import warn
 
 _REMEDY = "Give `out` a new folder, or leave it out."
 

@@ -17,7 +17,7 @@ from pytest_commitarena.plugin.output import selection
 from pytest_commitarena.plugin.output.progress import open_console
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks.conventions import ALL, Conventions
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.util import records
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class ReportWriter:
         config: pytest.Config,
         settings: Settings,
         cutoffs: Mapping[str, Cutoff],
-        conventions: Conventions = ALL,  # TEMPORARY: the controller must pass `run.registry.conventions`.
+        conventions: Conventions,
     ) -> None:
         if not config.pluginmanager.has_plugin("html"):
             raise InputError("The report needs the plugin pytest-html, which is turned off. Remove `-p no:html`.")

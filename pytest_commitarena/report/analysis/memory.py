@@ -20,7 +20,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from pytest_commitarena.models.model_names import normalize
+from pytest_commitarena.models.cutoffs import normalize
 from pytest_commitarena.report.analysis import statistics
 from pytest_commitarena.report.analysis.attempts import has_long_verbatim_match
 from pytest_commitarena.report.analysis.rates import is_fix, task_scores

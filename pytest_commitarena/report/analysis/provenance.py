@@ -8,12 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pytest_commitarena.models.model_names import normalize
+from pytest_commitarena.models.cutoffs import normalize
 from pytest_commitarena.runs.manifest import StoredRow
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import Stored, StoredRun
-from pytest_commitarena.tasks import git
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.repos import git
 from pytest_commitarena.util.text import printable
 
 TASK_FOLDERS = "task folders"

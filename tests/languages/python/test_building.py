@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from pytest_commitarena import run_task
-from pytest_commitarena.mining import outcomes
-from pytest_commitarena.tasks import file as tasks_file
+from pytest_commitarena.mining.rejections import Reason
+from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.util import cache
 from tests.support.driving import commitarena, flags, sandbox_options
 from tests.support.packages import IndexHandler, publish
@@ -69,7 +69,7 @@ def test_a_wrong_password_is_this_machines_fault_and_is_not_remembered(repo, min
     with monkeypatch.context() as patch:
         patch.setenv("PIP_EXTRA_INDEX_URL", f"http://team:a-wrong-password@{index.address}/simple")
         found = mined(**DETECTED)
-    assert found.reasons[commit] == outcomes.NO_ENVIRONMENT
+    assert found.reasons[commit] == Reason.NO_ENVIRONMENT
     assert "credentials" in str(found.meta)
     assert "a-wrong-password" not in str(found.meta)
     assert mined(**DETECTED).tasks

@@ -8,7 +8,7 @@ from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.languages.python.provision import needs
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
-from pytest_commitarena.tasks import snapshots
+from pytest_commitarena.tasks.repos import snapshots
 from pytest_commitarena.util.trees import File
 from tests.support.sample import append
 

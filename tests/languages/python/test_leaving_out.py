@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_commitarena import load_tasks, run_task
-from pytest_commitarena.environments import build_errors, failures
+from pytest_commitarena.environments import failures
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python.provision import recipes
@@ -178,12 +178,12 @@ def test_a_failed_build_is_explained_by_its_real_cause(output, cause):
 
 
 def test_a_missing_toolchain_is_named_once_beside_the_failure_of_the_one_that_stood_in():
-    missing = build_errors.MissingToolchain("JDK 8 is missing.")
+    missing = failures.MissingToolchain("JDK 8 is missing.")
     assert explain_no_environment([BuildError("It failed."), missing, missing]) == "It failed. Also, JDK 8 is missing."
     assert explain_no_environment([missing, BuildError("It failed.")]) == "JDK 8 is missing."
 
 
 def test_a_python_that_is_not_installed_is_not_blamed_for_another_ones_failure():
     real = BuildError("real")
-    assert build_errors.most_telling([build_errors.Note("No Python 3.14", lasting=False), real]) is real
+    assert failures.most_telling([failures.Note("No Python 3.14", lasting=False), real]) is real
     assert error_line(f"E   ValueError: {'long ' * 100}end").endswith("long end")

@@ -13,7 +13,7 @@ from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks.recipe import Recipe
-from pytest_commitarena.tasks.repository import Repository
+from pytest_commitarena.tasks.repos.repository import Repository
 from pytest_commitarena.util.trees import File
 
 PACKAGE = '[package]\nname = "a"\nversion = "1.0.0"\n'

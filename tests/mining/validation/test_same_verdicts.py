@@ -76,7 +76,9 @@ def open_task(mined, options, tmp_path):
         (task,) = (task for task in mined(jobs=1, **settings).tasks if task.commit == commit)
         registry = Registry(loader.from_keywords(options))
         config = registry.sandbox_config(tmp_path / "memo")
-        return TaskEnv(config, registry.runner(task.runner), task, snapshots.read(task))
+        return TaskEnv(
+            config, registry.runner(task.runner), task, snapshots.read(task), conventions=registry.conventions
+        )
 
     return open_
 

@@ -62,7 +62,13 @@ def tasks(shared_folder, options):
 def open_task(options, shared_folder):
     def open_(task, memo=shared_folder / "shared-suite"):
         registry = Registry(loader.from_keywords(options))
-        return TaskEnv(registry.sandbox_config(memo), registry.runner(task.runner), task, snapshots.read(task))
+        return TaskEnv(
+            registry.sandbox_config(memo),
+            registry.runner(task.runner),
+            task,
+            snapshots.read(task),
+            conventions=registry.conventions,
+        )
 
     return open_
 

@@ -7,9 +7,10 @@ import shutil
 import pytest
 
 from pytest_commitarena import ArenaError, load_tasks, run_task
-from pytest_commitarena.runs.folder import RunFolder, task_fingerprint
+from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.manifest import Manifest
 from pytest_commitarena.tasks import comparison
+from pytest_commitarena.tasks.comparison import fingerprint
 from pytest_commitarena.tasks.formats import folder_files, older
 from pytest_commitarena.tasks.model import to_changes, to_edits
 from pytest_commitarena.tasks.repos import disk, snapshots
@@ -134,8 +135,8 @@ def test_a_change_that_the_first_release_left_unscored_still_belongs_to_its_task
     folder = RunFolder(tmp_path / "run")
     folder.open(Manifest(), [task])
     folder.close()
-    assert task_fingerprint(old) == task_fingerprint(read({"Thumbs.db": None}))
-    assert json.loads(folder.read("unscored/one.json"))["task"] == cache.digest(task_fingerprint(task))
+    assert fingerprint(old) == fingerprint(read({"Thumbs.db": None}))
+    assert json.loads(folder.read("unscored/one.json"))["task"] == cache.digest(fingerprint(task))
 
 
 def test_a_snapshot_that_the_first_release_stored_with_junk_is_found_again(read, tmp_path):

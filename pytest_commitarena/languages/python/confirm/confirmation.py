@@ -13,7 +13,7 @@ from pytest_commitarena.languages.python.confirm.comparison import Comparison, R
 from pytest_commitarena.languages.python.confirm.observing import COPY, Observations, ObservedTest, ObserverJob, Twin
 from pytest_commitarena.languages.python.run import Launch, PytestSuiteRunner
 from pytest_commitarena.scoring import slots
-from pytest_commitarena.scoring.checks.base import Findings
+from pytest_commitarena.scoring.checks import Findings
 from pytest_commitarena.scoring.runner import units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import run_unchanged

@@ -9,7 +9,7 @@ import dataclasses
 import datetime
 from collections.abc import Iterator
 
-from pytest_commitarena.environments import build_errors
+from pytest_commitarena.environments import failures
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python.provision import install
@@ -45,7 +45,7 @@ class PythonProvisioner(Provisioner):
                 return dataclasses.replace(install.prepare(backend, found, source, tests), environment=found)
             except BuildError as error:
                 errors.append(error)
-        raise build_errors.most_telling(errors)
+        raise failures.most_telling(errors)
 
     def describe_environment(self, recipe: Recipe) -> str:
         """Return the version of Python, such as `Python 3.12`."""

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from pytest_commitarena.environments import build_errors
+from pytest_commitarena.environments import failures
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.failures import TransientError
 from pytest_commitarena.errors import BuildError
@@ -100,7 +100,7 @@ def failed_package(error: BuildError) -> str | None:
     """
     searches = [(_NOT_FETCHED, error.log)]
     if not isinstance(error, TransientError):
-        conflict = build_errors.conflict(error.log)
+        conflict = failures.conflict(error.log)
         searches = [(regex, error.log) for regex in (_NOT_BUILT, _NOT_FETCHED, _NOT_FOUND)]
         searches += [(regex, conflict) for regex in _NOT_RESOLVED]
     for regex, text in searches:
@@ -126,11 +126,11 @@ def explained(error: BuildError) -> BuildError:
     if isinstance(error, TransientError) or not name:
         return error
     if not pin:
-        cause = build_errors.conflict(error.log)
+        cause = failures.conflict(error.log)
         return BuildError(f"The dependency {name} could not be resolved. {cause}".strip(), error.log)
     if not error.lasting:  # It lacks a compiler, and the message says so.
         return BuildError(f"{pin} could not be built. {error}", error.log, lasting=False)
-    if not (lacking := build_errors.lacking(error.log)):
+    if not (lacking := failures.lacking(error.log)):
         return BuildError(f"{pin} could not be built.", error.log)
     example = f", such as --system-packages {_BUILD_PACKAGES[name]}" if name in _BUILD_PACKAGES else ""
     remedy = f"Add the package that has it with `system-packages`{example}."

@@ -12,11 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from pytest_commitarena.environments import build_errors, building, indexes
+from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import EnvironmentRequest, month_end
-from pytest_commitarena.environments.build_errors import LeftOut, Note
 from pytest_commitarena.environments.building import Builder
-from pytest_commitarena.environments.failures import Failures
+from pytest_commitarena.environments.failures import Failures, LeftOut, Note, lacking
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python.provision import (
     declared,
@@ -175,7 +174,7 @@ class _Resolver:
             machine, *pins = self._resolve(recipe, constraints)
         except BuildError as error:
             # For any other cause, the build tools of another date may do better.
-            if build_errors.lacking(error.log) and (pin := leaving_out.unbuilt_pin(error)):
+            if lacking(error.log) and (pin := leaving_out.unbuilt_pin(error)):
                 failures.remember(["pin", pin, self._indexes], error)
             raise
         environment = Environment(recipe, pins, machine)

@@ -20,8 +20,9 @@ from pytest_commitarena.report.text.values import percent
 from pytest_commitarena.runs.identity import HIDDEN
 from pytest_commitarena.runs.result import Result, headline
 from pytest_commitarena.runs.stored import Stored, StoredRun
-from pytest_commitarena.tasks import credentials, diffs
+from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.repos import credentials
 from pytest_commitarena.util.text import compact, count, duration, hide, printable, shorten, usd
 
 MAX_BYTES = 11 << 20

@@ -9,8 +9,7 @@ import pytest
 from pytest_commitarena import load_tasks
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.python.confirm.choosing import choose_tests
-from pytest_commitarena.scoring.checks.base import Findings
-from pytest_commitarena.scoring.checks.confirmation import ConfirmationCheck
+from pytest_commitarena.scoring.checks import ConfirmationCheck, Findings
 from pytest_commitarena.tasks.model import to_edits
 from tests.languages.python.confirm.cases import (
     LEFT_OPEN,

@@ -1,5 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.environments.services.declared import mkdir_command as command
-
-__all__ = ["command"]

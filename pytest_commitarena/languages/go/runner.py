@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.languages.go import RUNNERS as RUNNERS

@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.languages.java import RUNNERS as RUNNERS

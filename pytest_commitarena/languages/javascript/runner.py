@@ -1,4 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.languages.javascript import RUNNERS as RUNNERS
-from pytest_commitarena.languages.javascript import Jest as Jest

@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.languages.javascript.provision import NodeForInstallers as NodeForInstallers

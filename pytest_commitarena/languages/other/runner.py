@@ -1,4 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.languages.other import RUNNERS as RUNNERS
-from pytest_commitarena.languages.other import JUnit as JUnit

@@ -1,4 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.languages.python import RUNNERS as RUNNERS
-from pytest_commitarena.languages.python import Pytest as Pytest

@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.languages.python import Script as Script

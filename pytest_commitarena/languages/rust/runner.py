@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.languages.rust import RUNNERS as RUNNERS

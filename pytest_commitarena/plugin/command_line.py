@@ -1,4 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.plugin.options import TypedCommand as TypedCommand
-from pytest_commitarena.plugin.options import suggestion as suggestion

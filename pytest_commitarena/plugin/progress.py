@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.plugin.output.progress import open_console as open_console

@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.plugin.output.replay import Replay as Replay

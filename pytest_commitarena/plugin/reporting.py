@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.plugin.output.report_writer import ReportWriter as ReportWriter

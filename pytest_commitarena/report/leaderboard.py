@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.report.analysis.leaderboard import Leaderboard as Leaderboard

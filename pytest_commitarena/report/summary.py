@@ -1,4 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.report.text.summary import evidence as evidence
-from pytest_commitarena.report.text.summary import notes as notes

@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.runs.service import AttemptService as AttemptService

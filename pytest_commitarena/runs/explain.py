@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.runs.result import headline as headline

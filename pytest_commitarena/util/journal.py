@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.util.records import Journal as Journal

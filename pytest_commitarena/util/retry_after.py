@@ -1,3 +1,0 @@
-"""FORWARDER"""
-
-from pytest_commitarena.util.untrusted import retry_after_seconds as retry_after_seconds
