@@ -21,7 +21,15 @@ from pytest_commitarena.sandbox.base import (
     Sandbox,
 )
 from pytest_commitarena.scoring.checks import Check, ConfirmingRunner, Findings
-from pytest_commitarena.scoring.runner import DescribingRunner, Outcome, Runner, SuiteRequest, SuiteRun
+from pytest_commitarena.scoring.runner import (
+    DescribingRunner,
+    MixedFile,
+    Outcome,
+    Runner,
+    Shown,
+    SuiteRequest,
+    SuiteRun,
+)
 from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.settings import Settings
@@ -61,6 +69,7 @@ __all__ = [
     "Limits",
     "Listing",
     "Message",
+    "MixedFile",
     "Needs",
     "Outcome",
     "PatchFailed",
@@ -77,6 +86,7 @@ __all__ = [
     "SandboxError",
     "Settings",
     "SharedRun",
+    "Shown",
     "SuiteRequest",
     "SuiteRun",
     "SupervisedSuite",
