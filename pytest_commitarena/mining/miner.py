@@ -111,10 +111,6 @@ class Miner:
         found |= {outcome.task.id: outcome.task for outcome in self.queue.tried if outcome.task}
         return sorted((found | self._with_issue).values(), key=lambda task: str(task.date), reverse=True)
 
-    def runner_of(self, task: Task) -> Runner:
-        """Return the runner of one of the tasks."""
-        return self.request.find_runner(task.runner)
-
     def keep_issue(self, task: Task) -> None:
         """Replace one of the tasks by `task`, which has an issue."""
         self._with_issue[task.id] = task
@@ -133,12 +129,12 @@ class Miner:
         future.add_done_callback(lambda _: self.progress.pop(candidate.commit))
         return future
 
-    def advance(self) -> list[Outcome]:
-        """Give the queue the outcomes that are finished, save any new task, and return the outcomes that now count."""
+    def advance(self, limit: int, max_spare: int) -> list[Outcome]:
+        """Give the queue the outcomes that are finished, do as `CandidateQueue.advance`, and save any new task."""
         for commit, future in list(self.running.items()):
             if future.done():
                 self.queue.record(self.running.pop(commit).result())
-        new = self.queue.advance()
+        new = self.queue.advance(limit, max_spare)
         start = time.monotonic()
         if not self.queue.is_complete and start >= self._next_write and len(self.tasks) > self._saved_tasks:
             self.save()

@@ -64,40 +64,36 @@ class Pool:
                     miner.attach_issues()
 
     def _step(self) -> None:
-        for miner in list(self._active):
+        for turn, miner in enumerate(list(self._active), 1):
             with self._failing_alone(miner):
-                for outcome in miner.advance():
+                for outcome in miner.advance(self._threads, self._cores - 1):
                     self._listener.on_decided(miner, outcome)
             if miner.error or miner.queue.is_complete:
                 self._end(miner)
-            self._start(up_to=self._threads, spare=0)
+            self._start(min(turn, self._threads))  # The next miner may take long to read, but is left a thread.
+        self._start(self._threads)
         if not any(miner.queue.is_reading for miner in self._active):
-            # Cores that would be idle take the candidates that are needed only if an earlier one fails.
-            self._start(up_to=self._cores, spare=self._cores - 1)
+            self._start(self._cores, spare=True)  # These cores would be idle.
             futures.wait(self._running(), _POLL_S, futures.FIRST_COMPLETED)
 
     def _running(self) -> list[futures.Future[Outcome]]:
         return [future for miner in self._active for future in miner.running.values()]
 
-    def _start(self, up_to: int, spare: int) -> None:
-        miners = [miner for miner in self._active if not miner.error]
+    def _start(self, up_to: int, *, spare: bool = False) -> None:
+        """Start needed or `spare` candidates, until `up_to` are running."""
+        miners = list(self._active)
         while miners and len(self._running()) < up_to:
             miner = min(miners, key=lambda one: (len(one.running), self._started[one]))
-            miners.remove(miner)
-            with self._failing_alone(miner):
-                for candidate in miner.queue.waiting(spare):
-                    if candidate.commit not in miner.running:
-                        miner.start(candidate, functools.partial(self._listener.on_suite_timed, miner))
-                        self._started[miner] += 1
-                        miners.append(miner)
-                        break
+            waiting = miner.queue.spare if spare else miner.queue.needed
+            if commit := next((one for one in waiting if one not in miner.running), None):
+                miner.start(waiting[commit], functools.partial(self._listener.on_suite_timed, miner))
+                self._started[miner] += 1
+            else:
+                miners.remove(miner)
 
     def _end(self, miner: Miner) -> None:
         self._active.remove(miner)
         miner.backend.stop()
-        with self._failing_alone(miner):
-            for outcome in miner.queue.take_finished():
-                self._listener.on_decided(miner, outcome)
         with self._failing_alone(miner):
             miner.save()
 

@@ -1,11 +1,13 @@
 """Keep a history's commits in order: which candidate is validated next, which outcomes count, and when to stop.
 
-Outcomes count strictly from the newest commit on, so the tasks do not depend on how many are validated at once.
+The result is that of taking the candidates one by one, newest first. An outcome behind an unfinished candidate counts
+only if it would do so whatever becomes of that one, so the tasks do not depend on how many are validated at once.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -35,17 +37,21 @@ class CandidateQueue:
         self._history, self._settings = reader.history, reader.history.settings
         self._selection = selection.for_mining(self._settings.labels)
         self._duplicates = Duplicates(reader, list(known))
-        self._unread = self._read_commits()
+        self._unread = self._history.commits()
         self._validated: dict[str, Outcome | None] = {}
         self._decided: dict[str, Outcome] = {}
         self._may_be_wanted: set[str] = set(known)
-        self._failures: Counter[str] = Counter()
+        self._places: dict[str, int] = {}
+        """For each candidate and known task, the number of commits up to and including it."""
+        self._counted: dict[str, Outcome] = {}
+        self._reached = 0
+        """How many of `commits` are within the search. The others were read in case they would be needed."""
         self.commits: list[str] = []
         """All that have been read, newest first."""
-        self.outcomes: list[Outcome] = []
-        """Those that count, newest first."""
-        self.tried: list[Outcome] = []
-        """Those of `outcomes` whose commits are candidates or known tasks."""
+        self.needed: dict[str, Candidate] = {}
+        """The unfinished candidates that must be validated even if all before them become tasks."""
+        self.spare: dict[str, Candidate] = {}
+        """Those that are needed only if an earlier one fails."""
         self.tasks = 0
         self.is_reading = False
         """Reading has paused to let other work go on, and is to be resumed at once."""
@@ -54,88 +60,77 @@ class CandidateQueue:
         """The reason for which `MAX_FAILURES` candidates failed, if that ended the search."""
         self.has_met_gap = False
 
-    def waiting(self, spare: int = 0) -> Iterator[Candidate]:
-        """Yield the candidates that have no outcome yet: enough for `max-tasks` if all succeed, and `spare` more."""
-        expected, room = self.tasks, self._settings.max_tasks
-        if self.is_complete:
-            return
-        for commit in self._upcoming():
-            found = self._decide(commit)
-            if isinstance(found, Candidate):
-                room = self._settings.max_tasks + spare
-                yield found
-            if isinstance(found, Candidate) or found.task:
-                expected += 1
-            if expected >= room:
-                return
+    @property
+    def tried(self) -> list[Outcome]:
+        """The outcomes that count, of candidates and known tasks, newest first."""
+        return [self._counted[commit] for commit in self._places if commit in self._counted]
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """The same, with the rejections of the commits that are no candidates."""
+        found = (self._counted.get(commit) or self._reader.examine(commit) for commit in self.commits[: self._reached])
+        return [one for one in found if isinstance(one, Outcome)]
 
     def record(self, outcome: Outcome) -> None:
         """Take note of what the pipeline made of a candidate."""
         self._validated[outcome.commit] = outcome
 
-    def advance(self) -> list[Outcome]:
-        """Count the outcomes up to the first commit that must wait, and return those that were added to `tried`."""
-        start = len(self.tried)
-        for commit in self._upcoming():
+    def advance(self, limit: int, max_spare: int) -> list[Outcome]:
+        """Return the outcomes that have come to count, and list up to `limit` candidates as `needed` or `spare`."""
+        wanted = self._settings.max_tasks
+        max_failures = MAX_FAILURES if self._settings.scan is None else math.inf
+        self.needed, self.spare, new = {}, {}, []
+        failures: Counter[str] = Counter()
+        tasks = unfinished = 0
+        is_certain = True  # The search gets this far, whether the unfinished candidates become tasks or fail.
+        for commit in self._candidates():
             found = self._decide(commit)
+            if is_certain:
+                self._reached = max(self._reached, self._places[commit])
             if isinstance(found, Candidate):
-                return self.tried[start:]
-            self._count(found)
-            if self._settings.scan is None and self._failures[found.reason] >= MAX_FAILURES:
-                self.gave_up_on = found.reason
-            if self.gave_up_on or self.tasks >= self._settings.max_tasks:
-                break
-        self.is_complete = not self.is_reading
-        return self.tried[start:]
-
-    def take_finished(self) -> list[Outcome]:
-        """At an early end, count the outcomes behind unfinished commits too, if they would have counted in any case."""
-        start, unfinished = len(self.tried), 0
-        for commit in self.commits[len(self.outcomes) :]:
-            if self.is_complete or self.tasks + unfinished >= self._settings.max_tasks:
-                break
-            found = self._decide(commit)
-            if isinstance(found, Candidate):
+                if tasks + unfinished < wanted:
+                    self.needed[found.commit] = found
+                elif found.commit not in self.needed:
+                    self.spare[found.commit] = found
                 unfinished += 1
             else:
-                self._count(found)
-        return self.tried[start:]
+                tasks += bool(found.task)
+                _count_failure(failures, found)
+                if is_certain and commit not in self._counted:
+                    self._counted[commit] = found
+                    self.tasks += bool(found.task)
+                    new.append(found)
+            most_failures = max(failures.values(), default=0)
+            if tasks + unfinished >= wanted or most_failures + unfinished >= max_failures:
+                is_certain = False
+            if most_failures >= max_failures:
+                if not unfinished:
+                    self.gave_up_on = failures.most_common(1)[0][0]
+                break
+            listed = len(self.needed) + len(self.spare)
+            if tasks >= wanted or tasks + unfinished >= wanted + max_spare or listed >= limit:
+                break
+        else:
+            if is_certain:
+                self._reached = len(self.commits)
+        self.is_complete = not (unfinished or self.is_reading)
+        return new
 
-    def _count(self, outcome: Outcome) -> None:
-        self.outcomes.append(outcome)
-        if not self._is_candidate(outcome.commit):
-            return
-        self.tried.append(outcome)
-        if outcome.task:
-            self.tasks += 1
-        if outcome.task or (outcome.reason == Reason.UNWANTED and outcome.health):
-            self._failures.clear()  # Its tests ran, so the settings work.
-        elif outcome.reason in LIKELY_TO_RECUR:
-            self._failures[outcome.reason] += 1
-
-    def _is_candidate(self, commit: str) -> bool:
-        return commit in self._known or isinstance(self._reader.examine(commit), Candidate)
-
-    def _upcoming(self) -> Iterator[str]:
-        """Yield the commits whose outcomes do not count yet, and read more until a pause is due."""
+    def _candidates(self) -> Iterator[str]:
+        """Yield the candidates and known tasks from the newest on, and read more commits until a pause is due."""
         self.is_reading = False
-        yield from self.commits[len(self.outcomes) :]
+        yield from list(self._places)
         pause = time.monotonic() + _READING_S
-        for commit in self._unread:
+        while time.monotonic() < pause:
+            gap = len(self.commits) - next(reversed(self._places.values()), 0)
+            self.has_met_gap = self._settings.scan is None and gap >= MAX_GAP
+            if self.has_met_gap or (commit := next(self._unread, None)) is None:
+                return
             self.commits.append(commit)
-            yield commit
-            if time.monotonic() > pause:
-                self.is_reading = True
-                return
-
-    def _read_commits(self) -> Iterator[str]:
-        gap = 0
-        for commit in self._history.commits():
-            gap = 0 if self._is_candidate(commit) else gap + 1
-            yield commit
-            if self._settings.scan is None and gap >= MAX_GAP:
-                self.has_met_gap = True
-                return
+            if commit in self._known or isinstance(self._reader.examine(commit), Candidate):
+                self._places[commit] = len(self.commits)
+                yield commit
+        self.is_reading = True
 
     def _decide(self, commit: str) -> Outcome | Candidate:
         """Return a commit's outcome, or else the candidate that must be validated first: itself, or an older one."""
@@ -191,3 +186,11 @@ class CandidateQueue:
             public_date=self._duplicates.first_public(candidate),
         )
         return dataclasses.replace(outcome, task=task)
+
+
+def _count_failure(failures: Counter[str], outcome: Outcome) -> None:
+    """Update the numbers of failures since the last commit that showed the settings to work."""
+    if outcome.task or (outcome.reason == Reason.UNWANTED and outcome.health):
+        failures.clear()
+    elif outcome.reason in LIKELY_TO_RECUR:
+        failures[outcome.reason] += 1

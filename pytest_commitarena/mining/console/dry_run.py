@@ -105,14 +105,12 @@ def _list_candidates(display: ProgressDisplay, miner: Miner) -> tuple[list[Candi
     """Print the candidates in the order of mining. Return those that are needed, and as many again in reserve."""
     queue, wanted = miner.queue, miner.settings.max_tasks
     while True:
-        waiting = {candidate.commit: candidate for candidate in queue.waiting(spare=wanted)}
+        for outcome in queue.advance(2 * wanted, wanted):
+            display.print(miner, f"{outcome.commit[:8]} {outcome_line(outcome)}  (known already)", "dim")
         if not queue.is_reading:
             break
-    for outcome in [*queue.advance(), *queue.take_finished()]:
-        display.print(miner, f"{outcome.commit[:8]} {outcome_line(outcome)}  (known already)", "dim")
-    candidates = [] if queue.is_complete else list(waiting.values())
-    lacking = wanted - queue.tasks
-    needed, spare = candidates[:lacking], candidates[lacking : 2 * lacking]
+    needed = list(queue.needed.values())
+    spare = list(queue.spare.values())[: len(needed)]
     for kind, listed in (("candidate", needed), ("reserve  ", spare)):
         for one in listed:
             size = count(len(one.lines), "line")

@@ -4,6 +4,7 @@ import errno
 import json
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -35,6 +36,16 @@ def titles(repo, script, tmp_path):
 
 def reasons(tmp_path):
     return {one["commit"]: one["reason"] for one in tasks_file.read(tmp_path / "tasks.json").meta["rejected"]}
+
+
+def outlasting(script, title):
+    """Return a validation that ends some time after that of `title`."""
+
+    def wait():
+        wait_for(lambda: title in script.validated, 30)
+        time.sleep(0.2)
+
+    return wait
 
 
 def add_filler(repo, commits):
@@ -82,25 +93,38 @@ def test_a_task_is_public_since_its_oldest_twin_even_if_that_is_no_task(repo, ti
     assert tasks_file.read(tmp_path / "tasks.json").tasks[0].public_date.year == 2020
 
 
-def test_a_task_reaches_the_file_while_an_older_commit_runs_and_a_spare_one_does_not(repo, titles, script, tmp_path):
+@pytest.mark.parametrize(("slow", "quick"), ["fg", "gf"])
+def test_a_task_reaches_the_file_while_another_commit_runs_and_a_spare_one_does_not(
+    repo, titles, script, tmp_path, slow, quick
+):
     for name in "abcdefg":
         repo.commit(name, fix(name))
     path = tmp_path / "tasks.json"
 
     def wait_for_the_others():
         wait_for(lambda: path.exists() and "e" in script.validated, 30)
-        assert [task["title"] for task in json.loads(path.read_text())["tasks"]] == ["g"]
+        assert [task["title"] for task in json.loads(path.read_text())["tasks"]] == [quick]
 
-    script.during["f"] = wait_for_the_others
+    script.during[slow] = wait_for_the_others
     assert titles(max_tasks=2, jobs=2) == ["g", "f"]
     assert sorted(script.validated) == ["e", "f", "g"]
+
+
+def test_a_slow_commit_lets_no_more_fail_behind_it_than_would_stop_the_search(repo, titles, script, monkeypatch):
+    monkeypatch.setattr(queue, "MAX_FAILURES", 2)
+    for name in "abcdef":
+        repo.commit(name, fix(name))
+    script.rejections |= dict.fromkeys("bcde", Reason.NO_ENVIRONMENT)
+    script.during["f"] = outlasting(script, "d")
+    assert titles(jobs=2) == ["f"]
+    assert sorted(script.validated) == ["d", "e", "f"]
 
 
 def test_the_tasks_do_not_depend_on_which_commit_finishes_first(repo, titles, script):
     for name in "abcdef":
         repo.commit(name, fix(name))
     script.rejections["e"] = Reason.PASSES_BEFORE
-    script.during["f"] = lambda: wait_for(lambda: "a" in script.validated, 30)
+    script.during["f"] = outlasting(script, "c")
     assert titles(max_tasks=2, jobs=4) == ["f", "d"]
 
 
@@ -110,7 +134,8 @@ def test_failures_of_one_kind_stop_the_default_scan_but_not_a_given_one(repo, ti
     for name in "abcde":
         repo.commit(name, fix(name))
     script.rejections |= dict.fromkeys("bcd", Reason.NO_ENVIRONMENT)
-    script.during["c"] = lambda: wait_for(lambda: jobs == 1 or "a" in script.validated, 30)
+    if jobs > 1:
+        script.during["c"] = outlasting(script, "a")
     assert titles(jobs=jobs) == ["e"]
     assert titles(jobs=jobs, scan=100) == ["e", "a"]
 

@@ -114,9 +114,8 @@ class _RepositoryWriting:
             raise self._fatal
 
         def run_tests() -> str:
-            task_env = TaskEnv(
-                self._sandbox_config, self._miner.runner_of(task), task, parent, conventions=self._conventions
-            )
+            runner = self._miner.request.find_runner(task.runner)
+            task_env = TaskEnv(self._sandbox_config, runner, task, parent, conventions=self._conventions)
             return failure_output(verdict.run_unchanged(task_env), in_prompt_order(task), MAX_FAILURES)
 
         try:
