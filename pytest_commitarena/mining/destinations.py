@@ -147,7 +147,6 @@ class _ExistingFiles:
         )
 
     def is_own(self, repository: Repository, name: str) -> bool:
-        """Return whether the file was mined from this repository, where it is now or before it moved."""
         return self.is_from(repository, name) or self.has_moved_to(repository, name)
 
     def is_free_for(self, repository: Repository, name: str) -> bool:

@@ -69,7 +69,6 @@ def _lacking_submodules(source: ProjectTree, fetched: Mapping[str, str], errors:
 
 
 def no_environment(detail: str, log: str, *errors: BuildError) -> Rejected:
-    """Return the rejection for builds that failed with `errors`."""
     lasting = all(error.lasting for error in errors)
     if failures.most_telling(errors).lasting:
         return Rejected(Reason.NO_ENVIRONMENT, detail, log, lasting)
@@ -100,7 +99,6 @@ def explain_build_error(error: BuildError) -> str:
 
 
 def failed_tests(run: SuiteRun) -> list[str]:
-    """Return the tests that ran and failed."""
     return [test for test, outcome in run.outcomes.items() if outcome in FAILURES]
 
 
@@ -115,7 +113,6 @@ def start_failure(run: SuiteRun) -> str:
 
 
 def suite_health(run: SuiteRun) -> SuiteHealth:
-    """Summarise a run: its passed, failed and unloadable tests, its most common error and its duration."""
     failed = failed_tests(run)
     errors = [run.errors.get(test, "") for test in failed] + list(run.broken.values())
     lines = Counter(map(error_line, errors or [start_failure(run)]))
@@ -163,7 +160,6 @@ def _exception_lines(lines: Sequence[str]) -> list[str]:
 
 
 def not_run(skipped: Mapping[str, str]) -> Rejected:
-    """Return the rejection of a commit whose new tests were `skipped`."""
     lines = [f"{test} is skipped: {reason or 'it gives no reason'}" for test, reason in sorted(skipped.items())]
     return Rejected(Reason.NOT_RUN, lines[0], "\n".join(lines[1:_MAX_LISTED]))
 

@@ -80,7 +80,6 @@ class Pool:
         return [future for miner in self._active for future in miner.running.values()]
 
     def _start(self, up_to: int, *, spare: bool = False) -> None:
-        """Start needed or `spare` candidates, until `up_to` are running."""
         miners = list(self._active)
         while miners and len(self._running()) < up_to:
             miner = min(miners, key=lambda one: (len(one.running), self._started[one]))

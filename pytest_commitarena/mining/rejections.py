@@ -112,7 +112,6 @@ class Rejected(Exception):
     remedy: str | None = None
 
     def outcome(self, commit: str) -> Outcome:
-        """Return this rejection as the `Outcome` of `commit`."""
         return Outcome(commit, None, self.reason, self.detail, self.log, self.lasting, self.health, self.remedy)
 
 
@@ -227,7 +226,6 @@ def remedy_for(reason: str, detail: str, conventions: Conventions) -> str:
 
 
 def service_remedy(service: symptoms.Unreachable) -> str:
-    """Return how to give the tests a service that they could not reach."""
     kind = service.kind
     if not (kind and kind.package):
         return (
@@ -243,5 +241,4 @@ def service_remedy(service: symptoms.Unreachable) -> str:
 
 
 def migration_remedy(command: str) -> str:
-    """Return how to give the tests the tables that the project's `command` may create."""
     return f"Name the command that creates the tables with `migrate`, such as --migrate {shlex.quote(command)}."

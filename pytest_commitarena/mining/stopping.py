@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.sandbox.base import Backend, Limits, Platform, Sandbox
+
+_CLOSING_S = 15
 
 
 class Stopped(BaseException):
@@ -28,24 +30,7 @@ class StoppableBackend:
         self.is_stopped = False
 
     def __getattr__(self, name: str) -> Any:
-        """Return what only some backends have."""
         return getattr(self._backend, name)
-
-    def identity(self, platform: Platform) -> str:
-        """Return the backend's cache key for `platform`."""
-        return self._backend.identity(platform)
-
-    def pythons(self) -> Collection[str] | None:
-        """Return the backend's versions of Python."""
-        return self._backend.pythons()
-
-    def provide(self, platform: Platform, variables: Mapping[str, str]) -> None:
-        """Have the backend make `platform` available."""
-        self._backend.provide(platform, variables)
-
-    def has(self, key: str) -> bool:
-        """Return whether the backend has built `key`."""
-        return self._backend.has(key)
 
     def build(
         self, platform: Platform, key: str | None, variables: Mapping[str, str]
@@ -54,7 +39,6 @@ class StoppableBackend:
         return self._tracked(lambda: self._backend.build(platform, key, variables))
 
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
-        """Open a sandbox with the environment `key`."""
         return self._tracked(lambda: self._backend.start(platform, key, limits))
 
     def stop(self) -> None:
@@ -66,10 +50,10 @@ class StoppableBackend:
             with suppress(ArenaError, OSError):
                 manager.__exit__(Stopped, Stopped(), None)
 
-    def wait_until_closed(self, timeout: float = 15) -> None:
+    def wait_until_closed(self) -> None:
         """After `stop`, wait for the sandboxes that were just then starting or closing."""
         with self._changed:
-            self._changed.wait_for(lambda: not self._busy, timeout)
+            self._changed.wait_for(lambda: not self._busy, _CLOSING_S)
 
     @contextmanager
     def _tracked(self, open_sandbox: Callable[[], AbstractContextManager[Sandbox]]) -> Iterator[Sandbox]:

@@ -101,20 +101,17 @@ def with_recipe(task_env: TaskEnv, recipe: Recipe) -> TaskEnv:
 
 
 def with_memory(task_env: TaskEnv, memory: int) -> TaskEnv:
-    """Return a trial whose sandboxes get `memory` bytes."""
     environment = task_env.task.environment
     recipe = dataclasses.replace(environment.recipe, memory=memory)
     return task_env.with_task(environment=dataclasses.replace(environment, recipe=recipe))
 
 
 def with_timeouts(task_env: TaskEnv, *, test: float | None = None, suite: float | None = None) -> TaskEnv:
-    """Return a trial with another time limit for each test, or for the suite."""
     task = task_env.task
     return task_env.with_task(test_timeout=test or task.test_timeout, suite_timeout=suite or task.suite_timeout)
 
 
 def with_setup(task_env: TaskEnv, setup: SuiteSetup) -> TaskEnv:
-    """Return a trial whose suite is run as `setup` says."""
     return task_env.with_task(
         test_timeout=setup.test_timeout,
         suite_timeout=setup.suite_timeout,

@@ -55,7 +55,6 @@ def no_runner(tree: Tree, paths: Sequence[str], conventions: Conventions) -> Rej
 
 
 def _find_system(tree: Tree, tests: Sequence[str], conventions: Conventions) -> tuple[BuildSystem, str] | None:
-    """Return the build system of `tests`, with the path of the file that shows it."""
     marks = None
     for system in _systems():
         own = [path for path in tests if path.endswith(system.endings or conventions.test_command_endings)]

@@ -36,7 +36,6 @@ class History:
 
     @property
     def is_shallow(self) -> bool:
-        """Whether the repository is a shallow clone, which lacks older commits."""
         return self._git.is_shallow
 
     @functools.cached_property
@@ -111,7 +110,6 @@ class History:
 
 
 def has_commit(repository: Repository, commit: str | None) -> bool:
-    """Return whether the repository holds the commit with this full id."""
     with repository.lock:
         return bool(commit and re.fullmatch("[0-9a-f]{40}", commit) and commit in repository.git)
 

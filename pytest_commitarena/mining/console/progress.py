@@ -37,7 +37,6 @@ class ProgressDisplay(ProgressListener):
 
     @contextmanager
     def showing(self) -> Iterator[None]:
-        """Show what is running until the block ends."""
         with ExitStack() as stack:
             if self._console.is_interactive and self._console.file.isatty():
                 stack.enter_context(Live(console=self._console, transient=True, get_renderable=self._live_text))
@@ -97,7 +96,6 @@ class ProgressDisplay(ProgressListener):
         return Text(printable("\n".join(self._status_lines())), style="blue", no_wrap=True, overflow="ellipsis")
 
     def _break_silences(self, ended: threading.Event) -> None:
-        """Print the status whenever nothing has been printed for `MAX_SILENCE_S`, until `ended` is set."""
         while not ended.wait(max(self._last_line + MAX_SILENCE_S - time.monotonic(), 0)):
             if time.monotonic() >= self._last_line + MAX_SILENCE_S:
                 self.print(None, "\n".join(self._status_lines()))
@@ -115,7 +113,6 @@ class ProgressDisplay(ProgressListener):
 
 
 def outcome_line(outcome: Outcome) -> str:
-    """Return what is said of an outcome after its commit's id."""
     if task := outcome.task:
         labels = f"  [{', '.join(task.labels)}]" if task.labels else ""
         kept = "rest" if task.shared_run else len(task.pass_to_pass)  # Such a list may be a small part of them.
@@ -124,7 +121,6 @@ def outcome_line(outcome: Outcome) -> str:
 
 
 def environment_line(task: Task, runner: Runner) -> str:
-    """Return the line that says what a task's environment is, where its packages come from, and what it lacks."""
     recipe = task.environment.recipe
     parts = [describe_environment(runner, recipe), f"with packages from {some(recipe.sources, 5) or 'nowhere'}"]
     if "undated" in task.labels:

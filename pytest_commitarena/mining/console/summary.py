@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -68,7 +68,6 @@ def unscored_tests_warning(found: Sequence[Outcome], conventions: Conventions) -
 
 
 def _issue_summary(tasks: Sequence[Task], without: Mapping[str, str]) -> str:
-    """Return a text that says how many tasks have an issue, why the others have none, and which labels apply."""
     issues = [task.issue for task in tasks if task.issue]
     reasons = Counter(without[task.id] for task in tasks if task.id in without and not task.issue)
     flags = Counter(label for task in tasks for label in task.labels if label.startswith("issue_"))
@@ -83,7 +82,6 @@ def _issue_summary(tasks: Sequence[Task], without: Mapping[str, str]) -> str:
 
 
 def why_no_tasks(miner: Miner) -> str:
-    """Return why a repository that was mined to its end gave no task, and what would help."""
     found, history = miner.queue.outcomes, miner.history
     conventions = miner.request.conventions
     if history.is_shallow and not miner.queue.tried and len(found) < 20 and not history.is_cut_by_scan():
@@ -91,8 +89,7 @@ def why_no_tasks(miner: Miner) -> str:
     if not found:
         return "No commit lies in that range. Check `rev`, `since` and `until`."
     if miner.queue.tried:
-        parts = ["No task was found. " + _commonest_failure(miner, miner.queue.tried), _where_it_ended(miner)]
-        parts.append(_without_runner(miner))
+        parts = [f"No task was found. {_commonest_failure(miner)}", _where_it_ended(miner), _without_runner(miner)]
         return "\n".join(filter(None, parts))
     at_tip = miner.reader.rejection_at_tip()
     if at_tip and at_tip.reason != Reason.NO_RUNNER:
@@ -118,8 +115,8 @@ def why_no_tasks(miner: Miner) -> str:
 
 def _why_too_few(miner: Miner) -> str:
     parts = [f"Found {miner.queue.tasks:,} of {count(miner.settings.max_tasks, 'task')}. {_where_it_ended(miner)}"]
-    if reason := miner.queue.gave_up_on:
-        parts.append(_commonest_failure(miner, [one for one in miner.queue.tried if one.reason == reason]))
+    if miner.queue.gave_up_on:
+        parts.append(_commonest_failure(miner))
     return "\n".join(filter(None, [*parts, _without_runner(miner)]))
 
 
@@ -150,9 +147,8 @@ def _without_runner(miner: Miner) -> str:
     return f"To take a commit that {Reason.NO_RUNNER} ({seen}): {example.advice(miner.request.conventions)}"
 
 
-def _commonest_failure(miner: Miner, rejected: Iterable[Outcome]) -> str:
-    """Return the most common reason among some rejections, with its most common detail and its remedy."""
-    tried = sorted(rejected, key=lambda outcome: outcome.commit)
+def _commonest_failure(miner: Miner) -> str:
+    tried = [outcome for outcome in miner.queue.tried if not outcome.task]
     reason = miner.queue.gave_up_on or Counter(outcome.reason for outcome in tried).most_common(1)[0][0]
     alike = [outcome for outcome in tried if outcome.reason == reason]
     detail = Counter(outcome.detail for outcome in alike).most_common(1)[0][0]

@@ -54,12 +54,10 @@ def text_of(file: File | None) -> str:
 
 
 def is_string(token: str) -> bool:
-    """Return whether a token of a `Statement` is a string."""
     return len(token) > 1 and token.endswith('"')
 
 
 def words(texts: Iterable[str]) -> set[str]:
-    """Return the set of all words in `texts`."""
     return {word for text in texts for word in re.findall(r"\w+", text)}
 
 
@@ -88,7 +86,6 @@ def statements(path: str, text: str, conventions: Conventions) -> list[Statement
 
 
 def _split(pattern: re.Pattern[str], text: str) -> Iterator[Statement]:
-    """Yield the statements of `text`, without comments and without a comma before a closing bracket."""
     statement, depth = None, 0
     for match in pattern.finditer(text, int(text.startswith("\ufeff"))):
         token = match[0]

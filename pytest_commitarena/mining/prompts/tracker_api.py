@@ -73,7 +73,6 @@ class Api:
         return self._parse(response, kind) if response else None
 
     def post(self, url: str, body: object, kind: type[T]) -> T | None:
-        """Post `body` as JSON. Return the answer as `kind`, or None if the target is missing or private."""
         response = self._send("POST", url, body)
         return self._parse(response, kind) if response else None
 

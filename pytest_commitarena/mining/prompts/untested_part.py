@@ -178,5 +178,4 @@ def _block(text: str, statements: Sequence[code.Statement], conventions: Convent
 
 
 def _name_words(text: str) -> set[str]:
-    """Return the words in `text` in lower case, with names split at underscores and capitals."""
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}", text)}

@@ -47,7 +47,6 @@ class RecipeSearch:
 
     @property
     def log(self) -> str:
-        """The errors and logs of all builds that have failed so far."""
         return "\n\n".join(dict.fromkeys(f"{error}\n{error.log}" for error in self._errors))
 
     @property

@@ -27,7 +27,6 @@ class Tried(NamedTuple):
     run: SuiteRun
 
     def passed(self) -> int:
-        """Return the number of tests that passed."""
         return len(self.run.passed)
 
 

@@ -65,7 +65,6 @@ class SharedSuites:
         """For a project's root, the modules that whole runs showed its environment to need."""
 
     def group(self, candidate: Candidate, recipe: Recipe) -> SuiteGroup:
-        """Return the group for the candidate's project, and the recipe's language version and options."""
         key = candidate.runner.name, candidate.root, recipe.python, recipe.toolchain, tuple(recipe.options)
         return self._groups.setdefault(key, SuiteGroup())
 

@@ -114,7 +114,6 @@ class RunMaker:
         return ChangedTests(only, before, changed.is_conclusive, search.task_env)
 
     def run_suite(self, changed: ChangedTests) -> SuiteRuns:
-        """Run as little of the suite as will do."""
         # If nothing starts without the fix, every test is one to fix, and that list must be exact.
         if self._settings.whole_suites or changed.run.ended == "not started":
             return self._from_whole_runs(changed, self._run_whole_suite())
@@ -278,7 +277,6 @@ class RunMaker:
 
 
 def fixed_tests(before: SuiteRun, after: SuiteRun) -> list[str]:
-    """Return the tests that failed `before` and pass `after`."""
     return list(filter(before.has_failed, after.passed))
 
 
@@ -292,6 +290,5 @@ def _slowest(run: SuiteRun) -> float:
 
 
 def _estimate_suite_seconds(task_env: TaskEnv, run: SuiteRun, only: Sequence[str]) -> float:
-    """Estimate how long the whole suite takes, from a run of `only` some of its files."""
     test_files = sum(map(TestPaths(names=task_env.task.split.names).is_test, task_env.source.paths()))
     return run.duration + sum(run.seconds.values()) * test_files / len(only)

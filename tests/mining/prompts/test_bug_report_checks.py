@@ -4,7 +4,7 @@ import pytest
 
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.mining.prompts.bug_reports import request
-from pytest_commitarena.mining.prompts.bug_reports.new_tests import NewTests
+from pytest_commitarena.mining.prompts.bug_reports.request import NewTests
 from pytest_commitarena.mining.prompts.bug_reports.review import MAX_BODY, Reviewer, feedback, required_terms
 from pytest_commitarena.tasks.model import Task, TestPaths, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe

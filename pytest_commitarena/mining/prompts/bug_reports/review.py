@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from pytest_commitarena.mining.prompts import code
 from pytest_commitarena.mining.prompts.bug_reports import request
-from pytest_commitarena.mining.prompts.bug_reports.new_tests import NewTests, new_statements, texts_in
+from pytest_commitarena.mining.prompts.bug_reports.request import NewTests, new_statements, texts_in
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.conventions import any_text_of
 from pytest_commitarena.util.text import printable, shorten, some
@@ -63,7 +63,6 @@ class Reviewer:
         self._own_name = re.compile(rf"(?<!\w){any_text_of(tests.own_names)}(?!\w)")
 
     def review(self, reply: str, *, is_cut_off: bool = False) -> Review:
-        """Return the report in `reply`, with its faults."""
         title, body = _title_and_body(reply)
         if is_cut_off:
             return Review(faults=["The reply was cut off. Be shorter."])
@@ -161,5 +160,4 @@ def _title_and_body(reply: str) -> tuple[str, str]:
 
 
 def _squeezed(text: str) -> str:
-    """Return `text` without white space and semicolons, and with one kind of quotation mark."""
     return re.sub(r"[\s;]", "", text).replace("'", '"')
