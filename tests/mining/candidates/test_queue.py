@@ -173,6 +173,6 @@ def test_the_time_budget_keeps_what_was_found(repo, titles, script):
     release = threading.Event()
     script.during["b"] = release.wait
     try:
-        assert titles(jobs=2, time_budget="2s") == ["a"]
+        assert titles(jobs=2, time_budget="1s") == ["a"]
     finally:
         release.set()
