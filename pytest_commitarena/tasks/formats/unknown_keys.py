@@ -11,6 +11,9 @@ from typing import Any
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.util.terminal import warn
 
+_FREE_FORM = ("meta", "test_env", "submodules", "runner_data", "package_indexes")
+"""Any key is known in these objects, so one that is missing was removed."""
+
 
 def check(path: Path, parsed: Any, loaded: Any, within: str = "") -> None:
     """Refuse a key that looks like a misspelling of one that is missing. Warn if that one is there too.
@@ -29,10 +32,12 @@ def copy(old: Any, new: Any) -> None:
     """Add to the JSON `new`, at any depth, the keys that only `old` has. List items are paired by `id` or `path`."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in old.items():
-            if key not in new:
-                new[key] = value
-            elif key not in ("meta", "test_env", "submodules"):  # Any key is known in these, so a missing one is gone.
+            if key in _FREE_FORM:
+                continue
+            if key in new:
                 copy(value, new[key])
+            else:
+                new[key] = value
     elif isinstance(old, list) and isinstance(new, list) and new and isinstance(new[0], dict):
         named = {_name(item): item for item in old if isinstance(item, dict)}
         for item in new:

@@ -1,10 +1,13 @@
 import json
 import os
+from dataclasses import replace
 
 import pytest
 
 from pytest_commitarena import ArenaError, load_tasks
 from pytest_commitarena.tasks.formats import tasks_file
+from pytest_commitarena.tasks.recipe import Environment, Recipe
+from pytest_commitarena.util import private_paths
 
 
 @pytest.fixture
@@ -50,6 +53,25 @@ def test_unknown_keys_are_passed_over_and_kept_when_the_file_is_written_again(co
     assert (tasks_file.read(path), capsys.readouterr().err) == (clean, "")
     tasks_file.write(path, clean)
     assert json.loads(path.read_text()) == content
+
+
+@pytest.mark.parametrize("kept", [{}, {"profile": "ci", "package_indexes": {"a": "https://a.test"}}])
+def test_runner_data_that_a_recipe_has_lost_does_not_come_back(content, tmp_path, kept):
+    path = tmp_path / "t.json"
+    content["tasks"][0]["environment"]["recipe"] |= {"runner_data": {"old": 1}, "package_indexes": {"b": "gone"}}
+    path.write_text(json.dumps(content))
+    (task,) = tasks_file.read(path).tasks
+    task = replace(task, environment=Environment(Recipe(runner_data=kept)))
+    tasks_file.write(path, tasks_file.TasksFile([task]))
+    assert tasks_file.read(path).tasks == [task]
+
+
+def test_reading_a_file_hides_its_repositories_from_sandboxes(content, tmp_path, monkeypatch):
+    monkeypatch.setattr(private_paths, "_paths", set())
+    content["tasks"].append(content["tasks"][0] | {"id": "other", "repo": "../clone"})
+    (tmp_path / "t.json").write_text(json.dumps(content))
+    tasks_file.read(tmp_path / "t.json")
+    assert set(private_paths.listed()) == {"/somewhere", str(tmp_path.parent / "clone")}
 
 
 def test_a_misspelt_key_is_refused_if_the_real_one_is_missing_and_else_named(content, tmp_path, capsys):
