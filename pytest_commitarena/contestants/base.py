@@ -19,7 +19,7 @@ from pytest_commitarena.errors import ArenaError, InputError, ProviderError
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, ResponseChunk
 from pytest_commitarena.scoring import changes, leaks, verdict
 from pytest_commitarena.scoring.outcomes import failure_output
-from pytest_commitarena.scoring.runner import Shown, shown_in_issue_mode
+from pytest_commitarena.scoring.runner import Shown
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings import PLAIN_REPLY, Settings
 from pytest_commitarena.tasks.conventions import any_of
@@ -179,7 +179,10 @@ class AttemptContext:
 
     @property
     def _shown(self) -> Shown:
-        return shown_in_issue_mode(self.task_env.runner, self.task_env.task, self.task_env.parent.tree)
+        runner, task = self.task_env.runner, self.task_env.task
+        if hasattr(runner, "without_hidden_tests"):  # A plugin's runner need not derive from `Runner`.
+            return runner.without_hidden_tests(task, self.task_env.parent.tree)
+        return Shown(task.environment)
 
     @property
     def _shown_env(self) -> TaskEnv:

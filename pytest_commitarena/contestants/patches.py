@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pytest_commitarena.errors import PatchFailed
@@ -24,16 +24,9 @@ class _Hunk:
     counts: tuple[int, int] | None
     lines: list[str] = field(default_factory=list)
 
-    @property
-    def sizes(self) -> tuple[int, int]:
-        """The numbers of old and new lines that the hunk really has, whatever its header says."""
-        return sum(line[0] in " -" for line in self.lines), sum(line[0] in " +" for line in self.lines)
-
 
 @dataclass
 class _FilePatch:
-    """The part of a diff for one file: its old and new paths, and its hunks."""
-
     old: str
     new: str
     block: int
@@ -71,8 +64,8 @@ def decode(data: bytes) -> tuple[str, str]:
         return data.decode("latin-1"), "latin-1"
 
 
-def _parse(lines: list[str], repairs: dict[str, None]) -> Iterator[_FilePatch]:
-    """Yield the file patches among a reply's lines. Text around them is skipped, which is noted in `repairs`."""
+def _parse(lines: list[str], repairs: dict[str, None]) -> list[_FilePatch]:
+    """Return the file patches among a reply's lines. Text around them is skipped, which is noted in `repairs`."""
     patches: list[_FilePatch] = []
     hunk, fences, position = None, 0, 0
     while position < len(lines):
@@ -87,7 +80,7 @@ def _parse(lines: list[str], repairs: dict[str, None]) -> Iterator[_FilePatch]:
             patches[-1].hunks.append(hunk)
         elif _FENCE.match(line) or line.startswith(("diff --git", "index ", "new file mode", "deleted file mode")):
             hunk, fences = None, fences + bool(_FENCE.match(line))
-        elif hunk and not line and hunk.sizes == hunk.counts and not fences % 2:
+        elif hunk and not line and _sizes(hunk.lines) == hunk.counts and not fences % 2:
             hunk = None  # Prose may follow, with lines that start like a diff's.
         elif hunk and (line[:1] in " +-\\" or fences % 2):
             hunk.lines.append(line if line[:1] in (" ", "+", "-", "\\") else f" {line}")
@@ -95,7 +88,12 @@ def _parse(lines: list[str], repairs: dict[str, None]) -> Iterator[_FilePatch]:
             hunk, repairs["text around the diff was passed over"] = None, None
     if fences:
         repairs["text around the diff was passed over"] = None
-    yield from patches
+    return patches
+
+
+def _sizes(lines: list[str]) -> tuple[int, int]:
+    """Return the numbers of old and new lines that a hunk really has, whatever its header says."""
+    return sum(line[0] in " -" for line in lines), sum(line[0] in " +" for line in lines)
 
 
 def _header_path(line: str) -> str:
@@ -107,7 +105,7 @@ def _apply_all(patches: list[_FilePatch], tree: Tree, root: str, repairs: dict[s
     for patch in patches:
         old, new = (_resolve_path(name, files, root, repairs) for name in (patch.old, patch.new))
         before = files.get(old) if old else None
-        if old and before is None and (not new or any(hunk.sizes[0] for hunk in patch.hunks)):
+        if old and before is None and (not new or any(_sizes(hunk.lines)[0] for hunk in patch.hunks)):
             raise PatchFailed(f"The diff changes {old}, which does not exist.")
         if before and before.mode == trees.LINK:
             raise PatchFailed(f"The diff changes {old}, which is a link.")
@@ -118,7 +116,8 @@ def _apply_all(patches: list[_FilePatch], tree: Tree, root: str, repairs: dict[s
             for hunk in patch.hunks:
                 moved = _Hunk(None if hunk.start is None else hunk.start + shift, hunk.counts, hunk.lines)
                 text = _apply_hunk(text, moved, new, repairs)
-                shift += hunk.sizes[1] - hunk.sizes[0]
+                old_size, new_size = _sizes(hunk.lines)
+                shift += new_size - old_size
             files[new] = File(text.encode(encoding, "replace"), before.mode if before else trees.REGULAR)
     return trees.compare(tree, files)
 
@@ -145,14 +144,14 @@ def _apply_hunk(text: str, hunk: _Hunk, path: str, repairs: dict[str, None]) -> 
     """Return a file's `text` with one hunk applied. Wrong line counts are tolerated, and noted in `repairs`."""
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     body = list(hunk.lines)
-    whole = next((n for n in range(len(body)) if _Hunk(None, None, body[:n]).sizes == hunk.counts), None)
+    whole = next((n for n in range(len(body)) if _sizes(body[:n]) == hunk.counts), None)
     if whole and all(re.match(r"- \S", line) and line[1:] not in text for line in body[whole:] if line.strip()):
         if any(line.strip() for line in body[whole:]):
             repairs["text around the diff was passed over"] = None
         del body[whole:]  # A list in prose follows the hunk.
-    while body and body[-1] == " " and _Hunk(None, None, body).sizes != hunk.counts:
+    while body and body[-1] == " " and _sizes(body) != hunk.counts:
         body.pop()
-    if _Hunk(None, None, body).sizes != hunk.counts:
+    if _sizes(body) != hunk.counts:
         repairs["its line counts were wrong"] = None
     at = _find_old_lines(lines, [line for line in body if line[0] in " -"], hunk.start, path, repairs)
     ending = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"

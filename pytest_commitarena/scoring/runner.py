@@ -241,19 +241,12 @@ class DescribingRunner(Protocol):
         """Return a few words that name the toolchain and its version."""
 
 
-# A plugin's runner need not derive from `Runner`. These three call the methods that it may then lack.
+# A plugin's runner need not derive from `Runner`. These two call the methods that it may then lack.
 
 
 def mixed_file(runner: Detector, path: str) -> MixedFile | None:
     """Return how to take the file at `path` apart, if only a part of it is the tests' for `runner`."""
     return runner.mixed_file(path) if hasattr(runner, "mixed_file") else None
-
-
-def shown_in_issue_mode(runner: Detector, task: Task, parent: Tree) -> Shown:
-    """Return what `runner` shows of `task`, whose tree before the fix is `parent`."""
-    if hasattr(runner, "without_hidden_tests"):
-        return runner.without_hidden_tests(task, parent)
-    return Shown(task.environment)
 
 
 def describe_environment(runner: Runner, recipe: Recipe) -> str:

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import functools
 import os
-import re
 import socket
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from filelock import Timeout
 
 from pytest_commitarena.util import cache
 
 _POLL_S = 0.01
-_PROCESS = Path("/proc/self")
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def cores() -> int:
     """Count the cores that this process can keep busy. A quota is rounded down, so that no suite is throttled."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _cpu_quota()
-    return allowed if quota is None else max(min(allowed, int(quota)), 1)
+    quotas = filter(None, map(_quota, _group_folders()))
+    return max(int(min([allowed, *quotas])), 1)
 
 
 @contextmanager
@@ -49,43 +47,19 @@ def slot(*, alone: bool = False) -> Iterator[None]:
         yield
 
 
-def _cpu_quota() -> float | None:
-    """Return the smallest quota, in cores, of our Linux control group and those above it. Containers often have one."""
-    return min(filter(None, map(_quota, _group_folders(_PROCESS))), default=None)
+def _group_folders() -> Iterator[Path]:
+    """Yield the folder of our Linux control group, and of each one above it. Any of them may set a CPU quota.
 
-
-@functools.cache
-def _group_folders(process: Path) -> list[Path]:
-    try:
-        groups, mounts = (os.fsdecode((process / name).read_bytes()).splitlines() for name in ("cgroup", "mountinfo"))
-        return list(_visible_groups(groups, mounts))
-    except (OSError, ValueError):  # Not Linux, or a kernel that only imitates it.
-        return []
-
-
-def _visible_groups(groups: list[str], mounts: list[str]) -> Iterator[Path]:
-    """Yield the folder of our group and of each one above it, in version 2 and in version 1's `cpu` hierarchy."""
-    own = {}
-    for line in groups:
-        _, controllers, path = line.split(":", 2)
-        if not controllers:
-            own["cgroup2"] = PurePosixPath(path)
-        elif "cpu" in controllers.split(","):
-            own["cgroup"] = PurePosixPath(path)
-    for line in mounts:
-        place, _, details = line.partition(" - ")
-        kind, options = details.partition(" ")[0], details.rpartition(" ")[2].split(",")
-        if kind in own and (kind == "cgroup2" or "cpu" in options):
-            # A container is often shown only the part of the hierarchy that is below `top`.
-            top, mount_point = map(_unescape, place.split(" ")[3:5])
-            if own[kind].is_relative_to(top) and ".." not in own[kind].parts:
-                group = own[kind].relative_to(top)
-                yield from (Path(mount_point, part) for part in (group, *group.parents))
-
-
-def _unescape(path: str) -> str:
-    """Decode the octal escapes with which `mountinfo` writes a space or a backslash in a path."""
-    return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), path)
+    Some need not exist, as a container often sees its own group at the top.
+    """
+    with suppress(OSError, ValueError):  # Not Linux, or a kernel that only imitates it.
+        for line in os.fsdecode(_OWN_GROUPS.read_bytes()).splitlines():
+            _, controllers, path = line.split(":", 2)
+            group = Path(path.lstrip("/"))
+            if not controllers:  # Version 2.
+                yield from (_GROUPS / part for part in (group, *group.parents))
+            elif "cpu" in controllers.split(","):
+                yield from (_GROUPS / "cpu" / part for part in (group, *group.parents))
 
 
 def _quota(folder: Path) -> float | None:

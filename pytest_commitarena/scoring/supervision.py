@@ -26,9 +26,7 @@ PACKAGE = "commitarena_recorder"
 """The name that the supervisor's package has inside a sandbox. A runner may add modules of its own to it."""
 
 _EXTRA_TIME_S = 60  # The supervisor keeps the time limit itself, and then needs a moment to reply.
-NEVER = "(?!)"
-"""A regular expression that matches nothing."""
-
+_NEVER = "(?!)"  # It matches nothing.
 _MAX_REPLY_BYTES = 256 << 20
 
 
@@ -93,8 +91,8 @@ class EventTimeouts:
     test, the next event is due within `busy_limit` seconds. After an `idle` one, and at first, `idle_limit` applies.
     """
 
-    busy: str = NEVER
-    idle: str = NEVER
+    busy: str = _NEVER
+    idle: str = _NEVER
     busy_limit: float = 1e9
     idle_limit: float = 1e9
 

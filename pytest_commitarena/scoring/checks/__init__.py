@@ -75,7 +75,6 @@ def run_checks(checks: Iterable[Check], task_env: TaskEnv, changes: Changes) -> 
 
 
 def _within_limits(findings: Findings) -> Findings:
-
     def limited(texts: list[str]) -> list[str]:
         return [printable(shorten(text, MAX_NOTE_LENGTH)) for text in texts[:MAX_NOTES]]
 

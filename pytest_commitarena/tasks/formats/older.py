@@ -11,7 +11,6 @@ import datetime
 import json
 import re
 import shlex
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -176,28 +175,23 @@ def _node_ids(ids: list[str], tree: Tree) -> list[str]:
 
 def move_not_scored(content: dict[str, Any]) -> None:
     """Move each task's `shared_run.not_scored` to its own `not_scored`, in the JSON of a tasks file."""
-    for task, shared_run in _shared_runs(content):
-        own, other = task.get("not_scored", []), shared_run.pop("not_scored", [])
+    tasks = content.get("tasks")
+    for task in tasks if isinstance(tasks, list) else []:
+        if not (isinstance(task, dict) and isinstance(task.get("shared_run"), dict)):
+            continue
+        own, other = task.get("not_scored", []), task["shared_run"].pop("not_scored", [])
         if other and isinstance(own, list):
             task["not_scored"] = own + other if isinstance(other, list) else other  # Loading refuses what is no list.
 
 
 def without_converted_keys(content: dict[str, Any]) -> dict[str, Any]:
     """Return the JSON of a tasks file without the old keys that loading converts. They must not be written again."""
-    for _, shared_run in _shared_runs(content):
-        shared_run.pop("not_scored", None)
     if content["format"] != 1:
+        move_not_scored(content)
         return content
     converted = {field.name for field in dataclasses.fields(OldTask)} - {"id"}
     tasks = [{key: task[key] for key in task if key not in converted} for task in content.get("tasks", [])]
     return content | {"tasks": tasks}
-
-
-def _shared_runs(content: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    tasks = content.get("tasks")
-    for task in tasks if isinstance(tasks, list) else []:
-        if isinstance(task, dict) and isinstance(task.get("shared_run"), dict):
-            yield task, task["shared_run"]
 
 
 def exact_fingerprint(task: Task) -> str:

@@ -146,9 +146,8 @@ class Finder:
 
     @functools.cached_property
     def _code(self) -> list[str]:
-        return [
-            path for path in filter(self._conventions.is_code, self._tree) if not _is_ignored(path, self._conventions)
-        ]
+        code = filter(self._conventions.is_code, self._tree)
+        return [path for path in code if not _is_ignored(path, self._conventions)]
 
     @functools.cached_property
     def _test_code(self) -> set[str]:
