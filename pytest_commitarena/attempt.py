@@ -189,7 +189,6 @@ class Sizes(TypedDict):
 
 
 def sizes(task_env: TaskEnv, changes: Changes) -> Sizes:
-    """Return the sizes of the scored `changes` and of the task's human fix."""
     human = size_of(task_env, task_env.fix) if task_env.fix else None
     return Sizes(changed_lines=size_of(task_env, changes), human_changed_lines=human)
 

@@ -71,7 +71,6 @@ class Conversation:
         self.add({"role": "user", "content": problem})
 
     def add(self, message: Message) -> None:
-        """Append a user's or a tool's message to the conversation and to the trajectory."""
         self._sent.append(message)
         self.trajectory.messages.append(message)
 
@@ -141,7 +140,6 @@ class Conversation:
 
 
 def notice(name: str, **fields: object) -> str:
-    """Return the text called `name` in `NOTICES`, with `fields` filled in."""
     return Template(NOTICES.get(name) or NOTICES["limits"][name]).substitute(fields)
 
 

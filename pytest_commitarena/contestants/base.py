@@ -259,7 +259,6 @@ class Traits:
 
 
 def traits_of(contestant: Contestant) -> Traits:
-    """Return the traits that a contestant declares, or else the defaults."""
     declared = getattr(contestant, "traits", None)
     return declared if isinstance(declared, Traits) else Traits()
 
@@ -273,7 +272,6 @@ BUILT_IN_HARNESS = Traits(prepare_spec=_without_outside_agent, fingerprint_start
 
 
 def start_conversation(ctx: AttemptContext, system: str, problem: str) -> Conversation:
-    """Return a conversation with the attempt's model, which is recorded in the attempt's trajectory."""
     spec = ctx.spec
     model = ChatModel(ctx.chat, spec.model, spec.label, spec.max_tokens, spec.window)
     return Conversation(model, system, problem, ctx.trajectory)

@@ -21,8 +21,6 @@ MAX_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class _Prediction:
-    """One entry of a predictions file: a task's id, and the patch for it."""
-
     instance_id: str
     model_patch: str | None
 

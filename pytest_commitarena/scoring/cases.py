@@ -60,7 +60,6 @@ class RenamedCases:
         return met
 
     def _replaced(self, function: str, lost: dict[str, str], cases: dict[str, str], run: SuiteRun) -> set[str]:
-        """Return those of the `lost` cases for which new ones among `cases` stand in."""
         gold, expected = self._gold, self._gold_cases[function]
         new = {test: label for test, label in cases.items() if test not in expected}
         removed = Counter(gold.outcomes[test] for test in expected if test not in cases)

@@ -50,7 +50,6 @@ class RequiredTests:
 
     @property
     def notes(self) -> list[str]:
-        """One line for each function whose renamed cases were accepted."""
         return self._renamed.notes if self._renamed else []
 
     @property

@@ -82,7 +82,6 @@ def to_edits(changes: Changes) -> list[Edit]:
 
 
 def to_changes(edits: Sequence[Edit]) -> dict[str, File | None]:
-    """Convert stored edits back to a change set."""
     return {edit.path: edit.file() for edit in edits}
 
 

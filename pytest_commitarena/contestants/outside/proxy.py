@@ -93,7 +93,6 @@ class AgentProxy:
             pass
 
     def _reason_to_stop(self) -> str | None:
-        """Return why the agent gets no further call: it is stuck, or has used all its steps. Otherwise None."""
         return self.progress.stop_reason or ("max_steps" if self.steps >= self._ctx.spec.max_steps else None)
 
     def _forward(self, call: HttpRequest, caller: RelayConnection) -> Reply | None:
@@ -214,6 +213,5 @@ def _is_complete(call: Message) -> bool:
 
 
 def _is_polling(call: Message) -> bool:
-    """Return whether a tool call only waits for a running command, so that repeating it is no sign of being stuck."""
     function = call["function"]
     return function["name"] in _WAITING_TOOLS or bool(_WAITING_ARGUMENTS.search(function["arguments"]))

@@ -68,5 +68,4 @@ class StreamSupervisor(Supervisor):
 
 
 def main() -> None:
-    """Run the job on standard input, and print the result."""
     serve(StreamSupervisor)

@@ -29,10 +29,8 @@ UNFINISHED = "unfinished"
 
 
 def key_of(kind: str, subject: str) -> str:
-    """Return the key for a finding of this kind about `subject`."""
     return f"{kind} {subject}"
 
 
 def kind_of(key: str) -> str:
-    """Return the kind of the finding that has this key."""
     return key.partition(" ")[0]

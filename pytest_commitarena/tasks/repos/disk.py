@@ -54,5 +54,4 @@ def read(folder: Path, paths: Iterable[str]) -> dict[str, File]:
 
 
 def write(folder: Path, tree: Tree) -> None:
-    """Write the files of `tree` into `folder`."""
     files.put(str(folder), trees.pack(tree))

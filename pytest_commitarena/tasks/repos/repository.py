@@ -113,7 +113,6 @@ class Repository:
         return [self._later_view(tree) for tree in dict.fromkeys(found)]
 
     def file(self, blob: pygit2.Oid, mode: int) -> File:
-        """Return the file that has the content of `blob` and the git mode `mode`."""
         with self.lock:
             data = self.git[blob].read_raw()
         return File(data, int(mode) if mode in (trees.LINK, trees.EXECUTABLE) else trees.REGULAR)
@@ -186,8 +185,6 @@ def _read_remote(url: str, commit: str) -> dict[str, File]:
 
 
 class _LazyTree(Mapping[str, File]):
-    """A tree that reads each file from the repository only when it is asked for."""
-
     def __init__(self, repository: Repository, entries: Mapping[str, tuple[pygit2.Oid, int]]) -> None:
         self._repository, self._entries = repository, entries
 

@@ -15,7 +15,6 @@ from pytest_commitarena.util.trees import Tree
 
 
 def path(task: Task) -> Path:
-    """Return the path of the cache file for the task's tree."""
     return cache.folder("trees") / "-".join([task.tree, cache.digest(sorted(task.submodules))[:8]])
 
 

@@ -69,7 +69,6 @@ def is_ci_file(path: str) -> bool:
 
 
 def is_package(folder: str, paths: Collection[str], conventions: Conventions) -> bool:
-    """Return whether `folder` holds a file that makes it a package."""
     return any(f"{folder}/{mark}" in paths for mark in conventions.package_marks)
 
 
