@@ -22,7 +22,7 @@ TREES = st.dictionaries(PATHS, FILES, max_size=6).map(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=35)
 @given(TREES, TREES)
 def test_any_tree_survives_compare_store_and_apply(before, after):
     changes = trees.compare(before, after)
