@@ -21,6 +21,7 @@ from pytest_commitarena.util.untrusted import table, tables_in
 
 # The variables of the proxy and of uv, which every build has. A language's conventions add those of its own tools.
 _VARIABLES = (r"(?:https?|all|no)_proxy", r"UV_(?:INDEX\w*|DEFAULT_INDEX|EXTRA_INDEX_URL|INSECURE_HOST|HTTP_\w+)")
+_NAMES_AN_INDEX = re.compile(r"index|registry|proxy", re.IGNORECASE)
 _CA_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 _SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
@@ -73,8 +74,12 @@ def certificate_variables(home: str, files: dict[str, File], conventions: Conven
 
 
 def summary() -> str:
-    """Return a text that changes when the host names another index or proxy. Its addresses may hold credentials."""
-    addresses = sorted(value for value in variables().values() if "://" in value)
+    """Return a text that changes when the host names another index or proxy. Its addresses may hold credentials.
+
+    Those of every language count, as one language's build may call another's package manager.
+    """
+    named = {name: value for name, value in os.environ.items() if _NAMES_AN_INDEX.search(name)}
+    addresses = sorted(value for value in (named | variables()).values() if "://" in value)
     return "\n".join([*addresses, _uv_text()])
 
 
