@@ -15,6 +15,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.javascript import Jest, Node, manifests, pins, provision
 from pytest_commitarena.sandbox.base import Limits
+from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Issue, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import File
@@ -82,6 +83,17 @@ def test_the_pins_are_installed_from_another_registry_whose_dates_would_give_oth
         assert installed(released, "rates cent") == ["1.0.0", "1.0.0"]
         with pytest.raises(BuildError, match=r"cent@1\.0\.0, which the task does not pin"):
             installed(dataclasses.replace(stored, pins=["cent@1.1.0", *stored.pins[1:]]), "cent")
+
+
+def test_versions_are_resolved_with_the_registry_settings_that_a_plugin_names(backend, server, monkeypatch, npm):
+    publish(server, monkeypatch, {"cent@1.0.0": {}})
+    monkeypatch.setenv("OUR_MIRROR", address(server))
+    monkeypatch.delenv("NPM_CONFIG_REGISTRY")
+    conventions = Conventions(registry_variable_regexes=("OUR_MIRROR",))
+    tree = as_files({"package.json": {"dependencies": {"cent": "^1"}}}) | {".npmrc": File(b"registry=${OUR_MIRROR}\n")}
+    source = ProjectTree("mirror", tree, conventions=conventions)
+    request = EnvironmentRequest(source, source, [], datetime.date(2025, 1, 1), Recipe())
+    assert next(Node().environments(backend, request)).pins == ["cent@1.0.0"]
 
 
 def test_a_stored_lock_file_keeps_only_the_addresses_that_a_manifest_names():

@@ -179,11 +179,11 @@ def _environments_without_lock(
 
     A release of the commit's own day may hold the fix, so the day before comes first.
     """
-    files, folder = _install_files(env_request.fixed.tree, base.install[0], ""), base.install[0]
+    platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
     for as_of in (env_request.day - datetime.timedelta(days=1), env_request.day, None):
         recipe = dataclasses.replace(base, toolchain=str(major), as_of=as_of, sources=[manifests.NAME])
         try:
-            lock = _resolve(backend, dataclasses.replace(platform, tool_mounts=(tool_mount,)), files, folder, as_of)
+            lock = _resolve(backend, platform, env_request.fixed, base.install[0], as_of)
             yield Environment(recipe, pins.of_lock(lock), resolved_lock=lock)
             return
         except BuildError as error:
@@ -192,8 +192,11 @@ def _environments_without_lock(
                 return
 
 
-def _resolve(backend: Backend, platform: Platform, files: Tree, folder: str, as_of: datetime.date | None) -> str:
+def _resolve(
+    backend: Backend, platform: Platform, source: ProjectTree, folder: str, as_of: datetime.date | None
+) -> str:
     """Return a lock file for what npm would install as of a day, or "" if nothing is needed. The result is cached."""
+    files = _install_files(source.tree, folder, "")
     own = [parse_json(file.data.decode()) for path, file in files.items() if path.endswith(manifests.NAME)]
     if not any(manifests.section(manifest, *manifests.DEPENDENCIES) for manifest in own):
         return ""
@@ -205,7 +208,7 @@ def _resolve(backend: Backend, platform: Platform, files: Tree, folder: str, as_
 
     key = cache.digest(_NPM_LOCK, platform, files, folder, as_of or ("today", datetime.date.today()))
     path = cache.folder("pins") / key
-    stored = cache.once(path, lambda: building.build(backend, platform, None, resolve_packages, BUILT_IN))
+    stored = cache.once(path, lambda: building.build(backend, platform, None, resolve_packages, source.conventions))
     return stored.decode()
 
 
