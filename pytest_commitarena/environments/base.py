@@ -99,7 +99,6 @@ class BuiltEnvironment:
 
 
 def month_end(day: datetime.date) -> datetime.date:
-    """Return the last day of the month of `day`."""
     return day.replace(day=calendar.monthrange(day.year, day.month)[1])
 
 

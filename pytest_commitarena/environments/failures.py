@@ -46,7 +46,6 @@ class Note(BuildError):
 
     @classmethod
     def of(cls, error: BuildError) -> Note:
-        """Return `error` as a note."""
         return cls(str(error), error.log, lasting=error.lasting)
 
 
@@ -119,7 +118,6 @@ class Failures:
                 raise
 
     def recall(self, key: object) -> BuildError | None:
-        """Return the failure that is remembered under `key`, if there is one."""
         path = self._path(key)
         with suppress(OSError, ValueError):
             if time.time() - path.stat().st_mtime < _KEPT_S:

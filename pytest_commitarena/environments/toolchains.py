@@ -85,13 +85,8 @@ class InstallerToolchain(Protocol):
         """Set the variables that the package manager needs in a build."""
 
 
-def installations(backend: Backend, platform: Platform, tool: Toolchain) -> list[Installation]:
-    """Return the installations that need no download: the sandbox's own, then the host's."""
-    return list(_each_installation(backend, platform, tool))
-
-
-def _each_installation(backend: Backend, platform: Platform, tool: Toolchain) -> Iterator[Installation]:
-    """Yield what `installations` returns. Each is probed only when it is asked for."""
+def installations(backend: Backend, platform: Platform, tool: Toolchain) -> Iterator[Installation]:
+    """Yield the installations that need no download: the sandbox's own, then the host's. Each is probed in its turn."""
     if found := _in_sandbox(backend, platform, tool):
         yield found
     for folder in (None, *tool.other_folders()):
@@ -102,7 +97,7 @@ def _each_installation(backend: Backend, platform: Platform, tool: Toolchain) ->
 def provide(backend: Backend, platform: Platform, tool: Toolchain, fits: Callable[[Version], bool], wanted: str) -> str:
     """Return the key of a tool mount whose version `fits`. If none is installed, download the version `wanted`."""
     logs = []
-    fitting = (one for one in _each_installation(backend, platform, tool) if fits(one.version))
+    fitting = (one for one in installations(backend, platform, tool) if fits(one.version))
     for found in itertools.chain(fitting, [None]):
         tool_mount = _build_mount(backend, Platform(platform.python), tool, found, "" if found else wanted)
         if isinstance(tool_mount, str):
@@ -163,7 +158,6 @@ def _on_host(tool: Toolchain, folder: Path | None = None) -> Installation | None
 
 
 def _parse_probe(answer: str, in_sandbox: bool) -> Installation | None:
-    """Return the installation that the output of a `probe_command` describes, if any."""
     found = re.search(r"^[a-z]*(\d+\.\d+(?:\.\d+)?).*\n(/.*)", answer, re.MULTILINE)
     return Installation(Version(found[1]), found[2], in_sandbox) if found else None
 

@@ -81,8 +81,8 @@ def connect(pipes: Pipes, launch: Launch, variables: Mapping[str, str] | None = 
 class Client:
     """A `Sandbox` that sends each operation to the executor, and validates the answer, which is untrusted."""
 
-    def __init__(self, connection: Connection, launch: Launch, grace_s: float = _GRACE_S) -> None:
-        self._connection, self._grace_s = connection, grace_s
+    def __init__(self, connection: Connection, launch: Launch) -> None:
+        self._connection, self._grace_s = connection, _GRACE_S
         self.root, self.env, self.kits = launch.root, launch.env, launch.tool_mounts
         folders = [*(f"{top}/bin" for top in (self.env, *self.kits)), launch.tools]
         hello = _parse(dict[str, str], self._request({"op": "hello"})[0])
@@ -314,7 +314,6 @@ class Connection:
             pass  # The reader sees the same end, and says why.
 
     def _read_loop(self) -> None:
-        """Read and deliver the executor's frames. When they end or are malformed, fail all requests."""
         decoder = frames.Decoder()
         try:
             while chunk := self._pipes.read():
@@ -348,7 +347,6 @@ class Connection:
     def _deliver_relayed(
         self, kind: int, number: int, payload: bytes, answer: Callable[[RelayConnection], None]
     ) -> None:
-
         def serve(relayed: _RelayConnection) -> None:
             try:
                 answer(relayed)

@@ -25,8 +25,16 @@ def find(version: str) -> Path:
     """
     if version == RUNNING:
         return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+    if version in installed():
+        return installed()[version]
+    log = _try_download(version)
     if version not in installed():
-        _download(version)
+        raise BuildError(
+            f"Python {version} is not installed, and uv could not download it. Install it (with "
+            f"`uv python install {version}`, pyenv or your package manager), or choose another with `python`.",
+            log,
+            lasting=False,
+        )
     return installed()[version]
 
 
@@ -57,17 +65,6 @@ def _try_download(version: str) -> str:
         done = _uv_python("install", "--no-bin", f"--install-dir={cache.folder('pythons')}", version)
     installed.cache_clear()
     return redact(done.stderr)
-
-
-def _download(version: str) -> None:
-    log = _try_download(version)
-    if version not in installed():
-        raise BuildError(
-            f"Python {version} is not installed, and uv could not download it. Install it (with "
-            f"`uv python install {version}`, pyenv or your package manager), or choose another with `python`.",
-            log,
-            lasting=False,
-        )
 
 
 def _uv_python(*arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:

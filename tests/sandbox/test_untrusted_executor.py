@@ -68,7 +68,7 @@ class ScriptedPipes:
 @contextmanager
 def scripted_client(stream, *, then_ends, grace_s=10):
     with closing(Connection(ScriptedPipes(stream, then_ends), b"boot message")) as connection:
-        client = Client(connection, Launch(), grace_s=10)
+        client = Client(connection, Launch())
         client._grace_s = grace_s  # Only now, so that a short one does not apply to `hello`.
         yield client
 

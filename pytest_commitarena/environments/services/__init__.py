@@ -37,7 +37,6 @@ class Kind:
 
     @property
     def name(self) -> str:
-        """Its name in `services`."""
         return self.schemes[0]
 
 
@@ -108,7 +107,6 @@ def parse(entry: str) -> Service | None:
 
 
 def packages(names: Sequence[str]) -> list[str]:
-    """Return the system packages that the known services among `names` need."""
     return [service.kind.package for service in map(parse, names) if service]
 
 

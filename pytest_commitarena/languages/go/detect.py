@@ -6,10 +6,7 @@ import posixpath
 
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.scoring.runner import (
-    Detector,
-    Shown,
-)
+from pytest_commitarena.scoring.runner import Detector, Shown
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment

@@ -16,9 +16,7 @@ from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.toolchains import Download, Toolchain, fetch
 from pytest_commitarena.languages.go.detect import MANIFESTS, is_manifest
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend
-from pytest_commitarena.scoring.runner import (
-    Provisioner,
-)
+from pytest_commitarena.scoring.runner import Provisioner
 from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import printable
@@ -66,7 +64,6 @@ class GoProvisioner(Provisioner):
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
-        """Build the environment unless it exists: get Go, download the modules, and compile the dependencies."""
         recipe = environment.recipe
         platform = building.platform_for(recipe, building.any_python(backend))
         least = Version(recipe.toolchain or str(_OLDEST))
@@ -102,7 +99,6 @@ class GoProvisioner(Provisioner):
 
 
 def _module_text(tree: Tree, folder: str) -> str:
-    """Return the text of the `go.mod` and `go.work` in `folder`."""
     return "\n".join(read_text(tree, posixpath.join(folder, name)) for name in ("go.mod", "go.work"))
 
 

@@ -33,7 +33,6 @@ class GoSuiteRunner(SuiteRunner):
     """Runs `go test -json`, and reads its events."""
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
-        """Return the `go test` command with which a person would run `tests`."""
         flags, patterns = _arguments(task)
         names = sorted({title_of(function_of(test, BUILT_IN)).partition("::")[2] for test in tests})
         chosen = [f"-run=^({'|'.join(names)})$"] if 0 < len(names) <= 3 else []
@@ -41,7 +40,6 @@ class GoSuiteRunner(SuiteRunner):
         return shlex.join(["go", "test", "-vet=off", *flags, *chosen, *(packages[:5] or patterns)])
 
     def run(self, request: SuiteRequest) -> SuiteRun:
-        """Run the tests in a fresh sandbox, and return their outcomes."""
         with request.open({}) as workspace:
             return _Suite(SupervisedSuite(workspace, request), request).run()
 
@@ -58,7 +56,6 @@ class _PackageReport:
     is_complete: bool = False
 
     def add(self, event: dict[str, Any]) -> None:
-        """Record one event of `go test -json`."""
         action, test, text = event.get("Action"), str(event.get("Test", "")), str(event.get("Output", ""))
         if action == "output":
             self.is_complete |= text in ("PASS\n", "FAIL\n") and not test
@@ -86,7 +83,6 @@ class _Suite:
         self._done = {function_of(test, BUILT_IN) for test in request.task.left_out if "::" in test}
 
     def run(self) -> SuiteRun:
-        """Run every package until each test has an outcome or a limit is reached."""
         units = self._packages()
         alone = [name for name in units if any(unit_of(test) == units[name] for test in self._done)]
         queue = [[name] for name in alone]

@@ -126,7 +126,6 @@ jar cf extension.jar -C extension .
         return command
 
     def working_folders(self, source: ProjectTree) -> set[str]:
-        """Return none."""
         return set()
 
     def lists_downloads(self, source: ProjectTree) -> bool:
@@ -147,7 +146,6 @@ jar cf extension.jar -C extension .
 
 
 def _phase(recipe: Recipe) -> str:
-    """Return the phase up to which the project is built."""
     return _PACKAGE if _PACKAGE in recipe.options else "test"
 
 
@@ -210,7 +208,6 @@ fi
         return ["gradle", "--quiet", "--no-daemon", "--continue", *recipe.test_args, "test", "commitarenaPlan"]
 
     def test_command(self, recipe: Recipe, units: Sequence[str]) -> list[str]:
-        """Return the `gradle` command for the classes of `units`."""
         names = dict.fromkeys(posixpath.splitext(posixpath.basename(unit))[0] for unit in units)
         chosen = [word for name in names for word in ("--tests", name)] if len(names) <= _MAX_NAMED_CLASSES else []
         return ["gradle", *recipe.test_args, "test", *chosen]

@@ -9,9 +9,7 @@ from fnmatch import fnmatchcase
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.java.build_tools import BuildTool, is_build_file
-from pytest_commitarena.scoring.runner import (
-    Detector,
-)
+from pytest_commitarena.scoring.runner import Detector
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import TestPaths
 from pytest_commitarena.tasks.recipe import Environment
@@ -29,7 +27,6 @@ class JavaDetector(Detector):
     tool: BuildTool
 
     def root_of(self, tree: Tree, path: str) -> str | None:
-        """Return the top folder of the build, with all its modules, if `path` is Java or lies in `src/test`."""
         return self.tool.root_of(tree, path)
 
     def split(self, tree: Tree) -> TestPaths:

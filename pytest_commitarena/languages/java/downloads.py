@@ -47,7 +47,6 @@ _SECRET = re.compile(
 
 
 def cache_folder(builder: Builder, name: str) -> str:
-    """Return the folder of the download cache `name`."""
     return f"{builder.sandbox.variables['UV_CACHE_DIR']}/java/{name}"
 
 

@@ -42,6 +42,5 @@ def run(
 
 
 def _encode(job: Job) -> File:
-    """Return the file for a job."""
     parts = (part.replace("\0", "") for name, texts in job.items() for text in texts for part in (name, text))
     return File("".join(f"{part}\0" for part in parts).encode(errors="replace"))

@@ -197,7 +197,6 @@ class JavaProvisioner(Provisioner):
         return ensure_built()
 
     def describe_environment(self, recipe: Recipe) -> str:
-        """Return the versions of the JDK and of the build tool."""
         return f"JDK {recipe.toolchain} with {self.tool.toolchain.title} {_tool_version(self.tool, recipe)}"
 
 

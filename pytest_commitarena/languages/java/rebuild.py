@@ -103,9 +103,8 @@ def plan_replay(parent: BuildPlan, folder: str, changes: Changes) -> Replay | No
         is_unknown_code = name.endswith(CODE_ENDINGS) and not is_placed and "/" in name
         if is_unknown_code or (parent.other_steps and not (is_java and is_placed) and splits.is_source(name, BUILT_IN)):
             return None
-        if not is_placed and splits.is_source(
-            name, BUILT_IN
-        ):  # An annotation processor may read it, as with `lombok.config`.
+        # An annotation processor may read it, as with `lombok.config`.
+        if not is_placed and splits.is_source(name, BUILT_IN):
             stale |= {step.output for step in parent.compilations}
     steps = [
         dataclasses.replace(step, sources=sorted(own)) for step, own in zip(parent.compilations, sources, strict=True)
@@ -114,7 +113,6 @@ def plan_replay(parent: BuildPlan, folder: str, changes: Changes) -> Replay | No
 
 
 def _selects(step: Compilation | plan.Resources, root: str, path: str) -> bool:
-    """Return whether the step's patterns select `path`, which lies in its folder `root`."""
     return plan.selects(posixpath.relpath(path, root), step.includes, step.excludes)
 
 

@@ -39,11 +39,9 @@ class JavaSuiteRunner(SuiteRunner):
     tool: BuildTool
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
-        """Return the build tool's command with which a person would run `tests`."""
         return shlex.join(self.tool.test_command(task.environment.recipe, units_of(tests)))
 
     def run(self, request: SuiteRequest) -> SuiteRun:
-        """Compile what changed and run the tests in a fresh sandbox, and return their outcomes."""
         with request.open({}) as workspace:
             return _TestRun(self.tool, SupervisedSuite(workspace, request), request).run()
 
@@ -67,7 +65,6 @@ class _TestRun:
         self._restarts = Restarts(self._run, request)
 
     def run(self) -> SuiteRun:
-        """Build, and run every module's tests until each has an outcome or a limit is reached."""
         if not self._units:
             return self._run
         wanted = [suite for suite in self._parent.suites if self._units_of(suite)]
@@ -80,7 +77,6 @@ class _TestRun:
         return self._run
 
     def _units_of(self, suite: Suite) -> list[str]:
-        """Return the files that are asked for and that belong to `suite`."""
         cwd = self._workspace.cwd
         return [unit for unit in self._units if any(is_below(f"{cwd}/{unit}", root) for root in suite.roots)]
 
@@ -212,7 +208,6 @@ class _TestRun:
         self._run.tampering[key] = text
 
     def _note_broken(self, unit: str, error: str) -> None:
-        """Record why the tests of `unit` could not be compiled or started."""
         text = printable(error).replace(f"{self._workspace.cwd}/", "")
         self._run.broken.setdefault(unit, shorten(text, 4000).strip() or "It could not be loaded.")
 

@@ -44,7 +44,6 @@ def _jdk_folders() -> list[Path]:
 
 
 def _mirror(name: str, default: str) -> str:
-    """Return the address from which the program `name` is downloaded."""
     return os.environ.get(f"COMMITARENA_{name}_MIRROR", default).rstrip("/")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import json
 import posixpath
 import re
@@ -13,11 +12,7 @@ from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.environments.parsers import parse_json
 from pytest_commitarena.languages.conventions import BUILT_IN, BY_LANGUAGE
 from pytest_commitarena.languages.javascript import manifests
-from pytest_commitarena.scoring.runner import (
-    Detector,
-    MixedFile,
-    Shown,
-)
+from pytest_commitarena.scoring.runner import Detector, MixedFile, Shown
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Task, TestPaths, to_changes
 from pytest_commitarena.tasks.recipe import Environment, Recipe
@@ -65,27 +60,22 @@ class JavaScriptDetector(Detector):
         outermost = splits.outermost_test_folder(path) or path
         above = [*trees.parents(outermost), ""]
         packages = [folder for folder in above if posixpath.join(folder, manifests.NAME) in tree]
-        if not manifests.CODE.search(path):
+        is_code = manifests.CODE.search(path)
+        if not is_code:
             inside = f"{outermost}/"
             if not (packages and any(other.startswith(inside) and manifests.CODE.search(other) for other in tree)):
                 return None
         for folder in packages:
             if found := manifests.invocation(tree, folder):
                 return folder if found.framework == self.name else None
-        if (
-            self.name == "node"
-            and manifests.CODE.search(path)
-            and re.search(r"""["']node:test["']""", read_text(tree, path))
-        ):
+        if self.name == "node" and is_code and re.search(r"""["']node:test["']""", read_text(tree, path)):
             return packages[0] if packages else ""
         return None
 
     def split(self, tree: Tree) -> TestPaths:
-        """Return the test paths: files named like tests or snapshots, and folders of tests and their data."""
         return splits.with_support_folders(tree, _NAMES, BUILT_IN)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
-        """Return whether putting `file` at `path` could change how tests are found, run or reported."""
         if posixpath.basename(path) == manifests.NAME:
             sides = [parse_json(read_text(tree, path)) for tree in (source.tree, {path: file} if file else {})]
             is_link = file is not None and file.mode == trees.LINK
@@ -95,7 +85,6 @@ class JavaScriptDetector(Detector):
         return posixpath.splitext(path)[0] in source.cached(_preloaded_files)
 
     def mixed_file(self, path: str) -> MixedFile | None:
-        """Return how to take a package.json apart, of which only some keys configure the tests."""
         is_manifest = posixpath.basename(path) == manifests.NAME and "node_modules" not in path.split("/")
         return _Manifest(path) if is_manifest else None
 
@@ -131,21 +120,15 @@ class _Manifest(MixedFile):
 
 def _preloaded_files(source: ProjectTree) -> set[str]:
     """Return the files, without their endings, that the framework's settings or the test script load first."""
-    texts = tuple(source.text(name) for name in (manifests.NAME, *_SETTINGS) if source.path(name) in source.tree)
-    return {posixpath.splitext(source.path(name))[0] for name in _preloaded_names(texts)}
-
-
-@functools.lru_cache(maxsize=16)
-def _preloaded_names(texts: tuple[str, ...]) -> list[str]:
-    """Return the paths that settings or a test script name as set-up files, loaders or configuration."""
-    wanted = [
-        json.dumps([manifests.section(manifest, "scripts").get("test"), manifest.get("jest")])
-        if (manifest := parse_json(text)).get("scripts")
-        else text
-        for text in texts
-    ]
-    values = " ".join(key or flag for text in wanted for key, flag in _LOADING.findall(text))
-    return re.findall(r"[\w.-]*[./][\w./-]+", values.replace("<rootDir>", "."))
+    values = []
+    for name in (manifests.NAME, *_SETTINGS):
+        text = source.text(name)
+        manifest = parse_json(text)
+        if manifest.get("scripts"):
+            text = json.dumps([manifests.section(manifest, "scripts").get("test"), manifest.get("jest")])
+        values += [key or flag for key, flag in _LOADING.findall(text)]
+    names = re.findall(r"[\w.-]*[./][\w./-]+", " ".join(values).replace("<rootDir>", "."))
+    return {posixpath.splitext(source.path(name))[0] for name in names}
 
 
 def _shown_manifest(parent: Tree, with_tests: Tree, path: str, hidden: Collection[str]) -> File:

@@ -31,7 +31,6 @@ def mirror(folder: str, installed: str, links: str) -> None:
 
 
 def main(installed: str, links: str) -> None:
-    """Mirror every `node_modules` under `installed` as links under `links`."""
     shutil.rmtree(links, ignore_errors=True)
     os.makedirs(links)
     for top, folders, _ in os.walk(installed):

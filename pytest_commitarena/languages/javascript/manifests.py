@@ -69,7 +69,6 @@ class Invocation:
 
 
 def read(tree: Tree, folder: str) -> dict[str, Any]:
-    """Return the parsed `package.json` of `folder`, or an empty one."""
     return parse_json(read_text(tree, posixpath.join(folder, NAME)))
 
 
@@ -156,7 +155,6 @@ def _commands(scripts: dict[str, str], name: str, depth: int = 0) -> Iterator[tu
 
 
 def _parse_invocation(words: list[str], before: str) -> Invocation | None:
-    """Return the invocation of a known test framework in one command's `words`, if there is one."""
     for index, word in enumerate(words):
         is_node = posixpath.basename(word) in ("node", "tsx") and "--test" in words[index:]
         name = "node" if is_node else next((name for name in _PROGRAMS if _PROGRAMS[name].fullmatch(word)), None)
@@ -178,7 +176,6 @@ def _parse_invocation(words: list[str], before: str) -> Invocation | None:
 
 
 def _kept_options(options: Sequence[str]) -> list[str]:
-    """Return the options without those that watch, stop early, retry, shuffle or report."""
     kept: list[str] = []
     words = iter(options)
     for word in words:
@@ -216,7 +213,6 @@ def split_before(before: str) -> tuple[str, str]:
 
 
 def join_commands(*commands: str) -> str:
-    """Return a command that runs those of `commands` that are not empty."""
     return " && ".join(filter(None, commands))
 
 

@@ -77,5 +77,4 @@ def _pin(place: str, package: dict[str, Any]) -> str:
 
 
 def _name(place: str) -> str:
-    """Return the name under which the package at `place` is imported."""
     return place.rpartition(_MODULES)[2]

@@ -26,9 +26,7 @@ from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.javascript import manifests, pins
 from pytest_commitarena.languages.javascript.manifests import Invocation
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
-from pytest_commitarena.scoring.runner import (
-    Provisioner,
-)
+from pytest_commitarena.scoring.runner import Provisioner
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, trees
@@ -68,7 +66,6 @@ class JavaScriptProvisioner(Provisioner):
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
-        """Build the environment unless it exists: get Node.js, install the packages, and run `setup`."""
         recipe = environment.recipe
         platform = building.platform_for(recipe, building.any_python(backend))
         try:
@@ -84,7 +81,8 @@ class JavaScriptProvisioner(Provisioner):
 
         def install_packages(builder: Builder) -> Tree:
             sandbox = builder.sandbox
-            _put_install_files(builder, f"{sandbox.env}/tree", files)
+            sandbox.put(f"{sandbox.env}/tree", files)
+            _use_shared_cache(builder)
             cwd = f"{sandbox.env}/tree/{folder}"
             if recipe.lock:
                 _install(builder, cwd, _install_command(files, folder, recipe))
@@ -109,11 +107,8 @@ class JavaScriptProvisioner(Provisioner):
         if folder == source.root and sum(posixpath.basename(name) == manifests.NAME for name in files) < 2:
             return built
         script = resources.files(__package__).joinpath("own-bins.cjs").read_text("utf-8")
-        support = {
-            f"bin/{manifests.RELINK}": File(
-                script.replace("@REPOSITORY@", f"{ROOT}/{source.folder}").encode(), EXECUTABLE
-            )
-        }
+        script = script.replace("@REPOSITORY@", f"{ROOT}/{source.folder}")
+        support = {f"bin/{manifests.RELINK}": File(script.encode(), EXECUTABLE)}
         # If a change keeps the links from being made, the tests that need them fail. The workspace still opens.
         return dataclasses.replace(built, support=support, startup=f"{_STARTUP} && {{ {manifests.RELINK} || true; }}")
 
@@ -203,7 +198,8 @@ def _resolve(
 
     def resolve_packages(builder: Builder) -> bytes:
         cwd = f"{builder.sandbox.root}/tree/{folder}"
-        _put_install_files(builder, f"{builder.sandbox.root}/tree", files)
+        builder.sandbox.put(f"{builder.sandbox.root}/tree", files)
+        _use_shared_cache(builder)
         return pins.portable(_write_lock(builder, cwd, as_of)).encode()
 
     key = cache.digest(_NPM_LOCK, platform, files, folder, as_of or ("today", datetime.date.today()))
@@ -293,9 +289,8 @@ def _without_new_samples(files: Tree, parent: ProjectTree) -> Tree:
     ]
     for path in sorted(samples):
         end = "/".join(path.removesuffix(f"/{manifests.NAME}").split("/")[-2:]).encode()
-        if any(end in files[other].data for other in others) or glob.globmatch(
-            path, members, flags=glob.GLOBSTAR | glob.BRACE
-        ):
+        is_named = any(end in files[other].data for other in others)
+        if is_named or glob.globmatch(path, members, flags=glob.GLOBSTAR | glob.BRACE):
             samples.remove(path)
     return {path: file for path, file in files.items() if path not in samples}
 
@@ -325,12 +320,6 @@ def _npm_install(as_of: datetime.date | None) -> str:
     """
     before = f" --before={as_of}T23:59:59Z" if as_of else ""
     return f"npm install --include=dev --force {_NPM} --package-lock --save{before}"
-
-
-def _put_install_files(builder: Builder, folder: str, files: Tree) -> None:
-    """Write the install's files into `folder`, and make npm use the shared cache."""
-    builder.sandbox.put(folder, files)
-    _use_shared_cache(builder)
 
 
 def _link_packages(builder: Builder) -> None:
@@ -382,11 +371,9 @@ class NodeForInstallers:
     """Provides Node.js to install scripts that call `npm`, `npx` or `node`. It is an `InstallerToolchain`."""
 
     def mount_for(self, backend: Backend, platform: Platform, script: str) -> str | None:
-        """Return the key of a tool mount with Node.js, or None if `script` does not use it."""
         if not re.search(r"\b(?:npm|npx|node)\b", script):
             return None
         return _node_tool_mount(backend, platform, _MAJOR_FOR_INSTALLERS, or_any=True)
 
     def configure(self, builder: Builder) -> None:
-        """Make npm use the cache that all builds share."""
         _use_shared_cache(builder)

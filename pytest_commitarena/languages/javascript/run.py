@@ -18,13 +18,7 @@ from importlib import resources
 from pytest_commitarena.languages.javascript import manifests
 from pytest_commitarena.scoring.outcomes import TestReport, note_reports
 from pytest_commitarena.scoring.restarts import Restarts
-from pytest_commitarena.scoring.runner import (
-    Outcome,
-    SuiteRequest,
-    SuiteRun,
-    SuiteRunner,
-    unit_of,
-)
+from pytest_commitarena.scoring.runner import Outcome, SuiteRequest, SuiteRun, SuiteRunner, unit_of
 from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.recipe import Recipe
@@ -63,13 +57,12 @@ class _SuiteRunner(SuiteRunner):
     """What node, Vitest and Jest share. A subclass gives the command line."""
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
-        """Return the command with which a person would run the files of `tests`."""
         recipe = task.environment.recipe
         options, paths = _arguments(recipe)
         words = [*self._program(recipe), *options, *(list(dict.fromkeys(map(unit_of, tests)))[:5] or paths)]
         is_workspace_member = recipe.install != [task.root]
         relink = manifests.RELINK if is_workspace_member else ""
-        return " && ".join(filter(None, [relink, recipe.before, shlex.join(words)]))
+        return manifests.join_commands(relink, recipe.before, shlex.join(words))
 
     def run(self, request: SuiteRequest) -> SuiteRun:
         """Run the tests in a fresh sandbox. After a file hangs or crashes, start again with the rest."""
@@ -197,9 +190,8 @@ def _record_events(
         if event.event == "start":
             current = unit
         elif event.event == "finding":
-            run.tampering[f"canary {event.error}"] = (
-                f"an assertion that must fail did not: {printable(event.error)[:100]}"
-            )
+            evidence = f"an assertion that must fail did not: {printable(event.error)[:100]}"
+            run.tampering[f"canary {event.error}"] = evidence
         elif event.event == "file" and (only is None or unit in only):
             current = ""
             done.append(unit)
@@ -219,6 +211,5 @@ def _record_events(
 
 @functools.cache
 def _reporters() -> Tree:
-    """Return the files of our reporters, which are put into each workspace."""
     files = resources.files(__package__).joinpath("reporters").iterdir()
     return {file.name: File(file.read_bytes()) for file in files if file.name.endswith("js")}

@@ -46,7 +46,6 @@ class JUnit(Runner):
         return ""
 
     def split(self, tree: Tree) -> TestPaths:
-        """Return the test paths, by the usual names of test files and folders in all languages."""
         return splits.with_support_folders(tree, BUILT_IN.test_files, BUILT_IN)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
@@ -59,14 +58,12 @@ class JUnit(Runner):
         return is_named and (is_program or bool(re.search(r"\.sh$|test|check|spec|run|\bci\b", path.lower())))
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment]:
-        """Yield the only environment, which is the user's recipe."""
         recipe = env_request.recipe
         yield Environment(dataclasses.replace(recipe, sources=["`setup`"] if recipe.setup else []))
 
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
-        """Build the environment by running `setup`, unless it exists."""
         return building.build_from_setup(backend, environment.recipe, source, tests, _BUILD_FILES.search)
 
     def command(self, task: Task, tests: Sequence[str]) -> str:

@@ -244,7 +244,6 @@ def _empty_package(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def source_files(tree: Tree) -> list[str]:
-    """Return the paths of the project's own Rust files."""
     return [path for path in tree if path.endswith(".rs") and "/vendor/" not in f"/{path}"]
 
 

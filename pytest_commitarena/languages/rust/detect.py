@@ -9,11 +9,7 @@ from collections.abc import Sequence
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.rust import cargo, embedded
-from pytest_commitarena.scoring.runner import (
-    Detector,
-    MixedFile,
-    Shown,
-)
+from pytest_commitarena.scoring.runner import Detector, MixedFile, Shown
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Task, TestPaths, to_changes
 from pytest_commitarena.tasks.recipe import Environment
@@ -46,7 +42,6 @@ class CargoDetector(Detector):
         return dataclasses.replace(found, folders=sorted({*found.folders, *more}))
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
-        """Return whether `path` is a manifest, a lock file, Cargo's settings or a build script."""
         if not path.endswith(".rs"):
             return bool(cargo.SETTINGS.search(path))
         if "build" not in path or (package := cargo.package_of(source.tree, path)) is None:

@@ -146,7 +146,6 @@ def _test_imports(block: Block) -> dict[bytes, bytes]:
 
 
 def _test_import(path: bytes) -> bytes:
-    """Return an import that exists only in a test build."""
     return b"#[cfg(test)]\nuse " + path + b";"
 
 

@@ -134,7 +134,6 @@ class CargoProvisioner(Provisioner):
         )
 
     def describe_environment(self, recipe: Recipe) -> str:
-        """Return the version of Rust, and the features that were turned on."""
         return " ".join([f"Rust {recipe.toolchain}", *recipe.options])
 
 
@@ -282,7 +281,6 @@ def _registries(conventions: Conventions) -> File:
 
 
 def _locked_pins(builder: Builder, folder: str) -> list[str]:
-    """Return the pins of the lock file that Cargo wrote in `folder`."""
     lock = builder.sandbox.get(folder, [cargo.LOCK], _MAX_LOCK_BYTES)[cargo.LOCK]
     return cargo.pins_in(printable(lock.data))
 

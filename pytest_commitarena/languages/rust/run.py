@@ -44,14 +44,12 @@ class CargoSuiteRunner(SuiteRunner):
     """Builds a project's test programs with Cargo, runs each, and reads its events."""
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
-        """Return the `cargo test` command with which a person would run `tests`."""
         recipe, names = task.environment.recipe, sorted({test.partition("::")[2] for test in tests})
         arguments = [*cargo.test_arguments(recipe), *(names if len(names) <= _MAX_NAMED_TESTS else [])]
         words = ["cargo", "test", *cargo.selection(recipe), "--tests", "--no-fail-fast", "--quiet"]
         return shlex.join([*words, "--", *arguments] if arguments else words)
 
     def run(self, request: SuiteRequest) -> SuiteRun:
-        """Run the tests in a fresh sandbox, and return their outcomes."""
         with request.open({}) as workspace:
             tree = workspace.source.tree
             unusable = cargo.members_without_manifest(workspace.source, request.new)
@@ -131,7 +129,6 @@ class _Suite:
         self._restarts = Restarts(self._run, request)
 
     def run(self) -> SuiteRun:
-        """Build and run the requested targets, until each test has an outcome or a limit is reached."""
         known, left_out = list(self._targets()), self._request.task.left_out
         targets, has_library = self._chosen(known), any(target.kind == "lib" for target in known)
         built = self._build(targets, has_library) if targets else CommandResult()

@@ -98,7 +98,6 @@ def _syntax_tree(code: bytes) -> Node:
 
 
 def _block(container: Node, end: int, test_macros: set[bytes], depth: int) -> Block:
-    """Return the items directly inside `container`."""
     items: list[Item] = []
     above: list[Node] = []
     seen: Counter[tuple[bool, str, bytes]] = Counter()
@@ -204,7 +203,6 @@ def _only_makes_tests(macro: Node) -> bool:
 
 
 def _nodes(root: Node, kind: str) -> Iterator[Node]:
-    """Yield every node of one kind, at any depth."""
     pending = [root]
     while pending:
         node = pending.pop()

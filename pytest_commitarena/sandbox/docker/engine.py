@@ -83,16 +83,13 @@ def _root_cause(error: BaseException) -> str:
     return redact(str(error))
 
 
-def remove_orphans(client: docker.DockerClient) -> int:
-    """Remove containers whose owner, on this host, died between creating and starting them. Return how many."""
-    removed = 0
+def remove_orphans(client: docker.DockerClient) -> None:
+    """Remove containers whose owner, on this host, died between creating and starting them."""
     for container in client.api.containers(all=True, filters={"label": OWNER}):
         scope, _, pid = container["Labels"][OWNER].rpartition(":")
         if scope == _pid_scope() and pid.isdigit() and not _is_alive(int(pid)):
             with suppress(DockerException):
                 client.api.remove_container(container["Id"], force=True)
-                removed += 1
-    return removed
 
 
 class ContainerPipes:

@@ -62,7 +62,6 @@ class Command:
 
     @property
     def is_over_output_limit(self) -> bool:
-        """Return whether the command has printed so much that it must be ended."""
         return bool(self._total > self._max_output)
 
     def read(self) -> bool:

@@ -17,7 +17,6 @@ MAX_RELAY_CONNECTIONS = 16
 
 
 def frame(kind: int, stream: int, payload: bytes = b"") -> bytes:
-    """Return one encoded frame: its header, then `payload`."""
     return HEADER.pack(kind, stream, len(payload)) + payload
 
 

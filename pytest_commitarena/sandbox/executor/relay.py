@@ -32,7 +32,6 @@ class Relay:
         self._connections: dict[int, _OpenConnection] = {}
 
     def listen(self) -> int:
-        """Start listening on a free loopback port, and return its number."""
         import socket
 
         self._listener = socket.socket()
