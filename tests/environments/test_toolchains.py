@@ -12,7 +12,7 @@ from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.go.provision import GO
-from pytest_commitarena.languages.java import toolchain
+from pytest_commitarena.languages.java.build_tools import GRADLE, JDK, MAVEN
 from pytest_commitarena.languages.javascript.provision import NODE
 from pytest_commitarena.languages.rust.provision import RUST
 from pytest_commitarena.sandbox.base import Limits, Platform
@@ -78,7 +78,7 @@ def test_go_and_rust_are_downloaded_and_rust_is_installed_without_its_documentat
 def test_a_jdk_maven_and_gradle_are_downloaded_and_checked(backend, server, monkeypatch):
     buffer = io.BytesIO()
     program = "#!/bin/sh\necho downloaded\n"
-    data = tarball({f"top/bin/{name}": program for name in (*toolchain.JDK.programs, "mvn")})
+    data = tarball({f"top/bin/{name}": program for name in (*JDK.programs, "mvn")})
     with zipfile.ZipFile(buffer, "w") as archive:
         member = zipfile.ZipInfo("top/bin/gradle")
         member.external_attr = 0o100755 << 16
@@ -95,10 +95,10 @@ def test_a_jdk_maven_and_gradle_are_downloaded_and_checked(backend, server, monk
     for name in ("JDK", "MAVEN", "GRADLE"):
         monkeypatch.setenv(f"COMMITARENA_{name}_MIRROR", address(server))
     platform = Platform(building.any_python(backend))
-    tools = (toolchain.JDK, toolchain.MAVEN, toolchain.GRADLE)
+    tools = (JDK, MAVEN, GRADLE)
     mounts = tuple(toolchains.provide(backend, platform, tool, lambda found: False, "99") for tool in tools)
     with backend.start(dataclasses.replace(platform, tool_mounts=mounts), None, Limits()) as sandbox:
         assert sandbox.run("javac; mvn; gradle", timeout=30).output == b"downloaded\n" * 3
     with pytest.raises(BuildError, match="Gradle 98 is neither installed") as caught:
-        toolchains.provide(backend, platform, toolchain.GRADLE, lambda found: False, "98")
+        toolchains.provide(backend, platform, GRADLE, lambda found: False, "98")
     assert "checksum" in caught.value.log

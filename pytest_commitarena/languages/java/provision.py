@@ -26,8 +26,7 @@ from pytest_commitarena.environments.failures import TransientError
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.java import downloads, plan
-from pytest_commitarena.languages.java.build_tools import CODE_ENDINGS, BuildTool, is_build_file
-from pytest_commitarena.languages.java.toolchain import JDK
+from pytest_commitarena.languages.java.build_tools import CODE_ENDINGS, JDK, BuildTool, is_build_file
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend, Platform
 from pytest_commitarena.scoring.runner import Provisioner
 from pytest_commitarena.tasks.recipe import Environment, Recipe

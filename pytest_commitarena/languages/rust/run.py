@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pytest_commitarena.environments.parsers import parse_toml
-from pytest_commitarena.languages.rust import cargo, embedded, syntax
+from pytest_commitarena.languages.rust import cargo, embedded
 from pytest_commitarena.scoring.restarts import Restarts
 from pytest_commitarena.scoring.runner import Outcome, SuiteRequest, SuiteRun, SuiteRunner, unit_of
 from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
@@ -60,7 +60,7 @@ class CargoSuiteRunner(SuiteRunner):
             request = dataclasses.replace(request, protected=list(dict.fromkeys([*request.protected, *sources])))
             run = _Suite(SupervisedSuite(workspace, request), request).run()
         for path in sources:
-            for name in syntax.redefined_assertions(tree[path].data):
+            for name in embedded.redefined_assertions(tree[path].data):
                 run.tampering[f"redefined {name}"] = f"{path} redefines `{name}!`, on which tests rely"
         return run
 
