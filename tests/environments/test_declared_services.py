@@ -75,7 +75,7 @@ def test_compose_is_expanded_from_the_projects_files_and_never_from_this_machine
     [
         "services: [",
         "services: &a [*a]",
-        "services: " + "[" * 2000,
+        "services: " + "[" * 600,  # Deeper than Python can recurse.
         "services: !!python/object/apply:os.getcwd []",
         "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(40)) + "services: *a40",
         COMPOSE + "#" * declared.MAX_FILE_BYTES,
