@@ -49,8 +49,9 @@ def test_every_format_and_gate_has_only_the_selected_attempts(tmp_path):
 @pytest.mark.parametrize(
     ("words", "error"),
     [
-        (["-m", "not featur"], "there is no label `featur`. Did you mean `feature`?"),
-        (["-m", "feature and"], "-m needs labels joined by and, or, not"),
+        (["-m", "not featur"], "there is no label `featur`. Did you mean `feature`? To select models, use -k."),
+        (["-m", "not Feature"], "there is no label `Feature`"),  # In a run, pytest would select every task.
+        (["-m", "feature and"], "Wrong expression passed to '-m'"),
         (["-k", "nobody"], "-k nobody selects none of the run's 8 attempts"),
         (["-k", "good", "--baseline=old"], "selects none of the baseline's 8 attempts"),
         (["-k", "good", "--out=run"], "would replace the whole report of the run folder run"),

@@ -1,4 +1,4 @@
-"""Select the attempts of a stored run with `-k` and `-m`."""
+"""Select the attempts of a stored run with pytest's own `-k` and `-m`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from pytest_commitarena.plugin.items import AttemptCollector
 from pytest_commitarena.runs.result import Attempt
 from pytest_commitarena.runs.stored import Selection, StoredRun
 from pytest_commitarena.tasks.model import LABELS
-from pytest_commitarena.tasks.selection import LabelFilter
 from pytest_commitarena.util.terminal import warn
 from pytest_commitarena.util.text import count, nearest
 
@@ -41,23 +40,15 @@ def is_requested(config: pytest.Config) -> bool:
 
 def select(session: pytest.Session, run: StoredRun, *, is_baseline: bool = False) -> StoredRun:
     """Return the part of `run` that `-k` and `-m` select. Raise `InputError` if they are wrong, or select nothing."""
-    option = session.config.option
-    selection = Selection(option.keyword, option.markexpr, len(run.attempts))
-    known = {*LABELS, *(label for task in run.tasks.values() for label in task.labels)}
-    if is_baseline:
-        known.update(_words(selection.labels))  # The run may have labels that its baseline lacks.
-    # pytest would accept a word that is no label, and `not` with it would select everything.
-    labels = LabelFilter(selection.labels, known)
-    option.markexpr = ""
+    selection = Selection(session.config.option.keyword, session.config.option.markexpr, len(run.attempts))
     try:
-        by_name = StoredAttempts(run).selected(session)
+        chosen = StoredAttempts(run).selected(session)
     except pytest.UsageError as error:
         raise InputError(f"{error}. Join words with and, or, not and brackets, as in 'not feature'.") from None
     except RecursionError:
-        raise InputError("The expression of -k is nested too deeply. Write a shorter one.") from None
-    finally:
-        option.markexpr = selection.labels
-    chosen = {attempt for attempt in by_name if labels.wants(run.tasks[attempt.task_id].labels)}
+        raise InputError("The expression of -k or -m is nested too deeply. Write a shorter one.") from None
+    if not is_baseline:
+        _require_known_labels(selection, run)
     if not chosen:
         whose = "the baseline's" if is_baseline else "the run's"
         hint = _NAMES_HINT.format(run.attempts[0].result.key.name) if run.attempts else ""
@@ -65,6 +56,14 @@ def select(session: pytest.Session, run: StoredRun, *, is_baseline: bool = False
     if not is_baseline:
         _warn_of_unmatched_keywords(selection, run)
     return run.select(chosen, selection)
+
+
+def _require_known_labels(selection: Selection, run: StoredRun) -> None:
+    """Refuse a word of `-m` that is no label. pytest would accept it, and `not` with it would select everything."""
+    known = {*LABELS, *(label for task in run.tasks.values() for label in task.labels)}
+    for word in _words(selection.labels):
+        if word not in known:
+            raise InputError(f"-m: there is no label `{word}`. {nearest(word, known)} To select models, use -k.")
 
 
 def _warn_of_unmatched_keywords(selection: Selection, run: StoredRun) -> None:
