@@ -12,6 +12,7 @@ from pytest_commitarena.runs import privacy
 from pytest_commitarena.settings import OPTIONS
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from tests.support.driving import commitarena
+from tests.support.reports import leaderboard_of, render
 from tests.support.results import write_run
 
 SECRET = "hunter2-very-secret"
@@ -72,6 +73,14 @@ def test_the_report_of_a_folder_that_stored_them_is_clean(tmp_path):
     for text in ("/srv/team", "srv%2Fteam", f"{Path.home()}/project"):
         assert holders(folder, ["report.html"], text) == []
     assert "/tasks.json" in (folder / "report.html").read_text()
+
+
+def test_a_diff_with_a_counterexample_shows_no_secret_that_the_repository_has_removed(tmp_path):
+    leaderboard = leaderboard_of(write_run(tmp_path, {"a": "d"}, patch=f"-key = '{SECRET}'\n+key = None\n"))
+    leaderboard.run.removed_secrets = {SECRET}
+    texts = render(leaderboard)
+    assert "+key = None" in texts["report.md"]
+    assert [name for name, text in texts.items() if SECRET in text] == []
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def _settings(leaderboard: Leaderboard) -> list[str]:
 
 
 def _counterexamples(leaderboard: Leaderboard) -> Iterator[str]:
-    doubted = [stored for stored in leaderboard.run.attempts if is_doubted(stored.result)]
+    doubted = [stored for stored in leaderboard.run.attempts_to_show() if is_doubted(stored.result)]
     if doubted:
         yield "### Passes with a counterexample"
     for stored in doubted[:_MAX_DIFFS]:
