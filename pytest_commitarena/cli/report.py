@@ -37,7 +37,6 @@ def replay(runs: list[Path], flags: list[str]) -> int:
 
 
 def open_in_browser(folder: Path) -> None:
-    """Open the report.html of `folder` in the user's browser."""
     webbrowser.open((folder / "report.html").resolve().as_uri())
 
 

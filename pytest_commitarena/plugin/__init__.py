@@ -19,12 +19,10 @@ _RUN_OPTIONS = ("models", "tasks", "repo", "config", "replay")
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
-    """Declare the hooks that other plugins may implement."""
     pluginmanager.add_hookspecs(hookspecs)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    """Add a `--commitarena-...` option for each setting."""
     group = parser.getgroup("commitarena", "which model fixes your repository's bugs")
     for field, option in OPTIONS.items():
         group.addoption(PREFIX + flag(field), dest=f"commitarena_{field}", **option.for_argparse())
@@ -79,7 +77,6 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
 
 def _warn_of_flags_without_a_run(config: pytest.Config) -> None:
-    """Warn if some of our flags were typed, but none that starts a run."""
     typed = [str(word).partition("=")[0] for word in config.invocation_params.args if str(word).startswith(PREFIX)]
     if not typed:
         return

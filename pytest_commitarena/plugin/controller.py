@@ -6,9 +6,10 @@ import dataclasses
 import logging
 import os
 import signal
+import sys
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,6 @@ from pytest_commitarena.plugin.output import notices
 from pytest_commitarena.plugin.output.log import log_to_file
 from pytest_commitarena.plugin.output.progress import Progress, open_console
 from pytest_commitarena.plugin.output.replay import Replay
-from pytest_commitarena.plugin.output.report_pruner import ReportPruner
 from pytest_commitarena.plugin.output.report_writer import ReportWriter
 from pytest_commitarena.plugin.prepare import PreparedRun, prepare
 from pytest_commitarena.runs.folder import RunFolder, new_run_folder
@@ -88,8 +88,7 @@ class Controller:
         if all_workers_are_local and has_work:
             spec.settings.sandbox = run.registry.backend.name
         conventions = run.registry.conventions
-        # It may refuse its input, so it comes before the folder.
-        report_writer = ReportWriter(config, settings, {}, conventions)
+        report_writer = ReportWriter(config, settings, conventions)  # First, as it may refuse its input.
         self._folder = folder = run.folder or RunFolder(settings.out or new_run_folder())
         folder.open(run.to_manifest(config), run.tasks)
         config.add_cleanup(folder.close)
@@ -114,9 +113,9 @@ class Controller:
         spec.hidden_paths.extend(private_paths.listed())
         self._make = spec.attempt_function(self._service, run.registry)
 
-        report_writer.set_folders([folder.path], folder.path, resume=options.resume_command(config, folder.path))
+        report_writer.set_folder(folder.path, resume=options.resume_command(config, folder.path))
         collector = AttemptCollector(spec.attempts, spec.labels, self._make_on_thread)
-        for plugin in (collector, self._progress, report_writer, ReportPruner(config)):
+        for plugin in (collector, self._progress, report_writer, _ReportPruner(config)):
             config.pluginmanager.register(plugin)
         config.option.maxschedchunk = config.option.maxschedchunk or 1
         # Other modes rerun a crashing item for ever, and `worksteal` does not keep the order that `stop-early` needs.
@@ -136,7 +135,6 @@ class Controller:
         self._note_selection(ids)
 
     def pytest_report_header(self) -> list[str]:
-        """Return the lines on the run's size, sandbox, cap and folder for pytest's header."""
         run = self._run
         spent = f", of which {usd(self._ledger.spent)} is spent" if self._ledger.spent else ""
         lines = [
@@ -150,7 +148,6 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
-        """Make a new worker start faster."""
         gateway.remote_exec(_QUICK_START).waitclose()
 
     @pytest.hookimpl(optionalhook=True)
@@ -171,7 +168,6 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        """Log that a worker has ended or died."""
         if error:
             _log.info("worker %s died: %s", internals.worker_id(node), error)
         else:
@@ -243,7 +239,6 @@ class Controller:
         self._service.reason_to_leave_out = self._early_stopping.reason_to_leave_out
 
     def _announce(self, result: Result, replayed: bool) -> None:
-        """Pass a result to `stop-early` and to the `pytest_commitarena_result` hook."""
         if self._awaited:
             self._awaited.discard(result.key)
         if self._early_stopping and not replayed:
@@ -262,6 +257,39 @@ class Controller:
         deadline = time.monotonic() + _LAST_CALLS_S
         for attempt in self._service.unfinished:
             self._service.abandon(attempt, "The run was interrupted.", max(deadline - time.monotonic(), 0))
+
+
+class _ReportPruner:
+    """A pytest plugin that frees the reports of finished items, to keep the controller small in a long run.
+
+    pytest and pytest-html keep three reports for every item. Once they are written out, only the one that the summary
+    counts is needed.
+    """
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._unfinished: dict[str, list[Any]] = defaultdict(list)
+
+    def pytest_sessionstart(self) -> None:
+        self._html_plugins = internals.html_report_plugins(self._config)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
+        """After an item's teardown, drop its reports where possible, and shrink those that stay."""
+        yield
+        self._unfinished[report.nodeid].append(report)
+        if report.when != "teardown":
+            return
+        for html_plugin in self._html_plugins:
+            internals.forget_html_reports(html_plugin, report.nodeid)
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and self._config.option.durations is None:
+            internals.forget_uncounted_reports(terminal)
+        for kept in self._unfinished.pop(report.nodeid):
+            kept.keywords, kept.user_properties = {}, []
+            if isinstance(kept.longrepr, str):
+                kept.longrepr = sys.intern(kept.longrepr)
+            kept.__dict__ = {sys.intern(name): value for name, value in vars(kept).items()}
 
 
 def _without_long_texts(result: Result) -> Result:

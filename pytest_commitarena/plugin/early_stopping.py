@@ -69,7 +69,6 @@ class EarlyStopping:
         self._resume()
 
     def add(self, result: Result) -> None:
-        """Take in the result of an attempt that has just ended."""
         self._results[result.key] = result
         self._advance()
 

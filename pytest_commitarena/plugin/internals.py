@@ -54,7 +54,6 @@ def forget_html_reports(html_plugin: Any, nodeid: str) -> None:
 
 
 def is_worker(config: pytest.Config) -> bool:
-    """Return whether this process is an xdist worker."""
     return hasattr(config, "workerinput")
 
 
@@ -75,10 +74,8 @@ def worker_id(node: Any) -> str:
 
 
 def new_channel(node: Any) -> Any:
-    """Open an execnet channel to the worker behind `node`."""
     return node.gateway.newchannel()
 
 
 def node_of(report: Any) -> Any:
-    """Return xdist's node for the worker that a report came from."""
     return report.node

@@ -72,7 +72,6 @@ class AttemptItem(pytest.Item):
             pytest.fail(self.explanation or "", pytrace=False)
 
     def runtest(self) -> None:
-        """Fail unless the attempt passed."""
         if not self._is_pass:
             pytest.fail(self.explanation or "", pytrace=False)
 
@@ -87,7 +86,6 @@ def counterexamples_of(report: pytest.TestReport) -> str:
 
 
 def is_left_out(report: pytest.TestReport) -> bool:
-    """Return whether the report is of an attempt that `stop-early` left out."""
     return ("stop_reason", LEFT_OUT) in map(tuple, report.user_properties)
 
 

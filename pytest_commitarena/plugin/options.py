@@ -34,7 +34,6 @@ def _flag_texts(config: pytest.Config) -> dict[str, list[str]]:
 
 
 def flag_values(config: pytest.Config) -> dict[str, Any]:
-    """Return the parsed value of each setting whose flag was given."""
     return read_flags(_flag_texts(config), PREFIX)
 
 

@@ -86,7 +86,6 @@ class PreparedRun:
         return RunEstimate(self.contestants, self.tasks, selected, summaries, rows)
 
     def to_manifest(self, config: pytest.Config) -> manifest.Manifest:
-        """Return the content of run.json."""
         stored = {name: getattr(self.settings, name) for name in OPTIONS}
         if len(self.settings.tasks) < 2:  # run.json has a list only for several.
             stored["tasks"] = self.settings.tasks[0] if self.settings.tasks else None

@@ -52,7 +52,6 @@ class RunSpec:
 
     @functools.cached_property
     def by_node_id(self) -> dict[str, Attempt]:
-        """The attempts, by the ids of their pytest items."""
         return {NODE_ID_PREFIX + attempt.name: attempt for attempt in self.attempts}
 
     def attempts_of(self, node_ids: Sequence[str]) -> list[Attempt]:
@@ -93,7 +92,6 @@ class Worker:
 
 
 def start(config: pytest.Config) -> None:
-    """Register the worker's plugin, and turn garbage collection back on."""
     config.pluginmanager.register(Worker(config))
     gc.freeze()  # The controller turned the collector off for our start.
     gc.enable()

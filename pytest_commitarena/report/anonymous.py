@@ -130,7 +130,6 @@ class Anonymiser:
         return name if name in _HARNESSES else self._pseudonym("harness", name)
 
     def _display_name(self, name: str, row: StoredRow) -> str:
-        """Return a row's name: its label, and what was added to tell it from another of that label."""
         if name == row.label:
             return self._model(name)
         added = name.removeprefix(f"{row.label}+")
@@ -231,7 +230,7 @@ class Anonymiser:
                 "tasks": _if_any(manifest.settings.get("tasks")),
             },
             contestants=[self._row(row) for row in manifest.contestants],
-            versions=_versions(manifest.versions),
+            versions={name: _version(text) for name, text in manifest.versions.items() if name in _PACKAGES},
             hardware=_hardware(manifest.hardware),
             note=manifest.note and _NOTE.format("this run"),
         )
@@ -283,10 +282,6 @@ def _version(text: str) -> str:
     """Return the numbers that a version starts with. The rest may name a private build."""
     found = re.match(r"\d+(?:\.\d+)*", text)
     return found[0] if found else HIDDEN
-
-
-def _versions(stored: Mapping[str, str]) -> dict[str, str]:
-    return {name: _version(text) for name, text in stored.items() if name in _PACKAGES}
 
 
 def _hardware(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -114,7 +114,6 @@ def _reaches(rate: float | None, minimum: float) -> bool:
 
 
 def _was_never_checked(row: Row) -> bool:
-    """Return whether a row has passes, and none of them was checked."""
     return bool(row.unchecked_passes) and not row.confirmed
 
 

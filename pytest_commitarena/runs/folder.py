@@ -92,7 +92,6 @@ class RunFolder:
             raise InputError(f"{path} is damaged ({error}). Restore it, or start a new run folder.") from None
 
     def tasks(self) -> list[Task]:
-        """Read the tasks that the folder stores."""
         path = self.path / tasks_file.NAME
         return tasks_file.read(path).tasks if path.exists() else []
 
@@ -202,12 +201,10 @@ class RunFolder:
                 self._write_manifest(dataclasses.replace(manifest, is_cut_short=is_cut_short))
 
     def release_spare(self) -> None:
-        """Delete the file that reserves room for a full disk."""
         with suppress(OSError):
             (self.path / _SPARE).unlink()
 
     def is_finished(self, attempt: Attempt) -> bool:
-        """Tell whether the attempt has a result that counts."""
         summary = self.summaries.get(attempt)
         return summary is not None and summary.is_finished
 

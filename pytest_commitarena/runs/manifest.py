@@ -83,12 +83,10 @@ class Manifest:
     """The last run has not recorded every attempt that it selected: it is under way, or was interrupted or killed."""
 
     def latest_rows(self) -> dict[str, StoredRow]:
-        """Return, for each label, the row that was run last."""
         return {row.label: row for row in self.contestants}
 
 
 def now() -> str:
-    """Return the time in UTC, as ISO 8601 text."""
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
@@ -98,7 +96,6 @@ def versions() -> dict[str, str]:
 
 
 def hardware() -> dict[str, Any]:
-    """Describe this machine: its system, processor type, cores and memory."""
     return {
         "system": platform.system(),
         "machine": platform.machine(),

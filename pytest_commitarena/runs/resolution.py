@@ -164,7 +164,6 @@ def _describe_kept_limits(
 
 
 def _spec_settings() -> list[str]:
-    """Return the names of the settings that `ContestantSpec` has a field for."""
     return [one.name for one in dataclasses.fields(ContestantSpec) if one.name in OPTIONS]
 
 
@@ -228,7 +227,6 @@ def _describe_context(spec: ContestantSpec) -> str | None:
 
 
 def _describe_price(endpoint: Endpoint) -> str:
-    """Say, for the report, what the model costs and where that price comes from."""
     price = endpoint.price
     if price.source == "free":
         return "counted as free: no price is given or listed"

@@ -138,16 +138,13 @@ class AttemptService:
             return self._cleaner.clean(self._tasks[task_id])
 
     def tree(self, task_id: str) -> bytes:
-        """Return the task's snapshot, compressed."""
         return snapshots.find(self._tasks[task_id], self._clone)
 
     def chat(self, attempt: Attempt, request: ChatRequest) -> Reply:
-        """Make one model call for an open attempt, under the cap, and return the reply."""
         with self._halt_on_full_disk():
             return self.gateway.chat(self._require_open(attempt).session, request)
 
     def relay(self, attempt: Attempt, call: HttpRequest | None) -> ResponseChunk:
-        """Forward an outside agent's call, and return the response's first chunk. With None, return the next chunk."""
         state = self._require_open(attempt)
         with self._halt_on_full_disk(is_new=call is not None):
             if call:
@@ -208,7 +205,6 @@ class AttemptService:
 
     @property
     def unfinished(self) -> list[Attempt]:
-        """The attempts that have begun and are not yet recorded."""
         return list(self._open)
 
     def abandon(self, attempt: Attempt, reason: str, patience: float) -> None:

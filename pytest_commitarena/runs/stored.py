@@ -148,20 +148,17 @@ class _FolderContent:
             if summary.was_left_out and result.is_capped and not result.steps:
                 # It was never begun. As a capped attempt, it would take the others' results at its task out of count.
                 shortened = dataclasses.replace(shortened, stop_reason=LEFT_OUT)
-            shortened = privacy.without_secrets(shortened, secrets)
-            self.last[result.key] = (
-                key,
-                Stored(
-                    shortened,
-                    folder,
-                    summary.offset,
-                    result.attempt,
-                    origin,
-                    was_left_out=summary.was_left_out,
-                    secrets=secrets,
-                    issue=issues.get(result.task_id),
-                ),
+            stored = Stored(
+                privacy.without_secrets(shortened, secrets),
+                folder,
+                summary.offset,
+                result.attempt,
+                origin,
+                was_left_out=summary.was_left_out,
+                secrets=secrets,
+                issue=issues.get(result.task_id),
             )
+            self.last[result.key] = key, stored
             self.costs[origin] = _Charge(key, result.task_id, result.attempt, folder, result.cost_usd)
             newest = max(newest, result.finished_at)
         self.recency = newest, len(self.costs)

@@ -126,5 +126,4 @@ class _ForwardingHandler(logging.Handler):
 
 
 def _is_for_other_handlers(record: logging.LogRecord) -> bool:
-    """Return False for the package's records below WARNING, which belong in `run.log` alone."""
     return record.levelno >= logging.WARNING or record.name.partition(".")[0] != _PACKAGE

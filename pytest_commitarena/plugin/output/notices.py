@@ -30,7 +30,7 @@ def print_notices(
     estimate = run.estimate(selected)
     paragraphs = list(_notices(config, run, estimate))
     if not _fits(run, estimate, spent, estimate.total.typical):
-        paragraphs.append(describe_cap(run, estimate, spent, options.count_workers(config)))
+        paragraphs.append(_describe_cap(run, estimate, spent, options.count_workers(config)))
     _print(config, console, paragraphs)
 
 
@@ -44,7 +44,6 @@ class DryRun:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """Estimate the selected attempts, and print the notices."""
         run = self._run
         estimate = run.estimate(run.spec.attempts_of([item.nodeid for item in session.items]))
         if run.folder and estimate.paid_attempts:  # The ledger is the folder's longest file.
@@ -56,7 +55,6 @@ class DryRun:
         _print(session.config, self._console, list(_notices(session.config, run, estimate)))
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
-        """Print the table of costs, and the paragraphs on prices, ranges, time and the cap."""
         if not (estimate := self._estimate):
             return
         terminalreporter.section("dry run: nothing was spent")
@@ -67,7 +65,7 @@ class DryRun:
             _describe_prices(self._run),
             _explain_ranges(estimate),
             _describe_time(estimate, workers),
-            describe_cap(self._run, estimate, self._spent, workers),
+            _describe_cap(self._run, estimate, self._spent, workers),
         ]
         for paragraph in filter(None, paragraphs):
             self._console.print(f"\n{printable(paragraph)}")
@@ -144,7 +142,7 @@ def _new_rows(run: PreparedRun, estimate: RunEstimate) -> Iterator[str]:
             yield text + "That repeats no finished attempt."
 
 
-def describe_cap(run: PreparedRun, estimate: RunEstimate, spent: float, workers: int) -> str:
+def _describe_cap(run: PreparedRun, estimate: RunEstimate, spent: float, workers: int) -> str:
     """Return a paragraph on whether the cap covers the estimate, and what to set it to if it does not."""
     if not estimate.paid_attempts:
         return "Nothing here would be paid for."

@@ -90,7 +90,6 @@ class Progress:
             self._live.stop()
 
     def pytest_runtest_logstart(self) -> None:
-        """Start the live status line, if the output is a terminal."""
         if self._is_on and self._console.is_terminal:
             self._live.start(refresh=True)
 
@@ -145,7 +144,6 @@ class Progress:
         self._console.print(line, soft_wrap=True)
 
     def _status(self) -> Text:
-        """Return the status line: attempts done, money spent and time left."""
         left = self._total_new - self._done_new
         parts = []
         if self._console.is_terminal:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,13 +14,15 @@ import pytest
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
-from pytest_commitarena.plugin.output import selection
+from pytest_commitarena.plugin.items import AttemptCollector
 from pytest_commitarena.plugin.output.report_writer import FILE_NAMES, ReportWriter
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.runs.stored import StoredRun
+from pytest_commitarena.runs.result import Attempt
+from pytest_commitarena.runs.stored import Selection, StoredRun
 from pytest_commitarena.settings import Settings, loader
+from pytest_commitarena.tasks.model import LABELS
 from pytest_commitarena.util.terminal import warn
-from pytest_commitarena.util.text import some
+from pytest_commitarena.util.text import count, nearest, some
 
 _REMEDY = "Give `out` a new folder, or leave it out."
 
@@ -48,29 +51,23 @@ class Replay:
         dates = settings.cutoff | {one.label: one.cutoff for one in contestant_configs if one.cutoff}
         self._cutoffs = {name: Cutoff(date, GIVEN) for name, date in dates.items()}
         self._run, self._is_anonymous = run, config.option.commitarena_replay_anonymous
+        self._is_selection = bool(config.option.keyword or config.option.markexpr)
         out = flags["out"]
-        require_suitable_folder(out, is_selection=selection.is_requested(config), is_anonymous=self._is_anonymous)
+        require_suitable_folder(out, is_selection=self._is_selection, is_anonymous=self._is_anonymous)
         new_folders = [folder for folder in (out, *out.parents) if not folder.exists()]
         config.add_cleanup(lambda: _remove_empty(new_folders))  # pytest-html makes them before a selection is checked.
-        self._writer = ReportWriter(config, settings, self._cutoffs, conventions)
-        self._writer.set_folders(folders, out, resume=None)
+        self._writer = ReportWriter(config, settings, conventions)
+        self._writer.set_folder(out, resume=None)
         config.pluginmanager.register(self._writer)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
-        """Prepare the run once the other plugins have started. After an error here, no report is written."""
+        """Select and anonymise the run once the other plugins have started. After an error, no report is written."""
         yield
-        self._prepare_run(session)
-
-    def _prepare_run(self, session: pytest.Session) -> None:
-        """Select and anonymise the run and its baseline, and have an item collected for each attempt that is left."""
         config, run, baseline, cutoffs = session.config, self._run, self._writer.baseline, self._cutoffs
-        if selection.is_requested(config):
-            try:
-                run = selection.select(session, run)
-                baseline = baseline and selection.select(session, baseline, is_baseline=True)
-            except InputError as error:
-                raise pytest.UsageError(str(error)) from None
+        if self._is_selection:
+            run = _select(session, run)
+            baseline = baseline and _select(session, baseline, is_baseline=True)
             config.option.keyword = config.option.markexpr = ""  # An anonymous run's items have other names.
         if self._is_anonymous:
             from pytest_commitarena.report.anonymous import Anonymiser, names_with_a_repository
@@ -81,13 +78,73 @@ class Replay:
             cutoffs = anonymiser.cutoffs(cutoffs, run)
             run, baseline = anonymiser.copy(run), baseline and anonymiser.copy(baseline)
         self._writer.report_on(run, baseline, cutoffs)
-        config.pluginmanager.register(selection.StoredAttempts(run))
+        config.pluginmanager.register(_StoredAttempts(run))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_teststatus(self) -> Any:
         """Hide each item's letter and word: nothing is under way, so there is no progress to show."""
         category, _, _ = yield
         return category, "", ""
+
+
+class _StoredAttempts(AttemptCollector):
+    """A pytest plugin that collects one item for each result of a stored run."""
+
+    def __init__(self, run: StoredRun) -> None:
+        stored = {one.result.key: one for one in run.attempts}
+        labels = {name: task.labels for name, task in run.tasks.items()}
+        super().__init__(list(stored), labels, lambda attempt: stored[attempt].whole())
+
+    def selected(self, session: pytest.Session) -> set[Attempt]:
+        """Return the attempts whose items pytest selects. None of them is run."""
+        self.pytest_configure(session.config)
+        items = [self._item(session, attempt) for attempt in self._attempts]
+        session.config.hook.pytest_collection_modifyitems(session=session, config=session.config, items=items)
+        return {item.attempt for item in items}
+
+
+def _select(session: pytest.Session, run: StoredRun, *, is_baseline: bool = False) -> StoredRun:
+    """Return the part of `run` that pytest's own `-k` and `-m` select. Refuse them if they select nothing."""
+    selection = Selection(session.config.option.keyword, session.config.option.markexpr, len(run.attempts))
+    try:
+        chosen = _StoredAttempts(run).selected(session)
+    except pytest.UsageError as error:
+        raise pytest.UsageError(f"{error}. Join words with and, or, not and brackets, as in 'not feature'.") from None
+    except RecursionError:
+        raise pytest.UsageError("The expression of -k or -m is nested too deeply. Write a shorter one.") from None
+    if not is_baseline:
+        _require_known_labels(selection, run)
+    if not chosen:
+        whose = "the baseline's" if is_baseline else "the run's"
+        text = f"{selection} selects none of {whose} {count(len(run.attempts), 'attempt')}."
+        if run.attempts:
+            name = run.attempts[0].result.key.name
+            text += f" -k matches parts of an attempt's name, such as {name}, and -m matches its task's labels."
+        raise pytest.UsageError(text)
+    if not is_baseline:
+        _warn_of_unmatched_keywords(selection, run)
+    return run.select(chosen, selection)
+
+
+def _require_known_labels(selection: Selection, run: StoredRun) -> None:
+    """Refuse a word of `-m` that is no label. pytest would accept it, and `not` with it would select everything."""
+    known = {*LABELS, *(label for task in run.tasks.values() for label in task.labels)}
+    for word in _words(selection.labels):
+        if word not in known:
+            raise pytest.UsageError(f"-m: there is no label `{word}`. {nearest(word, known)} To select models, use -k.")
+
+
+def _warn_of_unmatched_keywords(selection: Selection, run: StoredRun) -> None:
+    names = {stored.result.key.name.lower() for stored in run.attempts}
+    names |= {label.lower() for task in run.tasks.values() for label in task.labels}
+    for word in _words(selection.keywords):
+        if not any(word.lower() in name for name in names):
+            warn(f"-k: `{word}` matches no attempt. {nearest(word, run.contestants, or_list=False)}".strip())
+
+
+def _words(expression: str) -> list[str]:
+    """Return the names in an expression, each once."""
+    return [word for word in dict.fromkeys(re.findall(r"[^\s()]+", expression)) if word not in ("and", "or", "not")]
 
 
 def require_suitable_folder(out: Path, *, is_selection: bool, is_anonymous: bool) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,6 @@ from pytest_commitarena.errors import ArenaError, DiskFull, InputError
 from pytest_commitarena.models.cutoffs import Cutoff
 from pytest_commitarena.plugin import internals
 from pytest_commitarena.plugin.items import NODE_ID_PREFIX, counterexamples_of, is_left_out
-from pytest_commitarena.plugin.output import selection
 from pytest_commitarena.plugin.output.progress import open_console
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.settings import Settings
@@ -32,20 +31,14 @@ _TITLE = "Which model fixes our bugs?"
 class ReportWriter:
     """A pytest plugin that writes the report files, prints the leaderboard, and sets the exit status from the gates.
 
-    Call `set_folders` before registering it.
+    Call `set_folder` before registering it.
     """
 
-    def __init__(
-        self,
-        config: pytest.Config,
-        settings: Settings,
-        cutoffs: Mapping[str, Cutoff],
-        conventions: Conventions,
-    ) -> None:
+    def __init__(self, config: pytest.Config, settings: Settings, conventions: Conventions) -> None:
         if not config.pluginmanager.has_plugin("html"):
             raise InputError("The report needs the plugin pytest-html, which is turned off. Remove `-p no:html`.")
-        self._config, self._settings, self._cutoffs = config, settings, cutoffs
-        self._conventions = conventions
+        self._config, self._settings, self._conventions = config, settings, conventions
+        self._cutoffs: Mapping[str, Cutoff] = {}
         self.baseline = StoredRun([settings.baseline]) if settings.baseline else None
         self._run: StoredRun | None = None
         self._is_anonymous = bool(config.option.commitarena_replay and config.option.commitarena_replay_anonymous)
@@ -54,18 +47,15 @@ class ReportWriter:
         self._error = ""
         self._is_incomplete = self._has_verdict = self._was_interrupted = False
 
-    def set_folders(self, folders: Sequence[Path], out: Path, resume: str | None) -> None:
-        """Set the run folders to report on, and the folder `out` that gets the report.
-
-        `resume` is the command that resumes the run, or None if it is only being replayed.
-        """
-        self._folders, self._out, self._resume = folders, out, resume
+    def set_folder(self, out: Path, resume: str | None) -> None:
+        """`out` gets the report. `resume` is the command that resumes the run, or None in a replay."""
+        self._out, self._resume = out, resume
         option = self._config.option
         self._users_page, option.htmlpath = option.htmlpath, str(out / "report.html")
         option.self_contained_html, option.css = True, [str(_STYLE_SHEET), *option.css]
 
     def report_on(self, run: StoredRun, baseline: StoredRun | None, cutoffs: Mapping[str, Cutoff]) -> None:
-        """Use these in place of what the folders hold, such as a selection of it or an anonymous copy."""
+        """Report on these, in place of the run that `out` holds."""
         self._run, self.baseline, self._cutoffs = run, baseline, cutoffs
 
     @pytest.hookimpl(tryfirst=True)
@@ -82,12 +72,11 @@ class ReportWriter:
         yield
         if self._is_anonymous:
             report.title = f"{_TITLE} (anonymous)"
-        if self._resume is None and selection.is_requested(self._config):
+        if self._resume is None and (self._config.option.keyword or self._config.option.markexpr):
             report.title += " (selection)"
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
     def pytest_html_results_table_row(self, cells: list[str]) -> None:
-        """Leave pytest-html's table of results empty."""
         cells.clear()  # The matrix has every attempt.
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
@@ -118,12 +107,11 @@ class ReportWriter:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
-        """Compute the leaderboard and the gates, write the report files, and set the exit status."""
         from pytest_commitarena.report import gates
         from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 
         try:
-            run = self._run or StoredRun(self._folders, self._conventions)
+            run = self._run or StoredRun([self._out], self._conventions)
             self._leaderboard = Leaderboard(run, self._cutoffs)
             self._gates = gates.check(
                 self._leaderboard, self._settings.min_pass_rate, self.baseline, self._settings.gate_rate
@@ -187,7 +175,6 @@ class ReportWriter:
                 file.write(written["report.md"] + b"\n")
 
     def _remove_paths_from_page(self) -> None:
-        """Write the page that pytest-html has made again, without the paths of this host."""
         from pytest_commitarena.report.formats.page import host_paths
 
         path = self._out / "report.html"

@@ -21,7 +21,6 @@ def is_doubted(result: Result) -> bool:
 
 
 def is_unchecked(result: Result) -> bool:
-    """Return whether this is a pass that was not checked against the human fix."""
     return result.passed and result.confirmed is None
 
 
@@ -35,7 +34,6 @@ def check_status(result: Result) -> str:
 
 
 def has_long_verbatim_match(result: Result) -> bool:
-    """Return whether the change repeats `LONG_VERBATIM` or more tokens in a row of the human fix."""
     return result.verbatim_tokens >= LONG_VERBATIM
 
 

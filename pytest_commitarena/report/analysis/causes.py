@@ -28,7 +28,6 @@ A test may only read fields that `report/anonymous.py` lists, or an anonymous re
 
 
 def failure_cause(result: Result) -> str:
-    """Return the name of the first of `CAUSES` that applies to a failed attempt."""
     return next(name for name, applies in CAUSES.items() if applies(result))
 
 

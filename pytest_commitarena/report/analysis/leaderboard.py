@@ -121,7 +121,6 @@ class Row:
 
     @property
     def confirmed_rate(self) -> float | None:
-        """The confirmed rate as a number, or None if there is none."""
         return self.confirmed.rate if self.confirmed else None
 
 
@@ -366,12 +365,10 @@ def _median_size_ratio(results: Iterable[Result]) -> float | None:
 
 
 def _k_values(repeats: int) -> list[int]:
-    """Return the values of k for which pass@k is reported. There are none without repeats."""
     return sorted({k for k in (1, 2, 3, 5, 10, repeats) if k <= repeats}) if repeats > 1 else []
 
 
 def _rank_key(row: Row, not_judged: Sequence[str]) -> tuple[object, ...]:
-    """Return the key that sorts the leaderboard: competing models first, by highest rate and then lowest cost."""
     return (
         row.is_control,
         row.is_left_behind,

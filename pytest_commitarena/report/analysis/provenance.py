@@ -66,7 +66,6 @@ class Provenance:
 
 
 def finish_date(result: Result) -> datetime.date | None:
-    """Return the day on which an attempt ended, or None if its result does not say."""
     try:
         return datetime.datetime.fromisoformat(result.finished_at).date()
     except ValueError:
@@ -150,7 +149,6 @@ def _public_address(task: Task) -> str | None:
 
 
 def uses_issues(row: StoredRow) -> bool:
-    """Return whether a row was run with `prompt=issue`."""
     return row.identity.get("prompt") == "issue"
 
 

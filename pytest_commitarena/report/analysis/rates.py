@@ -37,12 +37,10 @@ class PassRate:
 
 
 def is_pass(result: Result) -> bool:
-    """Return whether an attempt is a success in the pass rate."""
     return result.passed
 
 
 def is_fix(result: Result) -> bool:
-    """Return whether an attempt is a success in the confirmed rate."""
     return result.is_fix
 
 

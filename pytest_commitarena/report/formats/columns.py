@@ -83,24 +83,19 @@ class Column:
     """Unless this holds for some row, only report.csv has the column."""
 
     def value_of(self, row: Row) -> Value:
-        """Return this column's unformatted value for `row`."""
         value: Value = self.value(row) if self.value else getattr(row, self.name)
         return value
 
     def text_of(self, row: Row) -> str:
-        """Return this column's formatted text for `row`."""
         return self.text(row) if self.text else str(self.value_of(row))
 
     def terminal_heading(self) -> tuple[str, str]:
-        """Return the two lines of this column's heading in the terminal."""
         return self.terminal_title or ("", self.title.lower())
 
     def terminal_text_of(self, row: Row) -> str:
-        """Return this column's text for `row` in the terminal."""
         return self.terminal_text(row) if self.terminal_text else self.text_of(row)
 
     def html_cell_of(self, row: Row) -> HtmlCell:
-        """Return this column's cell for `row` on the HTML page."""
         if self.is_model_average and (row.is_control or not row.overall.attempts):
             return HtmlCell("-", None)
         return self.html_cell(row) if self.html_cell else HtmlCell(self.text_of(row), self.value_of(row))

@@ -35,7 +35,6 @@ _LIKE_A_FORMULA_OR_NUMBER = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\
 
 
 def report_csv(leaderboard: Leaderboard) -> bytes:
-    """Return report.csv, which has a line for each row of the leaderboard."""
     run, provenance = leaderboard.run, leaderboard.provenance
     columns = leaderboard_columns(leaderboard, Format.CSV)
     lines = []
@@ -62,7 +61,6 @@ def report_csv(leaderboard: Leaderboard) -> bytes:
 
 
 def attempts_csv(leaderboard: Leaderboard) -> bytes:
-    """Return attempts.csv, which has a line for each attempt."""
     run, lines = leaderboard.run, []
     for stored in run.attempts:
         result = stored.result

@@ -84,7 +84,6 @@ def _template(one: MemoryAnswer) -> str:
 
 
 def _fill(template: str, names: Sequence[str]) -> str:
-    """Return a sentence of `_template` about one model or several."""
     if len(names) == 1:
         return template.format(names=names[0], it="it", remembers="remembers", drops="drops")
     listed = joined(names) if len(names) <= _MAX_NAMED else some(names)

@@ -124,7 +124,6 @@ def _describe_no_winner(leaderboard: Leaderboard) -> list[str]:
 
 
 def _describe_both_rates(leader: Row, rival: Row) -> str:
-    """Return a phrase with the pass rates of two models, on the tasks that both finished."""
     means = shared_means(leader.scores, rival.scores)
     if means is None or leader.scores.keys() == rival.scores.keys():
         return f"{leader.contestant} {_describe_rate(leader)} and {rival.contestant} {percent(rival.overall.rate)}"

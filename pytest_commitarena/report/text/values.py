@@ -44,7 +44,6 @@ def chance_text(chance: float) -> str:
 
 
 def count_passes(number: int) -> str:
-    """Return "1 pass" or, for example, "1,200 passes"."""
     return f"{number:,} {'pass' if number == 1 else 'passes'}"
 
 

@@ -121,7 +121,6 @@ class _Box(NamedTuple):
     bottom: float
 
     def overlaps(self, other: _Box) -> bool:
-        """Return whether the two boxes share any area."""
         is_level = self.top < other.bottom and other.top < self.bottom
         return is_level and self.left < other.right and other.left < self.right
 
@@ -277,7 +276,6 @@ class Timeline:
 
     @property
     def has_pale_bars(self) -> bool:
-        """Whether any bar stands for fewer than `FEW_TASKS`."""
         return any(bar.tasks < FEW_TASKS for strip in self.strips for bar in strip.bars)
 
 
@@ -292,7 +290,6 @@ class _DateAxis:
         return min(max(100 * days / (self.last - self.first).days, 0), 100)
 
     def ticks(self) -> list[Tick]:
-        """Return a tick at each end and one in the middle."""
         return [Tick(x, str(self.first + (self.last - self.first) * (x / 100))) for x in (0, 50, 100)]
 
 

@@ -90,13 +90,12 @@ def _failure_before_any_change(run: StoredRun, task: Task, attempts: Sequence[St
 
 
 def _first_prompt(stored: Stored) -> str:
-    """Return the first message that an attempt's model got from the user, or "" if none is recorded."""
     return next((step.text for step in _read_steps(stored) if step.kind == "user"), "")
 
 
 def _encode_attempt(stored: Stored, room: int) -> str:
     """Return one attempt's details as JSON. Its texts are shortened until it fits in `room` bytes, if it can."""
-    result, steps = stored.whole(), list(_read_steps(stored))
+    result, steps = stored.whole(), _read_steps(stored)
     never_shortened = {
         "task": result.task_id,
         "contestant": result.contestant,
@@ -154,10 +153,9 @@ def _titled_lists(result: Result) -> dict[str, list[str]]:
     }
 
 
-def _read_steps(stored: Stored) -> Iterator[_Step]:
-    """Yield an attempt's steps without secrets. A model can print the tests' variables."""
-    for step in _steps_as_stored(stored):
-        yield _Step(step.kind, hide(step.text, stored.secrets))
+def _read_steps(stored: Stored) -> list[_Step]:
+    """Return an attempt's steps without secrets. A model can print the tests' variables."""
+    return [_Step(step.kind, hide(step.text, stored.secrets)) for step in _steps_as_stored(stored)]
 
 
 def _steps_as_stored(stored: Stored) -> Iterator[_Step]:

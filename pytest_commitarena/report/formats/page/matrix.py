@@ -115,7 +115,6 @@ class Matrix:
 
 
 def _mark_of(result: Result, has_checks: bool) -> Mark:
-    """Return an attempt's mark. `has_checks` says whether any pass of the run was checked."""
     if result.is_left_out:
         return _LEFT_OUT
     if has_checks and result.passed:
