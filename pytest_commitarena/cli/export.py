@@ -58,7 +58,7 @@ def _bundles(console: Console, tasks: list[Task], settings: Settings, registry: 
     remedy = "Name a plugin's runner with `plugins`."
     for task in _those_that(console, tasks, lambda task: task.runner in registry.runners, remedy):
         try:
-            task = _with_needed_documentation(task, settings, registry.conventions)
+            task = _with_needed_documentation(console, task, settings, registry.conventions)
             yield Bundle(task, registry.runners[task.runner], registry.conventions, settings)
         except BrokenTask as error:
             console.print(printable(f"Left out: {error}"), style="yellow")
@@ -73,14 +73,16 @@ def _those_that(console: Console, tasks: list[Task], can_export: Callable[[Task]
     return list(filter(can_export, tasks))
 
 
-def _with_needed_documentation(task: Task, settings: Settings, conventions: Conventions) -> Task:
+def _with_needed_documentation(console: Console, task: Task, settings: Settings, conventions: Conventions) -> Task:
     """Return `task` without the documentation that its tests name but do not need. Only a run of them can tell."""
-    if not data_files.documents_in_tests(task):
+    if not (documents := data_files.documents_in_tests(task)):
         return task
     parent = snapshots.read(task, settings.repo)
     try:
         return with_needed_documents(task, parent, conventions, lambda bare: TaskEnvFactory(settings).open(bare))
-    except ArenaError:  # It cannot run here, so its tests keep what they may need.
+    except ArenaError as error:
+        kept = f"The agent of {task.id} may get to read the new {some(documents)}, which may tell of the fix."
+        console.print(printable(f"{kept} Its tests cannot run here, to show if they need it. {error}"), style="yellow")
         return task
 
 

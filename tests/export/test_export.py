@@ -1,6 +1,10 @@
+import dataclasses
 import json
 
 from pytest_commitarena import load_tasks
+from pytest_commitarena.tasks.formats import tasks_file
+from pytest_commitarena.tasks.model import to_edits
+from pytest_commitarena.util.trees import File
 from tests.support.driving import commitarena
 from tests.support.sample import FIX
 from tests.support.server import calls
@@ -30,6 +34,15 @@ def test_a_run_is_exported_as_trajectories_and_as_predictions_that_score_alike(r
         task.fail_to_pass,
     )
     assert runs(["predictions/export/swebench/predictions/openai__m.jsonl"], out="again").status == 0
+
+
+def test_a_document_that_stays_with_the_tests_for_want_of_a_sandbox_is_named(task, tmp_path):
+    files = {"README.md": File(b"It now rounds up."), "tests/test_docs.py": File(b"NAME = 'README.md'")}
+    task = dataclasses.replace(task, tests=task.tests + to_edits(files))
+    tasks_file.write(tmp_path / "tasks.json", tasks_file.TasksFile([task]))
+    done = commitarena("export", "harbor", "tasks.json", "--sandbox=missing", cwd=tmp_path)
+    assert done.status == 0
+    assert "README.md, which may tell of the fix" in done.text
 
 
 def test_an_export_replaces_nothing(sample_folder, tmp_path):

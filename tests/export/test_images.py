@@ -115,8 +115,11 @@ def build_image(client, context):
 
 
 def base_with(client, base, programs):
-    """Return an image with the programs, that trusts this machine's package registries."""
-    lines = [f"FROM {base}", "COPY ca.pem /", "ENV PIP_CERT=/ca.pem SSL_CERT_FILE=/ca.pem"]
+    """Return an image with the programs, that trusts this machine's package registries.
+
+    It has a /testbed of its own, as SWE-bench's images do.
+    """
+    lines = [f"FROM {base}", "COPY ca.pem /", "ENV PIP_CERT=/ca.pem SSL_CERT_FILE=/ca.pem", "COPY ca.pem /testbed/"]
     context = {"ca.pem": indexes.home_files(BUILT_IN)["ca-bundle.pem"]}
     if packages := " ".join(DEBIAN_PACKAGES[name] for name in programs if name in DEBIAN_PACKAGES):
         lines.append(f"RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends {packages}")

@@ -54,7 +54,7 @@ def test_a_flag_wins_and_models_picks_entries_by_alias(load):
 
 
 @pytest.mark.parametrize("value", ["[a, 'b,c', d]", "a, b,c,d"])
-def test_tasks_are_a_list_and_plugins_still_get_a_path(load, tmp_path, value):
+def test_tasks_are_a_list_and_a_path_may_hold_a_comma(load, tmp_path, value):
     (tmp_path / "b,c").mkdir()
     settings = load(f"tasks: {value}")[0]
     assert settings.tasks == (tmp_path / "a", tmp_path / "b,c", tmp_path / "d")

@@ -55,8 +55,8 @@ def build() -> None:
         _write_service_script(opened)
         _write_profile(services.variables(opened.recipe.services) | opened.sandbox.variables)
     subprocess.run(["git", "config", "--system", "--add", "safe.directory", opened.folder], check=True)
-    if not os.path.lexists("/testbed"):
-        os.symlink(opened.folder, "/testbed")
+    remove("/testbed")  # SWE-bench applies a patch there, so a base image's own would take it, and never be scored.
+    os.symlink(opened.folder, "/testbed")
     (PRIVATE / container.RESULT).write_bytes(pickle.dumps(BuildResult(built, variables["PATH"], sorted(variables))))
 
 
