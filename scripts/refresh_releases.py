@@ -117,12 +117,10 @@ def _last_date(fields: dict[str, Any]) -> datetime.date | None:
 
 
 def _latest_dates(releases: Iterable[Release]) -> Dates:
-    """Return the latest date for each name among `releases`."""
     return {one.name: one.date for one in sorted(releases, key=lambda one: one.date)}
 
 
 def render(table: dict[str, Dates], origin: str) -> str:
-    """Return the text of `releases.toml`, with a header that names `origin`."""
     newest = max(date for dates in table.values() for date in dates.values())
     text = HEADER.format(origin=" ".join(origin.split()), newest=newest)
     for section, dates in table.items():
@@ -131,7 +129,6 @@ def render(table: dict[str, Dates], origin: str) -> str:
 
 
 def main() -> None:
-    """Read the source that the command line names, and write the table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("source", nargs="?", default=API, help="a URL, a file or a checkout (default: %(default)s)")
     parser.add_argument("--origin", help="where and when a copy was made, for the table's header")

@@ -27,7 +27,6 @@ class Command(NamedTuple):
 
     @property
     def setting_names(self) -> list[str]:
-        """The name of each setting that the command takes, with groups expanded."""
         return [name for name, option in OPTIONS.items() if name in self.settings or option.group in self.settings]
 
 

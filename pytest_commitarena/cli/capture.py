@@ -157,7 +157,6 @@ def _layouts(
 def _folder_files(
     fix: _Fix, snapshot: Tree, changed_tests: list[str], data: list[str], settings: Settings, problem: str | None
 ) -> dict[str, File]:
-    """Return the task folder's files, except its check: snapshot, problem, details and the fix's diff."""
     details: dict[str, Any] = {"date": fix.day}
     if data:
         details["tests"] = data

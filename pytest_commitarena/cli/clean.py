@@ -20,7 +20,6 @@ from pytest_commitarena.util.text import count
 
 
 def command(arguments: argparse.Namespace) -> int:
-    """Print the size of the cache and of our Docker data, and remove both unless this is a dry run."""
     console, settings = terminal.console(), settings_of(arguments)[0]
     removes = not arguments.dry_run
     with cache.exclusively() if removes else nullcontext():

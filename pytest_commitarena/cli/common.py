@@ -10,7 +10,6 @@ from pytest_commitarena.settings import Settings, loader, read_flags
 
 
 def settings_of(arguments: argparse.Namespace) -> tuple[Settings, list[loader.ContestantConfig]]:
-    """Return the settings and the contestants that a command's flags and the settings file give."""
     return loader.load(read_flags(vars(arguments), "--"))
 
 

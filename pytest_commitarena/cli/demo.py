@@ -55,7 +55,6 @@ _EDIT_PROGRAM = (
 
 
 def command(arguments: argparse.Namespace) -> int:
-    """Generate a repository, mine it, and run three scripted models. Return the exit status."""
     console, flags = terminal.console(), read_flags(vars(arguments), "--")
     folder = _prepare_folder(flags.get("out", Path("commitarena-demo")))
     sandbox: dict[str, Any] = {
@@ -176,7 +175,6 @@ def _commands(commit: dict[str, Any], model: str) -> list[str]:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        """Send the next message, with token counts estimated from the sizes of request and reply."""
         body = self.rfile.read(int(self.headers["Content-Length"]))
         request = json.loads(body)
         message = _next_message(request["model"], request["messages"])

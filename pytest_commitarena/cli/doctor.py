@@ -69,7 +69,6 @@ def _check_cache() -> str:
 
 
 def _check_auto_choice(settings: Settings, working: list[str]) -> str:
-    """Say which sandbox `auto` would choose, or raise `SandboxError` if that is not one of the `working` ones."""
     if not working:
         raise SandboxError("No sandbox works. Fix one of the two above.")
     name = Registry(settings).backend.name
@@ -105,7 +104,6 @@ def _check_isolation(settings: Settings) -> str:
 
 
 def _check_model(contestant: ContestantConfig, settings: Settings) -> str:
-    """Return a line on a contestant's login, price and cutoff, or raise `ArenaError` if it cannot be used."""
     resolved = resolution.resolve_contestant(contestant, settings, Registry(settings).contestant, connect=True)
     if resolved.endpoint is None:
         return "needs no key"
@@ -119,7 +117,6 @@ def _check_model(contestant: ContestantConfig, settings: Settings) -> str:
 
 
 def _check_writer(writer: ContestantConfig) -> str:
-    """Return a line on the login of a model that writes bug reports. Raises `ArenaError` if it has no key or price."""
     return _describe_login(endpoints.connect(writer, needs_tools=False))
 
 

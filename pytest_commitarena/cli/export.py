@@ -34,7 +34,6 @@ from pytest_commitarena.util.trees import File
 
 
 def command(arguments: argparse.Namespace) -> int:
-    """Export the tasks or the run at the given path into an empty folder."""
     console, settings, path = terminal.console(), settings_of(arguments)[0], Path(arguments.path)
     out = settings.out if arguments.out and settings.out else Path("export", arguments.format)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -108,7 +107,6 @@ def _exact_lists(console: Console, tasks: list[Task], settings: Settings, conven
 
 
 def _write_harbor_tasks(bundles: Iterable[Bundle], settings: Settings, out: Path) -> str:
-    """Write a Harbor task folder for each bundle, and return a phrase that counts them."""
     total = 0
     for bundle in bundles:
         disk.write(out / _file_name(bundle.task.id), harbor.task_folder(bundle, settings))
@@ -117,7 +115,6 @@ def _write_harbor_tasks(bundles: Iterable[Bundle], settings: Settings, out: Path
 
 
 def _write_instances(console: Console, path: Path, settings: Settings, registry: Registry, out: Path) -> str:
-    """Write SWE-bench's instances and their images' build contexts, and return a phrase that counts them."""
     tasks = sources.load([path], settings, registry.conventions)
     tasks = _those_that(console, tasks, lambda task: task.kind != "folder", "The format `harbor` takes task folders.")
     exact = _exact_lists(console, tasks, settings, registry.conventions)
@@ -146,7 +143,6 @@ def _write_predictions(run: StoredRun, out: Path) -> str:
 
 
 def _write_trajectories(run: StoredRun, out: Path) -> str:
-    """Write each attempt's trajectory as an ATIF file, and return a phrase that counts them."""
     total = 0
     for stored in run.attempts_to_show():
         if stored_messages := stored.read(stored.result.trajectory_file):
@@ -166,5 +162,4 @@ def _json_lines(values: Iterable[object]) -> File:
 
 
 def _file_name(name: str) -> str:
-    """Return `name` without path separators or a leading dot, for use as a file's name."""
     return re.sub(r"[/\\:]|^\.", "__", name)

@@ -15,7 +15,6 @@ from pytest_commitarena.util import records
 
 
 def command(arguments: argparse.Namespace) -> int:
-    """Turn the flags into pytest's, run pytest, and return its exit status."""
     settings, contestants = settings_of(arguments)
     if not contestants:
         _refuse(arguments, "Name the models with --models=A,B. The controls builtin/gold and builtin/noop are free.")

@@ -31,12 +31,8 @@ from pytest_commitarena.util.text import count, printable
 from pytest_commitarena.util.threads import DaemonPool
 from pytest_commitarena.util.trees import Changes
 
-Verification = Callable[[], str]
-"""Verifies one task or stored change. It returns a line on what it found, or raises `ArenaError`."""
-
 
 def command(arguments: argparse.Namespace) -> int:
-    """Verify the tasks and run folders that the arguments name. Return 1 if any fails."""
     console, settings = terminal.console(), settings_of(arguments)[0]
     paths = [Path(name) for name in arguments.paths]
     if arguments.tasks or not paths:
@@ -164,8 +160,8 @@ class _Rescoring:
         return "\n      ".join([*lines, *(findings.worth_a_look if findings else ())])
 
 
-def _run_and_print(console: Console, verifications: Mapping[str, Verification]) -> int:
-    """Run the verifications in parallel, print a line for each, and return how many failed."""
+def _run_and_print(console: Console, verifications: Mapping[str, Callable[[], str]]) -> int:
+    """Run the verifications in parallel, print the line that each returns or its error, and count those that failed."""
     failures = 0
     with DaemonPool(slots.cores() + 1) as pool:
         for name, future in [(name, pool.submit(verify)) for name, verify in verifications.items()]:

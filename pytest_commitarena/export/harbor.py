@@ -29,7 +29,6 @@ _USAGE = {
 
 
 def task_folder(bundle: Bundle, settings: Settings) -> Tree:
-    """Return the files of a Harbor task: instruction, settings, image, grader and solution."""
     task, recipe = bundle.task, bundle.task.environment.recipe
     details: dict[str, object] = {"source": "commitarena", "labels": task.labels}
     if task.public_date:

@@ -32,7 +32,6 @@ sed "s/^/$outcome /" /tests/listed.txt
 
 
 def image_name(task: Task) -> str:
-    """Return the name and tag of a task's Docker image."""
     return f"commitarena-task:{re.sub(r'[^A-Za-z0-9_.-]', '_', task.id)[-100:].lstrip('.-')}"
 
 
@@ -62,7 +61,6 @@ def instance(bundle: Bundle, exact: Task) -> dict[str, Any]:
 
 
 def prediction(result: Result, diff: bytes) -> dict[str, str]:
-    """Return an attempt's diff as a SWE-bench prediction."""
     return {"instance_id": result.task_id, "model_name_or_path": result.contestant, "model_patch": _text(diff)}
 
 
@@ -77,5 +75,4 @@ def _ids(tests: list[str]) -> list[str]:
 
 
 def _text(diff: bytes) -> str:
-    """Return a diff as text, keeping bytes that are not UTF-8."""
     return diff.decode(errors="surrogateescape")

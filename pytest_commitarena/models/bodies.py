@@ -71,7 +71,6 @@ def error_in(events: Sequence[Json]) -> ErrorBody | None:
 
 
 def finish_reasons(events: Sequence[Json]) -> list[str]:
-    """Return every finish reason in a reply or in a stream's events, in any provider's format."""
     parts: list[Json] = []
     for event in events:
         parts += [event, table(event, "delta")]

@@ -71,7 +71,6 @@ class Endpoint:
 
     @property
     def is_ollama(self) -> bool:
-        """Whether the model is served by Ollama."""
         return self.provider == OLLAMA
 
     @property

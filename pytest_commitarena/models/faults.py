@@ -11,7 +11,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import httpx
 from pydantic import TypeAdapter
@@ -181,8 +181,7 @@ class FaultPattern:
     finish: bool = False
 
 
-@dataclass(frozen=True)
-class FaultMatch:
+class FaultMatch(NamedTuple):
     """A pattern that matched an error, with the token limit and the requested tokens that the error names."""
 
     row: FaultPattern
@@ -192,7 +191,6 @@ class FaultMatch:
 
 @functools.cache
 def patterns() -> list[FaultPattern]:
-    """Return the fault patterns of all providers."""
     found = [row for provider in providers.tables().values() for row in provider.get("faults", [])]
     return TypeAdapter(list[FaultPattern]).validate_python(found)
 

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from pytest_commitarena.models import faults
 from pytest_commitarena.models.bodies import Tokens
-from pytest_commitarena.models.chat import ChatRequest, Reply
+from pytest_commitarena.models.chat import ChatRequest, Message, Reply
 from pytest_commitarena.models.completion import CallOptions, complete
 from pytest_commitarena.models.endpoints import Endpoint, reply_limit
 from pytest_commitarena.models.faults import Fault
@@ -45,7 +45,6 @@ class Meter:
 
     @property
     def seconds(self) -> float:
-        """The time since the call was sent."""
         return time.monotonic() - self.started
 
     def record_fault(self, fault: Fault) -> None:
@@ -143,7 +142,6 @@ class Gateway:
             self.ledger.settle(reservation, meter.cost_usd)
 
     def _chat_once(self, queue: ModelQueue, session: ModelSession, request: ChatRequest) -> Reply:
-        """Make one try at a request, and add the reply to the attempt's usage. Raises `CallFailed`."""
         endpoint, prompt = queue.endpoint, json.dumps(request.messages)
         # A token is at least a byte. The provider has counted the part that is unchanged since the last call.
         last_prompt, last_tokens = session.last_prompt
@@ -156,8 +154,7 @@ class Gateway:
         options = _call_options(queue, session)
         with self.metered(session, endpoint.price, max_tokens_in, options.max_tokens) as meter:
             reply, is_counted = _send(meter, request, prompt, options)
-        is_empty = not (str(reply.message.get("content") or "").strip() or reply.message.get("tool_calls"))
-        ask_again = is_empty and not request.tools and reply.kind in ("whole", "unparsable")
+        ask_again = not has_content(reply.message) and not request.tools and reply.kind in ("whole", "unparsable")
         meter.record_reply(reply, ask_again=ask_again)
         if reply.kind == "filtered":
             raise CallFailed(Fault("refused", "its content filter withheld the reply"))
@@ -167,6 +164,10 @@ class Gateway:
                 session.usage.cut_prompts += 1
         session.last_prompt = prompt, reply.tokens_in if is_counted else 0
         return reply
+
+
+def has_content(message: Message) -> bool:
+    return bool(str(message.get("content") or "").strip() or message.get("tool_calls"))
 
 
 def _send(meter: Meter, request: ChatRequest, prompt: str, options: CallOptions) -> tuple[Reply, bool]:

@@ -44,12 +44,10 @@ def litellm() -> Any:
 
 
 def provider_names() -> list[str]:
-    """Return the name of every provider that litellm knows."""
     return [str(getattr(provider, "value", provider)) for provider in litellm().provider_list]
 
 
 def is_openai_compatible(provider: str) -> bool:
-    """Return whether the provider is in litellm's list of those that serve OpenAI's API."""
     return provider in litellm().openai_compatible_providers
 
 

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pytest_commitarena.errors import ProviderError
 from pytest_commitarena.models import providers
@@ -42,7 +42,7 @@ class ModelQueue:
     def __init__(self, endpoint: Endpoint, slots: threading.Semaphore) -> None:
         self.endpoint = endpoint
         self._slots = slots
-        self._first_call = threading.Lock()
+        self._first_call, self._adjusting = threading.Lock(), threading.Lock()
         self.has_answered = False
         """Whether the provider has accepted a call. Until then calls go one at a time."""
         self.is_down = False
@@ -59,7 +59,6 @@ class ModelQueue:
         """The time on the monotonic clock before which the provider takes no calls."""
 
     def require_usable(self) -> None:
-        """Raise `ProviderError` if the model has been stopped."""
         if self.refusal:
             raise ProviderError(self.refusal)
 
@@ -67,19 +66,24 @@ class ModelQueue:
         """Note that a call has just worked, which ends any outage and lets calls run in parallel."""
         self.has_answered, self.is_down, self.last_answer = True, False, time.monotonic()
 
-    def pause(self, seconds: float) -> None:
-        """Hold back all calls to the model for `seconds`. A longer pause that is already set stays."""
-        self.not_before = max(self.not_before, time.monotonic() + seconds)
-
     def adjust(self, fault: Fault, sent: SentParams) -> bool:
         """Change later calls to avoid `fault`, if that is possible. Return whether to make the call again."""
         adjustments = self.adjustments[sent.model]
-        is_adjusted = adjustments.learn(fault, sent)
-        if is_adjusted and (limit := adjustments.accepted_limit(sent.max_tokens)) < sent.max_tokens:
-            # The user is told, as a lower limit can change a model's score.
-            refused = f"The provider of {self.endpoint.label} refused a reply limit of {sent.max_tokens:,} tokens."
-            self.notify(f"limit {limit}", f"{refused} Its calls now ask for {limit:,}.")
-        return is_adjusted
+        if fault.kind == "temperature" and sent.has_optional_temperature:
+            adjustments.takes_temperature = False
+            return True
+        if fault.kind == "limit_name" and not sent.used_completion_tokens:
+            adjustments.wants_completion_tokens = True
+            return True
+        lower = _lower_limit(fault, sent.max_tokens)
+        if not lower or lower >= sent.max_tokens:
+            return False
+        with self._adjusting:
+            limit = adjustments.max_tokens = adjustments.accepted_limit(lower)
+        # The user is told, as a lower limit can change a model's score.
+        refused = f"The provider of {self.endpoint.label} refused a reply limit of {sent.max_tokens:,} tokens."
+        self.notify(f"limit {limit}", f"{refused} Its calls now ask for {limit:,}.")
+        return True
 
     def notify(self, topic: str, text: str) -> None:
         """Show the user `text` while the run goes on, unless this model has just had a notice on the same topic."""
@@ -153,26 +157,9 @@ class Adjustments:
     takes_temperature: bool = True
     wants_completion_tokens: bool = False
     max_tokens: int | None = None
-    _lock: threading.Lock = field(default_factory=threading.Lock, repr=False)
 
     def accepted_limit(self, max_tokens: int) -> int:
-        """Return `max_tokens`, lowered to the reply limit that the provider is known to accept."""
         return min(max_tokens, self.max_tokens or max_tokens)
-
-    def learn(self, fault: Fault, sent: SentParams) -> bool:
-        """Record a change that may avoid `fault`. Return whether to retry, because the call would now differ."""
-        if fault.kind == "temperature" and sent.has_optional_temperature:
-            self.takes_temperature = False
-            return True
-        if fault.kind == "limit_name" and not sent.used_completion_tokens:
-            self.wants_completion_tokens = True
-            return True
-        lower = _lower_limit(fault, sent.max_tokens)
-        if not lower or lower >= sent.max_tokens:
-            return False
-        with self._lock:
-            self.max_tokens = self.accepted_limit(lower)
-        return True
 
 
 def _lower_limit(fault: Fault, sent: int) -> int | None:
@@ -215,7 +202,6 @@ class StallTracker:
                 self._tokens_per_s = min(self._tokens_per_s, tokens_out / seconds / 1.5)
 
     def record_stall(self, started: float, usd: float) -> None:
-        """Count a call that timed out, and the `usd` that it took from the cap."""
         with self._lock:
             self.usd += usd
             if started >= self._last_counted:

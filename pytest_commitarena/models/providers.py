@@ -72,7 +72,6 @@ class Provider:
 
 @functools.cache
 def tables() -> dict[str, dict[str, Any]]:
-    """Return the tables of `providers.toml` as plain dicts, by provider."""
     return tomllib.loads(resources.files(__package__).joinpath("providers.toml").read_text("utf-8"))
 
 

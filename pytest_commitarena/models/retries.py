@@ -131,7 +131,7 @@ class Retries:
                 "seconds with `timeout` in its `params`, and run the same command again."
             )
         elif fault.kind == "transient" and fault.status == 429 and fault.retry_after:
-            queue.pause(fault.retry_after)
+            queue.not_before = max(queue.not_before, time.monotonic() + fault.retry_after)
 
     def _delay(self, failure: CallFailed, jitter: float) -> float:
         """Return the seconds to wait before the next try, or raise if the call is not to be retried."""

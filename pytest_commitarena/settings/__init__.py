@@ -268,17 +268,14 @@ OPTIONS: dict[str, Option] = {
 
 
 def names_where(condition: Callable[[Option], object]) -> tuple[str, ...]:
-    """Return the names of the settings whose declaration meets `condition`, in the order of their declaration."""
     return tuple(name for name, option in OPTIONS.items() if condition(option))
 
 
 def limit_names() -> tuple[str, ...]:
-    """Return the names of the settings that are limits, which a run folder keeps."""
     return names_where(lambda option: option.limit)
 
 
 def task_folder_names() -> tuple[str, ...]:
-    """Return the names of the settings that a task folder may set."""
     return names_where(lambda option: option.in_task_folder)
 
 

@@ -41,7 +41,6 @@ class ContestantConfig:
 
     @property
     def label(self) -> str:
-        """The contestant's name in results: its alias, or else its model."""
         return self.alias or self.model
 
 
@@ -192,7 +191,6 @@ def _as_texts(field: str, value: object) -> list[str]:
 
 
 def default_file() -> Path | None:
-    """Return the settings file in the current folder, if there is one."""
     return next((Path(name) for name in _DEFAULT_FILES if Path(name).is_file()), None)
 
 

@@ -12,14 +12,12 @@ from pathlib import Path
 
 
 def text(value: str) -> str:
-    """Return the text without the spaces around it. It must not be empty."""
     if not value.strip():
         raise ValueError("a value")
     return value.strip()
 
 
 def path(value: str) -> Path:
-    """Parse a path, in which `~` is the user's home."""
     return Path(text(value)).expanduser()
 
 
@@ -35,7 +33,6 @@ def split_paths(value: str, folder: Path) -> list[str]:
 
 
 def number(low: float, high: float = math.inf) -> Callable[[str], float]:
-    """Return a parser for a finite number from `low` to `high`."""
 
     def parse(value: str) -> float:
         try:
@@ -50,7 +47,6 @@ def number(low: float, high: float = math.inf) -> Callable[[str], float]:
 
 
 def whole(low: int, high: float = math.inf) -> Callable[[str], int]:
-    """Return a parser for a whole number from `low` to `high`."""
 
     def parse(value: str) -> int:
         if not (re.fullmatch(r"[0-9]{1,12}", value.strip()) and low <= int(value) <= high):
@@ -61,7 +57,6 @@ def whole(low: int, high: float = math.inf) -> Callable[[str], int]:
 
 
 def one_of(*choices: str) -> Callable[[str], str]:
-    """Return a parser that takes one of `choices`, in any letter case."""
 
     def parse(value: str) -> str:
         if value.strip().lower() not in choices:
@@ -71,13 +66,25 @@ def one_of(*choices: str) -> Callable[[str], str]:
     return parse
 
 
+def matching(pattern: str, expected: str) -> Callable[[str], str]:
+    def parse(value: str) -> str:
+        if not re.fullmatch(pattern, value.strip()):
+            raise ValueError(expected)
+        return value.strip()
+
+    return parse
+
+
+package = matching(r"[A-Za-z0-9][\w.+:=~-]*", "names of system packages, such as libpq-dev")
+repository_name = matching(r"\w[\w.-]{0,99}", "a name of letters, digits, dots and dashes, such as billing-api")
+"""It must do as a folder's name and as the start of a task's id."""
+
+
 def name(value: str) -> str:
-    """Parse a name, which is returned in lower case."""
     return text(value).lower()
 
 
 def switch(value: str) -> bool:
-    """Parse true or false, yes or no, on or off."""
     return one_of("true", "false", "yes", "no", "on", "off")(value) in ("true", "yes", "on")
 
 
@@ -110,15 +117,7 @@ def duration(value: str) -> float:
     return total
 
 
-def repository_name(value: str) -> str:
-    """Parse a name that can be both a folder's name and the start of a task's id."""
-    if not re.fullmatch(r"\w[\w.-]{0,99}", value.strip()):
-        raise ValueError("a name of letters, digits, dots and dashes, such as billing-api")
-    return value.strip()
-
-
 def price(value: str) -> tuple[float, ...]:
-    """Parse the prices per million tokens: input, output and, optionally, cached input."""
     try:
         found = tuple(map(number(0), value.replace("$", "").split(",")))
     except ValueError:
@@ -131,7 +130,6 @@ def price(value: str) -> tuple[float, ...]:
 
 
 def temperature(value: str) -> float | None:
-    """Parse a temperature from 0 to 2. `unset` gives None."""
     if value.strip().lower() in ("unset", "none"):
         return None
     try:
@@ -141,7 +139,6 @@ def temperature(value: str) -> float | None:
 
 
 def rate(value: str) -> float:
-    """Parse a share, such as 0.6 or 60%, into a number from 0 to 1."""
     try:
         value = value.strip()
         return number(0, 100)(value[:-1]) / 100 if value.endswith("%") else number(0, 1)(value)
@@ -150,7 +147,6 @@ def rate(value: str) -> float:
 
 
 def shard(value: str) -> tuple[int, int]:
-    """Parse `I/N` into the shard's number and the number of shards."""
     found = re.fullmatch(r"(\d{1,6}) */ *(\d{1,6})", value.strip())
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise ValueError("I/N with I from 1 to N, such as 2/4")
@@ -158,7 +154,6 @@ def shard(value: str) -> tuple[int, int]:
 
 
 def python(value: str) -> str:
-    """Parse the setting `python` into a minor version, such as 3.12, or `current`."""
     found = re.fullmatch(r"(?:python)? *(3\.(\d\d?))(?:\.\d+)?|current", value.strip().lower())
     if not found or int(found[2] or 7) < 7:
         raise ValueError("a version from 3.7 on, such as 3.12, or `current`")
@@ -166,7 +161,6 @@ def python(value: str) -> str:
 
 
 def arguments(value: str) -> tuple[str, ...]:
-    """Split command-line arguments as a shell does."""
     try:
         return tuple(shlex.split(value))
     except ValueError:
@@ -179,13 +173,6 @@ def folder(value: str) -> str:
     if ".." in parts or value.strip().startswith("/"):
         raise ValueError("a folder inside the repository, such as backend or libs/core")
     return "/".join(parts)
-
-
-def package(value: str) -> str:
-    """Parse the name of a system package."""
-    if not re.fullmatch(r"[A-Za-z0-9][\w.+:=~-]*", value.strip()):
-        raise ValueError("names of system packages, such as libpq-dev")
-    return value.strip()
 
 
 def version(value: str) -> str:

@@ -42,7 +42,6 @@ class YamlFile:
         raise TooLarge(f"{path} expands to more than {_MAX_NODES:,} values. Use fewer aliases.")
 
     def place(self, node: yaml.Node) -> str:
-        """Return the file and line of `node`, for a message."""
         return f"{self.path}, line {node.start_mark.line + 1}"
 
     def keys(self, node: yaml.Node | None, known: Collection[str]) -> Iterator[tuple[str, yaml.Node]]:

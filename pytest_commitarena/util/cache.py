@@ -110,7 +110,6 @@ def for_run(token: str) -> Path:
 
 
 def end_run(token: str) -> None:
-    """Remove the folder that `for_run` made for the run `token`."""
     shutil.rmtree(root() / "memo" / token, ignore_errors=True)
 
 

@@ -30,12 +30,10 @@ def decode_path(path: bytes) -> str:
 
 
 def fingerprint(data: bytes) -> str:
-    """Return the SHA-256 of `data`, in hex."""
     return hashlib.sha256(data).hexdigest()
 
 
 def pack(entries: Iterable[tuple[str, int, bytes]]) -> bytes:
-    """Return one archive of (path, mode, data) entries, in the format that `unpack` reads."""
     parts = []
     for path, mode, data in entries:
         name = encode_path(path)

@@ -25,5 +25,4 @@ def add(*paths: str | os.PathLike[str] | None) -> None:
 
 
 def listed() -> list[str]:
-    """Return the absolute paths that were added so far."""
     return sorted(_paths.copy())

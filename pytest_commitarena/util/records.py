@@ -86,7 +86,6 @@ class Journal(Generic[T]):
             self._write(b"\n")
 
     def at(self, offset: int) -> T:
-        """Return the entry that starts at the byte `offset`."""
         with self.path.open("rb") as file:
             file.seek(offset)
             return loads(self._kind, file.readline(_MAX_LINE))

@@ -27,7 +27,6 @@ class DaemonPool(Executor):
         self._size = size
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        """Queue the call `fn(*args, **kwargs)`, and return its future."""
         future: Future[T] = Future()
         with self._changed:
             self._queue.append((future, lambda: fn(*args, **kwargs)))

@@ -64,7 +64,6 @@ def apply(tree: Tree, changes: Changes) -> dict[str, File]:
 
 
 def pack(tree: Tree) -> bytes:
-    """Return `tree` as one archive of bytes, for sending to a sandbox."""
     return files.pack((path, file.mode, file.data) for path, file in tree.items())
 
 

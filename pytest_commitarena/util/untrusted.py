@@ -24,7 +24,6 @@ def tables_in(value: object) -> list[Json]:
 
 
 def as_count(value: object) -> int:
-    """Return `value` if it is a positive integer, and otherwise 0."""
     return max(value, 0) if isinstance(value, int) else 0
 
 

@@ -45,11 +45,9 @@ class InContainer:
         self._open = 0
 
     def identity(self, platform: Platform) -> str:
-        """Return a cache key made of the Python and the packages."""
         return cache.digest(platform.python, platform.packages)
 
     def pythons(self) -> Collection[str]:
-        """Return the version of Python that the grader runs on."""
         return [interpreters.RUNNING]
 
     def provide(self, platform: Platform, variables: Mapping[str, str]) -> None:
@@ -170,5 +168,4 @@ def remove(*paths: str | Path) -> None:
 
 
 def _scratch_files() -> set[Path]:
-    """Return the entries of the folders that every user can write."""
     return {path for folder in map(Path, _SCRATCH) if folder.is_dir() for path in folder.iterdir()}

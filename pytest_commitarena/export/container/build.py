@@ -33,7 +33,6 @@ _READ_PROFILE_ONCE = f'[ -n "${{COMMITARENA_ENV:-}}" ] || . {_PROFILE}\n'
 
 
 def build() -> None:
-    """Build the environment, make the agent's workspace, and store what the grader needs."""
     container.require_image()
     variables = dict(os.environ)
     os.environ["COMMITARENA_CACHE"] = str(HOME / "cache")

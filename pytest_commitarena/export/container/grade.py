@@ -61,7 +61,6 @@ def grade(tests: Path) -> Score:
 
 
 def describe(score: Score) -> str:
-    """Return the verdict and what led to it, for the verifier's log."""
     lists = {"Ignored edits": score.ignored, "Still failing": score.still_failing, "Broken": score.broken}
     lines = [score.output, score.message, *score.evidence, *score.warnings]
     lines += [f"{title}: {some(names)}" for title, names in lists.items() if names]

@@ -65,7 +65,6 @@ class ApiFormat(Protocol):
 
 
 def _capped_limit(asked: object, max_tokens: int) -> int:
-    """Return the reply limit that a request asked for, but at most `max_tokens`, which is also the default."""
     return min(as_count(asked) or max_tokens, max_tokens)
 
 
@@ -91,7 +90,6 @@ def assistant(text: str, reasoning: str, calls: Sequence[tuple[object, object, o
 
 
 def tool_result(call_id: object, content: object) -> Message:
-    """Return a message with a tool's output, in OpenAI's chat format."""
     return {"role": "tool", "tool_call_id": str(call_id), "content": _text_of(content)}
 
 

@@ -8,7 +8,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from queue import SimpleQueue
 
@@ -18,7 +17,7 @@ from pytest_commitarena.models import bodies, faults, prices
 from pytest_commitarena.models.chat import HttpRequest, Reply, ResponseChunk
 from pytest_commitarena.models.endpoints import Endpoint, address_of, reply_limit
 from pytest_commitarena.models.faults import Fault
-from pytest_commitarena.models.gateway import Gateway, Meter
+from pytest_commitarena.models.gateway import Gateway, Meter, has_content
 from pytest_commitarena.models.model_queue import ModelQueue, SentParams
 from pytest_commitarena.models.prices import Price
 from pytest_commitarena.models.relay.api_formats import ParsedReply
@@ -27,7 +26,7 @@ from pytest_commitarena.models.retries import MAX_EMPTY_REPLIES, CallFailed, red
 from pytest_commitarena.models.session import ModelSession
 from pytest_commitarena.util.text import duration, hide, printable
 from pytest_commitarena.util.threads import DaemonPool
-from pytest_commitarena.util.untrusted import Json
+from pytest_commitarena.util.untrusted import Json, tables_in
 
 MAX_REPLY = 32 << 20
 _FORWARDED_HEADERS = (
@@ -98,9 +97,8 @@ class RelayedCall:
                         meter.cost_usd = 0  # Even if the error's body cannot be read.
                     last, events = self._read_response(response, meter, timeout)
                 if not response.is_success:
-                    return self._handle_fault(
-                        meter, sent, last, faults.of_response(response, last.text, self._call.body)
-                    )
+                    fault = faults.of_response(response, last.text, self._call.body)
+                    return self._handle_fault(meter, sent, last, fault)
                 return self._handle_events(meter, validated, sent, last, events)
             except (httpx.HTTPError, faults.UnusableReply, faults.Stalled) as error:
                 return self._handle_fault(meter, sent, ResponseChunk("", is_last=True), faults.classify(error))
@@ -146,7 +144,7 @@ class RelayedCall:
             if not is_stream:
                 continue
             data = [line.removeprefix("data:") for line in text.split("\n") if line.startswith("data:")]
-            new_events = list(_parse_objects(data))
+            new_events = tables_in(list(map(bodies.parse, data)))
             events += new_events
             if any(map(bodies.has_output, new_events)):
                 self._has_streamed, last_output = True, time.monotonic()
@@ -154,7 +152,7 @@ class RelayedCall:
                 self._chunks.put(ResponseChunk(unsent, status, content_type, meter.seconds))
                 unsent = ""
         last = ResponseChunk(unsent, status, content_type, meter.seconds, is_last=True)
-        return last, events if is_stream else list(_parse_objects([unsent]))
+        return last, events if is_stream else tables_in([bodies.parse(unsent)])
 
     def _handle_events(
         self, meter: Meter, validated: ValidatedRequest, sent: SentParams, last: ResponseChunk, events: list[Json]
@@ -171,7 +169,14 @@ class RelayedCall:
             reply, meter.cost_usd = self._priced_reply(meter, validated, whole)
         else:
             raise faults.UnusableReply("The reply did not come to its end.")
-        return self._handle_reply(meter, last, reply)
+
+        # Agents take an empty reply for the end of their work, so the first few are asked for again.
+        is_empty = reply.kind == "whole" and not has_content(reply.message)
+        if is_empty:
+            self._empty_replies += 1
+        ask_again = is_empty and not self._has_streamed and self._empty_replies < MAX_EMPTY_REPLIES
+        meter.record_reply(reply, ask_again=ask_again)
+        return replace(last, reply=reply)
 
     def _priced_reply(
         self, meter: Meter, validated: ValidatedRequest, parsed: ParsedReply
@@ -194,18 +199,6 @@ class RelayedCall:
         usd = meter.price.of(*tokens) if cost is None else cost
         return Reply("cut off" if parsed.is_cut else "whole", parsed.message, meter.seconds, *tokens, usd), cost
 
-    def _handle_reply(self, meter: Meter, last: ResponseChunk, reply: Reply) -> ResponseChunk:
-        """Record a reply, and return the last chunk with the reply attached.
-
-        Agents take an empty reply for the end of their work, so the first few raise `CallFailed` for a retry.
-        """
-        is_empty = reply.kind == "whole" and not (reply.message["content"].strip() or reply.message.get("tool_calls"))
-        if is_empty:
-            self._empty_replies += 1
-        ask_again = is_empty and not self._has_streamed and self._empty_replies < MAX_EMPTY_REPLIES
-        meter.record_reply(reply, ask_again=ask_again)
-        return replace(last, reply=reply)
-
     def _handle_fault(self, meter: Meter, sent: SentParams, last: ResponseChunk, fault: Fault) -> ResponseChunk:
         """Record a fault. Return the last chunk if the agent is to see it, or raise `CallFailed` for the gateway."""
         meter.record_fault(fault)
@@ -217,7 +210,6 @@ class RelayedCall:
         return replace(last, fault=text, is_overflow=fault.kind == "overflow")
 
     def _headers(self, endpoint: Endpoint) -> dict[str, str]:
-        """Return the headers to send: the few of the agent's that are allowed, and the real key."""
         headers = {
             name: value for name, value in self._call.headers.items() if name in _FORWARDED_HEADERS and value.isascii()
         }
@@ -272,11 +264,3 @@ def _whole_lines(response: httpx.Response, require_in_time: Callable[[], None]) 
             pending = pending[end:]
     if pending:
         yield pending.decode(errors="replace")
-
-
-def _parse_objects(texts: list[str]) -> Iterator[Json]:
-    """Parse each text as JSON and yield the objects. Anything else is skipped."""
-    for text in texts:
-        with suppress(ValueError, RecursionError):
-            if isinstance(event := json.loads(text), dict):
-                yield event
