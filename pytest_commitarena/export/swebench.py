@@ -13,6 +13,7 @@ from pytest_commitarena.runs.result import Result
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.model import Task, to_changes
 from pytest_commitarena.tasks.repos import git
+from pytest_commitarena.util.text import without_credentials
 from pytest_commitarena.util.trees import File
 
 # SWE-bench reads an outcome for each listed test between the two marks, which `set -x` prints. Each test gets the
@@ -66,7 +67,8 @@ def prediction(result: Result, diff: bytes) -> dict[str, str]:
 
 def _repo_name(repo: str) -> str:
     """Return `owner/name` for a URL, and only the last folder's name for a path, as the rest is private."""
-    return "/".join(re.split(r"[/:]", repo.removesuffix(".git"))[-2 if git.is_url(repo) else -1 :])
+    parts = re.split(r"[/:]", without_credentials(repo).removesuffix(".git"))
+    return "/".join(parts[-2:]) if git.is_url(repo) else parts[-1]
 
 
 def _ids(tests: list[str]) -> list[str]:

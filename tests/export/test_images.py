@@ -23,7 +23,7 @@ from docker.errors import APIError
 from pytest_commitarena import mine
 from pytest_commitarena.environments import indexes
 from pytest_commitarena.errors import InputError
-from pytest_commitarena.export import bundle, container, harbor
+from pytest_commitarena.export import bundle, container, harbor, swebench
 from pytest_commitarena.export.bundle import Bundle, archive
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.other import JUnit
@@ -245,6 +245,7 @@ def test_the_image_gets_neither_the_fix_nor_a_credential(task, monkeypatch):
     task = dataclasses.replace(task, repo="https://me:a-long-secret@forge.test/gauge", title="The fix's title")
     files = folder_of(task, JUnit())
     assert not [path for path, file in files.items() if b"a-long-secret" in file.data]
+    assert swebench.instance(Bundle(task, JUnit(), BUILT_IN, Settings()), task)["repo"] == "forge.test/gauge"
 
     image = {path: file.data for path, file in files.items() if path.startswith("environment/")}
     tree = trees.unpack(zlib.decompress(image.pop(f"environment/{container.TREE}")))
