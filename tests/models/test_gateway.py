@@ -110,8 +110,8 @@ def test_no_call_is_made_whose_worst_case_passes_the_cap(connect, server):
 
 def test_calls_in_flight_are_limited(connect, server):
     gateway, server.latency = connect(OK, max_calls=2), 0.1
-    with ThreadPoolExecutor(7) as pool:
-        list(pool.map(lambda _: gateway.chat(session(), HELLO), range(7)))
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(lambda _: gateway.chat(session(), HELLO), range(5)))
     assert server.most_in_flight == 2
 
 

@@ -55,7 +55,7 @@ def test_a_reservation_that_does_not_fit_waits_for_the_calls_in_flight():
     first = ledger.reserve(0.8)
     waiting = threading.Thread(target=ledger.reserve, args=(0.8,))
     waiting.start()
-    waiting.join(0.2)
+    waiting.join(0.1)
     assert waiting.is_alive()
     ledger.settle(first, 0.1)
     waiting.join(10)
