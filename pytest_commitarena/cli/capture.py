@@ -145,7 +145,7 @@ def _layouts(
         with_moved = dataclasses.replace(split, data=list(moved))
         whole = data_files.with_unchanged_data(with_moved, fix.after, rest, Recipe(), "", conventions)
         changed = {path for path, file in tests.items() if file and split.is_test(path)}
-        changed_tests = sorted(changed.union(*(data[path].readers for path in moved)))
+        changed_tests = sorted(changed.union(*(data[path] for path in moved)))
         snapshot = trees.apply(fix.before, {path: file for path, file in changes.items() if path not in rest})
         return _folder_files(fix, snapshot, changed_tests, whole.data or [], settings, problem), changed_tests
 

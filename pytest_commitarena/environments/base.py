@@ -70,7 +70,7 @@ class EnvironmentRequest:
     changed: Sequence[str]
     day: datetime.date
     recipe: Recipe
-    """What the user gave."""
+    """The user's settings, with the repository's last tag."""
     missing: frozenset[str] = frozenset()
     """Modules that an earlier try could not import."""
     newer_than: str = ""

@@ -31,13 +31,11 @@ class OutcomeCache:
 
     def __init__(self, settings: Settings, sandbox_config: SandboxConfig) -> None:
         self._retry = settings.retry
-        # From the recipe's stored form, which stays the same when the class changes.
-        given = ", ".join(f"{name}={value!r}" for name, value in recipe_from(settings).to_json().items())
         self._key = cache.digest(
             settings.whole_suites,
             metadata.version("pytest-commitarena"),
             RULES,
-            f"Recipe({given})",
+            recipe_from(settings),
             settings.test_timeout,
             settings.suite_timeout,
             sandbox_config.backend.name,

@@ -1,11 +1,13 @@
-"""How a commit becomes a task, in four stages. Each returns a value, or raises `Rejected` with the reason.
+"""How a commit becomes a task, in four stages.
 
-1. `candidates/` splits a commit into a starting tree, tests and a fix. It runs nothing.
-2. `recipes/` finds an environment in which those tests can run.
-3. `validation/` runs them with and without the fix, and lists those that decide a verdict.
+1. `candidates/` splits a commit into a starting tree, tests and a fix, or rejects it. It runs no test.
+2. `recipes/` builds an environment for those tests, and keeps others ready.
+3. `validation/` runs the tests with and without the fix, and lists those that decide a verdict. If they fail with
+   the fix, it has the second stage's `RecipeSearch` try the next environment.
 4. `prompts/` writes the prompt and chooses the labels.
 
-A `Miner` takes one repository's candidates through `run` and writes its tasks file. The `Pool` gives it threads.
+The first stage comes before this module, on the main thread. A `Miner` then calls `run` for each candidate, on a
+thread that the `Pool` gives it, and writes the tasks file. The stages in `run` return a value or raise `Rejected`.
 """
 
 from __future__ import annotations

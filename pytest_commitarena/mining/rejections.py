@@ -1,6 +1,6 @@
 """Why a commit is no task, and the one table of what the user can do about it.
 
-A new cause of failure needs a `Reason`, a stage that raises `Rejected` with it, and a row in `_remedies`.
+A new reason needs a `Reason`, a stage that raises `Rejected` with it, and a row in `_remedies`.
 """
 
 from __future__ import annotations
@@ -88,7 +88,7 @@ class Outcome:
     detail: str = ""
     log: str = field(default="", repr=False)
     lasting: bool = True
-    """Whether the outcome may be cached. False if this machine was at fault, so that the next run tries again."""
+    """Whether a later run may reuse the outcome. False if this machine was at fault. It is stored in any case."""
     health: SuiteHealth | None = None
     remedy: str | None = None
     """Set where a stage knew more than the table can tell from the reason and the detail."""

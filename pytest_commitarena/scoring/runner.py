@@ -163,15 +163,18 @@ class Shown:
 class Detector(Protocol):
     """A runner's first job: find a project, and tell its tests from its source. It only reads files."""
 
+    @abstractmethod
     def root_of(self, tree: Tree, path: str) -> str | None:
         """Return the folder of the project that the test file `path` belongs to, or None if it is not for this runner.
 
         The repository's root is "".
         """
 
+    @abstractmethod
     def split(self, tree: Tree) -> TestPaths:
         """Return which of the tree's paths are tests. A contestant's edits to them are ignored."""
 
+    @abstractmethod
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         """Return whether putting `file` at `path` could change how tests are found, run or reported.
 
@@ -193,9 +196,11 @@ class Detector(Protocol):
 class Provisioner(Protocol):
     """A runner's second job: propose environments for a project, and build one."""
 
+    @abstractmethod
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
         """Yield environments for mining to try in turn, and a `BuildError` for each that could not be had."""
 
+    @abstractmethod
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
@@ -209,9 +214,11 @@ class Provisioner(Protocol):
 class SuiteRunner(Protocol):
     """A runner's third job: run the tests in an environment that has been built."""
 
+    @abstractmethod
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """Return the shell command with which a person would run `tests`. The model's prompt shows it."""
 
+    @abstractmethod
     def run(self, request: SuiteRequest) -> SuiteRun:
         """Run the tests in a sandbox from `request.open`, and return their outcomes.
 

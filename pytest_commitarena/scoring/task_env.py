@@ -175,10 +175,11 @@ class TaskEnv:
     ) -> SuiteRun:
         """Run the tests on `changes` in a fresh sandbox, and return their outcomes.
 
-        `only` names the files or packages to run; None runs all. Results are cached for the run. `again=True` bypasses
-        the first result, so that a flaky test really runs twice, and each higher number is one more run. `alone=True`
-        waits until no other suite is running. After `max_stops` hangs and crashes, the runner may give up. The
-        default is a few, and many for the human fix, whose outcomes are the reference.
+        `only` names the files or packages to run; None runs all. Results are cached if `sandbox_config` has a `memo`,
+        as it has in a run but not in mining. `again=True` bypasses the first result, so that a flaky test really runs
+        twice, and each higher number is one more run. `alone=True` waits until no other suite is running. After
+        `max_stops` hangs and crashes, the runner may give up. The default is a few, and many for the human fix, whose
+        outcomes are the reference.
         """
         if max_stops is None:
             max_stops = MAX_STOPS if self.fix and changes == self.fix else _FEW_STOPS

@@ -2,12 +2,10 @@
 
 import pytest
 
-from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.checks.gaming import GamingCheck
 from pytest_commitarena.scoring.outcomes import failure_output
-from pytest_commitarena.scoring.runner import Runner, unit_of
+from pytest_commitarena.scoring.runner import unit_of
 from pytest_commitarena.scoring.verdict import run_unchanged, score_changes
-from pytest_commitarena.settings import Settings
 from pytest_commitarena.util.trees import File
 from tests.support.languages import PROJECTS
 
@@ -30,14 +28,6 @@ def task_env(name, mined_project):
 def with_source(task_env, project, text):
     """The human fix, but for one file."""
     return task_env.fix | {project.source: File(text.encode())}
-
-
-def test_no_built_in_runner_inherits_an_empty_method_from_a_protocol():
-    """Such a method would return None, and raise nothing."""
-    required = ("root_of", "split", "is_test_config", "environments", "prepare", "command", "run")
-    for runner in Registry(Settings()).runners.values():
-        inherited = [name for name in required if getattr(type(runner), name) is getattr(Runner, name)]
-        assert inherited == [], runner.name
 
 
 def test_mining_finds_the_runner_and_counts_a_test_that_cannot_load_as_failing(name, project, task_env):

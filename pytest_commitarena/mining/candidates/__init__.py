@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import TestPaths
-from pytest_commitarena.tasks.splits.data_files import DataFile
 from pytest_commitarena.util.trees import Changes
 
 
@@ -27,8 +26,8 @@ class Candidate:
     fix: Changes
     fixed_tree: str
     """The hash of the tree with the tests and the fix."""
-    data: dict[str, DataFile]
-    """The files of `tests` that are there because only tests read them."""
+    data: dict[str, list[str]]
+    """The files of `tests` that are there because only tests read them, each with those tests."""
     lines: Sequence[tuple[str, str, str]]
     """The source lines that the fix adds and removes, each as (path, "+" or "-", text)."""
 

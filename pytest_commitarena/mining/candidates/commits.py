@@ -172,7 +172,7 @@ class CommitReader:
         conventions = self._conventions
         any_language = by_paths(after, [*conventions.test_files, *conventions.possible_test_files], conventions)
         data = Finder(after, any_language, self._recipe, self._root, conventions).find(changes)
-        readers = sorted({reader for file in data.values() for reader in file.readers})
+        readers = sorted({reader for tests in data.values() for reader in tests})
         try:
             return self._choose_project(after, readers)
         except Rejected as rejection:

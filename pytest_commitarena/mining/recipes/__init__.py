@@ -15,7 +15,7 @@ from pytest_commitarena.mining.trial import Trial
 from pytest_commitarena.tasks.recipe import Environment
 
 Source = Callable[[Trial, EnvironmentRequest], Iterator[Environment | BuildError]]
-"""Yields environments, the most likely first, and an error for each that it could not make."""
+"""Yields environments, the most likely first, and an error for each that it could not make. It raises none."""
 
 
 def detect(trial: Trial, request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
@@ -30,7 +30,10 @@ SOURCES: list[Source] = [
 ]
 """Where recipes come from. A source is asked only when those before it have given nothing that works.
 
-The user's settings come before them all: they are `request.recipe`, which every source must follow.
+The user's settings come before them all: they are `request.recipe`, which every source must follow. A source
+that only has hints adds them to that recipe and calls `detect`, which resolves the packages. The search tries only a
+few environments in all, so yield few, and put `request.missing` into the first. After adding a source, raise
+`outcome_cache.RULES`, so that rejected commits are tried again.
 """
 
 

@@ -74,6 +74,7 @@ class SuiteRuns:
     before: SuiteRun
     first: SuiteRun
     second: SuiteRun
+    """The same as `first` if a whole run has already confirmed that one."""
     also_passing: Sequence[str] = ()
     """If those runs were of a part of the suite, the other tests that passed in one whole run with the fix."""
 
@@ -144,8 +145,8 @@ class RunMaker:
         for path, file in candidate.tests.items():
             if file and (candidate.split.is_test(path) or self._search.task_env.embeds_tests(path)):
                 paths.append(path)
-        for data in candidate.data.values():
-            paths += data.readers
+        for readers in candidate.data.values():
+            paths += readers
         return [posixpath.relpath(path, candidate.root or ".") for path in dict.fromkeys(paths)]
 
     def _run_changed_tests(self, only: Sequence[str]) -> SuiteRun:

@@ -16,7 +16,6 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from pytest_commitarena.tasks import diffs, splits
@@ -32,14 +31,6 @@ _SETTINGS_ENDINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".proper
 _EXPECTED = re.compile(r"(?<![a-z])(?:expected|golden|want|approved)(?![a-z])|\.(?:out(?:put)?|stdout|snap)\b")
 
 
-@dataclass(frozen=True)
-class DataFile:
-    """A file that is test data."""
-
-    readers: list[str]
-    """The tests and helpers that use it."""
-
-
 class Finder:
     """Finds the test data in one tree. Code is read only when a file might be data."""
 
@@ -47,21 +38,21 @@ class Finder:
         self._tree, self._split, self._recipe, self._root = tree, split, recipe, root
         self._conventions = conventions
 
-    def find(self, paths: Iterable[str]) -> dict[str, DataFile]:
-        """Return the test data among `paths`, which may include deleted files."""
+    def find(self, paths: Iterable[str]) -> dict[str, list[str]]:
+        """Return the test data among `paths`, which may include deleted files, each with the tests that use it."""
         found = {}
         for path in paths:
             if not self._split.is_test(path) and (readers := self._owners(path)):
-                found[path] = DataFile(readers)
+                found[path] = readers
         return found
 
-    def in_fix(self, fix: Collection[str]) -> dict[str, DataFile]:
+    def in_fix(self, fix: Collection[str]) -> dict[str, list[str]]:
         """Return the files of a fix that go with the tests instead."""
         found = self.find(fix)
         source = {path for path in fix if splits.is_source(path, self._conventions)}
         if source - found.keys():
             return found
-        return {path: file for path, file in found.items() if path not in source}
+        return {path: readers for path, readers in found.items() if path not in source}
 
     def notes(self, tests: Iterable[str]) -> list[str]:
         """Return the documentation among `tests` that is about the tests: it lies in their own folder, unused."""
@@ -264,7 +255,7 @@ def without_documentation(task: Task, parent: Tree, conventions: Conventions, *,
     to_fix = set()
     for path in documents:
         named_by = [] if even_if_named else finder.tests_that_name(path)
-        readers = found[path].readers if path in found else named_by
+        readers = found.get(path, named_by)
         if not by_name.is_test(path) and set(readers) <= {path} and path not in run:
             to_fix.add(path)
     gone = to_fix.union(finder.notes(documents)) - run
