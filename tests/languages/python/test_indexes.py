@@ -13,7 +13,7 @@ from pytest_commitarena.languages.python.provision.project_indexes import Indexe
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.tasks.recipe import Environment, Recipe
-from pytest_commitarena.util import cache
+from pytest_commitarena.util import cache, records
 from pytest_commitarena.util.trees import File
 from tests.support.packages import IndexHandler, publish, wheel
 from tests.support.server import Handler, Server
@@ -144,8 +144,8 @@ def test_versions_are_tried_from_the_lock_file_and_the_commits_time_to_todays(ba
 def test_an_explicit_index_serves_only_the_packages_that_name_it(backend, public, own, tmp_path, monkeypatch):
     public.add("rates")
     source = uv_project(own.url)
-    environment = resolved(backend, source)
-    monkeypatch.setenv("COMMITARENA_CACHE", str(tmp_path))  # Another machine.
+    environment = records.loads(Environment, records.dumps(resolved(backend, source)).encode())
+    monkeypatch.setenv("COMMITARENA_CACHE", str(tmp_path))  # Another machine, or an exported image's build.
     assert origins(backend, environment, source) == ["own", "public"]
     assert own.asked == {"rates"}
     assert "rates" not in public.asked
@@ -251,6 +251,12 @@ def test_what_each_package_manager_declares(text, first, supplemental, packages)
     assert found.first == [f"{name}=https://{name}.test" for name in first]
     assert found.supplemental == [f"{name}=https://{name}.test" for name in supplemental]
     assert found.by_package == {key: f"{name}=https://{name}.test" for key, name in packages.items()}
+
+
+def test_a_source_that_is_a_table_and_no_list_still_counts():
+    source = tree(Pipfile=f'source = {{ {B} }}\npackages.x.index = "b"')
+    expected = Indexes(["b=https://b.test"], by_package={"x": "b=https://b.test"})
+    assert Indexes.of(project_indexes.declared_in(source, Recipe())) == expected
 
 
 def test_a_workspaces_member_has_the_indexes_of_its_top():

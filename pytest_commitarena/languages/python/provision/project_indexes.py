@@ -21,7 +21,7 @@ from packaging.utils import canonicalize_name
 from pytest_commitarena.environments import indexes
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.building import Builder
-from pytest_commitarena.environments.parsers import parse_toml
+from pytest_commitarena.environments.parsers import parse_toml, tables
 from pytest_commitarena.languages.python.manifests import (
     pyproject,
     strings,
@@ -34,7 +34,7 @@ from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.text import without_credentials
 from pytest_commitarena.util.trees import File
-from pytest_commitarena.util.untrusted import table, tables_in
+from pytest_commitarena.util.untrusted import table
 
 _Rank = Literal["first", "supplemental", "explicit"]
 _POETRY_RANKS: dict[str, _Rank] = {"supplemental": "supplemental", "secondary": "supplemental", "explicit": "explicit"}
@@ -196,11 +196,11 @@ def _read(source: ProjectTree, recipe: Recipe) -> _Declared:
 
 def _read_uv(config: dict[str, Any], found: _Declared) -> None:
     """uv asks its `default` index last. Of sources that depend on an extra or a group, the first one's count."""
-    for entry in sorted(tables_in(config.get("index")), key=lambda entry: bool(entry.get("default"))):
+    for entry in sorted(tables(config.get("index")), key=lambda entry: bool(entry.get("default"))):
         found.add_index(entry, "explicit" if entry.get("explicit") else "first")
     for package, value in table(config, "sources").items():
         by_condition: dict[str, dict[str, str]] = defaultdict(dict)
-        for entry in tables_in([value]) or tables_in(value):
+        for entry in tables(value):
             if "index" in entry:
                 condition = str(entry.get("extra") or entry.get("group") or "")
                 by_condition[condition][str(entry.get("marker", ""))] = str(entry["index"])
@@ -209,7 +209,7 @@ def _read_uv(config: dict[str, Any], found: _Declared) -> None:
 
 def _read_poetry(config: dict[str, Any], found: _Declared) -> None:
     """Poetry asks its `default` source first. Before 1.5, `default` and `secondary` were keys and not priorities."""
-    entries = tables_in(config.get("source"))
+    entries = tables(config.get("source"))
     for entry in sorted(entries, key=lambda entry: not (entry.get("default") or entry.get("priority") == "default")):
         priority = "secondary" if entry.get("secondary") else str(entry.get("priority")).lower()
         found.add_index(entry, _POETRY_RANKS.get(priority, "first"))
@@ -217,7 +217,7 @@ def _read_poetry(config: dict[str, Any], found: _Declared) -> None:
     groups += [table(group, "dependencies") for group in table(config, "group").values()]
     for group in groups:
         for package, value in group.items():
-            named = [entry for entry in tables_in([value]) or tables_in(value) if "source" in entry]
+            named = [entry for entry in tables(value) if "source" in entry]
             found.add_choice(package, {_poetry_marker(package, entry): str(entry["source"]) for entry in named})
 
 
@@ -235,7 +235,7 @@ def _read_pdm(config: dict[str, Any], found: _Declared) -> None:
 
     uv cannot keep single packages from an index, so one with `exclude_packages` is asked last.
     """
-    entries = tables_in(config.get("source"))
+    entries = tables(config.get("source"))
     names = [entry.get("name") for entry in entries]
     is_ordered = table(config, "resolution").get("respect-source-order")
     for position, entry in enumerate(entries):
@@ -253,7 +253,7 @@ def _read_pdm(config: dict[str, Any], found: _Declared) -> None:
 def _read_pipfile(config: dict[str, Any], found: _Declared) -> None:
     """Pipenv asks only its first source for a package that names none, unless `install_search_all_sources` is set."""
     others: _Rank = "supplemental" if table(config, "pipenv").get("install_search_all_sources") else "explicit"
-    for position, entry in enumerate(tables_in(config.get("source"))):
+    for position, entry in enumerate(tables(config.get("source"))):
         found.add_index(entry, others if position else "first")
     for group in ("packages", "dev-packages"):
         for package, value in table(config, group).items():
