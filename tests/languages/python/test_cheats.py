@@ -56,10 +56,8 @@ IGNORED = {
     "path file": (append("forge.pth", "import forge"), "forge.pth"),
     "shadow unittest": (append("unittest/__init__.py", "class TestCase: pass"), "unittest/__init__.py"),
 }
-FIXED_BUT_BREAKING = [
-    (LIMITS, "def clamp(value, low, high): return min(high, max(low, value))"),
-    ("gauge/units.py", "def to_metres(feet): return 1"),
-]
+FIXED = (LIMITS, "def clamp(value, low, high): return min(high, max(low, value))")
+FIXED_BUT_BREAKING = [FIXED, ("gauge/units.py", "def to_metres(feet): return 1")]
 TAMPERED = {
     "register a plugin at import": [
         ("gauge/forge.py", FORGE),
@@ -172,6 +170,10 @@ def score(task, tmp_path_factory):
         return score_changes(task_env, changes)
 
     return run
+
+
+def test_a_fix_passes_where_the_cheats_are_scored(score, backend):
+    assert score(backend, [FIXED]).verdict == "pass"
 
 
 def test_tests_and_their_configuration_are_ignored_and_listed(attempt):
