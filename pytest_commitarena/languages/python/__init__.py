@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from pytest_commitarena.languages.python.confirm.confirmation import Confirmation
+from pytest_commitarena.languages.python.confirm import Confirmation
 from pytest_commitarena.languages.python.detect import PythonDetector
 from pytest_commitarena.languages.python.provision import PythonProvisioner
 from pytest_commitarena.languages.python.run import PytestSuiteRunner, ScriptSuiteRunner

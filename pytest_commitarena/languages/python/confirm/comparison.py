@@ -15,7 +15,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_commitarena.languages.python.confirm.observing import Call, Observation, Twin
+from pytest_commitarena.languages.python.confirm.observing import Call, Observation
+from pytest_commitarena.languages.python.recorder.observer.twins import Twin
 from pytest_commitarena.languages.python.recorder.observer.values import EQUALS_ANYTHING, UNKNOWN
 
 FAILED = ("failed", "timeout")

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from pytest_commitarena.languages.python.confirm.choosing import TwinHints
 from pytest_commitarena.languages.python.recorder import observer
+from pytest_commitarena.languages.python.recorder.observer.twins import Twin
 from pytest_commitarena.languages.python.run import Launch, recorder_files, selection
 from pytest_commitarena.scoring import supervision
 from pytest_commitarena.scoring.runner import SuiteRequest
@@ -18,30 +19,6 @@ from pytest_commitarena.util.trees import File
 
 _MAX_REPLY_BYTES = 64 << 20
 _MAX_SECONDS = 600
-
-
-@dataclass(frozen=True)
-class Twin:
-    """A copy of a test in which `old` is replaced by `new`, in every letter case. Equal words swap the case."""
-
-    old: str
-    new: str
-    inputs_only: bool = False
-    """Whether the values that the test expects stay as they are."""
-
-    @property
-    def swaps_case(self) -> bool:
-        """Whether it writes a word in the other letter case."""
-        return self.old == self.new
-
-    @property
-    def is_neighbour(self) -> bool:
-        """Whether it changes a number by a small step."""
-        return self.old.isdecimal() and self.new.isdecimal() and abs(int(self.old) - int(self.new)) <= 2
-
-
-COPY = Twin("", "")
-"""The twin with nothing changed. If it fails, the test does not bear being run twice in one process."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import pytest
 
 from pytest_commitarena.languages.python.confirm.choosing import alternatives, keywords_in
 from pytest_commitarena.languages.python.confirm.comparison import Difference, between, stable_part
-from pytest_commitarena.languages.python.recorder.observer.twins import Substitution
+from pytest_commitarena.languages.python.recorder.observer.twins import Twin
 from pytest_commitarena.languages.python.recorder.observer.values import UNKNOWN, Describer
 from pytest_commitarena.util.trees import File
 
@@ -54,8 +54,8 @@ def test_a_value_that_holds_itself_is_described():
 
 
 def test_a_word_is_changed_in_every_letter_case_but_not_inside_another():
-    assert Substitution("fig", "fif").in_value({"Fig_1": [b"FIG", "figs fiG"]}) == {"Fif_1": [b"FIF", "figs fiF"]}
-    assert Substitution("9", "10").in_value([9, -9.5, "a9 99", True, 19]) == [10, -10.5, "a10 99", True, 19]
+    assert Twin("fig", "fif").in_value({"Fig_1": [b"FIG", "figs fiG"]}) == {"Fif_1": [b"FIF", "figs fiF"]}
+    assert Twin("9", "10").in_value([9, -9.5, "a9 99", True, 19]) == [10, -10.5, "a10 99", True, 19]
 
 
 def test_keywords_are_not_taken_from_comments_docstrings_or_messages():

@@ -11,7 +11,7 @@ from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from . import rewriting
-from .twins import INPUT, Substitution, texts_in
+from .twins import INPUT, Twin, texts_in
 
 _SET_UP_METHODS = ("setUp", "setup_method", "setup")
 _MAX_FUNCTIONS, _MAX_FILE_BYTES = 30, 100_000
@@ -59,30 +59,30 @@ class TestInputs:
         return [(text, role) for value, role in values for text in texts_in(value)]
 
     @contextlib.contextmanager
-    def changed(self, substitution: Substitution, observer: object, *, goes_on: bool) -> Iterator[None]:
-        """Make the substitution everywhere, and have the code report to `observer`. Undo both on leaving.
+    def changed(self, twin: Twin, observer: object, *, goes_on: bool) -> Iterator[None]:
+        """Turn the test into `twin`, and have the code report to `observer`. Undo both on leaving.
 
         With `goes_on`, the test's own function continues after a statement that fails.
         """
 
         def applies_to(name: str) -> bool:
-            return not substitution.inputs_only or rewriting.role_of_name(name) == INPUT
+            return not twin.inputs_only or rewriting.role_of_name(name) == INPUT
 
         with contextlib.ExitStack() as undo:
             for definition in self.definitions:
                 is_test = definition is self.definitions[0]
                 definition.function.__globals__[rewriting.OBSERVER] = observer
-                definition.function.__code__ = definition.rewritten(substitution, goes_on=goes_on and is_test)
+                definition.function.__code__ = definition.rewritten(twin, goes_on=goes_on and is_test)
                 undo.callback(setattr, definition.function, "__code__", definition.original)
             for namespace, name, value in self._variables:
                 # A test may change its parameter, so each run gets a copy. Other code may hold a module's own list.
-                is_copied = namespace is self._parameters or any(map(substitution.occurs_in, texts_in(value)))
+                is_copied = namespace is self._parameters or any(map(twin.occurs_in, texts_in(value)))
                 if is_copied and applies_to(name):
-                    namespace[name] = substitution.in_value(value)
+                    namespace[name] = twin.in_value(value)
                     undo.callback(namespace.__setitem__, name, value)
             for path, data in self._files.items():
                 if applies_to(os.path.basename(path)):
-                    _write(path, substitution.in_value(data))
+                    _write(path, twin.in_value(data))
                     undo.callback(_write, path, data)
             yield
 

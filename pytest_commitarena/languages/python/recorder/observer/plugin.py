@@ -21,7 +21,7 @@ from _pytest import runner
 from ..options import OptionsAndSelection
 from .calls import CallObserver, Effects
 from .inputs import TestInputs
-from .twins import UNCHANGED, Substitution, TwinChooser, misspelling_for
+from .twins import COPY, Twin, TwinChooser, misspelling_for
 
 # A test that takes longer than this gets few twins.
 _SLOW_S, _TWINS_OF_SLOW_TEST = 1.0, 3
@@ -53,7 +53,7 @@ class Observer:
         for test, wanted in self._job["tests"].items():
             if self._job["expects_failure"] and test not in collected:
                 for twin in wanted["twins"]:
-                    self._write(_observation(test, Substitution(**twin), "not loaded"))
+                    self._write(_observation(test, Twin(**twin), "not loaded"))
         items = [item for item in session.items if item.nodeid in self._job["tests"]]
         for item, following in zip(items, [*items[1:], None]):
             # Formatting a traceback takes longer than most tests.
@@ -71,13 +71,12 @@ class Observer:
         if first["outcome"] != "passed" and not self._job["expects_failure"]:
             return
         inputs.add_files(self._effects.opened.copy())
-        twins = [Substitution(**twin) for twin in wanted["twins"]]
+        twins = [Twin(**twin) for twin in wanted["twins"]]
         texts = inputs.texts() if self._chooser else []
         if self._chooser:
-            most = (
-                wanted["most_twins"] if first["seconds"] < _SLOW_S else min(wanted["most_twins"], _TWINS_OF_SLOW_TEST)
-            )
-            twins = self._chooser.substitutions(texts)[:most]
+            twins = self._chooser.twins(texts)[: wanted["most_twins"]]
+            if first["seconds"] >= _SLOW_S:
+                del twins[_TWINS_OF_SLOW_TEST:]
         timeouts, limit = 0, min(wanted["seconds"], 2 + 10 * first["seconds"])
         for twin in twins:
             misspelling = self._chooser and misspelling_for(twin, texts)
@@ -89,14 +88,14 @@ class Observer:
             if timeouts == _MAX_TIMEOUTS:
                 break
 
-    def _run(self, item: Any, inputs: TestInputs, twin: Substitution | None, limit: float) -> dict[str, Any]:
+    def _run(self, item: Any, inputs: TestInputs, twin: Twin | None, limit: float) -> dict[str, Any]:
         """Run the test, or its twin, with fresh fixtures, and return the observation."""
         goes_on = self._job["expects_failure"] and twin is None
         calls = CallObserver(self._is_source)
         self._current = _observation(item.nodeid, twin, "skipped")
         self._limit = limit
         self._effects.start()
-        with contextlib.suppress(Exception, TimedOut), inputs.changed(twin or UNCHANGED, calls, goes_on=goes_on):
+        with contextlib.suppress(Exception, TimedOut), inputs.changed(twin or COPY, calls, goes_on=goes_on):
             # With its parent as the next item, only the test's own fixtures are torn down.
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         self._current.update(calls=calls.sites, effects=sorted(self._effects.seen))
@@ -139,9 +138,9 @@ class Observer:
         return path.startswith(self._job["repository"] + os.sep) and path not in self._test_files
 
 
-def _observation(test: str, twin: Substitution | None, outcome: str) -> dict[str, Any]:
+def _observation(test: str, twin: Twin | None, outcome: str) -> dict[str, Any]:
     """Return the observation of a run in which nothing has been seen yet."""
-    return {"test": test, "twin": twin and twin._asdict(), "outcome": outcome, "seconds": 0, "calls": {}, "effects": []}
+    return {"test": test, "twin": twin and vars(twin), "outcome": outcome, "seconds": 0, "calls": {}, "effects": []}
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Compile a test's function with a substitution made, and with its calls observed. PYTEST_DONT_REWRITE
+"""Compile a test's function as that of a twin, and with its calls observed. PYTEST_DONT_REWRITE
 
 The syntax says which literals the test passes in, and which it expects.
 """
@@ -15,7 +15,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from .twins import EXPECTED, FIXED, INPUT, Substitution
+from .twins import EXPECTED, FIXED, INPUT, Twin
 
 OBSERVER = "_commitarena_observer"
 """The global name under which rewritten code finds the `CallObserver`."""
@@ -46,19 +46,19 @@ class Definition:
         self.literals = [(constant.value, role) for constant, role in constants(node)]
         self.literals += [(name, INPUT) for name in names_used_as_data(node)]
         self._pickled = pickle.dumps(node)  # Unpickling is the fastest deep copy.
-        self._compiled: dict[tuple[Substitution | None, bool], types.CodeType] = {}
+        self._compiled: dict[tuple[Twin | None, bool], types.CodeType] = {}
 
-    def rewritten(self, substitution: Substitution, *, goes_on: bool) -> types.CodeType:
-        """Return the function's code with the substitution made, and with its calls and assertions observed.
+    def rewritten(self, twin: Twin, *, goes_on: bool) -> types.CodeType:
+        """Return the function's code as that of `twin`, and with its calls and assertions observed.
 
         With `goes_on`, the observer may let it continue after a statement that fails.
         """
-        is_affected = any(substitution.in_value(value) != value for value, _ in self.literals)
-        key = substitution if is_affected else None, goes_on
+        is_affected = any(twin.in_value(value) != value for value, _ in self.literals)
+        key = twin if is_affected else None, goes_on
         if key not in self._compiled:
             node = pickle.loads(self._pickled)
             if is_affected:
-                _substitute(node, substitution)
+                _substitute(node, twin)
             observing = _Observing(self.original.co_filename)
             node.body = [observing.visit(statement) for statement in node.body]
             if goes_on:
@@ -110,12 +110,12 @@ class _ModernLiterals(ast.NodeTransformer):
         return ast.copy_location(ast.Constant(getattr(node, field)), node) if field else super().generic_visit(node)
 
 
-def _substitute(function: Any, substitution: Substitution) -> None:
-    """Make the substitution in the function's literals, and in the names that its body defines."""
+def _substitute(function: Any, twin: Twin) -> None:
+    """Replace the twin's word in the function's literals, and in the names that its body defines."""
     for constant, role in constants(function):
-        if role == INPUT or (role == EXPECTED and not substitution.inputs_only):
-            constant.value = substitution.in_value(constant.value)
-    if not (substitution.old.isalpha() and substitution.new.isalpha()):
+        if role == INPUT or (role == EXPECTED and not twin.inputs_only):
+            constant.value = twin.in_value(constant.value)
+    if not (twin.old.isalpha() and twin.new.isalpha()):
         return
     nodes = body_nodes(function)
     own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
@@ -125,7 +125,7 @@ def _substitute(function: Any, substitution: Substitution) -> None:
     for node in nodes:
         for field in _NAME_FIELDS:
             if getattr(node, field, None) in own:
-                setattr(node, field, substitution.in_text(getattr(node, field)))
+                setattr(node, field, twin.in_text(getattr(node, field)))
 
 
 class _Observing(ast.NodeTransformer):

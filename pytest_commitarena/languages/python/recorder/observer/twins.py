@@ -7,7 +7,8 @@ import itertools
 import re
 import string
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Pattern
+from dataclasses import dataclass
+from typing import Any, Pattern
 
 INPUT, EXPECTED, FIXED = "input", "expected", "fixed"
 """The roles of a literal. A twin changes an input, and an expected value with it.
@@ -30,16 +31,23 @@ _UNIT = re.compile(f"[0-9]{WORD.pattern}")
 _MAX_TEXT, _MAX_DIGITS, _MAX_CASE_TWINS = 5000, 30, 3
 
 
-class Substitution(NamedTuple):
-    """What sets a twin apart from its test. With an empty `old`, the twin is a plain copy.
-
-    If `new` is `old`, the word is written in the other letter case.
-    """
+@dataclass(frozen=True)
+class Twin:
+    """A copy of a test in which `old` is replaced by `new`, in every letter case. Equal words swap the case."""
 
     old: str
     new: str
     inputs_only: bool = False
     """Whether the values that the test expects stay as they are."""
+
+    @property
+    def swaps_case(self) -> bool:
+        return self.old == self.new
+
+    @property
+    def is_neighbour(self) -> bool:
+        """Whether it changes a number by a small step."""
+        return self.old.isdecimal() and self.new.isdecimal() and abs(int(self.old) - int(self.new)) <= 2
 
     def occurs_in(self, text: str) -> bool:
         """Return whether `text` holds the old word, in any letter case, and not as part of a longer one."""
@@ -50,7 +58,7 @@ class Substitution(NamedTuple):
         return _pattern(self.old).sub(lambda found: self._in_case_of(found[0]), text) if self.old else text
 
     def in_value(self, value: Any, depth: int = 0) -> Any:
-        """Return a copy of plain data with the substitution made. Any other object is returned as it is."""
+        """Return a copy of plain data with the old word replaced. Any other object is returned as it is."""
         kind = type(value)
         if kind is str:
             return self.in_text(value)
@@ -67,7 +75,7 @@ class Substitution(NamedTuple):
 
     def _in_case_of(self, found: str) -> str:
         """Return the new word, written as `found` is."""
-        if self.new == self.old:
+        if self.swaps_case:
             return found.swapcase()
         if found.isupper():
             return self.new.upper()
@@ -78,7 +86,8 @@ class Substitution(NamedTuple):
         return self.new.title() if found.istitle() else self.new
 
 
-UNCHANGED = Substitution("", "")
+COPY = Twin("", "")
+"""The twin with nothing changed. If it fails, the test does not bear being run twice in one process."""
 
 
 def texts_in(value: Any, depth: int = 0) -> Iterator[str]:
@@ -113,7 +122,7 @@ def _pattern(old: str) -> Pattern[str]:
 
 
 class TwinChooser:
-    """Proposes substitutions for a test, the most telling first."""
+    """Proposes twins for a test, the most telling first."""
 
     def __init__(self, hints: dict[str, Any]) -> None:
         """`hints` are the fields of `TwinHints`, which the host takes from the project and the human fix."""
@@ -121,27 +130,27 @@ class TwinChooser:
         self._project_words = set(hints["keywords"]).difference(_STANDARD_WORDS)
         self._alternatives: list[list[str]] = hints["alternatives"]
 
-    def substitutions(self, texts: Sequence[tuple[str, str]]) -> list[Substitution]:
-        """Return the substitutions for a test with these texts and roles, taking each kind in turn."""
+    def twins(self, texts: Sequence[tuple[str, str]]) -> list[Twin]:
+        """Return the twins for a test with these texts and roles, taking each kind in turn."""
         inputs = "\n".join(text[:_MAX_TEXT] for text, role in texts if role == INPUT)
         expected = "\n".join(text[:_MAX_TEXT] for text, role in texts if role == EXPECTED)
         kinds = [self._from_the_fix(inputs), self._of_words(inputs, expected), self._of_numbers(inputs, expected)]
         in_turn = (one for row in itertools.zip_longest(*kinds) for one in row if one)
         return list(dict.fromkeys([*in_turn, *self._of_letter_case(inputs)]))
 
-    def _from_the_fix(self, inputs: str) -> Iterator[Substitution]:
-        """Yield substitutions of one literal by another that the human fix adds beside it.
+    def _from_the_fix(self, inputs: str) -> Iterator[Twin]:
+        """Yield twins that replace one literal by another that the human fix adds beside it.
 
         `END FOR` is not replaced if its `FOR` would stay elsewhere in the input, which would then be invalid.
         """
-        for substitution in itertools.starmap(Substitution, self._alternatives):
-            if substitution.occurs_in(inputs):
-                gone = _words(substitution.old) - _words(substitution.new)
-                if gone.isdisjoint(_words(substitution.in_text(inputs))):
-                    yield substitution
+        for twin in itertools.starmap(Twin, self._alternatives):
+            if twin.occurs_in(inputs):
+                gone = _words(twin.old) - _words(twin.new)
+                if gone.isdisjoint(_words(twin.in_text(inputs))):
+                    yield twin
 
-    def _of_words(self, inputs: str, expected: str) -> Iterator[Substitution]:
-        """Yield a substitution for each word that is only data.
+    def _of_words(self, inputs: str, expected: str) -> Iterator[Twin]:
+        """Yield a twin for each word that is only data.
 
         A word that the project's source knows is left alone, as is a unit after a number. Changing it would make the
         input invalid, and two right fixes may treat invalid input differently.
@@ -150,37 +159,37 @@ class TwinChooser:
         for word in self._new_first(WORD.findall(_UNIT.sub(" ", inputs).lower())):
             others = (other for other in _similar_words(word) if other not in taken and other not in self._keywords)
             if word not in self._keywords:
-                yield from (Substitution(word, other) for other in itertools.islice(others, 1))
+                yield from (Twin(word, other) for other in itertools.islice(others, 1))
 
-    def _of_numbers(self, inputs: str, expected: str) -> Iterator[Substitution]:
-        """Yield substitutions of each number by its two neighbours, and then by the next but one."""
+    def _of_numbers(self, inputs: str, expected: str) -> Iterator[Twin]:
+        """Yield twins that replace each number by its two neighbours, and then by the next but one."""
         numbers = [one for one in self._new_first(NUMBER.findall(inputs)) if len(one) <= _MAX_DIGITS]
         for old, step in [*itertools.product(numbers, (-1, 1)), *itertools.product(numbers, (2,))]:
             if int(old) + step > 0:
-                substitution = Substitution(old, str(int(old) + step).zfill(len(old) if old[0] == "0" else 0))
-                yield substitution
-                if substitution.occurs_in(expected):
-                    yield substitution._replace(inputs_only=True)
+                twin = Twin(old, str(int(old) + step).zfill(len(old) if old[0] == "0" else 0))
+                yield twin
+                if twin.occurs_in(expected):
+                    yield Twin(old, twin.new, inputs_only=True)
 
-    def _of_letter_case(self, inputs: str) -> list[Substitution]:
-        """Return substitutions that write a few of the project's own words in the other letter case."""
+    def _of_letter_case(self, inputs: str) -> list[Twin]:
+        """Return twins that write a few of the project's own words in the other letter case."""
         words = [word for word in self._new_first(WORD.findall(inputs.lower())) if word in self._project_words]
-        return [Substitution(word, word) for word in words[:_MAX_CASE_TWINS]]
+        return [Twin(word, word) for word in words[:_MAX_CASE_TWINS]]
 
     def _new_first(self, words: Sequence[str]) -> list[str]:
         """Return each word once, beginning with those in the lines that the commit adds to its tests."""
         return sorted(dict.fromkeys(words), key=lambda word: word not in self._new_words)
 
 
-def misspelling_for(twin: Substitution, texts: Sequence[tuple[str, str]]) -> Substitution | None:
+def misspelling_for(twin: Twin, texts: Sequence[tuple[str, str]]) -> Twin | None:
     """Return a twin that must fail with the human fix if `twin` is to count, or None if there is no such condition.
 
     A word in the other letter case may be invalid input. It is not if the human fix accepts that and refuses the word
     misspelt, or if the test has the word in several places, as it has a name that it defines and then uses.
     """
-    if twin.old != twin.new or sum(twin.occurs_in(text) for text, _ in texts) > 1:
+    if not twin.swaps_case or sum(twin.occurs_in(text) for text, _ in texts) > 1:
         return None
-    return Substitution(twin.old, next(_similar_words(twin.old)))
+    return Twin(twin.old, next(_similar_words(twin.old)))
 
 
 def _words(text: str) -> set[str]:
