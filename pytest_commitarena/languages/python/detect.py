@@ -68,7 +68,6 @@ class PythonDetector(Detector):
         return splits.by_paths(tree, list(dict.fromkeys(names)), BUILT_IN)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
-        """Return whether putting `file` at `path` could change how pytest finds, runs or reports tests."""
         if _CONFIG_FILES.search(path) or (path.endswith(".pth") and b"\0" not in (file.data if file else b"")):
             return True
         after = {path: file} if file else {}
@@ -85,7 +84,6 @@ class PythonDetector(Detector):
         return path not in source.tree and _shadows_module(source, environment, path)
 
     def mixed_file(self, path: str) -> MixedFile | None:
-        """Return how to take a pyproject.toml, setup.cfg or tox.ini apart."""
         return _SharedFile(path) if posixpath.basename(path) in manifests.SHARED_FILES else None
 
 
@@ -96,10 +94,6 @@ class _SharedFile(MixedFile):
     """
 
     def with_tests_of(self, file: File, other: File | None) -> File | None:
-        """Return `file` with the pytest settings of `other`.
-
-        Return `other` itself if they differ in nothing else, or cannot be read.
-        """
         if file.mode == LINK or (other and other.mode == LINK):
             return other
         path = self.path

@@ -58,7 +58,6 @@ def pyproject(tree: Tree, folder: str) -> dict[str, Any]:
 
 
 def build_requirements(tree: Tree, folder: str) -> list[str]:
-    """Return what the `build-system` of the project in `folder` requires."""
     return strings(table(pyproject(tree, folder), "build-system").get("requires"))
 
 
@@ -76,7 +75,6 @@ def pytest_settings(source: ProjectTree) -> dict[str, Any]:
 
 
 def is_installable(tree: Tree, folder: str) -> bool:
-    """Return whether `folder` holds a project that can be installed as a package."""
     config = pyproject(tree, folder)
     if table(config, "tool", "uv").get("package") is False:
         return False

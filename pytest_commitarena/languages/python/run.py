@@ -57,7 +57,6 @@ class PytestSuiteRunner(SuiteRunner):
         return " && ".join([*steps, shlex.join(["python", "-m", "pytest", *recipe.options, *chosen])])
 
     def run(self, request: SuiteRequest) -> SuiteRun:
-        """Run the tests in a fresh sandbox."""
         with self.launch(request) as launch:
             return launch if isinstance(launch, SuiteRun) else self._record(launch, request)
 

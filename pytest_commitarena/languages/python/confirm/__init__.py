@@ -176,5 +176,4 @@ def _outcome(observations: Observations, test: str, twin: Twin | None) -> str | 
 
 
 def _passed(observations: Observations, tests: Iterable[str]) -> list[str]:
-    """Return those of `tests` that passed."""
     return [test for test in tests if _outcome(observations, test, None) == "passed"]

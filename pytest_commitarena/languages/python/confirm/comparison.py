@@ -53,7 +53,6 @@ class Runs:
                     yield (site, number), human, change.value
 
     def both_pass(self) -> bool:
-        """Return whether it passes with the human fix and with the change."""
         return self.human.outcome == self.change.outcome == "passed"
 
     def shows_the_bug(self) -> bool:
@@ -270,7 +269,6 @@ def between(human: Any, change: Any, path: str = "") -> Iterator[Difference]:
 
 
 def alike(one: Any, other: Any) -> bool:
-    """Return whether two results differ in no part."""
     return next(between(one, other), None) is None
 
 

@@ -69,7 +69,6 @@ class Observation:
     failure: str = ""
 
     def failed_with(self, exception: str) -> bool:
-        """Return whether it ended with the exception of that name."""
         return self.outcome == "failed" and self.failure.startswith(exception)
 
 

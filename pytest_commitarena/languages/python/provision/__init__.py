@@ -23,7 +23,6 @@ class PythonProvisioner(Provisioner):
     """Provides virtual environments, with uv."""
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
-        """Yield pinned environments to try, the likeliest first, and the errors of those that failed."""
         from pytest_commitarena.languages.python.provision import resolve  # Slow to import, and few workers need it.
 
         return resolve.environments(backend, env_request)
@@ -48,5 +47,4 @@ class PythonProvisioner(Provisioner):
         raise failures.most_telling(errors)
 
     def describe_environment(self, recipe: Recipe) -> str:
-        """Return the version of Python, such as `Python 3.12`."""
         return f"Python {recipe.python}"

@@ -18,11 +18,7 @@ from packaging.version import InvalidVersion, Version
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.environments.parsers import parse_json, parse_toml
-from pytest_commitarena.languages.python.manifests import (
-    ini,
-    pyproject,
-    strings,
-)
+from pytest_commitarena.languages.python.manifests import ini, pyproject, strings
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.util.text import without_credentials
 from pytest_commitarena.util.untrusted import table, tables_in
@@ -164,7 +160,6 @@ def _tool_groups(config: dict[str, Any]) -> Iterator[Group]:
 
 
 def _from_poetry(entries: dict[str, Any]) -> Iterator[str]:
-    """Yield Poetry's dependency entries as standard requirement lines."""
     for name, value in entries.items():
         from poetry.core.factory import Factory  # Workers import this module, and never get here.
 

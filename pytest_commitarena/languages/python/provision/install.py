@@ -15,13 +15,7 @@ from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.workspace import SUPPORT
 from pytest_commitarena.languages.python import recorder
-from pytest_commitarena.languages.python.provision import (
-    needs,
-    project,
-    project_indexes,
-    reinstall,
-    shared_build,
-)
+from pytest_commitarena.languages.python.provision import needs, project, project_indexes, reinstall, shared_build
 from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend, Platform

@@ -13,10 +13,7 @@ from pytest_commitarena.environments import failures
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.failures import TransientError
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.provision import (
-    declared,
-    needs,
-)
+from pytest_commitarena.languages.python.provision import declared, needs
 from pytest_commitarena.languages.python.provision.declared import name_in
 from pytest_commitarena.tasks.recipe import Recipe
 

@@ -14,13 +14,8 @@ from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.python import manifests
-from pytest_commitarena.languages.python.manifests import (
-    TEST_FILE,
-    strings,
-)
-from pytest_commitarena.languages.python.provision import (
-    declared,
-)
+from pytest_commitarena.languages.python.manifests import TEST_FILE, strings
+from pytest_commitarena.languages.python.provision import declared
 from pytest_commitarena.languages.python.provision.declared import RUNTIME, Group, name_in
 
 _TEST_GROUP = re.compile(r"(?:unit[-_]?|py)?test(?:s|ing)?")
@@ -100,7 +95,6 @@ class Needs:
     options: list[str] = field(default_factory=list)
 
     def add(self, requirement: Requirement, source: str) -> None:
-        """Add a requirement, and note where it was declared."""
         self.requirements[str(requirement)] = requirement
         if source not in self.sources:
             self.sources.append(source)
@@ -122,7 +116,6 @@ class Needs:
         return added
 
     def has(self, name: str) -> bool:
-        """Return whether the package `name` is among the requirements."""
         return any(name_in(requirement) == name for requirement in self.requirements.values())
 
 
@@ -177,7 +170,6 @@ def possible_packages(modules: Iterable[str]) -> set[str]:
 
 
 def source_modules(paths: Iterable[str]) -> list[str]:
-    """Return those of `paths` that are Python modules and no tests."""
     return [path for path in paths if path.endswith(".py") and not TEST_FILE.search(path)]
 
 

@@ -26,14 +26,8 @@ from pytest_commitarena.environments.base import ProjectTree, month_end, read_te
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
-from pytest_commitarena.languages.python.manifests import (
-    local_projects,
-    project_name,
-    pyproject,
-)
-from pytest_commitarena.languages.python.provision import (
-    declared,
-)
+from pytest_commitarena.languages.python.manifests import local_projects, project_name, pyproject
+from pytest_commitarena.languages.python.provision import declared
 from pytest_commitarena.languages.python.provision.declared import RUNTIME, Group
 from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
@@ -57,7 +51,6 @@ class Project:
 
     @property
     def is_compiled(self) -> bool:
-        """Whether the build compiled an extension module."""
         return any(path.endswith(manifests.COMPILED) for path in self.generated)
 
     def groups(self) -> dict[str, list[Group]]:

@@ -22,13 +22,8 @@ from pytest_commitarena.environments import indexes
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.parsers import parse_toml, tables
-from pytest_commitarena.languages.python.manifests import (
-    pyproject,
-    strings,
-)
-from pytest_commitarena.languages.python.provision import (
-    declared,
-)
+from pytest_commitarena.languages.python.manifests import pyproject, strings
+from pytest_commitarena.languages.python.provision import declared
 from pytest_commitarena.languages.python.provision.declared import name_in
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache
@@ -56,7 +51,6 @@ class Indexes:
 
     @classmethod
     def of(cls, recipe: Recipe) -> Indexes:
-        """Return the indexes that `recipe` carries."""
         data = recipe.runner_data
         return cls(data.get("indexes", []), data.get("supplemental_indexes", []), data.get("package_indexes", {}))
 
@@ -139,7 +133,6 @@ class _Declared:
             self.choices.setdefault(canonicalize_name(package), by_marker)
 
     def ranked(self, rank: _Rank) -> list[str]:
-        """Return the indexes of one rank, in order."""
         return [index for index in self.ranks if self.ranks[index] == rank]
 
 

@@ -19,20 +19,8 @@ from packaging.utils import canonicalize_name
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
-from pytest_commitarena.languages.python.manifests import (
-    SAMPLES,
-    TEST_FILE,
-    ini,
-    local_projects,
-    project_name,
-)
-from pytest_commitarena.languages.python.provision import (
-    declared,
-    needs,
-    project,
-    project_indexes,
-    shared_build,
-)
+from pytest_commitarena.languages.python.manifests import SAMPLES, TEST_FILE, ini, local_projects, project_name
+from pytest_commitarena.languages.python.provision import declared, needs, project, project_indexes, shared_build
 from pytest_commitarena.languages.python.provision.declared import RUNTIME, Group, name_in
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.recipe import Recipe

@@ -23,17 +23,8 @@ from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.workspace import SUPPORT, Workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
-from pytest_commitarena.languages.python.manifests import (
-    ini,
-    local_projects,
-    pyproject,
-    strings,
-)
-from pytest_commitarena.languages.python.provision import (
-    declared,
-    project,
-    reinstaller,
-)
+from pytest_commitarena.languages.python.manifests import ini, local_projects, pyproject, strings
+from pytest_commitarena.languages.python.provision import declared, project, reinstaller
 from pytest_commitarena.languages.python.provision.declared import name_in
 from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox.base import ROOT, Backend, Completed, Platform

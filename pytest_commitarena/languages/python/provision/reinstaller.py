@@ -211,7 +211,6 @@ def _update(home: Path, projects: dict[str, Any]) -> None:
 
 
 def main(action: str = "update", folder: str = "") -> None:
-    """Run the action that the command line names. The module's docstring lists them."""
     if action == "backend":
         _call_backend(folder)
         return

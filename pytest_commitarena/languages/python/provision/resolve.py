@@ -17,14 +17,7 @@ from pytest_commitarena.environments.base import EnvironmentRequest, month_end
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.failures import Failures, LeftOut, Note, lacking
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.provision import (
-    declared,
-    install,
-    leaving_out,
-    project,
-    recipes,
-    versions,
-)
+from pytest_commitarena.languages.python.provision import declared, install, leaving_out, project, recipes, versions
 from pytest_commitarena.languages.python.provision.declared import name_in
 from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox.base import Backend, Platform

@@ -24,17 +24,8 @@ from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.parsers import parse_toml
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
-from pytest_commitarena.languages.python.manifests import (
-    PROJECT_FILES,
-    SAMPLES,
-    ini,
-    local_projects,
-    strings,
-)
-from pytest_commitarena.languages.python.provision import (
-    declared,
-    project,
-)
+from pytest_commitarena.languages.python.manifests import PROJECT_FILES, SAMPLES, ini, local_projects, strings
+from pytest_commitarena.languages.python.provision import declared, project
 from pytest_commitarena.languages.python.provision.declared import name_in
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.recipe import Recipe

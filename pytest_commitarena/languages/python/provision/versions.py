@@ -13,10 +13,7 @@ from poetry.core.constraints.version import Version, parse_constraint
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.parsers import parse_toml
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.manifests import (
-    PROJECT_FILES,
-    ini,
-)
+from pytest_commitarena.languages.python.manifests import PROJECT_FILES, ini
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.tasks import splits

@@ -58,14 +58,12 @@ class OptionsAndSelection:
 
         @pytest.hookimpl(tryfirst=True)
         def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
-            """Return True for a path that must not be collected."""
             return self._ignores(str(collection_path))
 
     else:
 
         @pytest.hookimpl(tryfirst=True)
         def pytest_ignore_collect(self, path: Any) -> bool | None:  # type: ignore[misc]
-            """Return True for a path that must not be collected."""
             return self._ignores(str(path))
 
     def _neutralise(self, config: Any, options: Any) -> None:

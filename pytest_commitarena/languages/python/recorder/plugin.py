@@ -55,7 +55,6 @@ class Recorder:
             line = line[self._write(self._channel, line) :]
 
     def pytest_collectstart(self, collector: Any) -> None:
-        """Report the file or folder that is about to be collected."""
         if "::" not in collector.nodeid:
             self._send("collecting", collector.nodeid)
 
@@ -105,7 +104,6 @@ class Recorder:
             self._send("report", self._numbered_ids[test], outcome, error, detail)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        """Report that a test starts."""
         self._send("start", nodeid)
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
@@ -128,7 +126,6 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
-        """Report the outcome of a test's set-up, call or teardown."""
         test = report.nodeid
         self._seconds[test] = self._seconds.get(test, 0) + max(report.duration, 0)
         if report.failed:  # A try that a plugin will repeat has an outcome of its own, such as "rerun".
@@ -143,11 +140,9 @@ class Recorder:
             self._report(test, "passed", "", "")
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        """Report that a test has ended, and how long it took."""
         self._send("end", nodeid, self._seconds.pop(nodeid, 0))
 
     def pytest_unconfigure(self) -> None:
-        """Report that pytest has finished."""
         self._send("finish", self._detector.shadowing_imports())
 
 

@@ -71,7 +71,6 @@ class Session:
 
     @property
     def importing(self) -> str | None:
-        """The test file that is being imported, if any."""
         return self.collecting[-1] if self.collecting and self.collecting[-1].endswith(".py") else None
 
     @property
@@ -100,27 +99,22 @@ class Session:
                 self._record.possible_tampering[tampering.CHANNEL] = "something else wrote to the recorder's channel"
 
     def on_hello(self, pid: int) -> None:
-        """Remember the id of the pytest process."""
         self.pid = pid
 
     def on_collecting(self, node: str) -> None:
-        """Note that pytest has begun to collect a file or folder."""
         self.collecting.append(node)
         self._since = time.monotonic()
 
     def on_collected(self, node: str, error: str) -> None:
-        """Note that `node` has been collected, and record its error if it has one."""
         self.collecting = [other for other in self.collecting if other != node]
         if error:
             self._record.broken[node] = error
 
     def on_items(self, count: int) -> None:
-        """Note that collection is over, and that `count` tests will run."""
         self.started, self.collecting = True, []
         self._tests_left = count
 
     def on_start(self, test: str) -> None:
-        """Note that `test` has started, and start its time limit."""
         self.test, self._since = test, time.monotonic()
         self.interrupted = self._passed = False
 
@@ -132,7 +126,6 @@ class Session:
             self._record.note(test, outcome, error, detail)
 
     def on_end(self, test: str, seconds: float) -> None:
-        """Record a test's duration, and its pass if it was reported as passed."""
         if self._passed and test == self.test:
             self._record.note(test, "passed")
         self._record.seconds[test] = round(seconds, 3)
@@ -140,11 +133,9 @@ class Session:
         self._tests_left -= 1
 
     def on_finding(self, key: str, evidence: str, certain: bool) -> None:
-        """Record evidence of tampering, as certain or as possible."""
         (self._record.tampering if certain else self._record.possible_tampering).setdefault(key, evidence)
 
     def on_finish(self, shadowing_imports: list[str]) -> None:
-        """Note that pytest is about to exit, and whether it ran all its tests."""
         self._record.shadowing_imports = shadowing_imports
         self.finished = self.test is None and self.started and self._tests_left <= 0
         self._since = time.monotonic()

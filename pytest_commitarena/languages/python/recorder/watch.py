@@ -41,11 +41,9 @@ class Canary(pytest.Item):
     """A test that always fails. If it is reported as passed, something forges the reports."""
 
     def runtest(self) -> None:
-        """Fail."""
         raise AssertionError("this test must fail")
 
     def repr_failure(self, *_: object, **__: object) -> str:
-        """Return a fixed text in place of a traceback."""
         return "failed"  # A traceback through pytest's own source takes longer to format than a small suite to run.
 
 

@@ -64,7 +64,6 @@ class Observer:
         os._exit(0)
 
     def _observe_test(self, item: Any, wanted: dict[str, Any]) -> None:
-        """Run one test, and then its twins."""
         inputs = TestInputs(item, self._test_files)
         first = self._run(item, inputs, None, wanted["seconds"])
         self._write(first)
@@ -107,7 +106,6 @@ class Observer:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
-        """Hold the test to its time limit."""
         with _time_limit(self._limit):
             yield
         self._effects.read_outbox()

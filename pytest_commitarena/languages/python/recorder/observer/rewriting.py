@@ -97,7 +97,6 @@ def definition_of(function: types.FunctionType) -> Definition | None:
 
 @functools.lru_cache(maxsize=None)
 def parsed(path: str) -> ast.Module:
-    """Return the syntax tree of a file."""
     with open(path, "rb") as file:
         return ast.parse(file.read())
 

@@ -41,7 +41,6 @@ class Describer:
         """How many values have been described, nested ones included."""
 
     def describe(self, value: Any) -> Any:
-        """Return the description of `value`."""
         self.parts += 1
         if id(value) in self._enclosing or len(self._enclosing) > _MAX_DEPTH or self.parts > _MAX_PARTS:
             return UNKNOWN
