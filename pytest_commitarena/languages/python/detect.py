@@ -61,9 +61,8 @@ class PythonDetector(Detector):
 
     def split(self, tree: Tree) -> TestPaths:
         """Return the test paths: the usual names and folders, and the project's own `python_files`."""
-        configured = " ".join(
-            manifests.strings(manifests.pytest_settings(ProjectTree("", tree)).get("python_files"))
-        ).split()
+        settings = manifests.pytest_settings(ProjectTree("", tree))
+        configured = " ".join(manifests.strings(settings.get("python_files"))).split()
         names = [*BY_LANGUAGE["python"].test_files, *(name for name in configured if "test" in name)]
         return splits.by_paths(tree, list(dict.fromkeys(names)), BUILT_IN)
 
@@ -73,13 +72,12 @@ class PythonDetector(Detector):
         after = {path: file} if file else {}
         if _is_django_script(source, environment, path, after):
             return True
-        if manifests.installed_manifest_error(environment.recipe, path, file) and not manifests.syntax_error(
-            path, source.tree.get(path)
-        ):
+        before = source.tree.get(path)
+        is_broken = manifests.installed_manifest_error(environment.recipe, path, file)
+        if is_broken and not manifests.syntax_error(path, before):
             return False  # The edit counts, and fails the change before pytest can read the file.
         if self.mixed_file(path):
             is_link = file is not None and file.mode == LINK
-            before = source.tree.get(path)
             return is_link or _test_settings(path, before) != _test_settings(path, file)
         return path not in source.tree and _shadows_module(source, environment, path)
 

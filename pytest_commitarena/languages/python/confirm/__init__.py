@@ -15,7 +15,6 @@ private names, other libraries' objects, the kind of a container and the roundin
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterable
 
@@ -52,15 +51,14 @@ class Confirmation:
 
     def findings(self) -> Findings:
         """Return whether the change is confirmed, with the counterexamples if it is not."""
-        change = self._observe(self._changes, self._job(self._twins))
+        change = self._observe(self._changes, self._twins)
         comparisons = {test: self._compare(test, change) for test in _passed(change, self._twins)}
         unsettled = {test: one for test, one in comparisons.items() if one.differs() or one.counterexamples()}
         # The human fix runs last and under another hash seed. A value that depends on the clock or on the order of a
         # set therefore differs between its two runs, and is not compared.
         twins = {test: [COPY, *one.unsettled_twins()] for test, one in unsettled.items()}
-        job = dataclasses.replace(self._job(twins), hash_seed=1)
-        change_again = self._observe(self._changes, job)
-        human_again = self._observe(self._task_env.fix, job)
+        change_again = self._observe(self._changes, twins, hash_seed=1)
+        human_again = self._observe(self._task_env.fix, twins, hash_seed=1)
         counterexamples = []
         for test in _passed(human_again, _passed(change_again, twins)):
             comparisons[test] = _seen_again(test, comparisons[test], human_again, change_again)
@@ -109,9 +107,6 @@ class Confirmation:
                 twins[seen.test].append(seen.twin)
         return twins
 
-    def _job(self, twins: dict[str, list[Twin]]) -> ObserverJob:
-        return ObserverJob({test: ObservedTest(self._task_env.task.test_timeout, own) for test, own in twins.items()})
-
     def _shared(self, name: str, changes: Changes, make_job: Callable[[], ObserverJob]) -> Observations:
         """Return the observations of a run that is made once for all attempts at the task.
 
@@ -127,8 +122,9 @@ class Confirmation:
 
         return observing.parse(self._task_env.once(("observations", name), report))
 
-    def _observe(self, changes: Changes, job: ObserverJob) -> Observations:
-        return observing.parse(self._report(changes, job))
+    def _observe(self, changes: Changes, twins: dict[str, list[Twin]], hash_seed: int = 0) -> Observations:
+        tests = {test: ObservedTest(self._task_env.task.test_timeout, own) for test, own in twins.items()}
+        return observing.parse(self._report(changes, ObserverJob(tests, hash_seed=hash_seed)))
 
     def _report(self, changes: Changes, job: ObserverJob) -> bytes:
         """Wait for a free core, run the observer on `changes` in a fresh sandbox, and return its report."""

@@ -140,15 +140,6 @@ def build_tools(tree: Tree, folders: Sequence[str]) -> list[str]:
     return sorted(found)
 
 
-def tools_to_preinstall(tree: Tree, recipe: Recipe) -> list[str]:
-    """Return the projects' build requirements if one of them names an index, and else none.
-
-    An isolated build would take it from any index, so they are installed beforehand.
-    """
-    listed = [line for folder in recipe.install for line in manifests.build_requirements(tree, folder)]
-    return [*listed, "wheel", "editables"] if Indexes.of(recipe).uv_manifest(listed) else []
-
-
 def tools_day(day: datetime.date) -> datetime.date:
     """Return the date for build tools: the end of the month, and never too early for an editable install."""
     return max(month_end(day), _OLDEST_BUILD_TOOLS)
@@ -172,8 +163,11 @@ class _Installation:
 
     def run(self, day: datetime.date) -> Tree:
         """Install the projects and return the files made. Try as declared, then with other build tools."""
-        tools = build_tools(self._source.tree, self._recipe.install)
-        declared_tools = tools_to_preinstall(self._source.tree, self._recipe)
+        tree, folders = self._source.tree, self._recipe.install
+        tools = build_tools(tree, folders)
+        listed = [line for folder in folders for line in manifests.build_requirements(tree, folder)]
+        # An isolated build would take a tool that names its index from any, so then all are installed beforehand.
+        declared_tools = [*listed, "wheel", "editables"] if self._indexes.uv_manifest(listed) else []
         errors = []
         for when, own_tools, editable in (
             (day, declared_tools, True),

@@ -136,8 +136,11 @@ class _Declared:
         return [index for index in self.ranks if self.ranks[index] == rank]
 
 
-def declared_in(source: ProjectTree, recipe: Recipe) -> Recipe:
-    """Return `recipe` with the indexes that the project, and the other projects that it installs, declare."""
+def declared_in(source: ProjectTree, recipe: Recipe, also_first: Iterable[str] = ()) -> Recipe:
+    """Return `recipe` with the indexes that the project, and the other projects that it installs, declare.
+
+    `also_first` are those of its requirements files.
+    """
     found = _read(source, recipe)
     by_name = {index.partition("=")[0].lower(): index for index in reversed(found.ranks)}
     packages = {}
@@ -145,13 +148,8 @@ def declared_in(source: ProjectTree, recipe: Recipe) -> Recipe:
         for marker, name in by_marker.items():
             if name.lower() in by_name:
                 packages[f"{package}; {marker}" if marker else package] = by_name[name.lower()]
-    return Indexes(found.ranked("first"), found.ranked("supplemental"), packages).put_into(recipe)
-
-
-def with_first(recipe: Recipe, more: Iterable[str]) -> Recipe:
-    """Return `recipe` with `more` among the indexes that are asked first."""
-    own = Indexes.of(recipe)
-    return dataclasses.replace(own, first=list(dict.fromkeys([*own.first, *more]))).put_into(recipe)
+    first = list(dict.fromkeys([*found.ranked("first"), *also_first]))
+    return Indexes(first, found.ranked("supplemental"), packages).put_into(recipe)
 
 
 def with_ranks(source: ProjectTree, recipe: Recipe) -> Recipe:

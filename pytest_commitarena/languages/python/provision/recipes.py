@@ -111,7 +111,7 @@ class _Detection:
         if more := [folder for name, folder in self._local.items() if name in inside and folder not in folders]:
             return self.installing([*folders, *more])
         recipe = dataclasses.replace(
-            project_indexes.with_first(recipe, chosen.indexes),
+            project_indexes.declared_in(env_request.fixed, recipe, chosen.indexes),
             requirements=sorted(line for line in outside if name_in(line) not in left_out),
             leave_out=sorted(left_out),
             sources=chosen.sources,
@@ -228,13 +228,6 @@ def groups_of_siblings(source: ProjectTree, local: Mapping[str, str], missing: C
     ]
 
 
-def imported_siblings(source: ProjectTree, local: Mapping[str, str], missing: Collection[str]) -> list[Requirement]:
-    """Return the other projects that alone hold a module which the tests import, or could not import."""
-    others = _siblings(source, local)
-    names = _imported_names(source, others, missing) if others else []
-    return declared.parse(f"{name} @ {declared.LOCAL}" for name in names)
-
-
 def _siblings(source: ProjectTree, local: Mapping[str, str]) -> dict[str, str]:
     """Return the folders of the projects that have a name and are not the tests' own."""
     return {name: folder for name, folder in local.items() if folder != source.root and "/" not in name}
@@ -259,9 +252,14 @@ def _linked(source: ProjectTree, group: Group, others: Mapping[str, str]) -> lis
     return declared.parse(lines)
 
 
-def _imported_names(source: ProjectTree, others: Mapping[str, str], missing: Collection[str]) -> list[str]:
-    """Return the siblings that hold what is imported. In a shared namespace, the longest known name decides."""
-    names = {folder: name for name, folder in others.items()}
+def imported_siblings(source: ProjectTree, local: Mapping[str, str], missing: Collection[str]) -> list[Requirement]:
+    """Return the other projects that alone hold a module which the tests import, or could not import.
+
+    In a shared namespace, the longest known name decides.
+    """
+    names = {folder: name for name, folder in _siblings(source, local).items()}
+    if not names:
+        return []
     holders: dict[str, set[str]] = defaultdict(set)
     wanted = set(missing)
     for path in source.tree:
@@ -285,7 +283,7 @@ def _imported_names(source: ProjectTree, others: Mapping[str, str], missing: Col
         owners = next((holders[one] for one in _with_packages(module) if one in holders), set())
         if len(owners) == 1 and module.partition(".")[0] not in sys.stdlib_module_names:
             found |= {names[owner] for owner in owners if owner != source.root}
-    return sorted(found)
+    return declared.parse(f"{name} @ {declared.LOCAL}" for name in sorted(found))
 
 
 def _with_packages(module: str) -> Iterator[str]:

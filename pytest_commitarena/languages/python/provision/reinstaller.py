@@ -179,13 +179,6 @@ def _run_backend(folder: str, output: str, variables: dict[str, str], log: IO[by
     return subprocess.call(command, cwd=folder, env=variables, stdout=log, stderr=log)
 
 
-def _compile(folder: str) -> None:
-    with tempfile.TemporaryDirectory() as output:
-        status = _run_backend(folder, output, {})
-    if status:
-        sys.exit(status)
-
-
 def _call_backend(output: str) -> None:
     """Build a wheel into `output`. Older Pythons have no TOML parser, so the two keys are found by pattern."""
     manifest = Path("pyproject.toml")
@@ -223,7 +216,10 @@ def main(action: str = "update", folder: str = "") -> None:
             install(home, folder, projects[folder]["scripts"], json.load(sys.stdin))
         elif action == "compile":
             for one in projects:
-                _compile(one)
+                with tempfile.TemporaryDirectory() as output:
+                    status = _run_backend(one, output, {})
+                if status:
+                    sys.exit(status)
         else:
             _update(home, projects)
     except ValueError as error:

@@ -8,21 +8,14 @@ import inspect
 import os
 import types
 from collections.abc import Container, Iterable, Iterator
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 from . import rewriting
 from .twins import INPUT, Twin, texts_in
 
 _SET_UP_METHODS = ("setUp", "setup_method", "setup")
 _MAX_FUNCTIONS, _MAX_FILE_BYTES = 30, 100_000
-
-
-class _Variable(NamedTuple):
-    """A parameter of a test or a constant of its module, with its value for the test itself."""
-
-    namespace: dict[str, Any]
-    name: str
-    value: object
 
 
 class TestInputs:
@@ -36,10 +29,11 @@ class TestInputs:
         self.definitions = self._find_definitions(item)
         self._files: dict[str, bytes] = {}
         self._parameters = getattr(getattr(item, "callspec", None), "params", {})
-        self._variables = [_Variable(self._parameters, name, value) for name, value in self._parameters.items()]
+        # The test's parameters and its module's constants, each with its namespace and its value for the test itself.
+        self._variables = [(self._parameters, name, value) for name, value in self._parameters.items()]
         for definition in self.definitions:
             namespace = definition.function.__globals__
-            self._variables += [_Variable(namespace, name, namespace[name]) for name in _constants_used(definition)]
+            self._variables += [(namespace, name, namespace[name]) for name in _constants_used(definition)]
 
     def add_files(self, opened: Iterable[str]) -> None:
         """Take those of the `opened` files that are test data as inputs too."""
@@ -82,8 +76,8 @@ class TestInputs:
                     undo.callback(namespace.__setitem__, name, value)
             for path, data in self._files.items():
                 if applies_to(os.path.basename(path)):
-                    _write(path, twin.in_value(data))
-                    undo.callback(_write, path, data)
+                    Path(path).write_bytes(twin.in_value(data))
+                    undo.callback(Path(path).write_bytes, data)
             yield
 
     def _find_definitions(self, item: Any) -> list[rewriting.Definition]:
@@ -132,8 +126,3 @@ def _constants_used(definition: rewriting.Definition) -> list[str]:
     assigned = {target.id for target in targets if isinstance(target, ast.Name)}
     used = {node.id for node in rewriting.body_nodes(definition.node) if isinstance(node, ast.Name)}
     return sorted(used & assigned & definition.function.__globals__.keys())
-
-
-def _write(path: str, data: bytes) -> None:
-    with open(path, "wb") as file:
-        file.write(data)

@@ -81,14 +81,14 @@ class Describer:
 
     def _describe_items(self, base: Any, value: Any) -> Any:
         """Return the description of a sequence or a set. Equal sets have their items in the same order."""
-        if not _is_small(base, value):
+        if base.__len__(value) > _MAX_ITEMS:
             return UNKNOWN
         items = [self.describe(item) for item in base.__iter__(value)]
         return sorted(items, key=json.dumps) if base in (set, frozenset) else items
 
     def _describe_dict(self, value: Any) -> Any:
         """Return the description of a dict whose keys are plain. Each key is written as JSON."""
-        if not _is_small(dict, value):
+        if dict.__len__(value) > _MAX_ITEMS:
             return UNKNOWN
         items = [(json.dumps(self.describe(key)), item) for key, item in dict.items(value)]
         if any('{"kind": "object"' in key or json.dumps(UNKNOWN) in key for key, _ in items):
@@ -107,10 +107,6 @@ def _equals_anything(value: object) -> bool:
         return (value == object()) is True
     except Exception:
         return False
-
-
-def _is_small(base: Any, collection: object) -> bool:
-    return bool(base.__len__(collection) <= _MAX_ITEMS)
 
 
 def _value_text(value: Any) -> str:
