@@ -179,6 +179,13 @@ def test_poetrys_priorities(backend, public, own, priority, expected, asked):
     assert own.asked == asked
 
 
+def test_the_index_of_a_requirements_file_is_asked_first(backend, public, own):
+    public.add("rates")
+    environment = resolved(backend, tree(requirements_txt=f"--extra-index-url {own.url}\nrates\n"))
+    assert Indexes.of(environment.recipe) == Indexes([own.url])
+    assert "rates" not in public.asked
+
+
 def test_a_build_requirement_comes_from_the_index_that_it_names(backend, public, own):
     source = built_by_maker(public, own)
     built = install.prepare(backend, resolved(backend, source), source, {})
