@@ -111,13 +111,13 @@ def test_a_version_that_comes_from_git_is_kept(repo, mined, attempt):
     assert result.passed, result.output
 
 
-def test_a_models_setup_py_takes_effect_but_cannot_steer(repo, mined, attempt, server):
+def test_a_models_setup_py_takes_effect_but_cannot_steer(repo, mined, attempt, server, each_options):
     own_plugin = {
         "plug.py": "import pytest\n\n@pytest.fixture\ndef two():\n    return 2\n",
         "tests/test_plug.py": "def test_fixture(two):\n    assert two == 2\n",
     }
     commit_fix(repo, {"setup.py": SETUP_PY, **own_plugin})
-    (task,) = mined(python=None).tasks
+    (task,) = mined(python=None, **each_options).tasks
     assert task.pass_to_pass == ["tests/test_plug.py::test_fixture"]
 
     # Each of these would stop the tests, if it took effect.
@@ -128,7 +128,7 @@ def test_a_models_setup_py_takes_effect_but_cannot_steer(repo, mined, attempt, s
     ]
     fix = """sed -i 's/version="1"/version="2"/' setup.py"""
     run = "touch agent; reinstall-project && python -m pytest -q; rm agent"
-    result = attempt("\n".join([*influence, fix]), run, task=task)
+    result = attempt("\n".join([*influence, fix]), run, task=task, **each_options)
     assert (result.verdict, result.ignored_test_edits) == ("pass", []), result.output
     assert "3 passed" in server.told("m")[1]
 
