@@ -7,7 +7,7 @@ commitarena run --plugins examples/hooks.py --tasks tasks --models ollama/qwen3:
 import dataclasses
 import shlex
 
-from pytest_commitarena.hooks import ChatRequest, Environment, Findings, JUnit, open_backend
+from pytest_commitarena.hooks import ChatRequest, Conventions, Environment, Findings, JUnit, open_backend
 
 
 class MakeCheck(JUnit):
@@ -60,6 +60,11 @@ def pytest_commitarena_checks():
 
 def pytest_commitarena_runners():
     return [MakeCheck()]
+
+
+def pytest_commitarena_conventions():
+    """What `make check` leaves in this folder is no part of a model's change."""
+    return Conventions(ignored_folders=("check-output",))
 
 
 def pytest_commitarena_contestant(spec):

@@ -19,6 +19,7 @@ from pytest_commitarena.mining.candidates import Candidate
 from pytest_commitarena.mining.candidates.commits import CommitReader
 from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.candidates.queue import CandidateQueue
+from pytest_commitarena.mining.candidates.selection import LabelFilter
 from pytest_commitarena.mining.destinations import Destination
 from pytest_commitarena.mining.outcome_cache import OutcomeCache
 from pytest_commitarena.mining.prompts import trackers
@@ -30,7 +31,6 @@ from pytest_commitarena.mining.validation.suite_runs import Progress
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings.loader import RepoConfig
-from pytest_commitarena.tasks import selection
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.tasks.model import Task
@@ -70,7 +70,7 @@ class Miner:
         self.request = request
         self.settings = settings = request.config.settings
         self.name, self.path, self._keep = destination.name, destination.path, keep
-        self.selection = selection.for_mining(settings.labels)
+        self.selection = LabelFilter(settings.labels)
         self.history = History(repository, settings)
         self._stored = tasks_file.read(self.path) if keep and self.path.exists() else tasks_file.TasksFile([])
         if keep:
@@ -228,7 +228,7 @@ def open_miners(
     if out and len(requests) > 1 and destinations.file_for(out) == out:
         raise InputError(f"Each repository gets its own tasks file, so `out` must be a folder, not {out}.")
     for request in requests:
-        selection.for_mining(request.config.settings.labels)  # A misspelt label is refused before anything is cloned.
+        LabelFilter(request.config.settings.labels)  # A misspelt label is refused before anything is cloned.
     errors: dict[str, Exception] = {}
     labels = _labels(requests)
     repositories: dict[RepoConfig, Repository] = {}

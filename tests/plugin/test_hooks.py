@@ -1,4 +1,4 @@
-"""examples/hooks.py adds a runner, a sandbox, a contestant and a check, and sees each result."""
+"""examples/hooks.py adds a runner, conventions, a sandbox, a contestant and a check, and sees each result."""
 
 import shutil
 from pathlib import Path
@@ -25,7 +25,8 @@ def test_the_example_plugin_works_on_workers_too(tmp_path, server, get_backend, 
 
     runs = Runs(tmp_path, tmp_path / "tasks", server, {"sandbox": "quick", "harness": "one-command"})
     assert "There is no harness `one-command`" in runs(["m"]).text
-    server.scripts["m"] = [says(f"cat > gauge.h <<'END'\n{JUNIT.fix['gauge.h']}int unused; \nEND")]
+    litter = "mkdir check-output; echo 'left ' > check-output/log.c; "  # The check would name it, if it were scored.
+    server.scripts["m"] = [says(f"{litter}cat > gauge.h <<'END'\n{JUNIT.fix['gauge.h']}int unused; \nEND")]
     for _ in range(2):
         runs(["m", "builtin/noop"], "-n1", plugins=PLUGIN)
     assert runs.verdicts() == {"m": "pass", "builtin/noop": "fail"}

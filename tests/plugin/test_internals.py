@@ -62,7 +62,7 @@ def found(tmp_path_factory):
     folder = tmp_path_factory.mktemp("internals")
     files = {"conftest.py": CONFTEST, "test_it.py": TEST, "pytest.ini": "[pytest]\nxfail_strict = true\n"}
     write(folder, files | {"probes.json": json.dumps(PROBES)})
-    done = finish(start("pytest", "-n1", "--html=page.html", "--assert=plain", cwd=folder))
+    done = finish(start("pytest", "-n1", "--html=page.html", "--assert=plain", "--basetemp=temp", cwd=folder))
     assert (folder / "found.json").exists(), done.output
     return json.loads((folder / "found.json").read_text())
 

@@ -76,7 +76,8 @@ def test_the_report_of_a_folder_that_stored_them_is_clean(tmp_path):
 
 
 def test_a_diff_with_a_counterexample_shows_no_secret_that_the_repository_has_removed(tmp_path):
-    leaderboard = leaderboard_of(write_run(tmp_path, {"a": "d"}, patch=f"-key = '{SECRET}'\n+key = None\n"))
+    shown = {"patch": f"-key = '{SECRET}'\n+key = None\n", "counterexamples": [f"key() is '{SECRET}'"]}
+    leaderboard = leaderboard_of(write_run(tmp_path, {"a": "d"}, **shown))
     leaderboard.run.removed_secrets = {SECRET}
     texts = render(leaderboard)
     assert "+key = None" in texts["report.md"]

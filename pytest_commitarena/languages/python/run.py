@@ -114,6 +114,7 @@ class PytestSuiteRunner(SuiteRunner):
             max_bytes=_MAX_REPLY_BYTES,
         )
         reply.result.output += reply.limit_note
+        reply.result.is_out_of_memory = reply.is_out_of_memory
         return reply.result
 
 

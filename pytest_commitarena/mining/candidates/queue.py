@@ -15,10 +15,10 @@ from collections.abc import Iterator, Mapping
 from pytest_commitarena.mining.candidates import Candidate
 from pytest_commitarena.mining.candidates.commits import CommitReader
 from pytest_commitarena.mining.candidates.duplicates import Duplicates
+from pytest_commitarena.mining.candidates.selection import LabelFilter
 from pytest_commitarena.mining.outcome_cache import OutcomeCache
 from pytest_commitarena.mining.prompts import intent
 from pytest_commitarena.mining.rejections import LIKELY_TO_RECUR, Outcome, Reason
-from pytest_commitarena.tasks import selection
 from pytest_commitarena.tasks.model import Task
 
 MAX_FAILURES = 20
@@ -35,7 +35,7 @@ class CandidateQueue:
         """`name` starts each new task's id. `known` are the file's tasks by commit, which are not validated again."""
         self._reader, self._cache, self._name, self._known = reader, cache, name, known
         self._history, self._settings = reader.history, reader.history.settings
-        self._selection = selection.for_mining(self._settings.labels)
+        self._selection = LabelFilter(self._settings.labels)
         self._duplicates = Duplicates(reader, list(known))
         self._unread = self._history.commits()
         self._validated: dict[str, Outcome | None] = {}

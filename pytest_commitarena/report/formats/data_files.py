@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import dataclasses
 import io
 import re
 from collections.abc import Mapping, Sequence
@@ -18,8 +19,10 @@ from pytest_commitarena.report.gates import Gate
 from pytest_commitarena.report.text import advice, summary
 from pytest_commitarena.report.text.values import describe_limits, describe_params
 from pytest_commitarena.report.text.warnings import all_warnings, caveats
+from pytest_commitarena.runs.result import Result
+from pytest_commitarena.runs.stored import Stored
 from pytest_commitarena.util import records
-from pytest_commitarena.util.text import printable
+from pytest_commitarena.util.text import hide, printable
 
 _ATTEMPT_FIELDS = (
     *("task_id", "contestant", "model", "attempt", "harness", "harness_hash", "verdict", "passed", "stop_reason"),
@@ -60,10 +63,16 @@ def report_csv(leaderboard: Leaderboard) -> bytes:
     return _render_csv(lines)
 
 
+def _without_secrets(stored: Stored) -> Result:
+    """Return the result with no secret in its counterexamples, the only text here that comes from running code."""
+    texts = [hide(text, stored.secrets) for text in stored.result.counterexamples]
+    return dataclasses.replace(stored.result, counterexamples=texts) if texts else stored.result
+
+
 def attempts_csv(leaderboard: Leaderboard) -> bytes:
     run, lines = leaderboard.run, []
-    for stored in run.attempts:
-        result = stored.result
+    for stored in run.attempts_to_show():
+        result = _without_secrets(stored)
         task, row = run.tasks[result.task_id], run.contestants[result.contestant]
         repository = leaderboard.provenance.repository_of[task.id]
         line = {name: getattr(result, name) for name in _ATTEMPT_FIELDS}
@@ -134,8 +143,8 @@ def report_json(leaderboard: Leaderboard, gates: Sequence[Gate]) -> bytes:
         "orders_differ": fairness.orders_differ(leaderboard),
         "too_easy_for": [row.contestant for row in fairness.too_easy_for(leaderboard)],
         "counterexamples": [
-            {name: getattr(stored.result, name) for name in _COUNTEREXAMPLE_FIELDS}
-            for stored in leaderboard.run.attempts
+            {name: getattr(_without_secrets(stored), name) for name in _COUNTEREXAMPLE_FIELDS}
+            for stored in leaderboard.run.attempts_to_show()
             if is_doubted(stored.result)
         ],
         "prompt_writers": [

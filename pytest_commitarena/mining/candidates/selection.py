@@ -1,4 +1,4 @@
-"""Select tasks by their labels, with an expression like those of pytest's `-m`."""
+"""Select the commits to mine by their labels, with an expression like those of pytest's `-m`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.tasks.model import LABELS
 from pytest_commitarena.util.text import nearest
 
+_SETTING = "`labels` (-m)"
 _MAX_LENGTH = 500
 _WORD = re.compile(r"[^\s(),]+")
 _OPERATORS = ("and", "or", "not")
@@ -23,19 +24,21 @@ class LabelFilter:
     pytest's own parser for these is private, so Python's is used.
     """
 
-    def __init__(self, expression: str | None, known: Collection[str] = LABELS, setting: str = "-m") -> None:
-        """Raises `InputError`, which names `setting`, for a malformed expression or a label that is not `known`."""
+    def __init__(self, expression: str | None) -> None:
+        """Raises `InputError` for a malformed expression, or a label that mining does not give."""
         self.text = " ".join((expression or "").lower().split())
         if len(self.text) > _MAX_LENGTH:
-            raise InputError(f"{setting} takes at most {_MAX_LENGTH} characters.")
+            raise InputError(f"{_SETTING} takes at most {_MAX_LENGTH} characters.")
         self.names = sorted(set(_WORD.findall(self.text)).difference(_OPERATORS))
         for name in self.names:
-            if name not in map(str.lower, known):
-                raise InputError(f"{setting}: there is no label `{name}`. {nearest(name, known)}")
+            if name not in LABELS:
+                raise InputError(f"{_SETTING}: there is no label `{name}`. {nearest(name, LABELS)}")
+            if name.startswith("issue_"):
+                raise InputError(f"{_SETTING}: `{name}` is known only after mining. Select on it with `run -m`.")
         self._tree = self._parse() if self.text else None
         if self.text and self._tree is None:
             raise InputError(
-                f"{setting} needs labels joined by and, or, not and brackets, such as 'not feature', "
+                f"{_SETTING} needs labels joined by and, or, not and brackets, such as 'not feature', "
                 f"not {self.text[:80]!r}."
             )
 
@@ -50,10 +53,8 @@ class LabelFilter:
         return any(self.wants({*certain, *subset}) for subset in subsets)
 
     def _parse(self) -> ast.expr | None:
-        """A user's own label may be no name in Python, so each is written as `_` and its position in `names`."""
-        variables = {name: f"_{position}" for position, name in enumerate(self.names)}
         try:
-            tree = ast.parse(_WORD.sub(lambda word: variables.get(word[0], word[0]), self.text), mode="eval").body
+            tree = ast.parse(self.text, mode="eval").body
         except (SyntaxError, MemoryError, RecursionError):
             return None
         return tree if all(isinstance(node, _SYNTAX) for node in ast.walk(tree)) else None
@@ -64,13 +65,4 @@ class LabelFilter:
             return all(parts) if isinstance(node.op, ast.And) else any(parts)
         if isinstance(node, ast.UnaryOp):
             return not self._evaluate(node.operand, labels)
-        return isinstance(node, ast.Name) and self.names[int(node.id[1:])] in labels
-
-
-def for_mining(expression: str | None) -> LabelFilter:
-    """Return the filter of the setting `labels`. Mining finds issues last, so it cannot select on their labels."""
-    found = LabelFilter(expression, setting="`labels` (-m)")
-    for name in found.names:
-        if name.startswith("issue_"):
-            raise InputError(f"`labels` (-m): `{name}` is known only after mining. Select on it with `run -m`.")
-    return found
+        return isinstance(node, ast.Name) and node.id in labels
