@@ -27,7 +27,7 @@ from pytest_commitarena.mining.diagnosis import suite_health
 from pytest_commitarena.mining.rejections import Outcome, Rejected, SuiteHealth
 from pytest_commitarena.mining.trial import Trial
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
-from pytest_commitarena.mining.validation.suite_runs import Progress
+from pytest_commitarena.mining.validation.suite_runs import CandidateProgress
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.slots import cores
 from pytest_commitarena.settings import loader
@@ -73,7 +73,7 @@ def measure(repo: str, arguments: argparse.Namespace) -> None:
     def validate(candidate: Candidate) -> tuple[Outcome, float]:
         outcome = Outcome(candidate.commit, reason="not mined")
         if not arguments.environments_only:
-            outcome = pipeline.run(candidate, history, registry.sandbox_config(), SharedSuites(), Progress())
+            outcome = pipeline.run(candidate, history, registry.sandbox_config(), SharedSuites(), CandidateProgress())
         found = outcome.health
         try:
             if not found:

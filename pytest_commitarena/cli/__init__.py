@@ -17,7 +17,7 @@ from pytest_commitarena.errors import ArenaError, BuildError
 from pytest_commitarena.settings import OPTIONS, flag, task_folder_names
 
 
-class Command(NamedTuple):
+class Subcommand(NamedTuple):
     """The declaration of one command."""
 
     help: str
@@ -31,44 +31,44 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "mine": Command(
+    "mine": Subcommand(
         "find tasks in the history of one or more repositories",
         settings=("General", "Mining", "Environments", "Sandboxes", "max_cost", "max_tokens", "price"),
         usage="[REPO...] [options]",
     ),
-    "run": Command(
+    "run": Subcommand(
         "have models attempt the tasks; other options, such as -n and -k, go to pytest",
         settings=tuple(OPTIONS),
     ),
-    "report": Command(
+    "report": Subcommand(
         "write the report of one or more run folders again",
         settings=("config", "out", "Reporting"),
         usage="RUN... [options]",
     ),
-    "demo": Command(
+    "demo": Subcommand(
         "mine, run and report on a generated repository, with scripted models",
         settings=("out", "sandbox", "base_image"),
     ),
-    "verify": Command(
+    "verify": Subcommand(
         "check tasks again on this machine, or score and confirm a run's changes again",
         settings=("config", "plugins", "tasks", "repo", "no_confirm", "Sandboxes"),
         usage="[PATH...] [options]",
     ),
-    "capture": Command(
+    "capture": Subcommand(
         "make a task folder from a commit, or from the uncommitted fix",
         settings=("General", "repo", *task_folder_names(), "Sandboxes"),
         usage="[COMMIT] [options]",
     ),
-    "export": Command(
+    "export": Subcommand(
         "write tasks or a run for Harbor or SWE-bench",
         settings=("config", "plugins", "out", "repo", "sandbox", "base_image", "cpus", "memory"),
         usage="{harbor,atif,swebench} PATH [options]",
     ),
-    "doctor": Command(
+    "doctor": Subcommand(
         "check the sandboxes, keys and prices, at no cost",
         settings=("config", "plugins", "models", "describe_with", "price", "harness", "Outside agents", "Sandboxes"),
     ),
-    "clean": Command("show the cache's size and empty it", settings=("sandbox",)),
+    "clean": Subcommand("show the cache's size and empty it", settings=("sandbox",)),
 }
 
 

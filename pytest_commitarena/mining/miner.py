@@ -27,7 +27,7 @@ from pytest_commitarena.mining.prompts.issues import Fix, Tracker, attach
 from pytest_commitarena.mining.rejections import Outcome
 from pytest_commitarena.mining.stopping import StoppableBackend, Stopped
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
-from pytest_commitarena.mining.validation.suite_runs import Progress
+from pytest_commitarena.mining.validation.suite_runs import CandidateProgress
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings.loader import RepoConfig
@@ -98,7 +98,7 @@ class Miner:
         self.queue = CandidateQueue(self.reader, self._cache, self.name, self._known)
         self.running: dict[str, Future[Outcome]] = {}
         """The candidates that have been started, and whose outcomes the queue has not been given."""
-        self.progress: dict[str, Progress] = {}
+        self.progress: dict[str, CandidateProgress] = {}
         """Of the candidates that are in the pipeline now."""
         self.error: Exception | None = None
         """What ended it early. The other repositories go on."""
@@ -117,7 +117,7 @@ class Miner:
 
     def start(self, candidate: Candidate, on_suite_timed: Callable[[float, bool], None]) -> Future[Outcome]:
         """Start the pipeline for a candidate, on a new thread."""
-        progress = self.progress[candidate.commit] = Progress(on_suite_timed)
+        progress = self.progress[candidate.commit] = CandidateProgress(on_suite_timed)
 
         def run() -> Outcome:
             outcome = pipeline.run(candidate, self.history, self._sandbox_config, self._suites, progress)

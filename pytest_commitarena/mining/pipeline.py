@@ -22,13 +22,13 @@ from pytest_commitarena.mining.prompts.describe import describe
 from pytest_commitarena.mining.rejections import Outcome, Reason, Rejected
 from pytest_commitarena.mining.trial import Trial
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
-from pytest_commitarena.mining.validation.suite_runs import Progress
+from pytest_commitarena.mining.validation.suite_runs import CandidateProgress
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.repos import snapshots
 
 
-def _make_task(trial: Trial, suites: SharedSuites, progress: Progress) -> Outcome:
+def _make_task(trial: Trial, suites: SharedSuites, progress: CandidateProgress) -> Outcome:
     candidate = trial.candidate
     search = recipes.find(trial, suites.missing_modules[candidate.root])
     proof = validation.validate(trial, search, suites, progress)
@@ -74,7 +74,11 @@ def _make_task(trial: Trial, suites: SharedSuites, progress: Progress) -> Outcom
 
 
 def run(
-    candidate: Candidate, history: History, sandbox_config: SandboxConfig, suites: SharedSuites, progress: Progress
+    candidate: Candidate,
+    history: History,
+    sandbox_config: SandboxConfig,
+    suites: SharedSuites,
+    progress: CandidateProgress,
 ) -> Outcome:
     """Return the candidate's task, or its rejection. Only faults of the sandbox and of the system are raised."""
     commit = candidate.commit

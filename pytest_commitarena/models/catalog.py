@@ -23,7 +23,7 @@ _ROUTING_SUFFIX = re.compile(r":(?:nitro|floor|exacto)$")
 
 
 @dataclass(frozen=True)
-class Listing:
+class ModelFacts:
     """A model's price, limits and abilities, as a list of models gives them. None means that it does not say."""
 
     price: Price | None = None
@@ -41,14 +41,14 @@ class ModelList:
     models: dict[str, Any]
     failure: str = ""
 
-    def find(self, name: str) -> Listing | None:
+    def find(self, name: str) -> ModelFacts | None:
         """Return the model's listing, or None if it is not listed or its entry cannot be read."""
         try:
             model = _ListedModel.model_validate(self.models.get(name) or self.models.get(_ROUTING_SUFFIX.sub("", name)))
         except ValidationError:
             return None
         top, parameters = model.top_provider or _ListedLimits(), model.supported_parameters
-        return Listing(
+        return ModelFacts(
             price=_to_price(model.pricing) if model.pricing else None,
             window=min(filter(None, (model.context_length, top.context_length)), default=None),
             max_output=top.max_completion_tokens or None,
@@ -57,15 +57,15 @@ class ModelList:
         )
 
 
-def in_litellm(provider: str, name: str, asked: Terms) -> Listing:
+def in_litellm(provider: str, name: str, asked: Terms) -> ModelFacts:
     """Return a model's listing from the list that comes with litellm. It is empty for an unknown model."""
     rows = litellm().model_cost
     row = rows.get(f"{provider}/{name}")
     if not row and str(rows.get(name, {}).get("litellm_provider")).startswith(provider):
         row = rows[name]
     if not row:
-        return Listing()
-    return Listing(
+        return ModelFacts()
+    return ModelFacts(
         price=Price.listed(row, Tariff(provider, name, asked, row)),
         window=row.get("max_input_tokens"),
         max_output=row.get("max_output_tokens"),
@@ -74,7 +74,7 @@ def in_litellm(provider: str, name: str, asked: Terms) -> Listing:
     )
 
 
-def in_ollama(base: str, model: str, key: str | None) -> Listing:
+def in_ollama(base: str, model: str, key: str | None) -> ModelFacts:
     """Ask the Ollama server at `base` about a model. Raise `InputError` if it is down or lacks the model."""
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
@@ -89,8 +89,8 @@ def in_ollama(base: str, model: str, key: str | None) -> Listing:
     windows = [value for name, value in found.get("model_info", {}).items() if name.endswith(".context_length")]
     window, capabilities = max(windows, default=None), found.get("capabilities")
     if capabilities is None:  # The server is too old to list them.
-        return Listing(window=window, has_tools=True)
-    return Listing(window=window, has_tools="tools" in capabilities, reasons="thinking" in capabilities)
+        return ModelFacts(window=window, has_tools=True)
+    return ModelFacts(window=window, has_tools="tools" in capabilities, reasons="thinking" in capabilities)
 
 
 def fetch(address: str) -> ModelList:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models import catalog, credentials, prices, providers, reasoning
-from pytest_commitarena.models.catalog import Listing
+from pytest_commitarena.models.catalog import ModelFacts
 from pytest_commitarena.models.library import litellm, provider_names
 from pytest_commitarena.models.prices import HIDDEN_TOKENS, Price, Terms
 from pytest_commitarena.models.providers import OLLAMA, Login, Provider
@@ -254,7 +254,7 @@ def _ollama_address() -> str:
 
 def _find_listing_and_price(
     entry: ContestantConfig, provider: str, name: str, base: str | None
-) -> tuple[Listing, Price]:
+) -> tuple[ModelFacts, Price]:
     """Return a model's listing and its price, or raise `InputError` if no price is known.
 
     The provider's own list is preferred, as it is newer than litellm's.
@@ -262,7 +262,7 @@ def _find_listing_and_price(
     server, served = providers.serving(provider, base), catalog.ModelList({})
     if server.lists_prices:
         served = catalog.fetch(base or server.address or "")
-    listing = Listing()
+    listing = ModelFacts()
     if provider != OLLAMA:
         asked = Terms.named_in(entry.params, table(entry.params, "extra_body"))
         listing = served.find(name) or catalog.in_litellm(provider, name, asked)

@@ -23,7 +23,7 @@ from pytest_commitarena.plugin import channel, internals, options
 from pytest_commitarena.plugin.items import AttemptCollector
 from pytest_commitarena.plugin.output import notices
 from pytest_commitarena.plugin.output.log import log_to_file
-from pytest_commitarena.plugin.output.progress import Progress, open_console
+from pytest_commitarena.plugin.output.progress import RunProgress, open_console
 from pytest_commitarena.plugin.output.replay import Replay
 from pytest_commitarena.plugin.output.report_writer import ReportWriter
 from pytest_commitarena.plugin.prepare import PreparedRun, prepare
@@ -97,7 +97,7 @@ class Controller:
         if run.reports_usd:
             self._ledger.settle(self._ledger.reserve(0), run.reports_usd)
         gateway = Gateway(self._ledger, [resolved.endpoint for resolved in run.contestants if resolved.endpoint])
-        self._progress = Progress(config, console, self._ledger)
+        self._progress = RunProgress(config, console, self._ledger)
         self._service = AttemptService(
             gateway, run.tasks, spec.contestants, folder, settings.repo, self._announce, conventions=conventions
         )

@@ -31,7 +31,7 @@ _MAX_REPLY_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
-class Reply(Generic[T]):
+class SupervisorReply(Generic[T]):
     """What a supervisor reported, and what the sandbox has to add."""
 
     result: T
@@ -67,7 +67,7 @@ def run_supervisor(
     cwd: str,
     seconds: float,
     max_bytes: int,
-) -> Reply[T]:
+) -> SupervisorReply[T]:
     """Run a supervisor on `job`, and parse its reply. `arguments` tell the sandbox's interpreter how to start it.
 
     If the supervisor itself dies, the result is `if_killed(output, exit_code)`.
@@ -80,7 +80,7 @@ def run_supervisor(
     except ValueError:
         result = if_killed(f"{shorten(printable(done.output), 4000)}\nThe run was killed.", done.exit_code)
     note = f"\nThe tests hit the sandbox's limit on {done.limit}." if done.limit else ""
-    return Reply(result, note, is_out_of_memory=done.limit in ("memory", "disk"))
+    return SupervisorReply(result, note, is_out_of_memory=done.limit in ("memory", "disk"))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_commitarena.agent.conversation import Trajectory
 from pytest_commitarena.contestants.outside import harness
-from pytest_commitarena.contestants.outside.proxy import Progress
+from pytest_commitarena.contestants.outside.proxy import StuckDetector
 from pytest_commitarena.models.chat import Reply
 from pytest_commitarena.models.relay.api_formats import ResponsesFormat, assistant, tool_result
 from pytest_commitarena.sandbox.base import Completed
@@ -15,7 +15,7 @@ from pytest_commitarena.sandbox.base import Completed
 
 class Traffic:
     def __init__(self, ids=None):
-        self.progress, self.history, self.ids = Progress(), [], ids or itertools.count()
+        self.progress, self.history, self.ids = StuckDetector(), [], ids or itertools.count()
 
     def step(self, *calls, tool="bash", kind="whole"):
         """Each call is its arguments and its result. Returns the reason to stop before the next call."""

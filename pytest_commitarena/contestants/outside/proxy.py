@@ -50,7 +50,7 @@ class AgentProxy:
         self._room = _MAX_TRAJECTORY
         self.over = threading.Event()
         self.steps = 0
-        self.progress = Progress()
+        self.progress = StuckDetector()
         self.stop_reason: str | None = None
         """Why the agent was refused a further call."""
         self.error: Exception | None = None
@@ -157,7 +157,7 @@ def _read_request(caller: RelayConnection) -> HttpRequest | None:
     return None
 
 
-class Progress:
+class StuckDetector:
     """Detects when an outside agent is stuck in one attempt. Give it each request before it is sent, and each reply."""
 
     def __init__(self) -> None:

@@ -31,7 +31,7 @@ _MAX_REPLY_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
-class Launch:
+class PytestLaunch:
     """A sandbox that is ready for the tests, and how they are started in it."""
 
     workspace: Workspace
@@ -65,7 +65,7 @@ class PytestSuiteRunner(SuiteRunner):
         return in_prompt_order(task_env.task)
 
     @contextlib.contextmanager
-    def launch(self, request: SuiteRequest) -> Iterator[Launch | SuiteRun]:
+    def launch(self, request: SuiteRequest) -> Iterator[PytestLaunch | SuiteRun]:
         """Open a fresh sandbox with the change in it, rebuilt and reinstalled if it needs that.
 
         If the change does not build, give the failed run instead.
@@ -77,7 +77,7 @@ class PytestSuiteRunner(SuiteRunner):
             with request.open(compiled) as workspace:
                 yield self._make_ready(workspace, request)
 
-    def _make_ready(self, workspace: Workspace, request: SuiteRequest) -> Launch | SuiteRun:
+    def _make_ready(self, workspace: Workspace, request: SuiteRequest) -> PytestLaunch | SuiteRun:
         task, recipe = request.task, request.task.environment.recipe
         workspace.start_services()
         if failed := reinstall.update(workspace, request.open, to_changes(task.fix), task.suite_timeout):
@@ -85,9 +85,10 @@ class PytestSuiteRunner(SuiteRunner):
         home = f"{workspace.sandbox.root}/recorder"
         command = [f"{workspace.sandbox.env}/bin/python", f"{home}/{PACKAGE}/launch.py"]
         command += [f"--rootdir={workspace.cwd}", "--tb=short", "--color=no", "--show-capture=no"]
-        return Launch(workspace, home, [*command, *recipe.options, *recipe.test_args], workspace.cwd, is_script=False)
+        command += [*recipe.options, *recipe.test_args]
+        return PytestLaunch(workspace, home, command, workspace.cwd, is_script=False)
 
-    def _record(self, launch: Launch, request: SuiteRequest) -> SuiteRun:
+    def _record(self, launch: PytestLaunch, request: SuiteRequest) -> SuiteRun:
         """Run the command of `launch` under the supervisor, and return the outcomes that pytest reported."""
         task, workspace = request.task, launch.workspace
         workspace.sandbox.put(f"{launch.home}/{PACKAGE}", recorder_files())
@@ -130,7 +131,7 @@ class ScriptSuiteRunner(PytestSuiteRunner):
         before, fixed = run_unchanged(task_env), task_env.run(task_env.fix)
         return before.unmet([test for test, outcome in fixed.outcomes.items() if outcome == "passed" and test != CHECK])
 
-    def _make_ready(self, workspace: Workspace, request: SuiteRequest) -> Launch:
+    def _make_ready(self, workspace: Workspace, request: SuiteRequest) -> PytestLaunch:
         """Put `test.sh` and the recorder's entry point in the sandbox, and return how to start the script."""
         check = {path: file for path, file in to_changes(request.task.check).items() if file}
         sandbox, folder = workspace.sandbox, posixpath.dirname(workspace.folder)
@@ -139,9 +140,9 @@ class ScriptSuiteRunner(PytestSuiteRunner):
         sandbox.put(site, _ENTRY_POINT)
         workspace.start_services()
         command = [f"./{CHECK}"] if check[CHECK].data.startswith(b"#!") else ["bash", CHECK]
-        return Launch(workspace, site, command, folder, is_script=True)
+        return PytestLaunch(workspace, site, command, folder, is_script=True)
 
-    def _record(self, launch: Launch, request: SuiteRequest) -> SuiteRun:
+    def _record(self, launch: PytestLaunch, request: SuiteRequest) -> SuiteRun:
         """Return pytest's outcomes, and that of `test.sh` itself.
 
         Exit status 0 is not enough where pytest ran: it must have run to its end, and no test may have failed.
@@ -165,7 +166,7 @@ def recorder_files() -> Tree:
     return {**supervision.package(), **supervision.modules_of(recorder.__name__)}
 
 
-def selection(launch: Launch, request: SuiteRequest) -> dict[str, object]:
+def selection(launch: PytestLaunch, request: SuiteRequest) -> dict[str, object]:
     """Return what tells a plugin in the sandbox where the repository is, and which files to collect tests from.
 
     None are collected from the files that mining left out, or that the change adds.

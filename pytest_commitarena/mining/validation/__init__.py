@@ -14,7 +14,7 @@ from pytest_commitarena.mining.recipes.search import RecipeSearch
 from pytest_commitarena.mining.rejections import Reason, Rejected, SuiteHealth
 from pytest_commitarena.mining.trial import SuiteSetup, TestLists, Trial, as_scored
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
-from pytest_commitarena.mining.validation.suite_runs import Progress, RunMaker, SuiteRuns, fixed_tests
+from pytest_commitarena.mining.validation.suite_runs import CandidateProgress, RunMaker, SuiteRuns, fixed_tests
 from pytest_commitarena.scoring import leaks
 from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.required import tests_outside_source, with_found_test_files
@@ -37,7 +37,7 @@ class Proof:
     """The trial, in the environment that worked."""
 
 
-def validate(trial: Trial, search: RecipeSearch, suites: SharedSuites, progress: Progress) -> Proof:
+def validate(trial: Trial, search: RecipeSearch, suites: SharedSuites, progress: CandidateProgress) -> Proof:
     """Run the tests with and without the fix, and return the proof, or raise `Rejected`."""
     maker = RunMaker(trial, search, suites, progress)
     try:

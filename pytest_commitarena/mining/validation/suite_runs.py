@@ -36,7 +36,7 @@ _SHORTEST_LIMIT_S = 2
 
 
 @dataclass
-class Progress:
+class CandidateProgress:
     """How far one candidate has come. Any thread may read it."""
 
     on_suite_timed: Callable[[float, bool], None] = lambda seconds, measured: None
@@ -82,7 +82,7 @@ class SuiteRuns:
 class RunMaker:
     """Runs one candidate's changed tests, then as much of the suite as is needed. Each step may raise `Rejected`."""
 
-    def __init__(self, trial: Trial, search: RecipeSearch, suites: SharedSuites, progress: Progress) -> None:
+    def __init__(self, trial: Trial, search: RecipeSearch, suites: SharedSuites, progress: CandidateProgress) -> None:
         self._candidate, self._settings = trial.candidate, trial.settings
         self._search, self._suites, self._progress = search, suites, progress
         self.health: SuiteHealth | None = None

@@ -46,7 +46,7 @@ class _NoticePrinter(logging.Handler):
         self._console.print(Text(printable(record.getMessage()), "yellow"), soft_wrap=True)
 
 
-class Progress:
+class RunProgress:
     """A pytest plugin that prints a line for each attempt as it ends, and a live status line.
 
     With -q or -v, pytest's own progress is shown instead.

@@ -33,7 +33,7 @@ class Dates:
 
 
 @dataclass(frozen=True)
-class Repository:
+class TaskSource:
     """A repository or one project in it, or all the task folders."""
 
     name: str
@@ -77,7 +77,7 @@ def _span(days: Iterable[datetime.date | None]) -> Dates | None:
     return Dates(min(known), max(known)) if known else None
 
 
-def by_repository(tasks: Iterable[Task]) -> list[Repository]:
+def by_repository(tasks: Iterable[Task]) -> list[TaskSource]:
     """Return the tasks in groups, sorted by name. A repository is named as in its tasks' ids, where that is unique."""
     located: dict[_Location, list[Task]] = defaultdict(list)
     for task in tasks:
@@ -89,7 +89,7 @@ def by_repository(tasks: Iterable[Task]) -> list[Repository]:
     for number, ((_, project), names) in enumerate(zip(groups, choices, strict=True), 1):
         name = next((name for name in names if times[name] == 1), f"{names[0]} ({number})")
         project.sort(key=lambda task: task.id)
-        found.append(Repository(name, _public_address(project[0]), [task.id for task in project]))
+        found.append(TaskSource(name, _public_address(project[0]), [task.id for task in project]))
     return sorted(found, key=lambda group: (group.name == TASK_FOLDERS, group.name.lower(), group.name))
 
 

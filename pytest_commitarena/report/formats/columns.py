@@ -17,7 +17,7 @@ from pytest_commitarena.report.analysis import attempts
 from pytest_commitarena.report.analysis.attempts import UNCHECKED, Caution
 from pytest_commitarena.report.analysis.causes import CAUSES
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, PeriodResults, Row
-from pytest_commitarena.report.analysis.provenance import Repository
+from pytest_commitarena.report.analysis.provenance import TaskSource
 from pytest_commitarena.report.analysis.rates import PassRate
 from pytest_commitarena.report.text.values import chance_text, describe_cautions, describe_params, percent
 from pytest_commitarena.util.text import compact, count, duration, usd
@@ -147,7 +147,7 @@ def _share_column(title: str, share: Callable[[Row], float | None]) -> Column:
     return Column(name=title, title=title, value=share, text=lambda row: percent(share(row)))
 
 
-def _rate_column(leaderboard: Leaderboard, repository: Repository | None) -> Column:
+def _rate_column(leaderboard: Leaderboard, repository: TaskSource | None) -> Column:
     """Return the column with the rates on one repository's tasks, or for None on all of them."""
     name = repository.name if repository else "Pooled"
     tasks = len(repository.tasks if repository else leaderboard.provenance.repository_of)

@@ -29,7 +29,7 @@ _COUNTERS = (
 )
 
 
-class Command:
+class RunningCommand:
     """A running shell command, with its deadline and the start and end of its output."""
 
     def __init__(self, stream: int, request: dict[str, Any], stdin: bytes) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 from pytest_commitarena.util import files
 
 from . import frames
-from .commands import Command, Watchdog, kill_all, kill_command
+from .commands import RunningCommand, Watchdog, kill_all, kill_command
 from .relay import Relay
 
 _TICK_S = 0.05
@@ -29,7 +29,7 @@ class Executor:
         self._watchdog = Watchdog(**config["watch"])
         self._decoder = frames.Decoder()
         self._requests: dict[int, tuple[dict[str, Any], list[bytes]]] = {}
-        self._running: dict[int, Command] = {}
+        self._running: dict[int, RunningCommand] = {}
         self._has_children = False
         self._unreported_limit: str | None = None
         self._selector = selectors.DefaultSelector()
@@ -112,7 +112,7 @@ class Executor:
         size = request["command_size"]
         request["command"] = files.decode_path(body[:size])
         try:
-            command = Command(stream, request, body[size:])
+            command = RunningCommand(stream, request, body[size:])
         except (OSError, ValueError) as error:
             result = {"exit_code": 126, "cut": 0, "limit": self._watchdog.refused(), "ended": time.time_ns()}
             self._reply(stream, f"The command could not be started: {error}\n".encode(errors="replace"), result)
@@ -121,7 +121,7 @@ class Executor:
         self._selector.register(command.pipe, selectors.EVENT_READ, command)
         self._has_children = True
 
-    def _read_output(self, command: Command) -> None:
+    def _read_output(self, command: RunningCommand) -> None:
         """Collect a command's output, and stop the command if there is too much.
 
         This also serves background jobs, which may go on writing after their command has returned.
@@ -159,7 +159,7 @@ class Executor:
             if time.monotonic() > command.deadline:
                 self._stop_command(command, "time")
 
-    def _stop_command(self, command: Command, limit: str) -> None:
+    def _stop_command(self, command: RunningCommand, limit: str) -> None:
         command.limit = command.limit or limit
         kill_command(command.process.pid, alone=len(self._running) == 1)
 

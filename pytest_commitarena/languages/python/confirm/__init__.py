@@ -21,10 +21,10 @@ from collections.abc import Callable, Iterable
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.languages.python.confirm import observing
 from pytest_commitarena.languages.python.confirm.choosing import choose_tests, hints_for
-from pytest_commitarena.languages.python.confirm.comparison import Comparison, Runs
+from pytest_commitarena.languages.python.confirm.comparison import FixComparison, Runs
 from pytest_commitarena.languages.python.confirm.observing import Observations, ObservedTest, ObserverJob
 from pytest_commitarena.languages.python.recorder.observer.twins import COPY, Twin
-from pytest_commitarena.languages.python.run import Launch, PytestSuiteRunner
+from pytest_commitarena.languages.python.run import PytestLaunch, PytestSuiteRunner
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.checks import Findings
 from pytest_commitarena.scoring.runner import units_of
@@ -71,11 +71,11 @@ class Confirmation:
             return Findings()
         return Findings(confirmed=True) if _agree_on_new_input(list(comparisons.values())) else Findings()
 
-    def _compare(self, test: str, change: Observations) -> Comparison:
+    def _compare(self, test: str, change: Observations) -> FixComparison:
         def runs(twin: Twin | None) -> Runs:
             return Runs(self._before.get((test, twin)), self._human[test, twin], change[test, twin])
 
-        return Comparison(runs(None), {twin: runs(twin) for twin in self._twins[test] if (test, twin) in change})
+        return FixComparison(runs(None), {twin: runs(twin) for twin in self._twins[test] if (test, twin) in change})
 
     @functools.cached_property
     def _human(self) -> Observations:
@@ -134,27 +134,27 @@ class Confirmation:
         test_paths = [path for path in task_env.tree if task_env.is_test(path)]
         request = task_env.request(changes, units_of(job.tests))
         with slots.slot(), self._suite.launch(request) as launch:
-            return observing.run(launch, request, job, test_paths) if isinstance(launch, Launch) else b""
+            return observing.run(launch, request, job, test_paths) if isinstance(launch, PytestLaunch) else b""
 
 
-def _seen_again(test: str, first: Comparison, human: Observations, change: Observations) -> Comparison:
+def _seen_again(test: str, first: FixComparison, human: Observations, change: Observations) -> FixComparison:
     """Return a test's comparison without all that a second run of both fixes does not show again.
 
     No twin is left if the test does not bear being run twice in one process.
     """
     own = first.own.seen_again(human[test, None], change[test, None])
     if not _outcome(human, test, COPY) == _outcome(change, test, COPY) == "passed":
-        return Comparison(own, {})
+        return FixComparison(own, {})
     twins = dict(first.twins)
     for twin in first.unsettled_twins():
         if (test, twin) in human and (test, twin) in change:
             twins[twin] = twins[twin].seen_again(human[test, twin], change[test, twin])
         else:
             del twins[twin]
-    return Comparison(own, twins)
+    return FixComparison(own, twins)
 
 
-def _agree_on_new_input(comparisons: list[Comparison]) -> bool:
+def _agree_on_new_input(comparisons: list[FixComparison]) -> bool:
     """Return whether the two fixes agree on an input that shows the bug, and that none of the tests has itself."""
     tested = [call for one in comparisons for _, call, _ in one.own.calls()]
     return any(runs.confirms(tested) for one in comparisons for runs in one.twins.values())

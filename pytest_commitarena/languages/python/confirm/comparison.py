@@ -93,7 +93,7 @@ class Runs:
         )
 
 
-class Comparison:
+class FixComparison:
     """Compares a passing change with the human fix on one test and its twins."""
 
     def __init__(self, own: Runs, twins: dict[Twin, Runs]) -> None:
