@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
+import pluggy
 import pytest
 
 from pytest_commitarena import hookspecs
@@ -41,6 +42,7 @@ _LANGUAGES = ("python", "go", "rust", "javascript", "java", "other")
 """The folders under `languages/`, each with `RUNNERS` in its `__init__.py`. In a tie for a commit, the earlier wins."""
 FOLDER_RUNNER = Script()
 """The built-in runner of task folders."""
+_UPGRADE = "CHANGELOG.md has the steps that update a plugin."
 
 _HARNESSES: dict[str, Contestant] = {"agent": Agent(), "diff": OneShot()}
 _HARNESSES |= dict.fromkeys([*programs.known(), programs.COMMAND], OutsideAgent([NodeForInstallers()]))
@@ -92,7 +94,10 @@ class Registry:
             manager.load_setuptools_entrypoints("pytest11")
         for module in (_BUILT_INS, *map(_load_plugin, settings.plugins)):
             if not manager.is_registered(module):
-                manager.register(module)
+                try:
+                    manager.register(module)
+                except pluggy.PluginValidationError as error:
+                    raise InputError(f"{error}\n{_UPGRADE}") from None
         self.hook = manager.hook
 
     @functools.cached_property
@@ -114,6 +119,8 @@ class Registry:
         found: dict[str, Runner] = {}
         for offered in self.hook.pytest_commitarena_runners():
             for runner in offered:
+                if hasattr(runner, "steers"):  # To ignore it would let a change edit the tests' configuration.
+                    raise InputError(f"The runner {runner.name} must rename `steers` to `is_test_config`. {_UPGRADE}")
                 found.setdefault(runner.name, runner)
         return found
 
@@ -170,5 +177,5 @@ def _load_plugin(name: str) -> ModuleType:
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
     except (ImportError, OSError, SyntaxError) as error:
-        raise InputError(f"The plugin {name} cannot be loaded: {error}. Check `plugins`.") from None
+        raise InputError(f"The plugin {name} cannot be loaded: {error}. Check `plugins`. {_UPGRADE}") from None
     return module

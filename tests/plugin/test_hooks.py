@@ -3,6 +3,9 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
+from pytest_commitarena import ArenaError, mine
 from tests.support.driving import Runs, commitarena
 from tests.support.languages import JUNIT
 from tests.support.repos import Repo
@@ -64,3 +67,23 @@ def test_a_check_that_raises_leaves_the_pass_and_one_with_a_built_in_name_replac
     assert (result.verdict, result.similarity, note) == ("pass", None, "changed gauge/limits.py")
     assert "the check `broken` failed" in failure
     assert "no linter here" in failure
+
+
+OUTDATED = {
+    "entrant": "def pytest_commitarena_contestant(entrant): ...",
+    "Entrant": "from pytest_commitarena.hooks import Entrant",
+    "steers": """from pytest_commitarena.hooks import JUnit
+class Own(JUnit):
+    def steers(self, source, environment, path, file): ...
+def pytest_commitarena_runners():
+    return [Own()]
+""",
+}
+
+
+@pytest.mark.parametrize("name", OUTDATED)
+def test_a_plugin_that_uses_a_removed_name_is_refused_with_the_remedy(name, tmp_path):
+    plugin = tmp_path / "outdated.py"
+    plugin.write_text(OUTDATED[name])
+    with pytest.raises(ArenaError, match=rf"(?s)[`']{name}[`'].*CHANGELOG.md"):
+        mine(tmp_path, plugins=[str(plugin)])
