@@ -17,6 +17,7 @@ from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import Amendment, Stored, StoredRun, amend_results
 from pytest_commitarena.scoring import leaks, slots
+from pytest_commitarena.scoring.beyond_tests import notes_on_unused_checks
 from pytest_commitarena.scoring.checks import ConfirmationCheck, Findings, run_checks
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import score_changes
@@ -91,6 +92,7 @@ def verify_task(task_envs: TaskEnvFactory, task: Task) -> str:
             raise BrokenTask(f"The human fix gets the verdict {gold}.")
         leaks.require_none(task_env, everywhere=True)
         line = "gold passes, noop fails, the fix is hidden"
+        line = "; ".join([line, *notes_on_unused_checks(task_env)])
         findings = task_envs.confirm(task_env, task_env.fix)
         if findings is None:
             return line

@@ -17,7 +17,7 @@ from pytest_commitarena.contestants.outside.programs import Program
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ArenaError, InputError, ProviderError
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, ResponseChunk
-from pytest_commitarena.scoring import changes, leaks, verdict
+from pytest_commitarena.scoring import beyond_tests, changes, leaks, verdict
 from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.runner import Shown
 from pytest_commitarena.scoring.task_env import TaskEnv
@@ -151,6 +151,8 @@ class AttemptContext:
                 failures=failure_output(unchanged, tests, _MAX_FAILURES),
                 command=command,
             )
+        if commands := beyond_tests.working_checks(task_env):
+            text += "\n\n" + prompt("commands", commands="\n".join(commands))
         if context and context.in_prompt:
             text = prompt("context", name=context.name, text=context.text.strip()) + f"\n\n{text}"
         return text

@@ -25,8 +25,8 @@ LARGE_SUITE_TESTS, LARGE_SUITE_S = 200, 10
 """From this many tests or seconds on, mining and scoring also run a task's own test files by themselves."""
 # A list may be off by the larger of these before this machine is taken to be unable to judge the task.
 _MAX_LOST, _MAX_LOST_SHARE = 10, 0.1
-# These stand in for the runs that would have shown a test to be flaky when it was mined.
-_RUNS_WITH_FIX = 5
+RUNS_WITH_FIX = 5
+"""These stand in for the runs that would have shown a failure to be flaky when the task was mined."""
 # More failures than this, in two runs, are not put down to chance.
 _MAX_FLAKY = 20
 
@@ -104,7 +104,7 @@ class RequiredTests:
             return False
         is_long = self._only is None and (task.suite_seconds or 0) >= LARGE_SUITE_S
         only = units_of(unmet) if is_long else self._only
-        runs = [task_env.run(task_env.fix, only, again=number) for number in range(_RUNS_WITH_FIX)]
+        runs = [task_env.run(task_env.fix, only, again=number) for number in range(RUNS_WITH_FIX)]
         return functions <= flaky_functions(runs, task_env.conventions)
 
     def _runs_with_fix(self) -> list[SuiteRun]:

@@ -226,6 +226,10 @@ class SuiteRunner(Protocol):
         result. Raise only if the sandbox or the runner itself fails.
         """
 
+    def check_commands(self, task: Task) -> list[str]:
+        """Return shell commands that must succeed too, such as a build of what no test uses. This is optional."""
+        return []
+
 
 class Runner(Detector, Provisioner, SuiteRunner, Protocol):
     """Support for one test framework: it finds a project's tests, builds their environment, and runs them.

@@ -187,10 +187,7 @@ class TaskEnv:
         def run_uncached() -> bytes:
             return records.dumps(self._run_in_slot(self.request(changes, only, max_stops), alone)).encode()
 
-        content = [
-            (path, file and (file.mode, hashlib.sha256(file.data).hexdigest())) for path, file in changes.items()
-        ]
-        key = "suite", sorted(content), only, int(again), alone, max_stops
+        key = "suite", key_of(changes), only, int(again), alone, max_stops
         return records.loads(SuiteRun, self.once(key, run_uncached))
 
     def request(self, changes: Changes, only: Sequence[str] | None, max_stops: int = _FEW_STOPS) -> SuiteRequest:
@@ -242,6 +239,14 @@ class TaskEnv:
     @functools.cached_property
     def _key(self) -> str:
         return cache.digest(records.dumps(self.task), self.sandbox_config.backend.name, self.sandbox_config.limits)
+
+
+def key_of(changes: Changes) -> list[object]:
+    """Return the part of a key for `TaskEnv.once` that stands for `changes`."""
+    key: list[object] = []
+    for path, file in sorted(changes.items()):
+        key.append((path, file and (file.mode, hashlib.sha256(file.data).hexdigest())))
+    return key
 
 
 def with_needed_documents(

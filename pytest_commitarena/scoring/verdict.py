@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pytest_commitarena.errors import BrokenTask
-from pytest_commitarena.scoring import blame
+from pytest_commitarena.scoring import beyond_tests, blame
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.required import LARGE_SUITE_S, LARGE_SUITE_TESTS, RequiredTests
@@ -15,7 +16,7 @@ from pytest_commitarena.scoring.runner import SuiteRun, units_of
 from pytest_commitarena.scoring.supervisor import tampering
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.util import cache
-from pytest_commitarena.util.text import printable, some
+from pytest_commitarena.util.text import printable, shorten, some
 from pytest_commitarena.util.trees import Changes
 
 _MAX_NOTES, _MAX_EVIDENCE = 5, 20
@@ -75,12 +76,12 @@ def score_changes(task_env: TaskEnv, changes: Changes) -> Score:
 def decide(task_env: TaskEnv, changes: Changes) -> Score:
     """Run the tests on `changes`, and return the verdict.
 
-    A pass means that every test that passes with the human fix was seen to pass with the change, with no tampering.
-    In a large suite that must hold first for the files of the FAIL_TO_PASS tests by themselves, and then for all.
+    A pass means that every test that passes with the human fix was seen to pass with the change, with no tampering,
+    and that the project's commands refuse nothing else. In a large suite the files of the FAIL_TO_PASS tests run first.
     """
     if changes and changes == task_env.fix:  # The human fix is the reference, so it needs no baseline.
-        trial = _try(task_env, changes)
-        return _failed(task_env, trial) if trial.unmet else _passed(trial.notes)
+        trial, unused_checks = _try(task_env, changes), beyond_tests.notes_on_unused_checks(task_env)
+        return _failed(task_env, trial) if trial.unmet else _passed(trial.notes + unused_checks)
 
     baseline = run_unchanged(task_env)
     trials = []
@@ -100,7 +101,10 @@ def decide(task_env: TaskEnv, changes: Changes) -> Score:
     if not changes:
         raise BrokenTask(f"On this machine the suite of {task_env.task.id} passes with no fix. Mine it again here.")
     _require_bug_is_scored(task_env, baseline, [test for trial in trials for test in trial.required])
-    return _passed([note for trial in trials for note in trial.notes] + doubts)
+    if refusals := blame.call(functools.partial(beyond_tests.find_refusals, runs=trial.runs), task_env, changes):
+        return _refused(refusals)
+    notes = [note for trial in trials for note in trial.notes]
+    return _passed(notes + doubts + beyond_tests.notes_on_unused_checks(task_env))
 
 
 def require_scorable(task_env: TaskEnv) -> None:
@@ -203,6 +207,12 @@ def _failed(task_env: TaskEnv, trial: _Trial) -> Score:
     if trial.only:
         output += "\n\nThe other test files were not run."
     return Score("fail", still_failing, broken, output=output)
+
+
+def _refused(refusals: beyond_tests.Refusals) -> Score:
+    output = "\n".join(f"___ {what}: failed\n{text.strip()}" for what, text in refusals.items())
+    message = f"The required tests pass, but {some(refusals)} failed."
+    return Score("fail", message=printable(message), output=printable(shorten(output, 6000)))
 
 
 def _find_tampering(task_env: TaskEnv, trials: list[_Trial], baseline: SuiteRun) -> tuple[list[str], list[str]]:

@@ -222,7 +222,7 @@ class Settings:
     root: str | None = _environment(None, "FOLDER", values.folder,
         "the project's folder in the repository (default: the nearest project above the changed tests)")
     runner: str | None = _environment(None, "NAME", values.name,
-        "pytest, go, node, vitest, jest or junit (default: detected)")
+        "pytest, go, node, vitest, jest, cargo, maven, gradle or junit (default: detected)")
     python: str | None = _environment(None, "VERSION", values.python,
         "such as 3.12 (default: one that fits the commit); `current` is this Python with pytest alone",
         recipe="python", in_task_folder=True)
@@ -240,6 +240,9 @@ class Settings:
     test_command: str | None = _environment(None, "COMMAND", values.text,
         "for any other language: a shell command that runs the tests and writes JUnit XML",
         recipe="command", private=True)
+    check_command: tuple[str, ...] = _environment((), "COMMAND", values.text,
+        "a shell command, such as a type check, that must succeed with a change if it does with the human fix",
+        "repeated", recipe="check_commands", private=True)
     junit_xml: tuple[str, ...] = _environment((), "PATTERN", values.text,
         "where that command writes it, such as 'target/**/TEST-*.xml' (default: any XML file in the project)",
         "repeated", recipe="reports")

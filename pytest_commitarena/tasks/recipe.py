@@ -66,6 +66,8 @@ class Recipe:
     """Patterns for the JUnit XML files that `command` writes."""
     memory: int = 0
     """The bytes of memory that a sandbox needs for these tests, if mining found the limit too low. Else 0."""
+    check_commands: list[str] = field(default_factory=list)
+    """The user's shell commands that must succeed with a change wherever they do with the human fix."""
     runner_data: dict[str, Any] = field(default_factory=dict)
     """What only the task's own runner understands, as plain JSON, such as the package indexes of a Python project."""
 

@@ -13,8 +13,10 @@ from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.go import Go
 from pytest_commitarena.mining.candidates.commits import split_tests_from_fix
 from pytest_commitarena.scoring.changes import drop_protected
+from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.tasks.model import to_edits
 from pytest_commitarena.tasks.recipe import Recipe
+from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
 from tests.support.languages import address, as_tree, go_test, open_task
 from tests.support.results import make_task
@@ -90,3 +92,23 @@ def test_issue_mode_hides_the_modules_in_new_test_data():
     assert Go().without_hidden_tests(dataclasses.replace(make_task(1), tests=tests), {}).files == {
         "testdata/bug_12/go.mod": None
     }
+
+
+def test_a_package_without_tests_must_still_compile(backend, require):
+    require("go")
+    source = 'package shop\n\nconst Tax = 1\n\nfunc Name() string { return "shop" }\n'
+    files = {
+        "go.mod": "module shop\n\ngo 1.21\n",
+        "shop.go": source,
+        "cmd/main.go": 'package main\n\nimport "shop"\n\nfunc main() { println(shop.Name()) }\n',
+    }
+    tests = as_tree({"shop_test.go": go_test("shop", "TestTax", "Tax == 2")})
+    fixed = source.replace("Tax = 1", "Tax = 2")
+    task_env = open_task(backend, Go(), as_tree(files), tests, as_tree({"shop.go": fixed}))
+    task_env = task_env.with_task(fail_to_pass=[".::TestTax"])
+    with cache.temporary_memo() as memo:
+        task_env = task_env.with_memo(memo)
+        assert score_changes(task_env, as_tree({"shop.go": f"{fixed}// Done.\n"})).verdict == "pass"
+        careless = score_changes(task_env, as_tree({"shop.go": fixed.replace("Name", "Title")}))
+    assert careless.message == "The required tests pass, but `go build -o /dev/null ./...` failed."
+    assert (careless.verdict, "undefined: shop.Name" in careless.output) == ("fail", True)

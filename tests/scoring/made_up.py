@@ -14,7 +14,7 @@ FIX, CHANGE = {"source": File(b"human")}, {"source": File(b"model")}
 class MadeUpTaskEnv:
     """Answers with given runs. `changed` and `gold` are lists by the number of the try, whose last item repeats."""
 
-    conventions = BUILT_IN
+    conventions, runner = BUILT_IN, None
 
     def __init__(self, unchanged, gold, changed, fix=FIX, tree=(), **fields):
         usual = {"id": "t", "kind": "commit", "runner": "any", "prompt": "", "tree": "0" * 40}

@@ -10,7 +10,7 @@ from pytest_commitarena.util import records
 KEYS = """
     python requirements sources indexes install provides tag build_tools options as_of setup test_args system_packages
     test_env services migrate leave_out given_requirements toolchain lock before command reports memory
-    supplemental_indexes package_indexes
+    check_commands supplemental_indexes package_indexes
 """
 
 
@@ -18,7 +18,7 @@ def stored(recipe):
     return json.loads(records.dumps(recipe))
 
 
-def test_the_stored_keys_are_those_of_the_release():
+def test_the_stored_keys_include_those_of_every_release():
     assert list(stored(Recipe())) == KEYS.split()
     assert records.load(Recipe, stored(Recipe())) == records.load(Recipe, {}) == Recipe()
 

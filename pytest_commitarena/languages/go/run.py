@@ -39,6 +39,10 @@ class GoSuiteRunner(SuiteRunner):
         packages = [posixpath.join(".", unit).removesuffix("/.") for unit in dict.fromkeys(map(unit_of, tests))]
         return shlex.join(["go", "test", "-vet=off", *flags, *chosen, *(packages[:5] or patterns)])
 
+    def check_commands(self, task: Task) -> list[str]:
+        """Return a build of the whole module, as only its packages that have tests are tested."""
+        return [shlex.join(["go", "build", *_tag_flags(_arguments(task)[0]), "-o", "/dev/null", "./..."])]
+
     def run(self, request: SuiteRequest) -> SuiteRun:
         with request.open({}) as workspace:
             return _Suite(SupervisedSuite(workspace, request), request).run()
@@ -125,8 +129,7 @@ class _Suite:
         Each also gets a canary through an overlay: a first test that must fail, and that is in no file.
         """
         request, workspace = self._request, self._stream.workspace
-        tags = re.findall(r"(?:^| )--?tags[= ](\S+)", " ".join(self._flags))
-        listing = ["go", "list", "-e", "-find", f"-f={_LISTING}", *(f"-tags={tag}" for tag in tags), *self._patterns]
+        listing = ["go", "list", "-e", "-find", f"-f={_LISTING}", *_tag_flags(self._flags), *self._patterns]
         seen = self._stream.watch(f'{shlex.join(listing)} > "$COMMITARENA_EVENTS"')
         if seen.exit_code and self._run.ended == "complete":
             self._run.ended = "not started"
@@ -189,6 +192,10 @@ def _arguments(task: Task) -> tuple[list[str], list[str]]:
     words = task.environment.recipe.test_args
     patterns = [word for word in words if word == "." or word.startswith("./")]
     return [word for word in words if word not in patterns and "-failfast" not in word], patterns or ["./..."]
+
+
+def _tag_flags(flags: Sequence[str]) -> list[str]:
+    return [f"-tags={tags}" for tags in re.findall(r"(?:^| )--?tags[= ](\S+)", " ".join(flags))]
 
 
 class _CompilerErrors:

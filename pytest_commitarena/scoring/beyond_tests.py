@@ -1,0 +1,121 @@
+"""Find what the project's own commands refuse in a change whose tests pass.
+
+That is an error outside any test, or a check command that fails. Either counts only if it repeats, and if the human
+fix never has it. So a task with no known fix has neither.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pytest_commitarena.scoring import slots
+from pytest_commitarena.scoring.required import RUNS_WITH_FIX
+from pytest_commitarena.scoring.runner import FAILURES, SuiteRun
+from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv, key_of
+from pytest_commitarena.util import records
+from pytest_commitarena.util.text import printable, shorten
+from pytest_commitarena.util.trees import Changes
+
+Refusals = dict[str, str]
+"""The output of each thing that failed, by a few words that name it."""
+
+_TEST_COMMAND = "the test command itself"
+_MAX_OUTPUT = 4000
+
+
+def find_refusals(task_env: TaskEnv, changes: Changes, runs: Sequence[SuiteRun]) -> Refusals:
+    """Return the refusals of `changes`. `runs` are those of the whole suite that it has had, in their order."""
+    if not _has_reference(task_env):
+        return {}
+    return _errors_outside_tests(task_env, changes, runs) or _failed_checks(task_env, changes)
+
+
+def working_checks(task_env: TaskEnv) -> list[str]:
+    """Return the check commands that succeed with the human fix: the runner's own, and then the user's."""
+    runner, task = task_env.runner, task_env.task
+    commands = list(task.environment.recipe.check_commands)
+    if hasattr(runner, "check_commands"):  # A plugin's runner need not derive from `Runner`.
+        commands = list(dict.fromkeys([*runner.check_commands(task), *commands]))
+    if not (commands and _has_reference(task_env)):
+        return []
+    failed = _failing_twice(task_env, task_env.fix, commands)
+    return [command for command in commands if command not in failed]
+
+
+def notes_on_unused_checks(task_env: TaskEnv) -> list[str]:
+    """Name each of the user's check commands that cannot judge this task."""
+    notes = []
+    for command in task_env.task.environment.recipe.check_commands:
+        if command not in working_checks(task_env):
+            notes.append(f"{_name_of(task_env, command)} fails with the human fix, so it is not scored")
+    return notes
+
+
+def _name_of(task_env: TaskEnv, command: str) -> str:
+    """A user's command may hold a credential, so results do not quote it."""
+    given = task_env.task.environment.recipe.check_commands
+    return f"`check-command` number {given.index(command) + 1}" if command in given else f"`{command}`"
+
+
+def _has_reference(task_env: TaskEnv) -> bool:
+    """A task folder's script is its whole check, even if the folder has a fix."""
+    return bool(task_env.fix) and task_env.task.kind != "folder"
+
+
+def _errors_outside_tests(task_env: TaskEnv, changes: Changes, runs: Sequence[SuiteRun]) -> Refusals:
+    errors = _errors_in(runs[-1])
+    for number in range(RUNS_WITH_FIX):
+        if not errors:
+            return {}
+        gold = task_env.run(task_env.fix, again=number)
+        errors = {what: text for what, text in errors.items() if what not in _errors_in(gold)}
+        if gold.exit_code:  # A test that fails with the human fix may hide the same error there.
+            errors.pop(_TEST_COMMAND, None)
+    if not errors:
+        return {}
+    repeated = _errors_in(task_env.run(changes, again=len(runs), max_stops=MAX_STOPS))
+    return {what: text for what, text in errors.items() if what in repeated}
+
+
+def _errors_in(run: SuiteRun) -> Refusals:
+    errors = {}
+    for unit, text in run.broken.items():
+        errors[_TEST_COMMAND if unit in ("", ".") else f"building or loading {unit}"] = text
+    has_failed_test = any(outcome in FAILURES for outcome in run.outcomes.values())
+    if run.exit_code and not (errors or has_failed_test):
+        errors[_TEST_COMMAND] = run.output[-_MAX_OUTPUT:]
+    return errors
+
+
+def _failed_checks(task_env: TaskEnv, changes: Changes) -> Refusals:
+    commands = working_checks(task_env)
+    if not commands:
+        return {}
+    failed = _failing_twice(task_env, changes, commands)
+    return {_name_of(task_env, command): output for command, output in failed.items()}
+
+
+def _failing_twice(task_env: TaskEnv, changes: Changes, commands: list[str]) -> dict[str, str]:
+    failed = _run_checks(task_env, changes, commands)
+    if not failed:
+        return {}
+    repeated = _run_checks(task_env, changes, commands, again=True)
+    return {command: output for command, output in failed.items() if command in repeated}
+
+
+def _run_checks(task_env: TaskEnv, changes: Changes, commands: list[str], again: bool = False) -> dict[str, str]:
+    """Run the commands in turn in one fresh sandbox, and return the output of each that fails."""
+
+    def run_uncached() -> bytes:
+        failed = {}
+        with slots.slot(), task_env.open(changes) as workspace:
+            workspace.start_services()
+            for command in commands:
+                done = workspace.run(command, timeout=task_env.task.suite_timeout)
+                if done.exit_code or done.limit:
+                    limit = f"\n[It reached the limit on {done.limit}.]" if done.limit else ""
+                    failed[command] = shorten(printable(done.output), _MAX_OUTPUT) + limit
+        return records.dumps(failed).encode()
+
+    key = "checks", key_of(changes), commands, again
+    return records.loads(dict[str, str], task_env.once(key, run_uncached))

@@ -1,0 +1,88 @@
+"""What the project's commands refuse in a change whose tests pass."""
+
+import dataclasses
+
+import pytest
+
+from pytest_commitarena.scoring.runner import SuiteRun
+from pytest_commitarena.scoring.verdict import decide
+from tests.scoring.made_up import CHANGE, MadeUpTaskEnv
+from tests.support import sample
+from tests.support.driving import commitarena, flags
+
+PASSING = {"a::bug": "passed"}
+CLEAN = SuiteRun(PASSING)
+BROKEN = SuiteRun(PASSING, broken={"b": "no such name"}, exit_code=1)
+EXITS = SuiteRun(PASSING, exit_code=1, output="Unhandled rejection")
+FAILS_A_TEST = SuiteRun(PASSING | {"a::flaky": "failed"}, exit_code=1)
+
+
+def score(gold, changed, **fields):
+    unchanged = SuiteRun({"a::bug": "failed"})
+    task_env = MadeUpTaskEnv(unchanged, gold, changed, fail_to_pass=["a::bug"], not_scored=["a::flaky"], **fields)
+    return decide(task_env, CHANGE)
+
+
+@pytest.mark.parametrize(
+    ("gold", "changed", "name", "output"),
+    [
+        (CLEAN, BROKEN, "building or loading b", "no such name"),
+        (FAILS_A_TEST, BROKEN, "building or loading b", "no such name"),
+        (CLEAN, EXITS, "the test command itself", "Unhandled rejection"),
+        (CLEAN, SuiteRun(PASSING, broken={".": "no module"}), "the test command itself", "no module"),
+    ],
+)
+def test_an_error_outside_any_test_fails_the_change(gold, changed, name, output):
+    found = score([gold], [changed])
+    assert (found.verdict, found.message) == ("fail", f"The required tests pass, but {name} failed.")
+    assert found.output == f"___ {name}: failed\n{output}"
+
+
+@pytest.mark.parametrize(
+    ("gold", "changed"),
+    [
+        pytest.param([BROKEN], [BROKEN], id="the human fix has it too"),
+        pytest.param([CLEAN, CLEAN, CLEAN, EXITS, CLEAN], [EXITS], id="the human fix has it at times"),
+        pytest.param([FAILS_A_TEST], [EXITS], id="a failing test may hide it with the human fix"),
+        pytest.param([CLEAN], [EXITS, CLEAN], id="it does not repeat"),
+        pytest.param([CLEAN], [FAILS_A_TEST], id="a test that is not scored explains the exit status"),
+    ],
+)
+def test_one_that_is_not_the_changes_own_does_not(gold, changed):
+    assert score(gold, changed).verdict == "pass"
+
+
+def with_checks(task, *commands):
+    recipe = dataclasses.replace(task.environment.recipe, check_commands=list(commands))
+    return dataclasses.replace(task, environment=dataclasses.replace(task.environment, recipe=recipe))
+
+
+def test_a_check_command_must_succeed_where_it_does_with_the_human_fix(attempt, task, server):
+    works, never = "! grep -rn TODO gauge", "no-such-linter --token=hunter2-very-secret"
+    checked = with_checks(task, never, works)
+
+    good = attempt(sample.FIX, task=checked)
+    note = "`check-command` number 1 fails with the human fix, so it is not scored"
+    assert (good.verdict, good.worth_a_look) == ("pass", [note])
+    problem = server.requests[0]["messages"][1]["content"]
+    assert problem.endswith(f"These commands must succeed too:\n\n```\n{works}\n```")
+
+    careless = attempt(f"{sample.FIX}; echo '# TODO' >> gauge/units.py", task=checked)
+    assert careless.verdict == "fail"
+    assert careless.message == "The required tests pass, but `check-command` number 2 failed."
+    assert "gauge/units.py:3:# TODO" in careless.output
+
+
+def test_mining_stores_the_commands_and_verify_names_one_that_cannot_judge(sample_folder, options, tmp_path):
+    chosen = ["--check-command=true", "--check-command=exit 3", "--python=current", "--max-tasks=1", *flags(options)]
+    assert commitarena("mine", sample_folder / "gauge", *chosen, cwd=tmp_path).status == 0
+    done = commitarena("verify", "--no-confirm", *flags(options), cwd=tmp_path)
+    assert done.status == 0
+    assert "`check-command` number 2 fails with the human fix" in done.text
+    assert "number 1" not in done.text
+
+
+def test_an_error_at_the_end_of_pytests_session_fails_the_change(attempt):
+    at_exit = sample.append("gauge/limits.py", "import atexit, os\natexit.register(os._exit, 3)")
+    result = attempt(sample.FIX, at_exit)
+    assert (result.verdict, result.message) == ("fail", "The required tests pass, but the test command itself failed.")
