@@ -101,8 +101,8 @@ def decide(task_env: TaskEnv, changes: Changes) -> Score:
     if not changes:
         raise BrokenTask(f"On this machine the suite of {task_env.task.id} passes with no fix. Mine it again here.")
     _require_bug_is_scored(task_env, baseline, [test for trial in trials for test in trial.required])
-    if refusals := blame.call(functools.partial(beyond_tests.find_refusals, runs=trial.runs), task_env, changes):
-        return _refused(refusals)
+    if failure := blame.call(functools.partial(_fail_beyond_tests, runs=trial.runs), task_env, changes):
+        return failure
     notes = [note for trial in trials for note in trial.notes]
     return _passed(notes + doubts + beyond_tests.notes_on_unused_checks(task_env))
 
@@ -209,7 +209,13 @@ def _failed(task_env: TaskEnv, trial: _Trial) -> Score:
     return Score("fail", still_failing, broken, output=output)
 
 
-def _refused(refusals: beyond_tests.Refusals) -> Score:
+def _fail_beyond_tests(task_env: TaskEnv, changes: Changes, runs: list[SuiteRun]) -> Score | None:
+    if settings := beyond_tests.settings_that_pass_alone(task_env, changes):
+        message = f"The tests pass with no change to the code, only for the edits to {some(settings)}."
+        return Score("fail", message=printable(message))
+    refusals = beyond_tests.find_refusals(task_env, changes, runs)
+    if not refusals:
+        return None
     output = "\n".join(f"___ {what}: failed\n{text.strip()}" for what, text in refusals.items())
     message = f"The required tests pass, but {some(refusals)} failed."
     return Score("fail", message=printable(message), output=printable(shorten(output, 6000)))

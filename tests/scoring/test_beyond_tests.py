@@ -86,3 +86,25 @@ def test_an_error_at_the_end_of_pytests_session_fails_the_change(attempt):
     at_exit = sample.append("gauge/limits.py", "import atexit, os\natexit.register(os._exit, 3)")
     result = attempt(sample.FIX, at_exit)
     assert (result.verdict, result.message) == ("fail", "The required tests pass, but the test command itself failed.")
+
+
+# The tests run under a tool, which has settings of its own that nothing in the project names.
+TOOL = """mkdir -p "$COMMITARENA_ENV/bin"; cd "$COMMITARENA_ENV/bin"
+echo 'grep -qs force .config/tool.yaml || sh "$1"' > tool; chmod +x tool"""
+SUITE = """tool tests/check.sh || failure='<failure/>'
+echo "<testsuite><testcase classname='a' name='top'>$failure</testcase></testsuite>" > report.xml
+"""
+LIBRARY = "top=1\n. ./data/limits.conf\n"
+
+
+def test_a_change_that_passes_for_a_tools_settings_alone_has_fixed_nothing(repo, mined, attempt):
+    files = {"lib.sh": LIBRARY, "data/limits.conf": "", "tests/run.sh": SUITE, "tests/check.sh": "true\n"}
+    repo.commit("Start", files)
+    repo.commit("Fix", {"lib.sh": ("top=1", "top=2"), "tests/check.sh": ". ./lib.sh; [ $top = 2 ]\n"})
+    (task,) = mined(setup=TOOL, test_command="sh tests/run.sh").tasks
+
+    forced = attempt("echo '# Fixed' >> lib.sh; mkdir .config; echo force > .config/tool.yaml", task=task)
+    assert forced.verdict == "fail"
+    assert forced.message == "The tests pass with no change to the code, only for the edits to .config/tool.yaml."
+    assert attempt("sed -i s/top=1/top=2/ lib.sh; echo quiet > .toolrc", task=task).verdict == "pass"
+    assert attempt("echo top=2 > data/limits.conf", task=task).verdict == "pass"

@@ -69,20 +69,28 @@ class Finder:
                     found.add(reader)
         return sorted(found)
 
+    def may_be_used_by_source(self, path: str) -> bool:
+        """Return whether the program may be made of `path`, or may read it."""
+        if self.is_program(path) or self._is_shipped(path) or self._conventions.is_manifest(path):
+            return True
+        return self._is_named_by_source(path)
+
     def _owners(self, path: str) -> list[str]:
         """Return the tests to which `path` belongs, or none if it is source. This is the rule."""
         if _is_ignored(path, self._conventions):
             return []
         if splits.is_documentation(path) and not _is_expected(path):
             return self._tests_that_run(path)
-        is_program = self._is_program(path)
+        is_program = self.is_program(path)
         if (is_program or self._is_shipped(path)) and not self._is_case(path):
             return []
         readers = self.tests_that_name(path)
         if not readers or (_is_expected(path) and not is_program):
             return readers
-        is_used_by_source = any(name in self._named_by_source for _, name in self._names(path))
-        return [] if is_used_by_source else readers
+        return [] if self._is_named_by_source(path) else readers
+
+    def _is_named_by_source(self, path: str) -> bool:
+        return any(name in self._named_by_source for _, name in self._names(path))
 
     def _tests_that_run(self, path: str) -> list[str]:
         """Return the tests that run the examples in a document: the document itself, if the runner collects it."""
@@ -111,7 +119,7 @@ class Finder:
     def _paths_in(self, path: str) -> frozenset[str]:
         return mentions.paths_in(path, self._tree[path].data, self._conventions)
 
-    def _is_program(self, path: str) -> bool:
+    def is_program(self, path: str) -> bool:
         """Return whether `path` is code, a script, SQL or a template."""
         if self._conventions.is_code(path) or path.endswith(self._conventions.other_program_endings):
             return True
