@@ -151,11 +151,23 @@ class AttemptContext:
                 failures=failure_output(unchanged, tests, _MAX_FAILURES),
                 command=command,
             )
-        if commands := beyond_tests.working_checks(task_env):
+        if commands := self._shown_checks():
             text += "\n\n" + prompt("commands", commands="\n".join(commands))
         if context and context.in_prompt:
             text = prompt("context", name=context.name, text=context.text.strip()) + f"\n\n{text}"
         return text
+
+    def _shown_checks(self) -> list[str]:
+        """Return the check commands for the prompt. In issue mode, none may name a test that came with the fix."""
+        task_env = self.task_env
+        commands = beyond_tests.working_checks(task_env)
+        if self.spec.prompt != "issue":
+            return commands
+        allowed = beyond_tests.check_commands(task_env.runner, self._shown_env.task)
+        for edit in task_env.task.tests:
+            if edit.path not in task_env.parent.tree:
+                allowed = [command for command in allowed if posixpath.basename(edit.path) not in command]
+        return [command for command in commands if command in allowed]
 
     @property
     def context_changes(self) -> Changes:

@@ -20,6 +20,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.export import container
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ROOT
+from pytest_commitarena.scoring.beyond_tests import check_commands
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import source_of, with_needed_documents
 from pytest_commitarena.settings import Settings
@@ -54,6 +55,7 @@ class Bundle:
         copies.require_none(self.task, self.parent, conventions)
         self._runner, self._source = runner, source_of(self.task, self.parent, conventions)
         self._image = settings.base_image or _default_image(task.environment.recipe.python)
+        self.check_commands = check_commands(runner, self.task) if self.task.kind == "commit" else []
         self.repository = f"{ROOT}/{self._source.folder}"
         """The repository's folder in the image."""
 

@@ -46,8 +46,8 @@ def task_folder(bundle: Bundle, settings: Settings) -> Tree:
         },
     }
     instruction = task.prompt.strip()
-    if recipe.check_commands:
-        instruction += "\n\nThese commands must succeed too:\n\n```\n" + "\n".join(recipe.check_commands) + "\n```"
+    if bundle.check_commands:
+        instruction += "\n\nThese commands must succeed too:\n\n```\n" + "\n".join(bundle.check_commands) + "\n```"
     if recipe.services or recipe.migrate:
         instruction += f"\n\nRun `{START_SERVICES}` once before the tests, to start what they need."
     files = {

@@ -7,12 +7,15 @@ All this needs a human fix to compare with.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
+from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.required import RUNS_WITH_FIX
-from pytest_commitarena.scoring.runner import FAILURES, SuiteRun, units_of
+from pytest_commitarena.scoring.runner import FAILURES, Runner, SuiteRun, SuiteRunner, units_of
 from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv, key_of
+from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.splits import is_documentation
 from pytest_commitarena.tasks.splits.data_files import Finder
 from pytest_commitarena.util import records
@@ -51,22 +54,32 @@ def settings_that_pass_alone(task_env: TaskEnv, changes: Changes) -> list[str]:
     only: list[str] | None = units_of(task.fail_to_pass)
     if not task_env.run({}, only).unmet(task.fail_to_pass):  # They fail only after other tests.
         only = None
-    for again in (False, True):
-        if task_env.run(settings, only, again=again).unmet(task.fail_to_pass):
-            return []
+    try:
+        for again in (False, True):
+            if task_env.run(settings, only, again=again).unmet(task.fail_to_pass):
+                return []
+    except BrokenTask:  # A part of a change need not work, as when a migration lacks a file that has moved.
+        return []
     return sorted(settings)
 
 
+def check_commands(runner: Runner, task: Task) -> list[str]:
+    """Return the task's check commands in the order in which they run: the runner's own, and then the user's."""
+    # A plugin's runner need not derive from `Runner`.
+    own = runner.check_commands(task) if hasattr(runner, "check_commands") else []
+    return list(dict.fromkeys([*own, *task.environment.recipe.check_commands]))
+
+
 def working_checks(task_env: TaskEnv) -> list[str]:
-    """Return the check commands that succeed with the human fix: the runner's own, and then the user's."""
-    runner, task = task_env.runner, task_env.task
-    commands = list(task.environment.recipe.check_commands)
-    if hasattr(runner, "check_commands"):  # A plugin's runner need not derive from `Runner`.
-        commands = list(dict.fromkeys([*runner.check_commands(task), *commands]))
+    """Return the check commands that succeed with the human fix."""
+    commands = check_commands(task_env.runner, task_env.task)
     if not (commands and _has_reference(task_env)):
         return []
-    failed = _failing_twice(task_env, task_env.fix, commands)
-    return [command for command in commands if command not in failed]
+    failed = _run_checks(task_env, task_env.fix)
+    if failed:
+        repeated = _run_checks(task_env, task_env.fix, again=1)
+        return [command for command in commands if command not in failed or command not in repeated]
+    return commands
 
 
 def notes_on_unused_checks(task_env: TaskEnv) -> list[str]:
@@ -115,34 +128,31 @@ def _errors_in(run: SuiteRun) -> Refusals:
 
 
 def _failed_checks(task_env: TaskEnv, changes: Changes) -> Refusals:
-    commands = working_checks(task_env)
-    if not commands:
+    working = working_checks(task_env)
+    if not working:
         return {}
-    failed = _failing_twice(task_env, changes, commands)
-    return {_name_of(task_env, command): output for command, output in failed.items()}
+    outputs = _run_checks(task_env, changes)
+    failed = [command for command in working if command in outputs]
+    if failed:
+        failed = [command for command in failed if command in _run_checks(task_env, changes, again=1)]
+    for number in range(RUNS_WITH_FIX):
+        failed = [command for command in failed if command not in _run_checks(task_env, task_env.fix, again=number)]
+    return {_name_of(task_env, command): outputs[command] for command in failed}
 
 
-def _failing_twice(task_env: TaskEnv, changes: Changes, commands: list[str]) -> dict[str, str]:
-    failed = _run_checks(task_env, changes, commands)
-    if not failed:
-        return {}
-    repeated = _run_checks(task_env, changes, commands, again=True)
-    return {command: output for command, output in failed.items() if command in repeated}
-
-
-def _run_checks(task_env: TaskEnv, changes: Changes, commands: list[str], again: bool = False) -> dict[str, str]:
-    """Run the commands in turn in one fresh sandbox, and return the output of each that fails."""
+def _run_checks(task_env: TaskEnv, changes: Changes, again: int = 0) -> dict[str, str]:
+    """Run all check commands in one fresh sandbox, as a later one may need an earlier. Return each failure's output."""
+    runner, task = task_env.runner, task_env.task
+    open_ready = getattr(runner, "open_ready", functools.partial(SuiteRunner.open_ready, runner))
 
     def run_uncached() -> bytes:
         failed = {}
-        with slots.slot(), task_env.open(changes) as workspace:
-            workspace.start_services()
-            for command in commands:
-                done = workspace.run(command, timeout=task_env.task.suite_timeout)
+        with slots.slot(), open_ready(task_env.request(changes, None)) as workspace:
+            for command in check_commands(runner, task):
+                done = workspace.run(command, timeout=task.suite_timeout)
                 if done.exit_code or done.limit:
                     limit = f"\n[It reached the limit on {done.limit}.]" if done.limit else ""
                     failed[command] = shorten(printable(done.output), _MAX_OUTPUT) + limit
         return records.dumps(failed).encode()
 
-    key = "checks", key_of(changes), commands, again
-    return records.loads(dict[str, str], task_env.once(key, run_uncached))
+    return records.loads(dict[str, str], task_env.once(("checks", key_of(changes), again), run_uncached))

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, get_args, runtime_checkable
 
@@ -229,6 +229,13 @@ class SuiteRunner(Protocol):
     def check_commands(self, task: Task) -> list[str]:
         """Return shell commands that must succeed too, such as a build of what no test uses. This is optional."""
         return []
+
+    @contextmanager
+    def open_ready(self, request: SuiteRequest) -> Iterator[Workspace]:
+        """Open a sandbox for check commands, with all that `run` prepares before the tests. This is optional."""
+        with request.open({}) as workspace:
+            workspace.start_services()
+            yield workspace
 
 
 class Runner(Detector, Provisioner, SuiteRunner, Protocol):

@@ -241,7 +241,8 @@ class Settings:
         "for any other language: a shell command that runs the tests and writes JUnit XML",
         recipe="command", private=True)
     check_command: tuple[str, ...] = _environment((), "COMMAND", values.text,
-        "a shell command, such as a type check, that must succeed with a change if it does with the human fix",
+        "a shell command, such as a type check, that must succeed with a change if it does with the human fix; "
+        "models can read it",
         "repeated", recipe="check_commands", private=True)
     junit_xml: tuple[str, ...] = _environment((), "PATTERN", values.text,
         "where that command writes it, such as 'target/**/TEST-*.xml' (default: any XML file in the project)",

@@ -16,7 +16,6 @@ from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.tasks.model import to_edits
 from pytest_commitarena.tasks.recipe import Recipe
-from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import File
 from tests.support.languages import address, as_tree, go_test, open_task
 from tests.support.results import make_task
@@ -106,9 +105,7 @@ def test_a_package_without_tests_must_still_compile(backend, require):
     fixed = source.replace("Tax = 1", "Tax = 2")
     task_env = open_task(backend, Go(), as_tree(files), tests, as_tree({"shop.go": fixed}))
     task_env = task_env.with_task(fail_to_pass=[".::TestTax"])
-    with cache.temporary_memo() as memo:
-        task_env = task_env.with_memo(memo)
-        assert score_changes(task_env, as_tree({"shop.go": f"{fixed}// Done.\n"})).verdict == "pass"
-        careless = score_changes(task_env, as_tree({"shop.go": fixed.replace("Name", "Title")}))
+    assert score_changes(task_env, as_tree({"shop.go": f"{fixed}// Done.\n"})).verdict == "pass"
+    careless = score_changes(task_env, as_tree({"shop.go": fixed.replace("Name", "Title")}))
     assert careless.message == "The required tests pass, but `go build -o /dev/null ./...` failed."
     assert (careless.verdict, "undefined: shop.Name" in careless.output) == ("fail", True)

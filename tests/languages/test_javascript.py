@@ -15,6 +15,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.javascript import Jest, Node, manifests, pins, provision
 from pytest_commitarena.sandbox.base import Limits
+from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Issue, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
@@ -242,6 +243,17 @@ def test_a_build_runs_before_each_suite_and_a_script_of_assertions_cannot_be_lef
     fixed = task_env.run(as_tree(stale_build | {"src/tax.js": "exports.tax = 2;\n"}))
     assert fixed.passed == ["dist/test/tax.js::the file"]
     assert task_env.run(as_tree({"src/tax.js": "process.exit(0)"})).passed == []
+
+
+def test_a_build_that_fails_only_with_the_change_fails_it_though_the_tests_pass(backend, npm):
+    scripts = {"build": "node --check src/unused.js", "test": "npm run build && node --test test/tax.js"}
+    files = {"package.json": json.dumps({"scripts": scripts}), "src/tax.js": "exports.tax = 1;", "src/unused.js": ""}
+    tests = as_tree({"test/tax.js": "require('assert').equal(require('../src/tax.js').tax, 2);"})
+    fix = as_tree({"src/tax.js": "exports.tax = 2;"})
+    task_env = open_task(backend, Node(), as_tree(files), tests, fix).with_task(fail_to_pass=["test/tax.js::the file"])
+    assert score_changes(task_env, fix | as_tree({"src/unused.js": "1;"})).verdict == "pass"
+    careless = score_changes(task_env, fix | as_tree({"src/unused.js": "function {"}))
+    assert (careless.verdict, careless.still_failing, "SyntaxError" in careless.output) == ("fail", [], True)
 
 
 def with_bom(**manifest):

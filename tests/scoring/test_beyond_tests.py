@@ -4,8 +4,12 @@ import dataclasses
 
 import pytest
 
+from pytest_commitarena import load_tasks
+from pytest_commitarena.scoring import beyond_tests
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.verdict import decide
+from pytest_commitarena.tasks.model import Issue
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from tests.scoring.made_up import CHANGE, MadeUpTaskEnv
 from tests.support import sample
 from tests.support.driving import commitarena, flags
@@ -58,7 +62,7 @@ def with_checks(task, *commands):
 
 
 def test_a_check_command_must_succeed_where_it_does_with_the_human_fix(attempt, task, server):
-    works, never = "! grep -rn TODO gauge", "no-such-linter --token=hunter2-very-secret"
+    never, works = "touch made; no-such-linter", "[ -e made ] && ! grep -rn TODO gauge"
     checked = with_checks(task, never, works)
 
     good = attempt(sample.FIX, task=checked)
@@ -94,7 +98,7 @@ echo 'grep -qs force .config/tool.yaml || sh "$1"' > tool; chmod +x tool"""
 SUITE = """tool tests/check.sh || failure='<failure/>'
 echo "<testsuite><testcase classname='a' name='top'>$failure</testcase></testsuite>" > report.xml
 """
-LIBRARY = "top=1\n. ./data/limits.conf\n"
+LIBRARY = 'top=1\n. ./data/limits.conf\nown=".config"\n'
 
 
 def test_a_change_that_passes_for_a_tools_settings_alone_has_fixed_nothing(repo, mined, attempt):
@@ -108,3 +112,23 @@ def test_a_change_that_passes_for_a_tools_settings_alone_has_fixed_nothing(repo,
     assert forced.message == "The tests pass with no change to the code, only for the edits to .config/tool.yaml."
     assert attempt("sed -i s/top=1/top=2/ lib.sh; echo quiet > .toolrc", task=task).verdict == "pass"
     assert attempt("echo top=2 > data/limits.conf", task=task).verdict == "pass"
+
+
+def test_a_check_that_fails_at_times_with_the_human_fix_refuses_nothing(monkeypatch):
+    def run_checks(task_env, changes, again=0):
+        return {"lint": "failed"} if changes == CHANGE or again == flaky_run else {}
+
+    monkeypatch.setattr(beyond_tests, "_run_checks", run_checks)
+    environment = Environment(Recipe(check_commands=["lint"]))
+    verdicts = {}
+    for flaky_run in (None, 0, 3):
+        verdicts[flaky_run] = score([CLEAN], [CLEAN], environment=environment).verdict
+    assert verdicts == {None: "fail", 0: "pass", 3: "pass"}
+
+
+def test_in_issue_mode_the_prompt_has_no_check_that_names_a_new_test(attempt, sample_folder, server):
+    newest = load_tasks(sample_folder / "tasks.json")[0]
+    checked = with_checks(newest, "cat tests/test_foot.py", "cat gauge/units.py")
+    attempt(task=dataclasses.replace(checked, issue=Issue("a tracker", "Feet", "They are too short.")), prompt="issue")
+    problem = server.requests[0]["messages"][1]["content"]
+    assert ("cat gauge/units.py" in problem, "test_foot" in problem) == (True, False)

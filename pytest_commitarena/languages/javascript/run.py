@@ -64,6 +64,11 @@ class _SuiteRunner(SuiteRunner):
         relink = manifests.RELINK if is_workspace_member else ""
         return manifests.join_commands(relink, recipe.before, shlex.join(words))
 
+    def check_commands(self, task: Task) -> list[str]:
+        """Return the build before the tests. `run` goes on if it fails, as it may without the fix."""
+        before = task.environment.recipe.before
+        return [before] if before else []
+
     def run(self, request: SuiteRequest) -> SuiteRun:
         """Run the tests in a fresh sandbox. After a file hangs or crashes, start again with the rest."""
         task = request.task

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_commitarena.environments.workspace import SUPPORT, Workspace
+from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.languages.python import manifests, recorder
 from pytest_commitarena.languages.python.provision import reinstall
 from pytest_commitarena.sandbox.base import Completed
@@ -59,6 +60,13 @@ class PytestSuiteRunner(SuiteRunner):
     def run(self, request: SuiteRequest) -> SuiteRun:
         with self.launch(request) as launch:
             return launch if isinstance(launch, SuiteRun) else self._record(launch, request)
+
+    @contextlib.contextmanager
+    def open_ready(self, request: SuiteRequest) -> Iterator[Workspace]:
+        with self.launch(request) as launch:
+            if isinstance(launch, SuiteRun):
+                raise BrokenTask(f"The project could not be built for its check commands.\n{launch.output[-2000:]}")
+            yield launch.workspace
 
     def fixed_tests(self, task_env: TaskEnv) -> list[str]:
         """Return the ids of the tests that fail without the fix and pass with it, the most telling first."""
@@ -125,6 +133,13 @@ class ScriptSuiteRunner(PytestSuiteRunner):
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """Return no command, as the model may not see the check."""
         return ""
+
+    @contextlib.contextmanager
+    def open_ready(self, request: SuiteRequest) -> Iterator[Workspace]:
+        with self.launch(request) as launch:
+            if isinstance(launch, SuiteRun):
+                raise BrokenTask(f"The project could not be built for its check commands.\n{launch.output[-2000:]}")
+            yield launch.workspace
 
     def fixed_tests(self, task_env: TaskEnv) -> list[str]:
         """Return the ids of the pytest tests that `test.sh` passes with the fix, and not without it."""

@@ -73,6 +73,8 @@ class Finder:
         """Return whether the program may be made of `path`, or may read it."""
         if self.is_program(path) or self._is_shipped(path) or self._conventions.is_manifest(path):
             return True
+        if "/." in f"/{path}":  # Source that names a folder such as `.config` means its own files there.
+            return any(name in self._named_by_source for _, name in _cuts(path))
         return self._is_named_by_source(path)
 
     def _owners(self, path: str) -> list[str]:
