@@ -144,8 +144,11 @@ def _bwrap_supports(flag: str) -> bool:
 @functools.cache
 def _why_unusable() -> str:
     """Try to make a sandbox. Return the error, or an empty string if it worked."""
-    flags = [*_NAMESPACES, "--unshare-net", *_user_flags(), "--ro-bind", "/", "/", "--proc", "/proc"]
-    done = subprocess.run(["bwrap", *flags, "true"], capture_output=True, text=True)
+    flags = [*_NAMESPACES, "--unshare-net", *_user_flags(), "--proc", "/proc"]
+    # To bind all of `/` fails at times, when a mount below it comes or goes, as those of Docker's containers do.
+    for folder in host_folders.SYSTEM_FOLDERS:
+        flags += ["--ro-bind-try", folder, folder]
+    done = subprocess.run(["bwrap", *flags, "/bin/sh", "-c", ":"], capture_output=True, text=True)
     if done.returncode == 0:
         return ""
     return done.stderr.strip() or f"exit status {done.returncode}"

@@ -14,7 +14,7 @@ from pytest_commitarena.errors import SandboxError
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.util import cache, private_paths
 
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # What programs need from /etc. The rest of it may hold credentials.
 _ETC = (
     *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "debian_version"),
@@ -36,7 +36,7 @@ def bwrap_flags(python: Path) -> list[str]:
     """Return the `bwrap` flags that show the system folders and `python` read-only, without what may hold a fix."""
     prefix = interpreters.prefix(python)
     hidden = _hidden_paths() | _masked_folders(prefix)
-    shown = {Path(path) for path in _SYSTEM if not os.path.islink(path)}
+    shown = {Path(path) for path in SYSTEM_FOLDERS if not os.path.islink(path)}
     shown |= {Path(path) for pattern in _ETC for path in glob.glob(f"/etc/{pattern}")}
     if prefix in hidden or Path.home().is_relative_to(prefix):
         shown |= {python, *(path for pattern in _INTERPRETER_PARTS for path in prefix.glob(pattern))}
@@ -44,7 +44,7 @@ def bwrap_flags(python: Path) -> list[str]:
         shown.add(prefix)
 
     flags, last_flags = [], []
-    for link in filter(os.path.islink, _SYSTEM):
+    for link in filter(os.path.islink, SYSTEM_FOLDERS):
         flags += ["--symlink", os.readlink(link), link]
     # Outer paths come first, so an interpreter is shown inside a hidden clone, and a clone is hidden inside that.
     is_visible: dict[Path, bool] = {}
