@@ -9,6 +9,7 @@ from typing import Any
 
 import tomli_w
 
+from pytest_commitarena.contestants.base import prompt
 from pytest_commitarena.export.bundle import Bundle
 from pytest_commitarena.export.container import AGENT, START_SERVICES
 from pytest_commitarena.models.chat import Message
@@ -47,7 +48,7 @@ def task_folder(bundle: Bundle, settings: Settings) -> Tree:
     }
     instruction = task.prompt.strip()
     if bundle.check_commands:
-        instruction += "\n\nThese commands must succeed too:\n\n```\n" + "\n".join(bundle.check_commands) + "\n```"
+        instruction += "\n\n" + prompt("commands", commands="\n".join(bundle.check_commands))
     if recipe.services or recipe.migrate:
         instruction += f"\n\nRun `{START_SERVICES}` once before the tests, to start what they need."
     files = {

@@ -134,13 +134,6 @@ class ScriptSuiteRunner(PytestSuiteRunner):
         """Return no command, as the model may not see the check."""
         return ""
 
-    @contextlib.contextmanager
-    def open_ready(self, request: SuiteRequest) -> Iterator[Workspace]:
-        with self.launch(request) as launch:
-            if isinstance(launch, SuiteRun):
-                raise BrokenTask(f"The project could not be built for its check commands.\n{launch.output[-2000:]}")
-            yield launch.workspace
-
     def fixed_tests(self, task_env: TaskEnv) -> list[str]:
         """Return the ids of the pytest tests that `test.sh` passes with the fix, and not without it."""
         before, fixed = run_unchanged(task_env), task_env.run(task_env.fix)
