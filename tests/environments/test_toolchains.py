@@ -17,7 +17,7 @@ from pytest_commitarena.languages.javascript.provision import NODE
 from pytest_commitarena.languages.rust.provision import RUST
 from pytest_commitarena.sandbox.base import Limits, Platform
 from pytest_commitarena.util import cache
-from tests.support.languages import address, tarball
+from tests.support.project import address, tarball
 
 
 def test_a_build_can_write_to_its_environment_at_once_and_a_failure_names_its_cause(each_backend, tmp_path):

@@ -17,7 +17,8 @@ from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.tasks.model import to_edits
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import File
-from tests.support.languages import address, as_tree, go_test, open_task
+from tests.support.go import go_test
+from tests.support.project import address, as_tree, open_task
 from tests.support.results import make_task
 
 

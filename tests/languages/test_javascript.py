@@ -20,7 +20,7 @@ from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Issue, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import File
-from tests.support.languages import address, as_tree, open_task, tarball
+from tests.support.project import address, as_tree, open_task, tarball
 from tests.support.results import make_task
 from tests.support.server import Server
 

@@ -6,7 +6,8 @@ import pytest
 
 from pytest_commitarena.languages.python import Pytest
 from tests.support import java
-from tests.support.languages import as_tree, go_test
+from tests.support.go import go_test
+from tests.support.project import as_tree
 from tests.support.repos import check
 
 

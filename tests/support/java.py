@@ -1,5 +1,7 @@
 """The conformance projects for Maven and Gradle. Both have the same sources, in two modules and three frameworks."""
 
+from tests.support.project import Project
+
 CORE, PARTS = "core/src/main/java/gauge", "parts/src/main/java/parts"
 CORE_TESTS, PARTS_TESTS = "core/src/test/java/gauge", "parts/src/test/java/parts"
 SOURCE = f"{CORE}/Gauge.java"
@@ -163,3 +165,4 @@ def fields(programs, build_files, test_config):
 
 MAVEN = fields(["mvn"], MAVEN_FILES, {".mvn/maven.config": "-DskipTests", "core/pom.xml": pom("core", "")})
 GRADLE = fields(["gradle"], GRADLE_FILES, {"core/build.gradle": "test.enabled = false\n"})
+PROJECTS = {"maven": Project(**MAVEN), "gradle": Project(**GRADLE)}

@@ -12,7 +12,7 @@ from pytest_commitarena.languages.java import Java
 from pytest_commitarena.languages.java.build_tools import Maven
 from pytest_commitarena.util.trees import File
 from tests.support import java
-from tests.support.languages import as_tree, open_task
+from tests.support.project import as_tree, open_task
 
 PASSWORD = "only-the-host-knows"
 MAIN, TESTS = "src/main/java/shop", "src/test/java/shop"

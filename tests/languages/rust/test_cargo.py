@@ -10,7 +10,7 @@ from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.tasks.model import Issue
 from pytest_commitarena.util.trees import File
-from tests.support.languages import RUST_BELOW, RUST_FIXED, RUST_SOURCE
+from tests.support.rust import RUST_BELOW, RUST_FIXED, RUST_SOURCE
 
 LIB = "src/lib.rs"
 

@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from pytest_commitarena.languages.rust import Cargo
-from tests.support.languages import as_tree, open_task, tarball
+from tests.support.project import as_tree, open_task, tarball
 from tests.support.server import Handler, Server
 
 TOKEN = "token-of-the-company-registry"
