@@ -19,7 +19,7 @@ from pytest_commitarena.errors import ArenaError, InputError, ProviderError
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, ResponseChunk
 from pytest_commitarena.scoring import beyond_tests, changes, leaks, verdict
 from pytest_commitarena.scoring.outcomes import failure_output
-from pytest_commitarena.scoring.runner import Shown
+from pytest_commitarena.scoring.runner import Runner, Shown, optional_method
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings import PLAIN_REPLY, Settings
 from pytest_commitarena.tasks.conventions import any_of
@@ -193,10 +193,8 @@ class AttemptContext:
 
     @property
     def _shown(self) -> Shown:
-        runner, task = self.task_env.runner, self.task_env.task
-        if hasattr(runner, "without_hidden_tests"):  # A plugin's runner need not derive from `Runner`.
-            return runner.without_hidden_tests(task, self.task_env.parent.tree)
-        return Shown(task.environment)
+        without_hidden_tests = optional_method(self.task_env.runner, Runner.without_hidden_tests)
+        return without_hidden_tests(self.task_env.task, self.task_env.parent.tree)
 
     @property
     def _shown_env(self) -> TaskEnv:

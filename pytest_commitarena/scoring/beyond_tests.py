@@ -7,13 +7,12 @@ All this needs a human fix to compare with.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.required import RUNS_WITH_FIX
-from pytest_commitarena.scoring.runner import FAILURES, Runner, SuiteRun, SuiteRunner, units_of
+from pytest_commitarena.scoring.runner import FAILURES, Runner, SuiteRun, optional_method, units_of
 from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv, key_of
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.splits import is_documentation
@@ -65,8 +64,7 @@ def settings_that_pass_alone(task_env: TaskEnv, changes: Changes) -> list[str]:
 
 def check_commands(runner: Runner, task: Task) -> list[str]:
     """Return the task's check commands in the order in which they run: the runner's own, and then the user's."""
-    # A plugin's runner need not derive from `Runner`.
-    own = runner.check_commands(task) if hasattr(runner, "check_commands") else []
+    own = optional_method(runner, Runner.check_commands)(task)
     return list(dict.fromkeys([*own, *task.environment.recipe.check_commands]))
 
 
@@ -143,7 +141,7 @@ def _failed_checks(task_env: TaskEnv, changes: Changes) -> Refusals:
 def _run_checks(task_env: TaskEnv, changes: Changes, again: int = 0) -> dict[str, str]:
     """Run all check commands in one fresh sandbox, as a later one may need an earlier. Return each failure's output."""
     runner, task = task_env.runner, task_env.task
-    open_ready = getattr(runner, "open_ready", functools.partial(SuiteRunner.open_ready, runner))
+    open_ready = optional_method(runner, Runner.open_ready)
 
     def run_uncached() -> bytes:
         failed = {}

@@ -5,12 +5,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, get_args, runtime_checkable
+from typing import Concatenate, Literal, ParamSpec, Protocol, TypeVar, get_args, runtime_checkable
 
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.workspace import Workspace
@@ -21,6 +22,9 @@ from pytest_commitarena.tasks.model import Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 Outcome = Literal["passed", "skipped", "evaded", "failed", "crashed", "timeout"]
 """How one test ended, from best to worst. A test is evaded if the project's source, not the test, skipped it."""
@@ -259,12 +263,14 @@ class DescribingRunner(Protocol):
         """Return a few words that name the toolchain and its version."""
 
 
-# A plugin's runner need not derive from `Runner`. These two call the methods that it may then lack.
+def optional_method(runner: Runner, default: Callable[Concatenate[Runner, P], T]) -> Callable[P, T]:
+    """Return the runner's own version of the method `default`, if any. A plugin's need not derive from `Runner`."""
+    return getattr(runner, default.__name__, functools.partial(default, runner))
 
 
-def mixed_file(runner: Detector, path: str) -> MixedFile | None:
+def mixed_file(runner: Runner, path: str) -> MixedFile | None:
     """Return how to take the file at `path` apart, if only a part of it is the tests' for `runner`."""
-    return runner.mixed_file(path) if hasattr(runner, "mixed_file") else None
+    return optional_method(runner, Runner.mixed_file)(path)
 
 
 def describe_environment(runner: Runner, recipe: Recipe) -> str:
