@@ -13,6 +13,7 @@ from typing import Any
 from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.environments.parsers import parse_json
 from pytest_commitarena.tasks import splits
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Tree
 from pytest_commitarena.util.untrusted import table
@@ -91,6 +92,11 @@ def install_folder(tree: Tree, root: str) -> str:
         if any(posixpath.join(folder, name) in tree for name in names) or "workspaces" in read(tree, folder):
             return folder
     return root
+
+
+def package_manager(recipe: Recipe) -> str:
+    """Return "npm", "pnpm" or "yarn": what installs the recipe's packages. It is on the path of each workspace."""
+    return {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}.get(recipe.lock, "npm")
 
 
 def invocation(tree: Tree, folder: str) -> Invocation | None:
