@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -14,6 +14,7 @@ from pytest_commitarena.attempt import sizes
 from pytest_commitarena.cli import report
 from pytest_commitarena.cli.common import settings_of
 from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
+from pytest_commitarena.plugin.options import as_pytest_flags
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import Amendment, Stored, StoredRun, amend_results
 from pytest_commitarena.scoring import leaks, slots
@@ -46,7 +47,7 @@ def command(arguments: argparse.Namespace) -> int:
         for task in run.tasks.values():
             private_paths.add(task.repo, task.folder)
     task_envs = TaskEnvFactory(settings)
-    failures = sum(_verify_run(console, run, task_envs) for run in runs)
+    failures = sum(_verify_run(console, run, task_envs, arguments.plugins) for run in runs)
     if tasks:
         failed = _run_and_print(console, {task.id: functools.partial(verify_task, task_envs, task) for task in tasks})
         backend = task_envs.sandbox_config.backend.name
@@ -105,7 +106,7 @@ def verify_task(task_envs: TaskEnvFactory, task: Task) -> str:
         return "; ".join([line, answer, *findings.worth_a_look])
 
 
-def _verify_run(console: Console, run: StoredRun, task_envs: TaskEnvFactory) -> int:
+def _verify_run(console: Console, run: StoredRun, task_envs: TaskEnvFactory, plugins: Sequence[str] | None) -> int:
     """Score a run's stored changes again, store what its results lack, and return how many verdicts differ."""
     finished = [stored for stored in run.attempts if stored.result.is_finished and stored.result.changes_file]
     with cache.temporary_memo() as memo:  # The attempts at one task share its runs with the human fix.
@@ -126,7 +127,7 @@ def _verify_run(console: Console, run: StoredRun, task_envs: TaskEnvFactory) -> 
         console.print(
             printable(f"Added the findings to {count(len(rescoring.amendments), 'result')} in {folder.path}.")
         )
-        report.replay([folder.path], [f"--commitarena-out={folder.path}"])
+        report.replay([folder.path], as_pytest_flags({"out": [str(folder.path)], "plugins": plugins}))
     return failures
 
 

@@ -18,8 +18,10 @@ def test_an_older_run_is_confirmed_at_no_cost_and_still_merges_with_its_copy(run
     (runs.out / "results.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in older))
     copy, calls = shutil.copytree(runs.out, runs.cwd / "copy"), len(server.requests)
 
-    done = commitarena("verify", "run", *flags(options), cwd=runs.cwd)
+    (runs.cwd / "watch.py").write_text("def pytest_sessionfinish():\n    open('replayed', 'w').close()\n")
+    done = commitarena("verify", "run", "--plugins=watch.py", *flags(options), cwd=runs.cwd)
     assert done.status == 0
+    assert (runs.cwd / "replayed").exists()
     assert "pass again, confirmed" in done.text
     assert "clamp(-2, 0, 10) is -2 with the change, and 0 with the human fix" in done.text
     assert [{key: line[key] for key in older[0]} for line in runs.lines()] == older
