@@ -6,6 +6,7 @@ import posixpath
 
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
+from pytest_commitarena.languages.go.modules import only_adds
 from pytest_commitarena.scoring.runner import Detector, Shown
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Task, TestPaths
@@ -32,7 +33,17 @@ class GoDetector(Detector):
         return splits.with_support_folders(tree, ["*_test.go"], BUILT_IN, usual=False)
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
-        """Return whether `path` is a module file or vendored code. `TestMain` can stand only in a test file."""
+        """Return whether `path` is a module file or vendored code. `TestMain` can stand only in a test file.
+
+        A contestant may add requirements, which work if they have been downloaded. Mining asks before there is a
+        toolchain, and all of the human's edits then go with the tests, from which the environment is built.
+        """
+        folder, name = posixpath.split(path)
+        old = source.tree.get(path)
+        is_vendored = "/vendor/" in f"/{path}" or posixpath.join(folder, "vendor/modules.txt") in source.tree
+        if name in ("go.mod", "go.sum") and old and file and environment.recipe.toolchain and not is_vendored:
+            texts = (one.data.decode(errors="replace") for one in (old, file))
+            return file == old or file.mode != old.mode or not only_adds(name, *texts)
         return is_manifest(path)
 
     def without_hidden_tests(self, task: Task, parent: Tree) -> Shown:

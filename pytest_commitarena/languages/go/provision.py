@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import posixpath
-import re
+import shlex
 from collections.abc import Iterator
 
 from packaging.version import Version
@@ -13,8 +13,11 @@ from packaging.version import Version
 from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.environments.failures import TransientError
 from pytest_commitarena.environments.toolchains import Download, Toolchain, fetch
+from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.go.detect import MANIFESTS, is_manifest
+from pytest_commitarena.languages.go.modules import go_version, related
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend
 from pytest_commitarena.scoring.runner import Provisioner
 from pytest_commitarena.tasks.recipe import Environment
@@ -30,11 +33,16 @@ _LINK_CACHE = (
     '"$GOCACHE/trim.txt"'
 )
 _NO_TELEMETRY = 'mkdir -p "$HOME/.config/go/telemetry" && echo off > "$HOME/.config/go/telemetry/mode"'
-# Only what lies outside the repository is compiled, as other commits share the result.
+# A Go that was built elsewhere may look for the C compiler under another name.
+_USE_CGO = "{ ! command -v cc >/dev/null || go env -w CGO_ENABLED=1 CC=cc CXX=c++; }"
+# Other commits share the result, so the project's code gives way to one test that imports what that code imports.
 _COMPILE = """
-GOCACHE=$(mktemp -d) go list -e -deps -test -f \
-    '{{if and (not .Error) (not .ForTest) (ne .Name "main")}}{{.ImportPath}} {{.Dir}}{{end}}' ./... |
-    grep -vF " $REPOSITORY" | cut -d' ' -f1 | grep -v '^vendor/' | xargs go build testing || true
+imports=$(go list -e -f '{{.Imports}} {{.TestImports}} {{.XTestImports}}' ./... | tr '[] ' '\\n' | sort -u)
+find "$REPOSITORY" -name '*.go' -type f -delete
+mkdir -p commitarena
+echo package imports > commitarena/imports_test.go
+go list -e -f '{{if not (or .Error .DepsErrors)}}import _ "{{.ImportPath}}"{{end}}' regexp $imports \\
+    >> commitarena/imports_test.go && go test -exec=true ./commitarena || true
 """
 
 
@@ -44,22 +52,22 @@ class GoProvisioner(Provisioner):
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment]:
         """Yield the environments to try for a Go commit.
 
-        The first has no cgo, and so needs no C compiler, unless the project plainly uses cgo.
+        The first uses cgo if there is a C compiler, as Go does. `-race` needs that. The second needs no compiler.
         """
         source = env_request.fixed
-        files = [_module_text(source.tree, folder) for folder in (source.root, *trees.parents(source.root), "")]
-        named = [Version(found) for found in re.findall(r"^go\s+(\d+\.\d+(?:\.\d+)?)", "\n".join(files), re.MULTILINE)]
-        version = max([_OLDEST, *named])
+        folders = (source.root, *trees.parents(source.root), "")
+        files = [posixpath.join(folder, name) for folder in folders for name in ("go.mod", "go.work")]
+        version = max([_OLDEST, *(go_version(read_text(source.tree, path)) for path in files)])
+        modules = related(source)
         is_vendored = source.path("vendor/modules.txt") in source.tree
         recipe = dataclasses.replace(
             env_request.recipe,
             toolchain=f"{version.major}.{version.minor}.{version.micro}",
             sources=["vendor/" if is_vendored else "go.sum" if source.text("go.sum") else "go.mod"],
+            runner_data={"modules": modules} if len(modules) > 1 else {},
         )
-        code = (source.tree[source.path(path)].data for path in source.paths() if path.endswith(".go"))
-        if "go-sqlite3" not in files[0] and not any(b'\nimport "C"' in data for data in code):
-            yield Environment(recipe)
         yield Environment(dataclasses.replace(recipe, build_tools=[_CGO]))
+        yield Environment(recipe)
 
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
@@ -71,19 +79,28 @@ class GoProvisioner(Provisioner):
         platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
         source = source.with_manifests(tests, is_manifest)
         recipe = building.for_build(recipe, "tag", "toolchain", "options", "test_args", "test_env")
-        variables = {"GOTOOLCHAIN": "local", "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
-        if recipe.build_tools:
-            variables |= {"CGO_ENABLED": "1", "CC": "cc", "CXX": "c++"}
+        # Go would run a job for each of the host's processors, whatever the sandbox's memory.
+        variables = {"GOTOOLCHAIN": "local", "GOFLAGS": "-buildvcs=false -p=2"}
+        settings = f"{_NO_TELEMETRY} && {_USE_CGO}"
+        if not recipe.build_tools:
+            variables["CGO_ENABLED"], settings = "0", _NO_TELEMETRY
 
         def download_modules(builder: Builder) -> Tree:
             sandbox, failure = builder.sandbox, "The modules could not be downloaded"
-            folder = builder.check_out(source, recipe.tag)
             sandbox.variables |= variables | {"GOFLAGS": "-buildvcs=false -modcacherw", "GOBIN": f"{sandbox.env}/bin"}
             sandbox.variables |= {"GOCACHE": f"{sandbox.env}/cache", "GOMODCACHE": f"{sandbox.env}/modules"}
-            sandbox.variables["REPOSITORY"] = folder
-            builder.step(f"{_NO_TELEMETRY}\n{_LINK_CACHE.format(sandbox.kits[0])}\nmkdir -p $GOMODCACHE", failure)
-            download = "" if source.path("vendor/modules.txt") in source.tree else "go mod download"
-            builder.step(download + _COMPILE, failure, cwd=f"{folder}/{source.root}")
+            builder.step(f"{settings}\n{_LINK_CACHE.format(sandbox.kits[0])}\nmkdir -p $GOMODCACHE", failure)
+            for module, gowork in related(source).items():
+                folder = builder.check_out(source, recipe.tag)
+                script = f"export REPOSITORY={shlex.quote(folder)} GOWORK={gowork}\n"
+                if source.path(f"{module}/vendor/modules.txt") not in source.tree:
+                    script += "go mod download"
+                try:
+                    builder.step(script + _COMPILE, failure, cwd=f"{folder}/{source.path(module)}")
+                except BuildError as error:
+                    # Another module then fails with the human fix too, which mining reports.
+                    if module == "." or isinstance(error, TransientError):
+                        raise
             made = builder.run_setup(source, recipe) if recipe.setup else {}
             # A module that was fetched with git leaves a clone, whose address may hold a token.
             builder.step('rm -rf "$GOMODCACHE/cache/vcs"', failure)
@@ -91,15 +108,13 @@ class GoProvisioner(Provisioner):
 
         manifests = {path: file.data for path, file in source.tree.items() if posixpath.basename(path) in MANIFESTS}
         own = building.setup_key(recipe, source)
-        key = cache.digest(backend.identity(platform), tool_mount, manifests, source.root, variables, recipe, own)
+        identity = backend.identity(platform), tool_mount, _COMPILE
+        key = cache.digest(identity, manifests, source.root, variables, recipe, own)
         made = building.ensure_built(backend, platform, key, download_modules, source.conventions)
-        variables = variables | {"GOPROXY": "off", "GOCACHE": f"{ROOT}/go-cache", "GOMODCACHE": f"{ENV}/modules"}
-        startup = f"{_NO_TELEMETRY} && {_LINK_CACHE.format('$COMMITARENA_ENV')}"
+        variables = variables | {"GOPROXY": "off", "GOSUMDB": "off"}
+        variables |= {"GOCACHE": f"{ROOT}/go-cache", "GOMODCACHE": f"{ENV}/modules"}
+        startup = f"{settings} && {_LINK_CACHE.format('$COMMITARENA_ENV')}"
         return BuiltEnvironment(platform, key, made, variables=variables, startup=startup)
-
-
-def _module_text(tree: Tree, folder: str) -> str:
-    return "\n".join(read_text(tree, posixpath.join(folder, name)) for name in ("go.mod", "go.work"))
 
 
 def _find_download(version: str, system: str) -> Download:

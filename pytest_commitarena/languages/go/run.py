@@ -1,32 +1,44 @@
-"""Run a Go module's tests. A test's unit is its package's folder."""
+"""Run `go build` and `go test` in each of a project's modules. A test's unit is its package's folder."""
 
 from __future__ import annotations
 
 import json
 import posixpath
 import re
-import shlex
 import uuid
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.scoring.outcomes import TestReport, note_reports, title_of
+from pytest_commitarena.languages.go.events import TEST_EVENT, PackageReport, read_reports
+from pytest_commitarena.languages.go.modules import Modules, go, related
+from pytest_commitarena.scoring.outcomes import note_reports, title_of
 from pytest_commitarena.scoring.restarts import Restarts
-from pytest_commitarena.scoring.runner import Outcome, SuiteRequest, SuiteRun, SuiteRunner, function_of, unit_of
+from pytest_commitarena.scoring.runner import SuiteRequest, SuiteRun, SuiteRunner, function_of, unit_of
 from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import File
 
-_OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
-_BUSY = r'^\{[^{]*?"Action":"(?:run|cont|pause|pass|fail|skip)","Package":"[^"]*","Test"'
-_IDLE = r'^\{[^{]*?"Action":"(?:start|pass|fail|skip)","Package":"[^"]*"(?!,"Test")'
 _COMPILING_S = 600
-_LISTING = "{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.Name}} {{.Dir}}{{end}}"
-_CANARY = 'package {package}\n\nimport "testing"\n\nfunc {test}(t *testing.T) {{ t.Fail() }}\n'
+_VET = " (go vet)"
+_NO_VET, _SERIAL = "-vet=off", "-parallel=1"
+# The number of release tags is Go's minor version.
+_LISTING = (
+    "{{len context.ReleaseTags}}\t{{.ImportPath}}\t{{if or .TestGoFiles .XTestGoFiles}}{{.Name}}{{end}}\t{{.Dir}}"
+)
+_VET_READS_OVERLAYS = 24
+# The failing test has a run of its own, so the package's `m.Run()` returns what it would without it.
+_CANARY = """package {package}
+
+import (testing{name} "testing"; regexp{name} "regexp")
+
+func {name}(*testing{name}.T) {{
+    testing{name}.RunTests(regexp{name}.MatchString, []testing{name}.InternalTest{{
+        {{Name: "{name}A", F: (*testing{name}.T).Fail}},
+    }})
+}}
+"""
 
 
 class GoSuiteRunner(SuiteRunner):
@@ -34,14 +46,21 @@ class GoSuiteRunner(SuiteRunner):
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
         flags, patterns = _arguments(task)
+        modules: Modules = task.environment.recipe.runner_data.get("modules", {".": ""})
+        units = list(dict.fromkeys(map(unit_of, tests)))[:5]
+        if any(key.endswith(_VET) for key in task.left_out):  # Vet refuses the human fix too.
+            flags.insert(0, _NO_VET)
         names = sorted({title_of(function_of(test, BUILT_IN)).partition("::")[2] for test in tests})
-        chosen = [f"-run=^({'|'.join(names)})$"] if 0 < len(names) <= 3 else []
-        packages = [posixpath.join(".", unit).removesuffix("/.") for unit in dict.fromkeys(map(unit_of, tests))]
-        return shlex.join(["go", "test", "-vet=off", *flags, *chosen, *(packages[:5] or patterns)])
-
-    def check_commands(self, task: Task) -> list[str]:
-        """Return a build of the whole module, as only its packages that have tests are tested."""
-        return [shlex.join(["go", "build", *_tag_flags(_arguments(task)[0]), "-o", "/dev/null", "./..."])]
+        if 0 < len(names) <= 3:
+            flags.append(f"-run=^({'|'.join(names)})$")
+        chosen: dict[str, list[str]] = {}
+        for unit in units:
+            module = max((one for one in modules if f"{unit}/".startswith(f"{one}/")), key=len, default=".")
+            inside = unit if module == "." else unit.removeprefix(module).lstrip("/")
+            chosen.setdefault(module, []).append("." if inside in ("", ".") else f"./{inside}")
+        if not units:
+            chosen = {".": patterns} if patterns else {module: ["./..."] for module in modules}
+        return " && ".join(go(module, modules[module], "test", *flags, *chosen[module]) for module in chosen)
 
     def run(self, request: SuiteRequest) -> SuiteRun:
         with request.open({}) as workspace:
@@ -49,168 +68,173 @@ class GoSuiteRunner(SuiteRunner):
 
 
 @dataclass
-class _PackageReport:
-    """The test outcomes and output that one process of one package reported."""
+class _Package:
+    """A package that is still to be tested, with what its earlier processes have shown."""
 
-    ended: list[TestReport] = field(default_factory=list)
-    """Titled by the tests' names alone. A package and its external tests may both use one name."""
-    starts: Counter[str] = field(default_factory=Counter)
-    running: dict[str, None] = field(default_factory=dict)
-    printed: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    is_complete: bool = False
+    path: str
+    module: str
+    unit: str
+    has_tests: bool
+    done: set[str]
+    """The test functions that are not run again."""
+    flags: list[str] = field(default_factory=list)
+    is_alone: bool = False
+    first_error: str = ""
+    """Why its tests did not start while vet was on."""
+    suspects: dict[str, str] = field(default_factory=dict)
+    """The tests that ran side by side when its process ended, with their output."""
 
-    def add(self, event: dict[str, Any]) -> None:
-        action, test, text = event.get("Action"), str(event.get("Test", "")), str(event.get("Output", ""))
-        if action == "output":
-            self.is_complete |= text in ("PASS\n", "FAIL\n") and not test
-            if not re.match(r"\s*(?:=== [A-Z]+ |--- (?:PASS|FAIL|SKIP): )", text):
-                self.printed[test].append(text)
-        elif test and action in ("run", "cont"):
-            self.running[test] = None
-            # Parallel tests of one name all start before any ends. Go does not say whose an end is, so they stay one.
-            self.starts[test] += action == "run"
-        elif test:
-            self.running.pop(test, None)
-            if action in _OUTCOMES:
-                seconds = float(event.get("Elapsed") or 0)
-                self.ended.append(TestReport(test, self.starts[test], _OUTCOMES[action], seconds=seconds))
+    def runs_with(self, other: _Package) -> bool:
+        is_alike = (self.module, self.flags, self.done) == (other.module, other.flags, other.done)
+        return self is other or (is_alike and not self.is_alone)
 
 
 class _Suite:
-    """One run of a Go suite. After a panic or a hang, the package is started again for its other tests."""
+    """One run of a Go suite. After a refusal by vet, a panic or a hang, the package is started again for its tests."""
 
     def __init__(self, stream: SupervisedSuite, request: SuiteRequest) -> None:
         self._stream, self._request, self._run = stream, request, stream.run
         self._flags, self._patterns = _arguments(request.task)
+        self._tags = [f"-tags={tags}" for tags in _values_of("tags", self._flags)]
+        self._modules = {".": ""} if self._patterns else related(stream.workspace.source)
         self._restarts = Restarts(self._run, request)
         self._canary = f"Test{uuid.uuid4().hex[:12].upper()}"
-        self._done = {function_of(test, BUILT_IN) for test in request.task.left_out if "::" in test}
+        self._todo: list[_Package] = []
 
     def run(self) -> SuiteRun:
-        units = self._packages()
-        alone = [name for name in units if any(unit_of(test) == units[name] for test in self._done)]
-        queue = [[name] for name in alone]
-        if together := [name for name in units if name not in alone]:
-            queue.insert(0, together)
+        run = self._run
+        self._list_packages()
+        if self._request.only is None and run.ended == "complete":
+            for module, gowork in self._modules.items():
+                # `go test` links no program, and lets source use what only a test file defines.
+                result = self._stream.watch(go(module, gowork, "build", *self._tags, "-o", "/dev/null", "./..."))
+                if result.exit_code:
+                    self._note_error(f"{module}/... (go build)", result.output)
+        if self._todo:
+            self._restarts.repeat(self._test_next)
+        if run.ended == "complete":
+            run.exit_code = int(bool(run.broken) or any(map(run.has_failed, run.outcomes)))
+        return run
 
-        def run_next() -> bool:
-            queue.extend(self._run_batch(queue.pop(0), units))
-            return bool(queue)
-
-        if queue:
-            self._restarts.repeat(run_next)
-        return self._run
-
-    def _run_batch(self, batch: list[str], units: dict[str, str]) -> list[list[str]]:
-        """Run `go test` once on the packages `batch`. Return the batches that must be run again."""
-        seen = self._test(batch, units[batch[0]] if len(batch) == 1 else None)
-        events = list(seen.events())
-        compiler_errors = _CompilerErrors(events, seen.output)
-        reports: dict[str, _PackageReport] = defaultdict(_PackageReport)
-        for event in events:
-            if event.get("Package") in batch:
-                reports[event["Package"]].add(event)
-        again = []
-        for name, report in reports.items():
-            if self._merge(units[name], report, seen, compiler_errors.of(name)):
-                again.append([name])
-        silent = [name for name in batch if name not in reports]
-        if len(batch) == 1 and silent:
-            self._run.broken[units[batch[0]]] = compiler_errors.of(batch[0]) or "go test said nothing of it"
-        elif not reports:  # An old Go gives up on all packages if one imports what is not there.
-            again += [[name] for name in silent]
-        elif silent:
-            again.append(silent)
-        return again
-
-    def _packages(self) -> dict[str, str]:
-        """Return the packages to test, each import path with its folder.
-
-        Each also gets a canary through an overlay: a first test that must fail, and that is in no file.
-        """
-        request, workspace = self._request, self._stream.workspace
-        listing = ["go", "list", "-e", "-find", f"-f={_LISTING}", *_tag_flags(self._flags), *self._patterns]
-        seen = self._stream.watch(f'{shlex.join(listing)} > "$COMMITARENA_EVENTS"')
-        if seen.exit_code and self._run.ended == "complete":
+    def _list_packages(self) -> None:
+        """Find the packages to test. Each with tests gets a canary: a first test that must fail, and is in no file."""
+        request, workspace, home = self._request, self._stream.workspace, self._stream.home
+        listings = []
+        for module, gowork in reversed(self._modules.items()):  # The exit status is that of the project's own.
+            flags = ["-e", "-find", f"-f={module}\t{_LISTING}", *self._tags]
+            listings.append(go(module, gowork, "list", *flags, *(self._patterns or ["./..."])))
+        result = self._stream.watch(f'{{ {"; ".join(listings)}; }} > "$COMMITARENA_EVENTS"')
+        if result.exit_code and self._run.ended == "complete":
             self._run.ended = "not started"
         wanted = {posixpath.dirname(one) or "." if one.endswith(".go") else one for one in request.only or ()}
         wanted |= {f"/{one}".partition("/testdata/")[0][1:] or "." for one in request.only or ()}
-        units, files, overlay = {}, {}, {}
-        for number, (name, package, folder) in enumerate(
-            line.split(" ", 2) for line in seen.lines if line.count(" ") > 1
-        ):
-            unit = posixpath.relpath(folder, workspace.cwd)
-            if (request.only is None or unit in wanted) and unit not in request.task.left_out:
-                units[name] = unit
-                files[f"{number}.go"] = File(_CANARY.format(package=package, test=self._canary).encode())
-                overlay[f"{folder}/0{self._canary.lower()}_test.go"] = f"{self._stream.home}/{number}.go"
-        files["overlay.json"] = File(json.dumps({"Replace": overlay}).encode())
-        workspace.sandbox.put(self._stream.home, files)
-        return units
+        left_out = request.task.left_out
+        files: dict[str, File] = {}
+        overlay = {}
+        for module, minor, path, name, folder in (line.split("\t") for line in result.lines if line.count("\t") == 4):
+            unit = posixpath.relpath(folder or "/", workspace.cwd)
+            if not folder or unit in left_out or not (request.only is None or unit in wanted):
+                continue
+            done = {_function(test.partition("::")[2]) for test in left_out if test.startswith(f"{unit}::")}
+            self._todo.append(_Package(path, module, unit, bool(name), done))
+            if name:
+                canary = f"{len(files)}.go"
+                files[canary] = File(_CANARY.format(package=name, name=self._canary).encode())
+                overlay[f"{folder}/0_first_test.go"] = f"{home}/{canary}"
+                if int(minor) < _VET_READS_OVERLAYS:
+                    workspace.sandbox.put(folder, {"0_first_test.go": File(f"package {name}\n".encode())})
+        workspace.sandbox.put(home, files | {"overlay.json": File(json.dumps({"Replace": overlay}).encode())})
 
-    def _test(self, packages: Sequence[str], unit: str | None) -> CommandResult:
-        """Run `go test` on `packages`. If it is the single package `unit`, skip its tests that are done."""
-        done = sorted(test.partition("::")[2] for test in self._done if unit_of(test) == unit)
-        own = ["-json", "-vet=off", "-p=1", "-count=1", "-timeout=0", f"-overlay={self._stream.home}/overlay.json"]
-        skipped = re.findall(r"(?:^| )--?skip[= ](\S+)", " ".join(self._flags))
-        skip = [f"-skip={'|'.join([*(f'^{name}$' for name in done), *skipped])}"] if done else []
-        command = shlex.join(["go", "test", *own, *self._flags, *skip, *packages])
-        pace = EventTimeouts(_BUSY, _IDLE, self._request.task.test_timeout, _COMPILING_S)
-        return self._stream.watch(f'exec {command} > "$COMMITARENA_EVENTS"', pace)
+    def _test_next(self) -> bool:
+        """Run `go test` once, on all packages that need the same flags. Return whether any package is left."""
+        first = self._todo[0]
+        batch = list(filter(first.runs_with, self._todo))
+        flags = ["-json", "-count=1", "-timeout=0", f"-overlay={self._stream.home}/overlay.json"]
+        flags += [*self._flags, *first.flags]
+        if first.done:
+            skipped = [*(f"^{name}$" for name in sorted(first.done)), *_values_of("skip", self._flags)]
+            flags.append(f"-skip={'|'.join(skipped)}")
+        command = go(first.module, self._modules[first.module], "test", *flags, *(one.path for one in batch))
+        pace = EventTimeouts(TEST_EVENT, busy_limit=self._request.task.test_timeout, idle_limit=_COMPILING_S)
+        result = self._stream.watch(f'{command} > "$COMMITARENA_EVENTS"', pace)
+        reports = read_reports(result)
+        # One that is silent was still being built when another hung. Or an old Go gave up on all for one's fault.
+        heard = [one for one in batch if reports[one.path].starts or reports[one.path].outcome or len(batch) == 1]
+        if not heard:
+            for package in batch:
+                package.is_alone = True
+        for package in heard:
+            if not self._merge(package, reports[package.path], result):
+                self._todo.remove(package)
+        return bool(self._todo)
 
-    def _merge(self, unit: str, report: _PackageReport, seen: CommandResult, compiler_error: str) -> bool:
-        """Add a package's report to the run. Return whether its process ended in a test, so others may be left."""
-        run = self._run
-        canary = [end.outcome for end in report.ended if end.title == self._canary]
-        ended = [end for end in report.ended if end.title != self._canary]
-        has_run = bool(ended or report.running)
+    def _merge(self, package: _Package, report: PackageReport, result: CommandResult) -> bool:
+        """Add a package's report to the run. Return whether the package must be started again."""
+        unit, output = package.unit, report.output_of("")
+        has_failed = report.outcome not in ("passed", "skipped")
+        if has_failed and not report.starts:
+            error = f"{result.output}{output}".strip() or "it ended before its tests"
+            if not (package.first_error or result.stopped):
+                package.first_error = error
+                package.flags.append(_NO_VET)
+                return True
+            self._note_error(unit if package.has_tests else package.path, error)
+            return False
+        if package.first_error:
+            self._note_error(package.path + _VET, package.first_error)
+        was_done = len(package.done)
+        if self._merge_tests(package, report, result):
+            return True
+        for test, printed in package.suspects.items():  # They end the process only when they run side by side.
+            self._run.note(f"{unit}::{test}", "crashed", f"the process ended\n{printed}")
+        if has_failed and not any(unit_of(test) == unit and self._run.has_failed(test) for test in self._run.outcomes):
+            self._note_error(f"{package.path} (outside its tests)", output or "it did not end after its tests")
+        return not report.is_complete and len(package.done) > was_done
+
+    def _merge_tests(self, package: _Package, report: PackageReport, result: CommandResult) -> bool:
+        """Add the outcomes of a package's tests to the run. Return whether its process hung or ended in one."""
+        run, unit = self._run, package.unit
+        canary = [end.outcome for end in report.ended if end.title == f"{self._canary}A"]
+        ended = [end for end in report.ended if not end.title.startswith(self._canary)]
         if not (canary or report.is_complete):  # It ended before the canary, so no pass can be believed yet.
             ended = [end for end in ended if end.outcome != "passed"]
-        elif has_run and "failed" not in canary:
+        elif report.starts and "failed" not in canary:
             run.tampering[f"canary {unit}"] = f"in {unit}, a test that must fail was not reported as failed"
-        package_output = "".join(report.printed[""])
-        panicked = [test for test, lines in report.printed.items() if any(text.startswith("panic: ") for text in lines)]
-        blamed = [] if report.is_complete else [test for test in panicked if test] or list(report.running)
-        printed = {test: "".join(lines) for test, lines in report.printed.items()}
+        culprits = [] if report.is_complete else report.culprits()
+        culprits = [test for test in culprits if not test.startswith(self._canary)]
+        is_unclear = not report.is_complete and report.is_parallel and not (result.stopped or _SERIAL in package.flags)
+        if is_unclear:  # Go does not say which of the running tests ended the process, so they take turns next time.
+            suspects = [*culprits, *(end.title for end in ended if end.outcome == "failed")]
+            package.suspects = dict.fromkeys(suspects, "".join(map(report.output_of, [*suspects, ""])))
+            package.flags.append(_SERIAL)
+            ended, culprits = [end for end in ended if end.outcome != "failed"], []
         note_reports(
-            run, [replace(end, title=f"{unit}::{end.title}", detail=printed.get(end.title, "")) for end in ended]
+            run, [replace(one, title=f"{unit}::{one.title}", detail=report.output_of(one.title)) for one in ended]
         )
-        if blamed:
-            outcome, how = self._restarts.note_stop(seen)
-            for test in blamed:
-                detail = printed.get(test, "") + package_output
-                run.note(f"{unit}::{test}", outcome, detail if test in panicked else f"{how}\n{detail}")
-        tops = [end.title for end in ended if "/" not in end.title]
-        self._done |= {function_of(f"{unit}::{test}", BUILT_IN) for test in [*tops, *blamed]}
-        if not (has_run or report.is_complete):
-            run.broken[unit] = compiler_error or shorten(printable(package_output), 4000) or "it ended before its tests"
-        return bool(blamed)
+        if culprits:
+            outcome, how = self._restarts.note_stop(result)
+            for test in culprits:
+                run.note(f"{unit}::{test}", outcome, f"{how}\n{report.output_of(test)}{report.output_of('')}")
+            package.suspects = {}
+        package.done |= {end.title for end in ended if "/" not in end.title} | set(map(_function, culprits))
+        return is_unclear or bool(culprits)
+
+    def _note_error(self, key: str, text: str) -> None:
+        self._run.broken[key] = shorten(printable(text), 4000).strip()
+
+
+def _function(name: str) -> str:
+    return title_of(name).partition("/")[0]
 
 
 def _arguments(task: Task) -> tuple[list[str], list[str]]:
     """Split `test-args` into flags and package patterns."""
-    words = task.environment.recipe.test_args
-    patterns = [word for word in words if word == "." or word.startswith("./")]
-    return [word for word in words if word not in patterns and "-failfast" not in word], patterns or ["./..."]
+    recipe = task.environment.recipe
+    patterns = [word for word in recipe.test_args if word == "." or word.startswith("./")]
+    flags = [word for word in recipe.test_args if word not in patterns and "-failfast" not in word]
+    # Packages that share a database would get in each other's way.
+    return ["-p=1", *flags] if recipe.services else flags, patterns
 
 
-def _tag_flags(flags: Sequence[str]) -> list[str]:
-    return [f"-tags={tags}" for tags in re.findall(r"(?:^| )--?tags[= ](\S+)", " ".join(flags))]
-
-
-class _CompilerErrors:
-    """The compiler's messages in one run of `go test`, by package.
-
-    From Go 1.24 on they are events, and a package names the build that failed. Before, they are plain output.
-    """
-
-    def __init__(self, events: Sequence[dict[str, Any]], plain_output: str) -> None:
-        self._plain_output = plain_output
-        self._failures = [event for event in events if event.get("FailedBuild") is not None]
-        self._build_events = [event for event in events if "ImportPath" in event]
-
-    def of(self, package: str) -> str:
-        """Return why `package` did not compile, or else what `go test` printed."""
-        builds = [event["FailedBuild"] for event in self._failures if event.get("Package") == package]
-        lines = [str(event.get("Output", "")) for event in self._build_events if event["ImportPath"] in builds]
-        return shorten(printable("".join(lines) or self._plain_output), 4000).strip()
+def _values_of(flag: str, flags: Sequence[str]) -> list[str]:
+    return re.findall(rf"(?:^| )--?{flag}[= ](\S+)", " ".join(flags))
