@@ -232,4 +232,5 @@ def _with_trajectory(result: Result, trajectory: Trajectory) -> Result:
         repeated_commands=trajectory.repeated_commands,
         repaired=trajectory.repaired,
         passed_over=trajectory.passed_over,
+        lacked_ripgrep=trajectory.lacked_ripgrep,
     )

@@ -54,6 +54,8 @@ class Trajectory:
     """What had to be repaired in the model's diff so that it applied."""
     passed_over: list[str] = field(default_factory=list)
     """Changed paths that were left out of the change set for their size."""
+    lacked_ripgrep: bool = False
+    """Whether its workspace had no `rg`."""
 
 
 class Conversation:

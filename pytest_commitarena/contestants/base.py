@@ -13,6 +13,7 @@ from string import Template
 from typing import Literal, Protocol
 
 from pytest_commitarena.agent.conversation import ChatModel, Conversation, Trajectory
+from pytest_commitarena.contestants import ripgrep
 from pytest_commitarena.contestants.outside.programs import Program
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ArenaError, InputError, ProviderError
@@ -209,6 +210,7 @@ class AttemptContext:
         usual = self.task_env.sandbox_config.limits
         limits = replace(usual, cpus=self.spec.cpus or usual.cpus, memory=self.spec.memory or usual.memory)
         with self._shown_env.open(self.context_changes, tool_mounts=tool_mounts, limits=limits) as workspace:
+            self.trajectory.lacked_ripgrep = not ripgrep.provide(workspace.sandbox, self.task_env.sandbox_config.memo)
             workspace.start_services()
             try:
                 yield workspace

@@ -30,7 +30,7 @@ _RESULT_FIELDS = (
     *("attempt", "verdict", "passed", "confirmed", "cost_usd", "carried_usd", "cached_cost_usd"),
     *("tokens_in", "tokens_out", "tokens_cached", "steps", "wall_time_s", "temperature", "max_tokens"),
     *("cut_off_replies", "cut_prompts", "repeated_commands", "still_failing_count", "broken_count"),
-    *("similarity", "verbatim_tokens", "changed_lines", "human_changed_lines"),
+    *("similarity", "verbatim_tokens", "changed_lines", "human_changed_lines", "lacked_ripgrep"),
 )
 """These are copied as they are. `Anonymiser._result` names those that are replaced."""
 _LIMITS = ("max_steps", "max_tokens", "max_time", "command_timeout", "temperature", "cpus", "memory")

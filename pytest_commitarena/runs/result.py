@@ -92,6 +92,8 @@ class Result:
     cut_off_replies: int = 0
     cut_prompts: int = 0
     repeated_commands: int = 0
+    lacked_ripgrep: bool = False
+    """Whether the agent's workspace had no `rg`."""
     patch: str = field(default="", repr=False)
     """The scored change, capped, for display. `changes_file` has all of it."""
     repaired: list[str] = field(default_factory=list)

@@ -33,6 +33,7 @@ def all_warnings(leaderboard: Leaderboard) -> list[str]:
         *_same_label_warnings(leaderboard),
         *_prompt_change_warnings(leaderboard),
         *_environment_warnings(leaderboard),
+        *_ripgrep_warnings(leaderboard),
         *_provider_warnings(leaderboard),
         *_uneven_check_warnings(leaderboard),
         *_bug_report_warnings(leaderboard.prompt_writers),
@@ -101,6 +102,19 @@ def _environment_warnings(leaderboard: Leaderboard) -> Iterator[str]:
         yield (
             f"The results for {count(len(mixed), 'task')} ({some(mixed)}) come from different environments, such as "
             "other pins or another `setup`, so they may not be comparable. To be sure, run them in a new folder."
+        )
+
+
+def _ripgrep_warnings(leaderboard: Leaderboard) -> Iterator[str]:
+    shares = []
+    for name, results in leaderboard.counted.items():
+        if times := sum(result.lacked_ripgrep for result in results):
+            shares.append(f"{times:,} of {count(len(results), 'attempt')} of {name}")
+    if shares:
+        yield (
+            f"The agent had no `rg` in {', '.join(shares)}, as it could not be downloaded from conda-forge, or does "
+            "not run in the sandbox. Add ripgrep to this machine's system or to `base-image`, or set "
+            "COMMITARENA_CONDA_MIRROR."
         )
 
 
