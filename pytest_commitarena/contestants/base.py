@@ -140,12 +140,10 @@ class AttemptContext:
         if self.spec.prompt == "issue":
             issue = task_env.task.issue
             assert issue
-            text = prompt(
-                "issue", title=issue.title, body=issue.body, command=task_env.runner.command(self._shown_env.task, [])
-            )
+            text = prompt("issue", title=issue.title, body=issue.body, command=self._test_command([]))
         else:
             tests = in_prompt_order(task_env.task)
-            command = task_env.runner.command(task_env.task, tests)
+            command = self._test_command(tests)
             text = prompt(
                 "failures" if command else "check",
                 problem=task_env.task.prompt.strip(),
@@ -157,6 +155,14 @@ class AttemptContext:
         if context and context.in_prompt:
             text = prompt("context", name=context.name, text=context.text.strip()) + f"\n\n{text}"
         return text
+
+    def _test_command(self, tests: Sequence[str]) -> str:
+        """Return the command for the prompt. It gets round what fails here with the human fix, as mining's would."""
+        task_env, task = self.task_env, self._shown_env.task
+        if task_env.fix:
+            left_out = dict.fromkeys([*task.left_out, *task_env.run(task_env.fix).broken])
+            task = replace(task, left_out=list(left_out))
+        return task_env.runner.command(task, tests)
 
     def _shown_checks(self) -> list[str]:
         """Return the check commands for the prompt. In issue mode, none may name a test that came with the fix."""

@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.go import Go
@@ -154,8 +155,9 @@ def test_vet_counts_and_a_package_that_it_refuses_anyway_keeps_its_tests(shop):
     task_env = shop({"old/old_test.go": old})
     gold = task_env.run(task_env.fix)
     assert (sorted(gold.passed), list(gold.broken)) == ([".::TestTax", "old::TestOld"], ["shop/old (go vet)"])
-    command = Go().command(task_env.with_task(left_out=list(gold.broken)).task, [])
-    assert run_in_workspace(task_env, command)[0] == 0
+    prompt = AttemptContext(task_env, ContestantSpec("m", "m"), None, None).problem()
+    [command] = [line for line in prompt.replace("`", "\n").splitlines() if line.startswith("go test")]
+    assert run_in_workspace(task_env, f"{command} ./old")[0] == 0
     careless = score_changes(task_env, fixed_but('"%s"', '"%d"'))
     assert (careless.verdict, "shop (go vet)" in careless.message) == ("fail", True)
     assert "wrong type" in careless.output
