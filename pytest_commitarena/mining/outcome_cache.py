@@ -20,7 +20,7 @@ from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.recipe import recipe_from
 from pytest_commitarena.util import cache, records
 
-RULES = 4
+RULES = 5
 """Part of each cached outcome's key. Raise it when a change to mining makes earlier outcomes wrong."""
 _MIN_FREE_BYTES = 20 << 20
 _NO_SPACE = re.compile(r"no space left|disk quota exceeded|\bENOSPC\b|disk is full", re.IGNORECASE)

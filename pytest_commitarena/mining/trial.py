@@ -13,6 +13,7 @@ from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.mining.candidates import Candidate
 from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.rejections import Reason, Rejected
+from pytest_commitarena.scoring import ownership
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv, source_of
 from pytest_commitarena.tasks.model import SharedRun, Task, TestPaths, to_changes, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe, recipe_from
@@ -80,6 +81,7 @@ class Trial:
         changes = to_changes([*task.tests, *task.fix])
         fixed_key = cache.digest(candidate.fixed_tree, source.key)
         fixed = ProjectTree(fixed_key, trees.apply(source.tree, changes), task.root, conventions=conventions)
+        task = ownership.with_unchanged_files(task, candidate.runner, source)
         split = data_files.with_unchanged_data(task.split, fixed.tree, candidate.fix, given, task.root, conventions)
         self._task = dataclasses.replace(task, split=split)
         self.request = EnvironmentRequest(source, fixed, list(changes), candidate.date.date(), given)

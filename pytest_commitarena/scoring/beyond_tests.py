@@ -1,22 +1,18 @@
 """Find why a change whose tests pass is still no fix.
 
 The project's commands may refuse it, with an error outside any test or a check command that fails. Either counts only
-if it repeats, and if the human fix never has it. Or the tests may pass for a tool's settings, and not for its code.
-All this needs a human fix to compare with.
+if it repeats, and if the human fix never has it. All this needs a human fix to compare with.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.required import RUNS_WITH_FIX
-from pytest_commitarena.scoring.runner import FAILURES, Runner, SuiteRun, optional_method, units_of
+from pytest_commitarena.scoring.runner import FAILURES, Runner, SuiteRun, optional_method
 from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv, key_of
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.tasks.splits import is_documentation
-from pytest_commitarena.tasks.splits.data_files import Finder
 from pytest_commitarena.util import records
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Changes
@@ -33,33 +29,6 @@ def find_refusals(task_env: TaskEnv, changes: Changes, runs: Sequence[SuiteRun])
     if not _has_reference(task_env):
         return {}
     return _errors_outside_tests(task_env, changes, runs) or _failed_checks(task_env, changes)
-
-
-def settings_that_pass_alone(task_env: TaskEnv, changes: Changes) -> list[str]:
-    """Return the changed files that the source does not use, if they alone make the FAIL_TO_PASS tests pass.
-
-    No list can name the settings of every tool that a test may call, such as those that accept any snapshot.
-    """
-    if not _has_reference(task_env):
-        return []
-    task = task_env.task
-    finder = Finder(task_env.tree, task.split, task.environment.recipe, task.root, task_env.conventions)
-    settings = {}
-    for path, file in changes.items():
-        if not (path in task_env.fix or is_documentation(path) or finder.may_be_used_by_source(path)):
-            settings[path] = file
-    if not (settings and any(map(finder.is_program, task_env.fix))):
-        return []
-    only: list[str] | None = units_of(task.fail_to_pass)
-    if not task_env.run({}, only).unmet(task.fail_to_pass):  # They fail only after other tests.
-        only = None
-    try:
-        for again in (False, True):
-            if task_env.run(settings, only, again=again).unmet(task.fail_to_pass):
-                return []
-    except BrokenTask:  # A part of a change need not work, as when a migration lacks a file that has moved.
-        return []
-    return sorted(settings)
 
 
 def check_commands(runner: Runner, task: Task) -> list[str]:

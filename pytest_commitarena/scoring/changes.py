@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import posixpath
 import re
 from contextlib import suppress
@@ -11,6 +12,7 @@ from pytest_commitarena.environments.services.migration_guard import DATABASE_EN
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import SandboxError, TooLarge
 from pytest_commitarena.sandbox.client import MAX_LISTED_FILES
+from pytest_commitarena.scoring.ownership import usage_in
 from pytest_commitarena.scoring.runner import mixed_file
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks import diffs, splits
@@ -111,19 +113,21 @@ def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File 
 
     Ignored are tests, files that configure the test run, and anything that would take their place or their folder's.
     A file that holds tests or their settings among other things gets the task's own back. If those were edited, its
-    path is in both results.
+    path is in both results. A new file that is only named like a test is scored if the change's source uses it.
     """
     test_folders = {folder for path in task_env.tree if task_env.is_test(path) for folder in trees.parents(path)}
-    scored, ignored = {}, []
+    scored, ignored, new_source = {}, [], _new_source(task_env, changes)
     for path, file in sorted(changes.items()):
         if task_env.is_built(path):
             continue
-        displaces_test = path in test_folders or any(
-            above in task_env.tree and _is_protected(task_env, above, None) for above in trees.parents(path)
+        displaces_test = (
+            path in test_folders
+            or _shadows_helper(task_env, path)
+            or any(above in task_env.tree and _is_protected(task_env, above, None) for above in trees.parents(path))
         )
         mixed = mixed_file(task_env.runner, path)
         settings = mixed if mixed and not mixed.is_source and not task_env.task.split.is_test(path) else None
-        if displaces_test or (not settings and _is_protected(task_env, path, file)):
+        if displaces_test or (not settings and path not in new_source and _is_protected(task_env, path, file)):
             ignored.append(path)
             continue
         if settings and task_env.is_test_config(path, file):
@@ -143,6 +147,30 @@ def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File 
         if file != task_env.tree.get(path):
             scored[path] = file
     return scored, ignored
+
+
+def _new_source(task_env: TaskEnv, changes: Changes) -> list[str]:
+    """Return the new files that are named like tests, and that the changed program uses while no test imports them."""
+    new = [path for path, file in changes.items() if file and path not in task_env.tree and task_env.is_test(path)]
+    new = [path for path in new if not task_env.is_test_config(path, changes[path])]
+    if not new:
+        return []
+    task = task_env.task
+    tried = {path: file for path, file in changes.items() if path in new or not task_env.is_test(path)}
+    source = dataclasses.replace(task_env.source, tree=trees.apply(task_env.tree, tried))
+    usage = usage_in(task_env.runner, source, task.split, task.environment)
+    # A test's import would mean one of the tests' own files, if the new one were not there.
+    return [path for path in new if usage.is_source(path) and not usage.is_imported_by_tests(path)]
+
+
+def _shadows_helper(task_env: TaskEnv, path: str) -> bool:
+    """Return whether `path` is new code that may be imported in place of a helper, as `a/index.ts` for `a.js`."""
+    conventions = task_env.conventions
+    if path in task_env.tree or path in task_env.fix or not conventions.is_code(path):
+        return False
+    helpers = (other for other in task_env.task.split.data or () if conventions.is_code(other))
+    modules = [splits.module_path(other, conventions) for other in helpers]
+    return splits.module_path(path, conventions) in [*modules, *(task_env.task.split.data or ())]
 
 
 def _is_protected(task_env: TaskEnv, path: str, file: File | None) -> bool:
@@ -191,9 +219,7 @@ def _without_scratch_files(task_env: TaskEnv, code: Changes) -> Changes:
 
 
 def _module_name(path: str, conventions: Conventions) -> str:
-    folder, name = posixpath.split(path)
-    stem = name.partition(".")[0]
-    return posixpath.basename(folder) if stem in conventions.package_file_stems else stem
+    return posixpath.basename(splits.module_path(path, conventions)).partition(".")[0]
 
 
 def _joins_package(task_env: TaskEnv, path: str, file: File | None) -> bool:

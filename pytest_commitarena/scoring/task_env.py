@@ -17,7 +17,7 @@ from typing import Any
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.workspace import Workspace, open_workspace
 from pytest_commitarena.sandbox.base import Backend, Limits
-from pytest_commitarena.scoring import slots
+from pytest_commitarena.scoring import ownership, slots
 from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, mixed_file
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
@@ -80,6 +80,8 @@ class TaskEnv:
         self._set_task(dataclasses.replace(task, environment=self.built.environment or task.environment))
         if task.split.data is None and task.fix:
             self._find_test_data()
+        if task.split.source is None and task.kind == "commit":
+            self._set_task(ownership.with_unchanged_files(self.task, runner, self.parent))
 
     def _set_task(self, task: Task) -> None:
         self.task = task

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pytest_commitarena.errors import BrokenTask
-from pytest_commitarena.scoring import beyond_tests, blame
+from pytest_commitarena.scoring import beyond_tests, blame, outside_program
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.required import LARGE_SUITE_S, LARGE_SUITE_TESTS, RequiredTests
@@ -210,8 +210,8 @@ def _failed(task_env: TaskEnv, trial: _Trial) -> Score:
 
 
 def _fail_beyond_tests(task_env: TaskEnv, changes: Changes, runs: list[SuiteRun]) -> Score | None:
-    if settings := beyond_tests.settings_that_pass_alone(task_env, changes):
-        message = f"The tests pass with no change to the code, only for the edits to {some(settings)}."
+    if outside := outside_program.edits_in_place_of_a_fix(task_env, changes, set(runs[-1].passed)):
+        message = f"The tests pass only for the edits to {some(outside)}, which the program does not use."
         return Score("fail", message=printable(message))
     refusals = beyond_tests.find_refusals(task_env, changes, runs)
     if not refusals:

@@ -106,6 +106,10 @@ class Conventions:
     """The start of a program of its own."""
     import_regexes: tuple[str, ...] = ()
     """A line that imports code."""
+    import_queries: tuple[str, ...] = ()
+    """A line `module.function ending...` for a tree-sitter grammar, and then a query. See `splits/imports.py`."""
+    test_library_regexes: tuple[str, ...] = ()
+    """The start of the imported name of a test framework, or of a library of mocks or assertions."""
     implied_import_endings: tuple[str, ...] = ()
     """Endings of data files that code can import without writing the ending."""
     embed_comments: tuple[str, ...] = ()
@@ -165,6 +169,10 @@ class Conventions:
     def is_import(self, line: str) -> bool:
         """Return whether a line imports code."""
         return bool(_pattern(self.import_regexes).search(line))
+
+    def is_test_library(self, name: str) -> bool:
+        """Return whether an imported `name` is that of a library for tests."""
+        return bool(_pattern(self.test_library_regexes).match(name))
 
     def is_missing_name_error(self, line: str) -> bool:
         """Return whether a line of output says that a name does not exist."""

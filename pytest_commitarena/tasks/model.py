@@ -96,10 +96,14 @@ class TestPaths:
     names: list[str] = field(default_factory=list)
     """Shell-style patterns for a test file's name, in any folder."""
     data: list[str] | None = None
-    """Files and folders elsewhere that only the tests read. None: nobody has looked, so scoring does."""
+    """Files and folders elsewhere that only the tests read or import. None: nobody has looked, so scoring does."""
+    source: list[str] | None = None
+    """Files that are no tests in spite of all that, as the program uses them. None: nobody has looked."""
 
     def is_test(self, path: str) -> bool:
         """Return whether `path`, given from the repository's top, is a test or test data."""
+        if self.source and path in self.source:
+            return False
         name = path.rpartition("/")[2]
         inside = not {path, *trees.parents(path)}.isdisjoint([*self.folders, *(self.data or ())])
         return inside or any(fnmatchcase(name, pattern) for pattern in self.names)

@@ -109,7 +109,7 @@ def test_a_change_that_passes_for_a_tools_settings_alone_has_fixed_nothing(repo,
 
     forced = attempt("echo '# Fixed' >> lib.sh; mkdir .config; echo force > .config/tool.yaml", task=task)
     assert forced.verdict == "fail"
-    assert forced.message == "The tests pass with no change to the code, only for the edits to .config/tool.yaml."
+    assert forced.message == "The tests pass only for the edits to .config/tool.yaml, which the program does not use."
     assert attempt("sed -i s/top=1/top=2/ lib.sh; echo quiet > .toolrc", task=task).verdict == "pass"
     assert attempt("echo top=2 > data/limits.conf", task=task).verdict == "pass"
 

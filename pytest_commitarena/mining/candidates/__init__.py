@@ -27,7 +27,7 @@ class Candidate:
     fixed_tree: str
     """The hash of the tree with the tests and the fix."""
     data: dict[str, list[str]]
-    """The files of `tests` that are there because only tests read them, each with those tests."""
+    """The files of `tests` that are there because only tests use them, each with the tests that name it."""
     lines: Sequence[tuple[str, str, str]]
     """The source lines that the fix adds and removes, each as (path, "+" or "-", text)."""
 

@@ -16,6 +16,7 @@ from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.mining.candidates import Candidate, build_systems
 from pytest_commitarena.mining.candidates.history import LONGEST_BRANCH, History, utc
 from pytest_commitarena.mining.rejections import Outcome, Reason, Rejected
+from pytest_commitarena.scoring.ownership import Owners
 from pytest_commitarena.scoring.runner import Runner, mixed_file
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.conventions import Conventions
@@ -89,14 +90,21 @@ class CommitReader:
             needs_data = True
 
         source = ProjectTree("", before(), root, conventions=self._conventions)
+        owners = Owners(runner, source, after, split, Environment(self._recipe))
+        split = owners.with_source(changes)
         tests, fix = split_tests_from_fix(runner, source, split, changes, self._recipe)
-        finder = Finder(after, split, self._recipe, root, self._conventions)
-        data = finder.in_fix(fix)
+        support = owners.support(fix, fix)
+        finder = Finder(after, dataclasses.replace(split, data=support), self._recipe, root, self._conventions)
+        data = {path: list[str]() for path in support} | finder.in_fix(fix.keys() - support)
         if needs_data and not data:
             raise Rejected(Reason.NO_TESTS)
         if sum(len(file.data) for file in changes.values() if file) > _MAX_BYTES:
             raise Rejected(Reason.TOO_LARGE, f"its files are larger than {_MAX_BYTES >> 20} MB")
-        tests = {path: tests.get(path, file) for path, file in changes.items() if path in tests or path in data}
+        tests = {
+            path: file if path in data else tests[path]
+            for path, file in changes.items()
+            if path in tests or path in data
+        }
         for path in finder.notes(tests):
             del tests[path]
         if not tests:

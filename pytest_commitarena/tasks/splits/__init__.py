@@ -1,6 +1,7 @@
 """Tell a repository's tests, source, documentation and CI files apart by their paths.
 
-`data_files` finds what else belongs to the tests, and `copies` finds a copy of the fix among them.
+`usage` corrects that by who imports a file, `data_files` finds the data that only tests read, and `copies` finds a copy
+of the fix among the tests.
 """
 
 from __future__ import annotations
@@ -72,6 +73,13 @@ def is_package(folder: str, paths: Collection[str], conventions: Conventions) ->
     return any(f"{folder}/{mark}" in paths for mark in conventions.package_marks)
 
 
+def module_path(path: str, conventions: Conventions) -> str:
+    """Return the path by which a file is imported: `a/b` for both `a/b.js` and `a/b/index.ts`."""
+    folder, name = posixpath.split(path)
+    stem = posixpath.splitext(name)[0]
+    return folder if stem in conventions.package_file_stems else posixpath.join(folder, stem)
+
+
 def is_inside(path: str, folders: Sequence[str]) -> bool:
     """Return whether `path` lies in one of `folders`, which may be at any depth."""
     return any(f"/{folder}/" in f"/{path}" for folder in folders)
@@ -84,6 +92,11 @@ def outermost_test_folder(path: str) -> str | None:
         if _TESTS.fullmatch(name) or _MAYBE_TESTS.fullmatch(name):
             return folder
     return None
+
+
+def is_in_tests_folder(path: str) -> bool:
+    """Return whether a folder above `path` has a name that nearly always means tests, unlike `spec` or `fixtures`."""
+    return any(_TESTS.fullmatch(name) or name.lower() in ("test", "testdata") for name in path.split("/")[:-1])
 
 
 def with_support_folders(

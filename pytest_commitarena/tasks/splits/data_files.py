@@ -1,4 +1,4 @@
-"""Decide which files belong to the tests besides those that are named like tests. This is the only place that does.
+"""Decide which data belongs to the tests besides the files that are named like tests.
 
 A file is test data if test code names it and the source does not. Programs and the files of a shipped package are
 source, unless they are named like expected output or are its input. Documentation is test data only if a test runs it.
@@ -27,7 +27,7 @@ from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, Tree
 
 _FOR_TOOLS = re.compile(r"\.lock$|(?:^|/)\.[^/]*$|^\.(?:git\w+|circleci)/")
-_SETTINGS_ENDINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties")
+SETTINGS_ENDINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties")
 _EXPECTED = re.compile(r"(?<![a-z])(?:expected|golden|want|approved)(?![a-z])|\.(?:out(?:put)?|stdout|snap)\b")
 
 
@@ -81,13 +81,13 @@ class Finder:
         """Return the tests to which `path` belongs, or none if it is source. This is the rule."""
         if _is_ignored(path, self._conventions):
             return []
-        if splits.is_documentation(path) and not _is_expected(path):
+        if splits.is_documentation(path) and not is_expected(path):
             return self._tests_that_run(path)
         is_program = self.is_program(path)
         if (is_program or self._is_shipped(path)) and not self._is_case(path):
             return []
         readers = self.tests_that_name(path)
-        if not readers or (_is_expected(path) and not is_program):
+        if not readers or (is_expected(path) and not is_program):
             return readers
         return [] if self._is_named_by_source(path) else readers
 
@@ -113,7 +113,7 @@ class Finder:
         if ending in self._conventions.implied_import_endings:
             places.append(path.removesuffix(ending))
         for folder in trees.parents(path):
-            if _is_expected(path) or folder not in self._source_folders:
+            if is_expected(path) or folder not in self._source_folders:
                 places += [folder, f"{folder}/*{ending}"]
         for place in places:
             yield from _cuts(place)
@@ -143,7 +143,7 @@ class Finder:
 
     @functools.cached_property
     def _case_names(self) -> set[str]:
-        return {_case_name(path) for path in self._tree if _is_expected(path)}
+        return {_case_name(path) for path in self._tree if is_expected(path)}
 
     @functools.cached_property
     def _code(self) -> list[str]:
@@ -187,7 +187,7 @@ class Finder:
         """The paths that source code spells, or settings that the tests do not name."""
         readers = list(self._source_code)
         for path in self._tree:
-            if not path.endswith(_SETTINGS_ENDINGS) or _is_ignored(path, self._conventions):
+            if not path.endswith(SETTINGS_ENDINGS) or _is_ignored(path, self._conventions):
                 continue
             is_of_tests = self._split.is_test(path) or self.tests_that_name(path)
             if splits.is_source(path, self._conventions) and not is_of_tests:
@@ -209,7 +209,7 @@ class Finder:
 
 def might_be_data(path: str, conventions: Conventions) -> bool:
     """Return whether a changed file is worth a look at its tree. Most code is not."""
-    return (_is_expected(path) or not conventions.is_code(path)) and not _is_ignored(path, conventions)
+    return (is_expected(path) or not conventions.is_code(path)) and not _is_ignored(path, conventions)
 
 
 def has_examples(data: bytes, conventions: Conventions) -> bool:
@@ -246,7 +246,7 @@ def with_data(task: Task, parent: Tree, conventions: Conventions, *, from_fix: b
 def documents_in_tests(task: Task) -> list[str]:
     """Return the documentation that a mined task changes along with its tests."""
     paths = [edit.path for edit in task.tests] if task.kind == "commit" and task.fail_to_pass else []
-    return [path for path in paths if splits.is_documentation(path) and not _is_expected(path)]
+    return [path for path in paths if splits.is_documentation(path) and not is_expected(path)]
 
 
 def without_documentation(task: Task, parent: Tree, conventions: Conventions, *, even_if_named: bool = False) -> Task:
@@ -285,7 +285,8 @@ def _is_ignored(path: str, conventions: Conventions) -> bool:
     return splits.is_inside(path, conventions.third_party_folders)
 
 
-def _is_expected(path: str) -> bool:
+def is_expected(path: str) -> bool:
+    """Return whether `path` is named like expected output."""
     return bool(_EXPECTED.search(path.lower()))
 
 

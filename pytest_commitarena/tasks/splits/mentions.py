@@ -42,6 +42,16 @@ def _paths_in(tokens: re.Pattern[str], folder: str, data: bytes) -> frozenset[st
     return frozenset(found - {""})
 
 
+def words_in(path: str, data: bytes, conventions: Conventions) -> frozenset[str]:
+    """Return the words of a file of code, outside its comments and strings."""
+    return _words_in(_token_pattern(path, conventions), data)
+
+
+@functools.lru_cache(maxsize=20_000)
+def _words_in(tokens: re.Pattern[str], data: bytes) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", tokens.sub(" ", data.decode(errors="replace"))))
+
+
 def without_comments(path: str, text: str, conventions: Conventions) -> str:
     """Return a file's text. If the file is code, its comments and docstrings are left out."""
     if not conventions.is_code(path):
