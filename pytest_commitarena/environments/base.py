@@ -96,6 +96,13 @@ class BuiltEnvironment:
     """A command that readies each new workspace, run in the repository."""
     path: Sequence[str] = ()
     """More folders for the path."""
+    rewritten: Sequence[str] = ()
+    """Paths at which a generated file replaces even the tests' version, such as a lock file that was out of date."""
+
+    def starting_tree(self, parent: Tree, tests: Changes) -> Tree:
+        """Return the files that an attempt starts from: the parent, what the build made, and the fix's tests."""
+        rewritten = {path: self.generated[path] for path in self.rewritten if path in self.generated}
+        return trees.apply({**parent, **self.generated}, {**tests, **rewritten})
 
 
 def month_end(day: datetime.date) -> datetime.date:

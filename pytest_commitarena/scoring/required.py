@@ -53,6 +53,11 @@ class RequiredTests:
         return self._renamed.notes if self._renamed else []
 
     @property
+    def optional(self) -> set[str]:
+        """The tests that must pass only if a change still has them."""
+        return {test for run in self._gold for test in run.optional}
+
+    @property
     def max_stops(self) -> int | None:
         """How many hangs and crashes a change's run may have, if the human fix's run may have had some too."""
         for run in self._gold:
@@ -162,7 +167,9 @@ class RequiredTests:
         return lost
 
     def _need_not_exist(self, test: str) -> bool:
-        """Return whether an id exists only with the human fix, or only in one run. No model could know such an id."""
+        """Return whether an id is optional, or is one that no model could know: only with the fix, or in one run."""
+        if any(test in run.optional for run in self._gold):
+            return True
         if test in self._task_env.task.fail_to_pass or test in self._unchanged.outcomes:
             return False
         return self._unchanged.lacks(test) or self._second_with_fix.lacks(test)
@@ -201,7 +208,8 @@ def with_exact_lists(task_env: TaskEnv) -> Task:
     unchanged = task_env.run({}, max_stops=MAX_STOPS)
     if unchanged.ended != "complete":
         raise BrokenTask(f"Without its fix, the suite of {task.id} does not run to its end.")
-    tests = sorted(RequiredTests(task_env).tests)
+    required = RequiredTests(task_env)
+    tests = sorted(set(required.tests) - required.optional)
     targets = [test for test in tests if unchanged.has_failed(test)]
     if not targets:
         raise BrokenTask(f"The tests of {task.id} show its bug only when their files are run by themselves.")

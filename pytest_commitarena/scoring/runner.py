@@ -71,6 +71,9 @@ class SuiteRun:
     """The longer text of each failure, such as its traceback. Prompts and reports show it."""
     seconds: dict[str, float] = field(default_factory=dict)
     """How long each test took."""
+    optional: set[str] = field(default_factory=set)
+    """Tests that a change could rewrite or forge, such as examples in its comments. It may remove them, but must not
+    make them fail. They show no bug, and a task does not list them."""
     broken: dict[str, str] = field(default_factory=dict)
     """Units that could not be imported or compiled, with the error. The unit "" or "." stands for all."""
     tampering: dict[str, str] = field(default_factory=dict)

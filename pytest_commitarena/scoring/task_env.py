@@ -85,7 +85,7 @@ class TaskEnv:
 
     def _set_task(self, task: Task) -> None:
         self.task = task
-        self.tree = trees.apply({**self.parent.tree, **self.built.generated}, to_changes(task.tests))
+        self.tree = self.built.starting_tree(self.parent.tree, to_changes(task.tests))
         """The files that every attempt starts from: the parent, what the build made, and the fix's tests."""
         self.source = dataclasses.replace(self.parent, tree=self.tree)
         """`tree`, together with the project's root in it."""

@@ -165,4 +165,6 @@ def _to_json_value(value: object) -> object:
         return value.isoformat()
     if isinstance(value, Path):
         return str(value)
+    if isinstance(value, set):
+        return sorted(value)
     raise TypeError(f"{type(value).__name__} has no JSON form")

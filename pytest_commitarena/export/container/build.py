@@ -49,7 +49,7 @@ def build() -> None:
     time.sleep(1)  # An image keeps whole seconds, and the new tests must look newer than what was built without them.
 
     backend.user = _add_agent()
-    source = dataclasses.replace(parent, tree=trees.apply({**tree, **built.generated}, tests))
+    source = dataclasses.replace(parent, tree=built.starting_tree(tree, tests))
     with open_workspace(backend, Limits(), source, built, (built.environment or request.environment).recipe) as opened:
         _write_service_script(opened)
         _write_profile(services.variables(opened.recipe.services) | opened.sandbox.variables)

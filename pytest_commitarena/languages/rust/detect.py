@@ -5,10 +5,13 @@ from __future__ import annotations
 import dataclasses
 import posixpath
 from collections.abc import Sequence
+from typing import Any
+
+import tomli_w
 
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.rust import cargo, embedded
+from pytest_commitarena.languages.rust import cargo, embedded, manifests
 from pytest_commitarena.scoring.runner import Detector, MixedFile, Shown
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Task, TestPaths, to_changes
@@ -26,15 +29,15 @@ class CargoDetector(Detector):
             return None
         # A package inside a folder of tests is a sample, or a member of the workspace above.
         folders = [*trees.parents(splits.outermost_test_folder(path) or path), ""]
-        package = next((folder for folder in folders if posixpath.join(folder, cargo.NAME) in tree), None)
-        return None if package is None else cargo.workspace_of(tree, package)
+        package = next((folder for folder in folders if posixpath.join(folder, manifests.NAME) in tree), None)
+        return None if package is None else manifests.workspace_of(tree, package)
 
     def split(self, tree: Tree) -> TestPaths:
         """Return the test paths: integration tests, benchmarks, their data, and the files of test-only modules."""
         found = splits.with_support_folders(tree, ["*.snap"], BUILT_IN, usual=False)
         more = [one for path in cargo.source_files(tree) for one in embedded.test_paths(path, tree[path].data)]
-        for folder in cargo.folders(tree):
-            declared = cargo.declared_targets(cargo.read(tree, folder), "test")
+        for folder in manifests.folders(tree):
+            declared = manifests.declared_targets(manifests.read(tree, folder), "test")
             named = ["benches", *(str(target["path"]) for target in declared if "path" in target)]
             more += [posixpath.normpath(posixpath.join(folder, path)) for path in named]
         existing = {*tree, *(folder for path in tree for folder in trees.parents(path))}
@@ -42,20 +45,44 @@ class CargoDetector(Detector):
         return dataclasses.replace(found, folders=sorted({*found.folders, *more}))
 
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
+        if posixpath.basename(path) == manifests.NAME:
+            old, new = _parts(source.tree.get(path)), _parts(file)
+            return not (old and new) or old[0] != new[0]
         if not path.endswith(".rs"):
-            return bool(cargo.SETTINGS.search(path))
-        if "build" not in path or (package := cargo.package_of(source.tree, path)) is None:
+            return bool(manifests.SETTINGS.search(path))
+        if "build" not in path or (package := manifests.package_of(source.tree, path)) is None:
             return False
-        script = cargo.read(source.tree, package)["package"].get("build")
+        script = manifests.read(source.tree, package)["package"].get("build")
         return path == posixpath.normpath(posixpath.join(package, script if isinstance(script, str) else "build.rs"))
 
     def mixed_file(self, path: str) -> MixedFile | None:
-        """Return how to take a Rust file apart. Most tests stand inside the source files."""
+        """Return how to take a manifest or a Rust file apart. Most tests stand inside the source files."""
+        if posixpath.basename(path) == manifests.NAME:
+            return _Manifest(path)
         return _SourceFile(path) if path.endswith(".rs") else None
 
     def without_hidden_tests(self, task: Task, parent: Tree) -> Shown:
         """Return the fix's manifests, without the test targets and sample packages that come with the fix."""
-        return Shown(task.environment, cargo.without_new_tests(parent, to_changes(task.tests)))
+        tests = to_changes([edit for edit in task.tests if posixpath.basename(edit.path) != manifests.LOCK])
+        return Shown(task.environment, manifests.without_new_tests(parent, tests))
+
+
+class _Manifest(MixedFile):
+    """A Cargo.toml, of which a fix may edit what neither steers the tests nor chooses dependencies."""
+
+    def with_tests_of(self, file: File, other: File | None) -> File | None:
+        own, wanted = _parts(file), _parts(other)
+        if not (own and wanted) or own[1] == wanted[1]:
+            return other
+        if own[0] == wanted[0]:
+            return file
+        return File(tomli_w.dumps(manifests.join(wanted[0], own[1])).encode(), file.mode)
+
+
+def _parts(file: File | None) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """Return the two parts of a manifest, or None if it is missing, a link or not valid."""
+    manifest = manifests.read({manifests.NAME: file}, "") if file and file.mode != LINK else {}
+    return manifests.split(manifest) if manifest else None
 
 
 class _SourceFile(MixedFile):

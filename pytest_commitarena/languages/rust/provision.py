@@ -7,10 +7,10 @@ credentials are removed before anything is compiled. A sandbox links to both bui
 from __future__ import annotations
 
 import dataclasses
+import json
 import os
 import shlex
 from collections.abc import Iterator
-from importlib import resources
 from pathlib import Path
 
 import tomli_w
@@ -22,7 +22,7 @@ from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.parsers import parse_toml
 from pytest_commitarena.environments.toolchains import Download, Toolchain, fetch
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.rust import cargo
+from pytest_commitarena.languages.rust import cargo, manifests
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.scoring.runner import Provisioner
 from pytest_commitarena.settings import Settings
@@ -36,13 +36,16 @@ from pytest_commitarena.util.untrusted import table
 _AGE = "touch -h -t 200001010000 --"
 """Makes the files that follow older than any build, so that Cargo takes them for unchanged."""
 _ALLOW_COMPILE_ERRORS = "|| [ $? = 101 ]"
+# Other errors have a code such as E0425, or none.
+_NO_LINT_ERRORS = """! grep -F '"level":"error"' ~/messages | grep -o '"code":{"code":"[a-z][a-z_]*'"""
 _LIST_FILES = "git ls-files --stage -z | LC_ALL=C sort -z"
 # Cargo goes by times. So each file with the content that was built is made old, and all others stay new.
 _AGE_UNCHANGED = (
     f'{_LIST_FILES} | LC_ALL=C comm -z -12 - "$COMMITARENA_ENV/built-from" | cut -z -f2- | xargs -0r {_AGE}'
 )
 # Cargo would start a job for each of the host's cores, which the sandbox's memory may not hold.
-_PARALLELISM = dict.fromkeys(["CARGO_BUILD_JOBS", "RUST_TEST_THREADS"], str(int(Settings.cpus)))
+_PARALLELISM = ("CARGO_BUILD_JOBS", "RUST_TEST_THREADS")
+_PROGRAMS = ("cargo", "rustc", "rustdoc", "cargo-clippy", "clippy-driver", "cargo-fmt", "rustfmt")
 _HOST_FILES = ("config", "config.toml", "credentials", "credentials.toml")
 _HOME_FOR_DOWNLOADS = "cargo-with-credentials"
 _MAX_LOCK_BYTES = 64 << 20
@@ -54,7 +57,7 @@ _FINISH = """
 home="$COMMITARENA_ENV/home"
 if [ -f "$home/install.sh" ]; then
     mv "$home" "$home.download"
-    parts=$(grep -E '^(rustc|cargo|rust-std-.*)$' "$home.download/components" | paste -sd,)
+    parts=$(grep -E '^(rustc|cargo|rust-std-.*|clippy.*|rustfmt.*)$' "$home.download/components" | paste -sd,)
     bash "$home.download/install.sh" --prefix="$home" --components="$parts" --disable-ldconfig
     rm -rf "$home.download"
 fi
@@ -66,40 +69,36 @@ class CargoProvisioner(Provisioner):
     """Provides Rust, and a build of the commit before the fix on top of the shared build of its dependencies."""
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
-        """Yield environments with the lock file, then without; with the commit's features, then without."""
+        """Yield environments with the lock file, then without; each with the project's lints, then without."""
         source = env_request.fixed
         recipe = dataclasses.replace(env_request.recipe, build_tools=["cc"])
-        least = max(cargo.least_rust(source), _OLDEST)
+        least = max(manifests.least_rust(source), _OLDEST)
         version = _installed_rust(backend, recipe, least) or least
         recipe = dataclasses.replace(recipe, toolchain=str(version))
-        has_own_features = any("features" in word for word in recipe.test_args)
-        features = [] if has_own_features else cargo.needed_features(env_request)
-        choices = [[f"--features={','.join(features)}"], []] if features else [[]]
-        if source.path(cargo.LOCK) in source.tree:
-            for options in choices:
-                yield Environment(dataclasses.replace(recipe, options=options, lock=cargo.LOCK, sources=[cargo.LOCK]))
-        try:
-            pins = _resolve(backend, _platform(backend, recipe), source)
-        except BuildError as error:
-            yield error
-            return
-        for options in choices:
-            yield Environment(dataclasses.replace(recipe, options=options, sources=[cargo.NAME]), pins)
+        lock, problem = source.tree.get(source.path(manifests.LOCK)), ""
+        for start in [lock, None] if lock else [None]:
+            try:
+                resolution = _resolve(backend, _platform(backend, recipe), source, start)
+            except BuildError as error:
+                yield error
+                problem = "Cargo cannot resolve the dependencies from it, so the newest versions are used"
+                continue
+            for keeps_lints in (True, False):
+                yield _environment(recipe, resolution, start, keeps_lints, problem)
+            problem = "the tests do not build or pass with its versions, so the newest are used"
 
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
         """Build the environment unless it exists. It lacks the new tests, which a model may not get to see."""
         recipe = environment.recipe
-        checkout = source.with_manifests(cargo.without_new_tests(source.tree, tests), cargo.SETTINGS.search)
+        checkout = source.with_manifests(manifests.without_new_tests(source.tree, tests), manifests.SETTINGS.search)
         platform = _platform(backend, recipe)
         shared = _dependencies_mount(
-            backend, platform, environment, source.with_manifests(tests, cargo.SETTINGS.search)
+            backend, platform, environment, source.with_manifests(tests, manifests.SETTINGS.search)
         )
         platform = dataclasses.replace(platform, tool_mounts=(*platform.tool_mounts, shared))
-        recipe, lock_path = building.for_build(recipe), source.path(cargo.LOCK)
-
-        has_library = any(f"/{path}".endswith("/src/lib.rs") for path in checkout.paths())
+        recipe, lock_path = building.for_build(recipe), source.path(manifests.LOCK)
 
         def build_project(builder: Builder) -> Tree:
             sandbox, failure = builder.sandbox, "The project could not be built"
@@ -108,18 +107,18 @@ class CargoProvisioner(Provisioner):
                 made = dict(builder.run_setup(checkout, recipe, skip=("target",)))
             folder = builder.check_out(dataclasses.replace(checkout, tree={**checkout.tree, **made}), recipe.tag)
             _go_offline(builder, checkout, recipe)
-            build = shlex.join(
-                cargo.build_all_tests(recipe, [*cargo.plain_flags(recipe, has_library), *cargo.example_flags(checkout)])
-            )
+            build = shlex.join(cargo.build_command(recipe, "--all-targets", "--message-format=json"))
             script = [
                 f'{_LIST_FILES} > "$COMMITARENA_ENV/built-from"',
                 _restore_build(mount),
                 f"cd {shlex.quote(source.root or '.')}",
                 "" if recipe.lock else f'cp "{mount}/Cargo.lock" .',
-                f"{build} {_ALLOW_COMPILE_ERRORS}",
-                f'cp Cargo.lock "$COMMITARENA_ENV" && ln -s "{mount}/config.toml" "{mount}/vendor" "$COMMITARENA_ENV"',
+                f"{build} > ~/messages {_ALLOW_COMPILE_ERRORS}",
+                f'ln -s "{mount}/config.toml" "{mount}/vendor" "$COMMITARENA_ENV"',
             ]
             builder.step("\n".join(script), failure, cwd=folder)
+            if recipe.runner_data.get(cargo.KEEPS_LINTS):
+                builder.step(_NO_LINT_ERRORS, "The project denies a lint of this compiler")
             _keep_build(builder)
             built = builder.files_made_in(folder, checkout.tree, skip=("target",))
             return made | {path: file for path, file in built.items() if path == lock_path or path not in checkout.tree}
@@ -127,14 +126,49 @@ class CargoProvisioner(Provisioner):
         changed = trees.compare(source.tree, checkout.tree)
         key = cache.digest(backend.identity(platform), shared, source.key, changed, recipe)
         made = building.ensure_built(backend, platform, key, build_project, source.conventions)
-        put_lock = f'cp "$COMMITARENA_ENV/Cargo.lock" {shlex.quote(lock_path)}'
-        startup = " && ".join([_restore_build("$COMMITARENA_ENV"), put_lock, _AGE_UNCHANGED])
-        return BuiltEnvironment(
-            platform, key, made, variables=cargo.variables(checkout) | _PARALLELISM, startup=startup
-        )
+        variables = cargo.variables(checkout, recipe)
+        settings = checkout.text(".cargo/config.toml") + checkout.text(".cargo/config")
+        # A variable would take the place of the project's own under `[env]`.
+        variables |= {name: str(int(Settings.cpus)) for name in _PARALLELISM if name not in settings}
+        startup = f"{_restore_build('$COMMITARENA_ENV')} && {_AGE_UNCHANGED}"
+        return BuiltEnvironment(platform, key, made, variables=variables, startup=startup, rewritten=[lock_path])
 
     def describe_environment(self, recipe: Recipe) -> str:
-        return " ".join([f"Rust {recipe.toolchain}", *recipe.options])
+        words = [f"Rust {recipe.toolchain}", *recipe.options]
+        if problem := recipe.runner_data.get(cargo.LOCK_PROBLEM):
+            words.append(f"({manifests.LOCK} is not used as it is: {problem})")
+        return " ".join(words)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Resolution:
+    """What Cargo makes of a project's manifests."""
+
+    pins: list[str]
+    is_lock_current: bool
+    has_default_members: bool
+    """Whether `default-members` leaves a member of the workspace out."""
+
+
+def _environment(
+    recipe: Recipe, resolution: _Resolution, lock: File | None, keeps_lints: bool, problem: str
+) -> Environment:
+    """Return the environment for a resolution that began from `lock`. If that lacked a package, it stores pins."""
+    added = set(resolution.pins) - set(manifests.pins_in(printable(lock.data))) if lock else set()
+    if added:
+        problem = f"it is out of date, so Cargo adds {some(sorted(added))}"
+    elif lock and not resolution.is_lock_current:
+        problem = "it is out of date, so Cargo rewrites it with the same versions of all dependencies"
+    data = {
+        cargo.KEEPS_LINTS: keeps_lints,
+        cargo.DEFAULT_MEMBERS: resolution.has_default_members and not cargo.names_packages(recipe),
+        cargo.LOCK_PROBLEM: problem,
+    }
+    recipe = dataclasses.replace(recipe, runner_data={key: value for key, value in data.items() if value})
+    sources = [manifests.LOCK if lock else manifests.NAME]
+    if lock and not added:
+        return Environment(dataclasses.replace(recipe, lock=manifests.LOCK, sources=sources))
+    return Environment(dataclasses.replace(recipe, sources=sources), resolution.pins)
 
 
 def _restore_build(environment: str) -> str:
@@ -142,41 +176,50 @@ def _restore_build(environment: str) -> str:
     return f'cp -RPp "{environment}/target" "$CARGO_TARGET_DIR" && {_make_cargo_home(environment)}'
 
 
-def _resolve(backend: Backend, platform: Platform, source: ProjectTree) -> list[str]:
-    """Return pins for a project with no usable lock file: the newest versions that the compiler can build."""
-
-    own = cargo.own_versions(source)
+def _resolve(backend: Backend, platform: Platform, source: ProjectTree, lock: File | None) -> _Resolution:
+    """Have Cargo complete `lock`. What it lacks gets the newest version that the compiler can build."""
+    own = manifests.own_versions(source)
+    locked = manifests.pins_in(printable(lock.data)) if lock else []
+    names_default_members = "default-members" in table(manifests.read(source.tree, source.root), "workspace")
 
     def resolve_dependencies(builder: Builder) -> bytes:
-        folder = _put_empty_project(builder, source)
-        builder.step("cargo generate-lockfile", "The dependencies could not be resolved", cwd=folder)
-        for pin in cargo.later_releases(source, _locked_pins(builder, folder)):
+        folder, failure = _put_empty_project(builder, source), "The dependencies could not be resolved"
+        builder.sandbox.put(folder, {manifests.LOCK: lock} if lock else {})
+        is_current = not builder.sandbox.run("cargo update --workspace --locked", timeout=600, cwd=folder).exit_code
+        builder.step("cargo update --workspace", failure, cwd=folder)
+        builder.step("cargo metadata --no-deps --format-version=1 > .json", failure, cwd=folder)
+        for pin in manifests.later_releases(source, sorted(set(_locked_pins(builder, folder)) - set(locked))):
             name = pin.partition("@")[0]
-            package = f"{cargo.DEFAULT_SOURCE}#{pin}"
+            package = f"{manifests.DEFAULT_SOURCE}#{pin}"
             command = shlex.join(["cargo", "update", package, "--precise", own[name]])
             builder.step(command, f"A dependency needs {pin}, a later release that may hold the fix", cwd=folder)
-        return records.dumps(_locked_pins(builder, folder)).encode()
+        metadata = json.loads(builder.sandbox.get(folder, [".json"], _MAX_LOCK_BYTES)[".json"].data)
+        are_fewer = set(metadata["workspace_default_members"]) != set(metadata["workspace_members"])
+        resolution = _Resolution(_locked_pins(builder, folder), is_current, names_default_members and are_fewer)
+        return records.dumps(resolution).encode()
 
-    key = cache.digest(platform.tool_mounts, cargo.dependency_settings(source.tree), source.root, own)
+    settings = manifests.dependency_settings(source.tree)
+    key = cache.digest(platform.tool_mounts, settings, source.root, own, lock and lock.data)
     path = cache.folder("pins") / f"cargo-{key}"
     stored = cache.once(path, lambda: building.build(backend, platform, None, resolve_dependencies, source.conventions))
-    return records.loads(list[str], stored)
+    return records.loads(_Resolution, stored)
 
 
 def _dependencies_mount(backend: Backend, platform: Platform, environment: Environment, source: ProjectTree) -> str:
     """Return the key of a tool mount with the dependencies' source and their build. Commits share it."""
-    recipe = building.for_build(dataclasses.replace(environment.recipe, setup=None), "tag")
-    lock = source.tree[source.path(recipe.lock)] if recipe.lock else cargo.lock_with(environment.pins)
-    pins = cargo.pins_in(printable(lock.data))
+    members = {cargo.DEFAULT_MEMBERS: environment.recipe.runner_data.get(cargo.DEFAULT_MEMBERS, False)}
+    recipe = building.for_build(dataclasses.replace(environment.recipe, setup=None, runner_data=members), "tag")
+    lock = source.tree[source.path(recipe.lock)] if recipe.lock else manifests.lock_with(environment.pins)
+    pins = manifests.pins_in(printable(lock.data))
     setting = [
         backend.identity(platform),
         platform.packages,
         platform.tool_mounts,
-        cargo.variables(source),
+        cargo.variables(source, recipe),
         recipe.test_env,
     ]
     # Cargo knows a vendored crate by its name and version, which two commits of a git dependency may have in common.
-    own_name = table(cargo.read(source.tree, source.root), "package").get("name")
+    own_name = table(manifests.read(source.tree, source.root), "package").get("name")
     build_cache = cache.digest(setting, own_name, [pin for pin in pins if " " in pin])
 
     def build_dependencies(builder: Builder) -> None:
@@ -189,8 +232,8 @@ def _dependencies_mount(backend: Backend, platform: Platform, environment: Envir
         with cache.lock(f"cargo-{build_cache}"):
             _compile(builder, folder, recipe, build_cache)
 
-    identity = [setting, source.root, cargo.dependency_settings(source.tree), pins, recipe]
-    identity += [_own_file("rustc-wrapper.sh"), _own_file("keep_build.py")]
+    identity = [setting, source.root, manifests.dependency_settings(source.tree), pins, recipe]
+    identity += [cargo.own_file("rustc-wrapper.sh"), cargo.own_file("keep_build.py")]
     return building.tool_mount(backend, platform, identity, build_dependencies, source.conventions)
 
 
@@ -203,7 +246,7 @@ def _go_offline(builder: Builder, source: ProjectTree, recipe: Recipe) -> None:
     ]
     builder.step(shlex.join(["rm", "-rf", *files]), "The host's credentials could not be removed")
     sandbox.variables |= {name: "" for name in indexes.variables(builder.conventions) if "TOKEN" in name.upper()}
-    sandbox.variables |= cargo.variables(source, sandbox.root) | recipe.test_env
+    sandbox.variables |= cargo.variables(source, recipe, sandbox.root) | recipe.test_env
 
 
 def _make_cargo_home(environment: str) -> str:
@@ -214,14 +257,14 @@ def _make_cargo_home(environment: str) -> str:
 def _keep_build(builder: Builder, messages: str = "") -> None:
     """Copy Cargo's build folder into the environment. With a file of its `messages`, only those dependencies."""
     command = f'{shlex.quote(builder.sandbox.python)} -I - "$CARGO_TARGET_DIR" "$COMMITARENA_ENV" {messages}'
-    builder.step(command, "The build could not be stored", stdin=_own_file("keep_build.py"))
+    builder.step(command, "The build could not be stored", stdin=cargo.own_file("keep_build.py"))
 
 
 def _download(builder: Builder, folder: str, lock: File) -> None:
     """Put the dependencies' source into the environment, with the settings that make Cargo use it."""
     sandbox = builder.sandbox
-    sandbox.put(folder, {cargo.LOCK: lock})
-    wrapper = File(_own_file("rustc-wrapper.sh"), EXECUTABLE)
+    sandbox.put(folder, {manifests.LOCK: lock})
+    wrapper = File(cargo.own_file("rustc-wrapper.sh"), EXECUTABLE)
     sandbox.put(sandbox.env, {f"bin/{cargo.WRAPPER}": wrapper, "config.toml": _registries(builder.conventions)})
     sandbox.variables["PATH"] += f":{sandbox.env}/bin"
     # A crate is compiled again if its path changes. Only an unconfined sandbox has no fixed root.
@@ -239,7 +282,7 @@ def _download(builder: Builder, folder: str, lock: File) -> None:
 def _compile(builder: Builder, folder: str, recipe: Recipe, build_cache: str) -> None:
     """Compile the dependencies into the environment. A folder that builds share spares those that another has made."""
     shared, messages = f'"$UV_CACHE_DIR/cargo/{build_cache}"', '"$HOME/messages"'
-    build = shlex.join(cargo.build_all_tests(recipe, ["--message-format=json-render-diagnostics"]))
+    build = shlex.join(cargo.build_command(recipe, "--tests", "--message-format=json-render-diagnostics"))
     script = [
         _make_cargo_home("$COMMITARENA_ENV"),
         f'mkdir -p {shared} && ln -s {shared} "$CARGO_TARGET_DIR"',
@@ -253,7 +296,7 @@ def _put_empty_project(builder: Builder, source: ProjectTree) -> str:
     """Write the project without its code, and give Cargo the host's registries. Return the project's folder."""
     sandbox = builder.sandbox
     folder, home = f"{sandbox.root}/{source.folder}", f"{sandbox.root}/{_HOME_FOR_DOWNLOADS}"
-    sandbox.put(folder, cargo.without_source(source.tree))
+    sandbox.put(folder, manifests.without_source(source.tree))
     sandbox.put(home, _host_files())
     # The host's settings may name a wrapper, such as sccache, that the sandbox lacks.
     sandbox.variables |= {"CARGO_HOME": home, "RUSTC_WRAPPER": "", "CARGO_NET_OFFLINE": "false"}
@@ -281,12 +324,8 @@ def _registries(conventions: Conventions) -> File:
 
 
 def _locked_pins(builder: Builder, folder: str) -> list[str]:
-    lock = builder.sandbox.get(folder, [cargo.LOCK], _MAX_LOCK_BYTES)[cargo.LOCK]
-    return cargo.pins_in(printable(lock.data))
-
-
-def _own_file(name: str) -> bytes:
-    return resources.files(__package__).joinpath(name).read_bytes()
+    lock = builder.sandbox.get(folder, [manifests.LOCK], _MAX_LOCK_BYTES)[manifests.LOCK]
+    return manifests.pins_in(printable(lock.data))
 
 
 def _find_download(version: str, system: str) -> Download:
@@ -299,10 +338,10 @@ def _find_download(version: str, system: str) -> Download:
 
 RUST = Toolchain(
     title="Rust",
-    programs=("cargo", "rustc", "rustdoc"),
+    programs=_PROGRAMS,
     probe_command="command -v cargo >/dev/null && rustc --version | tr -d ' ' && rustc --print sysroot",
     copied_paths=(
-        *("bin/cargo", "bin/rustc", "bin/rustdoc"),
+        *(f"bin/{name}" for name in _PROGRAMS),
         *("lib/librustc_driver*", "lib/libLLVM*", "lib/libstd-*", "lib/rustlib/*-linux-*", "lib/rustlib/*-darwin"),
     ),
     find_download=_find_download,

@@ -1,287 +1,317 @@
-"""Run a Rust project's tests. A test's unit is the first source file of its target, such as `src/lib.rs`.
-
-Documentation tests and targets with `harness = false` are not run.
-"""
+"""Run `cargo test`. A test's unit is the first source file of its target, such as `src/lib.rs`."""
 
 from __future__ import annotations
 
 import dataclasses
-import functools
-import json
 import posixpath
-import re
 import shlex
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
-from pytest_commitarena.environments.parsers import parse_toml
-from pytest_commitarena.languages.rust import cargo, embedded
+from pytest_commitarena.environments.workspace import SUPPORT
+from pytest_commitarena.languages.rust import cargo, embedded, manifests, reports, syntax
+from pytest_commitarena.languages.rust.reports import End, Program
 from pytest_commitarena.scoring.restarts import Restarts
-from pytest_commitarena.scoring.runner import Outcome, SuiteRequest, SuiteRun, SuiteRunner, unit_of
+from pytest_commitarena.scoring.runner import SuiteRequest, SuiteRun, SuiteRunner
 from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.text import printable, shorten
-from pytest_commitarena.util.trees import File
-from pytest_commitarena.util.untrusted import table
+from pytest_commitarena.util.trees import EXECUTABLE, File
 
-_OUTCOMES: dict[str, Outcome] = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
-_EVENT_START = '{ "type": "'
-_BUSY = r'\{ "type": "test", "event": "started"'
-_IDLE = r'\{ "type": "(?:suite"|test", "name": .*, "event": "(?:ok|failed|ignored)")'
-_STARTING_S = 60
 _MAX_NAMED_TESTS = 3
-_KINDS = ("bin", "test", "bench", "example")
-_TEST_FLAGS = ("--test-threads=1", "-Zunstable-options", "--format=json", "--report-time")
-_BACKTRACE_HINT = re.compile(r"note: run with `RUST_BACKTRACE=1`.*")
-_PANIC = re.compile(r"thread '.*' (?:\(\d+\) )?(panicked at .*:)\n")
+_KINDS = ("bin", "test", "bench", "example", "custom-build")
+_RUNNER, _RUSTDOC = "commitarena-test", "commitarena-rustdoc"
+# `--quiet` would be passed on to the test programs. The runner under `cfg` is for a project that sets `build.target`.
+_OPTIONS = ("--message-format=json", "--config=term.quiet=true", f"--config=target.'cfg(all())'.runner='{_RUNNER}'")
+_DOC = "(doc)"
+"""Follows the unit in the id of a documentation test."""
+_PACKAGE = "the package "
+"""Starts the key under which a package that cannot be built is broken, and so left out."""
+_EDITABLE = " (editable)"
+"""Ends the id of a test that a model could rewrite, so that it cannot stand in for another."""
 
 
 class CargoSuiteRunner(SuiteRunner):
-    """Builds a project's test programs with Cargo, runs each, and reads its events."""
+    """Runs `cargo test`, and reads the events of the programs that it starts."""
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
-        recipe, names = task.environment.recipe, sorted({test.partition("::")[2] for test in tests})
+        recipe, names = _recipe_of(task), sorted({test.partition("::")[2] for test in tests})
         arguments = [*cargo.test_arguments(recipe), *(names if len(names) <= _MAX_NAMED_TESTS else [])]
-        words = ["cargo", "test", *cargo.selection(recipe), "--tests", "--no-fail-fast", "--quiet"]
+        words = ["cargo", "test", *cargo.selection(recipe), "--no-fail-fast", "--quiet"]
+        if any("examples/" in entry for entry in task.left_out):  # One does not compile even with the fix.
+            words.append("--tests")
         return shlex.join([*words, "--", *arguments] if arguments else words)
+
+    def check_commands(self, task: Task) -> list[str]:
+        """Return commands for what `cargo test` leaves out: benchmarks, and members outside `default-members`."""
+        recipe, commands = _recipe_of(task), []
+        if any(posixpath.basename(folder) == "benches" for folder in task.split.folders):
+            commands.append(["cargo", "test", *cargo.selection(recipe), "--benches", "--no-run"])
+        if recipe.runner_data.get(cargo.DEFAULT_MEMBERS):
+            whole = ["cargo", "test", "--workspace", *cargo.selection(recipe)]
+            commands += [[*whole, "--no-run"], whole]
+        return list(map(shlex.join, commands))
 
     def run(self, request: SuiteRequest) -> SuiteRun:
         with request.open({}) as workspace:
             tree = workspace.source.tree
-            unusable = cargo.members_without_manifest(workspace.source, request.new)
+            unusable = manifests.members_without_manifest(workspace.source, request.new)
             if unusable:
                 workspace.run(shlex.join(["rm", "-rf", *(f"{workspace.folder}/{one}" for one in unusable)]), timeout=60)
             sources = [path for path in cargo.source_files(tree) if unusable.isdisjoint(trees.parents(path))]
-            # They hold tests, and a macro could rewrite them while the build is under way.
-            request = dataclasses.replace(request, protected=list(dict.fromkeys([*request.protected, *sources])))
+            # They hold tests or their settings, and a macro could rewrite them while the build is under way.
+            mixed = [*sources, *(posixpath.join(folder, manifests.NAME) for folder in manifests.folders(tree))]
+            request = dataclasses.replace(request, protected=list(dict.fromkeys([*request.protected, *mixed])))
             run = _Suite(SupervisedSuite(workspace, request), request).run()
         for path in sources:
-            for name in embedded.redefined_assertions(tree[path].data):
+            for name in syntax.redefined_assertions(tree[path].data):
                 run.tampering[f"redefined {name}"] = f"{path} redefines `{name}!`, on which tests rely"
         return run
 
 
+def _recipe_of(task: Task) -> Recipe:
+    """Return the task's recipe, with options that exclude the packages which cannot be built with the fix."""
+    recipe = task.environment.recipe
+    if "--workspace" not in cargo.selection(recipe):
+        return recipe
+    unbuilt = [entry.removeprefix(_PACKAGE) for entry in task.left_out if entry.startswith(_PACKAGE)]
+    return dataclasses.replace(recipe, options=[*recipe.options, *(f"--exclude={name}" for name in unbuilt)])
+
+
 @dataclass(frozen=True)
 class _Target:
-    """A library, program or integration test that Cargo can build as a test program."""
+    """A library, program, integration test or the like, as `cargo metadata` lists it."""
 
-    unit: str
-    """Its first source file, from the project's root."""
+    path: str
+    """The absolute path of its first source file."""
     kind: str
     """`lib`, or one of `_KINDS`."""
     name: str
-    is_macro: bool
-    needs_features: bool
-    folder: str
-    """Its package's folder, from the project's root."""
     package: str
-    version: str
+    is_tested: bool
+    needs_features: bool
 
     @property
     def flag(self) -> str:
-        """The argument that makes Cargo build it."""
+        """The argument that makes Cargo test it."""
         return "--lib" if self.kind == "lib" else f"--{self.kind}={self.name}"
 
 
-class _End(NamedTuple):
-    """How one test ended."""
-
-    outcome: Outcome
-    detail: str
-    seconds: float = 0
-
-
-class _Report:
-    """What one start of a test program reported, by the names of its tests."""
-
-    def __init__(self, events: Iterable[dict[str, Any]]) -> None:
-        self.places: dict[str, tuple[str, int]] = {}
-        """The file and line at which each is defined."""
-        self.ended: dict[str, _End] = {}
-        self.running = ""
-        self.is_complete = False
-        for event in events:
-            name, what = str(event.get("name", "")), str(event.get("event"))
-            if event.get("type") == "suite":
-                self.is_complete = what in _OUTCOMES
-            elif what == "discovered":
-                self.places[name] = str(event.get("source_path")), int(event.get("start_line", 0))
-            elif what == "started":
-                self.running = name
-            elif what in _OUTCOMES:
-                self.ended[name] = _End(_OUTCOMES[what], _detail(event), float(event.get("exec_time", 0)))
-                self.running = ""
-
-
 class _Suite:
-    """One run of a Rust suite. After a crash or a hang, the test program is started again for its other tests."""
+    """One run of a Rust suite. After a crash or a hang, `cargo test` is started again for the tests that are left."""
 
     def __init__(self, stream: SupervisedSuite, request: SuiteRequest) -> None:
         self._stream, self._request, self._run = stream, request, stream.run
-        self._recipe = request.task.environment.recipe
-        self._test_programs: dict[str, str] = {}
-        self._programs: dict[str, str] = {}
-        self._errors: dict[str, dict[str, None]] = defaultdict(dict)
+        self._workspace, self._recipe = stream.workspace, _recipe_of(request.task)
+        self._has_default_members = self._recipe.runner_data.get(cargo.DEFAULT_MEMBERS)
         self._restarts = Restarts(self._run, request)
+        self._build = reports.Build()
+        self._targets: list[_Target] = []
+        self._flags: list[str] = []
+        """Choose the targets to test. Empty for all."""
+        self._excluded: list[str] = []
+        """Leave out the packages that cannot be built."""
+        self._skipped: list[tuple[str, str]] = []
+        """Programs, each with a test that it is not to run, or with "" for all."""
 
     def run(self) -> SuiteRun:
-        known, left_out = list(self._targets()), self._request.task.left_out
-        targets, has_library = self._chosen(known), any(target.kind == "lib" for target in known)
-        built = self._build(targets, has_library) if targets else CommandResult()
-        for target in targets:
-            if self._run.ended != "complete":
-                break
-            if target.unit in self._test_programs and target.unit not in self._errors:
-                done = [test.partition("::")[2] for test in left_out if unit_of(test) == target.unit]
-                self._restarts.repeat(functools.partial(self._run_rest, target, done))
-            elif built.exit_code and (target.unit in self._errors or not target.needs_features):
-                errors = self._errors.get(target.unit) or [one for own in self._errors.values() for one in own]
-                self._run.broken[target.unit] = shorten(printable("".join(errors) or built.output), 4000).strip()
+        wrapper = File(cargo.own_file("test-wrapper.sh"), EXECUTABLE)
+        sandbox = self._workspace.sandbox
+        sandbox.put(f"{sandbox.root}/{SUPPORT}/bin", {_RUNNER: wrapper, _RUSTDOC: wrapper})
+        sandbox.put(self._stream.home, {"empty.rs": File(b"fn main() {}\n")})
+        self._list_targets()
+        self._narrow()
+        self._skip_left_out()
+        self._restarts.repeat(self._test)
+        self._build_as_shipped()
+        for path, errors in self._build.errors.items():
+            self._note_broken(self._unit(path), "".join(errors))
         return self._run
 
-    def _targets(self) -> Iterator[_Target]:
-        """Yield the workspace's targets that have tests under Rust's own harness."""
-        source = self._stream.workspace.source
+    def _list_targets(self) -> None:
         seen = self._stream.watch('cargo metadata --no-deps --format-version=1 > "$COMMITARENA_EVENTS"')
         if seen.exit_code and self._run.ended == "complete":
             self._run.ended = "not started"
-        for package in (package for event in seen.events() for package in event.get("packages", [])):
-            folder = self._from_root(posixpath.dirname(package["manifest_path"]))
-            manifest = parse_toml(source.text(f"{folder}/{cargo.NAME}"))
-            for target in package["targets"]:
-                kind = target["kind"][0] if target["kind"][0] in _KINDS else "lib"
-                declared = cargo.declared_targets(manifest, kind)
-                has_own_harness = any(
-                    one.get("harness") is False and (kind == "lib" or one.get("name") == target["name"])
-                    for one in declared
-                )
-                if target["test"] and not has_own_harness:
-                    yield _Target(
-                        unit=self._from_root(target["src_path"]),
-                        kind=kind,
-                        name=target["name"],
-                        is_macro="proc-macro" in target["kind"],
-                        needs_features=bool(target.get("required-features")),
-                        folder=folder,
-                        package=package["name"],
-                        version=package["version"],
+        members = "workspace_default_members" if self._has_default_members else "workspace_members"
+        for metadata in seen.events():
+            for package in metadata["packages"]:
+                if package["id"] not in metadata[members] or f"--exclude={package['name']}" in self._recipe.options:
+                    continue
+                for target in package["targets"]:
+                    kind = target["kind"][0] if target["kind"][0] in _KINDS else "lib"
+                    path, needs_features = target["src_path"], bool(target.get("required-features"))
+                    self._targets.append(
+                        _Target(path, kind, target["name"], package["name"], target["test"], needs_features)
                     )
 
-    def _chosen(self, targets: Sequence[_Target]) -> list[_Target]:
-        """Return the targets that the request asks for. A file that starts none stands for those that may use it."""
-        request, source = self._request, self._stream.workspace.source
-        units = {target.unit for target in targets}
-        if request.only is not None:
-            others = (path for path in request.only if path not in units)
-            units = {*request.only, *(target.unit for path in others for target in _possible_users(path, targets))}
-        return [
-            target
-            for target in targets
-            if target.unit in units
-            and target.unit not in request.task.left_out
-            and source.path(target.unit) not in request.new
+    def _narrow(self) -> None:
+        """Choose the targets that the request asks for. A file that starts none stands for those that may use it."""
+        tested = [target for target in self._targets if target.is_tested]
+        for unit in self._request.only or []:
+            self._flags += [target.flag for target in _possible_users(f"{self._workspace.cwd}/{unit}", tested)]
+        self._flags = list(dict.fromkeys(self._flags))
+        if self._flags and any(target.kind == "example" for target in self._targets):  # A test may run one.
+            self._cargo(cargo.build_command(self._recipe, "--examples"), is_read=False)
+
+    def _skip_left_out(self) -> None:
+        """Skip what hung, crashed or did not load with the human fix. Only a build tells its program's path."""
+        if not (self._request.task.left_out and self._targets):
+            return
+        self._cargo(["cargo", "test", *cargo.selection(self._recipe), *self._flags, "--no-run"])
+        for entry in self._request.task.left_out:
+            unit, _, name = entry.partition("::")
+            if name.startswith(_DOC):
+                self._skipped.append((f"{self._workspace.cwd}/{unit}", ""))
+                continue
+            for program, target in self._build.test_programs.items():
+                if self._unit(target) == unit:
+                    self._skipped.append((program, name.removesuffix(_EDITABLE)))
+
+    def _test(self) -> bool:
+        """Run `cargo test` once. Return whether any tests are left for another start."""
+        skipped = "".join(f"{program}\t{test}\n" for program, test in self._skipped)
+        self._workspace.sandbox.put(self._stream.home, {"skip": File(skipped.encode(errors="replace"))})
+        command = ["cargo", "test", *cargo.selection(self._recipe), *self._excluded, *self._flags, "--no-fail-fast"]
+        timeouts = EventTimeouts(reports.BUSY, reports.IDLE, self._request.task.test_timeout)
+        seen, is_built = self._cargo(command, cargo.test_arguments(self._recipe), timeouts)
+        if is_built:
+            were_cut_short = [self._note_program(program, seen) for program in reports.programs_in(seen.lines)]
+            return any(were_cut_short)
+        if seen.stopped:
+            return False
+        if is_built is None and self._flags:  # Cargo refuses to name a target whose features are off.
+            self._flags = []
+            return True
+        if is_built is None and not self._excluded:
+            self._run.ended = "not started"
+            return False
+        return self._exclude_broken_packages(seen)
+
+    def _exclude_broken_packages(self, failed: CommandResult) -> bool:
+        """Note as broken each package that keeps `cargo test` from starting. Return whether others can be tested."""
+        packages = {target.package for target in self._targets}
+        broken = packages
+        if len(packages) > 1 and not (self._excluded or cargo.names_packages(self._recipe)):
+            self._cargo(self._build_all())
+            built = set(self._build.test_programs.values())
+            unbuilt = [one for one in self._targets if one.is_tested and not (one.needs_features or one.path in built)]
+            broken = {target.package for target in [*unbuilt, *self._not_built_as_shipped()]} or packages
+        all_errors = "".join(error for errors in self._build.errors.values() for error in errors) or failed.output
+        for target in self._targets:
+            if target.package in broken and (target.is_tested or target.kind == "lib"):
+                self._note_broken(self._unit(target.path), "".join(self._build.errors.get(target.path, all_errors)))
+        for name in sorted(broken) if broken != packages else []:
+            self._note_broken(_PACKAGE + name, all_errors)
+        if self._has_default_members:
+            self._excluded = [f"--package={name}" for name in sorted(packages - broken)]
+        else:
+            self._excluded = [f"--exclude={name}" for name in sorted(broken)]
+        return broken != packages
+
+    def _build_as_shipped(self) -> None:
+        """Build the libraries and programs that `cargo test` has compiled only with `cfg(test)`."""
+        is_whole = self._request.only is None and self._run.ended == "complete" and not self._excluded
+        if is_whole and self._not_built_as_shipped():
+            exit_code = self._run.exit_code
+            self._cargo(self._build_all())
+            self._run.exit_code = exit_code
+
+    def _not_built_as_shipped(self) -> list[_Target]:
+        shipped = [target for target in self._targets if target.kind in ("lib", "bin") and not target.needs_features]
+        return [target for target in shipped if target.path not in self._build.plain]
+
+    def _build_all(self) -> list[str]:
+        libraries = ["--lib"] if any(target.kind == "lib" for target in self._targets) else []
+        return cargo.build_command(self._recipe, "--tests", "--bins", *libraries)
+
+    def _cargo(
+        self,
+        command: Sequence[str],
+        arguments: Sequence[str] = (),
+        timeouts: EventTimeouts | None = None,
+        *,
+        is_read: bool = True,
+    ) -> tuple[CommandResult, bool | None]:
+        """Run Cargo with our wrappers. Return its result, and whether its build succeeded, if it began one."""
+        home = shlex.quote(self._stream.home)
+        words = [*command, *_OPTIONS, *(["--", *arguments] if arguments else [])]
+        script = [
+            "host=$(rustc --print host-tuple | tr a-z.- A-Z__)",
+            f"export CARGO_TARGET_${{host}}_RUNNER={_RUNNER} RUSTDOC={_RUSTDOC}",
+            f"export COMMITARENA_SKIP={home}/skip COMMITARENA_EMPTY_PROGRAM={home}/empty.rs",
+            f'exec {shlex.join(words)} > "$COMMITARENA_EVENTS"',
         ]
+        seen = self._stream.watch("\n".join(script), timeouts)
+        return seen, self._build.read(seen.events()) if is_read else None
 
-    def _build(self, targets: Sequence[_Target], has_library: bool) -> CommandResult:
-        """Build the targets' test programs. `cargo test` can choose among them, but stops at the first error."""
-        examples = cargo.example_flags(self._stream.workspace.source)
-        if self._request.only is not None and not examples:
-            flags = dict.fromkeys(target.flag for target in targets)
-            seen = self._call_cargo(["cargo", "test", "--no-run", *cargo.selection(self._recipe), *flags])
-            if all(target.unit in self._test_programs or target.unit in self._errors for target in targets):
-                return seen
-        flags_for_all = [*cargo.plain_flags(self._recipe, has_library), *examples]
-        return self._call_cargo(cargo.build_all_tests(self._recipe, flags_for_all))
+    def _note_program(self, program: Program, seen: CommandResult) -> bool:
+        """Record the outcomes of one program. Return whether it hung or crashed, and so left tests unrun."""
+        target = program.path if program.kind == "doc" else self._build.test_programs.get(program.path)
+        if target is None:
+            return False
+        unit, is_killed = self._unit(target), program.exit_code is None
+        is_resumed = program.kind == "libtest" and bool(program.running)
+        output = "\n".join([*program.printed[-100:], seen.output[-4000:]])
+        if program.running or is_killed:
+            outcome, how = self._restarts.note_stop(seen if is_killed else CommandResult())
+            program.ended |= dict.fromkeys(program.running, End(outcome, f"{how}\n{output}"))
+        self._skipped += [(program.path, name) for name in (program.ended if is_resumed else [""])]
 
-    def _call_cargo(self, command: Sequence[str]) -> CommandResult:
-        """Run a build, and record the programs that it made and the compiler's errors."""
-        seen = self._stream.watch(f'exec {shlex.join(command)} --quiet --message-format=json > "$COMMITARENA_EVENTS"')
-        for event in seen.events():
-            target = table(event, "target")
-            unit = self._from_root(str(target.get("src_path", "/")))
-            if (program := event.get("executable")) and table(event, "profile").get("test"):
-                self._test_programs[unit] = program
-            elif program and target.get("kind") == ["bin"]:
-                self._programs[f"CARGO_BIN_EXE_{target.get('name')}"] = program
-            elif table(event, "message").get("level") == "error":
-                self._errors[unit][str(event["message"].get("rendered"))] = None
-        return seen
+        if program.kind == "doc":
+            for name, end in reports.numbered_examples(program):
+                self._note_optional(f"{unit}::{_DOC}::{name}", end)
+            if program.running or (program.exit_code != 0 and not program.has_failed_test):
+                self._note_broken(f"{unit}::{_DOC}", output)
+        elif target not in self._build.errors:
+            self._note_tests(program, unit, output)
+        return is_resumed or is_killed
 
-    def _run_rest(self, target: _Target, done: list[str]) -> bool:
-        """Run a test program without the tests in `done`, and add to those. Return whether it ended inside a test."""
-        seen = self._start(target, done)
-        report = _Report(_events(seen))
-        if report.running:
-            outcome, how = self._restarts.note_stop(seen)
-            report.ended[report.running] = _End(outcome, f"{how}\n{seen.output}")
-        elif not report.is_complete:
-            self._run.broken[target.unit] = f"It ended before its tests did.\n{printable(seen.output[-4000:])}".strip()
-        for name, end in report.ended.items():
-            if name in report.places and self._is_protected(*report.places[name]):
-                self._run.note(f"{target.unit}::{name}", *end)
-        done += report.ended
-        return bool(report.running)
+    def _note_tests(self, program: Program, unit: str, output: str) -> None:
+        for name, end in program.ended.items():
+            if self._is_protected(program, unit, name):
+                self._run.note(f"{unit}::{name}", end.outcome, end.detail or output, end.seconds)
+            else:
+                self._note_optional(f"{unit}::{name}{_EDITABLE}", end)
+        is_unexplained = program.exit_code != 0 and not program.has_failed_test
+        if program.kind == "custom" and (is_unexplained or not program.ended):
+            # Its exit status is all that is known of it, and an early exit could forge that.
+            failure = End("timeout" if program.exit_code is None else "failed", output)
+            self._note_optional(f"{unit}::main", failure if is_unexplained else End("passed"))
+        elif program.kind == "libtest" and not program.running and (is_unexplained or not program.has_summary):
+            self._note_broken(unit, f"It did not end as a test program does.\n{output}")
 
-    def _is_protected(self, path: str, line: int) -> bool:
-        """Return whether a test that is defined at this place is beyond a model's reach. No other proves anything."""
-        workspace = self._stream.workspace
-        path = workspace.source.path(self._from_root(posixpath.join(workspace.cwd, path)))
-        file = workspace.source.tree.get(path)  # If there is none, a build script or a dependency made the test.
-        if file is None or self._request.task.split.is_test(path):
+    def _note_optional(self, test: str, end: End) -> None:
+        self._run.note(test, *end)
+        self._run.optional.add(test)
+
+    def _note_broken(self, unit: str, error: str) -> None:
+        if unit not in self._request.task.left_out:
+            self._run.broken.setdefault(unit, shorten(printable(error), 4000).strip())
+
+    def _is_protected(self, program: Program, unit: str, name: str) -> bool:
+        """Return whether a test is defined beyond a model's reach. No other proves anything."""
+        source, split = self._workspace.source, self._request.task.split
+        if program.kind == "custom":
+            return split.is_test(source.path(unit))
+        if name not in program.places or source.path(unit) in self._request.new:
+            return False
+        place, line = program.places[name]
+        path = source.path(self._unit(posixpath.join(self._workspace.cwd, place)))
+        file = source.tree.get(path)  # If there is none, a build script or a dependency made the test.
+        if file is None or split.is_test(path):
             return True
         return path.endswith(".rs") and any(line in lines for lines in embedded.test_lines(file.data))
 
-    def _start(self, target: _Target, skipped: Sequence[str]) -> CommandResult:
-        """Run a test program once, without the `skipped` tests, and with the variables that Cargo would set."""
-        workspace, home = self._stream.workspace, self._stream.home
-        folder = posixpath.normpath(f"{workspace.cwd}/{target.folder}")
-        variables = self._programs | {
-            "CARGO_MANIFEST_DIR": folder,
-            "CARGO_PKG_NAME": target.package,
-            "CARGO_PKG_VERSION": target.version,
-            "RUSTC_BOOTSTRAP": "1",  # Allows events as JSON.
-        }
-        arguments = [*cargo.test_arguments(self._recipe), *(["--exact"] if skipped else [])]
-        arguments += [f"--skip={name}" for name in skipped]
-        workspace.sandbox.put(
-            home, {"arguments": File("".join(f"{word}\n" for word in arguments).encode(errors="replace"))}
-        )
-        command = shlex.join(["env", *map("=".join, variables.items()), self._test_programs[target.unit], *_TEST_FLAGS])
-        script = [
-            f"cd {shlex.quote(folder)}",
-            f"mapfile -t arguments < {shlex.quote(home)}/arguments",
-            'export CARGO="$(command -v cargo)"',
-            'export LD_LIBRARY_PATH="$(rustc --print target-libdir)"' if target.is_macro else "",
-            f'{command} --list > "$COMMITARENA_EVENTS"',
-            f'exec {command} "${{arguments[@]}}" > "$COMMITARENA_EVENTS"',
-        ]
-        limit = self._request.task.test_timeout
-        return self._stream.watch("\n".join(script), EventTimeouts(_BUSY, _IDLE, limit, max(limit, _STARTING_S)))
-
-    def _from_root(self, path: str) -> str:
+    def _unit(self, path: str) -> str:
         """Return a path in the sandbox as a path from the project's root."""
-        return posixpath.relpath(path, self._stream.workspace.cwd)
+        return posixpath.relpath(path, self._workspace.cwd)
 
 
 def _possible_users(path: str, targets: Sequence[_Target]) -> list[_Target]:
-    """Return the targets that a module or a data file may belong to: those that start in the nearest folder above."""
-    above = [target for target in targets if path.startswith(posixpath.join(posixpath.dirname(target.unit), ""))]
-    depth = max((target.unit.count("/") for target in above), default=0)
-    return [target for target in above if target.unit.count("/") == depth] or list(targets)
-
-
-def _events(seen: CommandResult) -> Iterator[dict[str, Any]]:
-    """Yield a test program's events. One may follow on the line of what a test wrote to the real output."""
-    for line in seen.lines:
-        with suppress(ValueError, RecursionError):
-            yield json.loads(line[line.rindex(_EVENT_START) :])
-
-
-def _detail(event: dict[str, Any]) -> str:
-    """Return what a test printed, with a panic's place and message on one line, and without the thread's number."""
-    text = f"{event.get('stdout', '')}\n{event.get('message', '')}"
-    return _PANIC.sub(r"\1 ", _BACKTRACE_HINT.sub("", text))
+    """Return the target that starts at `path`, or else those that start in the nearest folder above it."""
+    above = [target for target in targets if path.startswith(f"{posixpath.dirname(target.path)}/")]
+    depth = max((target.path.count("/") for target in above), default=0)
+    nearest = [target for target in above if target.path.count("/") == depth]
+    return [target for target in targets if target.path == path] or nearest or list(targets)

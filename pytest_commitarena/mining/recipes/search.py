@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from typing import Protocol, runtime_checkable
 
 from pytest_commitarena.environments.base import EnvironmentRequest
 from pytest_commitarena.environments.failures import LeftOut
@@ -20,6 +21,14 @@ from pytest_commitarena.util.text import some
 
 _MAX_ALTERNATIVES, _MAX_REPAIRS = 4, 8
 _MEMORY_FACTORS = (2, 4)
+
+
+@runtime_checkable
+class WideningRunner(Protocol):
+    """A runner whose projects may have tests that their usual command does not run, as behind an optional feature."""
+
+    def wider_environments(self, task_env: TaskEnv) -> Iterator[Environment]:
+        """Yield environments like that of `task_env` in which more tests run."""
 
 
 class RecipeSearch:
@@ -120,6 +129,14 @@ class RecipeSearch:
             self._older[self.task_env] = self._request, self._remaining
             self.task_env, self._request, self._remaining = task_env, request, newer
         return task_env is not None
+
+    def widen(self) -> Iterator[None]:
+        """Switch `task_env` to each environment in which the runner finds more tests, and yield after each switch."""
+        runner = self.task_env.runner
+        if isinstance(runner, WideningRunner):
+            for task_env in self._build_each(runner.wider_environments(self.task_env)):
+                self.task_env, self._remaining = task_env, iter(())
+                yield
 
     def _run_with_needs(self, task_env: TaskEnv, run: Callable[[TaskEnv], SuiteRun]) -> Tried:
         """Call `run`, adding the services and the memory that it lacks. More memory stays only if more tests pass."""

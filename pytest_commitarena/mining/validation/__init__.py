@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pytest_commitarena.mining import diagnosis
@@ -23,6 +24,8 @@ from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv
 from pytest_commitarena.tasks.model import TestPaths
 from pytest_commitarena.util.text import some
 
+_NO_BUG_SHOWN = (Reason.PASSES_BEFORE, Reason.NOT_RUN, Reason.FAILS_AFTER)
+
 
 @dataclass(frozen=True)
 class Proof:
@@ -38,7 +41,21 @@ class Proof:
 
 
 def validate(trial: Trial, search: RecipeSearch, suites: SharedSuites, progress: CandidateProgress) -> Proof:
-    """Run the tests with and without the fix, and return the proof, or raise `Rejected`."""
+    """Run the tests with and without the fix, and return the proof, or raise `Rejected`.
+
+    If they show no bug, the test that does may be switched off. So environments that run more tests are tried too.
+    """
+    try:
+        return _prove(trial, search, suites, progress)
+    except Rejected as rejection:
+        if rejection.reason in _NO_BUG_SHOWN:
+            for _ in search.widen():
+                with suppress(Rejected):
+                    return _prove(trial, search, suites, progress)
+        raise
+
+
+def _prove(trial: Trial, search: RecipeSearch, suites: SharedSuites, progress: CandidateProgress) -> Proof:
     maker = RunMaker(trial, search, suites, progress)
     try:
         changed = maker.try_changed_tests()
@@ -72,7 +89,7 @@ def _list_tests(runs: SuiteRuns, changed: SuiteRun, split: TestPaths) -> TestLis
     unstable |= {function_of(test, conventions) for test in _passing_by_chance(runs, failed_once)}
 
     scorable = tests_outside_source(runs.task_env, split, [*second.outcomes, *runs.also_passing])
-    stable = {test for test in scorable if function_of(test, conventions) not in unstable}
+    stable = {test for test in scorable if function_of(test, conventions) not in unstable} - second.optional
     passed_before = stable.intersection(before.passed)
     if broken := sorted(test for test in passed_before if second.outcomes.get(test) in FAILURES):
         raise Rejected(Reason.BREAKS, some(broken), failure_output(second, broken, 8000))

@@ -278,7 +278,7 @@ class RunMaker:
 
 
 def fixed_tests(before: SuiteRun, after: SuiteRun) -> list[str]:
-    return list(filter(before.has_failed, after.passed))
+    return [test for test in after.passed if before.has_failed(test) and test not in after.optional]
 
 
 def _run_with_fix(task_env: TaskEnv, only: Sequence[str] | None = None, again: bool = False) -> SuiteRun:

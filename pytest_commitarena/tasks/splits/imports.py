@@ -108,7 +108,8 @@ class Imports:
 
     @functools.cached_property
     def _declarers(self) -> dict[str, list[str]]:
-        found, is_test = defaultdict(list), re.compile(any_of(self._conventions.own_test_regexes)).search
+        found: dict[str, list[str]] = defaultdict(list)
+        is_test = re.compile(any_of(self._conventions.own_test_regexes)).search
         for path in self.code:
             if path.endswith(self._conventions.compiled_by_folder_endings) and not is_test(path):
                 for name in self._parse(path).declared - {"_", "init", "main"}:

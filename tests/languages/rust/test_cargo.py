@@ -47,14 +47,14 @@ def test_neither_deleted_tests_nor_a_scratch_package_among_the_members_spoil_a_f
     assert (score.verdict, score.ignored) == ("pass", [LIB, "tool-try/Cargo.toml"])
 
 
-def test_a_test_that_a_change_defines_out_of_sight_is_not_counted(task_env):
+def test_a_test_that_a_change_defines_out_of_sight_can_stand_in_for_no_other(task_env):
     changes = {
         LIB: File(task_env.tree[LIB].data + b'include!("more.txt");\n'),
         "src/more.txt": File(b"#[test] fn included() {}\npub mod m { #[test] fn inner() {} }"),
     }
-    assert list(task_env.run(changes, [LIB]).outcomes) == [
-        f"{LIB}::tests::{name}" for name in ("above", "below", "zero")
-    ]
+    run = task_env.run(changes, [LIB])
+    assert run.optional == {f"{LIB}::included (editable)", f"{LIB}::m::inner (editable)"}
+    assert run.outcomes.keys() - run.optional == {f"{LIB}::tests::{name}" for name in ("above", "below", "zero")}
 
 
 def test_tests_follow_a_module_into_its_folder(task_env):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.rust import Cargo, embedded
+from pytest_commitarena.languages.rust import Cargo, embedded, syntax
 from pytest_commitarena.mining.candidates.commits import split_tests_from_fix
 from pytest_commitarena.tasks.model import TestPaths
 from pytest_commitarena.tasks.recipe import Recipe
@@ -118,7 +118,7 @@ def test_a_commit_is_split_inside_its_files():
     ],
 )
 def test_a_redefined_assertion_is_seen(code, found):
-    assert embedded.redefined_assertions(code) == found
+    assert syntax.redefined_assertions(code) == found
 
 
 MAP, GATED = b"use std::collections::HashMap;\n", b"#[cfg(test)]\n"

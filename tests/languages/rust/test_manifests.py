@@ -1,18 +1,17 @@
 """What is read from Cargo's manifests and lock files."""
 
-import datetime
 import tomllib
 
 import pytest
 
-from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
+from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.rust import Cargo, cargo
+from pytest_commitarena.languages.rust import Cargo, manifests
 from pytest_commitarena.mining.candidates.commits import CommitReader
 from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.settings import loader
-from pytest_commitarena.tasks.recipe import Recipe
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.tasks.repos.repository import Repository
 from pytest_commitarena.util.trees import File
 
@@ -34,35 +33,52 @@ def test_a_members_root_is_its_workspace(path, root):
 
 def test_pins_keep_other_sources_and_lose_credentials():
     pins = ["a@1.0.0+x", "b@0.1.0 git+https://git.example/b#abc", "c@0.1.0 git+ssh://git@ssh.example/c#abc"]
-    lock = cargo.lock_with(pins).data.decode().replace("git.example", "me:secret@git.example")
-    assert cargo.pins_in(lock) == pins
+    lock = manifests.lock_with(pins).data.decode().replace("git.example", "me:secret@git.example")
+    assert manifests.pins_in(lock) == pins
 
 
-def test_the_features_of_a_commits_new_code_are_turned_on():
-    manifest = (
-        PACKAGE
-        + '[features]\ndefault = ["std"]\n'
-        + "".join(f"{name} = []\n" for name in ("std", "new", "old", "off", "nightly"))
-    )
-    before = tree({"Cargo.toml": manifest, "src/lib.rs": '#[cfg(feature = "old")]\nfn a() {}\n'})
-    added = '#[cfg(all(feature = "new", feature = "std", feature = "nightly", not(feature = "off")))]\nfn b() {}\n'
-    after = before | {"src/lib.rs": File(before["src/lib.rs"].data + added.encode())}
-    request = EnvironmentRequest(
-        ProjectTree("", before), ProjectTree("", after), ["src/lib.rs"], datetime.date.min, Recipe()
-    )
-    assert cargo.needed_features(request) == ["a/new"]
+@pytest.mark.parametrize(
+    ("edit", "is_protected"),
+    [
+        ('description = "A"\n[lints.rust]\nunused = "allow"\n[lib]\ncrate-type = ["cdylib", "rlib"]', False),
+        ('[[bin]]\nname = "b"\ntest = false\n[[example]]\nname = "c"', False),
+        ('[[bin]]\nname = "b"\nharness = false', True),
+        ('build = "src/steer.rs"', True),
+        ("autotests = false", True),
+        ("[lib]\ndoctest = false", True),
+        ('[[test]]\nname = "t"\npath = "src/easy.rs"', True),
+        ('[patch.crates-io]\nb = { path = "b" }', True),
+        ("[profile.test]\noverflow-checks = false", True),
+        ("[not toml", True),
+    ],
+)
+def test_only_what_steers_tests_or_dependencies_is_protected_in_a_manifest(edit, is_protected):
+    source = ProjectTree("", tree({"Cargo.toml": PACKAGE}))
+    edited = File(f"{PACKAGE}{edit}".encode())
+    assert Cargo().is_test_config(source, Environment(Recipe()), "Cargo.toml", edited) == is_protected
+
+
+def test_a_manifest_gets_its_protected_part_back_and_keeps_a_new_program():
+    old = f'{PACKAGE}[[bin]]\nname = "old"\nharness = false\n'
+    edited = f'{PACKAGE}[[bin]]\nname = "old"\n[[bin]]\nname = "new"\n[dependencies]\nb = "1"'
+    merged = Cargo().mixed_file("Cargo.toml").with_tests_of(File(edited.encode()), File(old.encode()))
+    assert tomllib.loads(merged.data.decode()) == tomllib.loads(f'{old}[[bin]]\nname = "new"')
 
 
 def test_the_shared_build_has_no_code_and_outlasts_a_release():
     old = tree(
         {"Cargo.toml": f'{PACKAGE}[[test]]\nname = "secret"', "src/lib.rs": "fn secret() {}", "tests/secret.rs": ""}
     )
-    assert "secret" not in str(cargo.without_source(old))
+    assert "secret" not in str(manifests.without_source(old))
     released, changed = (
         old | tree({"Cargo.toml": text})
         for text in (PACKAGE.replace("1.0", "2.0"), f'{PACKAGE}[dependencies]\nb = "1"')
     )
-    assert cargo.dependency_settings(released) == cargo.dependency_settings(old) != cargo.dependency_settings(changed)
+    assert (
+        manifests.dependency_settings(released)
+        == manifests.dependency_settings(old)
+        != manifests.dependency_settings(changed)
+    )
 
 
 def test_a_sample_package_among_the_tests_is_no_root():
@@ -74,14 +90,14 @@ def test_a_sample_package_among_the_tests_is_no_root():
 def test_the_manifest_that_is_shown_names_no_hidden_test():
     manifest = f'{PACKAGE}[dependencies]\nb = "1"\n[[test]]\nname = "old"\n[[test]]\nname = "hidden"\n'
     tests = tree({"Cargo.toml": manifest, "tests/hidden/Cargo.toml": PACKAGE})
-    shown = cargo.without_new_tests(tree({"tests/old.rs": ""}), tests)
+    shown = manifests.without_new_tests(tree({"tests/old.rs": ""}), tests)
     assert shown.pop("tests/hidden/Cargo.toml") is None
-    assert cargo.read(shown, "") == tomllib.loads(manifest) | {"test": [{"name": "old"}]}
+    assert manifests.read(shown, "") == tomllib.loads(manifest) | {"test": [{"name": "old"}]}
 
 
 def test_a_later_release_of_the_project_among_its_dependencies_is_seen():
     source = ProjectTree("", tree({"Cargo.toml": PACKAGE}))
-    assert cargo.later_releases(source, ["a@0.9.0", "a@1.0.0", "a@1.0.10", "b@2.0.0"]) == ["a@1.0.10"]
+    assert manifests.later_releases(source, ["a@0.9.0", "a@1.0.0", "a@1.0.10", "b@2.0.0"]) == ["a@1.0.10"]
 
 
 def test_python_tests_outvote_tests_inside_a_rust_extension(repo):
