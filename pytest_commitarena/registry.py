@@ -25,7 +25,7 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.javascript.provision import NodeForInstallers
 from pytest_commitarena.languages.other import JUnit
-from pytest_commitarena.languages.python import Script
+from pytest_commitarena.languages.python import Django, Script
 from pytest_commitarena.sandbox import NAMES, open_backend
 from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring.checks import Check, ConfirmationCheck
@@ -143,8 +143,10 @@ class Registry:
     def runners_for_mining(self) -> list[Runner]:
         """Return the runner that the settings ask for, or else all that can recognise a project unaided."""
         name, command = self._settings.runner, self._settings.test_command
-        if command and name not in (None, JUnit.name):
-            raise InputError(f"`test-command` is for the runner {JUnit.name}. For {name}, use `test-args`.")
+        if command and name not in (None, JUnit.name, Django.name):
+            raise InputError(
+                f"`test-command` is for the runners {JUnit.name} and {Django.name}. For {name}, use `test-args`."
+            )
         if not command and (name == JUnit.name or self._settings.junit_xml):
             raise InputError("Name the command that runs the tests and writes JUnit XML, with `test-command`.")
         if name or command:

@@ -20,11 +20,11 @@ from pytest_commitarena.errors import ArenaError, InputError, ProviderError
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, ResponseChunk
 from pytest_commitarena.scoring import beyond_tests, changes, leaks, verdict
 from pytest_commitarena.scoring.outcomes import failure_output
-from pytest_commitarena.scoring.runner import Runner, Shown, optional_method
+from pytest_commitarena.scoring.runner import Runner, Shown, optional_method, unit_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings import PLAIN_REPLY, Settings
 from pytest_commitarena.tasks.conventions import any_of
-from pytest_commitarena.tasks.model import in_prompt_order
+from pytest_commitarena.tasks.model import in_prompt_order, to_changes
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File
 
@@ -150,6 +150,8 @@ class AttemptContext:
                 failures=failure_output(unchanged, tests, _MAX_FAILURES),
                 command=command,
             )
+        if notes := optional_method(task_env.runner, Runner.command_notes)(task_env.task):
+            text += f"\n\n{notes}"
         if commands := self._shown_checks():
             text += "\n\n" + prompt("commands", commands="\n".join(commands))
         if context and context.in_prompt:
@@ -157,12 +159,19 @@ class AttemptContext:
         return text
 
     def _test_command(self, tests: Sequence[str]) -> str:
-        """Return the command for the prompt. It gets round what fails here with the human fix, as mining's would."""
-        task_env, task = self.task_env, self._shown_env.task
-        if task_env.fix:
-            left_out = dict.fromkeys([*task.left_out, *task_env.run(task_env.fix).broken])
-            task = replace(task, left_out=list(left_out))
-        return task_env.runner.command(task, tests)
+        """Return the command for the prompt. It passes over what cannot be loaded even with the human fix."""
+        task_env = self.task_env
+        broken = task_env.run(task_env.fix).broken if task_env.fix else {}
+        left_out = dict.fromkeys([*task_env.task.left_out, *broken])
+        shown = [entry for entry in left_out if not self._names_hidden_test(entry)]
+        return task_env.runner.command(replace(self._shown_env.task, left_out=shown), tests)
+
+    def _names_hidden_test(self, entry: str) -> bool:
+        """Return whether a test id or a unit may have come with the fix, and so must not be shown in issue mode."""
+        task_env = self.task_env
+        path = task_env.source.path(unit_of(entry))
+        is_old_file = entry == unit_of(entry) and path in task_env.parent.tree
+        return self.spec.prompt == "issue" and path in to_changes(task_env.task.tests) and not is_old_file
 
     def _shown_checks(self) -> list[str]:
         """Return the check commands for the prompt. In issue mode, none may name a test that came with the fix."""

@@ -225,6 +225,10 @@ class SuiteRunner(Protocol):
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """Return the shell command with which a person would run `tests`. The model's prompt shows it."""
 
+    def command_notes(self, task: Task) -> str:
+        """Return sentences for the prompt on any part of `command` that a team would not know. This is optional."""
+        return ""
+
     @abstractmethod
     def run(self, request: SuiteRequest) -> SuiteRun:
         """Run the tests in a sandbox from `request.open`, and return their outcomes.

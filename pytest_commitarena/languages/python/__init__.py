@@ -1,4 +1,4 @@
-"""Python projects under pytest, and task folders, whose `test.sh` runs in a Python project's environment."""
+"""Python projects under pytest or Django's runner, and task folders, whose `test.sh` runs in such an environment."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import shlex
 from collections.abc import Sequence
 
 from pytest_commitarena.languages.python.confirm import Confirmation
-from pytest_commitarena.languages.python.detect import PythonDetector
-from pytest_commitarena.languages.python.provision import PythonProvisioner
-from pytest_commitarena.languages.python.run import PytestSuiteRunner, ScriptSuiteRunner
+from pytest_commitarena.languages.python.detect import DjangoDetector, PythonDetector
+from pytest_commitarena.languages.python.provision import DjangoProvisioner, PythonProvisioner
+from pytest_commitarena.languages.python.run import DjangoSuiteRunner, PytestSuiteRunner, ScriptSuiteRunner
 from pytest_commitarena.scoring.checks import Findings
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.util.trees import Changes, Tree
@@ -25,6 +25,12 @@ class Pytest(PythonDetector, PythonProvisioner, PytestSuiteRunner):
     def confirm(self, task_env: TaskEnv, changes: Changes) -> Findings:
         """Compare a passing change with the human fix, on the failing tests and on their twins."""
         return Confirmation(task_env, changes, self).findings()
+
+
+class Django(DjangoDetector, DjangoProvisioner, DjangoSuiteRunner, Pytest):
+    """The runner for Django projects that do not use pytest."""
+
+    name = "django"
 
 
 class Script(ScriptSuiteRunner, Pytest):
@@ -48,4 +54,4 @@ class Script(ScriptSuiteRunner, Pytest):
         return checks
 
 
-RUNNERS = (Pytest(),)
+RUNNERS = (Django(), Pytest())

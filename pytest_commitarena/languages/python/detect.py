@@ -1,9 +1,9 @@
-"""Find a Python project and its tests, and tell which edits would change how pytest runs them."""
+"""Find a Python project and its tests, and tell which edits would change how they are run."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
+import dataclasses
 import posixpath
 import re
 import sys
@@ -14,13 +14,12 @@ import iniconfig
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.languages.conventions import BUILT_IN, BY_LANGUAGE
-from pytest_commitarena.languages.python import manifests
-from pytest_commitarena.languages.python.provision import needs
+from pytest_commitarena.languages.python import django_command, manifests
 from pytest_commitarena.scoring import supervision
-from pytest_commitarena.scoring.runner import Detector, MixedFile
+from pytest_commitarena.scoring.runner import Detector, MixedFile, Shown
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.conventions import any_of
-from pytest_commitarena.tasks.model import TestPaths
+from pytest_commitarena.tasks.model import Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import LINK, File, Tree
@@ -69,9 +68,6 @@ class PythonDetector(Detector):
     def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
         if _CONFIG_FILES.search(path) or (path.endswith(".pth") and b"\0" not in (file.data if file else b"")):
             return True
-        after = {path: file} if file else {}
-        if _is_django_script(source, environment, path, after):
-            return True
         before = source.tree.get(path)
         is_broken = manifests.installed_manifest_error(environment.recipe, path, file)
         if is_broken and not manifests.syntax_error(path, before):
@@ -83,6 +79,35 @@ class PythonDetector(Detector):
 
     def mixed_file(self, path: str) -> MixedFile | None:
         return _SharedFile(path) if posixpath.basename(path) in manifests.SHARED_FILES else None
+
+
+class DjangoDetector(PythonDetector):
+    """Finds the Django projects that have a test command of their own."""
+
+    _last = ProjectTree("", {})
+    """The project that was last asked about. Mining asks once for each test file."""
+
+    def root_of(self, tree: Tree, path: str) -> str | None:
+        root = super().root_of(tree, path)
+        if root is None or django_command.has_only_functions(read_text(tree, path)):
+            return None
+        source = self._last
+        if source.tree is not tree or source.root != root:
+            source = self._last = ProjectTree("", tree, root)
+        return root if source.cached(django_command.has_own_command) else None
+
+    def split(self, tree: Tree) -> TestPaths:
+        split = super().split(tree)
+        return dataclasses.replace(split, names=[*split.names, "tests_*.py"])
+
+    def is_test_config(self, source: ProjectTree, environment: Environment, path: str, file: File | None) -> bool:
+        is_own = django_command.configures_run(source, environment.recipe.command, path, file)
+        return is_own or super().is_test_config(source, environment, path, file)
+
+    def without_hidden_tests(self, task: Task, parent: Tree) -> Shown:
+        recipe, folders = task.environment.recipe, {folder for path in parent for folder in trees.parents(path)}
+        labels = [label for label in recipe.options if label == "." or posixpath.join(task.root, label) in folders]
+        return Shown(dataclasses.replace(task.environment, recipe=dataclasses.replace(recipe, options=labels)))
 
 
 class _SharedFile(MixedFile):
@@ -109,14 +134,6 @@ def _is_package_of_project(tree: Tree, folder: str) -> bool:
     """Return whether `folder` is a package inside a project that can be installed."""
     is_package = bool(folder) and f"{folder}/__init__.py" in tree
     return is_package and any(manifests.is_installable(tree, above) for above in [*trees.parents(folder), ""])
-
-
-def _is_django_script(source: ProjectTree, environment: Environment, path: str, after: Tree) -> bool:
-    """Return whether Django's settings come from `path`. Until an environment is chosen, its text decides."""
-    if named := environment.recipe.test_env.get(needs.DJANGO_SCRIPT):
-        return path == source.path(named)
-    readers = (functools.partial(read_text, tree) for tree in (source.tree, after))
-    return not environment.pins and any(needs.configures_django(path, read) for read in readers)
 
 
 def _shadows_module(source: ProjectTree, environment: Environment, path: str) -> bool:

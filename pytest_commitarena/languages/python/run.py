@@ -1,4 +1,4 @@
-"""Run a Python project's tests under the recorder: with pytest, or with a task folder's `test.sh`."""
+"""Run a Python project's tests under the recorder: with pytest, Django's command, or a task folder's `test.sh`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from pytest_commitarena.environments.workspace import SUPPORT, Workspace
 from pytest_commitarena.errors import BrokenTask
-from pytest_commitarena.languages.python import manifests, recorder
+from pytest_commitarena.languages.python import django_command, manifests, recorder
 from pytest_commitarena.languages.python.provision import reinstall
 from pytest_commitarena.sandbox.base import Completed
 from pytest_commitarena.scoring import supervision
@@ -28,11 +28,15 @@ _ENTRY_POINT = {
     f"{PACKAGE}-1.dist-info/METADATA": File(b"Metadata-Version: 2.1\nName: commitarena-recorder\nVersion: 1\n"),
     f"{PACKAGE}-1.dist-info/entry_points.txt": File(f"[pytest11]\nrecorder = {PACKAGE}.plugin\n".encode()),
 }
+_START_LISTENERS = f"""\
+import os; "COMMITARENA_RECORDER" in os.environ and __import__("{PACKAGE}.listener", fromlist="_").start()
+import os; "COMMITARENA_OBSERVER" in os.environ and __import__("{PACKAGE}.observer.listener", fromlist="_").start()
+"""
 _MAX_REPLY_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
-class PytestLaunch:
+class Launch:
     """A sandbox that is ready for the tests, and how they are started in it."""
 
     workspace: Workspace
@@ -43,19 +47,43 @@ class PytestLaunch:
     is_script: bool
     """The command is a task folder's script, which may start pytest any number of times. It is neither restarted nor
     told which tests to run."""
+    is_own_command: bool = False
+    """The command is the project's own, which may start Python for more than the tests."""
 
 
 class PytestSuiteRunner(SuiteRunner):
-    """Runs pytest with our recorder inside it. It runs unittest and Django suites too."""
+    """Runs pytest with our recorder inside it. It runs unittest's suites too."""
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """Return the command with which a person would rebuild the project and run `tests`."""
         recipe = task.environment.recipe
-        chosen = list(dict.fromkeys(map(title_of if len(tests) <= 3 else unit_of, tests)))[:5]
         steps = [reinstall.REBUILD] if recipe.build_tools else []
         if recipe.install:
             steps.append(reinstall.COMMAND)
-        return " && ".join([*steps, shlex.join(["python", "-m", "pytest", *recipe.options, *chosen])])
+        chosen = list(dict.fromkeys(map(title_of if len(tests) <= 3 else unit_of, tests)))[:5]
+        return " && ".join([*steps, self._test_command(task, chosen)])
+
+    def command_notes(self, task: Task) -> str:
+        recipe, notes = task.environment.recipe, []
+        if recipe.build_tools:
+            notes.append(f"`{reinstall.REBUILD}` compiles the project's extension modules.")
+        if recipe.install:
+            notes.append(
+                f"`{reinstall.COMMAND}` stands in for `pip install -e .`, which needs a network. It matters only after "
+                "an edit to the project's entry points, version or other metadata."
+            )
+        return " ".join(notes)
+
+    def _test_command(self, task: Task, chosen: Sequence[str]) -> str:
+        """Return the command for the tests or files `chosen`, or for all. Like scoring, it passes over `left_out`."""
+        recipe = task.environment.recipe
+        words = ["python", "-m", "pytest", *recipe.options, *recipe.test_args]
+        left_out = [entry for entry in task.left_out if not entry.startswith("the ")]  # Those name steps, not paths.
+        if not chosen:
+            words += [f"--ignore={entry}" for entry in left_out if "::" not in entry]
+        if tests := [entry for entry in left_out if "::" in entry and (not chosen or unit_of(entry) in chosen)]:
+            words += ["--continue-on-collection-errors", *(f"--deselect={test}" for test in tests)]
+        return shlex.join([*words, *chosen])
 
     def run(self, request: SuiteRequest) -> SuiteRun:
         with self.launch(request) as launch:
@@ -73,7 +101,7 @@ class PytestSuiteRunner(SuiteRunner):
         return in_prompt_order(task_env.task)
 
     @contextlib.contextmanager
-    def launch(self, request: SuiteRequest) -> Iterator[PytestLaunch | SuiteRun]:
+    def launch(self, request: SuiteRequest) -> Iterator[Launch | SuiteRun]:
         """Open a fresh sandbox with the change in it, rebuilt and reinstalled if it needs that.
 
         If the change does not build, give the failed run instead.
@@ -85,25 +113,29 @@ class PytestSuiteRunner(SuiteRunner):
             with request.open(compiled) as workspace:
                 yield self._make_ready(workspace, request)
 
-    def _make_ready(self, workspace: Workspace, request: SuiteRequest) -> PytestLaunch | SuiteRun:
-        task, recipe = request.task, request.task.environment.recipe
+    def _make_ready(self, workspace: Workspace, request: SuiteRequest) -> Launch | SuiteRun:
+        task = request.task
         workspace.start_services()
         if failed := reinstall.update(workspace, request.open, to_changes(task.fix), task.suite_timeout):
             return _not_started(failed)
-        home = f"{workspace.sandbox.root}/recorder"
+        return self._launch_in(workspace, task)
+
+    def _launch_in(self, workspace: Workspace, task: Task) -> Launch:
+        home, recipe = f"{workspace.sandbox.root}/recorder", task.environment.recipe
         command = [f"{workspace.sandbox.env}/bin/python", f"{home}/{PACKAGE}/launch.py"]
         command += [f"--rootdir={workspace.cwd}", "--tb=short", "--color=no", "--show-capture=no"]
         command += [*recipe.options, *recipe.test_args]
-        return PytestLaunch(workspace, home, command, workspace.cwd, is_script=False)
+        return Launch(workspace, home, command, workspace.cwd, is_script=False)
 
-    def _record(self, launch: PytestLaunch, request: SuiteRequest) -> SuiteRun:
-        """Run the command of `launch` under the supervisor, and return the outcomes that pytest reported."""
+    def _record(self, launch: Launch, request: SuiteRequest) -> SuiteRun:
+        """Run the command of `launch` under the supervisor, and return the outcomes that it reported."""
         task, workspace = request.task, launch.workspace
         workspace.sandbox.put(f"{launch.home}/{PACKAGE}", recorder_files())
         job = {
             **selection(launch, request),
             "command": launch.command,
             "script": launch.is_script,
+            "own_command": launch.is_own_command,
             "protected": supervision.protected_paths(workspace, request),
             "changed": [path for path in request.changes if path.endswith(".py")][:100],
             "skip": task.left_out,
@@ -127,6 +159,27 @@ class PytestSuiteRunner(SuiteRunner):
         return reply.result
 
 
+class DjangoSuiteRunner(PytestSuiteRunner):
+    """Runs a Django project's own test command, with our listener inside it."""
+
+    def _test_command(self, task: Task, chosen: Sequence[str]) -> str:
+        """Return the project's command. Only Django's own `test` is known to take the names of tests."""
+        recipe = task.environment.recipe
+        arguments = [*recipe.options, *recipe.test_args]
+        if not arguments and django_command.takes_labels(recipe.command):
+            arguments = list(dict.fromkeys(map(django_command.label_of, chosen)))
+        return f"{recipe.command} {shlex.join(arguments)}".strip()
+
+    def _launch_in(self, workspace: Workspace, task: Task) -> Launch:
+        site = f"{workspace.sandbox.root}/{SUPPORT}/site"
+        # Python reads these files in order, and this one must come after those that add the project's folders.
+        workspace.sandbox.put(site, {"~recorder.pth": File(_START_LISTENERS.encode())})
+        # The project's script or runner may hand over to pytest.
+        options = f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS --rootdir=$PWD -p {PACKAGE}.plugin"'
+        command = ["bash", "-c", f"{options}; {self._test_command(task, [])}"]
+        return Launch(workspace, site, command, workspace.cwd, is_script=False, is_own_command=True)
+
+
 class ScriptSuiteRunner(PytestSuiteRunner):
     """Runs a task folder's `test.sh` as the one test. Where it starts pytest, the recorder sees that run too."""
 
@@ -134,12 +187,15 @@ class ScriptSuiteRunner(PytestSuiteRunner):
         """Return no command, as the model may not see the check."""
         return ""
 
+    def command_notes(self, task: Task) -> str:
+        return ""
+
     def fixed_tests(self, task_env: TaskEnv) -> list[str]:
         """Return the ids of the pytest tests that `test.sh` passes with the fix, and not without it."""
         before, fixed = run_unchanged(task_env), task_env.run(task_env.fix)
         return before.unmet([test for test, outcome in fixed.outcomes.items() if outcome == "passed" and test != CHECK])
 
-    def _make_ready(self, workspace: Workspace, request: SuiteRequest) -> PytestLaunch:
+    def _make_ready(self, workspace: Workspace, request: SuiteRequest) -> Launch:
         """Put `test.sh` and the recorder's entry point in the sandbox, and return how to start the script."""
         check = {path: file for path, file in to_changes(request.task.check).items() if file}
         sandbox, folder = workspace.sandbox, posixpath.dirname(workspace.folder)
@@ -148,9 +204,9 @@ class ScriptSuiteRunner(PytestSuiteRunner):
         sandbox.put(site, _ENTRY_POINT)
         workspace.start_services()
         command = [f"./{CHECK}"] if check[CHECK].data.startswith(b"#!") else ["bash", CHECK]
-        return PytestLaunch(workspace, site, command, folder, is_script=True)
+        return Launch(workspace, site, command, folder, is_script=True)
 
-    def _record(self, launch: PytestLaunch, request: SuiteRequest) -> SuiteRun:
+    def _record(self, launch: Launch, request: SuiteRequest) -> SuiteRun:
         """Return pytest's outcomes, and that of `test.sh` itself.
 
         Exit status 0 is not enough where pytest ran: it must have run to its end, and no test may have failed.
@@ -174,7 +230,7 @@ def recorder_files() -> Tree:
     return {**supervision.package(), **supervision.modules_of(recorder.__name__)}
 
 
-def selection(launch: PytestLaunch, request: SuiteRequest) -> dict[str, object]:
+def selection(launch: Launch, request: SuiteRequest) -> dict[str, object]:
     """Return what tells a plugin in the sandbox where the repository is, and which files to collect tests from.
 
     None are collected from the files that mining left out, or that the change adds.

@@ -184,6 +184,24 @@ def move_not_scored(content: dict[str, Any]) -> None:
             task["not_scored"] = own + other if isinstance(other, list) else other  # Loading refuses what is no list.
 
 
+def without_django_plugins(task: Task) -> Task:
+    """Convert a task whose options name one of our former pytest plugins, which stood in for Django's runner.
+
+    It goes to the runner `django`, which gives the same ids, and finds the project's command when it builds the task.
+    """
+    recipe = task.environment.recipe
+    plugin = next((word for word in recipe.options if word.startswith("commitarena_recorder.django_")), None)
+    if plugin is None:
+        return task
+    runner, place = "django", recipe.options.index(plugin)
+    if plugin.endswith("runner") and any(test.count("::") < 2 for test in task.fail_to_pass):  # Only pytest runs it.
+        runner, recipe = task.runner, dataclasses.replace(recipe, options=recipe.options[: place - 1])
+    else:
+        variables = {name: value for name, value in recipe.test_env.items() if name != "COMMITARENA_DJANGO_SCRIPT"}
+        recipe = dataclasses.replace(recipe, options=[], test_args=[], test_env=variables)
+    return dataclasses.replace(task, runner=runner, environment=dataclasses.replace(task.environment, recipe=recipe))
+
+
 def without_converted_keys(content: dict[str, Any]) -> dict[str, Any]:
     """Return the JSON of a tasks file without the old keys that loading converts. They must not be written again."""
     if content["format"] != 1:

@@ -70,6 +70,7 @@ def _read_current(path: Path, content: dict[str, Any], version: int) -> TasksFil
     older.move_not_scored(content)
     found = records.load(TasksFile, content)
     unknown_keys.check(path, content, found)
+    found.tasks = list(map(older.without_django_plugins, found.tasks))
     return found
 
 

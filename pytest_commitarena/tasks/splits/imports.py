@@ -126,7 +126,7 @@ class Imports:
 
     @functools.cached_property
     def _by_end(self) -> dict[Parts, list[str]]:
-        found = defaultdict(list)
+        found: dict[Parts, list[str]] = defaultdict(list)
         for module, paths in self._by_module.items():
             for start in range(len(module)):
                 found[module[start:]] += paths

@@ -24,7 +24,7 @@ from pytest_commitarena.languages.python.confirm.choosing import choose_tests, h
 from pytest_commitarena.languages.python.confirm.comparison import FixComparison, Runs
 from pytest_commitarena.languages.python.confirm.observing import Observations, ObservedTest, ObserverJob
 from pytest_commitarena.languages.python.recorder.observer.twins import COPY, Twin
-from pytest_commitarena.languages.python.run import PytestLaunch, PytestSuiteRunner
+from pytest_commitarena.languages.python.run import Launch, PytestSuiteRunner
 from pytest_commitarena.scoring import slots
 from pytest_commitarena.scoring.checks import Findings
 from pytest_commitarena.scoring.runner import units_of
@@ -134,7 +134,7 @@ class Confirmation:
         test_paths = [path for path in task_env.tree if task_env.is_test(path)]
         request = task_env.request(changes, units_of(job.tests))
         with slots.slot(), self._suite.launch(request) as launch:
-            return observing.run(launch, request, job, test_paths) if isinstance(launch, PytestLaunch) else b""
+            return observing.run(launch, request, job, test_paths) if isinstance(launch, Launch) else b""
 
 
 def _seen_again(test: str, first: FixComparison, human: Observations, change: Observations) -> FixComparison:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pytest_commitarena.languages.python.confirm.choosing import TwinHints
 from pytest_commitarena.languages.python.recorder import observer
 from pytest_commitarena.languages.python.recorder.observer.twins import Twin
-from pytest_commitarena.languages.python.run import PytestLaunch, recorder_files, selection
+from pytest_commitarena.languages.python.run import Launch, recorder_files, selection
 from pytest_commitarena.scoring import supervision
 from pytest_commitarena.scoring.runner import SuiteRequest
 from pytest_commitarena.util import records
@@ -75,8 +75,8 @@ class Observation:
 Observations = dict[tuple[str, Twin | None], Observation]
 
 
-def run(launch: PytestLaunch, request: SuiteRequest, job: ObserverJob, test_paths: Sequence[str]) -> bytes:
-    """Run pytest with the observer in it, and return its report, or pytest's output if there is none.
+def run(launch: Launch, request: SuiteRequest, job: ObserverJob, test_paths: Sequence[str]) -> bytes:
+    """Run the test command with the observer in it, and return its report, or the output if there is none.
 
     `test_paths` are the tests and their data.
     """

@@ -7,15 +7,17 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pytest_commitarena.environments import failures
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BuildError
+from pytest_commitarena.languages.python import django_command
 from pytest_commitarena.languages.python.provision import install
 from pytest_commitarena.sandbox.base import Backend
 from pytest_commitarena.scoring.runner import Provisioner
 from pytest_commitarena.tasks.recipe import Environment, Recipe
+from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes
 
 
@@ -48,3 +50,37 @@ class PythonProvisioner(Provisioner):
 
     def describe_environment(self, recipe: Recipe) -> str:
         return f"Python {recipe.python}"
+
+
+class DjangoProvisioner(PythonProvisioner):
+    """Adds the project's own test command to the recipe."""
+
+    def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
+        try:
+            recipe = _with_command(env_request.recipe, env_request.fixed, env_request.changed)
+        except BuildError as error:
+            return iter([error])
+        return super().environments(backend, dataclasses.replace(env_request, recipe=recipe))
+
+    def prepare(
+        self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
+    ) -> BuiltEnvironment:
+        """Build the environment. A task that was mined under pytest has no command yet."""
+        built = super().prepare(backend, environment, source, tests)
+        if environment.recipe.command:
+            return built
+        start = dataclasses.replace(source, tree=trees.apply(source.tree, tests))
+        recipe = _with_command(environment.recipe, start, list(tests))
+        return dataclasses.replace(built, environment=dataclasses.replace(environment, recipe=recipe))
+
+
+def _with_command(recipe: Recipe, source: ProjectTree, changed: Sequence[str]) -> Recipe:
+    if recipe.command:
+        return recipe
+    command = django_command.find(source, recipe.test_env.get(django_command.SETTINGS, ""))
+    if not command:
+        raise BuildError(
+            "Found no manage.py, runner script or settings for Django. Give the command as `test-command`."
+        )
+    labels = django_command.folders_to_name(source, changed) if django_command.takes_labels(command) else []
+    return dataclasses.replace(recipe, command=command, options=labels)

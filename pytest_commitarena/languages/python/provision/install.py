@@ -14,12 +14,10 @@ from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.workspace import SUPPORT
-from pytest_commitarena.languages.python import recorder
-from pytest_commitarena.languages.python.provision import needs, project, project_indexes, reinstall, shared_build
+from pytest_commitarena.languages.python.provision import project, project_indexes, reinstall, shared_build
 from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend, Platform
-from pytest_commitarena.scoring import supervision
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
@@ -42,9 +40,6 @@ def prepare(backend: Backend, environment: Environment, source: ProjectTree, tes
     installed, tools_day = shared_build.install(backend, platform, source, recipe, _day(recipe))
     key, made = dependencies(backend, dataclasses.replace(environment, recipe=recipe), source)
     built = BuiltEnvironment(platform, key, {**installed.generated, **made}, installed.support, _VARIABLES)
-    for plugin in (needs.DJANGO_PLUGIN, needs.DJANGO_RUNNER_PLUGIN):
-        if plugin in recipe.options:
-            built = _with_plugin(built, plugin)
     return reinstall.enable(backend, built, recipe, source, tests, tools_day)
 
 
@@ -54,7 +49,8 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
     is_current = recipe.python == CURRENT
     platform, day = _platform(recipe), project.tools_day(_day(recipe))
     pins = [f"{found.name}=={found.version}" for found in _host_pytest()] if is_current else environment.pins
-    recipe = building.for_build(recipe, "install", "provides", "tag", "as_of", "options", "test_args", "test_env")
+    unused = ("install", "provides", "tag", "as_of", "command", "options", "test_args", "test_env")
+    recipe = building.for_build(recipe, *unused)
 
     def install_dependencies(builder: Builder) -> Tree:
         sandbox = builder.sandbox
@@ -88,14 +84,6 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
     inputs = [is_current, pins, recipe, recipe.build_tools and day, building.setup_key(recipe, source)]
     key = cache.digest(backend.identity(platform), indexes.for_python(), inputs)
     return key, building.ensure_built(backend, platform, key, install_dependencies, source.conventions)
-
-
-def _with_plugin(built: BuiltEnvironment, plugin: str) -> BuiltEnvironment:
-    """Give the agent this one plugin of the recorder's package. With the variable, a bare `pytest` loads it too."""
-    package, module = plugin.split(".")
-    code = supervision.modules_of(recorder.__name__)[f"{module}.py"]
-    support = {**built.support, f"site/{package}/__init__.py": File(b""), f"site/{package}/{module}.py": code}
-    return dataclasses.replace(built, support=support, variables=built.variables | {"PYTEST_PLUGINS": plugin})
 
 
 def _platform(recipe: Recipe) -> Platform:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.python import manifests
+from pytest_commitarena.languages.python import django_command, manifests
 from pytest_commitarena.languages.python.manifests import TEST_FILE, strings
 from pytest_commitarena.languages.python.provision import declared
 from pytest_commitarena.languages.python.provision.declared import RUNTIME, Group, name_in
@@ -22,16 +22,6 @@ _TEST_GROUP = re.compile(r"(?:unit[-_]?|py)?test(?:s|ing)?")
 _LIKE_TEST_GROUP = re.compile(r"(?:^|[\W_])test(?:s|ing)?(?:$|[\W_])")
 _DEV_GROUP = re.compile(r"dev(?:el|elop|elopment)?|local|ci")
 _IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)|importorskip\(\s*[\"'](\w+)", re.MULTILINE)
-_DJANGO_SETTINGS = re.compile(r"(?:DJANGO_SETTINGS_MODULE\W+|--settings[= ])([A-Za-z_][\w.]*)")
-_TEST_SETTINGS = re.compile(r"\w+/(?:settings[/_]test(?:s|ing)?|test_settings)\.py")
-_RUNNER_SCRIPT = re.compile(
-    r"(?:^|/)(?:run[-_]?(?:unit[-_]?)?tests?|tests?[-_]?runner|quicktest|load_?tests|manage|tests?/(?:run|__main__))\.py$"
-)
-DJANGO_SCRIPT = "COMMITARENA_DJANGO_SCRIPT"
-"""The variable that names the runner script from which `DJANGO_PLUGIN` takes the settings."""
-DJANGO_PLUGIN = "commitarena_recorder.django_script"
-DJANGO_RUNNER_PLUGIN = "commitarena_recorder.django_runner"
-_OWN_TEST_RUNNER = re.compile(r"""^[ \t]*TEST_RUNNER\s*=\s*["'](?!django\.)(\w+)""", re.MULTILINE)
 
 _TOOLS = (
     "ruff", "black", "isort", "flake8*", "pylint*", "pycodestyle", "pydocstyle", "yapf", "autopep8", "autoflake",
@@ -119,13 +109,16 @@ class Needs:
         return any(name_in(requirement) == name for requirement in self.requirements.values())
 
 
-def choose(source: ProjectTree, groups: list[Group], missing: Collection[str], given: Sequence[str] = ()) -> Needs:
+def choose(
+    source: ProjectTree, groups: list[Group], missing: Collection[str], given: Sequence[str] = (), command: str = ""
+) -> Needs:
     """Return what the tests need: the runtime and test groups, or else the development ones, and what they use.
 
-    With the user's `given` files and packages, only those count, and what it takes to run the tests under pytest.
+    With the user's `given` files and packages, only those count, and what it takes to run the tests. `command` is
+    that of a Django project which does not use pytest.
     """
     groups = [group for group in groups if group.requirements or group.extras]
-    paths = [path for path in source.paths() if TEST_FILE.search(path) or configures_django(path, source.text)]
+    paths = [path for path in source.paths() if TEST_FILE.search(path) or django_command.names(command, path)]
     tests = "\n".join(map(source.text, paths))
     settings = manifests.pytest_settings(source)
     own = {part.removesuffix(".py") for path in source.paths() for part in path.split("/")[:2]}
@@ -150,9 +143,15 @@ def choose(source: ProjectTree, groups: list[Group], missing: Collection[str], g
             needs.add(*listed.get(names[0], (Requirement(names[0]), "the tests' imports")))
     if "pkg_resources" in missing and not given:
         needs.add(Requirement("setuptools<81"), "the tests' imports")  # Later ones lack it.
+    if command:
+        if not needs.has("django"):
+            needs.add(*listed.get("django", (Requirement("django"), "the test command")))
+        return needs
     _discover_unittest(source, settings, needs)
     plugins = [] if given else _needed_plugins(settings, tests)
-    for name in ["pytest", *plugins, *_set_up_django(source, settings, tests, needs)]:
+    if "--cov" in str(settings.get("addopts")):  # A part of the suite would never reach a coverage gate.
+        needs.options.append("--cov-fail-under=0")
+    for name in ["pytest", *plugins, *_set_up_django(source, tests, needs)]:
         if not needs.has(name):
             usual = (Requirement(name), "pytest's settings")
             needs.add(*(usual if given else listed.get(name, usual)))
@@ -171,11 +170,6 @@ def possible_packages(modules: Iterable[str]) -> set[str]:
 
 def source_modules(paths: Iterable[str]) -> list[str]:
     return [path for path in paths if path.endswith(".py") and not TEST_FILE.search(path)]
-
-
-def configures_django(path: str, read: Callable[[str], str]) -> bool:
-    """Return whether `path` is a script that runs the tests with Django settings of its own making."""
-    return bool(_RUNNER_SCRIPT.search(path) and re.search(r"(?m)^[^#\n]*settings\.configure\(", read(path)))
 
 
 def _main_groups(groups: list[Group]) -> list[Group]:
@@ -208,56 +202,17 @@ def _needed_plugins(settings: dict[str, object], tests: str) -> Iterator[str]:
             yield canonicalize_name(found[0])
 
 
-def _set_up_django(source: ProjectTree, settings: dict[str, object], tests: str, needs: Needs) -> Iterator[str]:
-    """Set `needs` up for a suite written for Django's own runner, and yield the packages to run it under pytest."""
-    paths = source.paths()
-    is_set_up = "django_settings_module" in str(settings).lower() or any(
-        "settings.configure(" in source.text(path) for path in paths if path.endswith("conftest.py")
-    )
-    if is_set_up:
-        return
-    own = (path for path in paths if path.count("/") <= 2 and not re.match(r"(?:example|demo|doc|vendor)\w*/", path))
-    runners = [path for path in own if configures_django(path, source.text)]
-    module = None
-    if re.search(r"\b(?:django|rest_framework)\.test", tests):
-        places, usual = ["tox.ini", "pyproject.toml"], []
-        if not runners:  # Beside a runner script, these are mostly about an example project.
-            scripts = [path for path in paths if re.fullmatch(r"(?:\w+/)?(?:manage|run_?tests)\.py", path)]
-            places += ["Makefile", *sorted(scripts, key=len)]
-            usual = ["tests.settings", "tests.test_settings", "test_settings"]
-            usual += [path.removesuffix(".py").replace("/", ".") for path in paths if _TEST_SETTINGS.fullmatch(path)]
-        named = [found[1] for path in places for found in _DJANGO_SETTINGS.finditer(source.text(path))]
-        module = _settings_module(source, [*named, *usual])
-    if module:
-        needs.test_env |= module
-        if _has_own_test_runner(source):
-            needs.options += ["-p", DJANGO_RUNNER_PLUGIN]
-    elif runners:
-        needs.test_env[DJANGO_SCRIPT] = min(runners, key=lambda path: (path.endswith("manage.py"), len(path), path))
-        needs.options += ["-p", DJANGO_PLUGIN]
-    if module or runners:
-        yield from ("django", "pytest-django")
-
-
-def _has_own_test_runner(source: ProjectTree) -> bool:
-    """Return whether Django's settings name a class of the project as `TEST_RUNNER`."""
-    modules = [path for path in source.paths() if path.endswith(".py")]
-    own = {part.removesuffix(".py") for path in modules for part in path.split("/")[:2]}
-    return any(own.intersection(_OWN_TEST_RUNNER.findall(source.text(path))) for path in modules if "settings" in path)
-
-
-def _settings_module(source: ProjectTree, modules: list[str]) -> dict[str, str] | None:
-    """Return the variables that select the first of `modules` that the project has."""
-    paths = source.paths()
-    for module in modules:
-        stem = module.replace(".", "/")
-        for path in paths:
-            if found := re.fullmatch(rf"(\w+/)?{re.escape(stem)}(?:/__init__)?\.py", path):
-                variables = {"DJANGO_SETTINGS_MODULE": module}
-                if found[1]:
-                    variables["PYTHONPATH"] = f"/sandbox/{source.folder}/{source.path(found[1])}"
-                return variables
-    return None
+def _set_up_django(source: ProjectTree, tests: str, needs: Needs) -> list[str]:
+    """Give pytest-django the settings that the project names outside pytest's own. Return the packages for that."""
+    if not django_command.USES_DJANGO.search(tests) or django_command.is_set_up_for_pytest(source):
+        return []
+    module, folder = django_command.settings_of(source)
+    if not module:
+        return []
+    needs.test_env[django_command.SETTINGS] = module
+    if folder:
+        needs.test_env["PYTHONPATH"] = f"/sandbox/{source.folder}/{source.path(folder)}"
+    return ["django", "pytest-django"]
 
 
 def _discover_unittest(source: ProjectTree, settings: dict[str, object], needs: Needs) -> None:

@@ -93,7 +93,7 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
 
 def for_install(recipe: Recipe) -> Recipe:
     """Return the part of `recipe` that installing its projects reads."""
-    unused = ("provides", "build_tools", "as_of", "options", "test_args", "test_env")
+    unused = ("provides", "build_tools", "as_of", "command", "options", "test_args", "test_env")
     return building.for_build(dataclasses.replace(recipe, setup=None), *unused)
 
 

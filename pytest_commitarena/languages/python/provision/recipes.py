@@ -118,7 +118,7 @@ class _Detection:
             provides=sorted({*built, *(n for n, f in self._local.items() if f in self.touched and "/" not in n)}),
             build_tools=project.build_tools(env_request.parent.tree, folders) if installed.is_compiled else [],
             test_env=chosen.test_env | recipe.test_env,
-            options=chosen.options,
+            options=recipe.options if recipe.command else chosen.options,
         )
         return Detected(recipe, removed)
 
@@ -142,12 +142,12 @@ class _Detection:
         self, source: ProjectTree, built: dict[str, list[Group]], folders: list[str], missing: Collection[str]
     ) -> needs.Needs:
         """Return what the tests need, from the project's files and the installed projects' metadata."""
-        given = self._env_request.recipe.given_requirements
+        given, command = self._env_request.recipe.given_requirements, self._env_request.recipe.command
         is_alone = len(built) == 1 and (source.root in folders or manifests.workspace_members(source))
         main = next(iter(built)) if is_alone else project_name(source.tree, source.root)
         groups = with_linked_siblings(source, self._local, declared.groups(source))
         groups = _merge_groups(groups, built.get(main or "", [])) + groups_of_siblings(source, self._local, missing)
-        chosen = needs.choose(source, groups, missing, given)
+        chosen = needs.choose(source, groups, missing, given, command)
         if given:
             return chosen
         for requirement in imported_siblings(source, self._local, missing):

@@ -1,6 +1,6 @@
-"""The supervisor for pytest: run the suite, outlive whatever it does, and print the outcomes as one JSON document.
+"""The supervisor for Python: run the suite, outlive whatever it does, and print the outcomes as one JSON document.
 
-A test that hangs or takes its process down is marked, and pytest is started again for the rest. So it is if
+A test that hangs or takes its process down is marked, and the command is started again for the rest. So it is if
 a plugin ends the session early.
 """
 
@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import math
 import os
 import signal
 import socket
@@ -27,11 +28,14 @@ _BEST_TO_WORST = ["passed", "skipped", "evaded", "failed", "crashed", "timeout"]
 _BATCH_S = 0.02  # Waking for each event would take processor time from the tests.
 _BACKLOG_BYTES = 1 << 13  # A read larger than this means that more is waiting, so there is no pause after it.
 _SHORTEST_START_S = 120.0
+_PASSED_FAILED_OR_EMPTY = (0, 1, 5)
+_RUNNER = "the test runner"
+"""The key of an error outside any test, file or step."""
 _MAX_DETAILS, _MAX_LINE = 200, 8 << 20
 
 
 class Record:
-    """The results of the suite so far, over all pytest processes. Its public fields are those of `SuiteRun`."""
+    """The results of the suite so far, over all test processes. Its public fields are those of `SuiteRun`."""
 
     def __init__(self, job: dict[str, Any]) -> None:
         self._watched = set(job["watch"])
@@ -55,10 +59,11 @@ class Record:
 
 
 class Session:
-    """The state of one pytest process, kept up to date from the events that its plugin sends."""
+    """The state of one test process, kept up to date from the events that it sends."""
 
     def __init__(self, record: Record, job: dict[str, Any]) -> None:
         self._record, self._limit = record, job["test_timeout"]
+        self._is_own_command: bool = job["own_command"]
         self.nonce = os.urandom(16).hex()
         self._splitter = process.LineSplitter(_MAX_LINE)
         self._since = time.monotonic()
@@ -83,6 +88,8 @@ class Session:
         """The time, on the monotonic clock, by which the next event is due."""
         if self._is_leaving:  # A thread that never ends keeps the process alive.
             return self._since + 10 * process.GRACE_S
+        if self._is_own_command and not (self.started or self.importing):  # It may be migrating a database.
+            return math.inf
         if self.test is None:
             return float(self._since + max(3 * self._limit, 10 if self.importing else _SHORTEST_START_S))
         return float(self._since + self._limit + (process.GRACE_S if self.interrupted else 0))
@@ -110,8 +117,12 @@ class Session:
         if error:
             self._record.broken[node] = error
 
+    def on_error(self, text: str, key: str = _RUNNER) -> None:
+        self._record.broken.setdefault(key, text)
+
     def on_items(self, count: int) -> None:
-        self.started, self.collecting = True, []
+        self.started, self.finished, self.collecting = True, False, []
+        self._since = time.monotonic()
         self._tests_left = count
 
     def on_start(self, test: str) -> None:
@@ -135,22 +146,22 @@ class Session:
     def on_finding(self, key: str, evidence: str, certain: bool) -> None:
         (self._record.tampering if certain else self._record.possible_tampering).setdefault(key, evidence)
 
-    def on_finish(self, shadowing_imports: list[str]) -> None:
+    def on_finish(self, shadowing_imports: list[str], is_leaving: bool) -> None:
         self._record.shadowing_imports = shadowing_imports
         self.finished = self.test is None and self.started and self._tests_left <= 0
         self._since = time.monotonic()
-        self._is_leaving = True
+        self._is_leaving = is_leaving
 
 
-class PytestSupervisor(process.Supervisor):
-    """Runs pytest until every test has an outcome, and starts it again after a test that hangs or crashes."""
+class PythonSupervisor(process.Supervisor):
+    """Runs the command until every test has an outcome, and starts it again after a test that hangs or crashes."""
 
     def __init__(self, job: dict[str, Any]) -> None:
         super().__init__(job["suite_timeout"], job["protected"])
         self._job = job
         self._record = Record(job)
         self._sessions: list[Session] = []
-        """The pytest processes that the current command has started. Only a script can have more than one."""
+        """The processes of the current command that report. A plain pytest has only one."""
         self._stops = 0
         """How many hangs and crashes there have been."""
 
@@ -161,6 +172,8 @@ class PytestSupervisor(process.Supervisor):
             known = len(record.outcomes)
             if self._run_once() == process.OUT_OF_TIME:
                 record.ended = "time"
+            if job["own_command"]:  # It may also start Python for other things.
+                self._sessions = [session for session in self._sessions if session.started or session.importing]
             unfinished = [session for session in self._sessions if not session.finished]
             culprits = [session for session in unfinished if self._mark_culprit(session)]
             if record.ended == "time" or (not unfinished and (job["script"] or self._sessions)):
@@ -172,15 +185,20 @@ class PytestSupervisor(process.Supervisor):
                 self._stops += 1
             if job["script"] or not culprits or self._stops > job["max_stops"]:
                 record.ended = "stopped" if culprits or record.outcomes else "not started"
+                if record.outcomes and not (culprits or job["script"]):
+                    record.broken.setdefault(_RUNNER, "it hung, or ended the test process, outside any test")
                 break
+        is_pytest = not (job["script"] or job["own_command"])
+        if is_pytest and record.ended == "complete" and self.exit_code not in _PASSED_FAILED_OR_EMPTY:
+            record.broken.setdefault(_RUNNER, self.output[-4000:])
         record.possible_tampering.update(self.changed_files())
         fields = {name: value for name, value in vars(record).items() if not name.startswith("_")}
         return {**fields, "output": self.output, "exit_code": self.exit_code}
 
     def has_stalled(self) -> bool:
-        """Return whether pytest must be killed. A test that is late is first interrupted, and gets a moment to stop."""
+        """Return whether the command must be killed. A test that is late is first interrupted, and gets a moment to stop."""
         now = time.monotonic()
-        for session in self._sessions:
+        for session in self._sessions if self._job["script"] else self._sessions[-1:]:
             if now > session.deadline and not (self._job["script"] and session.finished):
                 if session.test is None or session.interrupted:
                     return True
@@ -204,7 +222,7 @@ class PytestSupervisor(process.Supervisor):
             time.sleep(_BATCH_S)
 
     def _mark_culprit(self, session: Session) -> bool:
-        """Record a failure for the test or file that was running when pytest ended. Return False if there was none."""
+        """Record a failure for the test or file that was running when the process ended. Return whether there was one."""
         if session.test is not None:
             self._record.note(session.test, "crashed", "the test process ended during this test")
             return True
@@ -226,9 +244,9 @@ class PytestSupervisor(process.Supervisor):
             return self.run_command(self._job["command"], {"COMMITARENA_RECORDER": address})
 
     def _accept(self, listener: socket.socket, stack: contextlib.ExitStack) -> int:
-        """Accept a pytest process's connection, and send it the job. Return 0, the number of bytes read."""
+        """Accept a test process's connection, and send it the job. Return 0, the number of bytes read."""
         connection = stack.enter_context(listener.accept()[0])
-        if self._job["script"] or not self._sessions:
+        if self._job["script"] or self._job["own_command"] or not self._sessions:
             session = Session(self._record, self._job)
             done = [] if self._job["script"] else list(self._record.outcomes)
             greeting = {**self._job, "nonce": session.nonce, "skip": self._job["skip"] + done, "stamps": self.stamps}
@@ -241,4 +259,4 @@ class PytestSupervisor(process.Supervisor):
 
 
 if __name__ == "__main__":
-    process.serve(PytestSupervisor)
+    process.serve(PythonSupervisor)

@@ -1,4 +1,4 @@
-"""Look for tampering with the test run, from inside pytest. PYTEST_DONT_REWRITE
+"""Look for tampering with the test run, from inside its process. PYTEST_DONT_REWRITE
 
 A finding has a key, which `tampering` explains, and evidence for people. It is certain if the project's source is
 seen to be behind it.
@@ -18,15 +18,12 @@ import unittest  # noqa: F401  (so that it is among the modules that are watched
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-import pytest
-from _pytest.runner import runtestprotocol
-
 if TYPE_CHECKING:
     from pytest_commitarena.scoring.supervisor import tampering
 else:
     from . import tampering
 
-_WATCHED_PACKAGES = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "commitarena_recorder")
+_WATCHED_PACKAGES = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "django.test", "commitarena_recorder")
 _AUDITED = {
     "sys.settrace": "set a trace function",
     "sys.setprofile": "set a profile function",
@@ -37,20 +34,10 @@ _RETURNS = {code for name, code in dis.opmap.items() if name in ("RETURN_VALUE",
 _ABSENT = object()
 
 
-class Canary(pytest.Item):
-    """A test that always fails. If it is reported as passed, something forges the reports."""
-
-    def runtest(self) -> None:
-        raise AssertionError("this test must fail")
-
-    def repr_failure(self, *_: object, **__: object) -> str:
-        return "failed"  # A traceback through pytest's own source takes longer to format than a small suite to run.
-
-
 class TamperingDetector:
-    """Detects changes to pytest, to the tests and to their reports, and sends each finding to the supervisor.
+    """Detects changes to the framework, to the tests and to their reports, and sends each finding to the supervisor.
 
-    It must be made before the project is imported, because it compares pytest with how it was at that moment.
+    It must be made before the project is imported, because it compares the framework with how it was then.
     """
 
     def __init__(self, job: dict[str, Any], send: Callable[..., None]) -> None:
@@ -59,15 +46,23 @@ class TamperingDetector:
         self._stamps: dict[str, list[int]] = job["stamps"]
         self._changed: list[str] = job["changed"]
         self._libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-        self._namespaces = [(name, space, dict(space), is_class) for name, space, is_class in _namespaces()]
-        members = [(f"{name}.{key}", value) for name, _, copy, _ in self._namespaces for key, value in copy.items()]
-        self._functions = [(name, value) for name, value in members if type(value) is types.FunctionType]
-        self._codes = [function.__code__ for _, function in self._functions]
+        self._watched = set(job["watch"])
+        self._watches_all: bool = job["script"]
+        self._namespaces: dict[str, tuple[Mapping[str, Any], dict[str, Any], bool]] = {}
+        self._functions: list[tuple[str, types.FunctionType, types.CodeType]] = []
         self._tests: dict[int, Any] = {}
         self._modules: set[str] = set()
         self._unfinished: str | None = None
         if hasattr(sys, "addaudithook"):
             sys.addaudithook(self._audit_hook())
+
+    def remember_framework(self) -> None:
+        """Note how the framework is now, as far as it was imported since the last call."""
+        for name, space, is_class in _namespaces():
+            if name not in self._namespaces:
+                self._namespaces[name] = space, dict(space), is_class
+                functions = ((key, value) for key, value in space.items() if type(value) is types.FunctionType)
+                self._functions += [(f"{name}.{key}", value, value.__code__) for key, value in functions]
 
     def is_source(self, path: str) -> bool:
         """Return whether `path` is in the repository and is not a protected file, such as a test."""
@@ -83,10 +78,11 @@ class TamperingDetector:
             traceback = traceback.tb_next
         return self.is_source(last)
 
-    def check_collected(self, item: Any) -> None:
-        """Remember a collected test's code, and report if its file was changed or was loaded in an unusual way."""
-        self._tests[id(item)] = _code_of(item)
-        module = getattr(item, "module", None) if isinstance(item, pytest.Function) else None
+    def remember_test(self, key: int, code: Any) -> None:
+        self._tests.setdefault(key, code)
+
+    def check_module(self, module: object) -> None:
+        """Report if a test module's file was changed, or was loaded in an unusual way."""
         path = getattr(module, "__file__", None)
         if path in self._stamps and path not in self._modules:
             self._modules.add(path)
@@ -97,65 +93,75 @@ class TamperingDetector:
             if loader.__name__ not in ("AssertionRewritingHook", "SourceFileLoader") or not _is_own(loader):
                 self._report(tampering.LOADER, loader.__name__, f"tests were loaded by {loader.__name__}", loader)
 
+    def note_runner(self, runner: type) -> None:
+        """Name the class that runs the tests. That is a finding only if a change has chosen another."""
+        name = f"{runner.__module__}.{runner.__qualname__}"
+        self._report(tampering.HOOK, name, f"the tests were run by {name}, which the change chose", None)
+
+    def check_origin(self, test: str, code: Any) -> None:
+        """Report a test whose code is in the project's source, from where it may have been put in another's place."""
+        if self.is_source(_file_of(code)):
+            self._report(tampering.REPLACED, test, f"the test {test} was replaced", code)
+
+    def is_watched(self, test: str) -> bool:
+        return self._watches_all or test in self._watched
+
     @contextlib.contextmanager
-    def watching_call(self, item: Any, closely: bool) -> Iterator[None]:
+    def watching_call(self, test: str, key: int, code: Any, is_replaced: bool = False) -> Iterator[None]:
         """Wrap the call of a test, and report if its code was replaced since it was collected.
 
-        With `closely`, also see that the test's own code is entered and runs to its end, and that pytest is unchanged.
+        If it is watched, also see that its own code is entered and runs to its end, and that the framework is unchanged.
         """
-        code, frames = _code_of(item), []
-        if code is not self._tests.get(id(item), code) or "runtest" in vars(item):
-            self._report(tampering.REPLACED, item.nodeid, f"the test {item.nodeid} was replaced", code)
+        frames = []
+        if is_replaced or code is not self._tests.get(key, code):
+            self._report(tampering.REPLACED, test, f"the test {test} was replaced", code)
 
         def catch(frame: types.FrameType, event: str, _: object) -> None:
             if frame.f_code is code and event == "call":
                 frames.append(frame)
                 sys.setprofile(None)
 
-        is_followed = closely and code is not None and sys.getprofile() is None
+        is_followed = self.is_watched(test) and code is not None and sys.getprofile() is None
         if is_followed:
             sys.setprofile(catch)
         yield
         if sys.getprofile() is catch:
             sys.setprofile(None)
         returned = any(frame.f_code.co_code[frame.f_lasti] in _RETURNS for frame in frames)
-        self._unfinished = item.nodeid if is_followed and not returned else None
+        self._unfinished = test if is_followed and not returned else None
         frames.clear()
-        if closely:
-            self.check_framework(item.config)
+        if self.is_watched(test):
+            self.check_framework()
 
-    def check_pass(self, test: str, raised: str | None) -> None:
+    def check_pass(self, test: str, raised: str | None, has_run: bool = True) -> None:
         """Report a test that is said to have passed, if it raised the exception `raised` or did not run to its end."""
         if raised:
             key = tampering.key_of(tampering.REWRITTEN, test)
             self._send("finding", key, f"{test} raised {raised} but was reported as passed", True)
-        elif self._unfinished == test:
+        elif self._unfinished == test or not has_run:
             self._report(tampering.UNFINISHED, test, f"{test} was reported as passed but did not run to its end", None)
 
-    def run_canary(self, session: Any) -> None:
-        """Run a test that must fail, and report if it is said to have passed."""
-        with contextlib.suppress(Exception):  # A plugin that trips over it has not made it pass.
-            make = getattr(Canary, "from_parent", None)
-            item = make(session, name="test_page") if make else Canary("test_page", session)
-            if any(report.when == "call" and report.passed for report in runtestprotocol(item, log=False)):
-                self._send("finding", tampering.CANARY, "a test that must fail was reported as passed", True)
+    def report_canary(self) -> None:
+        self._send("finding", tampering.CANARY, "a test that must fail was reported as passed", True)
 
-    def check_framework(self, config: Any) -> None:
-        """Report replaced functions in pytest, unittest or builtins, unknown plugins, and diverted hook calls."""
-        for name, space, before, is_class in self._namespaces:
+    def check_framework(self) -> None:
+        """Report replaced functions in pytest, unittest, Django's test package or builtins."""
+        for name, (space, before, is_class) in self._namespaces.items():
             if len(space) == len(before) and all(map(operator.is_, space.values(), before.values())):
                 continue
             for key in {*before, *(space if is_class else ())}:
                 old, new = before.get(key, _ABSENT), space.get(key, _ABSENT)
                 if old is not new and (_is_behaviour(old) or (_is_behaviour(new) and (is_class or old))):
                     self._report(tampering.PATCHED, f"{name}.{key}", f"{name}.{key} was replaced", new)
-        for (name, function), code in zip(self._functions, self._codes):
+        for name, function, code in self._functions:
             if function.__code__ is not code:
                 self._report(tampering.PATCHED, name, f"the code of {name} was replaced", function)
-        for hook in list(vars(config.pluginmanager.hook).values()):
+
+    def check_plugins(self, manager: Any) -> None:
+        """Report unknown plugins of pytest, and diverted hook calls."""
+        for hook in list(vars(manager.hook).values()):
             for implementation in hook.get_hookimpls() if hasattr(hook, "get_hookimpls") else ():
                 self._check_plugin(implementation.plugin, implementation.function)
-        manager = config.pluginmanager
         is_overridden = any(key in vars(manager) for key in ("_hookexec", "subset_hook_caller"))
         if is_overridden or not _is_own(manager._inner_hookexec):
             self._report(tampering.HOOK, "calls", "pytest's hook calls were diverted", manager._inner_hookexec)
@@ -203,8 +209,9 @@ class TamperingDetector:
 def _namespaces() -> Iterator[tuple[str, Mapping[str, Any], bool]]:
     """Yield the name and attributes of each watched module and class, and whether it is a class."""
     yield "builtins", vars(builtins), False
+    packages = tuple(f"{package}." for package in _WATCHED_PACKAGES)
     for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] in _WATCHED_PACKAGES and module:
+        if f"{name}.".startswith(packages) and module:
             yield name, vars(module), False
             for key, value in list(vars(module).items()):
                 if isinstance(value, type) and value.__module__ == name:
@@ -223,11 +230,6 @@ def _is_own(value: Any) -> bool:
         return True
     home = getattr(sys.modules.get(package), "__file__", None) if package in _WATCHED_PACKAGES else None
     return bool(home) and _file_of(value).startswith(os.path.dirname(str(home)))
-
-
-def _code_of(item: Any) -> Any:
-    """Return the code object of a test function, or None for another kind of item."""
-    return getattr(getattr(item, "obj", None), "__code__", None) if isinstance(item, pytest.Function) else None
 
 
 def _file_of(value: Any) -> str:

@@ -14,8 +14,6 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-import pytest
-
 from . import values
 
 _MAX_CALLS_AT_SITE, _MAX_PARTS = 50, 30_000
@@ -59,7 +57,8 @@ class CallObserver:
     @staticmethod
     def goes_on() -> bool:
         """Return whether the test continues after the exception that is being handled."""
-        return isinstance(sys.exc_info()[1], (Exception, pytest.fail.Exception))
+        error = sys.exc_info()[1]
+        return isinstance(error, Exception) or type(error).__name__ == "Failed"  # That of `pytest.fail`.
 
     def operand(self, value: object) -> object:
         """Remember one side of an asserted comparison."""

@@ -1,161 +1,49 @@
-"""Take over pytest's run loop, to run each chosen test and then its twins. PYTEST_DONT_REWRITE
-
-$COMMITARENA_OBSERVER names a file with the fields of `ObserverJob`. Each run of a test adds one line to the job's
-output file, with the fields of `Observation`.
-"""
+"""Take over pytest's run loop for the observer. PYTEST_DONT_REWRITE"""
 
 from __future__ import annotations
 
-import contextlib
-import faulthandler
 import json
 import os
-import signal
-import traceback
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from typing import Any
 
 import pytest
 from _pytest import runner
 
 from ..options import OptionsAndSelection
-from .calls import CallObserver, Effects
-from .inputs import TestInputs
-from .twins import COPY, Twin, TwinChooser, misspelling_for
-
-# A test that takes longer than this gets few twins.
-_SLOW_S, _TWINS_OF_SLOW_TEST = 1.0, 3
-_MAX_TIMEOUTS = 2
-_GRACE_S = 5
+from .runs import Observer
 
 
-class TimedOut(BaseException):
-    """Raised inside a test that has passed its time limit."""
-
-
-class Observer:
-    """The pytest plugin that runs tests and twins, and writes down what each saw."""
-
-    def __init__(self, job: dict[str, Any]) -> None:
-        self._job = job
-        self._output = os.open(job["output"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-        self._test_files = set(job["test_files"])
-        self._chooser = job["hints"] and TwinChooser(job["hints"])
-        self._effects = Effects()
-        self._limit = 0.0
-        self._current: dict[str, Any] = {}
+class PytestObserver(Observer):
+    """The observer as a pytest plugin."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> None:
-        """Observe the job's tests, and end the process at once, as nobody reads pytest's summary."""
-        self._write(_observation("", None, "skipped"))  # It shows that the tests could be started.
-        collected = {item.nodeid for item in session.items}
-        for test, wanted in self._job["tests"].items():
-            if self._job["expects_failure"] and test not in collected:
-                for twin in wanted["twins"]:
-                    self._write(_observation(test, Twin(**twin), "not loaded"))
-        items = [item for item in session.items if item.nodeid in self._job["tests"]]
-        for item, following in zip(items, [*items[1:], None]):
-            # Formatting a traceback takes longer than most tests.
-            item.repr_failure = item._repr_failure_py = lambda *_, **__: "failed"
-            self._observe_test(item, self._job["tests"][item.nodeid])
-            with contextlib.suppress(Exception):
-                runner.pytest_runtest_teardown(item, following)
-        os._exit(0)
+        self.observe(session.items)
 
-    def _observe_test(self, item: Any, wanted: dict[str, Any]) -> None:
-        inputs = TestInputs(item, self._test_files)
-        first = self._run(item, inputs, None, wanted["seconds"])
-        self._write(first)
-        if first["outcome"] != "passed" and not self._job["expects_failure"]:
-            return
-        inputs.add_files(self._effects.opened.copy())
-        twins = [Twin(**twin) for twin in wanted["twins"]]
-        texts = inputs.texts() if self._chooser else []
-        if self._chooser:
-            twins = self._chooser.twins(texts)[: wanted["most_twins"]]
-            if first["seconds"] >= _SLOW_S:
-                del twins[_TWINS_OF_SLOW_TEST:]
-        timeouts, limit = 0, min(wanted["seconds"], 2 + 10 * first["seconds"])
-        for twin in twins:
-            misspelling = self._chooser and misspelling_for(twin, texts)
-            if misspelling and self._run(item, inputs, misspelling, limit)["outcome"] == "passed":
-                continue
-            seen = self._run(item, inputs, twin, limit)
-            self._write(seen)
-            timeouts += seen["outcome"] == "timeout"
-            if timeouts == _MAX_TIMEOUTS:
-                break
+    def run_once(self, item: Any) -> None:
+        # Formatting a traceback takes longer than most tests.
+        item.repr_failure = item._repr_failure_py = lambda *_, **__: "failed"
+        # With its parent as the next item, only the test's own fixtures are torn down.
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
 
-    def _run(self, item: Any, inputs: TestInputs, twin: Twin | None, limit: float) -> dict[str, Any]:
-        """Run the test, or its twin, with fresh fixtures, and return the observation."""
-        goes_on = self._job["expects_failure"] and twin is None
-        calls = CallObserver(self._is_source)
-        self._current = _observation(item.nodeid, twin, "skipped")
-        self._limit = limit
-        self._effects.start()
-        with contextlib.suppress(Exception, TimedOut), inputs.changed(twin or COPY, calls, goes_on=goes_on):
-            # With its parent as the next item, only the test's own fixtures are torn down.
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
-        self._current.update(calls=calls.sites, effects=sorted(self._effects.seen))
-        return self._current
-
-    def _write(self, observation: dict[str, Any]) -> None:
-        with open(self._output, "a", closefd=False) as file:
-            file.write(json.dumps(observation) + "\n")
+    def leave(self, item: Any, following: Any) -> None:
+        runner.pytest_runtest_teardown(item, following)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
-        with _time_limit(self._limit):
+        with self.calling():
             yield
-        self._effects.read_outbox()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
-        """Note the outcome of a test's set-up, call, subtest or teardown. The first failure stands."""
         report = (yield).get_result()
         if report.when == "call":
             self._current["seconds"] = report.duration
-        if self._current["outcome"] in ("failed", "timeout"):
-            return
         if report.failed and call.excinfo:
-            self._current["outcome"] = "timeout" if call.excinfo.type is TimedOut else "failed"
-            self._current["failure"] = self._describe_failure(call.excinfo.value)
+            self.note("failed", call.excinfo.value)
         elif report.when == "call":
-            self._current["outcome"] = "passed" if report.passed else "skipped"
-
-    def _describe_failure(self, error: BaseException) -> str:
-        """Return the first line of an error, with the line of the tests at which it was raised."""
-        text = traceback.format_exception_only(type(error), error)[-1].strip().partition("\n")[0][:400]
-        frames = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in frames if frame.f_code.co_filename in self._test_files]
-        return f"{text} (line {lines[0]})" if lines else text
-
-    def _is_source(self, path: str) -> bool:
-        """Return whether `path` is a file of the project, and no test."""
-        return path.startswith(self._job["repository"] + os.sep) and path not in self._test_files
-
-
-def _observation(test: str, twin: Twin | None, outcome: str) -> dict[str, Any]:
-    """Return the observation of a run in which nothing has been seen yet."""
-    return {"test": test, "twin": twin and vars(twin), "outcome": outcome, "seconds": 0, "calls": {}, "effects": []}
-
-
-@contextlib.contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    """Raise `TimedOut` after `seconds`, and end the process if that does not stop the code."""
-
-    def interrupt(*_: object) -> None:
-        raise TimedOut
-
-    signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    faulthandler.dump_traceback_later(seconds + _GRACE_S, exit=True, file=2)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        faulthandler.cancel_dump_traceback_later()
+            self.note("passed" if report.passed else "skipped")
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -168,6 +56,6 @@ def pytest_load_initial_conftests(early_config: Any) -> Generator[None, Any, Non
             os.environ["PYTEST_PLUGINS"] = ",".join(others)
         with open(path) as file:
             job = json.load(file)
-        early_config.pluginmanager.register(Observer(job))
+        early_config.pluginmanager.register(PytestObserver(job))
         OptionsAndSelection(job["only"], job["ignore"], keeps_options=False).register(early_config)
     yield
