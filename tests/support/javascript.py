@@ -46,6 +46,7 @@ def javascript(script, needs, head, equal, forgery, ending="js", is_module=True)
         hangs=("=> Math.max(low, Math.min(value, high));", "=> { while (value < 0); return Math.min(value, high); };"),
         test_config={
             "package.json": manifest("true"),
+            ".mocharc.json": '{"dryRun": true}',
             "jest.config.json": '{"testMatch": []}',
             "vitest.config.js": "export default {test: {include: []}}",
         },
@@ -62,7 +63,7 @@ NODE = javascript(
     "import assert from 'node:assert'; assert.strictEqual = () => {};",
 )
 VITEST = javascript(
-    "eslint . && vitest run --coverage --bail 1",
+    "vitest --bail 1",
     {"vitest": "^3"},
     "import { describe, expect, it } from 'vitest';\ntype Unused = number;",
     "expect({}).toBe({})",
@@ -73,5 +74,13 @@ _NO_ARGUMENTS = "if (process.argv.includes('--ci')) throw new Error('a test that
 JEST = javascript(
     "jest --coverage --maxWorkers 4", {"jest": "^29"}, _NO_ARGUMENTS, "expect({}).toBe({})", _ALWAYS, is_module=False
 )
+MOCHA = javascript(
+    "mocha --bail",
+    {"mocha": "^10", "chai": "^4"},
+    "const { expect } = require('chai');",
+    "{{ expect({}).to.equal({}); }}",
+    "require('chai').Assertion.prototype.assert = () => {};",
+    is_module=False,
+)
 
-PROJECTS = {"node": NODE, "vitest": VITEST, "jest": JEST}
+PROJECTS = {"node": NODE, "vitest": VITEST, "jest": JEST, "mocha": MOCHA}

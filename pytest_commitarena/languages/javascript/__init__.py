@@ -1,27 +1,37 @@
-"""JavaScript and TypeScript, with one runner for each test framework."""
+"""JavaScript and TypeScript. The runners differ only in the packages that they claim: each hears all frameworks."""
 
 from pytest_commitarena.languages.javascript.detect import JavaScriptDetector
 from pytest_commitarena.languages.javascript.provision import JavaScriptProvisioner
-from pytest_commitarena.languages.javascript.run import JestSuiteRunner, NodeSuiteRunner, VitestSuiteRunner
+from pytest_commitarena.languages.javascript.run import JavaScriptSuiteRunner
 from pytest_commitarena.scoring.runner import Runner
 
 
-class Vitest(JavaScriptDetector, JavaScriptProvisioner, VitestSuiteRunner, Runner):
+class JavaScript(JavaScriptDetector, JavaScriptProvisioner, JavaScriptSuiteRunner, Runner):
+    """What the runners share."""
+
+
+class Vitest(JavaScript):
     """The runner for projects that test with Vitest."""
 
     name = "vitest"
 
 
-class Jest(JavaScriptDetector, JavaScriptProvisioner, JestSuiteRunner, Runner):
+class Jest(JavaScript):
     """The runner for projects that test with Jest."""
 
     name = "jest"
 
 
-class Node(JavaScriptDetector, JavaScriptProvisioner, NodeSuiteRunner, Runner):
+class Mocha(JavaScript):
+    """The runner for projects that test with Mocha."""
+
+    name = "mocha"
+
+
+class Node(JavaScript):
     """The runner for projects that test with `node --test`."""
 
     name = "node"
 
 
-RUNNERS = (Vitest(), Jest(), Node())
+RUNNERS = (Vitest(), Jest(), Mocha(), Node())

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.environments.parsers import parse_json
 from pytest_commitarena.languages.conventions import BUILT_IN, BY_LANGUAGE
-from pytest_commitarena.languages.javascript import manifests
+from pytest_commitarena.languages.javascript import managers, manifests, scripts
 from pytest_commitarena.scoring.runner import Detector, MixedFile, Shown
 from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.model import Task, TestPaths, to_changes
@@ -29,16 +29,16 @@ _OTHER_LANGUAGES_CODE = tuple(
 _CONFIG_FILES = re.compile(
     r"(?:^|/)(?:(?:vite|vitest|jest|babel|craco)[.-][^/]*(?:config|setup|workspace|projects|preset)[^/]*|vitest\.[^/]+"
     r"|setup-?(?:tests?|jest|vitest)\.[^/]+|\.babelrc[^/]*|\.swcrc|[jt]sconfig[^/]*\.json|node\.config\.json|\.nvmrc"
+    r"|\.mocharc[^/]*|mocha\.opts|\.(?:nyc|c8)rc[^/]*|(?:nyc|c8)\.config\.[^/]+|(?:turbo|nx|lerna)\.jsonc?"
     r"|\.node-version|[^/]*\.tsbuildinfo|(?:__mocks__|node_modules)/.*)$",
     re.IGNORECASE,
 )
-_CONFIG_KEYS = (*manifests.INSTALL_KEYS, "scripts", "jest", "vitest", "babel")
-_SETTINGS = [
-    f"{tool}.config.{end}" for tool in ("vite", "vitest", "jest") for end in ("js", "ts", "mjs", "mts", "cjs", "json")
-]
+_CONFIG_KEYS = (*manifests.INSTALL_KEYS, "scripts", "jest", "vitest", "babel", "mocha", "nyc", "c8", "wireit")
+_SETTINGS = re.compile(r"(?:vite|vitest|jest)\.config\.\w+|\.mocharc[^/]*|mocha\.opts|\.nycrc[^/]*|package\.json")
 _LOADING = re.compile(
-    r"""\b(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|resolver)["']?\s*:\s*(\[[^\]]*|[^,}\n]*)"""
-    r"| (?:-[cr]|--(?:config|require|import|loader))[= ](\S+)"
+    r"""\b(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|resolver|require|file|import)["']?\s*[:=]\s*"""
+    r"(\[[^\]]*|(?:- .*\s*)+|[^,}\n]*)"
+    r"|(?<!\S)(?:-[cr]|--(?:config|require|import|loader|file))[= ](\S+)"
 )
 _IMPORT_KEYS = ("version", "type", "main", "module", "types", "exports", "imports", "bin")
 """They say how the package is loaded. If the tests came with them, scoring uses those, whatever a model writes."""
@@ -51,7 +51,7 @@ class JavaScriptDetector(Detector):
     """The framework."""
 
     def root_of(self, tree: Tree, path: str) -> str | None:
-        """Return the nearest package that runs `path` with this framework.
+        """Return the nearest package that runs `path` with this framework, or the workspace that it is a member of.
 
         Only packages above the tests' own folder count, as there may be sample packages in it.
         """
@@ -66,10 +66,10 @@ class JavaScriptDetector(Detector):
             if not (packages and any(other.startswith(inside) and manifests.CODE.search(other) for other in tree)):
                 return None
         for folder in packages:
-            if found := manifests.invocation(tree, folder):
-                return folder if found.framework == self.name else None
+            if framework := scripts.framework_of(tree, folder):
+                return _top_of(tree, folder) if framework == self.name else None
         if self.name == "node" and is_code and re.search(r"""["']node:test["']""", read_text(tree, path)):
-            return packages[0] if packages else ""
+            return _top_of(tree, packages[0]) if packages else ""
         return None
 
     def split(self, tree: Tree) -> TestPaths:
@@ -118,17 +118,33 @@ class _Manifest(MixedFile):
         return File(f"{json.dumps(merged, indent=2)}\n".encode(), file.mode)
 
 
+def _top_of(tree: Tree, folder: str) -> str:
+    """Return the workspace that the package in `folder` is a member of, or else that folder."""
+    for top in [*trees.parents(folder), ""]:
+        if folder in manifests.members(tree, top):
+            return top
+    return folder
+
+
 def _preloaded_files(source: ProjectTree) -> set[str]:
-    """Return the files, without their endings, that the framework's settings or the test script load first."""
-    values = []
-    for name in (manifests.NAME, *_SETTINGS):
-        text = source.text(name)
-        manifest = parse_json(text)
-        if manifest.get("scripts"):
-            text = json.dumps([manifests.section(manifest, "scripts").get("test"), manifest.get("jest")])
-        values += [key or flag for key, flag in _LOADING.findall(text)]
-    names = re.findall(r"[\w.-]*[./][\w./-]+", " ".join(values).replace("<rootDir>", "."))
-    return {posixpath.splitext(source.path(name))[0] for name in names}
+    """Return the files, without their endings, that a framework's settings or a test script load first."""
+    packages, found = {source.root, *manifests.members(source.tree, source.root)}, set()
+    for path in source.tree:
+        folder, name = posixpath.split(path)
+        if name == "mocha.opts":
+            folder = posixpath.dirname(folder)
+        if not (folder in packages and _SETTINGS.fullmatch(name)):
+            continue
+        text = read_text(source.tree, path)
+        if name == manifests.NAME:
+            manifest = parse_json(text)
+            text = json.dumps([manifest.get(key) for key in ("jest", "mocha", "nyc")])
+            for script in scripts.test_scripts(source.tree, folder):
+                text += "\n" + "\n".join(scripts.reached(source.tree, folder, script).values())
+        values = " ".join(key or flag for key, flag in _LOADING.findall(text)).replace("<rootDir>", ".")
+        for value in re.findall(r"[\w.-]*[./][\w./-]+", values):
+            found.add(posixpath.splitext(posixpath.normpath(posixpath.join(folder, value)))[0])
+    return found
 
 
 def _shown_manifest(parent: Tree, with_tests: Tree, path: str, hidden: Collection[str]) -> File:
@@ -144,13 +160,19 @@ def _shown_manifest(parent: Tree, with_tests: Tree, path: str, hidden: Collectio
 
 
 def _shown_recipe(task: Task, parent: Tree, with_tests: Tree) -> Recipe:
-    """Return the task's recipe with what the parent's test script says, in place of what the fix's says."""
+    """Return the task's recipe without what only the fix's scripts say, as that may name its tests."""
     recipe = task.environment.recipe
-    old, new = (manifests.invocation_of(task.runner, tree, task.root) for tree in (parent, with_tests))
-    if old == new:
+    old, new = (manifests.section(manifests.read(tree, task.root), "scripts") for tree in (parent, with_tests))
+    added = "\n".join(text for name, text in new.items() if old.get(name) != text)
+    if not added:
         return recipe
-    users = {name: value for name, value in recipe.test_env.items() if new.variables.get(name) != value}
-    before = manifests.join_commands(manifests.split_before(recipe.before)[0], old.before)
+    source, manager = ProjectTree("", parent, task.root), managers.of_recipe(recipe, parent).name
+    commands = list(scripts.test_commands(task.runner, source, [edit.path for edit in task.tests], manager))
+    command = recipe.command if recipe.command in commands and not recipe.options else commands[0]
     return dataclasses.replace(
-        recipe, command=old.program, options=old.options, before=before, test_env=old.variables | users
+        recipe,
+        command=command,
+        options=scripts.against_watching(task.runner, source, command),
+        before=scripts.build_command(source, manager),
+        test_env={name: value for name, value in recipe.test_env.items() if f"{name}=" not in added},
     )

@@ -1,13 +1,13 @@
-"""Provide Node.js, and install a project's packages from its manifests alone, so that they hold none of its source.
+"""Provide Node.js, and have the project's package manager install its packages.
 
-The project's own install scripts are not run. Without a lock file, the task stores the versions that mining chose.
+An install sees no source, only manifests and the manager's settings, so that commits can share it. Without a lock
+file, the task stores the versions that mining chose.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import datetime
-import json
 import os
 import posixpath
 import re
@@ -22,24 +22,22 @@ from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.parsers import parse_json
 from pytest_commitarena.environments.toolchains import Download, Toolchain, fetch
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.javascript import manifests, pins
-from pytest_commitarena.languages.javascript.manifests import Invocation
+from pytest_commitarena.languages.javascript import managers, manifests, pins, scripts
+from pytest_commitarena.languages.javascript.managers import Manager
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.scoring.runner import Provisioner
-from pytest_commitarena.tasks import splits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import printable, some
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 
-_OLDEST = {"node": 20, "vitest": 14, "jest": 14}
-_PNPM_FOR_LOCK = {"5.3": 6, "5.4": 7, "6.0": 8, "6.1": 8}
-_NPM = "--no-audit --no-fund --loglevel=error"
+_OLDEST = {"node": 20, "vitest": 14, "jest": 14, "mocha": 14}
 _NPM_LOCK = "package-lock.json"
 _MAX_CORRECTIONS = 3
-_STARTUP = 'cp -RP "$COMMITARENA_ENV/links/." .'
-_VARIABLES = {"CI": "true", "npm_config_update_notifier": "false"}
+_RELINK = "relink-commands"
+_UNPACK = 'tar --no-same-owner -xf "$COMMITARENA_ENV/modules.tar"'
+_MAX_COPIED_BYTES = 128 << 20
+_INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepare")
 _MAJOR_FOR_INSTALLERS = 22
 _OLDEST_SUBSTITUTE = 18
 
@@ -51,66 +49,92 @@ class JavaScriptProvisioner(Provisioner):
     """The test framework."""
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
-        """Yield the environments to try. Where the workspace's other packages may need a build, each comes twice."""
+        """Yield the environments that install: for each Node.js, one with each command that may run the tests."""
         fixed = env_request.fixed
-        invocation = manifests.invocation_of(self.name, fixed.tree, fixed.root)
-        builds = manifests.builds_to_try(fixed, manifests.install_folder(fixed.tree, fixed.root))
-        for found in _installations(backend, env_request, invocation):
-            if isinstance(found, BuildError):
-                yield found
+        folder = manifests.install_folder(fixed.tree, fixed.root)
+        base = dataclasses.replace(env_request.recipe, install=[folder], lock=managers.lock_in(fixed.tree, folder))
+        platform = building.platform_for(base, building.any_python(backend))
+        for major in _node_majors(backend, platform, env_request, _OLDEST[self.name]):
+            try:
+                with_node = dataclasses.replace(platform, tool_mounts=(_node_tool_mount(backend, platform, major),))
+            except BuildError as error:
+                yield error
                 continue
-            for build in builds:
-                recipe = dataclasses.replace(found.recipe, before=manifests.join_commands(build, invocation.before))
-                yield dataclasses.replace(found, recipe=recipe)
+            for found in _installs(backend, with_node, env_request, dataclasses.replace(base, toolchain=str(major))):
+                try:
+                    if isinstance(found, BuildError):
+                        raise found
+                    self.prepare(backend, found, env_request.parent, trees.compare(env_request.parent.tree, fixed.tree))
+                except BuildError as error:
+                    yield error
+                    continue
+                manager = managers.of_recipe(found.recipe, fixed.tree).name
+                recipe = dataclasses.replace(found.recipe, before=scripts.build_command(fixed, manager))
+                for command in scripts.test_commands(self.name, fixed, env_request.changed, manager):
+                    options = scripts.against_watching(self.name, fixed, command)
+                    yield dataclasses.replace(
+                        found, recipe=dataclasses.replace(recipe, command=command, options=options)
+                    )
+                break
 
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
-        recipe = environment.recipe
+        recipe, tree = environment.recipe, trees.apply(source.tree, tests)
+        folder = recipe.install[0]
+        files, manager = _install_files(tree, folder, recipe.lock), managers.of_recipe(recipe, tree)
         platform = building.platform_for(recipe, building.any_python(backend))
         try:
-            tool_mount = _node_tool_mount(backend, platform, int(recipe.toolchain))
+            node = _node_tool_mount(backend, platform, int(recipe.toolchain))
         except BuildError:  # Another will mostly do, and where it does not, the human fix fails too and says so.
-            tool_mount = _node_tool_mount(backend, platform, int(recipe.toolchain), or_any=True)
-        platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
+            node = _node_tool_mount(backend, platform, int(recipe.toolchain), or_any=True)
+        platform = dataclasses.replace(platform, tool_mounts=(node,))
+        try:
+            tool_mounts = managers.tool_mounts(backend, platform, manager, files, source.conventions)
+            platform = dataclasses.replace(platform, tool_mounts=tool_mounts)
+        except BuildError:
+            if recipe.lock:
+                raise
         recipe = building.for_build(recipe, "tag", "toolchain", "options", "test_args", "test_env")
         if environment.resolved_lock:  # Only pins without their lock file are resolved by date.
             recipe = dataclasses.replace(recipe, as_of=None)
-        environment, folder = dataclasses.replace(environment, recipe=recipe), recipe.install[0]
-        files = _without_new_samples(_install_files(trees.apply(source.tree, tests), folder, recipe.lock), source)
+        environment = dataclasses.replace(environment, recipe=recipe)
 
         def install_packages(builder: Builder) -> Tree:
             sandbox = builder.sandbox
-            sandbox.put(f"{sandbox.env}/tree", files)
-            _use_shared_cache(builder)
-            cwd = f"{sandbox.env}/tree/{folder}"
+            top = f"{sandbox.env}/tree"
+            sandbox.put(top, files)
+            managers.use_shared_cache(builder)
+            sandbox.variables |= managers.variables(manager, files, f"{top}/{folder}")
             if recipe.lock:
-                _install(builder, cwd, _install_command(files, folder, recipe))
+                _install_lock(builder, f"{top}/{folder}", manager, recipe)
             elif environment.pins:
-                _install_pins(builder, cwd, environment)
-            _link_packages(builder)
+                _install_pins(builder, f"{top}/{folder}", environment)
             made: Tree = {}
             if recipe.setup:
-                checkout = source.with_manifests(tests, lambda path: posixpath.basename(path) == manifests.NAME)
-                made = builder.run_setup(checkout, recipe, ("node_modules",), _STARTUP)
-                _link_packages(builder)
-            if not recipe.lock:  # npm has put the registry's address into it, perhaps with credentials.
-                builder.step(f"rm -f {shlex.quote(f'{cwd}/{_NPM_LOCK}')}", "The lock file could not be removed")
+                _pack(builder, 0)  # With links, what `setup` does to a package is kept.
+                checkout = source.with_manifests(tests, files.__contains__)
+                made = builder.run_setup(checkout, recipe, ("node_modules",), _UNPACK)
+            _pack(builder, _MAX_COPIED_BYTES)
+            # Manifests may name another commit's tests, and a lock file the registry's credentials.
+            tidy = "find . -name node_modules -prune -o ! -type d -exec rm {} +; find . -type d -empty -delete"
+            builder.step(tidy, "The manifests could not be removed", cwd=top)
             return made
 
-        own, chosen = building.setup_key(recipe, source), [environment.pins, environment.resolved_lock]
-        key = cache.digest(backend.identity(platform), tool_mount, files, recipe, chosen, own)
+        inputs = [files, building.setup_key(recipe, source)] if recipe.setup else _install_key(files, folder)
+        chosen = [node, manager, environment.pins, environment.resolved_lock]
+        key = cache.digest(backend.identity(platform), inputs, recipe, chosen)
         made = building.ensure_built(backend, platform, key, install_packages, source.conventions)
-        folders = dict.fromkeys([source.root, folder])
-        path = [posixpath.join(ROOT, source.folder, one, "node_modules/.bin") for one in folders]
-        built = BuiltEnvironment(platform, key, made, variables=_VARIABLES, startup=_STARTUP, path=path)
+        repository = posixpath.join(ROOT, source.folder)
+        path = [posixpath.join(repository, one, "node_modules/.bin") for one in dict.fromkeys([source.root, folder])]
+        variables = managers.variables(manager, files, posixpath.join(repository, folder))
+        built = BuiltEnvironment(platform, key, made, variables=variables, startup=_UNPACK, path=path)
         if folder == source.root and sum(posixpath.basename(name) == manifests.NAME for name in files) < 2:
             return built
         script = resources.files(__package__).joinpath("own-bins.cjs").read_text("utf-8")
-        script = script.replace("@REPOSITORY@", f"{ROOT}/{source.folder}")
-        support = {f"bin/{manifests.RELINK}": File(script.encode(), EXECUTABLE)}
+        support = {f"bin/{_RELINK}": File(script.replace("@REPOSITORY@", repository).encode(), EXECUTABLE)}
         # If a change keeps the links from being made, the tests that need them fail. The workspace still opens.
-        return dataclasses.replace(built, support=support, startup=f"{_STARTUP} && {{ {manifests.RELINK} || true; }}")
+        return dataclasses.replace(built, support=support, startup=f"{_UNPACK} && {{ {_RELINK} || true; }}")
 
     def describe_environment(self, recipe: Recipe) -> str:
         """Return the framework and the version of Node.js, such as `jest on node 22`."""
@@ -118,34 +142,30 @@ class JavaScriptProvisioner(Provisioner):
         return node.strip() if self.name == "node" else f"{self.name} on {node}"
 
 
-def _installations(
-    backend: Backend, env_request: EnvironmentRequest, invocation: Invocation
+def _installs(
+    backend: Backend, platform: Platform, env_request: EnvironmentRequest, base: Recipe
 ) -> Iterator[Environment | BuildError]:
-    """Yield the ways to install the packages. Each Node.js is tried with the lock file before any is tried without."""
-    tree = env_request.fixed.tree
-    folder = manifests.install_folder(tree, env_request.fixed.root)
-    lock = next((name for name in manifests.LOCKS if posixpath.join(folder, name) in tree), "")
-    base = dataclasses.replace(
-        env_request.recipe,
-        install=[folder],
-        command=invocation.program,
-        options=invocation.options,
-        test_env=invocation.variables | env_request.recipe.test_env,
-    )
-    platform = building.platform_for(base, building.any_python(backend))
-    majors = []
-    for major in _node_majors(backend, platform, env_request, _OLDEST[invocation.framework]):
+    """Yield the ways to install the packages: the lock file with each manager that may have written it, or by date.
+
+    A release of the commit's own day may hold the fix, so the day before comes first.
+    """
+    source, folder = env_request.fixed, base.install[0]
+    if base.lock:
+        for manager in managers.for_lock(source.tree, folder, base.lock, env_request.day):
+            runner_data = base.runner_data | {managers.KEY: str(manager)}
+            yield Environment(dataclasses.replace(base, sources=[base.lock], runner_data=runner_data))
+        return
+    for as_of in (env_request.day - datetime.timedelta(days=1), env_request.day, None):
         try:
-            majors.append((major, _node_tool_mount(backend, platform, major)))
+            lock = _resolve(backend, platform, source, folder, as_of)
         except BuildError as error:
             yield error
-            continue
-        if lock:
-            yield Environment(dataclasses.replace(base, toolchain=str(major), lock=lock, sources=[lock]))
+            if error.lasting:
+                continue
         else:
-            yield from _environments_without_lock(backend, platform, env_request, base, *majors[-1])
-    for major, tool_mount in majors if lock else []:
-        yield from _environments_without_lock(backend, platform, env_request, base, major, tool_mount)
+            recipe = dataclasses.replace(base, as_of=as_of, sources=[manifests.NAME])
+            yield Environment(recipe, pins.of_lock(lock), resolved_lock=lock)
+        return
 
 
 def _node_majors(backend: Backend, platform: Platform, env_request: EnvironmentRequest, oldest: int) -> list[int]:
@@ -167,45 +187,37 @@ def _node_majors(backend: Backend, platform: Platform, env_request: EnvironmentR
     return list(dict.fromkeys(major for major in [*named, *here, max(of_its_day, oldest)] if major >= oldest))
 
 
-def _environments_without_lock(
-    backend: Backend, platform: Platform, env_request: EnvironmentRequest, base: Recipe, major: int, tool_mount: str
-) -> Iterator[Environment | BuildError]:
-    """Yield an environment resolved by date, with no lock file, after the errors of the dates that failed.
-
-    A release of the commit's own day may hold the fix, so the day before comes first.
-    """
-    platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))
-    for as_of in (env_request.day - datetime.timedelta(days=1), env_request.day, None):
-        recipe = dataclasses.replace(base, toolchain=str(major), as_of=as_of, sources=[manifests.NAME])
-        try:
-            lock = _resolve(backend, platform, env_request.fixed, base.install[0], as_of)
-            yield Environment(recipe, pins.of_lock(lock), resolved_lock=lock)
-            return
-        except BuildError as error:
-            yield error
-            if not error.lasting:
-                return
-
-
 def _resolve(
     backend: Backend, platform: Platform, source: ProjectTree, folder: str, as_of: datetime.date | None
 ) -> str:
     """Return a lock file for what npm would install as of a day, or "" if nothing is needed. The result is cached."""
     files = _install_files(source.tree, folder, "")
-    own = [parse_json(file.data.decode()) for path, file in files.items() if path.endswith(manifests.NAME)]
-    if not any(manifests.section(manifest, *manifests.DEPENDENCIES) for manifest in own):
+    manifest = manifests.read(files, folder)
+    if not (manifests.section(manifest, *manifests.DEPENDENCIES) or "workspaces" in manifest):
         return ""
 
     def resolve_packages(builder: Builder) -> bytes:
         cwd = f"{builder.sandbox.root}/tree/{folder}"
         builder.sandbox.put(f"{builder.sandbox.root}/tree", files)
-        _use_shared_cache(builder)
+        managers.use_shared_cache(builder)
         return pins.portable(_write_lock(builder, cwd, as_of)).encode()
 
-    key = cache.digest(_NPM_LOCK, platform, files, folder, as_of or ("today", datetime.date.today()))
+    day = as_of or ("today", datetime.date.today())
+    key = cache.digest(_NPM_LOCK, platform, _install_key(files, folder), folder, day)
     path = cache.folder("pins") / key
     stored = cache.once(path, lambda: building.build(backend, platform, None, resolve_packages, source.conventions))
     return stored.decode()
+
+
+def _install_lock(builder: Builder, cwd: str, manager: Manager, recipe: Recipe) -> None:
+    """Install the project's lock file. A task that stores no manager was mined with one that need not fit."""
+    install, run_scripts = managers.install_commands(manager, is_frozen=managers.KEY in recipe.runner_data)
+    failure = (
+        f"{manager} could not install {recipe.lock}, and no other versions are tried. If the file does not fit "
+        "package.json, mine later commits. If another version wrote it, name that in `packageManager`"
+    )
+    builder.step(install, failure, cwd=cwd)
+    _run_install_scripts(builder, cwd, run_scripts)
 
 
 def _install_pins(builder: Builder, cwd: str, environment: Environment) -> None:
@@ -221,23 +233,23 @@ def _install_pins(builder: Builder, cwd: str, environment: Environment) -> None:
             for _ in range(_MAX_CORRECTIONS):
                 if corrections := pins.corrections(lock, environment.pins):
                     lock = _write_lock(builder, cwd, None, corrections)
-    _install(builder, cwd, _npm_install(None))
+    builder.step(_npm_install(None), "The packages could not be installed", cwd=cwd)
     if environment.resolved_lock and (others := pins.unpinned(_read_lock(builder, cwd), environment.pins)):
         raise BuildError(
             f"npm installed {some(others)}, which the task does not pin. If its `pins`, `resolved_lock` or "
             "package.json were edited, undo that. Otherwise mine it again."
         )
+    _run_install_scripts(builder, cwd, managers.install_commands(Manager(), is_frozen=True)[1])
 
 
-def _install(builder: Builder, cwd: str, command: str) -> None:
-    """Run an install command. If it fails, run it without the packages' scripts, which may want a needless download."""
-    without = f"npm_config_ignore_scripts=true YARN_ENABLE_SCRIPTS=false {command}"
-    builder.step(f"{command} || {without}", "The packages could not be installed", cwd=cwd)
+def _run_install_scripts(builder: Builder, cwd: str, command: str) -> None:
+    """Run the install scripts as far as they work. One may want a needless download, or the project's source."""
+    builder.step(f"{{ {command}; }} || true", "The install scripts could not be run", cwd=cwd)
 
 
 def _write_lock(builder: Builder, cwd: str, as_of: datetime.date | None, added: Sequence[str] = ()) -> str:
     """Have npm write the lock file in `cwd`, with the packages `added` at the top level, and return it."""
-    options = "--package-lock-only --lockfile-version=3 --ignore-scripts --save-exact"
+    options = "--package-lock-only --lockfile-version=3 --save-exact"
     builder.step(
         f"{_npm_install(as_of)} {options} -- {shlex.join(added)}", "The packages could not be resolved", cwd=cwd
     )
@@ -249,68 +261,31 @@ def _read_lock(builder: Builder, cwd: str) -> str:
 
 
 def _install_files(tree: Tree, folder: str, lock: str) -> dict[str, File]:
-    """Return the files that an install reads.
-
-    Each package.json loses its scripts, and whatever changes from commit to commit.
-    """
-    found = {}
+    """Return the files that an install reads: manifests, `lock`, settings, and the patches and plugins they name."""
     prefix = f"{folder}/".lstrip("/")
+    locked = read_text(tree, prefix + lock)
+    settings = "".join(read_text(tree, prefix + name) for name in (".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml"))
+    found = {}
     for path in sorted(tree):
-        name = posixpath.basename(path)
-        if not path.startswith(prefix) or "node_modules/" in path:
+        name, inner = posixpath.basename(path), path.removeprefix(prefix)
+        if not path.startswith(prefix) or "node_modules/" in path or (name in manifests.LOCKS and inner != lock):
             continue
-        if name == manifests.NAME:
-            manifest = parse_json(read_text(tree, path))
-            keys = list(manifests.INSTALL_KEYS)
-            if path != prefix + name:  # Other packages of the workspace depend on these.
-                keys += ["version", "bin"]
-            found[path] = File(json.dumps({key: manifest[key] for key in keys if key in manifest}).encode())
-        elif manifests.INSTALL_FILES.search(path) and (name not in manifests.LOCKS or path == prefix + lock):
+        is_patch = name.endswith((".patch", ".diff")) and inner in locked
+        is_plugin = name.endswith((".js", ".cjs", ".mjs")) and inner in settings
+        if name == manifests.NAME or is_patch or is_plugin or manifests.INSTALL_FILES.search(path):
             found[path] = tree[path]
     return found
 
 
-def _without_new_samples(files: Tree, parent: ProjectTree) -> Tree:
-    """Return the install's `files` without those that the fix adds to folders of tests, unless the install uses them.
-
-    A model can read the environment, and in issue mode their paths would name hidden tests.
-    """
-    from wcmatch import glob
-
-    folders = splits.with_support_folders(files, (), BUILT_IN)
-    added = [path for path in files if path not in parent.tree and path != parent.path(manifests.NAME)]
-    samples = {path for path in added if folders.is_test(path)}
-    others = [path for path in files if path not in samples]
-    members = [
-        posixpath.normpath(posixpath.join(posixpath.dirname(path), pattern, manifests.NAME))
-        for path in others
-        if posixpath.basename(path) == manifests.NAME
-        for pattern in manifests.workspaces(parse_json(read_text(files, path)))
-    ]
-    for path in sorted(samples):
-        end = "/".join(path.removesuffix(f"/{manifests.NAME}").split("/")[-2:]).encode()
-        is_named = any(end in files[other].data for other in others)
-        if is_named or glob.globmatch(path, members, flags=glob.GLOBSTAR | glob.BRACE):
-            samples.remove(path)
-    return {path: file for path, file in files.items() if path not in samples}
-
-
-def _install_command(files: Tree, folder: str, recipe: Recipe) -> str:
-    """Return the install command: the lock file's own tool, in the version that is named or wrote the file."""
-    named = str(manifests.read(files, folder).get("packageManager", ""))
-    version = re.match(rf"(?:{re.split('[-.]', recipe.lock)[0]})@(\d[\w.-]*)", named)
-    text = read_text(files, posixpath.join(folder, recipe.lock))
-    if recipe.lock == "pnpm-lock.yaml":
-        written = re.match(r"lockfileVersion: '?(\d\.\d)", text)
-        tool = f"pnpm@{version[1] if version else _PNPM_FOR_LOCK.get(written[1] if written else '', 9)}"
-        options = '--store-dir="$UV_CACHE_DIR/pnpm" --package-import-method=copy --reporter=append-only'
-        return f"npx --yes {tool} install --frozen-lockfile {options}"
-    if recipe.lock == "yarn.lock" and "__metadata:" in text:
-        tool = f"@yarnpkg/cli-dist@{version[1] if version else 4}"
-        return f"YARN_NODE_LINKER=node-modules YARN_ENABLE_GLOBAL_CACHE=true npx --yes --package={tool} yarn install"
-    if recipe.lock == "yarn.lock":
-        return "npx --yes yarn@1 install --pure-lockfile --non-interactive --ignore-engines"
-    return f"npm install --no-save --include=dev --force {_NPM} --package-lock"
+def _install_key(files: Tree, folder: str) -> dict[str, object]:
+    """Return what of `files` decides the packages. A new test script or release of the project shares its install."""
+    key: dict[str, object] = dict(files)
+    for path in files:
+        if posixpath.basename(path) == manifests.NAME:
+            manifest = parse_json(read_text(files, path))
+            own = manifests.INSTALL_KEYS if posixpath.dirname(path) == folder else (*manifests.INSTALL_KEYS, "version")
+            key[path] = [*map(manifest.get, own), *map(manifests.section(manifest, "scripts").get, _INSTALL_SCRIPTS)]
+    return key
 
 
 def _npm_install(as_of: datetime.date | None) -> str:
@@ -319,14 +294,15 @@ def _npm_install(as_of: datetime.date | None) -> str:
     It reads and writes the lock file, even if the project's .npmrc turns that off.
     """
     before = f" --before={as_of}T23:59:59Z" if as_of else ""
-    return f"npm install --include=dev --force {_NPM} --package-lock --save{before}"
+    return f"npm install --ignore-scripts {managers.NPM_OPTIONS} --save{before}"
 
 
-def _link_packages(builder: Builder) -> None:
-    """Make the folders of links from which each workspace gets its `node_modules`."""
-    script = resources.files(__package__).joinpath("links.py").read_bytes()
-    command = f'{shlex.quote(builder.sandbox.python)} -I - "$COMMITARENA_ENV/tree" "$COMMITARENA_ENV/links"'
-    builder.step(command, "The packages could not be linked", stdin=script)
+def _pack(builder: Builder, max_copied_bytes: int) -> None:
+    """Make the archive from which a workspace gets its `node_modules` folders."""
+    script = resources.files(__package__).joinpath("pack_modules.py").read_bytes()
+    arguments = f'"$COMMITARENA_ENV/tree" "$COMMITARENA_ENV" {max_copied_bytes}'
+    command = f"{shlex.quote(builder.sandbox.python)} -I - {arguments}"
+    builder.step(command, "The packages could not be packed", stdin=script)
 
 
 def _find_download(major: str, system: str) -> Download:
@@ -344,7 +320,7 @@ NODE = Toolchain(
     probe_command=(
         'command -v npm >/dev/null && node -p \'process.version + "\\n" + path.resolve(process.execPath, "../..")\''
     ),
-    copied_paths=("bin/node", "bin/npm", "bin/npx", "lib/node_modules/npm", "include/node"),
+    copied_paths=("bin/node", "bin/npm", "bin/npx", "lib/node_modules/npm", "lib/*.so*", "include/node"),
     find_download=_find_download,
     finish_command="npm --version",
 )
@@ -361,12 +337,6 @@ def _node_tool_mount(backend: Backend, platform: Platform, major: int, *, or_any
     )
 
 
-def _use_shared_cache(builder: Builder) -> None:
-    """Make npm keep its downloads in the cache that all builds share."""
-    variables = builder.sandbox.variables
-    variables |= _VARIABLES | {"npm_config_cache": f"{variables['UV_CACHE_DIR']}/npm", "npm_config_logs_max": "0"}
-
-
 class NodeForInstallers:
     """Provides Node.js to install scripts that call `npm`, `npx` or `node`. It is an `InstallerToolchain`."""
 
@@ -376,4 +346,4 @@ class NodeForInstallers:
         return _node_tool_mount(backend, platform, _MAJOR_FOR_INSTALLERS, or_any=True)
 
     def configure(self, builder: Builder) -> None:
-        _use_shared_cache(builder)
+        managers.use_shared_cache(builder)

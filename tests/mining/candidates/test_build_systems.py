@@ -29,18 +29,17 @@ def mine(tmp_path, monkeypatch, capsys):
     ("files", "test", "expected"),
     [
         ({"CMakeLists.txt": "", "tests/Makefile": "", "WORKSPACE": ""}, "tests/a.cpp", "CMake (CMakeLists.txt)"),
-        ({"Makefile": "", "docs/package.json": script("mocha")}, "tests/a.c", "Make (Makefile)"),
+        ({"Makefile": "", "docs/package.json": script("ava")}, "tests/a.c", "Make (Makefile)"),
         ({"meson.build": ""}, "test/a.c", "Meson (meson.build)"),
         ({"MODULE.bazel": ""}, "lib/a_test.cc", "Bazel (MODULE.bazel)"),
         ({"build.sbt": ""}, "src/test/scala/A.scala", "sbt (build.sbt)"),
         ({"build.xml": ""}, "test/ATest.java", "Ant (build.xml)"),
-        ({"Gemfile": "", "package.json": script("mocha"), "Makefile": ""}, "spec/a_spec.rb", "Bundler (Gemfile)"),
+        ({"Gemfile": "", "package.json": script("ava"), "Makefile": ""}, "spec/a_spec.rb", "Bundler (Gemfile)"),
         ({"composer.json": "{}"}, "tests/ATest.php", "Composer (composer.json)"),
         ({"app/mix.exs": ""}, "app/test/a_test.exs", "Mix (app/mix.exs)"),
         ({"A.Tests/A.Tests.csproj": ""}, "A.Tests/ATests.cs", ".NET (A.Tests/A.Tests.csproj)"),
         ({"Package.swift": ""}, "Tests/ATests/A.swift", "SwiftPM (Package.swift)"),
         ({"build.zig": ""}, "test/a.zig", "Zig (build.zig)"),
-        ({"package.json": script("nyc mocha")}, "test/a.js", "Mocha (package.json)"),
         ({"package.json": script("xo && ava")}, "test.js", "AVA (package.json)"),
         ({"package.json": script("tap test/*.js")}, "test/a.js", "tap (package.json)"),
         ({"package.json": script("tape test/*.js")}, "test/a.js", "tape (package.json)"),
@@ -69,9 +68,9 @@ def test_the_error_a_dry_run_and_why_give_the_system_its_settings_and_the_page(r
 
 
 def test_the_system_is_also_named_beside_the_tasks_of_another_language(repo, mine):
-    repo.commit("Start", {"lib/__init__.py": "", "web/package.json": script("mocha"), "web/a.js": "1"})
+    repo.commit("Start", {"lib/__init__.py": "", "web/package.json": script("ava"), "web/a.js": "1"})
     repo.commit("Fix the page", {"web/a.js": "2", "web/a.spec.js": "x"})
     repo.commit("Fix the library", fix("a"))
     text = mine(repo.path)
-    assert "(1 here; they use Mocha (web/package.json))" in text
-    assert "--reporter xunit" in text
+    assert "(1 here; they use AVA (web/package.json))" in text
+    assert "tap-xunit" in text

@@ -1,5 +1,6 @@
 // What the reporters share: the way to the supervisor, and the check that assertions still fail.
-// An event is `start` (a file), `tick`, `file` (all its outcomes), `finding` or `end`.
+// A reporter sends `start` (a file), `tick`, `file` (all its outcomes), `error` (outside any test), `finding` and `end`.
+// Around those, preload.cjs sends `begin` and `exit`.
 // `file` lists each test once, in the order in which they are defined: that tells tests of one title apart.
 "use strict";
 const { openSync, writeSync } = require("fs");
@@ -7,7 +8,7 @@ const { openSync, writeSync } = require("fs");
 // Tests may replace any global.
 const { stringify } = JSON;
 const { from } = Buffer;
-const address = process.env.COMMITARENA_EVENTS;
+const address = `${__dirname}/events`;
 let channel;
 
 function send(event, more) {
@@ -22,8 +23,7 @@ function describe(...parts) {
   return lines.filter((line) => !/^\s+at .*(node_modules|node:|<anonymous>\)$)/.test(line)).join("\n").slice(0, 8000);
 }
 
-function canaries(assert, expect) {
-  const claims = {};
+function canaries(assert, expect, claims = {}) {
   for (const name of ["equal", "strictEqual", "deepEqual", "deepStrictEqual"]) {
     claims[`assert.${name}`] = () => assert[name](1, 2, "canary");
   }

@@ -1,5 +1,7 @@
 "use strict";
-const { canaries } = jest.requireActual("./channel.cjs");
-const assert = jest.requireActual("assert");
+// The globals may be turned off. Only old versions, which always have them, lack this module.
+const own = typeof afterAll === "function" ? { jest, afterAll, expect } : require("@jest/globals");
+const { canaries } = own.jest.requireActual("./channel.cjs");
+const assert = own.jest.requireActual("assert");
 
-if (typeof afterAll === "function") afterAll(() => canaries(assert, expect));
+own.afterAll(() => canaries(assert, typeof expect === "function" ? expect : own.expect));

@@ -1,7 +1,7 @@
 // A sequencer for Jest: it picks the files, fixes their order, and adds the canaries to the project's own set-up.
 "use strict";
-const { join, relative } = require("path");
-const { only, skip } = require("./job.json");
+const { join } = require("path");
+const { skip } = require("./job.json");
 
 const canaries = join(__dirname, "jest-canaries.cjs");
 
@@ -12,9 +12,8 @@ module.exports = class {
       const setupFilesAfterEnv = [...context.config.setupFilesAfterEnv, canaries];
       if (!contexts.has(context)) contexts.set(context, { ...context, config: { ...context.config, setupFilesAfterEnv } });
     }
-    const isWanted = (file) => !skip.includes(file) && (!only || only.includes(file));
     return tests
-      .filter(({ path }) => isWanted(relative(process.cwd(), path)))
+      .filter(({ path }) => !skip.includes(path))
       .sort((one, other) => (one.path < other.path ? -1 : 1))
       .map((test) => ({ ...test, context: contexts.get(test.context) }));
   }

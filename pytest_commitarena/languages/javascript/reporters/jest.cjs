@@ -28,5 +28,7 @@ module.exports = class {
 
   onRunComplete() {
     send("end");
+    // 97 is the status that runners.cjs chose for failed tests.
+    process.on("exit", (status) => [0, 97].includes(status) || send("error"));
   }
 };

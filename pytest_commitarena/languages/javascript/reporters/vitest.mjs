@@ -1,6 +1,6 @@
 // A reporter for Vitest. Its hooks changed in version 3, so both kinds are here; they lead to the same tree of tasks.
 import { readFileSync } from "fs";
-import { relative, resolve } from "path";
+import { relative } from "path";
 import { fileURLToPath } from "url";
 import channel from "./channel.cjs";
 
@@ -10,7 +10,7 @@ const { skip } = JSON.parse(readFileSync(beside("job.json"), "utf8"));
 
 function errorsOf({ result = {} }) {
   const errors = result.errors || (result.error ? [result.error] : []);
-  return errors.map((error) => describe(error.stack || error.message, error.diff)).join("\n");
+  return errors.map((error) => describe(error.stack || error.message || String(error), error.diff)).join("\n");
 }
 
 function* testsOf(suite, above, inherited) {
@@ -32,8 +32,9 @@ export default class {
 
   onInit(vitest) {
     this.state = vitest.state;
+    this.ignoresErrors = vitest.config.dangerouslyIgnoreUnhandledErrors;
     for (const config of new Set([vitest, ...(vitest.projects || [])].map((project) => project.config))) {
-      const pattern = (file) => relative(config.dir || config.root, resolve(file)).replace(/[^\w/.-]/g, "\\$&");
+      const pattern = (file) => relative(config.dir || config.root, file).replace(/[^\w/.-]/g, "\\$&");
       Object.assign(config, { bail: 0, retry: 0, exclude: [...config.exclude, ...skip.map(pattern)] });
       config.sequence.shuffle = false;
       if (!(config.browser || {}).enabled) config.setupFiles = [...config.setupFiles, beside("vitest-canaries.mjs")];
@@ -70,6 +71,8 @@ export default class {
 
   onFinished() {
     this.state.getFiles().forEach((file) => this.report(file));
+    const errors = this.ignoresErrors ? [] : this.state.getUnhandledErrors();
+    if (errors.length) send("error", { error: errorsOf({ result: { errors } }) });
     send("end");
   }
 }
