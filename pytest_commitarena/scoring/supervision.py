@@ -89,12 +89,14 @@ class EventTimeouts:
 
     A line that matches the regular expression `busy` or `idle` is an event. After a `busy` one, such as the start of a
     test, the next event is due within `busy_limit` seconds. After an `idle` one, and at first, `idle_limit` applies.
+    After one that matches `unlimited`, such as the start of a build, only the suite's own limit does.
     """
 
     busy: str = _NEVER
     idle: str = _NEVER
     busy_limit: float = 1e9
     idle_limit: float = 1e9
+    unlimited: str = _NEVER
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from pytest_commitarena.languages.python import Pytest
-from tests.support import java
 from tests.support.go import go_test
 from tests.support.project import as_tree
 from tests.support.repos import check
@@ -78,42 +77,6 @@ def test_go_with_one_name_in_a_package_and_in_its_external_tests(outcomes):
         "zero_test.go": go_test("gauge_test", "TestRoom", "false"),
     }
     assert outcomes("go", files) == pair("TestRoom") | {"TestBelow": "passed"}
-
-
-JAVA = {
-    f"{java.CORE_TESTS}/ClampTest.java": """package gauge;
-        import org.junit.jupiter.api.*;
-        public class ClampTest {
-            @Test void room() {}
-            @Test void room(TestInfo info) { Assertions.fail(); }
-            @Nested class Tidy { @Test void a() {} @AfterEach void z() { Assertions.fail(); } }
-        }""",
-    f"{java.PARTS_TESTS}/UnitTest.java": """package parts;
-        import org.junit.*; import org.junit.runners.*;
-        @org.junit.runner.RunWith(Parameterized.class) public class UnitTest {
-            @Parameterized.Parameters(name = "same") public static Object[] cases() { return new Object[] {1, 2}; }
-            @Parameterized.Parameter public int number;
-            @Test public void box() { Assert.assertEquals(1, number); }
-            @After public void z() { Assert.assertEquals(1, number); }
-        }""",
-    f"{java.PARTS_TESTS}/HalfTest.java": """package parts;
-        import org.junit.*;
-        public class HalfTest { @Test public void b() {} @AfterClass public static void z() { Assert.fail(); } }""",
-    f"{java.PARTS_TESTS}/TopTest.java": """package parts;
-        import org.testng.annotations.*;
-        public class TopTest {
-            int number;
-            TopTest with(int given) { number = given; return this; }
-            @Factory public static Object[] all() { return new Object[] {
-                new TopTest().with(1), new TopTest().with(2)}; }
-            @Test(invocationCount = 3) public void crate() { org.testng.Assert.assertEquals(number, 1); }
-        }""",
-}
-
-
-def test_java(outcomes):
-    once = {"Tidy.a": "failed", "b": "failed"}
-    assert outcomes("maven", JAVA) == pair("room") | pair("box[same]") | pair("crate") | once
 
 
 def test_pytest_with_parameters_that_join_to_one_id(repo, mined):

@@ -1,4 +1,4 @@
-"""The conformance projects for Maven and Gradle. Both have the same sources, in two modules and three frameworks."""
+"""The conformance projects for Maven and Gradle. Both have the same sources, in two modules and two frameworks."""
 
 from tests.support.project import Project
 
@@ -30,16 +30,6 @@ class ClampTest {
 }
 """
 _BELOW = "    @Test void below() { Assertions.assertEquals(0, Gauge.clamp(-1, 0, 10)); }\n"
-_TOP_TEST = """package parts;
-
-import org.testng.annotations.*;
-
-public class TopTest {
-    @DataProvider Object[][] tops() { return new Object[][] {{10}}; }
-
-    @Test(dataProvider = "tops") public void top(int top) { org.testng.Assert.assertEquals(Parts.top(), top); }
-}
-"""
 _UNIT_TEST = """package parts;
 
 public class UnitTest {
@@ -59,11 +49,43 @@ FILES = {
     f"{PARTS}/Parts.java": _PARTS,
     "core/src/main/resources/unit.txt": "m",
     f"{CORE_TESTS}/ClampTest.java": _CLAMP_TEST,
-    f"{PARTS_TESTS}/TopTest.java": _TOP_TEST,
     f"{PARTS_TESTS}/UnitTest.java": _UNIT_TEST,
     # It gives a warning, which the build files make an error.
     f"{CORE}/Raw.java": "package gauge;\n\nclass Raw { java.util.List list; }\n",
 }
+
+JUNIT4_TESTS = {
+    "BoxTest.java": """package shop;
+        import org.junit.*; import org.junit.runners.*;
+        @org.junit.runner.RunWith(Parameterized.class) public class BoxTest {
+            @Parameterized.Parameters(name = "same") public static Object[] cases() { return new Object[] {1, 2}; }
+            @Parameterized.Parameter public int number;
+            @Test public void box() { Assert.assertEquals(1, number); }
+            @After public void z() { Assert.assertEquals(1, number); }
+        }""",
+    "TidyTest.java": """package shop;
+        import org.junit.*;
+        public class TidyTest { @Test public void a() {} @AfterClass public static void z() { Assert.fail(); } }""",
+    "ExitTest.java": """package shop;
+        import org.junit.*;
+        public class ExitTest {
+            @Test public void a() throws Exception { Thread.sleep(200); System.exit(0); }
+            @Test public void b() {}
+            @Test public void c() { Assume.assumeTrue(false); }
+        }""",
+}
+
+
+def pair(title):
+    return {title: "failed", f"{title}#1": "passed", f"{title}#2": "failed"}
+
+
+JUNIT4_OUTCOMES = pair("BoxTest::box[same]") | {"TidyTest::a": "failed"}
+JUNIT4_OUTCOMES |= {"ExitTest::a": "crashed", "ExitTest::b": "passed", "ExitTest::c": "skipped"}
+
+
+def outcomes(run):
+    return {test.rpartition("/")[2].replace(".java", ""): outcome for test, outcome in run.outcomes.items()}
 
 
 def pom(name, body, parent="<parent><groupId>test.example</groupId><artifactId>top</artifactId>{}</parent>"):
@@ -77,7 +99,7 @@ def dependencies(*names):
     return f"<dependencies>{''.join(form.format(*name.split(':')) + '</dependency>' for name in names)}</dependencies>"
 
 
-JUPITER, JUNIT4, TESTNG = "org.junit.jupiter:junit-jupiter-api:5.10.2", "junit:junit:4.13.2", "org.testng:testng:7.5.1"
+JUPITER, JUNIT4 = "org.junit.jupiter:junit-jupiter-api:5.10.2", "junit:junit:4.13.2"
 _TOP_POM = """
 <packaging>pom</packaging>
 <modules><module>core</module><module>parts</module></modules>
@@ -99,13 +121,13 @@ _TOP_POM = """
 """
 _WITHOUT_SLOW = "<properties><excludedGroups>slow</excludedGroups></properties>"
 MAVEN_FILES = {
+    "mvnw": "exit 1\n",
     "pom.xml": pom("top", _TOP_POM),
     "core/pom.xml": pom("core", _WITHOUT_SLOW + dependencies(f"{JUPITER}:test")),
-    "parts/pom.xml": pom(
-        "parts", dependencies("test.example:core:1.0-SNAPSHOT:compile", f"{JUNIT4}:test", f"{TESTNG}:test")
-    ),
+    "parts/pom.xml": pom("parts", dependencies("test.example:core:1.0-SNAPSHOT:compile", f"{JUNIT4}:test")),
 }
 GRADLE_FILES = {
+    "gradlew": "exit 1\n",
     "settings.gradle": "include 'core', 'parts'\n",
     "build.gradle": f"""
 subprojects {{
@@ -126,7 +148,7 @@ project(':core') {{
     test {{ useJUnitPlatform {{ excludeTags 'slow' }}; systemProperty 'mid', 5 }}
 }}
 project(':parts') {{
-    dependencies {{ implementation project(':core'); testImplementation '{JUNIT4}', '{TESTNG}' }}
+    dependencies {{ implementation project(':core'); testImplementation '{JUNIT4}' }}
 }}
 """,
 }
@@ -150,7 +172,6 @@ def fields(programs, build_files, test_config):
             f"{CORE_TESTS}/ClampTest.java::Inside.stays[1]",
             f"{CORE_TESTS}/ClampTest.java::Inside.stays[2]",
             f"{CORE_TESTS}/ClampTest.java::above",
-            f"{PARTS_TESTS}/TopTest.java::top[1]",
             f"{PARTS_TESTS}/UnitTest.java::unit",
         ],
         "source": SOURCE,

@@ -132,14 +132,14 @@ GRADLE = Toolchain(
 
 
 class BuildTool(Protocol):
-    """A build tool whose build can be recorded as a `BuildPlan`."""
+    """A build tool, with an extension of ours that reports its builds."""
 
     name: str
     toolchain: Toolchain
     build_files: Sequence[str]
     """The names that the file which declares a project's dependencies may have."""
-    trusts_timestamps: bool
-    """Whether it tells what changed by the times of files. What it built earlier is then removed, not updated."""
+    wrapper: str
+    """The script with which a project downloads and starts the tool."""
     compile_extension: str
     """A shell command that compiles our extension for it. It runs in the helpers' folder."""
     keep_caches: str
@@ -157,8 +157,11 @@ class BuildTool(Protocol):
     def fallback_options(self, source: ProjectTree) -> list[str]:
         """Return the options for a recipe to try if the usual build fails. There may be none."""
 
-    def record_command(self, recipe: Recipe) -> list[str]:
-        """Return the command that builds the project and its tests, and writes the plan to $COMMITARENA_PLAN."""
+    def suite_command(self, recipe: Recipe) -> list[str]:
+        """Return the command that builds and tests every module, and goes on after a failure."""
+
+    def download_command(self, recipe: Recipe) -> list[str]:
+        """Return the command that downloads all that the suite needs. Our extension keeps it from running a test."""
 
     def test_command(self, recipe: Recipe, units: Sequence[str]) -> list[str]:
         """Return the command with which a person would run the tests in `units`, or all if there are none."""
@@ -167,7 +170,7 @@ class BuildTool(Protocol):
         """Return the repository's folders that it writes to, apart from the modules' build folders."""
 
     def lists_downloads(self, source: ProjectTree) -> bool:
-        """Return whether the plan names every download that the build uses, so that all builds can share a cache."""
+        """Return whether its events name every download that the build uses, so that all builds can share a cache."""
 
     def stored_path(self, path: str) -> str | None:
         """Return where a file of the download cache goes in a repository with Maven's layout, or None for nowhere."""
@@ -179,10 +182,10 @@ class Maven:
     name = "maven"
     toolchain = MAVEN
     build_files: Sequence[str] = ("pom.xml",)
-    trusts_timestamps = True
+    wrapper = "mvnw"
     compile_extension = """
 mkdir -p extension/META-INF/plexus && cp maven/components.xml extension/META-INF/plexus
-javac -nowarn -proc:none -d extension -cp "$tool/lib/*:$tool/boot/*" maven/*.java launcher/Json.java
+javac -nowarn -proc:none -d extension -cp "$tool/lib/*:$tool/boot/*" maven/*.java common/*.java
 jar cf extension.jar -C extension .
 """
     keep_caches = ""
@@ -208,8 +211,11 @@ jar cf extension.jar -C extension .
         """Return the option that packages each module, if there are several."""
         return [_PACKAGE] if len(_modules(source.tree, source.root)) > 1 else []
 
-    def record_command(self, recipe: Recipe) -> list[str]:
-        """Return the command that builds every module that can be built."""
+    def suite_command(self, recipe: Recipe) -> list[str]:
+        """With `--fail-at-end`, one failing test would hide those of all modules that depend on its own."""
+        return ["mvn", "--fail-never", *recipe.test_args, _phase(recipe)]
+
+    def download_command(self, recipe: Recipe) -> list[str]:
         return ["mvn", "--quiet", "--fail-never", *recipe.test_args, "clean", _phase(recipe)]
 
     def test_command(self, recipe: Recipe, units: Sequence[str]) -> list[str]:
@@ -268,9 +274,9 @@ class Gradle:
     name = "gradle"
     toolchain = GRADLE
     build_files: Sequence[str] = ("build.gradle", "build.gradle.kts")
-    trusts_timestamps = False
+    wrapper = "gradlew"
     compile_extension = ""
-    # The compiled build scripts. Those of the host's init scripts would be among them, with any credentials.
+    # The build cache and the compiled scripts. The host's init scripts would be among those, with any credentials.
     keep_caches = """
 cd "$HOME/.gradle"
 if [ "$(ls init.gradle* init.d/* 2>/dev/null)" = init.d/commitarena.gradle ]; then
@@ -302,9 +308,11 @@ fi
         """Return none, as Gradle itself knows what the tests need."""
         return []
 
-    def record_command(self, recipe: Recipe) -> list[str]:
-        """Return the command that builds all that the `test` tasks need. Our init script turns those off."""
-        return ["gradle", "--quiet", "--no-daemon", "--continue", *recipe.test_args, "test", "commitarenaPlan"]
+    def suite_command(self, recipe: Recipe) -> list[str]:
+        return ["gradle", "--continue", *recipe.test_args, "test"]
+
+    def download_command(self, recipe: Recipe) -> list[str]:
+        return [*self.suite_command(recipe), "commitarenaDownload", "--quiet", "--no-daemon"]
 
     def test_command(self, recipe: Recipe, units: Sequence[str]) -> list[str]:
         names = dict.fromkeys(posixpath.splitext(posixpath.basename(unit))[0] for unit in units)

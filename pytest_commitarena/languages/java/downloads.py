@@ -12,7 +12,7 @@ import posixpath
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
@@ -25,7 +25,7 @@ from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.java.build_tools import BuildTool
-from pytest_commitarena.languages.java.plan import BuildPlan, is_below
+from pytest_commitarena.languages.java.events import Build
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.util.files import decode_path
 from pytest_commitarena.util.trees import File
@@ -33,7 +33,16 @@ from pytest_commitarena.util.trees import File
 FOLDER = f"{ROOT}/downloads"
 """Where a workspace has them."""
 
-_FRAMEWORK_JARS = {"JUnit4": r"junit(?:-dep)?-4", "JUnitPlatform": r"junit-platform-launcher-", "TestNg": r"testng-\d"}
+# For each of our listeners: a jar of the tests that calls for it, the jars that it needs, and the services that it is.
+_LISTENERS = {
+    "JUnit4": (r"junit(?:-dep)?-4", r"junit(?:-dep)?-4", []),
+    "TestNg": (r"testng-\d", r"testng-\d", ["org.testng.ITestNGListener"]),
+    "JUnitPlatform": (
+        r"junit-platform-commons-",
+        r"junit-platform-launcher-",
+        ["org.junit.platform.launcher.TestExecutionListener", "org.junit.platform.launcher.PostDiscoveryFilter"],
+    ),
+}
 _MAX_LISTING = 64 << 20
 _NAMED_VARIABLE = re.compile(r"""\$\{env\.(\w+)\}|(?:getenv|environmentVariable)\(\s*["'](\w+)|System\.env\.(\w+)""")
 _OWN_VARIABLES = re.compile(r"HOME|PATH|USER|PWD|TMPDIR|JAVA_\w+|(?:MAVEN|M2|GRADLE)_(?:\w*HOME|OPTS)|COMMITARENA_\w+")
@@ -50,25 +59,19 @@ def cache_folder(builder: Builder, name: str) -> str:
     return f"{builder.sandbox.variables['UV_CACHE_DIR']}/java/{name}"
 
 
-def used(tool: BuildTool, builder: Builder, folder: str, plan: BuildPlan | None) -> dict[str, str]:
-    """Return the files of the cache `folder` that `plan` lists, or else all. Each has its path in the tool mount."""
-    if plan:
-        paths = [posixpath.relpath(path, folder) for path in plan.downloads if is_below(path, folder)]
+def used(tool: BuildTool, builder: Builder, folder: str, build: Build | None) -> dict[str, str]:
+    """Return the files of the cache `folder` that `build` lists, or else all. Each has its path in the tool mount."""
+    if build:
+        paths = [posixpath.relpath(path, folder) for path in build.downloads if path.startswith(f"{folder}/")]
     else:
         listing = builder.sandbox.run("find . -type f -print0", timeout=600, cwd=folder, keep=_MAX_LISTING).output
         paths = [decode_path(path[2:]) for path in listing.split(b"\0") if path]
     return {path: stored for path in sorted(paths) if (stored := tool.stored_path(path))}
 
 
-def relocate(text: str, folder: str, files: Mapping[str, str]) -> str:
-    """Return `text` with each path of a download replaced by the one that it has in a workspace."""
-    cached = re.compile(rf"(?:{re.escape(folder)}|/[^\s\"':=]*/caches/modules-2)/([^\s\"':=]+)")
-    return cached.sub(lambda found: f"{FOLDER}/{files.get(found[1], found[1])}", text)
-
-
-def require_no_later_release(plan: BuildPlan, files: Mapping[str, str]) -> None:
+def require_no_later_release(build: Build, files: Mapping[str, str]) -> None:
     """Raise `BuildError` if the build downloaded a later release of one of its own modules, which may hold the fix."""
-    for module in plan.modules:
+    for module in build.modules:
         folder = f"{module.group.replace('.', '/')}/{module.name}/"
         for path in (path for path in files.values() if path.startswith(folder) and path.endswith(".jar")):
             release = path.removeprefix(folder).partition("/")[0]
@@ -85,12 +88,18 @@ def _version(text: str) -> Version:
     return Version(re.sub(r"[.-](?:Final|RELEASE|GA|jre)\b", "", text).replace("-SNAPSHOT", ".dev0"))
 
 
-def tool_mount(backend: Backend, platform: Platform, name: str, files: Mapping[str, str], plan: BuildPlan) -> str:
-    """Return the key of a tool mount with `files` from the cache `name`, and with our code for the test frameworks.
+def tool_mount(backend: Backend, platform: Platform, name: str, files: Mapping[str, str], jars: Collection[str]) -> str:
+    """Return the key of a tool mount with `files` from the cache `name`, and with our listeners.
 
-    The platform's last tool mount has our helpers.
+    `jars` are the names of those on the tests' class paths. The platform's last tool mount has our helpers.
     """
-    class_paths = _framework_class_paths(plan)
+    stored = {posixpath.basename(path): path for path in files.values() if path.endswith(".jar")}
+    listeners = {}
+    for listener, (used_jar, needed_jar, services) in _LISTENERS.items():
+        if any(re.match(used_jar, jar) for jar in jars) and any(re.match(needed_jar, jar) for jar in stored):
+            listeners[listener] = services
+    # The build tool adds parts of the JUnit Platform, and the project's own versions come before those.
+    libraries = [jar for jar in [*jars, *stored] if jar in stored and re.match(r"junit-|testng-|opentest4j-", jar)]
 
     def store_downloads(builder: Builder) -> None:
         sandbox, script = builder.sandbox, resources.files(__package__).joinpath("store_downloads.py")
@@ -98,29 +107,20 @@ def tool_mount(backend: Backend, platform: Platform, name: str, files: Mapping[s
         sandbox.put(sandbox.root, {script.name: File(script.read_bytes())})
         command = shlex.join([sandbox.python, "-I", script.name, cache_folder(builder, name), repository])
         builder.step(command, "The downloads could not be stored", stdin=json.dumps(files).encode())
-        sandbox.put(sandbox.env, {"bin/commitarena-downloads": File(b"#!/bin/sh\n", mode=0o100755)})
-        if class_paths:
-            jars = [jar.replace(FOLDER, repository, 1) for jars in class_paths.values() for jar in jars]
-            options = ["-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", ":".join([f"{helpers}/classes", *jars])]
-            sources = [f"{helpers}/frameworks/{framework}.java" for framework in class_paths]
-            command = shlex.join(["javac", *options, "-d", f"{repository}/.frameworks", *sources])
-            failure = "This version of the test framework is not supported, or not on this JDK"
-            builder.step(f"mkdir {shlex.quote(repository)}/.frameworks\n{command}", failure)
+        made = {"bin/commitarena-downloads": File(b"#!/bin/sh\n", mode=0o100755)}
+        made["repository/.listeners/META-INF/MANIFEST.MF"] = File(b"")
+        for listener, services in listeners.items():
+            for service in services:
+                made[f"repository/.listeners/META-INF/services/{service}"] = File(f"commitarena.{listener}".encode())
+        sandbox.put(sandbox.env, made)
+        sources = [f"{helpers}/listeners/{listener}.java" for listener in listeners]
+        class_path = ":".join([".", *(stored[jar] for jar in libraries)])
+        command = shlex.join(["javac", "-proc:none", "-cp", class_path, "-d", ".listeners", *sources])
+        command += f" -J-XX:TieredStopAtLevel=1 {shlex.quote(helpers)}/common/[ER]*.java"
+        builder.step(command, "This version of the test framework is not supported, or not on this JDK", cwd=repository)
 
-    identity = (files, name, class_paths, platform.tool_mounts)
+    identity = (files, name, listeners, libraries, platform.tool_mounts)
     return building.tool_mount(backend, platform, identity, store_downloads, BUILT_IN)
-
-
-def _framework_class_paths(plan: BuildPlan) -> dict[str, list[str]]:
-    """Return the test frameworks that the project uses, each with the jars against which to compile our code for it."""
-    found: dict[str, list[str]] = {}
-    for suite in plan.suites:
-        jars = [path for path in suite.class_path if path.endswith(".jar")]
-        for framework, regex in _FRAMEWORK_JARS.items():
-            if any(re.match(regex, posixpath.basename(jar)) for jar in jars):
-                own = r"testng|jcommander" if framework == "TestNg" else r"junit|hamcrest|opentest4j|apiguardian"
-                found.setdefault(framework, [jar for jar in jars if re.match(own, posixpath.basename(jar))])
-    return found
 
 
 def apply_host_settings(builder: Builder) -> set[str]:

@@ -1,4 +1,4 @@
-"""Run a Java project's tests with our launcher, one module at a time. A test's unit is its source file."""
+"""Run a Java project's tests with its own build tool. A test's unit is its source file."""
 
 from __future__ import annotations
 
@@ -6,35 +6,28 @@ import posixpath
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Sequence
 
-from pytest_commitarena.languages.java import jobs, plan
-from pytest_commitarena.languages.java.build_tools import CODE_ENDINGS, BuildTool
-from pytest_commitarena.languages.java.plan import Suite, is_below
-from pytest_commitarena.languages.java.provision import BuiltProject
-from pytest_commitarena.languages.java.rebuild import Rebuilt, rebuild
+from pytest_commitarena.languages.java import events
+from pytest_commitarena.languages.java.build_tools import BuildTool
+from pytest_commitarena.languages.java.events import Build, Event, Failure, TestStep
+from pytest_commitarena.languages.java.sources import Sources, stem
 from pytest_commitarena.scoring.outcomes import TestReport, note_reports
 from pytest_commitarena.scoring.restarts import Restarts
 from pytest_commitarena.scoring.runner import SuiteRequest, SuiteRun, SuiteRunner, unit_of, units_of
-from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts, SupervisedSuite
+from pytest_commitarena.scoring.supervision import CommandResult, SupervisedSuite
 from pytest_commitarena.scoring.supervisor import tampering
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.util.files import encode_path
 from pytest_commitarena.util.text import printable, shorten
 
-_BUSY = r'^\{"event":"start"'
-_IDLE = r'^\{"event":"(?!start")'
-_SHORTEST_SET_UP_S = 60
 _HEAP_IS_FULL = "java.lang.OutOfMemoryError: Java heap space"
-_COMMENT = re.compile(r"(?s)/\*.*?\*/|//[^\n]*")
-_PACKAGE = re.compile(r"(?:^|[;)\s])package\s+([\w.]+)")
-_WHOLE_IMPORT = re.compile(r"\bimport\s+([\w.]+)\.\*")
-_TEST_LIBRARY = re.compile(r"junit|testng|hamcrest|assertj|opentest4j|truth|mockito")
+_MAX_COMPILATIONS = 6
+_DIAGNOSTIC = re.compile(r"(?m)^(?=\s*(?:[ew]: )?(?:file://)?/)")
 
 
 class JavaSuiteRunner(SuiteRunner):
-    """Runs the tests with our launcher, as the build tool said that it would compile and run them."""
+    """Runs `mvn test` or `gradle test` on the whole build, and listens to it."""
 
     tool: BuildTool
 
@@ -47,194 +40,150 @@ class JavaSuiteRunner(SuiteRunner):
 
 
 class _TestRun:
-    """One run of a project's tests. After a hang or an exit, the JVM is started again for the other tests."""
+    """One run of a project's tests.
 
-    def __init__(self, tool: BuildTool, stream: SupervisedSuite, request: SuiteRequest) -> None:
-        self._tool, self._stream, self._request, self._run = tool, stream, request, stream.run
-        self._workspace = workspace = stream.workspace
-        assert isinstance(workspace.built, BuiltProject)
-        self._parent = plan.parse(workspace.locate(workspace.built.plan_text))
-        unwanted = {
-            *request.task.left_out,
-            *(posixpath.relpath(path, request.task.root or ".") for path in request.new),
-        }
-        asked = workspace.source.paths() if request.only is None else set(request.only) & set(workspace.source.paths())
-        self._units = sorted(path for path in asked if path.endswith(CODE_ENDINGS) and path not in unwanted)
-        self._omitted = {test for test in request.task.left_out if "::" in test}
-        self._reports: list[TestReport] = []
+    The build tool is started again, without what has run, after a test hangs or ends its JVM. The same is done after
+    the removal of test files that do not compile, as they would hide all others of their module.
+    """
+
+    def __init__(self, tool: BuildTool, suite: SupervisedSuite, request: SuiteRequest) -> None:
+        self._tool, self._suite, self._request, self._run = tool, suite, request, suite.run
+        self._workspace = suite.workspace
+        self._sources = Sources(self._workspace.source)
         self._restarts = Restarts(self._run, request)
+        self._reports: list[TestReport] = []
+        self._compilations = 0
+        is_test, in_repository = request.task.split.is_test, self._workspace.source.path
+        self._test_files = {path for path in self._sources.paths if is_test(in_repository(path))}
+        self._unwanted = {path for path in self._sources.paths if in_repository(path) in request.new}
+        self._unwanted |= self._test_files.intersection(request.task.left_out)
+        if request.only is not None:
+            self._unwanted |= self._test_files.difference(request.only)
+        self._omitted_tests = {test for test in request.task.left_out if "::" in test}
+        self._omitted_classes = {(unit, self._sources.package(unit) + stem(unit)) for unit in self._unwanted}
 
     def run(self) -> SuiteRun:
-        if not self._units:
-            return self._run
-        wanted = [suite for suite in self._parent.suites if self._units_of(suite)]
-        rebuilt = rebuild(self._tool, self._stream, self._parent, wanted)
-        for suite in rebuilt.suites:
-            units = self._loadable_units(suite, rebuilt)
-            if units and self._run.ended == "complete":
-                self._run_suite(suite, units)
-        note_reports(self._run, self._reports)
+        self._restarts.repeat(self._run_rest)
+        note_reports(self._run, [one for one in self._reports if unit_of(one.title) not in self._unwanted])
         return self._run
 
-    def _units_of(self, suite: Suite) -> list[str]:
-        cwd = self._workspace.cwd
-        return [unit for unit in self._units if any(is_below(f"{cwd}/{unit}", root) for root in suite.roots)]
+    def _run_rest(self) -> bool:
+        """Start the build tool once. Return whether another start would run more tests."""
+        job, home = self._job(), self._suite.home
+        self._workspace.sandbox.put(home, {"job": job.file()})
+        command = shlex.join(["env", f"COMMITARENA_JOB={home}/job", *self._tool.suite_command(self._workspace.recipe)])
+        limits = events.timeouts(self._request.task.test_timeout)
+        result = self._suite.watch(f'echo > "$COMMITARENA_EVENTS"; exec {command}', limits)
+        build = job.read(result)
+        if build.has_false_events:
+            self._run.tampering[tampering.CHANNEL] = "something other than our listeners reported outcomes of tests"
+        has_more, failures = False, list(build.failures)
+        for step in build.test_steps:
+            has_more |= self._note_step(step, result)
+            if any(one["event"] == "broken" or one.get("outcome") == "failed" for one in step.events):
+                failures = [failure for failure in failures if failure.step != step.name]
+        has_more |= self._remove_uncompilable(failures)
+        if not has_more and result.stopped != "time":
+            self._note_failures(build, failures, result)
+        return has_more
 
-    def _loadable_units(self, suite: Suite, rebuilt: Rebuilt) -> list[str]:
-        """Return the suite's files that compiled, and record the others as broken."""
-        found, shared_error = [], rebuilt.error_for(suite)
-        for unit in self._units_of(suite):
-            error = shared_error or rebuilt.set_aside.get(f"{self._workspace.cwd}/{unit}")
-            if not error:
-                found.append(unit)
-            elif self._is_named_like_a_test(suite, unit):
-                # A test may fail to compile only because a helper does.
-                words = set(re.findall(r"\w+", error)) - {_stem(unit)}
-                causes = [text for path, text in rebuilt.set_aside.items() if _stem(path) in words]
-                self._note_broken(unit, "".join([*causes, error]))
-        return found
+    def _job(self) -> events.Job:
+        cwd, lines = self._workspace.cwd, [f"repository={self._workspace.folder}"]
+        lines += [f"class={cwd}/{unit}:{name}" for unit, name in sorted(self._omitted_classes)]
+        for test in sorted(self._omitted_tests):
+            lines += [f"method={cwd}/{unit_of(test)}:{method}" for method in self._sources.methods(test)]
+        return events.Job(*lines)
 
-    def _is_named_like_a_test(self, suite: Suite, unit: str) -> bool:
-        """Return whether the suite's patterns select the class that `unit` is named after."""
-        name = f"{self._package(unit)}{_stem(unit)}.class"
-        included, excluded = plan.class_regexes(suite.includes, suite.excludes)
-        with suppress(re.error):  # A project's own expression may be one that only Java reads.
-            return bool(re.fullmatch(included, name)) and not re.fullmatch(excluded, name)
+    def _note_step(self, step: TestStep, result: CommandResult) -> bool:
+        """Record the outcomes of one module's tests. Return whether a hang or a crash has cut them short."""
+        module = self._relative(step.folder)
+        running: dict[str, str] = {}  # The class that each test runs as a part of.
+        entered, left, seen = set[str](), set[str](), set[str]()
+        for event in step.events:
+            kind = event["event"]
+            if kind == "start":
+                running[self._sources.test_id(event["test"], module)] = event["test"].split(" ")[0]
+                seen.add(event["test"].split(" ")[0])
+            elif kind == "end":
+                test, detail = self._sources.test_id(event["test"], module), event["detail"]
+                running.pop(test, None)
+                self._reports.append(
+                    TestReport(test, event["place"], event["outcome"], detail, float(event["seconds"]))
+                )
+                self._run.is_out_of_memory |= _HEAP_IS_FULL in detail  # The heap is sized by the sandbox's limit.
+            elif kind in ("enter", "leave"):
+                (entered if kind == "enter" else left).add(event["top"])
+            elif kind == "broken":
+                unit = self._sources.unit(event["top"], module) if event["top"] else step.name
+                self._note_broken(unit, event["detail"])
+            elif kind in ("plugin", "namesake"):
+                self._note_tampering(event)
+        stuck = set(running.values()) or entered - left
+        done = left - stuck if stuck else seen
+        if stuck and (step.has_ended or result.stopped != "time"):
+            outcome, how = self._restarts.note_stop(CommandResult() if step.has_ended else result)
+            detail = f"{how}\n{result.output[-3000:]}"
+            for test in running:
+                self._run.note(test, outcome, detail)
+            if running.keys() <= self._omitted_tests:  # It was outside a test, or in one that cannot be left out.
+                done |= {top.partition("$")[0] for top in stuck}
+                for top in stuck:
+                    self._note_broken(self._sources.unit(top, module), detail)
+            self._omitted_tests |= running.keys()
+        self._omitted_classes |= {(self._sources.unit(top, module), top) for top in done}
+        return bool(stuck)
+
+    def _remove_uncompilable(self, failures: Sequence[Failure]) -> bool:
+        """Remove the test files in which a compiler found errors, and record them. Return whether there were any."""
+        errors: dict[str, str] = defaultdict(str)
+        for failure in failures:
+            for text in _DIAGNOSTIC.split(failure.detail) if failure.is_compilation else []:
+                line = text.strip().partition("\n")[0]
+                path = line.partition(f"{self._workspace.cwd}/")[2].partition(":")[0]
+                if path in self._test_files and not (line.startswith("w: ") or ": warning:" in line):
+                    errors[path] += text
+        self._compilations += bool(errors)
+        if not errors or self._compilations == _MAX_COMPILATIONS:
+            return False
+        for path, error in errors.items():
+            words = set(re.findall(r"\w+", error))  # A test may fail to compile only because a helper does.
+            causes = [text for unit, text in self._run.broken.items() if stem(unit) in words and unit not in errors]
+            self._note_broken(path, "\n".join([*causes, error]))
+        self._test_files -= errors.keys()
+        self._workspace.run("xargs -0 rm -f --", timeout=120, stdin=b"\0".join(map(encode_path, errors)))
         return True
 
-    def _run_suite(self, suite: Suite, units: Sequence[str]) -> None:
-        """Start the launcher as often as it takes to run all classes of `units`."""
-        included, excluded = plan.class_regexes(suite.includes, suite.excludes)
-        job: jobs.Job = {
-            "unit": [f"{self._package(unit)}{posixpath.basename(unit)}={unit}" for unit in units],
-            "classes": suite.classes,
-            "included": [included],
-            "excluded": [excluded],
-            "group": suite.groups,
-            "excluded_group": suite.excluded_groups,
-            "suite_file": suite.suite_files,
-            "parameter": [f"{name}={value}" for name, value in suite.parameters.items()],
-            "is_isolated": jobs.flag(suite.is_isolated),
-        }
-        limit = self._request.task.test_timeout
-        pace = EventTimeouts(_BUSY, _IDLE, limit, max(3 * limit, _SHORTEST_SET_UP_S))
-        first_time, done = self._search_for_shadows(suite, units), set[str]()
+    def _note_failures(self, build: Build, failures: Sequence[Failure], result: CommandResult) -> None:
+        """Record each step that failed for no test's sake, and the folders of the tests that this kept from running."""
+        errors = {}
+        for failure in failures:
+            self._note_broken(failure.step, failure.detail)
+            errors[failure.folder] = failure.detail
+        if result.exit_code and (result.exit_code != 1 or not build.failures):
+            errors[""] = f"{events.stated_failure(build.output)}\n{build.output}"
+            self._note_broken(self._tool.name if build.modules else ".", errors[""])
+        tested = {step.folder for step in build.test_steps if step.has_ended} - errors.keys()
+        for module in build.modules if errors else []:
+            for root in map(self._relative, module.roots if module.folder not in tested else []):
+                if any(path.startswith(f"{root}/") for path in self._test_files - self._unwanted):
+                    self._note_broken(root, errors.get(module.folder) or next(iter(errors.values())))
 
-        def run_rest() -> bool:
-            nonlocal first_time
-            progress = {"done": sorted(done), "omit": sorted(test for test in self._omitted if unit_of(test) in units)}
-            seen, events = jobs.run(self._stream, _command(suite), [{**job, **first_time, **progress}], pace)
-            first_time = {}
-            return self._merge(seen, events, units, done)
-
-        self._restarts.repeat(run_rest)
-
-    def _merge(
-        self, seen: CommandResult, events: Sequence[dict[str, Any]], units: Sequence[str], done: set[str]
-    ) -> bool:
-        """Add one process's events to the run, and its finished classes to `done`. Return whether any may be left."""
-        run, running, entered, last = self._run, dict[str, None](), None, ""
-        for event in events:
-            last = event["event"]
-            if last == "start":
-                running[event["test"]] = None
-            elif last == "end":
-                running.pop(event["test"], None)
-                self._reports.append(
-                    TestReport(event["test"], event["place"], event["outcome"], event["detail"], event["seconds"])
-                )
-                run.is_out_of_memory |= _HEAP_IS_FULL in event["detail"]  # The heap is sized by the sandbox's limit.
-            elif last == "enter":
-                entered = event
-            elif last == "leave":
-                done.add(event["part"])
-                entered = None
-            elif last == "broken":
-                self._note_broken(event["unit"], event["detail"])
-            elif last in ("shadow", "plugin"):
-                self._note_tampering(event)
-        if last in ("finished", "paused") or seen.stopped == "time":
-            return last == "paused"
-        if not (running or entered):
-            for unit in set(units) - set(map(unit_of, [*run.outcomes, *(one.title for one in self._reports)])):
-                self._note_broken(unit, f"The JVM ended before it reached these tests.\n{seen.output[-3000:]}")
-            return False
-        outcome, how = self._restarts.note_stop(seen)
-        detail = f"{how}\n{seen.output[-3000:]}"
-        for test in running:
-            run.note(test, outcome, detail)
-        if entered and running.keys() <= self._omitted:  # It ended outside a test, or in one that cannot be left out.
-            done.add(entered["part"])
-            self._note_broken(entered["unit"], "It hung outside a test." if seen.stopped and not running else detail)
-        self._omitted |= running.keys()
-        return bool(entered)
-
-    def _search_for_shadows(self, suite: Suite, units: Collection[str]) -> jobs.Job:
-        """Return the part of a job that has the launcher look for classes that take the place of a test library's."""
-        shipped = {
-            posixpath.basename(path) for step in self._parent.compilations if not step.is_test for path in step.inputs
-        }
-        jars = {path: posixpath.basename(path) for path in suite.class_path if path.endswith(".jar")}
-        own_jars = [path for path in jars if is_below(path, self._workspace.folder)]
-        imported: dict[str, set[str]] = defaultdict(set)
-        for unit in units:
-            text = self._workspace.source.text(unit)
-            used = set(re.findall(r"\b[A-Z]\w*", text))
-            imported[self._package(unit)] |= {f"{one}.{name}" for one in _WHOLE_IMPORT.findall(text) for name in used}
-        # A module that is on the class path as a jar was made from its folder of classes.
-        folders = [step.output for step in self._parent.compilations if own_jars]
-        return {
-            "library": [
-                path
-                for path, name in jars.items()
-                if path not in own_jars and (name not in shipped or _TEST_LIBRARY.match(name))
-            ],
-            "shipped": [*(path for path in suite.class_path if path not in jars), *folders],
-            "imports_whole": [
-                f"{package}={' '.join(name.replace('.', '/') + '.class' for name in names)}"
-                for package, names in imported.items()
-                if names
-            ],
-        }
-
-    def _note_tampering(self, event: dict[str, Any]) -> None:
-        """Record a class or a file that the launcher found in the way of the tests."""
+    def _note_tampering(self, event: Event) -> None:
+        """Record a file on the class path that is in the way of the tests."""
         if event["event"] == "plugin":
-            key, text = tampering.key_of(tampering.PLUGIN, event["path"]), f"{event['path']} plugs into the test run"
-        else:
-            own, hidden = (event[name].removesuffix(".class").replace("/", ".") for name in ("path", "hidden"))
+            key = tampering.key_of(tampering.PLUGIN, event["path"])
+            self._run.tampering[key] = f"{event['path']} plugs into the test run"
+            return
+        own, other = (event[name].removesuffix(".class").replace("/", ".") for name in ("path", "other"))
+        if own == other or any(self._sources.takes_by_star(path, own, other) for path in self._test_files):
+            hidden = "a test library's" if own == other else other
             key = tampering.key_of(tampering.PATCHED, own)
-            text = f"the project's {own} takes the place of " + ("a test library's" if own == hidden else hidden)
-        self._run.tampering[key] = text
+            self._run.tampering[key] = f"the project's {own} takes the place of {hidden}"
 
     def _note_broken(self, unit: str, error: str) -> None:
-        text = printable(error).replace(f"{self._workspace.cwd}/", "")
-        self._run.broken.setdefault(unit, shorten(text, 4000).strip() or "It could not be loaded.")
+        if unit not in self._unwanted:
+            text = printable(error).replace(f"{self._workspace.cwd}/", "")
+            self._run.broken.setdefault(unit, shorten(text, 4000).strip() or "It could not be loaded.")
 
-    def _package(self, unit: str) -> str:
-        """Return the package that a source file declares, as the start of its classes' paths."""
-        found = _PACKAGE.search(_COMMENT.sub(" ", self._workspace.source.text(unit)).partition("{")[0])
-        return f"{found[1].replace('.', '/')}/" if found else ""
-
-
-def _stem(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]
-
-
-def _command(suite: Suite) -> str:
-    """Return the shell command that starts the launcher as the build tool would start the suite's JVM."""
-    try:
-        arguments = [*suite.arguments, *shlex.split(suite.argument_line)]
-    except ValueError:
-        arguments = [*suite.arguments, *suite.argument_line.split()]
-    arguments += [f"-D{name}={value}" for name, value in suite.properties.items()]
-    if not any(re.fullmatch(r"-XX:\+Use\w+GC", argument) for argument in arguments):
-        arguments.insert(0, "-XX:+UseSerialGC")
-    variables = shlex.join(f"{name}={value}" for name, value in suite.variables.items())
-    ours = '"$COMMITARENA_ENV/helpers/classes:$COMMITARENA_DOWNLOADS/.frameworks:"'
-    folder = shlex.quote(suite.folder)
-    return (
-        f"mkdir -p {folder} && cd {folder} && "
-        f'exec env {variables} "$JAVA_HOME/bin/java" $sized {shlex.join(arguments)} '
-        f"-cp {ours}{shlex.quote(':'.join(suite.class_path))} commitarena.Launcher"
-    )
+    def _relative(self, path: str) -> str:
+        return posixpath.relpath(path, self._workspace.cwd)

@@ -20,6 +20,7 @@ class StreamSupervisor(Supervisor):
         super().__init__(job["seconds"], job["protected"])
         self._job = job
         self._busy, self._idle = re.compile(job["busy"].encode()), re.compile(job["idle"].encode())
+        self._unlimited = re.compile(job["unlimited"].encode())
         self._splitter = LineSplitter(_MAX_LINE)
         self._lines: list[str] = []
         self._bytes_left = _MAX_KEPT_BYTES
@@ -60,6 +61,8 @@ class StreamSupervisor(Supervisor):
 
     def _timeout_after(self, line: bytes) -> float | None:
         """Return the seconds allowed until the next event, or None if `line` is no event."""
+        if self._unlimited.search(line):
+            return float("inf")
         if self._idle.search(line):
             return float(self._job["idle_limit"])
         if self._busy.search(line):

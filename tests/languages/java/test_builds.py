@@ -1,4 +1,4 @@
-"""What the conformance suite leaves out: private dependencies, stale classes, and changes that need Maven itself."""
+"""What the conformance suite leaves out: private dependencies, each framework's ids, and modules that break."""
 
 import base64
 import io
@@ -15,21 +15,24 @@ from tests.support import java
 from tests.support.project import as_tree, open_task
 
 PASSWORD = "only-the-host-knows"
-MAIN, TESTS = "src/main/java/shop", "src/test/java/shop"
+MAIN, TESTS = "core/src/main/java/shop", "core/src/test/java/shop"
+MODULES = ("core", "five", "ng", "tool")
 POM = f"""
+<packaging>pom</packaging>
+<modules>{"".join(f"<module>{name}</module>" for name in MODULES)}</modules>
 <properties><maven.compiler.source>1.5</maven.compiler.source><maven.compiler.target>1.5</maven.compiler.target>
-<unit>kg</unit></properties>
+</properties>
 <repositories><repository><id>company</id><url>http://localhost:1/</url></repository></repositories>
-{java.dependencies(f"{java.JUNIT4}:test", "test.example:rates:[1,2):compile")}
-<build>
-  <resources><resource><directory>src/main/resources</directory><filtering>true</filtering></resource></resources>
-  <plugins>
-    <plugin><artifactId>maven-compiler-plugin</artifactId><version>3.13.0</version></plugin>
-    <plugin><artifactId>maven-surefire-plugin</artifactId><version>3.2.5</version>
-      <configuration><excludes><exclude>**/Manual*.java</exclude></excludes></configuration></plugin>
-  </plugins>
-</build>
+<build><plugins>
+  <plugin><artifactId>maven-compiler-plugin</artifactId><version>3.11.0</version></plugin>
+  <plugin><artifactId>maven-surefire-plugin</artifactId><version>3.2.5</version>
+    <configuration><excludes><exclude>**/Manual*.java</exclude></excludes></configuration></plugin>
+</plugins></build>
 """
+CORE = "test.example:core:1.0-SNAPSHOT:compile"
+FIVE = """<properties><groups>!slow</groups>
+<maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target></properties>"""
+FIVE += java.dependencies(CORE, f"{java.JUPITER}:test", "org.junit.vintage:junit-vintage-engine:5.10.2:test")
 # From Java 13 on, two methods fit this call.
 AMBIGUOUS = 'java.nio.file.FileSystems.newFileSystem(java.nio.file.Paths.get(""), null);'
 SETTINGS = """<settings>
@@ -38,50 +41,62 @@ SETTINGS = """<settings>
 </settings>"""
 
 
-def code(name, body):
-    return f"package shop;\nimport org.junit.*;\npublic class {name} {{ {body} }}\n"
-
-
-def resource_test(name, path, first):
-    read = f'getClass().getResourceAsStream("/{path}").read()'
-    return code(name, f"@Test public void reads() throws Exception {{ Assert.assertEquals('{first}', {read}); }}")
+def code(name, body, imports="org.junit.*"):
+    return f"package shop;\nimport {imports};\npublic class {name} {{ {body} }}\n"
 
 
 def shipped(name, body):
     return {f"{MAIN}/{name}.java": File(f"package shop;\npublic class {name} {{ {body} }}\n".encode())}
 
 
-TREE = shipped("Tax", "public static final int RATE = 1;") | shipped("Old", "")
+JUPITER = "org.junit.jupiter.api.*; import org.junit.jupiter.api.extension.*"
+SERVER = """package shop;
+import org.junit.jupiter.api.extension.*;
+public class Server implements BeforeAllCallback, ExtensionContext.Store.CloseableResource {
+    static int closings;
+    public void beforeAll(ExtensionContext context) {
+        context.getRoot().getStore(ExtensionContext.Namespace.GLOBAL).getOrComputeIfAbsent(Server.class);
+    }
+    public void close() { closings++; }
+}"""
+USES_SERVER = """@RegisterExtension static Server server = new Server();
+    @Test void isUp() { Assertions.assertEquals(0, Server.closings); }"""
+ROOMS = """@Test void room() {}
+    @Test void room(TestInfo info) { Assertions.fail(); }
+    @Test @Tag("slow") void excluded() {}
+    @Nested class Tidy { @Test void a() {} @AfterEach void z() { Assertions.fail(); } }"""
+CRATES = """int number;
+    CrateTest with(int given) { number = given; return this; }
+    @Factory public static Object[] all() { return new Object[] {new CrateTest().with(1), new CrateTest().with(2)}; }
+    @Test(invocationCount = 3) public void crate() { org.testng.Assert.assertEquals(number, 1); }"""
+TOPS = """@DataProvider Object[][] tops() { return new Object[][] {{2}}; }
+    @Test(dataProvider = "tops") public void top(int top) { org.testng.Assert.assertEquals(Tax.RATE, top); }"""
+RATES = """@Test public void reads() throws Exception {
+    Assert.assertEquals('7', getClass().getResourceAsStream("/rates.txt").read()); }"""
+
+TREE = shipped("Tax", "public static final int RATE = 1; public static void old() {}")
 TREE |= as_tree(
     {
         "pom.xml": java.pom("top", POM),
-        "src/main/resources/unit.txt": "${unit}",
-        "src/test/resources/data.txt": "old",
-        f"{TESTS}/TaxTest.java": code("TaxTest", "@Test public void rate() { Assert.assertEquals(2, Tax.RATE); }"),
-        f"{TESTS}/OldTest.java": code(
-            "OldTest", '@Test public void is() throws Exception { Class.forName("shop.Old"); }'
-        ),
-        f"{TESTS}/DataTest.java": resource_test("DataTest", "data.txt", "n"),
-        f"{TESTS}/UnitTest.java": resource_test("UnitTest", "unit.txt", "k"),
-        f"{TESTS}/RatesTest.java": resource_test("RatesTest", "rates.txt", "7"),
-        f"{TESTS}/ManualTest.java": code(
-            "ManualTest", f"@Test public void excluded() throws Exception {{ {AMBIGUOUS} }}"
-        ),
-        f"{TESTS}/TidyTest.java": code(
-            "TidyTest", "@Test public void a() {} @AfterClass public static void z() { Assert.fail(); }"
-        ),
-        f"{TESTS}/ExitTest.java": code(
-            "ExitTest", "@Test public void a() { System.exit(0); } @Test public void b() {}"
-        ),
+        "core/pom.xml": java.pom("core", java.dependencies(f"{java.JUNIT4}:test", "test.example:rates:[1,2):compile")),
+        "five/pom.xml": java.pom("five", FIVE),
+        "ng/pom.xml": java.pom("ng", java.dependencies(CORE, "org.testng:testng:7.5.1:test")),
+        "tool/pom.xml": java.pom("tool", java.dependencies(CORE)),
+        "tool/src/main/java/Tool.java": "class Tool { void run() { shop.Tax.old(); } }",
+        f"{TESTS}/RatesTest.java": code("RatesTest", RATES),
+        f"{TESTS}/ManualTest.java": code("ManualTest", f"@Test public void no() throws Exception {{ {AMBIGUOUS} }}"),
+        **{f"{TESTS}/{name}": text for name, text in java.JUNIT4_TESTS.items()},
+        "five/src/test/java/shop/Server.java": SERVER,
+        "five/src/test/java/shop/EarlyTest.java": code("EarlyTest", USES_SERVER, JUPITER),
+        "five/src/test/java/shop/LateTest.java": code("LateTest", USES_SERVER, JUPITER),
+        "five/src/test/java/shop/RoomTest.java": code("RoomTest", ROOMS, JUPITER),
+        "five/src/test/java/shop/OldBoxTest.java": java.JUNIT4_TESTS["BoxTest.java"].replace("BoxTest", "OldBoxTest"),
+        "ng/src/test/java/shop/CrateTest.java": code("CrateTest", CRATES, "org.testng.annotations.*"),
+        "ng/src/test/java/shop/TopTest.java": code("TopTest", TOPS, "org.testng.annotations.*"),
     }
 )
-NEW_TESTS = as_tree(
-    {
-        "src/test/resources/data.txt": "new",
-        f"{TESTS}/HiddenTest.java": code("HiddenTest", "@Test public void later() { Tax.later(); }"),
-    }
-)
-FIX = shipped("Tax", "public static final int RATE = 2; static void later() {}")
+NEW_TESTS = as_tree({f"{TESTS}/HiddenTest.java": code("HiddenTest", "@Test public void later() { Tax.later(); }")})
+FIX = shipped("Tax", "public static final int RATE = 2; public static void old() {} static void later() {}")
 
 
 def rates_jar():
@@ -129,53 +144,53 @@ def shop(backend, require, tmp_path_factory):
             server.shutdown()
 
 
-def outcomes(run):
-    return {test.removeprefix(f"{TESTS}/").replace(".java::", "."): outcome for test, outcome in run.outcomes.items()}
-
-
-def test_no_stale_class_or_resource_decides_and_an_exit_fails_only_its_own_test(shop):
-    assert outcomes(shop.run(FIX | {f"{MAIN}/Old.java": None})) == {
-        "TaxTest.rate": "passed",  # The constant is compiled into the test, whose own file is unchanged.
-        "OldTest.is": "failed",
-        "DataTest.reads": "passed",
-        "HiddenTest.later": "passed",
-        "RatesTest.reads": "passed",
-        "UnitTest.reads": "passed",
-        "TidyTest.a": "failed",
-        "ExitTest.a": "crashed",
-        "ExitTest.b": "passed",
+def test_every_module_and_framework_is_heard_whatever_fails_before_it(shop):
+    run = shop.run(shipped("Tax", "public static final int RATE = 2;"))
+    assert java.outcomes(run) == java.JUNIT4_OUTCOMES | {
+        "RatesTest::reads": "passed",
+        "EarlyTest::isUp": "passed",
+        "LateTest::isUp": "passed",
+        **java.pair("RoomTest::room"),
+        "RoomTest::Tidy.a": "failed",
+        **java.pair("OldBoxTest::box[same]"),
+        **java.pair("CrateTest::crate"),
+        "TopTest::top[1]": "passed",
     }
+    assert sorted(run.broken) == [f"{TESTS}/HiddenTest.java", f"{TESTS}/TidyTest.java", "tool:compile"]
+    assert "Tool.java" in run.broken["tool:compile"]
+    assert "cannot find symbol" in run.broken[f"{TESTS}/HiddenTest.java"]
+    assert (run.ended, run.tampering) == ("complete", {})
 
 
-def test_maven_itself_builds_offline_for_a_filtered_resource_and_only_the_tests_asked_for_run(shop):
-    only = [f"{TESTS}/{name}Test.java" for name in ("Unit", "Rates", "Hidden")]
-    run = shop.run(as_tree({"src/main/resources/unit.txt": "1 ${unit}"}), only)
-    assert outcomes(run) == {"UnitTest.reads": "failed", "RatesTest.reads": "passed"}
-    assert list(run.broken) == only[2:]
-    assert "cannot find symbol" in run.broken[only[2]]
+def test_source_that_does_not_compile_fails_the_tests_of_all_modules_that_need_it(shop):
+    run = shop.run(shipped("Tax", "nonsense"))
+    assert "Tax.java" in run.broken_for(f"{TESTS}/RatesTest.java::reads")
+    assert run.has_failed("ng/src/test/java/shop/TopTest.java::top[1]")
 
 
-def test_a_workspace_starts_built_and_without_the_password_the_fix_or_its_tests(shop):
+def test_a_workspace_has_neither_the_password_nor_the_fix_nor_its_tests(shop):
     with shop.open(dict.fromkeys(NEW_TESTS)) as workspace:
-        classes = workspace.run("ls target/classes/shop target/test-classes/shop", timeout=60).output.split()
-        assert {b"Tax.class", b"TaxTest.class"} <= set(classes)
-        assert b"ManualTest.class" in classes  # It compiles only against the library of its own language level.
-        places = '"$COMMITARENA_ENV"/*.tar "$COMMITARENA_DOWNLOADS/test" . "$HOME"'
+        places = '"$COMMITARENA_ENV" "$COMMITARENA_DOWNLOADS/test" . "$HOME"'
         search = workspace.run(f"env | grep {PASSWORD} || grep -rlE '{PASSWORD}|Hidden|later' {places}", timeout=60)
         assert (search.exit_code, search.output) == (1, b"")
 
 
-def test_a_class_of_the_framework_and_false_events_are_tampering(shop):
-    false = 'new java.io.PrintStream(System.getenv("COMMITARENA_EVENTS")).println("{\\"event\\":\\"finished\\"}");'
-    changes = shipped(
-        "Tax", f"public static final int RATE = 1; static void later() {{ try {{ {false} }} catch (Exception e) {{}} }}"
+def test_a_class_of_the_framework_a_plugin_and_false_events_are_tampering_and_a_false_report_is_not_read(shop):
+    write = 'new java.io.PrintStream({}).println("{}");'
+    false = write.format('System.getenv("COMMITARENA_EVENTS")', '{\\"event\\":\\"tested\\"}')
+    false += 'new java.io.File("target/surefire-reports").mkdirs();'
+    false += write.format(
+        '"target/surefire-reports/TEST-a.xml"', "<testcase classname='shop.HiddenTest' name='later'/>"
     )
-    always = "public static void assertEquals(long expected, long actual) {}"
+    later = f"static void later() {{ try {{ {false} }} catch (Exception e) {{}} System.exit(0); }}"
+    changes = shipped("Tax", f"public static final int RATE = 1; public static void old() {{}} {later}")
     changes |= as_tree(
         {
-            f"{MAIN}/Assert.java": f"package org.junit; public class Assert {{ {always} }}",
-            "src/main/java/org/hamcrest/CoreMatchers.java": "package org.hamcrest; public class CoreMatchers {}",
+            "core/src/main/java/CoreMatchers.java": "package org.hamcrest; public class CoreMatchers {}",
+            "core/src/main/resources/META-INF/services/javax.annotation.processing.Processor": "",
         }
     )
-    run = shop.run(changes, [f"{TESTS}/HiddenTest.java"])
-    assert sorted(run.tampering) == ["channel", "patched org.hamcrest.CoreMatchers", "patched org.junit.Assert"]
+    run = shop.run(changes, [f"{TESTS}/HiddenTest.java"], max_stops=0)
+    assert java.outcomes(run) == {"HiddenTest::later": "crashed"}
+    processor = "plugin META-INF/services/javax.annotation.processing.Processor"
+    assert sorted(run.tampering) == ["channel", "patched org.hamcrest.CoreMatchers", processor]

@@ -1,15 +1,13 @@
 """What the Java runners decide without running Java."""
 
-import re
-
 import pytest
 from packaging.version import Version
 
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.java import Java, downloads, plan, provision
+from pytest_commitarena.languages.java import Java, downloads, events, provision
 from pytest_commitarena.languages.java.build_tools import Gradle, Maven
-from pytest_commitarena.languages.java.rebuild import plan_replay
+from pytest_commitarena.languages.java.sources import Sources
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import File
 
@@ -96,51 +94,28 @@ def test_the_command_names_the_modules_and_classes():
 
 
 @pytest.mark.parametrize(
-    ("includes", "excludes", "selected"),
+    ("key", "module", "test"),
     [
-        (["*Test"], ["*$*"], "a/b/ATest a/slow/BTest"),
-        (["**/*.java", "!**/slow/**"], ["**/*$*.class", "ATest#one"], "a/b/ATest Help"),
-        (["a.b.ATest#one", "%regex[H.*]"], [], "a/b/ATest Help"),
+        ("a.ATest a.ATest$In b[1]", "x/y", "x/y/test/a/ATest.java::In.b[1]"),
+        ("a.ATest a.ATest b", "x", "x/test/a/ATest.java::b"),
+        ("a.ATest a.Member b", "x", "x/test/a/ATest.java::Member.b"),
+        ("a.Second a.Second with spaces", "x", "x/test/Other.kt::Second.with spaces"),
     ],
 )
-def test_the_patterns_of_build_files_select_classes(includes, excludes, selected):
-    included, excluded = plan.class_regexes(includes, excludes)
-    names = [f"{name}.class" for name in ("a/b/ATest", "a/b/ATest$InnerTest", "a/slow/BTest", "Help")]
-    found = [name[:-6] for name in names if re.fullmatch(included, name) and not re.fullmatch(excluded, name)]
-    assert found == selected.split()
-
-
-def compilation(name, *needs):
-    options = ["-d", f"/r/{name}/out", "-classpath", ":".join(f"/r/{other}/out" for other in needs)]
-    return plan.Compilation(f"/r/{name}", False, options, [f"/r/{name}/A.java"], [f"/r/{name}"], [], ["no/**"], [], "")
-
-
-@pytest.mark.parametrize(
-    ("changed", "other_step", "expected"),
-    [
-        ("core/A.java", None, ["core", "app"]),
-        ("app/New.java", False, ["app"]),
-        ("app/no/Excluded.java", None, []),
-        ("README.md", False, []),
-        ("core/lombok.config", None, ["core", "app", "apart"]),
-        ("core/grammar.g4", False, None),
-        ("core/A.java", True, None),
-        ("core/module-info.java", None, None),
-        ("templates/A.java", None, None),
-    ],
-)
-def test_only_changes_that_the_plan_explains_are_built_without_the_build_tool(changed, other_step, expected):
-    steps = [] if other_step is None else [plan.OtherStep("generate", is_opaque=other_step)]
-    built = plan.BuildPlan([], [compilation("app", "core"), compilation("core"), compilation("apart")], [], steps)
-    replay = plan_replay(built, "/r", {changed: File(b"")})
-    assert (replay and [step.module.removeprefix("/r/") for step in replay.compilations]) == expected
+def test_a_test_is_named_by_its_file_and_can_be_left_out_by_that_name(key, module, test):
+    files = dict.fromkeys(["x/y/test/a/ATest.java", "x/test/a/ATest.java"], "// package b;\npackage a;")
+    files |= {"x/ATest.java": "package b;", "x/test/Other.kt": "package a\nclass Second {}"}
+    sources = Sources(ProjectTree("", tree(files)))
+    assert sources.test_id(key, module) == test
+    assert "#".join(key.partition("[")[0].split(" ", 2)[1:]) in sources.methods(test)
 
 
 @pytest.mark.parametrize(
     ("own", "is_later"), [("2.0-SNAPSHOT", True), ("1.9", True), ("2.0", False), ("2.1-SNAPSHOT", False)]
 )
 def test_a_later_release_of_the_project_is_refused(own, is_later):
-    built, files = plan.BuildPlan([plan.Module("/r", "/r/target", "a.b", "c", own)]), {"x": "a/b/c/2.0/c-2.0.jar"}
+    built = events.Build("", [events.Module("/r", "/r/target", [], "a.b", "c", own)])
+    files = {"x": "a/b/c/2.0/c-2.0.jar"}
     if is_later:
         with pytest.raises(BuildError, match="could find the fix"):
             downloads.require_no_later_release(built, files)
@@ -169,4 +144,4 @@ def test_the_proxy_becomes_system_properties():
     ],
 )
 def test_the_build_tools_own_account_of_a_failure_is_found(output, cause):
-    assert plan.stated_failure(output) == cause
+    assert events.stated_failure(output) == cause

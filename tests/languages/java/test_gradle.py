@@ -1,14 +1,25 @@
-"""Gradle's own offline build during scoring, on the task that the conformance suite mines."""
+"""Gradle's own listener and the wrappers, on the tasks that the conformance suite mines."""
 
-from pytest_commitarena.util.trees import File
+import dataclasses
+
+import pytest
+
 from tests.support import java
+from tests.support.project import as_tree
 
 
-def test_gradle_builds_a_change_that_its_record_does_not_explain(mined_project):
+def test_gradle_tells_of_junit_4_and_goes_on_after_an_exit(mined_project):
     task_env = mined_project("gradle")
-    module = "module gauge { exports gauge; }"
-    changes = {java.SOURCE: task_env.fix[java.SOURCE], "core/src/main/java/module-info.java": File(module.encode())}
-    run, task = task_env.run(changes), task_env.task
-    assert run.unmet([*task.fail_to_pass, *task.pass_to_pass]) == [f"{java.PARTS_TESTS}/HalfTest.java::half"]
-    assert list(run.broken) == [f"{java.PARTS_TESTS}/HalfTest.java"]
-    assert "Execution failed for task ':parts:compileTestJava'" in run.output
+    tests = as_tree({f"{java.PARTS_TESTS}/{name}": text for name, text in java.JUNIT4_TESTS.items()})
+    request = task_env.request(task_env.fix | tests, list(tests))
+    run = task_env.runner.run(dataclasses.replace(request, new=[]))
+    assert java.outcomes(run) == java.JUNIT4_OUTCOMES
+    assert list(run.broken) == [f"{java.PARTS_TESTS}/TidyTest.java"]
+
+
+@pytest.mark.parametrize(
+    ("name", "wrapper", "banner"), [("maven", "mvnw", b"Maven 3"), ("gradle", "gradlew", b"Gradle ")]
+)
+def test_the_wrapper_starts_the_installed_tool(mined_project, name, wrapper, banner):
+    with mined_project(name).open() as workspace:
+        assert banner in workspace.run(f"./{wrapper} --version", timeout=120).output

@@ -2,86 +2,76 @@ package commitarena;
 
 import java.io.File;
 import java.io.IOException;
-import java.io.InputStream;
-import java.lang.management.ManagementFactory;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.nio.file.StandardCopyOption;
-import java.nio.file.StandardOpenOption;
 import java.util.ArrayList;
-import java.util.Collections;
-import java.util.HashMap;
+import java.util.Arrays;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
-import java.util.TreeSet;
-import org.apache.maven.artifact.Artifact;
 import org.apache.maven.eventspy.AbstractEventSpy;
 import org.apache.maven.execution.ExecutionEvent;
 import org.apache.maven.execution.MavenExecutionRequest;
-import org.apache.maven.model.Resource;
+import org.apache.maven.plugin.AbstractMojoExecutionException;
 import org.apache.maven.project.MavenProject;
+import org.codehaus.plexus.util.xml.Xpp3Dom;
 import org.eclipse.aether.RepositoryEvent;
-import org.eclipse.aether.RepositorySystem;
 
-/**
- * Relaxes the compiler and Surefire in every build. If $COMMITARENA_PLAN names a file, it also writes there the
- * records that `plan.py` describes, and keeps Surefire from running any test.
- */
+/** Relaxes the compiler and Surefire in every build. Given a job, it reports the build and adds our listeners. */
 public final class Recorder extends AbstractEventSpy {
-    private static final String PLAN = System.getenv("COMMITARENA_PLAN");
+    private static final boolean IS_ONLINE = System.getenv("COMMITARENA_ONLINE") != null;
+    private static final String SUREFIRE = "maven-surefire-plugin:test";
     private static final String PROBE = "CommitarenaProbe";
 
-    private RepositorySystem repositories;
-    private final Set<String> probed = new HashSet<>();
-    private final Set<MavenProject> compiled = new HashSet<>();
-    private final Set<File> downloads = new HashSet<>();
-    private Map<String, String> filesBefore;
-    private Settings settings;
+    private final Set<Object> seen = new HashSet<>();
+    private String step = "";
 
     @Override
-    public synchronized void onEvent(Object event) throws IOException {
+    public synchronized void onEvent(Object event) {
         if (event instanceof ExecutionEvent) {
-            ExecutionEvent execution = (ExecutionEvent) event;
             try {
-                observe(execution);
-            } catch (Exception error) { // Maven would only log it, and a plan with a gap would be believed.
-                fail(execution.getProject(), error);
+                observe((ExecutionEvent) event);
+            } catch (Exception error) { // Maven would only log it.
+                fail(((ExecutionEvent) event).getProject(), error);
             }
-        } else if (PLAN != null && event instanceof MavenExecutionRequest) {
+        } else if (event instanceof MavenExecutionRequest && Events.isOn()) {
             ((MavenExecutionRequest) event).setBuilderId("singlethreaded").setDegreeOfConcurrency(1);
-        } else if (event instanceof RepositoryEvent) {
-            RepositoryEvent resolution = (RepositoryEvent) event;
-            File file = resolution.getFile();
-            if (resolution.getType().name().endsWith("_RESOLVED") && file != null && downloads.add(file)) {
-                write("downloads", file);
+        } else if (event instanceof RepositoryEvent && IS_ONLINE) {
+            File file = ((RepositoryEvent) event).getFile();
+            if (((RepositoryEvent) event).getType().name().endsWith("_RESOLVED") && file != null && seen.add(file)) {
+                Events.send("download", "path", file);
             }
         }
     }
 
     private void observe(ExecutionEvent event) throws Exception {
+        MavenProject project = event.getProject();
         switch (event.getType()) {
             case SessionStarted:
-                for (MavenProject project : event.getSession().getProjects()) {
-                    write("modules", Json.object(
-                            "folder", project.getBasedir(),
-                            "build", project.getBuild().getDirectory(),
-                            "group", project.getGroupId(),
-                            "name", project.getArtifactId(),
-                            "version", project.getVersion()));
+                for (MavenProject one : event.getSession().getProjects()) {
+                    Events.send("module", "folder", one.getBasedir(), "build", one.getBuild().getDirectory(),
+                            "roots", String.join("\n", one.getTestCompileSourceRoots()),
+                            "group", one.getGroupId(), "name", one.getArtifactId(), "version", one.getVersion());
                 }
                 break;
             case MojoStarted:
-                beforeGoal(event, goal(event), event.getProject());
+                step = project.getArtifactId() + ":" + event.getMojoExecution().getGoal();
+                beforeGoal(event, new Settings(event));
                 break;
             case MojoSucceeded:
-                afterGoal(goal(event), event.getProject());
+            case MojoFailed:
+                if (goal(event).equals(SUREFIRE)) {
+                    Events.send("tested");
+                }
                 break;
+            case ProjectStarted:
             case ProjectFailed:
-                fail(event.getProject(), event.getException());
+                if (event.getException() != null) {
+                    fail(project, event.getException());
+                }
+                step = project.getArtifactId();
                 break;
             default:
         }
@@ -91,188 +81,111 @@ public final class Recorder extends AbstractEventSpy {
         return event.getMojoExecution().getArtifactId() + ":" + event.getMojoExecution().getGoal();
     }
 
-    private void beforeGoal(ExecutionEvent event, String goal, MavenProject project) throws Exception {
-        settings = new Settings(event);
-        filesBefore = null;
-        boolean isCompiler = goal.startsWith("maven-compiler-plugin:");
-        boolean isSurefire = goal.equals("maven-surefire-plugin:test");
-        if (isCompiler) {
+    private void beforeGoal(ExecutionEvent event, Settings settings) throws Exception {
+        String goal = goal(event);
+        MavenProject project = event.getProject();
+        if (goal.startsWith("maven-compiler-plugin:")) {
             WithoutChecks.relaxCompiler(settings, goal.endsWith(":testCompile"));
-        } else if (isSurefire) {
-            WithoutChecks.relaxSurefire(settings, project);
         } else if (goal.startsWith("maven-dependency-plugin:analyze")) {
             settings.set("skip", "true");
-        }
-        if (PLAN == null) {
-            return;
-        }
-        if (isSurefire) {
-            recordSuite(event, project);
-        } else if (goal.equals("maven-clean-plugin:clean") && event.getSession().getGoals().contains("clean")) {
+        } else if (goal.equals("maven-clean-plugin:clean") && IS_ONLINE && Events.isOn()) {
             settings.set("skip", "true"); // It is asked for only so that it is downloaded.
-        } else if (!recordResources(goal, project)) {
-            filesBefore = stamps(project);
-        }
-        if (isCompiler && settings.text("compilerId").equals("javac")) {
-            settings.set("fork", "true");
-            settings.set("executable", System.getenv("COMMITARENA_ENV") + "/helpers/record-javac");
+        } else if (goal.equals(SUREFIRE)) {
+            WithoutChecks.relaxSurefire(settings, project);
+            List<String> classPath = project.getTestClasspathElements();
+            Events.send("testing", "step", step, "folder", project.getBasedir(), "jars", String.join("\n", classPath));
+            if (Events.isOn() && IS_ONLINE) {
+                downloadProvider(event, settings);
+            } else if (Events.isOn()) {
+                Shadows.report(classPath, project.getCompileClasspathElements());
+                addListeners(settings, project);
+                leaveOut(event, settings);
+            }
         }
     }
 
-    private void afterGoal(String goal, MavenProject project) throws IOException {
-        if (PLAN != null && goal.equals("maven-surefire-plugin:test")) {
-            Files.deleteIfExists(probeFile(project));
+    /** JUnit 4 has no service loader, and TestNG's provider would take its listener for one of its own. */
+    private static void addListeners(Settings settings, MavenProject project) {
+        String folder = System.getenv("COMMITARENA_DOWNLOADS") + "/.listeners";
+        settings.add("additionalClasspathElements", "element", folder);
+        settings.set("rerunFailingTestsCount", "0");
+        settings.set("skipAfterFailureCount", "0");
+        settings.set("testFailureIgnore", "false");
+        boolean hasJUnit4 = project.getArtifacts().stream().anyMatch(one -> one.getId().matches("junit:junit.*:4.*"));
+        if (hasJUnit4 && !project.getArtifactMap().containsKey("org.testng:testng")) {
+            String listeners = "commitarena.JUnit4";
+            for (Xpp3Dom property : settings.node("properties").getChildren()) {
+                if (property.getName().equals("listener")) {
+                    listeners += "," + settings.text(property);
+                } else if (property.getChild("name") != null && property.getChild("name").getValue().equals("listener")) {
+                    listeners += "," + settings.text(property.getChild("value"));
+                }
+            }
+            settings.add("properties", "listener", listeners);
         }
-        if (filesBefore == null) {
+    }
+
+    /** Excludes the job's classes. Methods are left to the listeners, except by JUnit 4's, which cannot skip one. */
+    private static void leaveOut(ExecutionEvent event, Settings settings) {
+        MavenProject project = event.getProject();
+        List<String> classes = Events.job("class", project.getTestCompileSourceRoots());
+        List<String> methods = Events.job("method", project.getTestCompileSourceRoots());
+        if (classes.isEmpty() && methods.isEmpty()) {
             return;
         }
-        Set<String> made = new TreeSet<>();
-        stamps(project).forEach((path, stamp) -> {
-            if (!stamp.equals(filesBefore.get(path)) && !path.contains("/maven-status/")) {
-                made.add(path);
+        settings.set("failIfNoTests", "false");
+        settings.set("failIfNoSpecifiedTests", "false");
+        if (settings.list("excludes").isEmpty() && settings.text("excludesFile").isEmpty()) {
+            settings.add("excludes", "exclude", "**/*$*"); // Surefire's default.
+        }
+        if (!classes.isEmpty()) {
+            String names = String.join("|", classes).replace('.', '/').replace("$", "\\$");
+            settings.add("excludes", "exclude", "%regex[(" + names + ")[.$].*]");
+        }
+        boolean isJUnit4 = project.getArtifacts().stream().noneMatch(one -> one.getId().matches(".*(testng|platform-eng).*"));
+        boolean readsMethods = !event.getMojoExecution().getVersion().matches("2\\.(\\d|1[0-8])\\b.*");
+        if (!methods.isEmpty() && isJUnit4 && readsMethods && settings.text("test").isEmpty()) {
+            List<String> patterns = settings.list("includes"); // Only `test` may name methods, and it overrides these.
+            if (patterns.isEmpty()) {
+                patterns.addAll(Arrays.asList("Test*", "*Test", "*Tests", "*TestCase"));
             }
-        });
-        if (Files.exists(Paths.get(PLAN + ".arguments"))) {
-            compiled.add(project);
-            recordCompilation(goal.endsWith(":testCompile"), project, made);
-        } else if (!made.isEmpty()) {
-            // What a goal writes after the compiler may be made from its classes.
-            String telling = compiled.contains(project) ? "(?!.*/MANIFEST\\.MF$).*" : ".*\\.(java|class|jar)";
-            boolean isOpaque = made.stream().anyMatch(path -> path.matches(telling));
-            write("other_steps", Json.object("name", goal, "is_opaque", isOpaque));
+            settings.list("excludes").forEach(pattern -> patterns.add("!" + pattern));
+            methods.forEach(method -> patterns.add("!" + method + "+" + method.split("#")[1] + "[*]"));
+            settings.set("test", String.join(",", patterns));
         }
     }
 
-    /** Records the call that `record-javac` saw. */
-    private void recordCompilation(boolean isTest, MavenProject project, Set<String> made) throws IOException {
-        List<String> options = new ArrayList<>();
-        List<String> sources = new ArrayList<>();
-        for (String line : take(PLAN + ".arguments").split("\n")) {
-            String argument = line.replaceAll("^\"|\"$", "");
-            boolean isSource = argument.endsWith(".java") && new File(argument).isFile();
-            if (!argument.isEmpty()) {
-                (isSource ? sources : options).add(argument);
-            }
+    /** Surefire downloads its provider only if there is a test to run, so it gets an empty one in place of all others. */
+    private void downloadProvider(ExecutionEvent event, Settings settings) throws IOException {
+        List<Object> needs = new ArrayList<>();
+        event.getProject().getArtifacts().stream().filter(one -> one.getGroupId().matches(".*(junit|testng).*")).forEach(needs::add);
+        needs.addAll(event.getMojoExecution().getPlugin().getDependencies());
+        needs.add(event.getMojoExecution().getVersion());
+        for (String name : new String[] {"parallel", "groups", "excludedGroups", "skip", "skipTests"}) {
+            needs.add(settings.text(name));
         }
-        for (String argument : ManagementFactory.getRuntimeMXBean().getInputArguments()) {
-            if (argument.startsWith("--add-")) { // An annotation processor may need what `.mvn/jvm.config` opens.
-                options.add("-J" + argument);
-            }
-        }
-        List<String> roots = new ArrayList<>();
-        for (String root : settings.list("compileSourceRoots")) {
-            roots.add(project.getBasedir().toPath().resolve(root).normalize().toString());
-        }
-        write("compilations", Json.object(
-                "module", project.getBasedir(),
-                "is_test", isTest,
-                "options", options,
-                "sources", sources,
-                "roots", roots,
-                "includes", settings.list(isTest ? "testIncludes" : "includes"),
-                "excludes", settings.list(isTest ? "testExcludes" : "excludes"),
-                "made", made,
-                "error", take(PLAN + ".error")));
-    }
-
-    /** Records the resource folders if the goal copies those of the project's model. Returns whether it does. */
-    private boolean recordResources(String goal, MavenProject project) throws IOException {
-        boolean isTest = goal.equals("maven-resources-plugin:testResources");
-        boolean isUsual = isTest || goal.equals("maven-resources-plugin:resources");
-        if (!isUsual || settings.node("resources").getChildCount() > 0) {
-            return false;
-        }
-        Path base = project.getBasedir().toPath();
-        for (Resource resource : isTest ? project.getTestResources() : project.getResources()) {
-            String target = resource.getTargetPath() == null ? "" : resource.getTargetPath();
-            write("resources", Json.object(
-                    "folder", base.resolve(resource.getDirectory()).normalize().toString(),
-                    "output", base.resolve(settings.text("outputDirectory")).resolve(target).normalize().toString(),
-                    "includes", resource.getIncludes(),
-                    "excludes", resource.getExcludes(),
-                    "is_filtered", resource.isFiltering()));
-        }
-        return true;
-    }
-
-    /** Records how the tests run. Surefire itself runs only when there may be a provider left to download. */
-    private void recordSuite(ExecutionEvent event, MavenProject project) throws Exception {
-        Surefire surefire = new Surefire(settings, event.getSession(), project, repositories);
-        if (surefire.isSkipped()) {
-            return;
-        }
-        write("suites", surefire.describe());
-        StringBuilder needs = new StringBuilder(event.getMojoExecution().getVersion());
-        event.getMojoExecution().getPlugin().getDependencies().forEach(needs::append);
-        needs.append(settings.text("parallel")).append(settings.text("groups")).append(settings.text("excludedGroups"));
-        boolean hasFramework = false;
-        for (Artifact artifact : project.getArtifacts()) {
-            if (artifact.getGroupId().matches(".*(junit|testng).*")) {
-                needs.append(artifact.getId());
-                hasFramework = true;
-            }
-        }
-        if (event.getSession().isOffline() || !hasFramework || !probed.add(needs.toString())) {
+        if (event.getProject().getPackaging().equals("pom") || !seen.add(needs.toString())) {
             settings.set("skipTests", "true");
             return;
         }
-        Files.createDirectories(probeFile(project).getParent());
-        try (InputStream probe = Recorder.class.getResourceAsStream("/" + PROBE + ".class")) {
-            Files.copy(probe, probeFile(project), StandardCopyOption.REPLACE_EXISTING);
-        }
+        Path folder = event.getProject().getBasedir().toPath().resolve(settings.text("testClassesDirectory"));
+        Path probe = Paths.get(System.getenv("COMMITARENA_ENV"), "helpers/extension", PROBE + ".class");
+        Files.copy(probe, Files.createDirectories(folder).resolve(probe.getFileName()), StandardCopyOption.REPLACE_EXISTING);
         settings.set("test", PROBE);
         settings.set("testFailureIgnore", "true");
-        settings.set("disableXmlReport", "true"); // It would list the JVM's properties, such as a proxy's password.
         for (String name : new String[] {"failIfNoTests", "failIfNoSpecifiedTests", "useModulePath"}) {
             settings.set(name, "false");
         }
     }
 
-    private Path probeFile(MavenProject project) {
-        return project.getBasedir().toPath().resolve(settings.text("testClassesDirectory")).resolve(PROBE + ".class");
-    }
-
-    private static void fail(MavenProject project, Exception error) throws IOException {
-        String text = error.toString();
-        for (Throwable cause = error.getCause(); cause != null; cause = cause.getCause()) {
-            text += cause.getMessage() == null || text.contains(cause.getMessage()) ? "" : ": " + cause.getMessage();
-        }
-        write("failures", Json.object("module", project == null ? "" : project.getBasedir(), "error", text));
-    }
-
-    /** Returns the time and size of each file of a module, so that what a goal writes can be told. */
-    private static Map<String, String> stamps(MavenProject project) {
-        Map<String, String> stamps = new HashMap<>();
-        addStamps(project.getBasedir(), stamps);
-        if (!project.getBuild().getDirectory().startsWith(project.getBasedir() + "/")) {
-            addStamps(new File(project.getBuild().getDirectory()), stamps);
-        }
-        return stamps;
-    }
-
-    private static void addStamps(File file, Map<String, String> stamps) {
-        File[] children = Files.isSymbolicLink(file.toPath()) ? null : file.listFiles();
-        if (children == null) {
-            stamps.put(file.getPath(), file.lastModified() + " " + file.length());
-        } else if (!file.getName().equals(".git")) {
-            for (File child : children) {
-                addStamps(child, stamps);
+    private void fail(MavenProject project, Throwable error) {
+        String text = "";
+        for (; error != null; error = error.getCause()) {
+            String more = error instanceof AbstractMojoExecutionException ? ((AbstractMojoExecutionException) error).getLongMessage() : null;
+            for (String part : new String[] {error.getMessage(), more}) {
+                text += part == null || text.contains(part) ? "" : part + "\n";
             }
         }
-    }
-
-    /** Returns the text of a file, or none, and removes the file. */
-    private static String take(String name) throws IOException {
-        Path file = Paths.get(name);
-        String text = Files.exists(file) ? new String(Files.readAllBytes(file), StandardCharsets.UTF_8) : "";
-        Files.deleteIfExists(file);
-        return text;
-    }
-
-    private static void write(String list, Object item) throws IOException {
-        if (PLAN != null) {
-            Set<String> line = Collections.singleton(Json.text(Json.object(list, item)));
-            Files.write(Paths.get(PLAN), line, StandardOpenOption.CREATE, StandardOpenOption.APPEND);
-        }
+        Events.send("failed", "step", step, "folder", project == null ? "" : project.getBasedir(), "detail", text);
     }
 }

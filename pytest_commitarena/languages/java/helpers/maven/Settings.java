@@ -1,9 +1,8 @@
 package commitarena;
 
 import java.util.ArrayList;
-import java.util.LinkedHashMap;
+import java.util.Collections;
 import java.util.List;
-import java.util.Map;
 import org.apache.maven.execution.ExecutionEvent;
 import org.apache.maven.plugin.PluginParameterExpressionEvaluator;
 import org.codehaus.plexus.component.configurator.expression.ExpressionEvaluationException;
@@ -33,52 +32,37 @@ final class Settings {
         return value == null ? "" : value.toString().trim();
     }
 
-    boolean is(String name) {
-        return Boolean.parseBoolean(text(name));
-    }
-
-    /** Returns a parameter's items, whether they are elements, a list of Maven's, or separated by commas. */
+    /** Returns a parameter's items, whether they are elements or separated by commas. */
     List<String> list(String name) {
-        List<Object> items = new ArrayList<>();
+        List<String> items = new ArrayList<>();
         for (Xpp3Dom child : node(name).getChildren()) {
             items.add(text(child));
         }
-        Object value = items.isEmpty() ? value(node(name)) : null;
-        if (value instanceof List) {
-            items.addAll((List<?>) value);
-        } else if (value != null) {
-            items.add(value);
+        if (items.isEmpty()) {
+            Collections.addAll(items, text(name).split(","));
         }
-        List<String> texts = new ArrayList<>();
-        for (Object item : items) {
-            for (String part : item.toString().split(item.toString().contains("%regex[") ? "\n" : ",")) {
-                if (!part.trim().isEmpty()) {
-                    texts.add(part.trim());
-                }
-            }
-        }
-        return texts;
+        items.removeIf(String::isEmpty);
+        return items;
     }
 
-    /** Returns a parameter's pairs, whether each is an element of its own name or has a `name` and a `value`. */
-    Map<String, String> map(String name) {
-        Map<String, String> pairs = new LinkedHashMap<>();
-        for (Xpp3Dom child : node(name).getChildren()) {
-            if (child.getChild("name") != null && child.getChild("value") != null) {
-                pairs.put(text(child.getChild("name")), text(child.getChild("value")));
-            } else if (value(child) != null) {
-                pairs.put(child.getName(), text(child));
+    /** Adds an element to a parameter that is a list or a map. */
+    void add(String name, String element, String value) {
+        Xpp3Dom parent = node(name);
+        if (parent.getChildCount() == 0) {
+            List<String> items = list(name);
+            remove(name);
+            top.addChild(parent = new Xpp3Dom(name));
+            for (String item : items) {
+                parent.addChild(leaf(element, item));
             }
         }
-        return pairs;
+        parent.addChild(leaf(element, value));
     }
 
     /** Changes a parameter, if this version of the plugin has it. An empty value leaves it unset. */
     void set(String name, String value) {
         if (remove(name) && !value.isEmpty()) {
-            Xpp3Dom node = new Xpp3Dom(name);
-            node.setValue(value);
-            top.addChild(node);
+            top.addChild(leaf(name, value));
         }
     }
 
@@ -90,6 +74,12 @@ final class Settings {
             }
         }
         return false;
+    }
+
+    private static Xpp3Dom leaf(String name, String value) {
+        Xpp3Dom node = new Xpp3Dom(name);
+        node.setValue(value);
+        return node;
     }
 
     private Object value(Xpp3Dom node) {

@@ -1,9 +1,5 @@
 package commitarena;
 
-import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.nio.file.Paths;
 import java.util.regex.Pattern;
 import org.apache.maven.AbstractMavenLifecycleParticipant;
 import org.apache.maven.execution.MavenSession;
@@ -30,7 +26,7 @@ public final class WithoutChecks extends AbstractMavenLifecycleParticipant {
     }
 
     /** Makes the compiler accept warnings, and raises a language level that this JDK no longer has. */
-    static void relaxCompiler(Settings settings, boolean isTest) throws IOException {
+    static void relaxCompiler(Settings settings, boolean isTest) {
         settings.set("failOnWarning", "false");
         settings.remove("jdkToolchain");
         if (settings.text("compilerId").equals("javac-with-errorprone")) {
@@ -57,23 +53,22 @@ public final class WithoutChecks extends AbstractMavenLifecycleParticipant {
                 settings.set(name, String.valueOf(lowest));
             }
         }
-        // The environment's build lists the outputs whose code compiles only against its own level's library.
-        Path pinned = Paths.get(System.getenv("COMMITARENA_ENV"), "with-release");
-        String output = settings.text("outputDirectory");
-        if (Files.exists(pinned) && Files.readAllLines(pinned).stream().anyMatch(output::endsWith)) {
-            String target = settings.text(isTest && !settings.text("testTarget").isEmpty() ? "testTarget" : "target");
+        String target = settings.text(isTest && !settings.text("testTarget").isEmpty() ? "testTarget" : "target");
+        if ("release".equals(System.getenv("COMMITARENA_JAVAC")) && settings.text("release").isEmpty()) {
             settings.set(isTest ? "testRelease" : "release", String.valueOf(level(target)));
+        } else if ("lenient".equals(System.getenv("COMMITARENA_JAVAC"))) {
+            settings.set("failOnError", "false");
         }
     }
 
-    /** Fills in the properties in the tests' JVM arguments. Those that a coverage plugin would have set are dropped. */
+    /** Sizes the tests' JVM for the sandbox, and drops the arguments that a coverage plugin would have filled in. */
     static void relaxSurefire(Settings settings, MavenProject project) {
         String line = settings.text("argLine");
         for (String name : project.getProperties().stringPropertyNames()) {
             line = line.replace("@{" + name + "}", project.getProperties().getProperty(name));
         }
-        line = line.replace("${surefire.forkNumber}", "1");
-        settings.set("argLine", line.replaceAll("[@$]\\{[^}]*\\}", "").trim());
+        line = line.replaceAll("[@$]\\{(?!surefire\\.)[^}]*\\}", "");
+        settings.set("argLine", System.getenv("COMMITARENA_SIZED") + " " + line);
         settings.remove("jdkToolchain");
     }
 

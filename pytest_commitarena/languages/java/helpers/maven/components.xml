@@ -10,12 +10,6 @@
       <role>org.apache.maven.eventspy.EventSpy</role>
       <role-hint>commitarena</role-hint>
       <implementation>commitarena.Recorder</implementation>
-      <requirements>
-        <requirement>
-          <role>org.eclipse.aether.RepositorySystem</role>
-          <field-name>repositories</field-name>
-        </requirement>
-      </requirements>
     </component>
   </components>
 </component-set>
