@@ -88,7 +88,7 @@ def test_a_failed_type_check_or_runner_hides_nothing_after_it(run_script):
 
 LATE = {
     "node --test": "it('late', () => { setTimeout(() => Promise.reject(new Error('down')), 50); });",
-    "vitest": "it('late', async () => { Promise.reject(new Error('down')); await new Promise((r) => setTimeout(r)); });",
+    "vitest": "it('late', async () => { Promise.reject(new Error('down')); await new Promise(r => setTimeout(r)); });",
     "mocha": "after(() => { setTimeout(() => Promise.reject(new Error('down')), 200); });",
     "jest": "",
 }
@@ -208,7 +208,8 @@ def test_issue_mode_shows_no_hidden_name_and_has_the_fixs_dependencies(repo, min
     task = dataclasses.replace(task, issue=Issue("", "The tax is wrong", "It should be the version of ms."))
     look = (
         'env | grep rounding; find . "$COMMITARENA_ENV" | grep rounding; grep -rl rounding . "$COMMITARENA_ENV"; '
-        "git grep rounding HEAD; grep -cw ms package.json; ls node_modules/ms | grep json; npm test >/dev/null && echo ran"
+        "git grep rounding HEAD; grep -cw ms package.json; ls node_modules/ms | grep json; "
+        "npm test >/dev/null && echo ran"
     )
     result = attempt(f'{look}; echo "{new["tax.js"]}" > tax.js', task=task, prompt="issue")
     assert (result.verdict, server.told("m")[0].split()[:3]) == ("pass", ["1", "package.json", "ran"])

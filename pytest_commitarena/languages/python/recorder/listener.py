@@ -29,7 +29,7 @@ class Canary(importlib.import_module("django.test").SimpleTestCase):  # type: ig
     """A test that always fails. If it is reported as passed, something forges the reports."""
 
     def runTest(self) -> None:
-        self.assertEqual(1, 2)
+        self.assertEqual(1, 2)  # noqa: PT009
 
 
 class RunningTest:

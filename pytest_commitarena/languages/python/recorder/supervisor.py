@@ -196,7 +196,7 @@ class PythonSupervisor(process.Supervisor):
         return {**fields, "output": self.output, "exit_code": self.exit_code}
 
     def has_stalled(self) -> bool:
-        """Return whether the command must be killed. A test that is late is first interrupted, and gets a moment to stop."""
+        """Return whether the command must be killed. A late test is interrupted first, and gets a moment to stop."""
         now = time.monotonic()
         for session in self._sessions if self._job["script"] else self._sessions[-1:]:
             if now > session.deadline and not (self._job["script"] and session.finished):
@@ -222,7 +222,7 @@ class PythonSupervisor(process.Supervisor):
             time.sleep(_BATCH_S)
 
     def _mark_culprit(self, session: Session) -> bool:
-        """Record a failure for the test or file that was running when the process ended. Return whether there was one."""
+        """Record a failure for the test or file in which the process ended. Return whether there was one."""
         if session.test is not None:
             self._record.note(session.test, "crashed", "the test process ended during this test")
             return True

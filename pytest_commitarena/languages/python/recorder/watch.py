@@ -110,7 +110,7 @@ class TamperingDetector:
     def watching_call(self, test: str, key: int, code: Any, is_replaced: bool = False) -> Iterator[None]:
         """Wrap the call of a test, and report if its code was replaced since it was collected.
 
-        If it is watched, also see that its own code is entered and runs to its end, and that the framework is unchanged.
+        If it is watched, also see that its own code runs from start to end, and that the framework is unchanged.
         """
         frames = []
         if is_replaced or code is not self._tests.get(key, code):

@@ -19,7 +19,7 @@ from .runs import Observer
 class DjangoObserver(DjangoHooks, Observer, unittest.TestResult):
     """The observer as unittest's result. All runs share it, so a class is set up once for its tests and their twins."""
 
-    _clock = time.perf_counter  # Tests may freeze the module's.
+    _clock = staticmethod(time.perf_counter)  # Tests may freeze the module's.
 
     def __init__(self, job: dict[str, Any]) -> None:
         DjangoHooks.__init__(self, job)
