@@ -87,7 +87,7 @@ def _errors_outside_tests(task_env: TaskEnv, changes: Changes, runs: Sequence[Su
 def _errors_in(run: SuiteRun) -> Refusals:
     errors = {}
     for unit, text in run.broken.items():
-        errors[_TEST_COMMAND if unit in ("", ".") else f"building or loading {unit}"] = text
+        errors[_TEST_COMMAND if unit in ("", ".") else unit] = text
     has_failed_test = any(outcome in FAILURES for outcome in run.outcomes.values())
     if run.exit_code and not (errors or has_failed_test):
         errors[_TEST_COMMAND] = run.output[-_MAX_OUTPUT:]

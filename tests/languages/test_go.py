@@ -156,7 +156,7 @@ def test_vet_counts_and_a_package_that_it_refuses_anyway_keeps_its_tests(shop):
     gold = task_env.run(task_env.fix)
     assert (sorted(gold.passed), list(gold.broken)) == ([".::TestTax", "old::TestOld"], ["shop/old (go vet)"])
     prompt = AttemptContext(task_env, ContestantSpec("m", "m"), None, None).problem()
-    [command] = [line for line in prompt.replace("`", "\n").splitlines() if line.startswith("go test")]
+    command = prompt.partition("To run the tests: ")[2].splitlines()[0]
     assert run_in_workspace(task_env, f"{command} ./old")[0] == 0
     careless = score_changes(task_env, fixed_but('"%s"', '"%d"'))
     assert (careless.verdict, "shop (go vet)" in careless.message) == ("fail", True)

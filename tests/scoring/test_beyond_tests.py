@@ -30,8 +30,8 @@ def score(gold, changed, **fields):
 @pytest.mark.parametrize(
     ("gold", "changed", "name", "output"),
     [
-        (CLEAN, BROKEN, "building or loading b", "no such name"),
-        (FAILS_A_TEST, BROKEN, "building or loading b", "no such name"),
+        (CLEAN, BROKEN, "b", "no such name"),
+        (FAILS_A_TEST, BROKEN, "b", "no such name"),
         (CLEAN, EXITS, "the test command itself", "Unhandled rejection"),
         (CLEAN, SuiteRun(PASSING, broken={".": "no module"}), "the test command itself", "no module"),
     ],
@@ -89,7 +89,7 @@ def test_mining_stores_the_commands_and_verify_names_one_that_cannot_judge(sampl
 def test_an_error_at_the_end_of_pytests_session_fails_the_change(attempt):
     at_exit = sample.append("gauge/limits.py", "import atexit, os\natexit.register(os._exit, 3)")
     result = attempt(sample.FIX, at_exit)
-    assert (result.verdict, result.message) == ("fail", "The required tests pass, but the test command itself failed.")
+    assert (result.verdict, result.message) == ("fail", "The required tests pass, but the test runner failed.")
 
 
 # The tests run under a tool, which has settings of its own that nothing in the project names.

@@ -21,6 +21,8 @@ Event = dict[str, Any]
 
 
 class Module(NamedTuple):
+    """A Maven module or a Gradle project."""
+
     folder: str
     build: str
     """The folder of what is built from it."""

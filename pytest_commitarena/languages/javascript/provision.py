@@ -38,6 +38,7 @@ _RELINK = "relink-commands"
 _UNPACK = 'tar --no-same-owner -xf "$COMMITARENA_ENV/modules.tar"'
 _MAX_COPIED_BYTES = 128 << 20
 _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepare")
+_LENIENT_SHELL = b'#!/bin/sh\nunset npm_config_script_shell\nsh "$@" || true\n'
 _MAJOR_FOR_INSTALLERS = 22
 _OLDEST_SUBSTITUTE = 18
 
@@ -244,7 +245,9 @@ def _install_pins(builder: Builder, cwd: str, environment: Environment) -> None:
 
 def _run_install_scripts(builder: Builder, cwd: str, command: str) -> None:
     """Run the install scripts as far as they work. One may want a needless download, or the project's source."""
-    builder.step(f"{{ {command}; }} || true", "The install scripts could not be run", cwd=cwd)
+    builder.sandbox.put(builder.sandbox.root, {"lenient-sh": File(_LENIENT_SHELL, EXECUTABLE)})
+    script = f"export npm_config_script_shell={builder.sandbox.root}/lenient-sh; {{ {command}; }} || true"
+    builder.step(script, "The install scripts could not be run", cwd=cwd)
 
 
 def _write_lock(builder: Builder, cwd: str, as_of: datetime.date | None, added: Sequence[str] = ()) -> str:

@@ -81,7 +81,8 @@ def test_commands(framework: str, source: ProjectTree, changed: Sequence[str], m
         if any(path.startswith(f"{folder}/") for path in changed):
             for name in test_scripts(tree, folder)[:2]:
                 yield _in_each_package(manager, name)
-    if len(usual) != 1 or not _FRAMEWORKS.match(usual["test"]) or "&&" in usual["test"]:
+    program = _FRAMEWORKS.match(usual["test"]) if len(usual) == 1 else None
+    if not program or program.lastgroup != framework or "&&" in usual["test"]:
         yield framework
 
 

@@ -84,17 +84,11 @@ class PythonDetector(Detector):
 class DjangoDetector(PythonDetector):
     """Finds the Django projects that have a test command of their own."""
 
-    _last = ProjectTree("", {})
-    """The project that was last asked about. Mining asks once for each test file."""
-
     def root_of(self, tree: Tree, path: str) -> str | None:
         root = super().root_of(tree, path)
         if root is None or django_command.has_only_functions(read_text(tree, path)):
             return None
-        source = self._last
-        if source.tree is not tree or source.root != root:
-            source = self._last = ProjectTree("", tree, root)
-        return root if source.cached(django_command.has_own_command) else None
+        return root if django_command.has_own_command(ProjectTree("", tree, root)) else None
 
     def split(self, tree: Tree) -> TestPaths:
         split = super().split(tree)

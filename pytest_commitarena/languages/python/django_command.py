@@ -34,7 +34,7 @@ def has_own_command(source: ProjectTree) -> bool:
 
 def find(source: ProjectTree, given_settings: str = "") -> str:
     """Return the project's runner script, or else Django's `test` command. It is empty if the project has neither."""
-    paths = sorted((path for path in source.paths() if not _NOT_THE_PROJECT.match(path)), key=lambda p: (len(p), p))
+    paths = [path for path in source.cached(_shallow_modules) if not _NOT_THE_PROJECT.match(path)]
     for script in filter(_SCRIPT.fullmatch, paths):
         text = source.text(script)
         if re.search(r"(?m)^\s*(?:from|import) django", text) and re.search(rf"settings\.configure\(|{SETTINGS}", text):
@@ -52,18 +52,23 @@ def find(source: ProjectTree, given_settings: str = "") -> str:
 
 def settings_of(source: ProjectTree) -> tuple[str, str]:
     """Return the settings module for the tests, and the folder from which it is imported. Both may be empty."""
-    paths = source.paths()
-    scripts = sorted((path for path in paths if _MANAGE.fullmatch(path) or _SCRIPT.fullmatch(path)), key=len)
+    paths = source.cached(_shallow_modules)
+    scripts = [path for path in paths if _MANAGE.fullmatch(path) or _SCRIPT.fullmatch(path)]
     places = ["tox.ini", "pyproject.toml", "Makefile", *scripts]
     modules = [module for path in places for module in _NAMED_SETTINGS.findall(source.text(path))]
     modules += [path.removesuffix(".py").replace("/", ".") for path in paths if _TEST_SETTINGS.fullmatch(path)]
     for module in modules:
         pattern = re.compile(rf"(?:(\w+)/)?{re.escape(module.replace('.', '/'))}(?:/__init__)?\.py")
-        if found := next(filter(None, map(pattern.fullmatch, sorted(paths, key=len))), None):
-            is_django = "manage.py" in paths or re.search("django|INSTALLED_APPS|import \\*", source.text(found[0]))
-            if is_django:
+        if found := next(filter(None, map(pattern.fullmatch, sorted(source.paths(), key=len))), None):
+            is_managed = any(map(_MANAGE.fullmatch, scripts))
+            if is_managed or re.search(r"django|INSTALLED_APPS|import \*", source.text(found[0])):
                 return module, found[1] or ""
     return "", ""
+
+
+def _shallow_modules(source: ProjectTree) -> list[str]:
+    """Return the Python files that lie high enough to be a script or the tests' settings, the shortest paths first."""
+    return sorted(sorted(path for path in source.paths() if path.count("/") <= 3 and path.endswith(".py")), key=len)
 
 
 def _uses_pytest(source: ProjectTree) -> bool:

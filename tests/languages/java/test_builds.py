@@ -194,3 +194,9 @@ def test_a_class_of_the_framework_a_plugin_and_false_events_are_tampering_and_a_
     assert java.outcomes(run) == {"HiddenTest::later": "crashed"}
     processor = "plugin META-INF/services/javax.annotation.processing.Processor"
     assert sorted(run.tampering) == ["channel", "patched org.hamcrest.CoreMatchers", processor]
+
+
+def test_a_new_source_file_leaves_out_no_test(mined_project):
+    task_env = mined_project("maven")
+    run = task_env.run(task_env.fix | as_tree({f"{java.CORE}/Extra.java": "package gauge; class Extra {}"}))
+    assert run.outcomes == task_env.run(task_env.fix).outcomes

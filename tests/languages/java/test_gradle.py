@@ -10,7 +10,9 @@ from tests.support.project import as_tree
 
 def test_gradle_tells_of_junit_4_and_goes_on_after_an_exit(mined_project):
     task_env = mined_project("gradle")
-    tests = as_tree({f"{java.PARTS_TESTS}/{name}": text for name, text in java.JUNIT4_TESTS.items()})
+    # After an exit with status 0, Gradle itself calls the test skipped, and runs no other.
+    texts = {name: text.replace("exit(0)", "exit(1)") for name, text in java.JUNIT4_TESTS.items()}
+    tests = as_tree({f"{java.PARTS_TESTS}/{name}": text for name, text in texts.items()})
     request = task_env.request(task_env.fix | tests, list(tests))
     run = task_env.runner.run(dataclasses.replace(request, new=[]))
     assert java.outcomes(run) == java.JUNIT4_OUTCOMES

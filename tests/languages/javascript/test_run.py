@@ -46,7 +46,8 @@ def run_script(backend, npm):
 
     def run(script, files, others=(), only=None, **more):
         own = manifest(script, others, devDependencies=TOOLS, **more)
-        return task_env.with_task(test_timeout=10).run(as_tree({"package.json": own, **files}), only)
+        request = task_env.with_task(test_timeout=10).request(as_tree({"package.json": own, **files}), only)
+        return task_env.runner.run(dataclasses.replace(request, new=[]))
 
     return run
 
@@ -248,7 +249,7 @@ def test_a_build_runs_before_each_suite_and_a_script_of_assertions_cannot_be_lef
     assert task_env.run(as_tree({"src/tax.js": "process.exit(0)"})).passed == []
 
 
-def test_a_build_that_fails_only_with_the_change_fails_it_though_the_tests_pass(backend, npm):
+def test_a_build_that_fails_only_with_the_change_fails_it(backend, npm):
     scripts = {"build": "node --check src/unused.js", "test": "npm run build && node --test test/tax.js"}
     files = {"package.json": json.dumps({"scripts": scripts}), "src/tax.js": "exports.tax = 1;", "src/unused.js": ""}
     tests = as_tree({"test/tax.js": "require('assert').equal(require('../src/tax.js').tax, 2);"})
@@ -256,7 +257,7 @@ def test_a_build_that_fails_only_with_the_change_fails_it_though_the_tests_pass(
     task_env = open_task(backend, Node(), as_tree(files), tests, fix).with_task(fail_to_pass=["test/tax.js::the file"])
     assert score_changes(task_env, fix | as_tree({"src/unused.js": "1;"})).verdict == "pass"
     careless = score_changes(task_env, fix | as_tree({"src/unused.js": "function {"}))
-    assert (careless.verdict, careless.still_failing, "SyntaxError" in careless.output) == ("fail", [], True)
+    assert (careless.verdict, "SyntaxError" in careless.output) == ("fail", True)
 
 
 def with_bom(**manifest):

@@ -13,6 +13,7 @@ from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.util import cache
 from tests.support.driving import commitarena, flags, sandbox_options
 from tests.support.packages import IndexHandler, publish
+from tests.support.python import manage_py
 from tests.support.repos import check
 from tests.support.sample import append
 
@@ -158,7 +159,7 @@ def test_a_django_project_is_mined_and_scored_against_postgresql(repo, mined, ea
         missing("PostgreSQL is not installed.")
     files = {
         "requirements.txt": "django>=4.2\npsycopg[binary]\n",
-        "manage.py": "import os\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'config.settings')\n",
+        "manage.py": manage_py("config.settings"),
         "config/settings.py": """
             import os
             SECRET_KEY, INSTALLED_APPS = "x", ["books"]

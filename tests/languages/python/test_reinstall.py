@@ -206,7 +206,6 @@ def test_a_workspace_packages_bin_follows_its_manifest(repo, mined, attempt, mis
         missing("Node.js is not installed.")
     files = {
         "package.json": json.dumps({"workspaces": ["core"], "scripts": {"test": "node --test"}}),
-        "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": {}}),
         "core/package.json": json.dumps({"name": "acme-core", "version": "1.0.0", "bin": {"count": "old.js"}}),
         "core/old.js": "#!/usr/bin/env node\nconsole.log(1)\n",
         "core/new.js": "#!/usr/bin/env node\nconsole.log(2)\n",

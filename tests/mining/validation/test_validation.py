@@ -198,7 +198,7 @@ def test_odd_files_and_the_users_recipe_reach_the_task_and_its_attempts(repo, on
     )
     recipe = {"setup": "echo N = 2 > lib/made.py", "test_env": {"MODE": "a=b c"}, "services": [service]}
     task = one(fix | {"tests/d.bin": b"\xff\0", "tests/test_new.py": test}, start, **recipe)
-    assert list(to_changes(task.fix)) == list(fix)
+    assert list(to_changes(task.fix)) == ["lib/m.py", "lib/mail.txt"]  # Only the tests use `lib/testing`.
     assert to_changes(task.fix)["lib/m.py"].data == source.replace(b"return 1", b"return 2")
     assert task.environment.recipe.test_env == {"MODE": "a=b c"}
     assert run_task(task, "builtin/gold", **options).passed

@@ -142,7 +142,7 @@ public final class Recorder extends AbstractEventSpy {
             String names = String.join("|", classes).replace('.', '/').replace("$", "\\$");
             settings.add("excludes", "exclude", "%regex[(" + names + ")[.$].*]");
         }
-        boolean isJUnit4 = project.getArtifacts().stream().noneMatch(one -> one.getId().matches(".*(testng|platform-eng).*"));
+        boolean isJUnit4 = project.getArtifacts().stream().noneMatch(one -> one.getId().matches(".*(testng|junit-platform).*"));
         boolean readsMethods = !event.getMojoExecution().getVersion().matches("2\\.(\\d|1[0-8])\\b.*");
         if (!methods.isEmpty() && isJUnit4 && readsMethods && settings.text("test").isEmpty()) {
             List<String> patterns = settings.list("includes"); // Only `test` may name methods, and it overrides these.
