@@ -184,7 +184,7 @@ def install_commands(manager: Manager, *, is_frozen: bool) -> tuple[str, str]:
     if manager.name == "yarn":
         install = "yarn install --non-interactive"
         without_scripts = f"{install} --ignore-scripts"
-        return _YARN_1_FROZEN.format(without_scripts) if is_frozen else without_scripts, install
+        return _YARN_1_FROZEN.format(without_scripts) if is_frozen else without_scripts, f"{install} --force"
     options = f"--ignore-scripts {NPM_OPTIONS}"
     # A lock file lacks peer dependencies if npm 6 wrote it, or a user whose own settings leave them out.
     frozen = f"npm ci {options} || npm ci --legacy-peer-deps {options}"

@@ -90,7 +90,7 @@ def test_a_failed_type_check_or_runner_hides_nothing_after_it(run_script):
 LATE = {
     "node --test": "it('late', () => { setTimeout(() => Promise.reject(new Error('down')), 50); });",
     "vitest": "it('late', async () => { Promise.reject(new Error('down')); await new Promise(r => setTimeout(r)); });",
-    "mocha": "after(() => { setTimeout(() => Promise.reject(new Error('down')), 200); });",
+    "mocha": "after(() => { setTimeout(() => { throw new Error('down'); }, 200); });",
     "jest": "",
 }
 
