@@ -152,7 +152,7 @@ def install_inputs(tree: Tree, folder: str, scripts: Collection[str]) -> list[st
 def installs_differ(before: Tree, after: Tree, paths: Iterable[str]) -> bool:
     """Return whether any of `paths` differs in a part that an install reads."""
     edited = (path for path in paths if before.get(path) != after.get(path))
-    return any(installed_part(before, path) != installed_part(after, path) for path in edited)
+    return any(_installed_part(before, path) != _installed_part(after, path) for path in edited)
 
 
 def syntax_error(path: str, file: File | None) -> str | None:
@@ -175,7 +175,7 @@ def installed_manifest_error(recipe: Recipe, path: str, file: File | None) -> st
     return syntax_error(path, file) if name in PROJECT_FILES and folder in recipe.install else None
 
 
-def installed_part(tree: Tree, path: str) -> object:
+def _installed_part(tree: Tree, path: str) -> object:
     """Return the part of a file that can affect an install, in a form that can be compared."""
     name, text = posixpath.basename(path), read_text(tree, path)
     if name == "pyproject.toml":

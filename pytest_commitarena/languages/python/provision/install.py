@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import shlex
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -14,7 +14,7 @@ from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.workspace import SUPPORT
-from pytest_commitarena.languages.python.provision import project, project_indexes, reinstall, shared_build
+from pytest_commitarena.languages.python.provision import project, project_indexes, reinstall
 from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend, Platform
@@ -25,6 +25,8 @@ from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 CURRENT = "current"
 _SITE = f"{ROOT}/{SUPPORT}/site"
 _FIND_PROJECT = f"import os, site; site.addsitedir(os.environ.get('COMMITARENA_SITE', '{_SITE}'))\n"
+# Unchecked, the bytecode stays valid whatever an image does to the files' times.
+_COMPILE = "python -I -S -m compileall -qq -j0 --invalidation-mode=unchecked-hash"
 _VARIABLES = {
     "VIRTUAL_ENV": ENV,
     "COMMITARENA_SITE": _SITE,
@@ -36,18 +38,18 @@ _VARIABLES = {
 def prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
     """Build the virtual environment unless it exists, install the project, and add the commands that rebuild it."""
     recipe = project_indexes.with_ranks(source, environment.recipe)
-    platform = _platform(recipe)
-    installed, tools_day = shared_build.install(backend, platform, source, recipe, _day(recipe))
+    platform, day = _platform(recipe), _tools_day(recipe)
+    installed = project.install(backend, platform, source, recipe, day)
     key, made = dependencies(backend, dataclasses.replace(environment, recipe=recipe), source)
     built = BuiltEnvironment(platform, key, {**installed.generated, **made}, installed.support, _VARIABLES)
-    return reinstall.enable(backend, built, recipe, source, tests, tools_day)
+    return reinstall.enable(backend, built, recipe, source, tests, day)
 
 
 def dependencies(backend: Backend, environment: Environment, source: ProjectTree) -> tuple[str, Tree]:
     """Build the virtual environment with the pins, unless it exists. Return its key, and the files of `setup`."""
     recipe = environment.recipe
     is_current = recipe.python == CURRENT
-    platform, day = _platform(recipe), project.tools_day(_day(recipe))
+    platform, day = _platform(recipe), _tools_day(recipe)
     pins = [f"{found.name}=={found.version}" for found in _host_pytest()] if is_current else environment.pins
     unused = ("install", "provides", "tag", "as_of", "command", "options", "test_args", "test_env")
     recipe = building.for_build(recipe, *unused)
@@ -76,9 +78,7 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
             made = builder.run_setup(source, recipe, (".eggs", ".venv", ".tox"))
             if recipe.provides:  # `pip install .` leaves a copy that tests would import instead.
                 builder.step(shlex.join(["uv", "pip", "uninstall", "--", *recipe.provides]), failure)
-        compiler = resources.files(__package__).joinpath("bytecode.py").read_bytes()
-        sandbox.put(sandbox.root, {"bytecode.py": File(compiler)})
-        builder.step(f"python -I -S bytecode.py {shlex.quote(site)} || true", failure)
+        builder.step(f"{_COMPILE} {shlex.quote(site)} || true", failure)
         return {path: file for path, file in made.items() if not project.is_build_leftover(path, source.tree)}
 
     inputs = [is_current, pins, recipe, recipe.build_tools and day, building.setup_key(recipe, source)]
@@ -90,9 +90,8 @@ def _platform(recipe: Recipe) -> Platform:
     return building.platform_for(recipe, interpreters.RUNNING if recipe.python == CURRENT else recipe.python)
 
 
-def _day(recipe: Recipe) -> datetime.date:
-    """Return the day of the recipe's releases, which is today if they are undated."""
-    return recipe.as_of or datetime.date.today()
+def _tools_day(recipe: Recipe) -> datetime.date:
+    return project.tools_day(recipe.as_of or datetime.date.today())
 
 
 def _install_dated_or_not(builder: Builder, arguments: list[str], day: datetime.date, failure: str) -> None:

@@ -24,6 +24,7 @@ from packaging.utils import canonicalize_name
 from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import ProjectTree, month_end, read_text
 from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.environments.failures import Failures
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
 from pytest_commitarena.languages.python.manifests import local_projects, project_name, pyproject
@@ -65,10 +66,11 @@ class Project:
 
 
 def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: Recipe, day: datetime.date) -> Project:
-    """Install the recipe's projects from `source`, with build tools as of `day`. The result is cached."""
+    """Install the recipe's projects from `source`, with build tools as of `day`. The outcome is cached."""
     if not recipe.install:
         return Project({_PATH_FILE: _path_file(source, _import_roots(source.tree, source.root))}, {})
-    recipe = for_install(recipe)
+    unused = ("provides", "build_tools", "as_of", "command", "options", "test_args", "test_env")
+    recipe = building.for_build(dataclasses.replace(recipe, setup=None), *unused)
 
     def install_project(builder: Builder) -> bytes:
         try:
@@ -80,7 +82,8 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
 
     key = cache.digest(backend.identity(platform), indexes.for_python(), source.key, source.folder, recipe, day)
     build = functools.partial(building.build, backend, platform, None, install_project, source.conventions)
-    made = trees.unpack(cache.once(cache.folder("projects") / key, build))
+    with Failures(backend, platform).once(["project", key]):
+        made = trees.unpack(cache.once(cache.folder("projects") / key, build))
     support, generated = (
         {path.removeprefix(prefix): file for path, file in made.items() if path.startswith(prefix)}
         for prefix in ("support/", "generated/")
@@ -89,12 +92,6 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
         own = _path_file(source, _import_roots(source.tree, source.root))
         support[_PATH_FILE] = File(support[_PATH_FILE].data + own.data)
     return Project(support, generated)
-
-
-def for_install(recipe: Recipe) -> Recipe:
-    """Return the part of `recipe` that installing its projects reads."""
-    unused = ("provides", "build_tools", "as_of", "command", "options", "test_args", "test_env")
-    return building.for_build(dataclasses.replace(recipe, setup=None), *unused)
 
 
 def _install_each(builder: Builder, source: ProjectTree, recipe: Recipe, day: datetime.date) -> Tree:

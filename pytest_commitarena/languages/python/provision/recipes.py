@@ -20,7 +20,7 @@ from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.python import manifests
 from pytest_commitarena.languages.python.manifests import SAMPLES, TEST_FILE, ini, local_projects, project_name
-from pytest_commitarena.languages.python.provision import declared, needs, project, project_indexes, shared_build
+from pytest_commitarena.languages.python.provision import declared, needs, project, project_indexes
 from pytest_commitarena.languages.python.provision.declared import RUNTIME, Group, name_in
 from pytest_commitarena.sandbox.base import Backend, Platform
 from pytest_commitarena.tasks.recipe import Recipe
@@ -136,7 +136,8 @@ class _Detection:
         return self._needs(env_request.parent, installed.groups(), folders, env_request.missing | dropped)
 
     def _install(self, source: ProjectTree, recipe: Recipe) -> project.Project:
-        return shared_build.install_unless_failed(self._backend, self._platform, source, recipe, self._env_request.day)
+        day = project.tools_day(self._env_request.day)
+        return project.install(self._backend, self._platform, source, recipe, day)
 
     def _needs(
         self, source: ProjectTree, built: dict[str, list[Group]], folders: list[str], missing: Collection[str]
