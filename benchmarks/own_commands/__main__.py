@@ -12,7 +12,6 @@ from benchmarks.own_commands.edits import edits
 from benchmarks.own_commands.plain import Checkout, Outcome
 from pytest_commitarena import load_tasks, run_task
 from pytest_commitarena.registry import Registry
-from pytest_commitarena.scoring.outcomes import title_of
 from pytest_commitarena.scoring.required import RequiredTests
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.scoring.verdict import score_changes
@@ -25,9 +24,8 @@ PARTS = ("tests", "verdicts", "time")
 
 
 def compare_tests(task_env: TaskEnv, gold: Outcome) -> bool:
-    required = RequiredTests(task_env).tests
-    shared_titles = {title_of(test) for test in required if title_of(test) != test}
-    count = len(set(required) - shared_titles)
+    required = set(RequiredTests(task_env).tests)
+    count = sum(f"{test}#1" not in required for test in required)  # A shared title is an id beside its tests' own.
     print(f"tests: we score {count}, and {gold.passed} pass plainly: {count / gold.passed:.1%}")
     return abs(count / gold.passed - 1) <= 0.02
 

@@ -71,6 +71,7 @@ class Checkout:
     def run(self) -> Outcome:
         start, exit_codes, output = time.monotonic(), {}, ""
         offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc"]
+        offline += ["--cap-drop", "ALL"]  # Tests that expect to be denied a file would fail for root.
         for command in [*self._builds, self._test]:
             done = subprocess.run(
                 [*offline, "--die-with-parent", "timeout", str(_LIMIT_S), "bash", "-c", command],

@@ -80,7 +80,7 @@ def _with_command(recipe: Recipe, source: ProjectTree, changed: Sequence[str]) -
     command = django_command.find(source, recipe.test_env.get(django_command.SETTINGS, ""))
     if not command:
         raise BuildError(
-            "Found no manage.py, runner script or settings for Django. Give the command as `test-command`."
+            "Found no manage.py, runner script or settings for Django. Mine with `runner: django` and `test-command`."
         )
     labels = django_command.folders_to_name(source, changed) if django_command.takes_labels(command) else []
     return dataclasses.replace(recipe, command=command, options=labels)
