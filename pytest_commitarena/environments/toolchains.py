@@ -1,25 +1,22 @@
-"""Provide a compiler or runtime as a tool mount: the sandbox's own, a copy of the host's, or a download."""
+"""Provide a compiler or runtime as a tool mount: the sandbox's own, a copy of the host's, or conda-forge's."""
 
 from __future__ import annotations
 
 import functools
-import hashlib
-import io
-import itertools
 import os
 import re
 import shlex
 import shutil
 import subprocess
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from packaging.version import Version
 
-from pytest_commitarena.environments import building, indexes
+from pytest_commitarena.environments import building, conda, indexes
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.failures import MissingToolchain
 from pytest_commitarena.errors import BuildError
@@ -27,11 +24,9 @@ from pytest_commitarena.sandbox import host_folders
 from pytest_commitarena.sandbox.base import Backend, Limits, Platform
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.repos import disk
-from pytest_commitarena.util import trees
-from pytest_commitarena.util.text import printable, redact
+from pytest_commitarena.util import cache, trees
+from pytest_commitarena.util.text import printable
 from pytest_commitarena.util.trees import File, Tree
-
-_TAR = "toolchain.tar.gz"
 
 
 @dataclass(frozen=True)
@@ -45,8 +40,8 @@ class Toolchain:
     """A command that prints the version, then the folder that holds `bin`."""
     copied_paths: Sequence[str]
     """Patterns for the files and folders of the host's installation that are copied."""
-    find_download: Callable[[str, str], Download]
-    """Returns the archive for a version and a system such as `linux x86_64`."""
+    package: str
+    """Its name on conda-forge."""
     finish_command: str
     """A command that checks the new tool mount, and fills its caches."""
     uncopied_regex: str = "(?!)"
@@ -58,20 +53,12 @@ class Toolchain:
 
 
 @dataclass(frozen=True)
-class Download:
-    """The address and the checksum of a toolchain's `.tar.gz` or `.zip` archive."""
-
-    url: str
-    checksum: str
-    """Its SHA-256 or SHA-512, in hex."""
-
-
-@dataclass(frozen=True)
 class Installation:
-    """A toolchain that is already installed, in the sandbox or on the host."""
+    """A version of a toolchain, and where it is to be had."""
 
     version: Version
     folder: str
+    """Its folder in the sandbox or on the host. Empty if it must be downloaded."""
     in_sandbox: bool
 
 
@@ -95,44 +82,63 @@ def installations(backend: Backend, platform: Platform, tool: Toolchain) -> Iter
 
 
 def provide(backend: Backend, platform: Platform, tool: Toolchain, fits: Callable[[Version], bool], wanted: str) -> str:
-    """Return the key of a tool mount whose version `fits`. If none is installed, download the version `wanted`."""
+    """Return the key of a tool mount whose version `fits`. If none is installed, download the nearest to `wanted`."""
     logs = []
-    fitting = (one for one in installations(backend, platform, tool) if fits(one.version))
-    for found in itertools.chain(fitting, [None]):
-        tool_mount = _build_mount(backend, Platform(platform.python), tool, found, "" if found else wanted)
+    for source in _sources(backend, platform, tool, Version(wanted)):
+        if not fits(source.version):
+            continue
+        tool_mount = _build_mount(backend, Platform(platform.python), tool, source)
         if isinstance(tool_mount, str):
             return tool_mount
         logs.append(f"{tool_mount}\n{tool_mount.log}")
     raise MissingToolchain(
         f"{tool.title} {wanted} is neither installed nor could it be downloaded. Install it and put it on the path, "
-        "or set `base-image` to an image that has it.",
+        "name a copy of conda-forge in COMMITARENA_CONDA_MIRROR, or set `base-image` to an image that has it.",
         "\n".join(logs),
         lasting=False,
     )
 
 
+def _sources(backend: Backend, platform: Platform, tool: Toolchain, wanted: Version) -> Iterator[Installation]:
+    yield from installations(backend, platform, tool)
+    yield Installation(to_download(backend, Platform(platform.python), tool, wanted), "", in_sandbox=False)
+
+
 @functools.cache
-def _build_mount(
-    backend: Backend, platform: Platform, tool: Toolchain, found: Installation | None, wanted: str
-) -> str | BuildError:
-    """Build a tool mount from the installation `found`, or else from a download. Return its key or the error.
+def to_download(backend: Backend, platform: Platform, tool: Toolchain, wanted: Version) -> Version:
+    """Return the version that a download of `wanted` gives. It is `wanted` itself if there is none to be had."""
+
+    def ask_channel() -> bytes:
+        with backend.start(platform, None, Limits()) as sandbox:
+            return conda.nearest(tool.package, str(wanted), conda.subdir_of(sandbox)).encode()
+
+    # The answer is kept, so that a task goes on with the tool that it has, and needs no network for that.
+    path = cache.folder("pins") / cache.digest(backend.identity(platform), conda.channel(), tool.package, str(wanted))
+    with suppress(BuildError):
+        return Version(cache.once(path, ask_channel).decode())
+    return wanted
+
+
+@functools.cache
+def _build_mount(backend: Backend, platform: Platform, tool: Toolchain, found: Installation) -> str | BuildError:
+    """Build a tool mount from an installation. Return its key or the error.
 
     A failure is remembered too, as each commit would otherwise wait for it again.
     """
 
     def install_toolchain(builder: Builder) -> None:
         home, failure = f"{builder.sandbox.env}/home", f"{tool.title} does not run in the sandbox"
-        if found and (found.in_sandbox or _is_visible(builder, tool, found)):
+        if not found.folder:
+            conda.install(builder.sandbox, tool.package, str(found.version), home)
+        elif found.in_sandbox or _is_visible(builder, tool, found):
             home = found.folder
-        elif found:
-            _copy_from_host(builder, tool, Path(found.folder), home)
         else:
-            _download(builder, tool, wanted, home)
+            _copy_from_host(builder, tool, Path(found.folder), home)
         links = shlex.join(["ln", "-s", *(f"{home}/bin/{name}" for name in tool.programs)])
         builder.step(f'{links} "$COMMITARENA_ENV/bin"\n{tool.finish_command}', failure)
 
     try:
-        identity = (tool.title, tool.finish_command, found, wanted)
+        identity = (tool.title, tool.finish_command, found)
         # It asks no package registry, so it gets no language's settings for one.
         return building.tool_mount(backend, platform, identity, install_toolchain, Conventions())
     except BuildError as error:
@@ -199,39 +205,3 @@ def _read_through_links(folder: Path, paths: Iterable[str]) -> Tree:
         for path in paths
         if (folder / path).is_file() and os.access(folder / path, os.R_OK)
     }
-
-
-def _download(builder: Builder, tool: Toolchain, version: str, home: str) -> None:
-    """Download the toolchain, verify its checksum, and unpack it at `home` in the sandbox."""
-    system = builder.step("uname -sm", "The sandbox does not run").strip().lower()
-    download = tool.find_download(version, system)
-    data = fetch(download.url)
-    if download.checksum not in (hashlib.sha256(data).hexdigest(), hashlib.sha512(data).hexdigest()):
-        raise BuildError(f"{redact(download.url)} does not match its checksum.", lasting=False)
-    if download.url.endswith(".zip"):
-        builder.sandbox.put(home, _unzip(data))
-        return
-    builder.sandbox.put(builder.sandbox.root, {_TAR: File(data)})
-    unpack = f"mkdir {shlex.quote(home)}; tar -xzf {_TAR} --no-same-owner --strip-components=1 -C {shlex.quote(home)}"
-    builder.step(unpack, f"{tool.title} could not be unpacked")
-
-
-def _unzip(data: bytes) -> Tree:
-    """Return the files of a zip archive, without the one folder at its top."""
-    tree = {}
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        for member in archive.infolist():
-            if trees.is_safe_path(path := member.filename.partition("/")[2]):
-                is_program = member.external_attr >> 16 & 0o100
-                tree[path] = File(archive.read(member), trees.EXECUTABLE if is_program else trees.REGULAR)
-    return tree
-
-
-def fetch(url: str) -> bytes:
-    """Return the content at `url`, or raise `BuildError`."""
-    import httpx
-
-    try:
-        return httpx.get(url, follow_redirects=True, timeout=60).raise_for_status().content
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise BuildError(redact(f"{url} could not be downloaded: {error}"), lasting=False) from None

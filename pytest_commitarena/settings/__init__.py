@@ -222,7 +222,7 @@ class Settings:
     root: str | None = _environment(None, "FOLDER", values.folder,
         "the project's folder in the repository (default: the nearest project above the changed tests)")
     runner: str | None = _environment(None, "NAME", values.name,
-        "pytest, go, node, vitest, jest, cargo, maven, gradle or junit (default: detected)")
+        "pytest, django, go, node, vitest, jest, mocha, cargo, maven, gradle or junit (default: detected)")
     python: str | None = _environment(None, "VERSION", values.python,
         "such as 3.12 (default: one that fits the commit); `current` is this Python with pytest alone",
         recipe="python", in_task_folder=True)
@@ -238,7 +238,8 @@ class Settings:
         "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"", "words",
         recipe="test_args", private=True)
     test_command: str | None = _environment(None, "COMMAND", values.text,
-        "for any other language: a shell command that runs the tests and writes JUnit XML",
+        "for any other language: a shell command that runs the tests and writes JUnit XML. With "
+        "`runner: django`, the project's own command",
         recipe="command", private=True)
     check_command: tuple[str, ...] = _environment((), "COMMAND", values.text,
         "a shell command, such as a type check, that must succeed with a change if it does with the human fix; "

@@ -1,23 +1,20 @@
-"""Building a tool mount, and downloading each toolchain from a server on loopback."""
+"""Building a tool mount, and taking a toolchain from conda-forge or from a channel on loopback."""
 
-import dataclasses
 import hashlib
 import io
 import json
-import zipfile
+import tarfile
 
 import pytest
+from packaging.version import Version
 
-from pytest_commitarena.environments import building, toolchains
+from pytest_commitarena.environments import building, conda, toolchains
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.go.provision import GO
-from pytest_commitarena.languages.java.build_tools import GRADLE, JDK, MAVEN
 from pytest_commitarena.languages.javascript.provision import NODE
-from pytest_commitarena.languages.rust.provision import RUST
 from pytest_commitarena.sandbox.base import Limits, Platform
 from pytest_commitarena.util import cache
-from tests.support.project import address, tarball
+from tests.support.project import address
 
 
 def test_a_build_can_write_to_its_environment_at_once_and_a_failure_names_its_cause(each_backend, tmp_path):
@@ -31,74 +28,89 @@ def test_a_build_can_write_to_its_environment_at_once_and_a_failure_names_its_ca
     assert (str(caught.value), caught.value.log.splitlines()[-1]) == ("It failed.", "kept")
 
 
-def test_a_toolchain_that_is_not_installed_is_downloaded_and_checked(each_backend, server, monkeypatch):
-    data = tarball({f"top/bin/{name}": "#!/bin/sh\necho v99.1.0\n" for name in NODE.programs})
-    names = [f"node-v99.1.0-linux-{machine}.tar.gz" for machine in ("x64", "arm64")]
-    for major, digest in ((98, "0" * 64), (99, hashlib.sha256(data).hexdigest())):
-        server.pages |= {f"/latest-v{major}.x/{name}": data for name in names}
-        server.pages[f"/latest-v{major}.x/SHASUMS256.txt"] = "".join(f"{digest}  {name}\n" for name in names).encode()
-    monkeypatch.setenv("NODEJS_ORG_MIRROR", address(server))
-    python = building.any_python(each_backend)
+@pytest.fixture
+def publish(server, monkeypatch, tmp_path):
+    """Adds a package to a channel on loopback. Its one program prints its name, its version and its own prefix."""
+    records, channel = {}, f"/{tmp_path.name}"
+    monkeypatch.setenv("COMMITARENA_CONDA_MIRROR", address(server) + channel)
+    for subdir in ("linux-64", "linux-aarch64"):
+        server.pages[f"{channel}/{subdir}/repodata.json"] = b'{"packages": {}}'
 
-    def provide(major):
-        return toolchains.provide(each_backend, Platform(python), NODE, lambda found: False, major)
+    def add(name, version, *depends, is_damaged=False):
+        placeholder = "/placeholder" * 20
+        index = {"name": name, "version": version, "build": "0", "build_number": 0, "depends": depends}
+        index |= {"subdir": "noarch", "noarch": "generic"}
+        files = {
+            "info/index.json": json.dumps(index),
+            "info/files": f"bin/{name}\n",
+            "info/has_prefix": f"{placeholder} text bin/{name}\n",
+            f"bin/{name}": f"#!/bin/sh\necho {name} {version} {placeholder}\n",
+        }
+        buffer, file = io.BytesIO(), f"{name}-{version}-0.tar.bz2"
+        with tarfile.open(fileobj=buffer, mode="w:bz2") as archive:
+            for path, text in files.items():
+                member = tarfile.TarInfo(path)
+                member.size, member.mode = len(text), 0o755
+                archive.addfile(member, io.BytesIO(text.encode()))
+        records[file] = index | {"sha256": hashlib.sha256(b"" if is_damaged else buffer.getvalue()).hexdigest()}
+        server.pages[f"{channel}/noarch/{file}"] = buffer.getvalue()
+        server.pages[f"{channel}/noarch/repodata.json"] = json.dumps({"packages": records}).encode()
 
-    with each_backend.start(Platform(python, tool_mounts=(provide("99"),)), None, Limits()) as sandbox:
-        assert sandbox.run("node", timeout=30).output == b"v99.1.0\n"
-    with pytest.raises(BuildError, match="98 is neither installed nor could it be downloaded") as caught:
-        provide("98")
-    assert "checksum" in caught.value.log
-
-
-RUST_INSTALLER = {
-    "top/components": "rustc\nrust-docs\ncargo\n",
-    **{f"top/{part}/bin/{part}": "#!/bin/sh\necho downloaded\n" for part in ("rustc", "cargo", "rust-docs")},
-    "top/install.sh": """mkdir -p "${1#--prefix=}/bin"; IFS=,
-for part in ${2#--components=}; do cp "$(dirname "$0")/$part/bin/$part" "${1#--prefix=}/bin"; done""",
-}
-
-
-def test_go_and_rust_are_downloaded_and_rust_is_installed_without_its_documentation(backend, server, monkeypatch):
-    go, rust = tarball({"go/bin/go": "#!/bin/sh\necho downloaded\n"}), tarball(RUST_INSTALLER)
-    archives = {f"/go1.99.0.linux-{machine}.tar.gz": (go, "") for machine in ("amd64", "arm64")}
-    for machine in ("x86_64", "aarch64"):
-        name = f"rust-1.99.0-{machine}-unknown-linux-gnu.tar.gz"
-        archives[f"/dist/{name}"] = (rust, f"  {name}\n")
-    for path, (data, after_hash) in archives.items():
-        server.pages |= {path: data, f"{path}.sha256": (hashlib.sha256(data).hexdigest() + after_hash).encode()}
-    monkeypatch.setenv("COMMITARENA_GO_MIRROR", address(server))
-    monkeypatch.setenv("RUSTUP_DIST_SERVER", address(server))
-    python = building.any_python(backend)
-    mounts = [toolchains.provide(backend, Platform(python), tool, lambda found: False, "1.99.0") for tool in (GO, RUST)]
-    with backend.start(Platform(python, tool_mounts=tuple(mounts)), None, Limits()) as sandbox:
-        listing = 'go; cargo; ls "$(dirname "$(readlink "$(command -v cargo)")")"'
-        assert sandbox.run(listing, timeout=30).output.split() == [b"downloaded", b"downloaded", b"cargo", b"rustc"]
+    return add
 
 
-def test_a_jdk_maven_and_gradle_are_downloaded_and_checked(backend, server, monkeypatch):
-    buffer = io.BytesIO()
-    program = "#!/bin/sh\necho downloaded\n"
-    data = tarball({f"top/bin/{name}": program for name in (*JDK.programs, "mvn")})
-    with zipfile.ZipFile(buffer, "w") as archive:
-        member = zipfile.ZipInfo("top/bin/gradle")
-        member.external_attr = 0o100755 << 16
-        archive.writestr(member, program)
-    assets = [
-        {"binary": {"package": {"link": f"{address(server)}/jdk.tar.gz", "checksum": hashlib.sha256(data).hexdigest()}}}
-    ]
-    server.pages["/v3/assets/latest/99/hotspot"] = json.dumps(assets).encode()
-    maven = "/org/apache/maven/apache-maven/99/apache-maven-99-bin.tar.gz"
-    server.pages |= {"/jdk.tar.gz": data, maven: data, f"{maven}.sha512": hashlib.sha512(data).hexdigest().encode()}
-    for version, digest in (("99", hashlib.sha256(buffer.getvalue()).hexdigest()), ("98", "0" * 64)):
-        server.pages[f"/gradle-{version}-bin.zip"] = buffer.getvalue()
-        server.pages[f"/gradle-{version}-bin.zip.sha256"] = digest.encode()
-    for name in ("JDK", "MAVEN", "GRADLE"):
-        monkeypatch.setenv(f"COMMITARENA_{name}_MIRROR", address(server))
-    platform = Platform(building.any_python(backend))
-    tools = (JDK, MAVEN, GRADLE)
-    mounts = tuple(toolchains.provide(backend, platform, tool, lambda found: False, "99") for tool in tools)
-    with backend.start(dataclasses.replace(platform, tool_mounts=mounts), None, Limits()) as sandbox:
-        assert sandbox.run("javac; mvn; gradle", timeout=30).output == b"downloaded\n" * 3
-    with pytest.raises(BuildError, match="Gradle 98 is neither installed") as caught:
-        toolchains.provide(backend, platform, GRADLE, lambda found: False, "98")
-    assert "checksum" in caught.value.log
+def provide(backend, name, wanted, fits=lambda version: True):
+    tool = toolchains.Toolchain(name, (name,), "false", (), package=name, finish_command="true")
+    return toolchains.provide(backend, Platform(building.any_python(backend)), tool, fits, wanted)
+
+
+def run(backend, command, *mounts):
+    with backend.start(Platform(building.any_python(backend), tool_mounts=mounts), None, Limits()) as sandbox:
+        return sandbox.run(command, timeout=120).output.decode()
+
+
+def test_a_missing_tool_is_installed_where_it_will_run_with_its_libraries_and_no_jdk(each_backend, publish):
+    publish("saw", "2.1", "blade >=1", "openjdk")
+    publish("blade", "1.0")
+    publish("openjdk", "21", "fonts")
+    publish("fonts", "1.0")
+    mount = provide(each_backend, "saw", "2")
+    home = f"/kits/{mount}/home"
+    assert run(each_backend, f"saw; ls {home}/bin", mount).split() == ["saw", "2.1", home, "blade", "saw"]
+
+
+def test_a_package_that_does_not_match_its_hash_is_refused(backend, publish):
+    publish("drill", "1.0", is_damaged=True)
+    with pytest.raises(BuildError, match="drill 1 is neither installed nor could it be downloaded") as caught:
+        provide(backend, "drill", "1")
+    assert "The download from http://127.0.0.1" in caught.value.log
+
+
+@pytest.mark.parametrize(
+    ("wanted", "expected"), [("8", "8.11.1"), ("8.1", "8.1.2"), ("8.1.1", "8.1.1"), ("8.5", "8.9"), ("8.14", "8.11.1")]
+)
+def test_the_nearest_release_of_the_same_major_version_is_taken(publish, wanted, expected):
+    for version in ("7.6", "8.1.1", "8.1.2", "8.9", "8.11.1", "8.12rc1", "9.0"):
+        publish("plane", version)
+    assert conda.nearest("plane", wanted, "linux-64") == expected
+
+
+def test_a_release_that_is_too_old_for_the_project_is_not_taken(backend, publish):
+    publish("lathe", "1.26")
+    with pytest.raises(BuildError, match="COMMITARENA_CONDA_MIRROR"):
+        provide(backend, "lathe", "1.27", lambda version: version >= Version("1.27"))
+
+
+def test_a_tool_that_was_downloaded_needs_no_network_again(backend, publish, server):
+    publish("vice", "3.2")
+    mount = provide(backend, "vice", "3")
+    server.pages.clear()
+    toolchains.to_download.cache_clear()
+    toolchains._build_mount.cache_clear()
+    assert provide(backend, "vice", "3") == mount
+
+
+def test_conda_forges_own_node_runs(each_backend):
+    platform = Platform(building.any_python(each_backend))
+    mount = toolchains.provide(each_backend, platform, NODE, lambda version: version.major == 18, "18")
+    assert run(each_backend, "npx --no-install node --version", mount).startswith("v18.")

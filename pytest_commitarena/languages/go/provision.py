@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import posixpath
 import shlex
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.failures import TransientError
-from pytest_commitarena.environments.toolchains import Download, Toolchain, fetch
+from pytest_commitarena.environments.toolchains import Toolchain
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.go.detect import MANIFESTS, is_manifest
 from pytest_commitarena.languages.go.modules import go_version, related
@@ -22,7 +21,6 @@ from pytest_commitarena.sandbox.base import ENV, ROOT, Backend
 from pytest_commitarena.scoring.runner import Provisioner
 from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util import cache, trees
-from pytest_commitarena.util.text import printable
 from pytest_commitarena.util.trees import Changes, Tree
 
 _OLDEST = Version("1.21.0")
@@ -117,19 +115,13 @@ class GoProvisioner(Provisioner):
         return BuiltEnvironment(platform, key, made, variables=variables, startup=startup)
 
 
-def _find_download(version: str, system: str) -> Download:
-    target = system.replace(" ", "-").replace("x86_64", "amd64").replace("aarch64", "arm64")
-    url = f"{os.environ.get('COMMITARENA_GO_MIRROR', 'https://dl.google.com/go')}/go{version}.{target}.tar.gz"
-    return Download(url, printable(fetch(f"{url}.sha256")).strip())
-
-
 GO = Toolchain(
     title="Go",
     programs=("go", "gofmt"),
     probe_command="GOTOOLCHAIN=local go env GOVERSION GOROOT",
     copied_paths=("bin", "pkg", "src", "lib", "VERSION", "go.env"),
     uncopied_regex=r"^cmd/|(?:^|/)testdata/|_test\.go$",
-    find_download=_find_download,
+    package="go-nocgo",
     # Go ships its standard library as source, which every fresh sandbox would otherwise compile.
     finish_command=(
         'GOCACHE="$COMMITARENA_ENV/cache" GOTOOLCHAIN=local CGO_ENABLED=0 go build testing testing/internal/testdeps'

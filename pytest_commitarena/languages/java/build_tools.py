@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import json
 import os
 import posixpath
 import re
@@ -14,11 +13,9 @@ from typing import Protocol
 from packaging.version import Version
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
-from pytest_commitarena.environments.toolchains import Download, Toolchain, fetch
-from pytest_commitarena.errors import BuildError
+from pytest_commitarena.environments.toolchains import Toolchain
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import trees
-from pytest_commitarena.util.text import printable
 from pytest_commitarena.util.trees import Tree
 
 CODE_ENDINGS = (".java", ".kt", ".groovy")
@@ -67,39 +64,13 @@ def _jdk_folders() -> list[Path]:
     )
 
 
-def _mirror(name: str, default: str) -> str:
-    return os.environ.get(f"COMMITARENA_{name}_MIRROR", default).rstrip("/")
-
-
-def _find_jdk(major: str, system: str) -> Download:
-    """Return the address and checksum of the latest Temurin `major` for `system`."""
-    name, machine = system.replace("x86_64", "x64").replace("arm64", "aarch64").replace("darwin", "mac").split()
-    query = f"v3/assets/latest/{major}/hotspot?os={name}&architecture={machine}&image_type=jdk"
-    try:
-        package = json.loads(fetch(f"{_mirror('JDK', 'https://api.adoptium.net')}/{query}"))[0]["binary"]["package"]
-        return Download(package["link"], package["checksum"])
-    except (ValueError, LookupError, TypeError):
-        raise BuildError(f"There is no JDK {major} for {system}.", lasting=False) from None
-
-
-def _find_maven(version: str, system: str) -> Download:
-    folder = f"{_mirror('MAVEN', 'https://repo.maven.apache.org/maven2')}/org/apache/maven/apache-maven/{version}"
-    url = f"{folder}/apache-maven-{version}-bin.tar.gz"
-    return Download(url, printable(fetch(f"{url}.sha512"))[:128])
-
-
-def _find_gradle(version: str, system: str) -> Download:
-    url = f"{_mirror('GRADLE', 'https://services.gradle.org/distributions')}/gradle-{version}-bin.zip"
-    return Download(url, printable(fetch(f"{url}.sha256"))[:64])
-
-
 JDK = Toolchain(
     title="JDK",
     programs=("java", "javac", "jar", "javap"),
     probe_command=_JDK_PROBE,
     copied_paths=("bin", "conf", "lib", "jre", "release"),
     uncopied_regex=r"src\.zip$|classes_\w+\.jsa$",
-    find_download=_find_jdk,
+    package="openjdk",
     finish_command='"$COMMITARENA_ENV/bin/javac" -version',
     other_folders=_jdk_folders,
     follows_links=True,
@@ -110,7 +81,7 @@ MAVEN = Toolchain(
     programs=("mvn",),
     probe_command=_TOOL_PROBE.format(program="mvn", jar="maven-core", otherwise=_ASK_MAVEN),
     copied_paths=("bin", "boot", "lib", "conf/logging"),
-    find_download=_find_maven,
+    package="maven",
     finish_command='test -x "$COMMITARENA_ENV/bin/mvn"',
     other_folders=lambda: _folders(
         "$MAVEN_HOME", "~/.m2/wrapper/dists/*/*", "~/.m2/wrapper/dists/*/*/*", "~/.sdkman/candidates/maven/*"
@@ -122,7 +93,7 @@ GRADLE = Toolchain(
     programs=("gradle",),
     probe_command=_TOOL_PROBE.format(program="gradle", jar="gradle-core-api", otherwise="false"),
     copied_paths=("bin", "lib"),
-    find_download=_find_gradle,
+    package="gradle",
     finish_command='test -x "$COMMITARENA_ENV/bin/gradle"',
     other_folders=lambda: _folders(
         "$GRADLE_HOME", "~/.gradle/wrapper/dists/*/*/*", "~/.sdkman/candidates/gradle/*", "~/.asdf/installs/gradle/*"

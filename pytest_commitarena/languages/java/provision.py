@@ -112,7 +112,8 @@ class JavaProvisioner(Provisioner):
             recipe = dataclasses.replace(env_request.recipe, toolchain=str(jdk), options=options, sources=sources)
             return Environment(recipe)
 
-        for version in tool.versions(source, sorted(at_hand)):
+        for named in tool.versions(source, sorted(at_hand)):
+            version = named if named in at_hand else toolchains.to_download(backend, platform, tool.toolchain, named)
             try:
                 toolchains.provide(backend, platform, tool.toolchain, version.__eq__, str(version))
             except BuildError as error:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
-import os
 import posixpath
 import re
 import shlex
@@ -20,7 +19,7 @@ from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.parsers import parse_json
-from pytest_commitarena.environments.toolchains import Download, Toolchain, fetch
+from pytest_commitarena.environments.toolchains import Toolchain
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.javascript import managers, manifests, pins, scripts
 from pytest_commitarena.languages.javascript.managers import Manager
@@ -28,7 +27,7 @@ from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
 from pytest_commitarena.scoring.runner import Provisioner
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util import cache, trees
-from pytest_commitarena.util.text import printable, some
+from pytest_commitarena.util.text import some
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 
 _OLDEST = {"node": 20, "vitest": 14, "jest": 14, "mocha": 14}
@@ -308,15 +307,6 @@ def _pack(builder: Builder, max_copied_bytes: int) -> None:
     builder.step(command, "The packages could not be packed", stdin=script)
 
 
-def _find_download(major: str, system: str) -> Download:
-    target = system.replace(" ", "-").replace("x86_64", "x64").replace("aarch64", "arm64")
-    folder = f"{os.environ.get('NODEJS_ORG_MIRROR', 'https://nodejs.org/dist').rstrip('/')}/latest-v{major}.x"
-    found = re.search(rf"(\w{{64}}) +(node-v[\d.]+-{target}\.tar\.gz)", printable(fetch(f"{folder}/SHASUMS256.txt")))
-    if not found:
-        raise BuildError(f"There is no Node.js {major} for {system}.", lasting=False)
-    return Download(f"{folder}/{found[2]}", found[1])
-
-
 NODE = Toolchain(
     title="Node.js",
     programs=("node", "npm", "npx"),
@@ -324,7 +314,7 @@ NODE = Toolchain(
         'command -v npm >/dev/null && node -p \'process.version + "\\n" + path.resolve(process.execPath, "../..")\''
     ),
     copied_paths=("bin/node", "bin/npm", "bin/npx", "lib/node_modules/npm", "lib/*.so*", "include/node"),
-    find_download=_find_download,
+    package="nodejs",
     finish_command="npm --version",
 )
 

@@ -174,9 +174,13 @@ def later_releases(source: ProjectTree, pins: Sequence[str]) -> list[str]:
 
 
 def least_rust(source: ProjectTree) -> Version:
-    """Return the oldest Rust that the project's root manifest and its toolchain file allow."""
+    """Return the oldest Rust that the project's root manifest, its toolchain file and its editions allow."""
     manifest = read(source.tree, source.root)
-    texts = [str(table(manifest, *keys).get("rust-version")) for keys in (["package"], ["workspace", "package"])]
+    packages = [table(manifest, "package"), table(manifest, "workspace", "package")]
+    texts = [str(package.get("rust-version")) for package in packages]
+    packages += [table(read(source.tree, folder), "package") for folder in folders(source.tree)]
+    if any(package.get("edition") == "2024" for package in packages):
+        texts.append("1.85")
     return max(map(Version, re.findall(r"\b1\.\d+(?:\.\d+)?", " ".join([*texts, channel(source), "1.0"]))))
 
 

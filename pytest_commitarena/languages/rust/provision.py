@@ -20,7 +20,7 @@ from pytest_commitarena.environments import building, indexes, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.parsers import parse_toml
-from pytest_commitarena.environments.toolchains import Download, Toolchain, fetch
+from pytest_commitarena.environments.toolchains import Toolchain
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.rust import cargo, manifests
 from pytest_commitarena.sandbox.base import ROOT, Backend, Platform
@@ -51,18 +51,6 @@ _HOME_FOR_DOWNLOADS = "cargo-with-credentials"
 _MAX_LOCK_BYTES = 64 << 20
 _OLDEST = Version("1.84.0")
 """The first whose Cargo can choose versions that the compiler can build."""
-
-# A download is an installer, with a folder for each component.
-_FINISH = """
-home="$COMMITARENA_ENV/home"
-if [ -f "$home/install.sh" ]; then
-    mv "$home" "$home.download"
-    parts=$(grep -E '^(rustc|cargo|rust-std-.*|clippy.*|rustfmt.*)$' "$home.download/components" | paste -sd,)
-    bash "$home.download/install.sh" --prefix="$home" --components="$parts" --disable-ldconfig
-    rm -rf "$home.download"
-fi
-"$COMMITARENA_ENV/bin/cargo" --version && "$COMMITARENA_ENV/bin/rustc" --version
-"""
 
 
 class CargoProvisioner(Provisioner):
@@ -328,14 +316,6 @@ def _locked_pins(builder: Builder, folder: str) -> list[str]:
     return manifests.pins_in(printable(lock.data))
 
 
-def _find_download(version: str, system: str) -> Download:
-    kernel, machine = system.replace("arm64", "aarch64").split()
-    target = f"{machine}-apple-darwin" if kernel == "darwin" else f"{machine}-unknown-linux-gnu"
-    server = os.environ.get("RUSTUP_DIST_SERVER", "https://static.rust-lang.org").rstrip("/")
-    url = f"{server}/dist/rust-{version}-{target}.tar.gz"
-    return Download(url, printable(fetch(f"{url}.sha256")).partition(" ")[0].strip())
-
-
 RUST = Toolchain(
     title="Rust",
     programs=_PROGRAMS,
@@ -344,8 +324,8 @@ RUST = Toolchain(
         *(f"bin/{name}" for name in _PROGRAMS),
         *("lib/librustc_driver*", "lib/libLLVM*", "lib/libstd-*", "lib/rustlib/*-linux-*", "lib/rustlib/*-darwin"),
     ),
-    find_download=_find_download,
-    finish_command=_FINISH,
+    package="rust",
+    finish_command='"$COMMITARENA_ENV/bin/cargo" --version && "$COMMITARENA_ENV/bin/rustc" --version',
 )
 
 

@@ -108,3 +108,16 @@ def test_python_tests_outvote_tests_inside_a_rust_extension(repo):
     history = History(Repository(str(repo.path)), settings)
     reader = CommitReader(history, Registry(settings).runners_for_mining(), BUILT_IN)
     assert reader.examine(next(history.commits())).runner.name == "pytest"
+
+
+@pytest.mark.parametrize(
+    ("files", "least"),
+    [
+        ({"Cargo.toml": f'{PACKAGE}edition = "2021"\n'}, "1.0"),
+        ({"Cargo.toml": f'{PACKAGE}edition = "2024"\nrust-version = "1.88"\n'}, "1.88"),
+        ({"Cargo.toml": '[workspace.package]\nedition = "2024"\n'}, "1.85"),
+        ({"Cargo.toml": "[workspace]\n", "a/Cargo.toml": f'{PACKAGE}edition = "2024"\n'}, "1.85"),
+    ],
+)
+def test_the_oldest_rust_that_is_allowed_knows_the_edition(files, least):
+    assert str(manifests.least_rust(ProjectTree("", tree(files)))) == least

@@ -1,0 +1,150 @@
+"""Take programs from conda-forge, or from the copy of it at `COMMITARENA_CONDA_MIRROR`. That needs no conda or root.
+
+The host solves and downloads, and checks each package against its hash. None of a package's scripts is run.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import os
+import re
+import tempfile
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from packaging.version import Version
+
+from pytest_commitarena.errors import BuildError
+from pytest_commitarena.sandbox.base import Sandbox
+from pytest_commitarena.tasks.repos import disk
+from pytest_commitarena.util import cache
+from pytest_commitarena.util.text import printable, redact
+from pytest_commitarena.util.threads import DaemonPool
+
+if TYPE_CHECKING:
+    from rattler import Gateway, RepoDataRecord
+
+T = TypeVar("T")
+
+_SUBDIRS = {
+    "Linux x86_64": "linux-64",
+    "Linux aarch64": "linux-aarch64",
+    "Darwin x86_64": "osx-64",
+    "Darwin arm64": "osx-arm64",
+}
+_PROVIDED_APART = re.compile(r"openjdk|(?:gcc_impl|sysroot)_.*")
+"""Dependencies that are not installed: a project gets the JDK that it asks for, and the system's C compiler."""
+_MANUALS = ("share/doc/", "share/man/", "share/info/")
+_FILES_AT_ONCE = 500
+_TIMEOUT_S = 1800
+
+
+def subdir_of(sandbox: Sandbox) -> str:
+    """Return conda's name for the sandbox's system, such as `linux-64`."""
+    system = printable(sandbox.run("uname -sm", timeout=60).output).strip()
+    if system not in _SUBDIRS:
+        raise BuildError(f"conda-forge has no programs for {system}.", lasting=False)
+    return _SUBDIRS[system]
+
+
+def nearest(package: str, wanted: str, subdir: str) -> str:
+    """Return the latest release that starts with `wanted`, such as `24`, or else the nearest of the same major version.
+
+    A later one comes before an earlier one.
+    """
+
+    async def releases() -> set[str]:
+        found = await _gateway().query([channel()], [subdir, "noarch"], [package], recursive=False)  # type: ignore[list-item]
+        return {str(record.version) for records in found for record in records}
+
+    major = wanted.partition(".")[0]
+    same_major = sorted((one for one in _run(releases()) if re.fullmatch(rf"{major}(?:\.\d+)*", one)), key=Version)
+    fitting = [one for one in same_major if f"{one}.".startswith(f"{wanted}.")]
+    later = [one for one in same_major if Version(one) >= Version(wanted)]
+    if not same_major:
+        raise BuildError(f"{redact(channel())} has no {package} {major} for {subdir}.", lasting=False)
+    return (fitting[-1:] or later or same_major[-1:])[0]
+
+
+def install(sandbox: Sandbox, package: str, version: str, home: str) -> None:
+    """Put a release of `package` at `home` in the sandbox, with its libraries."""
+    with installed(package, version, subdir_of(sandbox), home) as folder:
+        paths = (str(path.relative_to(folder)) for path in folder.rglob("*"))
+        kept = (path for path in paths if not path.startswith(_MANUALS))
+        while some := list(itertools.islice(kept, _FILES_AT_ONCE)):
+            sandbox.put(home, disk.read(folder, some))
+
+
+@contextmanager
+def installed(package: str, version: str, subdir: str, home: str) -> Iterator[Path]:
+    """Install a package in a temporary folder of the host, with its files made to work at the path `home`."""
+
+    async def install_into(folder: Path) -> None:
+        import rattler
+
+        records = await rattler.solve(
+            [channel()],
+            [f"{package} =={version}"],
+            gateway=_gateway(),
+            platforms=[subdir, "noarch"],  # type: ignore[list-item]
+            virtual_packages=_system(subdir),
+        )
+        await rattler.install(
+            _needed(package, records),
+            folder / "prefix",
+            cache_dir=folder / "packages",
+            platform=rattler.Subdir(subdir),
+            execute_link_scripts=False,
+            show_progress=False,
+            alternative_target_prefix=home,
+        )
+
+    with tempfile.TemporaryDirectory(dir=cache.folder("tools")) as folder:
+        _run(install_into(Path(folder)))
+        yield Path(folder, "prefix")
+
+
+def _needed(package: str, records: list[RepoDataRecord]) -> list[RepoDataRecord]:
+    """Return the records of `package` and of all that it depends on, but for what is provided apart."""
+    by_name = {record.name.normalized: record for record in records}
+    names = [package]
+    for name in names:
+        for dependency in by_name[name].depends:
+            other = re.split(r"[^\w.-]", dependency)[0]
+            if other in by_name and other not in names and not _PROVIDED_APART.fullmatch(other):
+                names.append(other)
+    return [by_name[name] for name in names]
+
+
+def _system(subdir: str) -> list[Any]:
+    """Return what the solver may assume of a sandbox, which need not be like the host. Debian 10 has this glibc."""
+    from rattler import BuildString, GenericVirtualPackage, PackageName
+    from rattler import Version as CondaVersion
+
+    versions = {"__linux": "4.18", "__glibc": "2.28"} if subdir.startswith("linux") else {"__osx": "12"}
+    versions["__unix"] = "0"
+    return [
+        GenericVirtualPackage(PackageName(name), CondaVersion(one), BuildString("0")) for name, one in versions.items()
+    ]
+
+
+def channel() -> str:
+    return os.environ.get("COMMITARENA_CONDA_MIRROR") or "conda-forge"
+
+
+def _gateway() -> Gateway:
+    from rattler import Gateway
+
+    return Gateway(cache.folder("tools") / "conda-index")
+
+
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on a thread of its own, as the caller's may have an event loop."""
+    try:
+        return DaemonPool(1).submit(lambda: asyncio.run(asyncio.wait_for(work, _TIMEOUT_S))).result()
+    except Exception as error:  # The library's errors have no common base.
+        cause = str(error) or "It did not answer in time."
+        raise BuildError(redact(f"The download from {channel()} failed. {cause}"), lasting=False) from None
