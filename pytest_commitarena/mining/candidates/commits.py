@@ -13,7 +13,7 @@ import pygit2
 from pygit2.enums import DeltaStatus
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.mining.candidates import Candidate, build_systems
+from pytest_commitarena.mining.candidates import Candidate
 from pytest_commitarena.mining.candidates.history import LONGEST_BRANCH, History, utc
 from pytest_commitarena.mining.rejections import Outcome, Reason, Rejected
 from pytest_commitarena.scoring.ownership import Owners
@@ -215,7 +215,7 @@ class CommitReader:
         if not votes.total():
             votes.update(embedded_votes)
         if not votes:
-            raise build_systems.no_runner(after, written, self._conventions)
+            raise _no_runner(written, self._conventions)
         (runner, root), weight = votes.most_common(1)[0]
         if not weight:
             raise Rejected(Reason.ELSEWHERE)
@@ -263,3 +263,12 @@ def split_tests_from_fix(
                 if unfixed and mixed.without_tests(unfixed) == mixed.without_tests(new):
                     del fix[path]
     return tests, fix
+
+
+def _no_runner(paths: Sequence[str], conventions: Conventions) -> Rejected:
+    """Return the rejection of a commit that writes `paths`, none of which a runner takes for a test."""
+    split = by_paths(paths, [*conventions.test_files, *conventions.possible_test_files], conventions)
+    for path in paths:
+        if split.is_test(path) and path.endswith(conventions.test_command_endings):
+            return Rejected(Reason.NO_RUNNER, f"such as {printable(path)}")
+    return Rejected(Reason.NO_TESTS)

@@ -98,7 +98,7 @@ def why_no_tasks(miner: Miner) -> str:
             "can be a task. Check `rev` and `runner`, or write a task with `commitarena capture --check COMMAND`."
         )
     if at_tip:
-        cause = ": ".join(filter(None, ["no runner knows these tests", at_tip.detail]))
+        cause = ", ".join(filter(None, ["no runner knows these tests", at_tip.detail]))
         return f"No task was found, for {cause}. {at_tip.advice(conventions)}"
     lines = [
         f"No task was found. Of {count(len(found), 'commit')}, none is small and changes both source and tests "
@@ -137,14 +137,12 @@ def _where_it_ended(miner: Miner) -> str:
 
 
 def _without_runner(miner: Miner) -> str:
-    """Return how to take the commits whose tests no runner knows, with their build system. "" if there is none."""
+    """Return how to take the commits whose tests no runner knows, or "" if there is none."""
     found = [one for one in miner.queue.outcomes if one.reason == Reason.NO_RUNNER]
     if not found:
         return ""
-    details = Counter(one.detail for one in found)
-    example = max(found, key=lambda one: (bool(one.detail), details[one.detail]))
-    seen = "; ".join(filter(None, [f"{len(found):,} here", example.detail]))
-    return f"To take a commit that {Reason.NO_RUNNER} ({seen}): {example.advice(miner.request.conventions)}"
+    seen = ", ".join(filter(None, [f"{len(found):,} here", found[0].detail]))
+    return f"To take a commit that {Reason.NO_RUNNER} ({seen}): {found[0].advice(miner.request.conventions)}"
 
 
 def _commonest_failure(miner: Miner) -> str:
