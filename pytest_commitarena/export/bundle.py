@@ -35,7 +35,7 @@ from pytest_commitarena.util.trees import EXECUTABLE, LINK, File, Tree
 _PACKAGE = __name__.partition(".")[0]
 _UNUSED_FOLDERS = ("cli", "plugin", "report")
 UNUSED_PACKAGES = (
-    *("detect-secrets", "docker", "litellm", "natsort", "numpy", "py-rattler", "pygit2"),
+    *("detect-secrets", "docker", "litellm", "natsort", "numpy", "pygit2"),
     *("pytest-html", "pytest-xdist", "rich", "scipy"),
 )
 """Our dependencies that no build and no verdict needs. Any other, such as a new language's parser, is installed."""

@@ -48,10 +48,9 @@ SOLVE = "bash /solution/solve.sh"
 PUT = "cp -R /edits/. /testbed"
 BUILD = {"network_mode": "host", "rm": True, "forcerm": True, "decode": True}
 
-# The base image gets the host's toolchain, as none is downloaded in a test: a probe for its folder, and its parts.
+# Node.js comes from conda-forge. The base image gets the host's other tools: a probe for the folder, and its parts.
 HOST_TOOLCHAINS = {
     "go": ("go env GOROOT", ["bin", "pkg", "src", "lib", "VERSION", "go.env"]),
-    "node": ("node -p 'path.resolve(process.execPath, \"../..\")'", ["bin/node", "bin/np[mx]", "lib/node_modules/npm"]),
     "cargo": ("rustc --print sysroot", ["bin/cargo", "bin/rust[cd]*", "lib/lib*", "lib/rustlib/*-linux-*"]),
     "gradle": ('dirname "$(dirname "$(readlink -f "$(command -v gradle)")")"', ["bin", "lib"]),
 }
