@@ -201,6 +201,7 @@ class AttemptContext:
                 if not kept.search(edit.path):
                     found[edit.path] = self.task_env.parent.tree.get(edit.path)
             found |= self._shown.files
+            found |= self.task_env.prepared_without(found)
         if self.spec.strip_context_files:
             found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.task_env.tree.keys() - self.task_env.fix.keys()))
         if context and context.in_repo:

@@ -98,6 +98,8 @@ class BuiltEnvironment:
     """More folders for the path."""
     rewritten: Sequence[str] = ()
     """Paths at which a generated file replaces even the tests' version, such as a lock file that was out of date."""
+    prepared: Sequence[str] = ()
+    """The generated files that the recipe's `prepare` made. Unlike the others, they are made with the fix's tests."""
 
     def starting_tree(self, parent: Tree, tests: Changes) -> Tree:
         """Return the files that an attempt starts from: the parent, what the build made, and the fix's tests."""

@@ -34,7 +34,7 @@ _KILLED = 137
 _CACHE_FAILURE = "The cache cannot be written"
 # These are for display or for running the tests, or the platform and the pins stand for them.
 _NOT_FOR_BUILDS = (
-    *("sources", "migrate", "before", "command", "reports", "check_commands", "memory"),
+    *("sources", "migrate", "before", "command", "reports", "check_commands", "prepare", "memory"),
     *("python", "system_packages", "services", "requirements", "given_requirements", "leave_out"),
 )
 _NO_COMPILER = r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b"

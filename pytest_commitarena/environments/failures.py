@@ -98,8 +98,7 @@ class Failures:
     """
 
     def __init__(self, backend: Backend, platform: Platform) -> None:
-        system = [os.stat(path).st_mtime_ns for path in _SYSTEM_PATHS if os.path.exists(path)]
-        self._machine = [backend.identity(platform), platform.packages, system, redact(indexes.summary())]
+        self._machine = [backend.identity(platform), platform.packages, machine_state()]
         self._folder = cache.folder("failures")
 
     @contextmanager
@@ -133,6 +132,12 @@ class Failures:
 
     def _path(self, key: object) -> Path:
         return self._folder / cache.digest(self._machine, key)
+
+
+def machine_state() -> str:
+    """Return a hash that changes with this machine's packages and index settings."""
+    system = [os.stat(path).st_mtime_ns for path in _SYSTEM_PATHS if os.path.exists(path)]
+    return cache.digest(system, redact(indexes.summary()))
 
 
 def forget_all() -> None:

@@ -148,7 +148,7 @@ def error_line(text: str) -> str:
 def _exception_lines(lines: Sequence[str]) -> list[str]:
     """Return the first line of each exception's message. A traceback that a message quotes is searched too."""
     found, is_in_message = [], False
-    is_one_message = bool(lines and _MESSAGE_START.match(lines[0])) and not lines[0].startswith("E ")
+    is_one_message = bool(lines and _MESSAGE_START.match(lines[0])) and not any(line.startswith("E ") for line in lines)
     for index, line in enumerate(lines):
         is_marked = bool(re.match(r"E(?:\s|$)", line))
         if "Traceback (" in line or not (is_marked or is_one_message):

@@ -24,6 +24,7 @@ from pytest_commitarena.mining.destinations import Destination
 from pytest_commitarena.mining.outcome_cache import OutcomeCache
 from pytest_commitarena.mining.prompts import trackers
 from pytest_commitarena.mining.prompts.issues import Fix, Tracker, attach
+from pytest_commitarena.mining.recipes.known import KnownRecipes
 from pytest_commitarena.mining.rejections import Outcome
 from pytest_commitarena.mining.stopping import StoppableBackend, Stopped
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
@@ -34,6 +35,7 @@ from pytest_commitarena.settings.loader import RepoConfig
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.recipe import Recipe, recipe_from
 from pytest_commitarena.tasks.repos import git
 from pytest_commitarena.tasks.repos.repository import Repository
 from pytest_commitarena.util import cache
@@ -92,7 +94,8 @@ class Miner:
         self._sandbox_config = dataclasses.replace(sandbox_config, backend=self.backend)
         if settings.retry:
             failures.forget_all()
-        self._cache, self._suites = OutcomeCache(settings, sandbox_config), SharedSuites()
+        self.recipes = KnownRecipes([] if settings.retry else self._stored.tasks, recipe_from(settings))
+        self._cache, self._suites = OutcomeCache(settings, sandbox_config, self.recipes), SharedSuites(self.recipes)
         self._known = {task.commit: task for task in self._stored.tasks if task.commit}
         self.reader = CommitReader(self.history, request.runners, request.conventions)
         self.queue = CandidateQueue(self.reader, self._cache, self.name, self._known)
@@ -100,6 +103,8 @@ class Miner:
         """The candidates that have been started, and whose outcomes the queue has not been given."""
         self.progress: dict[str, CandidateProgress] = {}
         """Of the candidates that are in the pipeline now."""
+        self.cut_short: dict[str, CandidateProgress] = {}
+        """Of those that were still in it when mining ended."""
         self.error: Exception | None = None
         """What ended it early. The other repositories go on."""
         self._saved_tasks, self._next_write = len(self._stored.tasks), 0.0
@@ -119,8 +124,9 @@ class Miner:
         """Start the pipeline for a candidate, on a new thread."""
         progress = self.progress[candidate.commit] = CandidateProgress(on_suite_timed)
 
-        def run() -> Outcome:
-            outcome = pipeline.run(candidate, self.history, self._sandbox_config, self._suites, progress)
+        def run(hints: Recipe) -> Outcome:
+            hinted = dataclasses.replace(candidate, hints=hints)
+            outcome = pipeline.run(hinted, self.history, self._sandbox_config, self._suites, progress)
             if self.backend.is_stopped:  # The outcome may be an effect of that, so it must not be cached.
                 raise Stopped
             return outcome

@@ -12,16 +12,19 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from pytest_commitarena.environments import failures
 from pytest_commitarena.errors import DiskFull, SandboxError
 from pytest_commitarena.mining.candidates import Candidate
+from pytest_commitarena.mining.recipes.known import KnownRecipes
 from pytest_commitarena.mining.rejections import Outcome, Reason
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks.recipe import recipe_from
+from pytest_commitarena.tasks.recipe import Recipe, recipe_from
 from pytest_commitarena.util import cache, records
 
-RULES = 5
+RULES = 6
 """Part of each cached outcome's key. Raise it when a change to mining makes earlier outcomes wrong."""
+_FOR_WANT_OF_SOMETHING = (Reason.NO_ENVIRONMENT, Reason.NO_START, Reason.FAILS_AFTER)
 _MIN_FREE_BYTES = 20 << 20
 _NO_SPACE = re.compile(r"no space left|disk quota exceeded|\bENOSPC\b|disk is full", re.IGNORECASE)
 
@@ -29,8 +32,9 @@ _NO_SPACE = re.compile(r"no space left|disk quota exceeded|\bENOSPC\b|disk is fu
 class OutcomeCache:
     """The outcomes under one choice of settings. Any number of threads and processes may use it."""
 
-    def __init__(self, settings: Settings, sandbox_config: SandboxConfig) -> None:
-        self._retry = settings.retry
+    def __init__(self, settings: Settings, sandbox_config: SandboxConfig, recipes: KnownRecipes) -> None:
+        """`recipes` is told of each task, and knows the hints with which a candidate would be tried now."""
+        self._retry, self._recipes, self._machine = settings.retry, recipes, failures.machine_state()
         self._key = cache.digest(
             settings.whole_suites,
             metadata.version("pytest-commitarena"),
@@ -47,18 +51,32 @@ class OutcomeCache:
         """Return the candidate's cached outcome, unless there is none or it is to be tried again."""
         with suppress(FileNotFoundError, ValueError):
             stored = records.loads(Outcome, self._path(candidate).read_bytes())
-            if stored.lasting and (stored.task or not self._retry):
+            if self._still_holds(stored, self._recipes.hints_for(candidate)):
+                if stored.task:
+                    self._recipes.add(stored.task)
                 return stored
         return None
 
-    def once(self, candidate: Candidate, make: Callable[[], Outcome]) -> Outcome:
-        """Cache and return `make()`, unless another process has done so. Raises `DiskFull` if that is why it failed."""
+    def _still_holds(self, stored: Outcome, hints: Recipe) -> bool:
+        if stored.task:  # Another tasks file's hints, such as a narrower suite, must not come with it.
+            return stored.hints in (Recipe(), hints)
+        if stored.reason in _FOR_WANT_OF_SOMETHING and (stored.hints, stored.machine) != (hints, self._machine):
+            return False
+        return stored.lasting and not self._retry
+
+    def once(self, candidate: Candidate, make: Callable[[Recipe], Outcome]) -> Outcome:
+        """Cache and return `make(hints)`, unless another process has. Raises `DiskFull` if that is why it failed."""
         path = self._path(candidate)
         try:
             with cache.lock(path.stem):
                 outcome = self.read(candidate)
                 if outcome is None:
-                    outcome = _checked_for_full_disk(make())
+                    hints = self._recipes.hints_for(candidate)
+                    outcome = dataclasses.replace(
+                        _checked_for_full_disk(make(hints)), hints=hints, machine=self._machine
+                    )
+                    if outcome.task:
+                        self._recipes.add(outcome.task)
                     records.write_atomically(path, records.dumps(outcome).encode())
                 return outcome
         except (OSError, SandboxError) as error:

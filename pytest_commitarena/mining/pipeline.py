@@ -30,7 +30,7 @@ from pytest_commitarena.tasks.repos import snapshots
 
 def _make_task(trial: Trial, suites: SharedSuites, progress: CandidateProgress) -> Outcome:
     candidate = trial.candidate
-    search = recipes.find(trial, suites.missing_modules[candidate.root])
+    search = recipes.find(trial, suites.recipes, suites.missing_modules[candidate.root], progress.note_trouble)
     proof = validation.validate(trial, search, suites, progress)
     description = describe(proof.task_env, proof.before, candidate.message)
     tried = proof.task_env.task

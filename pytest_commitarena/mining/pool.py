@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import time
@@ -92,6 +93,7 @@ class Pool:
 
     def _end(self, miner: Miner) -> None:
         self._active.remove(miner)
+        miner.cut_short = {commit: copy.copy(progress) for commit, progress in miner.progress.copy().items()}
         miner.backend.stop()
         with self._failing_alone(miner):
             miner.save()

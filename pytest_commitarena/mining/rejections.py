@@ -14,6 +14,7 @@ from pytest_commitarena.environments import services
 from pytest_commitarena.environments.services import migrations, symptoms
 from pytest_commitarena.tasks.conventions import Conventions, any_of
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.recipe import Recipe
 
 
 class Reason(enum.StrEnum):
@@ -92,6 +93,10 @@ class Outcome:
     health: SuiteHealth | None = None
     remedy: str | None = None
     """Set where a stage knew more than the table can tell from the reason and the detail."""
+    hints: Recipe = field(default_factory=Recipe, repr=False)
+    """What it was tried with beyond the user's settings, from another task."""
+    machine: str = ""
+    """A hash of this machine's packages at that time."""
 
     def advice(self, conventions: Conventions) -> str:
         """Return what the user can do about the rejection, or "" if it needs no remedy."""

@@ -170,6 +170,9 @@ class Shown:
 class Detector(Protocol):
     """A runner's first job: find a project, and tell its tests from its source. It only reads files."""
 
+    test_command_regex: str = ""
+    """Finds the command that runs such tests in a line of a CI job. This is optional."""
+
     @abstractmethod
     def root_of(self, tree: Tree, path: str) -> str | None:
         """Return the folder of the project that the test file `path` belongs to, or None if it is not for this runner.

@@ -9,18 +9,21 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
+from pytest_commitarena.environments.preparing import with_prepared_files
 from pytest_commitarena.environments.workspace import Workspace, open_workspace
+from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring import ownership, slots
 from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, mixed_file
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
+from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.tasks.repos import credentials
 from pytest_commitarena.tasks.splits import copies, data_files
 from pytest_commitarena.util import cache, records, trees
@@ -74,14 +77,32 @@ class TaskEnv:
             lambda bare: TaskEnv(sandbox_config, runner, bare, parent, built, conventions=conventions),
         )
         copies.require_none(task, self.parent.tree, conventions)
-        self.built = built or runner.prepare(
-            sandbox_config.backend, task.environment, self.parent, to_changes(task.tests)
-        )
+        self.built = built or self._build(task.environment, to_changes(task.tests))
         self._set_task(dataclasses.replace(task, environment=self.built.environment or task.environment))
         if task.split.data is None and task.fix:
             self._find_test_data()
         if task.split.source is None and task.kind == "commit":
             self._set_task(ownership.with_unchanged_files(self.task, runner, self.parent))
+
+    def _build(self, environment: Environment, tests: Changes) -> BuiltEnvironment:
+        backend, limits = self.sandbox_config.backend, self.sandbox_config.limits
+        built = self.runner.prepare(backend, environment, self.parent, tests)
+        return with_prepared_files(backend, limits, self.parent, tests, built, environment.recipe)
+
+    def prepared_without(self, hidden: Changes) -> Changes:
+        """Return the changes that make the files of `prepare` those of `tree` with `hidden` applied."""
+        found: dict[str, File | None] = dict.fromkeys(self.built.prepared)
+        if found:
+            generated = {path: file for path, file in self.built.generated.items() if path not in found}
+            built, tests = (
+                dataclasses.replace(self.built, generated=generated),
+                {**to_changes(self.task.tests), **hidden},
+            )
+            backend, limits = self.sandbox_config.backend, self.sandbox_config.limits
+            with suppress(BuildError):
+                built = with_prepared_files(backend, limits, self.parent, tests, built, self.task.environment.recipe)
+                found |= {path: built.generated[path] for path in built.prepared}
+        return found
 
     def _set_task(self, task: Task) -> None:
         self.task = task

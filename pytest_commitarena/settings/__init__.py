@@ -234,6 +234,9 @@ class Settings:
     setup: str | None = _environment(None, "COMMAND", values.text,
         "a shell command that installs what detection misses; it has a network",
         multiline=True, recipe="setup", in_task_folder=True, private=True)
+    prepare: tuple[str, ...] = _environment((), "COMMAND", values.text,
+        "a shell command that adds files which the tests need; it runs once for each task, with no network",
+        "repeated", recipe="prepare", private=True)
     test_args: tuple[str, ...] = _environment((), "ARGS", values.arguments,
         "arguments that say what the suite is, such as \"tests/unit -m 'not slow'\"", "words",
         recipe="test_args", private=True)

@@ -91,6 +91,12 @@ class Conventions:
     migration_commands: tuple[str, ...] = ()
     """Entries of the form `file command...`: with that file, the command creates the tables. The likeliest is first."""
 
+    # What the steps of a CI job say.
+    needless_command_regexes: tuple[str, ...] = ()
+    """The start of a command that installs packages, which a task's environment has already, or that only lints."""
+    command_wrapper_regexes: tuple[str, ...] = ()
+    """What stands before a command to run it with the project's packages."""
+
     # What tools leave behind.
     ignored_folders: tuple[str, ...] = ()
     """Folders that tools make, at any depth. Nothing in them is part of a change."""

@@ -68,6 +68,8 @@ class Recipe:
     """The bytes of memory that a sandbox needs for these tests, if mining found the limit too low. Else 0."""
     check_commands: list[str] = field(default_factory=list)
     """The user's shell commands that must succeed with a change wherever they do with the human fix."""
+    prepare: list[str] = field(default_factory=list)
+    """Shell commands that add files to the code before the fix, such as unpacked test data. They have no network."""
     runner_data: dict[str, Any] = field(default_factory=dict)
     """What only the task's own runner understands, as plain JSON, such as the package indexes of a Python project."""
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -76,3 +77,26 @@ def test_a_rejection_that_was_stored_without_a_remedy_is_explained(repo, script,
     path.unlink()
     text = mine_command(capsys, "--why", commit, out).text
     assert all(part in text for part in (reason, advice))
+
+
+@pytest.mark.parametrize(
+    ("rejections", "troubles", "expected"),
+    [
+        ({}, {}, "was still following the script. Raise it"),
+        ({}, {"slow": "KeyError: 'SECRET_KEY'"}, "failed: KeyError: 'SECRET_KEY' If they need a variable, set it"),
+        ({"quick": Reason.NO_ENVIRONMENT}, {}, "a commit got no environment"),
+    ],
+)
+def test_more_time_is_advised_only_if_nothing_else_is_wrong(
+    repo, script, capsys, tmp_path, rejections, troubles, expected
+):
+    for title in ("slow", "quick"):
+        repo.commit(title, fix(title))
+    ended = threading.Event()
+    script.rejections, script.troubles = {"quick": Reason.PASSES_BEFORE} | rejections, troubles
+    script.during["slow"] = lambda: ended.wait(30)
+    flags = ["--sandbox=unconfined", "--time-budget=2s", "--jobs=2", "--scan=2", f"--out={tmp_path}/tasks.json"]
+    text = mine_command(capsys, repo.path, *flags).text
+    ended.set()
+    assert expected in text
+    assert ("Raise it" in text) == (not rejections and not troubles)

@@ -17,6 +17,7 @@ class Script:
 
     rejections: dict = field(default_factory=dict)
     labels: dict = field(default_factory=dict)
+    troubles: dict = field(default_factory=dict)
     during: dict = field(default_factory=dict)
     """A function to call while it is being validated."""
     validated: list = field(default_factory=list)
@@ -33,6 +34,7 @@ def script_validation(monkeypatch, folder):
 
     def run(candidate, history, sandbox_config, suites, progress):
         title, progress.stage = candidate.title, "following the script"
+        progress.trouble = script.troubles.get(title, "")
         script.validated.append(title)
         script.during.get(title, lambda: None)()
         if title in script.rejections:

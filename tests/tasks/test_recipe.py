@@ -10,7 +10,7 @@ from pytest_commitarena.util import records
 KEYS = """
     python requirements sources indexes install provides tag build_tools options as_of setup test_args system_packages
     test_env services migrate leave_out given_requirements toolchain lock before command reports memory
-    check_commands supplemental_indexes package_indexes
+    check_commands prepare supplemental_indexes package_indexes
 """
 
 

@@ -32,7 +32,7 @@ MAX_VALUE_CHARS = 2000
 _DOTENV_FILES = (".env.test", ".env.testing", ".env.ci", ".env", ".env.example", ".env.sample", ".env.template")
 _COMPOSE_FILE = re.compile(r"(?:[^/]+/)?(?:docker-)?compose[^/]*\.ya?ml")
 _REFERENCE = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}|\$\{(\w+)(?::?-([^${}]*)|:?\?[^${}]*)?\}|\$(\w+)")
-_RESERVED = re.compile(r"(?:\w*PATH|HOME|TMPDIR|BASH_ENV|ENV|LD_\w+|COMMITARENA_\w+)")
+_RESERVED = re.compile(r"(?:\w*PATH|HOME|TMPDIR|BASH_ENV|ENV|LD_\w+|COMMITARENA_\w+|GITHUB_ENV|(?:OLD)?PWD|SHLVL|_)")
 _UNKNOWN = "${{"
 _RECIPE_FILES = ("Makefile", "justfile", "Justfile")
 _MKDIR = re.compile(r"\bmkdir((?: +[\w./-]+(?![^\s;&|]))+)")
@@ -62,6 +62,22 @@ class Declared:
 
     services: list[DeclaredService] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
+
+    def on_loopback(self, name: str) -> str:
+        """Return a variable's value, with `localhost` in place of the host name of a service that we can start."""
+        value = self.variables[name]
+        hosts = {host for one in self.services if one.kind and one.kind.package for host in one.hosts} - {"127.0.0.1"}
+        if value.partition(":")[0] in hosts and "://" not in value and re.search("HOST|SERVER|ADDR", name.upper()):
+            return re.sub(r"^[^:]+", "localhost", value)
+        url = re.fullmatch(r"([\w+]+://(?:[^/@]*@)?)([\w.-]+)(.*)", value)
+        return f"{url[1]}localhost{url[3]}" if url and url[2] in hosts else value
+
+
+def for_sandbox(variables: Mapping[str, str], source: ProjectTree) -> dict[str, str]:
+    """Return those of a CI job's variables that a sandbox can be given, with its services on the loopback."""
+    usable = {name: value for name, value in variables.items() if _is_plain(name, value)}
+    named = Declared(source.cached(read).services, usable)
+    return {name: named.on_loopback(name) for name in usable if not _RESERVED.fullmatch(name)}
 
 
 def read(source: ProjectTree) -> Declared:
@@ -149,9 +165,14 @@ def _expanded(pairs: Mapping[str, str], outer: Mapping[str, str]) -> dict[str, s
     scope = ChainMap(found, dict(outer)) if pairs else found
     for name, raw in pairs.items():
         value = _expand(raw, scope)
-        if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and value and value.isprintable() and _UNKNOWN not in value:
+        if _is_plain(name, value):
             found[name] = value
     return found
+
+
+def _is_plain(name: str, value: str) -> bool:
+    is_text = 0 < len(value) <= MAX_VALUE_CHARS and value.isprintable() and _UNKNOWN not in value
+    return is_text and bool(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name))
 
 
 def _expand(text: str, variables: Mapping[str, str]) -> str:

@@ -10,6 +10,7 @@ class Go(GoDetector, GoProvisioner, GoSuiteRunner, Runner):
     """The runner for Go modules."""
 
     name = "go"
+    test_command_regex = r"\bgo test\b|\bgotestsum\b"
 
 
 RUNNERS = (Go(),)

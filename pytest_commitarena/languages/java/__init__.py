@@ -10,6 +10,8 @@ from pytest_commitarena.scoring.runner import Runner
 class Java(JavaDetector, JavaProvisioner, JavaSuiteRunner, Runner):
     """The runner for the projects of one build tool."""
 
+    test_command_regex = r"\b(?:mvnw?|gradlew?)\b(?!.*skipTests).* (?:test|verify|install|package|check|build)\b"
+
     def __init__(self, tool: BuildTool) -> None:
         self.name, self.tool = tool.name, tool
 

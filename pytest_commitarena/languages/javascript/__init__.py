@@ -9,6 +9,8 @@ from pytest_commitarena.scoring.runner import Runner
 class JavaScript(JavaScriptDetector, JavaScriptProvisioner, JavaScriptSuiteRunner, Runner):
     """What the runners share."""
 
+    test_command_regex = r"\b(?:npm|pnpm|yarn|turbo)\b.* (?:test|unit|coverage)\b|\b(?:vitest|jest|mocha|node --test)\b"
+
 
 class Vitest(JavaScript):
     """The runner for projects that test with Vitest."""

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import resources
 
-from pytest_commitarena.environments import building, toolchains
+from pytest_commitarena.environments import building, ci, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.parsers import parse_json
@@ -47,6 +47,7 @@ class JavaScriptProvisioner(Provisioner):
 
     name: str
     """The test framework."""
+    test_command_regex: str
 
     def environments(self, backend: Backend, env_request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
         """Yield the environments that install: for each Node.js, one with each command that may run the tests."""
@@ -54,7 +55,7 @@ class JavaScriptProvisioner(Provisioner):
         folder = manifests.install_folder(fixed.tree, fixed.root)
         base = dataclasses.replace(env_request.recipe, install=[folder], lock=managers.lock_in(fixed.tree, folder))
         platform = building.platform_for(base, building.any_python(backend))
-        for major in _node_majors(backend, platform, env_request, _OLDEST[self.name]):
+        for major in _node_majors(backend, platform, env_request, _OLDEST[self.name], self.test_command_regex):
             try:
                 with_node = dataclasses.replace(platform, tool_mounts=(_node_tool_mount(backend, platform, major),))
             except BuildError as error:
@@ -168,10 +169,12 @@ def _installs(
         return
 
 
-def _node_majors(backend: Backend, platform: Platform, env_request: EnvironmentRequest, oldest: int) -> list[int]:
+def _node_majors(
+    backend: Backend, platform: Platform, env_request: EnvironmentRequest, oldest: int, test_command_regex: str
+) -> list[int]:
     """Return the major versions of Node.js to try.
 
-    They are the one that the project names, those installed, and the long-term release of the commit's day.
+    They are the one that the project names, those installed, its CI's, and the long-term release of the commit's day.
     """
     source = env_request.fixed
     texts = [
@@ -184,7 +187,9 @@ def _node_majors(backend: Backend, platform: Platform, env_request: EnvironmentR
     year = env_request.day.year - (env_request.day.month < 11)
     of_its_day = 2 * (year - 2013) if year <= 2026 else year - 2000
     here = [found.version.major for found in toolchains.installations(backend, platform, NODE)]
-    return list(dict.fromkeys(major for major in [*named, *here, max(of_its_day, oldest)] if major >= oldest))
+    job = ci.test_job(source, test_command_regex)
+    in_ci = map(int, re.findall(r"^v?(\d+)", job.tools.get("node", "") if job else ""))
+    return list(dict.fromkeys(major for major in [*named, *here, *in_ci, max(of_its_day, oldest)] if major >= oldest))
 
 
 def _resolve(

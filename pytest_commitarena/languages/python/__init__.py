@@ -21,6 +21,7 @@ class Pytest(PythonDetector, PythonProvisioner, PytestSuiteRunner):
     """The runner for Python projects."""
 
     name = "pytest"
+    test_command_regex = r"\b(?:pytest|tox|nox|unittest|run_?tests\.py|(?:manage|django|setup)\S* test)\b"
 
     def confirm(self, task_env: TaskEnv, changes: Changes) -> Findings:
         """Compare a passing change with the human fix, on the failing tests and on their twins."""

@@ -11,6 +11,7 @@ class Cargo(CargoDetector, CargoProvisioner, FeatureSearch, CargoSuiteRunner, Ru
     """The runner for Cargo's packages and workspaces."""
 
     name = "cargo"
+    test_command_regex = r"\bcargo (?:\+\S+ )?(?:test|nextest|llvm-cov|tarpaulin)\b"
 
 
 RUNNERS = (Cargo(),)

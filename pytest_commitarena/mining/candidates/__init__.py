@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import TestPaths
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util.trees import Changes
 
 
@@ -46,3 +47,6 @@ class Candidate:
     message: str
     date: datetime.datetime
     public_date: datetime.datetime
+
+    hints: Recipe = field(default_factory=Recipe)
+    """What the recipe of a neighbouring task needed beyond the user's settings."""

@@ -23,7 +23,6 @@ from pytest_commitarena.util.text import count, duration, printable, some
 if TYPE_CHECKING:
     from pytest_commitarena.mining.prompts.bug_reports.writing import ReportWriting
 
-_OUT_OF_TIME = "No task was found within `time-budget`. Raise it: the commits that were finished are cached."
 _SHALLOW = (
     "This is a shallow clone, so most of the history is missing. Run `git fetch --unshallow` "
     "(in GitHub Actions, check out with `fetch-depth: 0`)."
@@ -76,7 +75,7 @@ def mine_all(
         elif not miner.tasks and miner.queue.is_complete:
             errors[miner.name] = InputError(printable(summary.why_no_tasks(miner)))
         elif not any(other.tasks for other in miners):
-            errors[miner.name] = InputError(_OUT_OF_TIME)
+            errors[miner.name] = InputError(printable(summary.why_out_of_time(miner)))
     if any(not outcome.task for miner in miners for outcome in miner.queue.outcomes):
         console.print("For one commit's reason and log: commitarena mine --why COMMIT")
     unfinished = [miner.name for miner in miners if not (miner.queue.is_complete or miner.error)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -11,9 +12,11 @@ from rich.table import Table
 
 from pytest_commitarena.mining.candidates.queue import MAX_FAILURES, MAX_GAP
 from pytest_commitarena.mining.miner import Miner
-from pytest_commitarena.mining.rejections import Outcome, Reason, remedy_for
+from pytest_commitarena.mining.recipes import known
+from pytest_commitarena.mining.rejections import LIKELY_TO_RECUR, Outcome, Reason, remedy_for
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import LABELS, Task
+from pytest_commitarena.tasks.recipe import recipe_from
 from pytest_commitarena.util.text import count, printable, some
 
 _NEVER_VALIDATED = (Reason.NO_TESTS, Reason.NO_SOURCE, Reason.FIRST, Reason.MERGE)
@@ -29,6 +32,8 @@ def show(console: Console, miner: Miner, *, is_several: bool) -> None:
     _print_rejections(console, queue.outcomes)
     if warning := unscored_tests_warning(queue.outcomes, miner.request.conventions):
         console.print(printable(warning), style="yellow", soft_wrap=True)
+    for text in _recipe_notes(miner):
+        console.print(printable(f"\n{text}"), soft_wrap=True)
     if miner.tasks and queue.is_complete and not miner.error and queue.tasks < miner.settings.max_tasks:
         style = "yellow" if queue.gave_up_on else None
         console.print(printable(_why_too_few(miner)), style=style, soft_wrap=True)
@@ -36,6 +41,16 @@ def show(console: Console, miner: Miner, *, is_several: bool) -> None:
         console.print(printable(_issue_summary(miner.tasks, miner.without_issue or {})))
         if not (miner.request.config.writer or all(task.issue for task in miner.tasks)):
             console.print("To have a model write bug reports for the others, add --describe-with MODEL.")
+
+
+def _recipe_notes(miner: Miner) -> list[str]:
+    """Return what came of following the project's CI, and the newest task's settings beyond the user's."""
+    notes = list(miner.recipes.followed_jobs.values())
+    task = next((outcome.task for outcome in miner.queue.tried if outcome.task), None)
+    if task and (lines := known.as_settings(task.environment.recipe, recipe_from(miner.settings))):
+        heading = "The tests need these settings. The tasks file remembers them, and commitarena.yaml takes them:"
+        notes.append(f"{heading}\n{textwrap.indent(lines, '  ')}")
+    return notes
 
 
 def _print_rejections(console: Console, found: Sequence[Outcome]) -> None:
@@ -111,6 +126,22 @@ def why_no_tasks(miner: Miner) -> str:
         usual = f"To take a commit that {reason} ({times:,} here): {remedy_for(reason, '', conventions)}"
         lines.append(_without_runner(miner) if reason == Reason.NO_RUNNER else usual)
     return "\n".join(lines)
+
+
+def why_out_of_time(miner: Miner) -> str:
+    """Return why the time budget gave no task. More time is advised only if nothing else is known to be wrong."""
+    lines = ["No task was found within `time-budget`."]
+    has_failed = any(outcome.reason in LIKELY_TO_RECUR for outcome in miner.queue.tried)
+    if has_failed:
+        lines.append(_commonest_failure(miner))
+    for commit, progress in miner.cut_short.items():
+        trouble = f" Its last try failed: {progress.trouble}" if progress.trouble else ""
+        lines.append(f"{commit[:8]} was still {progress.stage}.{trouble}")
+    if troubles := [progress.trouble for progress in miner.cut_short.values() if progress.trouble]:
+        lines.append("" if has_failed else remedy_for(Reason.NO_START, troubles[0], miner.request.conventions))
+    elif not has_failed:
+        lines.append("Raise it: the commits that were finished, and all that was built, are cached.")
+    return "\n".join(filter(None, lines))
 
 
 def _why_too_few(miner: Miner) -> str:

@@ -1,6 +1,9 @@
 """The second stage: find an environment in which a candidate's tests can run.
 
-The `SOURCES` propose environments. `search.py` builds them in turn, and repairs one as the tests' failures suggest.
+Every recipe has the user's settings. The first also has the hints that worked for the nearest task, from `known.py`.
+The runner detects the rest. `search.py` builds the environments in turn, and repairs one as the tests' failures
+suggest: with services, or with the steps of the project's CI, from `ci.py`. After changing this order, raise
+`outcome_cache.RULES`, so that rejected commits are tried again.
 """
 
 from __future__ import annotations
@@ -10,41 +13,48 @@ from collections.abc import Callable, Iterator
 
 from pytest_commitarena.environments.base import EnvironmentRequest
 from pytest_commitarena.errors import BuildError
+from pytest_commitarena.mining.recipes import ci
+from pytest_commitarena.mining.recipes.known import KnownRecipes, with_hints
 from pytest_commitarena.mining.recipes.search import RecipeSearch
 from pytest_commitarena.mining.trial import Trial
-from pytest_commitarena.tasks.recipe import Environment
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 
-Source = Callable[[Trial, EnvironmentRequest], Iterator[Environment | BuildError]]
-"""Yields environments, the most likely first, and an error for each that it could not make. It raises none."""
-
-
-def detect(trial: Trial, request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
-    """Yield the environments that the runner reads from the project's manifests and lock files."""
-    return trial.candidate.runner.environments(trial.sandbox_config.backend, request)
+Proposals = Iterator[Environment | BuildError]
 
 
-SOURCES: list[Source] = [
-    # A source that knows better than detection, such as the project's CI, goes here.
-    detect,
-    # One that is slow or costs money, such as a model, goes here.
-]
-"""Where recipes come from. A source is asked only when those before it have given nothing that works.
-
-The user's settings come before them all: they are `request.recipe`, which every source must follow. A source
-that only has hints adds them to that recipe and calls `detect`, which resolves the packages. The search tries only a
-few environments in all, so yield few, and put `request.missing` into the first. After adding a source, raise
-`outcome_cache.RULES`, so that rejected commits are tried again.
-"""
-
-
-def find(trial: Trial, missing_modules: frozenset[str] = frozenset()) -> RecipeSearch:
+def find(
+    trial: Trial,
+    known: KnownRecipes | None = None,
+    missing_modules: frozenset[str] = frozenset(),
+    on_trouble: Callable[[str], None] = lambda cause: None,
+) -> RecipeSearch:
     """Return the search at the first environment that can be built, or raise `Rejected`.
 
-    `missing_modules` are those that other commits' tests turned out to need.
+    `missing_modules` are those that other commits' tests turned out to need. `on_trouble` is told why a try failed.
     """
+    candidate, given = trial.candidate, trial.request.recipe
+    hinted = with_hints(given, candidate.hints)
 
-    def propose(request: EnvironmentRequest) -> Iterator[Environment | BuildError]:
-        for source in SOURCES:
-            yield from source(trial, request)
+    def propose(request: EnvironmentRequest) -> Proposals:
+        def detect(recipe: Recipe) -> Proposals:
+            backend = trial.sandbox_config.backend
+            return candidate.runner.environments(backend, dataclasses.replace(request, recipe=recipe))
 
-    return RecipeSearch(dataclasses.replace(trial.request, missing=missing_modules), propose, trial.build)
+        likeliest = detect(hinted)
+        yield from _up_to_first_environment(likeliest)
+        if hinted != given:  # The hints may be wrong for this commit.
+            yield from _up_to_first_environment(detect(given))
+        yield from likeliest
+        job = ci.job_for(candidate.runner, request.fixed)
+        if job and (packages := sorted(set(job.system_packages) - set(hinted.system_packages))):
+            yield from detect(dataclasses.replace(hinted, system_packages=[*hinted.system_packages, *packages]))
+
+    request = dataclasses.replace(trial.request, missing=missing_modules)
+    return RecipeSearch(request, propose, trial.build, known, on_trouble)
+
+
+def _up_to_first_environment(proposals: Proposals) -> Proposals:
+    for found in proposals:
+        yield found
+        if isinstance(found, Environment):
+            return

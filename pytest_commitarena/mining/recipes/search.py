@@ -1,4 +1,4 @@
-"""Try a candidate's environments in turn, and add the modules, services and memory that its tests lack."""
+"""Try a candidate's environments in turn, and add the modules, services, CI steps and memory that its tests lack."""
 
 from __future__ import annotations
 
@@ -6,21 +6,27 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Protocol, runtime_checkable
 
 from pytest_commitarena.environments.base import EnvironmentRequest
 from pytest_commitarena.environments.failures import LeftOut
-from pytest_commitarena.errors import BuildError
+from pytest_commitarena.environments.services import symptoms
+from pytest_commitarena.errors import BrokenTask, BuildError
 from pytest_commitarena.mining import diagnosis, trial
+from pytest_commitarena.mining.recipes import ci
+from pytest_commitarena.mining.recipes.known import KnownRecipes
 from pytest_commitarena.mining.recipes.services import Tried, with_needed_services
 from pytest_commitarena.mining.rejections import Rejected
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.recipe import Environment
+from pytest_commitarena.util import cache
 from pytest_commitarena.util.text import some
 
 _MAX_ALTERNATIVES, _MAX_REPAIRS = 4, 8
 _MEMORY_FACTORS = (2, 4)
+_NOT_OF_PACKAGES = (symptoms.NO_VARIABLE, symptoms.REFUSED, symptoms.UNKNOWN_HOST, symptoms.NO_DOCKER)
 
 
 @runtime_checkable
@@ -42,9 +48,14 @@ class RecipeSearch:
         request: EnvironmentRequest,
         propose: Callable[[EnvironmentRequest], Iterator[Environment | BuildError]],
         build: Callable[[Environment], TaskEnv],
+        known: KnownRecipes | None = None,
+        on_trouble: Callable[[str], None] = lambda cause: None,
     ) -> None:
         """Build the first environment that can be built. Raises `Rejected` if none can."""
         self._request, self._propose, self._build = request, propose, build
+        self._known, self._on_trouble = known or KnownRecipes(), on_trouble
+        self._job: ci.FollowedJob | None = None
+        """The CI job that has helped, whose variables and steps all later environments get too."""
         self._errors: list[BuildError] = []
         self._seen: list[Environment] = []
         self._older: dict[TaskEnv, tuple[EnvironmentRequest, Iterator[TaskEnv]]] = {}
@@ -66,18 +77,24 @@ class RecipeSearch:
     def best_run(self, run: Callable[[TaskEnv], SuiteRun], good_enough: float) -> SuiteRun:
         """Call `run` in one environment after another, keep the best as `task_env`, and return its result.
 
-        The search goes on while modules are missing, or while the share of passing tests is below `good_enough`.
+        If any test fails, the project's CI job is tried. The search goes on while modules are missing, or while the
+        share of passing tests is below `good_enough`.
         Raises `Rejected` if no test passes for want of a dependency that could not be had.
         """
         # The caller may have gone back to an older runtime, whose alternatives then apply again.
         self._request, self._remaining = self._older.pop(self.task_env, (self._request, self._remaining))
         best = last = self._run_with_needs(self.task_env, run)
         alternatives = repairs = 0
+        may_try_job = self._job is None
         while best.run.ended != "time":
             task_env = self._with_missing_modules(last.run) if repairs < _MAX_REPAIRS else None
             if task_env is not None:
                 repairs += 1
-            elif _passing_share(best.run) < good_enough:
+            elif may_try_job and diagnosis.has_failures(best.run):
+                may_try_job = False
+                best = last = self._with_ci_job(best, run)
+                continue
+            elif _passing_share(best.run) < good_enough and not _repeats_lack(best, last):
                 alternatives += 1
                 if alternatives < _MAX_ALTERNATIVES:
                     task_env = next(self._remaining, None)
@@ -147,7 +164,37 @@ class RecipeSearch:
             larger = trial.with_memory(last.task_env, factor * task_env.sandbox_config.limits.memory)
             last = with_needed_services(larger, run, self._request.recipe)
             best = max(best, last, key=Tried.passed)
+        if not best.passed():
+            self._on_trouble(best.cause())
         return best
+
+    def _with_ci_job(self, first: Tried, run: Callable[[TaskEnv], SuiteRun]) -> Tried:
+        """Call `run` with what the project's CI gives its tests. Return the better of that and `first`.
+
+        A job that did nothing against a failure is not tried against it again, at any commit.
+        """
+        task_env, known = first.task_env, self._known
+        job = ci.job_for(task_env.runner, task_env.source)
+        key = cache.digest(job, task_env.task.root, re.sub(r"\d+|0x\w+", "", first.cause()))
+        with known.job_lock:
+            if job is None or key in known.useless_jobs:
+                return first
+            followed, best = ci.FollowedJob(job), first
+            with suppress(BuildError, BrokenTask):
+                base = ci.with_system_packages(task_env, job)
+                followed = ci.follow(base, job)
+                recipe = followed.added_to(base.task.environment.recipe)
+                if recipe != task_env.task.environment.recipe:
+                    best = self._run_with_needs(trial.with_recipe(base, recipe), run)
+            has_helped = best.passed() > first.passed()
+            if has_helped or str(job) not in known.followed_jobs:
+                known.followed_jobs[str(job)] = followed.describe(has_helped)
+            # While no test passes, another error may be a step forward.
+            if has_helped or not (first.passed() or best.cause() == first.cause()):
+                self._job = followed
+                return best
+            known.useless_jobs.add(key)
+        return first
 
     def _with_missing_modules(self, run: SuiteRun) -> TaskEnv | None:
         """Return a new environment that adds the modules which `run` could not import, or None if there is none."""
@@ -176,9 +223,11 @@ class RecipeSearch:
                 _require_settings_followed(found)
                 if _identity(found) not in self._seen:
                     self._seen.append(_identity(found))
-                    yield self._build(found)
+                    recipe = self._job.added_to(found.recipe) if self._job else found.recipe
+                    yield self._build(dataclasses.replace(found, recipe=recipe))
             except BuildError as error:
                 self._errors.append(error)
+                self._on_trouble(diagnosis.explain_no_environment(self._errors))
 
     def _missing_in(self, run: SuiteRun) -> set[str]:
         text = "\n".join([*run.broken.values(), *run.errors.values(), diagnosis.start_failure(run)])
@@ -195,6 +244,12 @@ def _require_settings_followed(environment: Environment) -> None:
             f"`{name}` is for Python projects, with any `python` but `current`. Remove it for this project, and "
             "change what is installed with `setup`."
         )
+
+
+def _repeats_lack(best: Tried, last: Tried) -> bool:
+    """Return whether two environments failed for want of the same variable or service. No other packages will help."""
+    cause = best.cause()
+    return last is not best and last.cause() == cause and any(sign.search(cause) for sign in _NOT_OF_PACKAGES)
 
 
 def _identity(environment: Environment) -> Environment:

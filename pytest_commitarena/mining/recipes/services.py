@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from pytest_commitarena.environments import services
@@ -28,6 +28,10 @@ class Tried(NamedTuple):
 
     def passed(self) -> int:
         return len(self.run.passed)
+
+    def cause(self) -> str:
+        """Return the commonest error of the run."""
+        return diagnosis.suite_health(self.run).commonest_error
 
 
 def with_needed_services(task_env: TaskEnv, run: Callable[[TaskEnv], SuiteRun], given: Recipe) -> Tried:
@@ -59,16 +63,20 @@ def with_needed_services(task_env: TaskEnv, run: Callable[[TaskEnv], SuiteRun], 
 
 
 def with_services_of(task_env: TaskEnv, other: Recipe) -> TaskEnv:
-    """Return `task_env` with the services, migration and variables of `other`, whose results it is to take over."""
+    """Return `task_env` with the services, commands and variables of `other`, whose results it is to take over."""
     own = task_env.task.environment.recipe
     recipe = dataclasses.replace(
         own,
         services=other.services or own.services,
         migrate=other.migrate or own.migrate,
+        prepare=own.prepare or other.prepare,
+        system_packages=own.system_packages or other.system_packages,
         test_env=other.test_env | own.test_env,
         memory=max(other.memory, own.memory),
     )
-    return task_env if recipe == own else trial.with_recipe(task_env, recipe)
+    with suppress(BuildError):  # A command of another commit need not work at this one.
+        return task_env if recipe == own else trial.with_recipe(task_env, recipe)
+    return trial.with_recipe(task_env, dataclasses.replace(recipe, prepare=own.prepare))
 
 
 def _next_recipe(
@@ -98,7 +106,7 @@ def _with_variables(recipe: Recipe, named: Declared, failures: list[str]) -> Rec
     Only those are added, since CI's other variables might move a suite that runs on SQLite to a server.
     """
     names = {name for text in failures for name in symptoms.unset_variables(text, named.variables)}
-    added = {name: _on_loopback(name, named) for name in sorted(names)}
+    added = {name: named.on_loopback(name) for name in sorted(names)}
     return dataclasses.replace(recipe, test_env=added | recipe.test_env)
 
 
@@ -118,7 +126,7 @@ def _with_local_hosts(recipe: Recipe, named: Declared, failures: list[str]) -> R
     """If a host could not be resolved, point the variables that name a service's container at the loopback."""
     if not (recipe.services and any(map(symptoms.UNKNOWN_HOST.search, failures))):
         return recipe
-    local = {name: _on_loopback(name, named) for name in named.variables}
+    local = {name: named.on_loopback(name) for name in named.variables}
     added = {name: value for name, value in local.items() if value != named.variables[name]}
     return dataclasses.replace(recipe, test_env=added | recipe.test_env)
 
@@ -136,16 +144,6 @@ def _with_role_and_database(recipe: Recipe, failures: list[str]) -> Recipe:
         return str(dataclasses.replace(service, user=user, database=name))
 
     return dataclasses.replace(recipe, services=list(map(amended, recipe.services)))
-
-
-def _on_loopback(name: str, named: Declared) -> str:
-    """Return a variable's value, with `localhost` in place of the host name of a service that we can start."""
-    value = named.variables[name]
-    hosts = {host for one in named.services if one.kind and one.kind.package for host in one.hosts} - {"127.0.0.1"}
-    if value.partition(":")[0] in hosts and "://" not in value and re.search("HOST|SERVER|ADDR", name.upper()):
-        return re.sub(r"^[^:]+", "localhost", value)
-    url = re.fullmatch(r"([\w+]+://(?:[^/@]*@)?)([\w.-]+)(.*)", value)
-    return f"{url[1]}localhost{url[3]}" if url and url[2] in hosts else value
 
 
 def _failure_texts(run: SuiteRun) -> list[str]:

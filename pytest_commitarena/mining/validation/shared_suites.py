@@ -18,6 +18,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from pytest_commitarena.mining.candidates import Candidate
+from pytest_commitarena.mining.recipes.known import KnownRecipes
 from pytest_commitarena.mining.rejections import SuiteHealth
 from pytest_commitarena.mining.trial import SuiteSetup
 from pytest_commitarena.scoring.required import LARGE_SUITE_S, LARGE_SUITE_TESTS
@@ -57,9 +58,10 @@ class SuiteGroup:
 
 
 class SharedSuites:
-    """The whole runs of one repository. Any number of threads may use it."""
+    """The whole runs of one repository, and the recipes that worked in it. Any number of threads may use it."""
 
-    def __init__(self) -> None:
+    def __init__(self, recipes: KnownRecipes | None = None) -> None:
+        self.recipes = recipes or KnownRecipes()
         self._groups: dict[Hashable, SuiteGroup] = {}
         self.missing_modules: dict[str, frozenset[str]] = defaultdict(frozenset)
         """For a project's root, the modules that whole runs showed its environment to need."""

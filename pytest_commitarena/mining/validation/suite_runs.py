@@ -43,6 +43,11 @@ class CandidateProgress:
     """Is told how long the suite takes, and whether that was measured or only estimated."""
     stage: str = "building its environment"
     start: float = field(default_factory=time.monotonic)
+    trouble: str = ""
+    """Why the last environment that was tried did not work."""
+
+    def note_trouble(self, cause: str) -> None:
+        self.trouble = cause
 
 
 @dataclass(frozen=True)
