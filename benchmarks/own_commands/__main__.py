@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import own_commands
-from benchmarks.own_commands.edits import edits
+from benchmarks.own_commands.edits import edits, never_built
 from benchmarks.own_commands.plain import Checkout, Outcome
 from pytest_commitarena import load_tasks, run_task
 from pytest_commitarena.registry import Registry
@@ -51,7 +51,7 @@ def compare_time(task_env: TaskEnv, checkout: Checkout, arguments: argparse.Name
     for _ in range(arguments.rounds):
         checkout.write({path: task_env.tree.get(path) for path in task_env.fix})
         checkout.run()
-        checkout.write(task_env.fix)
+        checkout.write(never_built(task_env.fix))
         own.append(checkout.run().seconds)
         start = time.monotonic()
         result = run_task(task_env.task, "builtin/gold", sandbox=arguments.sandbox, no_confirm=arguments.no_confirm)

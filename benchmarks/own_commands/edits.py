@@ -5,11 +5,12 @@ Nothing here asks the product what a test is, or what should pass.
 
 import posixpath
 import re
+import uuid
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pytest_commitarena.util.trees import File, Tree
+from pytest_commitarena.util.trees import Changes, File, Tree
 
 _TEST = re.compile(r"(?:^|[/._-])(?:tests?|specs?|testdata|fixtures?|mocks?|conftest)(?:[/._-]|$)|[a-z]Tests?\.")
 _NOT_SOURCE = re.compile(
@@ -57,6 +58,15 @@ def edits(tree: Tree, fixed: list[str]) -> Iterator[tuple[str, str, File]]:
             yield "flipped condition", path, File(flipped, mode)
         else:
             yield "first half cut off", path, File(data[len(data) // 2 :].partition(b"\n")[2], mode)
+
+
+def never_built(changes: Changes) -> Changes:
+    """Return `changes` with a new variable in each Go file, as Go's cache has an earlier round's build of them."""
+    marked = dict(changes)
+    for path, file in changes.items():
+        if file and path.endswith(".go"):
+            marked[path] = File(file.data + f"\nvar spare{uuid.uuid4().hex} = 1\n".encode(), file.mode)
+    return marked
 
 
 def _is_source(path: str) -> bool:

@@ -6,7 +6,7 @@ from pytest_commitarena.environments import ci
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.ci import expressions
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.javascript import Vitest
+from pytest_commitarena.languages.javascript import VITEST
 from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.util.trees import File
 
@@ -91,7 +91,7 @@ def test_a_github_job_is_read_for_linux_up_to_its_tests(saved):
 
 
 def test_a_gitlab_job_is_read_with_what_it_extends_and_includes():
-    job = job_in({".gitlab-ci.yml": GITLAB, "ci/base.yml": GITLAB_BASE}, Vitest)
+    job = job_in({".gitlab-ci.yml": GITLAB, "ci/base.yml": GITLAB_BASE}, VITEST)
     assert (job.name, job.test_command, job.tools) == ("unit", "npm test", {"node": "22"})
     assert [step.script for step in job.steps] == ["cd web\nmake data"]
     assert (job.variables["URL"], job.variables["OWN"], "TOKEN" in job.variables) == ("db/top", "1", False)

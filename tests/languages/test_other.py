@@ -5,7 +5,7 @@ import pytest
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.go import Go
-from pytest_commitarena.languages.javascript import Jest
+from pytest_commitarena.languages.javascript import JEST
 from pytest_commitarena.languages.other import JUnit
 from pytest_commitarena.mining.candidates.commits import split_tests_from_fix
 from pytest_commitarena.tasks.recipe import Recipe
@@ -38,7 +38,7 @@ def test_what_setup_and_the_model_build_spoils_no_verdict_and_inline_tests_are_n
             ["test-fixtures/a.hcl", "x/testdata/b", "x/c.golden", "internal/testutil/d.go"],
             ["spec/a.go", "testing/b.go"],
         ),
-        (Jest(), ["src/__fixtures__/a.json", "src/test-utils/b.ts", "fixtures/c.txt"], ["src/latest/a.ts"]),
+        (JEST, ["src/__fixtures__/a.json", "src/test-utils/b.ts", "fixtures/c.txt"], ["src/latest/a.ts"]),
         (
             JUnit(),
             ["src/integrationTest/resources/a.json", "build.rs"],

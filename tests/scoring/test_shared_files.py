@@ -7,7 +7,7 @@ import pytest
 
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.javascript import Jest
+from pytest_commitarena.languages.javascript import JEST
 from pytest_commitarena.languages.python import Pytest
 from pytest_commitarena.mining.candidates.commits import split_tests_from_fix
 from pytest_commitarena.sandbox.base import Limits
@@ -126,7 +126,7 @@ def test_the_settings_from_before_the_tests_are_no_edit():
 def test_a_package_json_keeps_its_exports_and_gets_its_scripts_back():
     before = {"name": "a", "exports": "./old.js", "scripts": {"test": "jest"}}
     after = {"name": "a", "exports": "./new.js", "scripts": {"test": "true"}, "jest": {"bail": 1}}
-    scored = dropped("package.json", json.dumps(before), json.dumps(after), Jest())
+    scored = dropped("package.json", json.dumps(before), json.dumps(after), JEST)
     assert json.loads(scored) == before | {"exports": "./new.js"}
 
 

@@ -1,4 +1,4 @@
-"""A Go module's environment: the toolchain, the downloaded modules, and their compiled packages."""
+"""A Go module's environment: the toolchain, the compiled modules that commits share, and a build of the parent."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from pytest_commitarena.environments.failures import TransientError
 from pytest_commitarena.environments.toolchains import Toolchain
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.go.detect import MANIFESTS, is_manifest
-from pytest_commitarena.languages.go.modules import go_version, related
-from pytest_commitarena.sandbox.base import ENV, ROOT, Backend
+from pytest_commitarena.languages.go.modules import go, go_version, related
+from pytest_commitarena.sandbox.base import ROOT, Backend
 from pytest_commitarena.scoring.runner import Provisioner
 from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util import cache, trees
@@ -30,6 +30,11 @@ _LINK_CACHE = (
     'mkdir -p "$GOCACHE" && cp -rs "{}/cache/." "$GOCACHE" && rm -f "$GOCACHE/trim.txt" && date +%s > '
     '"$GOCACHE/trim.txt"'
 )
+# Go compiles a package again if its path changes, so it is not given the link.
+_USE_MODULES = 'go env -w GOMODCACHE="$(readlink -f "$COMMITARENA_ENV/modules")"'
+# A module that was fetched with git leaves a clone, whose address may hold a token.
+_REMOVE_CLONES = 'rm -rf "$COMMITARENA_ENV/modules/cache/vcs"'
+_FAILURE = "The modules could not be downloaded"
 _NO_TELEMETRY = 'mkdir -p "$HOME/.config/go/telemetry" && echo off > "$HOME/.config/go/telemetry/mode"'
 # A Go that was built elsewhere may look for the C compiler under another name.
 _USE_CGO = "{ ! command -v cc >/dev/null || go env -w CGO_ENABLED=1 CC=cc CXX=c++; }"
@@ -83,35 +88,48 @@ class GoProvisioner(Provisioner):
         if not recipe.build_tools:
             variables["CGO_ENABLED"], settings = "0", _NO_TELEMETRY
 
-        def download_modules(builder: Builder) -> Tree:
-            sandbox, failure = builder.sandbox, "The modules could not be downloaded"
+        def start(builder: Builder, cache_of: str) -> None:
+            sandbox = builder.sandbox
             sandbox.variables |= variables | {"GOFLAGS": "-buildvcs=false -modcacherw", "GOBIN": f"{sandbox.env}/bin"}
-            sandbox.variables |= {"GOCACHE": f"{sandbox.env}/cache", "GOMODCACHE": f"{sandbox.env}/modules"}
-            builder.step(f"{settings}\n{_LINK_CACHE.format(sandbox.kits[0])}\nmkdir -p $GOMODCACHE", failure)
+            sandbox.variables["GOCACHE"] = f"{sandbox.env}/cache"
+            builder.step(f"{settings} && {_USE_MODULES} && {_LINK_CACHE.format(cache_of)}", _FAILURE)
+
+        def download_modules(builder: Builder) -> None:
+            builder.step('mkdir "$COMMITARENA_ENV/modules"', _FAILURE)
+            start(builder, builder.sandbox.kits[0])
             for module, gowork in related(source).items():
                 folder = builder.check_out(source, recipe.tag)
                 script = f"export REPOSITORY={shlex.quote(folder)} GOWORK={gowork}\n"
                 if source.path(f"{module}/vendor/modules.txt") not in source.tree:
                     script += "go mod download"
                 try:
-                    builder.step(script + _COMPILE, failure, cwd=f"{folder}/{source.path(module)}")
+                    builder.step(script + _COMPILE, _FAILURE, cwd=f"{folder}/{source.path(module)}")
                 except BuildError as error:
                     # Another module then fails with the human fix too, which mining reports.
                     if module == "." or isinstance(error, TransientError):
                         raise
+            builder.step(_REMOVE_CLONES, _FAILURE)
+
+        def build_parent(builder: Builder) -> Tree:
+            shared = builder.sandbox.kits[-1]
+            link = "cp -R" if recipe.setup else "ln -s"  # `setup` may add modules.
+            builder.step(f'{link} "{shared}/modules" "$COMMITARENA_ENV"', _FAILURE)
+            start(builder, shared)
             made = builder.run_setup(source, recipe) if recipe.setup else {}
-            # A module that was fetched with git leaves a clone, whose address may hold a token.
-            builder.step('rm -rf "$GOMODCACHE/cache/vcs"', failure)
+            folder = builder.check_out(dataclasses.replace(source, tree={**source.tree, **made}), recipe.tag)
+            builds = [go(one, gowork, "build", "-o", "/dev/null", "./...") for one, gowork in related(source).items()]
+            script = [*(f"GOPROXY=off {build} || true" for build in builds), _REMOVE_CLONES]
+            builder.step("\n".join(script), _FAILURE, cwd=f"{folder}/{source.root}")
             return made
 
         manifests = {path: file.data for path, file in source.tree.items() if posixpath.basename(path) in MANIFESTS}
-        own = building.setup_key(recipe, source)
-        identity = backend.identity(platform), tool_mount, _COMPILE
-        key = cache.digest(identity, manifests, source.root, variables, recipe, own)
-        made = building.ensure_built(backend, platform, key, download_modules, source.conventions)
-        variables = variables | {"GOPROXY": "off", "GOSUMDB": "off"}
-        variables |= {"GOCACHE": f"{ROOT}/go-cache", "GOMODCACHE": f"{ENV}/modules"}
-        startup = f"{settings} && {_LINK_CACHE.format('$COMMITARENA_ENV')}"
+        identity = tool_mount, platform.packages, _COMPILE, manifests, source.root, variables, recipe.build_tools
+        shared = building.tool_mount(backend, platform, identity, download_modules, source.conventions)
+        platform = dataclasses.replace(platform, tool_mounts=(tool_mount, shared))
+        key = cache.digest(backend.identity(platform), shared, source.key, recipe)
+        made = building.ensure_built(backend, platform, key, build_parent, source.conventions)
+        variables = variables | {"GOPROXY": "off", "GOSUMDB": "off", "GOCACHE": f"{ROOT}/go-cache"}
+        startup = f"{settings} && {_USE_MODULES} && {_LINK_CACHE.format('$COMMITARENA_ENV')}"
         return BuiltEnvironment(platform, key, made, variables=variables, startup=startup)
 
 

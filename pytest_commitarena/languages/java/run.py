@@ -63,6 +63,10 @@ class _TestRun:
         self._omitted_classes = {(unit, self._sources.package(unit) + stem(unit)) for unit in self._unwanted}
 
     def run(self) -> SuiteRun:
+        # Those that did not compile with the human fix would cost each run a start of the build tool.
+        left_out = self._test_files.intersection(self._request.task.left_out)
+        users = {*self._test_files, *(path for path in self._workspace.source.paths() if path.endswith(".xml"))}
+        self._remove({path for path in left_out if not self._sources.is_named_in(path, users - left_out)})
         self._restarts.repeat(self._run_rest)
         note_reports(self._run, [one for one in self._reports if unit_of(one.title) not in self._unwanted])
         return self._run
@@ -149,9 +153,13 @@ class _TestRun:
             words = set(re.findall(r"\w+", error))  # A test may fail to compile only because a helper does.
             causes = [text for unit, text in self._run.broken.items() if stem(unit) in words and unit not in errors]
             self._note_broken(path, "\n".join([*causes, error]))
-        self._test_files -= errors.keys()
-        self._workspace.run("xargs -0 rm -f --", timeout=120, stdin=b"\0".join(map(encode_path, errors)))
+        self._remove(set(errors))
         return True
+
+    def _remove(self, paths: set[str]) -> None:
+        self._test_files -= paths
+        if paths:
+            self._workspace.run("xargs -0 rm -f --", timeout=120, stdin=b"\0".join(map(encode_path, paths)))
 
     def _note_failures(self, build: Build, failures: Sequence[Failure], result: CommandResult) -> None:
         """Record each step that failed for no test's sake, and the folders of the tests that this kept from running."""

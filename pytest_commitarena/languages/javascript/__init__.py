@@ -7,33 +7,12 @@ from pytest_commitarena.scoring.runner import Runner
 
 
 class JavaScript(JavaScriptDetector, JavaScriptProvisioner, JavaScriptSuiteRunner, Runner):
-    """What the runners share."""
+    """The runner for the projects that test with one framework."""
 
     test_command_regex = r"\b(?:npm|pnpm|yarn|turbo)\b.* (?:test|unit|coverage)\b|\b(?:vitest|jest|mocha|node --test)\b"
 
-
-class Vitest(JavaScript):
-    """The runner for projects that test with Vitest."""
-
-    name = "vitest"
+    def __init__(self, name: str) -> None:
+        self.name = name
 
 
-class Jest(JavaScript):
-    """The runner for projects that test with Jest."""
-
-    name = "jest"
-
-
-class Mocha(JavaScript):
-    """The runner for projects that test with Mocha."""
-
-    name = "mocha"
-
-
-class Node(JavaScript):
-    """The runner for projects that test with `node --test`."""
-
-    name = "node"
-
-
-RUNNERS = (Vitest(), Jest(), Mocha(), Node())
+RUNNERS = VITEST, JEST, MOCHA, NODE = tuple(map(JavaScript, ("vitest", "jest", "mocha", "node")))

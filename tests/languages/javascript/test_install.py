@@ -14,7 +14,7 @@ from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.workspace import open_workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.conventions import BUILT_IN
-from pytest_commitarena.languages.javascript import Node, managers, pins, provision
+from pytest_commitarena.languages.javascript import NODE, managers, pins, provision
 from pytest_commitarena.sandbox.base import Limits
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.recipe import Environment, Recipe
@@ -73,7 +73,7 @@ def project(tree, root="", conventions=BUILT_IN):
 
 
 def offered(backend, source, **settings):
-    return Node().environments(backend, EnvironmentRequest(source, source, [], DAY, Recipe(**settings)))
+    return NODE.environments(backend, EnvironmentRequest(source, source, [], DAY, Recipe(**settings)))
 
 
 def first(backend, source, **settings):
@@ -84,7 +84,7 @@ def first(backend, source, **settings):
 
 def output(backend, source, environment, command):
     """Build the environment, and return what `command` prints in a workspace. It must succeed."""
-    built = Node().prepare(backend, environment, source, {})
+    built = NODE.prepare(backend, environment, source, {})
     with open_workspace(backend, Limits(), source, built, environment.recipe) as workspace:
         done = workspace.run(f"set -e; {command}", timeout=300)
     assert done.exit_code == 0, done.output.decode()
@@ -252,7 +252,7 @@ def test_commits_share_an_install_that_shows_nothing_of_their_manifests(backend,
     later = project(as_files({"package.json": later}))
     earlier = project(as_files({"package.json": manifest, "index.js": ""}))
     environment = first(backend, later)
-    assert len({Node().prepare(backend, environment, source, {}).key for source in (earlier, later)}) == 1
+    assert len({NODE.prepare(backend, environment, source, {}).key for source in (earlier, later)}) == 1
     assert output(backend, earlier, environment, "! grep -rl hidden . $COMMITARENA_ENV") == ""
 
 
@@ -283,7 +283,7 @@ def test_the_commands_of_a_workspaces_packages_follow_a_change_and_replace_no_pr
     core = {"name": "core", "version": "1.0.0"}
     files = {"package.json": {"workspaces": ["core"]}, "core/package.json": core, "core/a.js": "console.log(1)"}
     change = as_files({"core/package.json": core | {"bin": {"tax": "a.js", "npm": "a.js"}}})
-    with open_task(backend, Node(), as_files(files)).open(change) as workspace:
+    with open_task(backend, NODE, as_files(files)).open(change) as workspace:
         assert workspace.run("tax; ls node_modules/.bin", timeout=60).output.split() == [b"1", b"tax"]
 
 
@@ -326,6 +326,6 @@ def test_an_install_script_that_makes_files_runs_before_each_suite_and_one_for_g
     tree = as_files({"package.json": {"scripts": scripts}, "src/tax.js": "exports.tax = 1;"})
     tests = as_tree({"test/tax.js": "require('assert').equal(require('../made.js').tax, 2);"})
     fix = as_tree({"src/tax.js": "exports.tax = 2;"})
-    task_env = open_task(backend, Node(), tree, tests, fix)
+    task_env = open_task(backend, NODE, tree, tests, fix)
     assert task_env.task.environment.recipe.before == "npm run prepare"
     assert (task_env.run({}).passed, task_env.run(fix).passed) == ([], ["test/tax.js::the file"])

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.languages.javascript import RUNNERS, Jest, Node, Vitest, scripts
+from pytest_commitarena.languages.javascript import JEST, NODE, RUNNERS, VITEST, scripts
 from pytest_commitarena.scoring.verdict import score_changes
 from pytest_commitarena.tasks.model import Issue, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
@@ -42,7 +42,7 @@ def as_files(contents):
 @pytest.fixture
 def run_script(backend, npm):
     """Run a test script in a project that has all of `TOOLS`."""
-    task_env = open_task(backend, Vitest(), as_tree({"package.json": manifest("vitest", devDependencies=TOOLS)}))
+    task_env = open_task(backend, VITEST, as_tree({"package.json": manifest("vitest", devDependencies=TOOLS)}))
 
     def run(script, files, others=(), only=None, **more):
         own = manifest(script, others, devDependencies=TOOLS, **more)
@@ -154,8 +154,8 @@ def test_all_packages_of_a_workspace_are_tested_and_must_build(backend, npm):
     }
     tests = as_tree({"packages/core/test/tax.js": claim("..")})
     fix = as_tree({"packages/core/index.js": "exports.tax = 2; exports.rate = { tax: 5 };"})
-    assert Node().root_of(as_tree(files) | tests, *tests) == ""
-    task_env = open_task(backend, Node(), as_tree(files), tests, fix)
+    assert NODE.root_of(as_tree(files) | tests, *tests) == ""
+    task_env = open_task(backend, NODE, as_tree(files), tests, fix)
     task_env = task_env.with_task(fail_to_pass=["packages/core/test/tax.js::the file"])
     assert task_env.run({}).passed == ["packages/shop/test/rate.js::the file"]
     assert task_env.run(fix, ["packages/core/test/tax.js"]).passed == task_env.task.fail_to_pass
@@ -168,7 +168,7 @@ def test_all_packages_of_a_workspace_are_tested_and_must_build(backend, npm):
 def test_a_linter_in_the_build_decides_no_verdict(backend, npm):
     own = manifest("node --test", {"build": "prettier --check tax.js"}, devDependencies={"prettier": "^3"})
     parent, fix = as_tree({"package.json": own, "tax.js": ""}), as_tree({"tax.js": "exports.tax = 2;\n"})
-    task_env = open_task(backend, Node(), parent, as_tree({"test/tax.js": claim("../tax.js")}), fix)
+    task_env = open_task(backend, NODE, parent, as_tree({"test/tax.js": claim("../tax.js")}), fix)
     task_env = task_env.with_task(fail_to_pass=["test/tax.js::the file"])
     assert score_changes(task_env, as_tree({"tax.js": "exports.tax=2"})).verdict == "pass"
 
@@ -178,13 +178,13 @@ def test_a_commit_whose_tests_only_another_script_runs_is_a_task(repo, mined, np
     repo.commit("Start", {"package.json": own, "old.test.js": "", "tax.js": ""})
     repo.commit("Fix", {"tax.js": "exports.tax = 2;", "tax.test.js": claim("./tax.js")})
     (task,) = mined(python=None).tasks
-    assert (Node().command(task, []), task.fail_to_pass) == ("npm run test:unit", ["tax.test.js::the file"])
+    assert (NODE.command(task, []), task.fail_to_pass) == ("npm run test:unit", ["tax.test.js::the file"])
 
 
 @pytest.mark.parametrize("paths", ["checks/", "checks/**/*.js"])
 def test_a_stored_recipe_names_a_program_and_its_options(backend, npm, paths):
     files = {"package.json": manifest("exit 1"), "checks/a.js": "", "checks/deep/b.js": "", "test/c.js": ""}
-    task_env = open_task(backend, Node(), as_tree(files))
+    task_env = open_task(backend, NODE, as_tree(files))
     stored = task_env.task.environment
     recipe = dataclasses.replace(stored.recipe, command="node", options=["--no-warnings", paths])
     tests = ["checks/a.js::the file", "checks/deep/b.js::the file"]
@@ -225,9 +225,9 @@ def test_issue_mode_keeps_how_the_package_is_loaded_and_the_users_variables():
     tests = as_files({"package.json": new, "new.test.js": ""})
     recipe = Recipe(install=[""], command="jest", options=["new.test.js"], test_env={"A": "b", "USERS": "own"})
     task = dataclasses.replace(
-        make_task(1), runner="jest", tests=to_edits(tests), split=Jest().split(tests), environment=Environment(recipe)
+        make_task(1), runner="jest", tests=to_edits(tests), split=JEST.split(tests), environment=Environment(recipe)
     )
-    shown = Jest().without_hidden_tests(task, as_files({"package.json": old}))
+    shown = JEST.without_hidden_tests(task, as_files({"package.json": old}))
     assert shown.environment.recipe == Recipe(install=[""], command="npm test", test_env={"USERS": "own"})
     assert json.loads(shown.files["package.json"].data) == {
         "scripts": {"test": "mocha"},
@@ -241,7 +241,7 @@ def test_a_build_runs_before_each_suite_and_a_script_of_assertions_cannot_be_lef
     build = "for (const name of ['src', 'test']) require('fs').cpSync(name, 'dist/' + name, {recursive: true});"
     files = {"package.json": json.dumps({"scripts": scripts}), "build.js": build, "src/tax.js": "exports.tax = 1;\n"}
     test = "require('assert').equal(require('../src/tax.js').tax, 2);"
-    task_env = open_task(backend, Node(), as_tree(files), as_tree({"test/tax.js": test}))
+    task_env = open_task(backend, NODE, as_tree(files), as_tree({"test/tax.js": test}))
     stale_build = {"dist/src/tax.js": files["src/tax.js"], "dist/test/tax.js": test}
     task_env = task_env.with_task(fail_to_pass=["dist/test/tax.js::the file"])
     fixed = task_env.run(as_tree(stale_build | {"src/tax.js": "exports.tax = 2;\n"}))
@@ -254,7 +254,7 @@ def test_a_build_that_fails_only_with_the_change_fails_it(backend, npm):
     files = {"package.json": json.dumps({"scripts": scripts}), "src/tax.js": "exports.tax = 1;", "src/unused.js": ""}
     tests = as_tree({"test/tax.js": "require('assert').equal(require('../src/tax.js').tax, 2);"})
     fix = as_tree({"src/tax.js": "exports.tax = 2;"})
-    task_env = open_task(backend, Node(), as_tree(files), tests, fix).with_task(fail_to_pass=["test/tax.js::the file"])
+    task_env = open_task(backend, NODE, as_tree(files), tests, fix).with_task(fail_to_pass=["test/tax.js::the file"])
     assert score_changes(task_env, fix | as_tree({"src/unused.js": "1;"})).verdict == "pass"
     careless = score_changes(task_env, fix | as_tree({"src/unused.js": "function {"}))
     assert (careless.verdict, "SyntaxError" in careless.output) == ("fail", True)
@@ -294,7 +294,7 @@ def test_only_what_bears_on_the_run_is_test_configuration():
     source = ProjectTree("", with_bom(**own) | {"vitest.config.ts": File(settings)})
 
     def is_test_config(path, file=None):
-        return Jest().is_test_config(source, Environment(Recipe()), path, file or File(b""))
+        return JEST.is_test_config(source, Environment(Recipe()), path, file or File(b""))
 
     assert not is_test_config("package.json", with_bom(**own, exports="./b.js")["package.json"])
     assert is_test_config("package.json", with_bom(**own | {"name": "vitest"})["package.json"])
@@ -317,4 +317,4 @@ def test_what_a_package_of_the_workspace_loads_first_is_test_configuration():
     }
     source = ProjectTree("", as_tree(files))
     paths = ["apps/a/first.js", "apps/a/second.js", "apps/a/third.js", "apps/a/src/a.js", "apps/other/first.js"]
-    assert [path for path in paths if Jest().is_test_config(source, Environment(Recipe()), path, None)] == paths[:3]
+    assert [path for path in paths if JEST.is_test_config(source, Environment(Recipe()), path, None)] == paths[:3]
