@@ -12,6 +12,7 @@ from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.go import Go
+from pytest_commitarena.languages.go.events import PackageReport
 from pytest_commitarena.mining.candidates.commits import split_tests_from_fix
 from pytest_commitarena.scoring.changes import drop_protected
 from pytest_commitarena.scoring.verdict import score_changes
@@ -316,3 +317,10 @@ def test_a_fix_may_require_a_module_that_another_has_brought(shop, server, monke
     }
     score = score_changes(task_env, as_tree(change))
     assert (score.verdict, score.ignored) == ("pass", [])
+
+
+def test_a_test_that_has_given_up_its_turn_is_not_blamed_for_the_next_ones_panic():
+    report = PackageReport()
+    for action, test in [(one, name) for name in "AB" for one in ("run", "pause")] + [("cont", "B"), ("cont", "A")]:
+        report.add({"Action": action, "Test": test})
+    assert (report.culprits(take_turns=False), report.culprits(take_turns=True)) == (["A", "B"], ["A"])

@@ -46,6 +46,7 @@ class PackageReport:
             seconds = float(event.get("Elapsed") or 0)
             self.ended.append(TestReport(test, self.starts[test], _OUTCOMES[action], seconds=seconds))
         elif action in ("run", "cont", "pause"):
+            self.unfinished.pop(test, None)  # The one that was heard of last comes last.
             self.unfinished[test] = action != "pause"
             # Parallel tests of one name all start before any ends. Go does not say whose an end is, so they stay one.
             self.starts[test] += action == "run"
@@ -55,11 +56,13 @@ class PackageReport:
     def output_of(self, test: str) -> str:
         return "".join(self.printed[test])
 
-    def culprits(self) -> list[str]:
+    def culprits(self, *, take_turns: bool) -> list[str]:
         """Return the tests in which the process hung or ended, with those that they are subtests of."""
         running = [test for test, is_running in self.unfinished.items() if is_running]
         parents = {test.rpartition("/")[0] for test in self.starts}
         found = [test for test in running if test not in parents] or running
+        if take_turns:  # A parallel test gives up its turn before it reports its end.
+            found = found[-1:]
         if any("[recovered" in line for lines in self.printed.values() for line in lines):
             # Go catches a test's own panic, reports that test as failed, and panics again.
             found = [end.title for end in self.ended if end.outcome == "failed"][-1:] or found

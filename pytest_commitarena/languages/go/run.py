@@ -200,7 +200,7 @@ class _Suite:
             ended = [end for end in ended if end.outcome != "passed"]
         elif report.starts and "failed" not in canary:
             run.tampering[f"canary {unit}"] = f"in {unit}, a test that must fail was not reported as failed"
-        culprits = [] if report.is_complete else report.culprits()
+        culprits = [] if report.is_complete else report.culprits(take_turns=_SERIAL in package.flags)
         culprits = [test for test in culprits if not test.startswith(self._canary)]
         is_unclear = not report.is_complete and report.is_parallel and not (result.stopped or _SERIAL in package.flags)
         if is_unclear:  # Go does not say which of the running tests ended the process, so they take turns next time.

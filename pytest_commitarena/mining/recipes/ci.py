@@ -113,7 +113,8 @@ class _Rehearsal:
         self._read_exported()
         paths, self._paths = self._paths, self._list_paths()
         if self._paths - paths and not done.limit:
-            self._followed.commands.append(f"{command}\ntrue" if done.exit_code else command)
+            may_fail = done.exit_code or "GITHUB_" in command  # Those variables are set only here.
+            self._followed.commands.append(f"{command}\ntrue" if may_fail else command)
         elif done.exit_code:
             self._followed.passed_over.append(f"`{step.name}`, which fails in a sandbox with no network")
 
