@@ -39,7 +39,7 @@ _PROVIDED_APART = re.compile(r"openjdk|(?:gcc_impl|sysroot)_.*")
 """Dependencies that are not installed: a project gets the JDK that it asks for, and the system's C compiler."""
 _MANUALS = ("share/doc/", "share/man/", "share/info/")
 _FILES_AT_ONCE = 500
-_TIMEOUT_S = 1800
+_INDEX_TIMEOUT_S, _DOWNLOAD_TIMEOUT_S = 180, 1800
 
 
 def subdir_of(sandbox: Sandbox) -> str:
@@ -57,11 +57,15 @@ def nearest(package: str, wanted: str, subdir: str) -> str:
     """
 
     async def releases() -> set[str]:
-        found = await _gateway().query([channel()], [subdir, "noarch"], [package], recursive=False)  # type: ignore[list-item]
+        from rattler import Subdir
+
+        found = await _gateway().query([channel()], [Subdir(subdir), "noarch"], [package], recursive=False)
         return {str(record.version) for records in found for record in records}
 
     major = wanted.partition(".")[0]
-    same_major = sorted((one for one in _run(releases()) if re.fullmatch(rf"{major}(?:\.\d+)*", one)), key=Version)
+    same_major = sorted(
+        (one for one in _run(releases(), _INDEX_TIMEOUT_S) if re.fullmatch(rf"{major}(?:\.\d+)*", one)), key=Version
+    )
     fitting = [one for one in same_major if f"{one}.".startswith(f"{wanted}.")]
     later = [one for one in same_major if Version(one) >= Version(wanted)]
     if not same_major:
@@ -81,29 +85,28 @@ def install(sandbox: Sandbox, package: str, version: str, home: str) -> None:
 @contextmanager
 def installed(package: str, version: str, subdir: str, home: str) -> Iterator[Path]:
     """Install a package in a temporary folder of the host, with its files made to work at the path `home`."""
+    import rattler
 
-    async def install_into(folder: Path) -> None:
-        import rattler
-
-        records = await rattler.solve(
-            [channel()],
-            [f"{package} =={version}"],
-            gateway=_gateway(),
-            platforms=[subdir, "noarch"],  # type: ignore[list-item]
-            virtual_packages=_system(subdir),
-        )
-        await rattler.install(
-            _needed(package, records),
-            folder / "prefix",
-            cache_dir=folder / "packages",
-            platform=rattler.Subdir(subdir),
+    platform = rattler.Subdir(subdir)
+    solving = rattler.solve(
+        [channel()],
+        [f"{package} =={version}"],
+        gateway=_gateway(),
+        platforms=[platform, "noarch"],
+        virtual_packages=_system(subdir),
+    )
+    records = _needed(package, _run(solving, _INDEX_TIMEOUT_S))
+    with tempfile.TemporaryDirectory(dir=cache.folder("tools")) as folder:
+        installing = rattler.install(
+            records,
+            Path(folder, "prefix"),
+            cache_dir=Path(folder, "packages"),
+            platform=platform,
             execute_link_scripts=False,
             show_progress=False,
             alternative_target_prefix=home,
         )
-
-    with tempfile.TemporaryDirectory(dir=cache.folder("tools")) as folder:
-        _run(install_into(Path(folder)))
+        _run(installing, _DOWNLOAD_TIMEOUT_S)
         yield Path(folder, "prefix")
 
 
@@ -141,10 +144,10 @@ def _gateway() -> Gateway:
     return Gateway(cache.folder("tools") / "conda-index")
 
 
-def _run(work: Coroutine[Any, Any, T]) -> T:
+def _run(work: Coroutine[Any, Any, T], seconds: float) -> T:
     """Run `work` on a thread of its own, as the caller's may have an event loop."""
     try:
-        return DaemonPool(1).submit(lambda: asyncio.run(asyncio.wait_for(work, _TIMEOUT_S))).result()
+        return DaemonPool(1).submit(lambda: asyncio.run(asyncio.wait_for(work, seconds))).result()
     except Exception as error:  # The library's errors have no common base.
         cause = str(error) or "It did not answer in time."
         raise BuildError(redact(f"The download from {channel()} failed. {cause}"), lasting=False) from None
