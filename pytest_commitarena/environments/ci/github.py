@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
 import posixpath
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_commitarena.environments.base import read_text
 from pytest_commitarena.environments.ci import expressions
 from pytest_commitarena.environments.ci.expressions import Context, Unknown
 from pytest_commitarena.environments.ci.job import (
-    MAX_FILE_CHARS,
     MAX_FILES,
     MAX_VALUE_CHARS,
     Job,
     Step,
     in_whole_lines,
+    read_yaml,
     texts,
 )
-from pytest_commitarena.environments.parsers import parse_yaml
 from pytest_commitarena.sandbox.base import ROOT
 from pytest_commitarena.util.trees import Tree
 from pytest_commitarena.util.untrusted import table, tables_in
@@ -57,7 +54,7 @@ def _job(tree: Tree, path: str, workflow: dict[str, Any], name: str, context: di
     defaults = table(workflow, "defaults", "run") | table(config, "defaults", "run")
     reader = _StepReader(tree)
     steps = reader.read(config.get("steps"), defaults, context | _named("env", variables), depth=0)
-    return Job(path, name, list(itertools.islice(steps, _MAX_STEPS)), variables, reader.tools)
+    return Job(path, name, list(steps), variables, reader.tools)
 
 
 class _StepReader:
@@ -141,5 +138,4 @@ def _named(prefix: str, values: dict[str, str]) -> dict[str, str]:
 
 
 def _yaml(tree: Tree, path: str) -> dict[str, Any]:
-    text = read_text(tree, path)
-    return parse_yaml(text, MAX_VALUE_CHARS + 1) if len(text) <= MAX_FILE_CHARS else {}
+    return read_yaml(tree, path, MAX_VALUE_CHARS + 1)  # One more, so that `expand` sees that a value is too long.

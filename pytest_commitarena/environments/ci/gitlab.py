@@ -7,17 +7,15 @@ from collections.abc import Iterator
 from string import Template
 from typing import Any
 
-from pytest_commitarena.environments.base import read_text
 from pytest_commitarena.environments.ci.job import (
-    MAX_FILE_CHARS,
     MAX_FILES,
     MAX_VALUE_CHARS,
     Job,
     Step,
     in_whole_lines,
+    read_yaml,
     texts,
 )
-from pytest_commitarena.environments.parsers import parse_yaml
 from pytest_commitarena.sandbox.base import ROOT
 from pytest_commitarena.util.trees import Tree
 from pytest_commitarena.util.untrusted import table, tables_in
@@ -44,8 +42,7 @@ def _with_includes(tree: Tree) -> dict[str, Any]:
     top: dict[str, Any] = {}
     paths = [_FILE]
     for path in paths:
-        text = read_text(tree, path)
-        found = parse_yaml(text, MAX_VALUE_CHARS) if len(text) <= MAX_FILE_CHARS else {}
+        found = read_yaml(tree, path, MAX_VALUE_CHARS)
         top = found | top
         for entry in _as_list(found.get("include")):
             local = str(table(entry).get("local", entry)).lstrip("/")

@@ -5,10 +5,15 @@ from __future__ import annotations
 import dataclasses
 import re
 from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_commitarena.environments.base import read_text
+from pytest_commitarena.environments.parsers import parse_yaml
+from pytest_commitarena.util.trees import Tree
 
 MAX_FILES = 50
-MAX_FILE_CHARS = 200_000
 MAX_VALUE_CHARS = 10_000
+_MAX_FILE_CHARS = 200_000
 _APT = re.compile(r"\bapt(?:-get)?\s+(?:-\S+\s+)*install\s([^\n;&|#>]*)")
 
 
@@ -53,6 +58,12 @@ class Job:
         lines = self.steps[step].script.splitlines()
         last = dataclasses.replace(self.steps[step], script="\n".join(lines[:line]))
         return dataclasses.replace(self, steps=[*self.steps[:step], last], test_command=lines[line].strip())
+
+
+def read_yaml(tree: Tree, path: str, max_value_chars: int) -> dict[str, Any]:
+    """Return a CI file's top mapping. It is empty if the file is absent, malformed or too large."""
+    text = read_text(tree, path)
+    return parse_yaml(text, max_value_chars) if len(text) <= _MAX_FILE_CHARS else {}
 
 
 def in_whole_lines(script: str) -> str:
