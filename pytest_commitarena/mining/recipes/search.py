@@ -175,7 +175,7 @@ class RecipeSearch:
         """
         task_env, known = first.task_env, self._known
         job = ci.job_for(task_env.runner, task_env.source)
-        key = cache.digest(job, task_env.task.root, re.sub(r"\d+|0x\w+", "", first.cause()))
+        key = cache.digest(job, task_env.task.root, re.sub(r"0x\w+|\d+", "", first.cause()))
         with known.job_lock:
             if job is None or key in known.useless_jobs:
                 return first
