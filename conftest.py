@@ -43,14 +43,6 @@ def _own_cache_and_no_keys(shared_folder):
                 patch.delenv(name)
         for name in ("GITHUB_STEP_SUMMARY", "GITHUB_TOKEN", "GH_TOKEN", "GITLAB_TOKEN"):
             patch.delenv(name, raising=False)
-        for name in (
-            "NODEJS_ORG_MIRROR",
-            "COMMITARENA_GO_MIRROR",
-            "RUSTUP_DIST_SERVER",
-        ):  # No test downloads a real toolchain.
-            patch.setenv(name, "none://")
-        for name in ("JDK", "MAVEN", "GRADLE"):
-            patch.setenv(f"COMMITARENA_{name}_MIRROR", "none://")
         yield
 
 

@@ -134,8 +134,8 @@ def mine(
 ) -> list[Task]:
     """Find and return the tasks in a repository's history, newest first. With `out`, add them to that tasks file.
 
-    `budget`, `api_base`, `api_key_env` and `params` are for the model that `describe_with` names. If a task is left
-    without a report, as at the cap, `ArenaError` is raised, and another call pays only for what is missing.
+    `budget`, `api_base`, `api_key_env` and `params` are for the models that `describe_with` and `setup_with` name. If a
+    task is left without a report, as at the cap, `ArenaError` is raised. Another call pays only for what is missing.
     """
     from pytest_commitarena.mining.miner import MiningRequest, open_miners
     from pytest_commitarena.mining.pool import Pool, ProgressListener
@@ -143,20 +143,23 @@ def mine(
 
     if budget:
         settings = budget._with_limits(settings)
-    if (model := settings.get("describe_with")) and isinstance(settings.get("price"), tuple):
-        settings["price"] = {model: settings["price"]}  # As `run_task` takes it.
+    names = [str(settings.get(key) or "").strip() for key in ("describe_with", "setup_with")]
+    if any(names) and isinstance(settings.get("price"), tuple):
+        settings["price"] = dict.fromkeys(filter(None, names), settings["price"])  # As `run_task` takes it.
     chosen = loader.from_keywords({**settings, "repo": repo, "out": out})
-    writer = None
-    if name := chosen.describe_with:
-        price = chosen.price.get(name)
-        writer = loader.ContestantConfig(name, None, api_base, api_key_env, price, params=dict(params or {}))
-    deadline = chosen.time_budget and time.monotonic() + chosen.time_budget
-    registry = Registry(chosen)
-    config = loader.RepoConfig(chosen, writer=writer)
-    request = MiningRequest(
-        config, registry.runners_for_mining(), registry.sandbox_config, registry.runner, registry.conventions
+    writer, setup_model = (
+        loader.ContestantConfig(name, None, api_base, api_key_env, chosen.price.get(name), params=dict(params or {}))
+        if name
+        else None
+        for name in names
     )
-    writing = ReportWriting([request], budget._ledger if budget else Ledger(chosen.max_cost))
+    deadline = chosen.time_budget and time.monotonic() + chosen.time_budget
+    registry, ledger = Registry(chosen), budget._ledger if budget else Ledger(chosen.max_cost)
+    config = loader.RepoConfig(chosen, writer=writer, setup_model=setup_model)
+    request = MiningRequest(
+        config, registry.runners_for_mining(), registry.sandbox_config, registry.runner, registry.conventions, ledger
+    )
+    writing = ReportWriting([request], ledger)
     with ExitStack() as locks:
         miners, errors = open_miners([request], chosen.out, keep=out is not None, locks=locks)
         for error in errors.values():

@@ -3,7 +3,7 @@
 from pytest_commitarena.agent.conversation import Trajectory
 from pytest_commitarena.contestants.base import AttemptContext, Contestant, ContestantSpec, ContextFile, Needs
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
-from pytest_commitarena.environments.building import build_from_setup
+from pytest_commitarena.environments.from_setup import build_from_setup
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import BuildError, PatchFailed, SandboxError
 from pytest_commitarena.languages.other import JUnit

@@ -19,6 +19,7 @@ from pytest_commitarena.mining.console import mine_all
 from pytest_commitarena.mining.console.dry_run import dry_run
 from pytest_commitarena.mining.miner import Miner, MiningRequest
 from pytest_commitarena.mining.rejections import Outcome, Reason
+from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.settings import OPTIONS, Settings, flag, loader, read_flags
 from pytest_commitarena.tasks import sources
@@ -40,32 +41,36 @@ def command(arguments: argparse.Namespace) -> int:
         console.print(_explain_commit(settings), soft_wrap=True)
         return 0
     named = [str(OPTIONS["repo"].read([text], "REPO")) for text in arguments.repos]
+    configs = loader.load_repos(read_flags(vars(arguments), "--"), named)
+    has_model = any(config.writer or config.setup_model for config in configs)
+    ledger = Ledger(settings.max_cost) if has_model and not arguments.dry_run else None
     requests = []
-    for config in loader.load_repos(read_flags(vars(arguments), "--"), named):
+    for config in configs:
         registry = Registry(config.settings)
         runners = registry.runners_for_mining()
-        requests.append(MiningRequest(config, runners, registry.sandbox_config, registry.runner, registry.conventions))
+        requests.append(
+            MiningRequest(config, runners, registry.sandbox_config, registry.runner, registry.conventions, ledger)
+        )
     has_writer = any(request.config.writer for request in requests)
     for name in ("max_cost", "max_tokens", "price"):
-        if getattr(arguments, name) and not has_writer:
-            warn(f"--{flag(name)} has no effect, as `mine` calls a model only with --describe-with.")
+        if getattr(arguments, name) and not has_model:
+            warn(f"--{flag(name)} has no effect, as `mine` calls a model only with --describe-with or --setup-with.")
     if arguments.dry_run:
         errors = dry_run(console, settings, requests)
         if has_writer:
             console.print("A dry run calls no model, so no bug report was written.")
     else:
-        writing = _open_writing(settings, requests) if has_writer else None
+        writing = _open_writing(requests, ledger) if has_writer and ledger else None
         miners, errors = mine_all(console, settings, requests, keep=True, writing=writing)
         _print_next_step(console, miners, is_several=len(requests) > 1)
     return _report_errors(errors, is_several=len(requests) > 1)
 
 
-def _open_writing(settings: Settings, requests: Sequence[MiningRequest]) -> ReportWriting:
+def _open_writing(requests: Sequence[MiningRequest], ledger: Ledger) -> ReportWriting:
     """Return the writers of bug reports. They are imported only here, so that plain mining starts fast."""
     from pytest_commitarena.mining.prompts.bug_reports.writing import ReportWriting
-    from pytest_commitarena.models.ledger import Ledger
 
-    return ReportWriting(requests, Ledger(settings.max_cost))
+    return ReportWriting(requests, ledger)
 
 
 def _report_errors(errors: Mapping[str, Exception], *, is_several: bool) -> int:

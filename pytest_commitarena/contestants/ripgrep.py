@@ -42,5 +42,5 @@ def provide(sandbox: Sandbox, memo: Path | None) -> bool:
 
 
 def _download(subdir: str) -> bytes:
-    with conda.installed("ripgrep", _VERSION, subdir, "/") as folder:
+    with conda.installed([f"ripgrep =={_VERSION}"], subdir, "/") as folder:
         return (folder / "bin/rg").read_bytes()

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 from packaging.version import Version
 
-from pytest_commitarena.environments import indexes, services, workspace
-from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
+from pytest_commitarena.environments import indexes, workspace
+from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.failures import TransientError
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox import interpreters
@@ -23,7 +23,7 @@ from pytest_commitarena.tasks.conventions import Conventions, any_of
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache, trees
 from pytest_commitarena.util.text import printable, redact, shorten
-from pytest_commitarena.util.trees import Changes, File, Tree
+from pytest_commitarena.util.trees import File, Tree
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ _CACHE_FAILURE = "The cache cannot be written"
 _NOT_FOR_BUILDS = (
     *("sources", "migrate", "before", "command", "reports", "check_commands", "prepare", "memory"),
     *("python", "system_packages", "services", "requirements", "given_requirements", "leave_out"),
+    *("image", "chosen", "setup_model", "offline_env"),
 )
 _NO_COMPILER = r"\b(?:g?cc|[cg]\+\+)\b.*(?:not found|No such file)|No such file.*\bg?cc\b"
 _NO_ACCESS = re.compile(
@@ -95,12 +96,6 @@ class Builder:
         failure = "The `setup` command failed. It runs in the project's folder at each commit"
         self.step(recipe.setup or "", failure, cwd=f"{folder}/{source.root}")
         return self.files_made_in(folder, source.tree, skip)
-
-
-def platform_for(recipe: Recipe, python: str) -> Platform:
-    """Return the platform with the system packages, services and compiler that `recipe` needs."""
-    packages = sorted({*recipe.system_packages, *services.packages(recipe.services)})
-    return Platform(python, tuple(packages), compiler=bool(recipe.build_tools))
 
 
 def any_python(backend: Backend) -> str:
@@ -186,24 +181,6 @@ def ensure_built(
             tree = build(backend, platform, key, steps, conventions)
             return trees.unpack(cache.once(made, lambda: trees.pack(tree)))
     return trees.unpack(made.read_bytes())
-
-
-def build_from_setup(
-    backend: Backend, recipe: Recipe, source: ProjectTree, tests: Changes, is_manifest: Callable[[str], object]
-) -> BuiltEnvironment:
-    """Build an environment from the recipe's system packages, services and `setup` command alone, unless it exists.
-
-    `setup` runs with a network, in `source` with those of `tests` applied whose path `is_manifest`.
-    """
-    platform = platform_for(recipe, any_python(backend))
-    checkout = source.with_manifests(tests, is_manifest)
-
-    def run_setup(builder: Builder) -> Tree:
-        return builder.run_setup(checkout, recipe) if recipe.setup else {}
-
-    manifests = recipe.setup and trees.compare(source.tree, checkout.tree)
-    key = cache.digest(backend.identity(platform), setup_key(recipe, source), manifests)
-    return BuiltEnvironment(platform, key, ensure_built(backend, platform, key, run_setup, source.conventions))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import itertools
 import os
 import re
 import tempfile
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -44,7 +44,10 @@ _INDEX_TIMEOUT_S, _DOWNLOAD_TIMEOUT_S = 180, 1800
 
 def subdir_of(sandbox: Sandbox) -> str:
     """Return conda's name for the sandbox's system, such as `linux-64`."""
-    system = printable(sandbox.run("uname -sm", timeout=60).output).strip()
+    return _subdir(printable(sandbox.run("uname -sm", timeout=60).output).strip())
+
+
+def _subdir(system: str) -> str:
     if system not in _SUBDIRS:
         raise BuildError(f"conda-forge has no programs for {system}.", lasting=False)
     return _SUBDIRS[system]
@@ -73,9 +76,29 @@ def nearest(package: str, wanted: str, subdir: str) -> str:
     return (fitting[-1:] or later or same_major[-1:])[0]
 
 
-def install(sandbox: Sandbox, package: str, version: str, home: str) -> None:
-    """Put a release of `package` at `home` in the sandbox, with its libraries."""
-    with installed(package, version, subdir_of(sandbox), home) as folder:
+def first_native(names: Sequence[str]) -> str:
+    """Return the first of `names` that is a program or a library for this machine, and no interpreter's package."""
+
+    async def look_up() -> str:
+        from rattler import Subdir
+
+        subdir = Subdir(_subdir(f"{os.uname().sysname} {os.uname().machine}"))
+        for name in dict.fromkeys(names):
+            found = await _gateway().query([channel()], [subdir], [name], recursive=False)
+            if any(not _needs_interpreter(record) for records in found for record in records):
+                return name
+        raise LookupError(f"It has no {names[0]}.")
+
+    return _run(look_up(), _INDEX_TIMEOUT_S)
+
+
+def _needs_interpreter(record: RepoDataRecord) -> bool:
+    return any(_name_in(one) in ("python", "r-base") for one in [record.name.normalized, *record.depends])
+
+
+def install(sandbox: Sandbox, packages: Sequence[str], home: str) -> None:
+    """Put `packages`, such as `nodejs ==22.1.0`, at `home` in the sandbox, with their libraries."""
+    with installed(packages, subdir_of(sandbox), home) as folder:
         paths = (str(path.relative_to(folder)) for path in folder.rglob("*"))
         kept = (path for path in paths if not path.startswith(_MANUALS))
         while some := list(itertools.islice(kept, _FILES_AT_ONCE)):
@@ -83,19 +106,19 @@ def install(sandbox: Sandbox, package: str, version: str, home: str) -> None:
 
 
 @contextmanager
-def installed(package: str, version: str, subdir: str, home: str) -> Iterator[Path]:
-    """Install a package in a temporary folder of the host, with its files made to work at the path `home`."""
+def installed(packages: Sequence[str], subdir: str, home: str) -> Iterator[Path]:
+    """Install packages in a temporary folder of the host, with their files made to work at the path `home`."""
     import rattler
 
     platform = rattler.Subdir(subdir)
     solving = rattler.solve(
         [channel()],
-        [f"{package} =={version}"],
+        packages,
         gateway=_gateway(),
         platforms=[platform, "noarch"],
         virtual_packages=_system(subdir),
     )
-    records = _needed(package, _run(solving, _INDEX_TIMEOUT_S))
+    records = _needed(packages, _run(solving, _INDEX_TIMEOUT_S))
     with tempfile.TemporaryDirectory(dir=cache.folder("tools")) as folder:
         installing = rattler.install(
             records,
@@ -110,16 +133,20 @@ def installed(package: str, version: str, subdir: str, home: str) -> Iterator[Pa
         yield Path(folder, "prefix")
 
 
-def _needed(package: str, records: list[RepoDataRecord]) -> list[RepoDataRecord]:
-    """Return the records of `package` and of all that it depends on, but for what is provided apart."""
+def _needed(packages: Sequence[str], records: list[RepoDataRecord]) -> list[RepoDataRecord]:
+    """Return the records of `packages` and of all that they depend on, but for what is provided apart."""
     by_name = {record.name.normalized: record for record in records}
-    names = [package]
+    names = list(map(_name_in, packages))
     for name in names:
         for dependency in by_name[name].depends:
-            other = re.split(r"[^\w.-]", dependency)[0]
+            other = _name_in(dependency)
             if other in by_name and other not in names and not _PROVIDED_APART.fullmatch(other):
                 names.append(other)
     return [by_name[name] for name in names]
+
+
+def _name_in(requirement: str) -> str:
+    return re.split(r"[^\w.+-]", requirement)[0]
 
 
 def _system(subdir: str) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Run a recipe's `prepare` commands on the code before the fix, with no network, and keep what they add to it."""
+"""Add to a runner's environment what any recipe may ask for: its servers, and the files of its `prepare` commands."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import shlex
 from pytest_commitarena.environments import services
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.building import MAX_MADE_BYTES
+from pytest_commitarena.environments.services import servers
 from pytest_commitarena.environments.workspace import Workspace, open_workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend, Limits
@@ -22,12 +23,20 @@ _EMPTY_FOLDERS = ".git/empty-folders"
 """Lists them among the files that were made. No file of a repository can have this path."""
 
 
+def completed(
+    backend: Backend, limits: Limits, parent: ProjectTree, tests: Changes, built: BuiltEnvironment, recipe: Recipe
+) -> BuiltEnvironment:
+    """Return `built` with the recipe's servers and prepared files. Raises `BuildError`."""
+    built = dataclasses.replace(built, platform=servers.with_servers(backend, built.platform, recipe.services))
+    return with_prepared_files(backend, limits, parent, tests, built, recipe)
+
+
 def with_prepared_files(
     backend: Backend, limits: Limits, parent: ProjectTree, tests: Changes, built: BuiltEnvironment, recipe: Recipe
 ) -> BuiltEnvironment:
     """Return `built` with the new files and folders that `prepare` makes of `parent` and `tests`. They are cached.
 
-    No file that was there changes. Raises `BuildError` if a command fails.
+    The commands have no network, and no file that was there changes. Raises `BuildError` if a command fails.
     """
     if not recipe.prepare:
         return built

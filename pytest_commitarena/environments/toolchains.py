@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import re
 import shlex
@@ -74,7 +75,7 @@ class InstallerToolchain(Protocol):
 
 def installations(backend: Backend, platform: Platform, tool: Toolchain) -> Iterator[Installation]:
     """Yield the installations that need no download: the sandbox's own, then the host's. Each is probed in its turn."""
-    if found := _in_sandbox(backend, platform, tool):
+    if found := in_sandbox(backend, platform, tool):
         yield found
     for folder in (None, *tool.other_folders()):
         if found := _on_host(tool, folder):
@@ -83,10 +84,20 @@ def installations(backend: Backend, platform: Platform, tool: Toolchain) -> Iter
 
 def provide(backend: Backend, platform: Platform, tool: Toolchain, fits: Callable[[Version], bool], wanted: str) -> str:
     """Return the key of a tool mount whose version `fits`. If none is installed, download the nearest to `wanted`."""
+    sources = itertools.chain(installations(backend, platform, tool), _downloads(backend, platform, tool, wanted))
+    return _first_mount(backend, platform, tool, (one for one in sources if fits(one.version)), wanted)
+
+
+def download(backend: Backend, platform: Platform, tool: Toolchain, wanted: str) -> str:
+    """Return the key of a tool mount with conda-forge's nearest version to `wanted`."""
+    return _first_mount(backend, platform, tool, _downloads(backend, platform, tool, wanted), wanted)
+
+
+def _first_mount(
+    backend: Backend, platform: Platform, tool: Toolchain, sources: Iterable[Installation], wanted: str
+) -> str:
     logs = []
-    for source in _sources(backend, platform, tool, Version(wanted)):
-        if not fits(source.version):
-            continue
+    for source in sources:
         tool_mount = _build_mount(backend, Platform(platform.python), tool, source)
         if isinstance(tool_mount, str):
             return tool_mount
@@ -99,9 +110,8 @@ def provide(backend: Backend, platform: Platform, tool: Toolchain, fits: Callabl
     )
 
 
-def _sources(backend: Backend, platform: Platform, tool: Toolchain, wanted: Version) -> Iterator[Installation]:
-    yield from installations(backend, platform, tool)
-    yield Installation(to_download(backend, Platform(platform.python), tool, wanted), "", in_sandbox=False)
+def _downloads(backend: Backend, platform: Platform, tool: Toolchain, wanted: str) -> Iterator[Installation]:
+    yield Installation(to_download(backend, Platform(platform.python), tool, Version(wanted)), "", in_sandbox=False)
 
 
 @functools.cache
@@ -129,7 +139,7 @@ def _build_mount(backend: Backend, platform: Platform, tool: Toolchain, found: I
     def install_toolchain(builder: Builder) -> None:
         home, failure = f"{builder.sandbox.env}/home", f"{tool.title} does not run in the sandbox"
         if not found.folder:
-            conda.install(builder.sandbox, tool.package, str(found.version), home)
+            conda.install(builder.sandbox, [f"{tool.package} =={found.version}"], home)
         elif found.in_sandbox or _is_visible(builder, tool, found):
             home = found.folder
         else:
@@ -146,11 +156,11 @@ def _build_mount(backend: Backend, platform: Platform, tool: Toolchain, found: I
 
 
 @functools.cache
-def _in_sandbox(backend: Backend, platform: Platform, tool: Toolchain) -> Installation | None:
+def in_sandbox(backend: Backend, platform: Platform, tool: Toolchain) -> Installation | None:
     """Return the installation that a fresh sandbox has on its path, if any."""
     backend.provide(platform, indexes.variables())
     with backend.start(platform, None, Limits()) as sandbox:
-        return _parse_probe(printable(sandbox.run(tool.probe_command, timeout=60).output), in_sandbox=True)
+        return _parse_probe(printable(sandbox.run(tool.probe_command, timeout=60).output), is_inside=True)
 
 
 @functools.cache
@@ -160,18 +170,18 @@ def _on_host(tool: Toolchain, folder: Path | None = None) -> Installation | None
         return None
     prefix = f"PATH={shlex.quote(str(folder))}/bin:$PATH; " if folder else ""
     done = subprocess.run(["sh", "-c", prefix + tool.probe_command], cwd="/", capture_output=True)
-    return _parse_probe(printable(done.stdout), in_sandbox=False)
+    return _parse_probe(printable(done.stdout), is_inside=False)
 
 
-def _parse_probe(answer: str, in_sandbox: bool) -> Installation | None:
+def _parse_probe(answer: str, is_inside: bool) -> Installation | None:
     found = re.search(r"^[a-z]*(\d+\.\d+(?:\.\d+)?).*\n(/.*)", answer, re.MULTILINE)
-    return Installation(Version(found[1]), found[2], in_sandbox) if found else None
+    return Installation(Version(found[1]), found[2], is_inside) if found else None
 
 
 def _is_visible(builder: Builder, tool: Toolchain, found: Installation) -> bool:
     """Return whether the sandbox sees the host's installation, as one that shows the system folders may."""
     done = builder.sandbox.run(f"PATH={shlex.quote(found.folder)}/bin:$PATH; {tool.probe_command}", timeout=60)
-    return _parse_probe(printable(done.output), in_sandbox=False) == found
+    return _parse_probe(printable(done.output), is_inside=False) == found
 
 
 def _copy_from_host(builder: Builder, tool: Toolchain, folder: Path, home: str) -> None:

@@ -106,7 +106,7 @@ def open_workspace(
         folders = [f"{sandbox.root}/{SUPPORT}/bin", *map(workspace.locate, built.path)]
         sandbox.variables["PATH"] = ":".join([*folders, sandbox.variables["PATH"]])
         sandbox.variables |= {name: workspace.locate(value) for name, value in built.variables.items()}
-        sandbox.variables |= {"COMMITARENA_ENV": sandbox.env, **recipe.test_env}
+        sandbox.variables |= {"COMMITARENA_ENV": sandbox.env, **recipe.variables}
         sandbox.put(workspace.folder, source.tree)
         workspace.put_support()
         command = " && ".join(filter(None, [git_init(recipe.tag), built.startup]))

@@ -46,6 +46,7 @@ class Bundle:
 
     def __init__(self, task: Task, runner: Runner, conventions: Conventions, settings: Settings) -> None:
         """Raises `BrokenTask` if the task's tests hold a copy of its fix."""
+        _require_exportable(task)
         # The stored task counts. Scoring must not move test data out of an older task's fix, as the image lacks it.
         split = dataclasses.replace(task.split, data=task.split.data or [])
         task = with_limits(dataclasses.replace(task, split=split), settings)
@@ -91,6 +92,17 @@ class Bundle:
             "test.sh": File(_own_file("test.sh"), EXECUTABLE),
             container.TASK: File(records.dumps(task, indent=1).encode()),
         }
+
+
+def _require_exportable(task: Task) -> None:
+    recipe = task.environment.recipe
+    if recipe.setup_model:
+        raise InputError(
+            f"{recipe.setup_model} wrote the recipe of {task.id}, and `docker build` would run it with a network. "
+            "Read the settings that `mine` printed, put them into commitarena.yaml, and mine into a new file."
+        )
+    if recipe.image:
+        raise InputError(f"{task.id} uses an `image` as it is, and cannot be exported. Mine with `base-image` instead.")
 
 
 def archive(tree: Tree) -> bytes:

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_commitarena.environments import failures
 from pytest_commitarena.errors import ArenaError, DiskFull, InputError
@@ -21,10 +22,10 @@ from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.candidates.queue import CandidateQueue
 from pytest_commitarena.mining.candidates.selection import LabelFilter
 from pytest_commitarena.mining.destinations import Destination
+from pytest_commitarena.mining.known_recipes import KnownRecipes, given_by
 from pytest_commitarena.mining.outcome_cache import OutcomeCache
 from pytest_commitarena.mining.prompts import trackers
 from pytest_commitarena.mining.prompts.issues import Fix, Tracker, attach
-from pytest_commitarena.mining.recipes.known import KnownRecipes
 from pytest_commitarena.mining.rejections import Outcome
 from pytest_commitarena.mining.stopping import StoppableBackend, Stopped
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
@@ -35,11 +36,15 @@ from pytest_commitarena.settings.loader import RepoConfig
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.formats import tasks_file
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.tasks.recipe import Recipe, recipe_from
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.tasks.repos import git
 from pytest_commitarena.tasks.repos.repository import Repository
 from pytest_commitarena.util import cache
 from pytest_commitarena.util.threads import DaemonPool
+
+if TYPE_CHECKING:
+    from pytest_commitarena.mining.recipes.repair.asking import RecipeRepair
+    from pytest_commitarena.models.ledger import Ledger
 
 _MAX_CLONES_AT_ONCE = 4
 _PAUSE_PER_WRITE = 20
@@ -56,6 +61,8 @@ class MiningRequest:
     find_runner: Callable[[str], Runner]
     """Returns any runner by its name, for a stored task whose runner is not among `runners`."""
     conventions: Conventions
+    ledger: Ledger | None = None
+    """The cap for the model that `setup-with` names. Without one, it is not called."""
 
     @property
     def location(self) -> str:
@@ -94,7 +101,8 @@ class Miner:
         self._sandbox_config = dataclasses.replace(sandbox_config, backend=self.backend)
         if settings.retry:
             failures.forget_all()
-        self.recipes = KnownRecipes([] if settings.retry else self._stored.tasks, recipe_from(settings))
+        self.recipes = KnownRecipes([] if settings.retry else self._stored.tasks, given_by(settings))
+        self.repair = _open_repair(request, repository.location, self.backend.name)
         self._cache, self._suites = OutcomeCache(settings, sandbox_config, self.recipes), SharedSuites(self.recipes)
         self._known = {task.commit: task for task in self._stored.tasks if task.commit}
         self.reader = CommitReader(self.history, request.runners, request.conventions)
@@ -124,9 +132,17 @@ class Miner:
         """Start the pipeline for a candidate, on a new thread."""
         progress = self.progress[candidate.commit] = CandidateProgress(on_suite_timed)
 
-        def run(hints: Recipe) -> Outcome:
-            hinted = dataclasses.replace(candidate, hints=hints)
-            outcome = pipeline.run(hinted, self.history, self._sandbox_config, self._suites, progress)
+        def run(hints: Recipe, memo: Path) -> Outcome:
+            sandbox_config = dataclasses.replace(self._sandbox_config, memo=memo)
+
+            def try_with(hints: Recipe) -> pipeline.Result:
+                hinted = dataclasses.replace(candidate, hints=hints)
+                return pipeline.run(hinted, self.history, sandbox_config, self._suites, progress)
+
+            result = try_with(hints)
+            outcome = result.outcome
+            if self.repair and result.trial and outcome.needs_repair:
+                outcome = self.repair.improve(result, result.trial, try_with, progress)
             if self.backend.is_stopped:  # The outcome may be an effect of that, so it must not be cached.
                 raise Stopped
             return outcome
@@ -208,6 +224,17 @@ class Miner:
     def _refuse_run_folder(self) -> None:
         if (self.path.parent / "run.json").exists():
             raise InputError(f"{self.path.parent} is a run folder. For `mine`, `out` is the tasks file.")
+
+
+def _open_repair(request: MiningRequest, location: str, backend: str) -> RecipeRepair | None:
+    entry = request.config.setup_model
+    if not (entry and request.ledger):
+        return None
+    if backend == "unconfined":
+        raise InputError("`setup-with` runs a model's commands, so it needs the docker or the bubblewrap sandbox.")
+    from pytest_commitarena.mining.recipes.repair.asking import RecipeRepair  # Plain mining starts faster without.
+
+    return RecipeRepair(entry, request.config.settings, request.ledger, location)
 
 
 def _open_tracker(config: RepoConfig, repository: Repository) -> Tracker | None:

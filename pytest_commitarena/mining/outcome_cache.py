@@ -15,16 +15,15 @@ from pathlib import Path
 from pytest_commitarena.environments import failures
 from pytest_commitarena.errors import DiskFull, SandboxError
 from pytest_commitarena.mining.candidates import Candidate
-from pytest_commitarena.mining.recipes.known import KnownRecipes
+from pytest_commitarena.mining.known_recipes import KnownRecipes
 from pytest_commitarena.mining.rejections import Outcome, Reason
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.recipe import Recipe, recipe_from
 from pytest_commitarena.util import cache, records
 
-RULES = 6
+RULES = 7
 """Part of each cached outcome's key. Raise it when a change to mining makes earlier outcomes wrong."""
-_FOR_WANT_OF_SOMETHING = (Reason.NO_ENVIRONMENT, Reason.NO_START, Reason.FAILS_AFTER)
 _MIN_FREE_BYTES = 20 << 20
 _NO_SPACE = re.compile(r"no space left|disk quota exceeded|\bENOSPC\b|disk is full", re.IGNORECASE)
 
@@ -35,6 +34,7 @@ class OutcomeCache:
     def __init__(self, settings: Settings, sandbox_config: SandboxConfig, recipes: KnownRecipes) -> None:
         """`recipes` is told of each task, and knows the hints with which a candidate would be tried now."""
         self._retry, self._recipes, self._machine = settings.retry, recipes, failures.machine_state()
+        self._setup_model = settings.setup_with
         self._key = cache.digest(
             settings.whole_suites,
             metadata.version("pytest-commitarena"),
@@ -58,23 +58,32 @@ class OutcomeCache:
         return None
 
     def _still_holds(self, stored: Outcome, hints: Recipe) -> bool:
+        if stored.needs_repair and self._setup_model not in (None, stored.setup_model):
+            return False
         if stored.task:  # Another tasks file's hints, such as a narrower suite, must not come with it.
             return stored.hints in (Recipe(), hints)
-        if stored.reason in _FOR_WANT_OF_SOMETHING and (stored.hints, stored.machine) != (hints, self._machine):
+        if stored.needs_repair and (stored.hints, stored.machine) != (hints, self._machine):
             return False
         return stored.lasting and not self._retry
 
-    def once(self, candidate: Candidate, make: Callable[[Recipe], Outcome]) -> Outcome:
-        """Cache and return `make(hints)`, unless another process has. Raises `DiskFull` if that is why it failed."""
+    def once(self, candidate: Candidate, make: Callable[[Recipe, Path], Outcome]) -> Outcome:
+        """Cache and return `make(hints, memo)`, unless another process has. Raises `DiskFull` if that is why it failed.
+
+        `memo` is a folder for the finished runs of the tests. It outlasts only a `make` that was cut short.
+        """
         path = self._path(candidate)
+        memo = cache.folder("unfinished") / cache.digest(path.stem, self._machine)
         try:
             with cache.lock(path.stem):
                 outcome = self.read(candidate)
                 if outcome is None:
                     hints = self._recipes.hints_for(candidate)
-                    outcome = dataclasses.replace(
-                        _checked_for_full_disk(make(hints)), hints=hints, machine=self._machine
-                    )
+                    if self._retry:
+                        shutil.rmtree(memo, ignore_errors=True)
+                    memo.mkdir(exist_ok=True)
+                    outcome = make(hints, memo)
+                    shutil.rmtree(memo, ignore_errors=True)
+                    outcome = dataclasses.replace(_checked_for_full_disk(outcome), hints=hints, machine=self._machine)
                     if outcome.task:
                         self._recipes.add(outcome.task)
                     records.write_atomically(path, records.dumps(outcome).encode())

@@ -13,24 +13,38 @@ thread that the `Pool` gives it, and writes the tasks file. The stages in `run` 
 from __future__ import annotations
 
 import traceback
+from dataclasses import dataclass
 
 from pytest_commitarena.errors import BrokenTask, BuildError, SandboxError, TooLarge
 from pytest_commitarena.mining import diagnosis, recipes, validation
 from pytest_commitarena.mining.candidates import Candidate
 from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.prompts.describe import describe
+from pytest_commitarena.mining.recipes.search import RecipeSearch
 from pytest_commitarena.mining.rejections import Outcome, Reason, Rejected
 from pytest_commitarena.mining.trial import Trial
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
 from pytest_commitarena.mining.validation.suite_runs import CandidateProgress
-from pytest_commitarena.scoring.task_env import SandboxConfig
+from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.tasks.model import Task
+from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.tasks.repos import snapshots
 
 
-def _make_task(trial: Trial, suites: SharedSuites, progress: CandidateProgress) -> Outcome:
+@dataclass(frozen=True)
+class Result:
+    """A candidate's outcome under some hints, with what a model needs in order to find better ones."""
+
+    outcome: Outcome
+    hints: Recipe
+    trial: Trial | None
+    task_env: TaskEnv | None
+    """The environment that did best, if any could be built."""
+    build_log: str
+
+
+def _make_task(trial: Trial, search: RecipeSearch, suites: SharedSuites, progress: CandidateProgress) -> Outcome:
     candidate = trial.candidate
-    search = recipes.find(trial, suites.recipes, suites.missing_modules[candidate.root], progress.note_trouble)
     proof = validation.validate(trial, search, suites, progress)
     description = describe(proof.task_env, proof.before, candidate.message)
     tried = proof.task_env.task
@@ -79,20 +93,25 @@ def run(
     sandbox_config: SandboxConfig,
     suites: SharedSuites,
     progress: CandidateProgress,
-) -> Outcome:
+) -> Result:
     """Return the candidate's task, or its rejection. Only faults of the sandbox and of the system are raised."""
-    commit = candidate.commit
+    commit, trial, search = candidate.commit, None, None
     try:
-        return _make_task(Trial(candidate, history, sandbox_config), suites, progress)
+        trial = Trial(candidate, history, sandbox_config)
+        search = recipes.find(trial, suites.recipes, suites.missing_modules[candidate.root], progress.note_trouble)
+        outcome = _make_task(trial, search, suites, progress)
     except Rejected as rejection:
-        return diagnosis.with_cause(rejection.outcome(commit), candidate, history.repository)
+        outcome = diagnosis.with_cause(rejection.outcome(commit), candidate, history.repository)
     except TooLarge as error:
-        return Outcome(commit, None, Reason.TOO_LARGE, str(error))
+        outcome = Outcome(commit, None, Reason.TOO_LARGE, str(error))
     except BuildError as error:
-        return diagnosis.no_environment(str(error), error.log, error).outcome(commit)
+        outcome = diagnosis.no_environment(str(error), error.log, error).outcome(commit)
     except BrokenTask as error:
-        return Outcome(commit, None, Reason.NO_START, str(error).partition("\n")[0], str(error), lasting=False)
+        outcome = Outcome(commit, None, Reason.NO_START, str(error).partition("\n")[0], str(error), lasting=False)
     except (SandboxError, OSError):
         raise
     except Exception as error:  # One odd commit must not cost the user all the others.
-        return Outcome(commit, None, Reason.OUR_FAULT, repr(error), traceback.format_exc(), lasting=False)
+        outcome = Outcome(commit, None, Reason.OUR_FAULT, repr(error), traceback.format_exc(), lasting=False)
+    if search is None:
+        return Result(outcome, candidate.hints, trial, None, f"{outcome.detail}\n{outcome.log}")
+    return Result(outcome, candidate.hints, trial, search.task_env, search.log)

@@ -47,6 +47,7 @@ class Reason(enum.StrEnum):
     UNSTABLE = "has only unstable failing tests"
     TOO_SLOW = "has a suite that is too slow"
     LEAK = "has a fix that the sandbox shows"
+    FALSE_RESULTS = "has a model's recipe that may forge results"
     OUR_FAULT = "met a fault in commitarena"
 
 
@@ -62,9 +63,12 @@ LIKELY_TO_RECUR = {
     Reason.BREAKS,
     Reason.TOO_SLOW,
     Reason.LEAK,
+    Reason.FALSE_RESULTS,
     Reason.OUR_FAULT,
 }
 """The reasons that may lie in the settings and not in the commit. Mining gives up after many of one of them."""
+_OF_THE_RECIPE = (Reason.NO_ENVIRONMENT, Reason.NO_START, Reason.FAILS_AFTER, Reason.FALSE_RESULTS)
+_ENOUGH_PASSING = 0.9
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,15 @@ class Outcome:
     """What it was tried with beyond the user's settings, from another task."""
     machine: str = ""
     """A hash of this machine's packages at that time."""
+    setup_model: str = ""
+    """The model that has had its chance to repair the recipe."""
+
+    @property
+    def needs_repair(self) -> bool:
+        """Whether a better recipe might make the commit a task, or give its task many more tests."""
+        if self.task and (health := self.health):
+            return health.passed < _ENOUGH_PASSING * (health.passed + health.failed + len(health.unloadable))
+        return self.reason in _OF_THE_RECIPE
 
     def advice(self, conventions: Conventions) -> str:
         """Return what the user can do about the rejection, or "" if it needs no remedy."""
@@ -141,6 +154,7 @@ def _remedies(conventions: Conventions) -> dict[str, dict[str, str]]:
         f"{symptoms.NO_ROLE.pattern}|{symptoms.NO_DATABASE.pattern}": (
             "Name the user and the database in `services`, as postgresql://USER@localhost/DATABASE."
         ),
+        symptoms.NO_ACCESS.pattern: "Name the account in `services`, as mysql://USER:PASSWORD@localhost/DATABASE.",
         symptoms.NO_VARIABLE.pattern: "If they need a variable, set it with `test-env`.",
         symptoms.UNKNOWN_HOST.pattern: f"{no_network} If the host is a service, make it localhost with `test-env`.",
         symptoms.REFUSED.pattern: "If they need a server, such as a database, start one with `services`.",
@@ -213,9 +227,10 @@ def _remedies(conventions: Conventions) -> dict[str, dict[str, str]]:
         },
         Reason.TOO_SLOW: {otherwise: "Narrow the suite with `test-args`, or raise `suite-timeout`."},
         Reason.LEAK: {
-            otherwise: "A model could read the fix there. If `setup` or `base-image` puts it there, remove it from "
-            "that."
+            otherwise: "A model could read the fix there. If `setup` or the image puts it there, remove it from that, "
+            "or give your Dockerfile as `image`, which is then built from the code before each fix."
         },
+        Reason.FALSE_RESULTS: {otherwise: "Give the settings yourself, or name another model with `setup-with`."},
         Reason.OUR_FAULT: {otherwise: "Please report it, with the log."},
     }
 
@@ -240,7 +255,6 @@ def service_remedy(service: symptoms.Unreachable) -> str:
     entry = services.Service(kind, service.port)
     return (
         f"The tests need {service.title}, so start one with `services`: --services {entry}. "
-        f"Outside Docker it must be installed here (`sudo apt-get install {kind.package}`). "
         "If the tests name another host, change that with `test-env`."
     )
 

@@ -6,8 +6,9 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
+from pytest_commitarena.environments.images import ImageBackend
 from pytest_commitarena.errors import ArenaError
 from pytest_commitarena.sandbox.base import Backend, Limits, Platform, Sandbox
 
@@ -21,8 +22,10 @@ class Stopped(BaseException):
 class StoppableBackend:
     """A `Backend` that passes each call on to another, and keeps track of the sandboxes that are open."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend, self.name = backend, backend.name
+    def __init__(self, backend: Backend, owner: StoppableBackend | None = None) -> None:
+        """With an `owner`, that one keeps track of the sandboxes, and stops them."""
+        self._backend, self.name, self._owner = backend, backend.name, owner or self
+        self._by_image: dict[str, StoppableBackend] = {}
         self._open: dict[object, AbstractContextManager[Sandbox]] = {}
         self._busy = 0
         """How many sandboxes are starting, open or closing."""
@@ -36,10 +39,14 @@ class StoppableBackend:
         self, platform: Platform, key: str | None, variables: Mapping[str, str]
     ) -> AbstractContextManager[Sandbox]:
         """Open a sandbox in build mode. If it is stopped, nothing is kept under `key`."""
-        return self._tracked(lambda: self._backend.build(platform, key, variables))
+        return self._owner._tracked(lambda: self._backend.build(platform, key, variables))
 
     def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
-        return self._tracked(lambda: self._backend.start(platform, key, limits))
+        return self._owner._tracked(lambda: self._backend.start(platform, key, limits))
+
+    def with_image(self, name: str) -> Backend:
+        other = StoppableBackend(cast(ImageBackend, self._backend).with_image(name), self._owner)
+        return self._owner._by_image.setdefault(name, other)
 
     def stop(self) -> None:
         """End every open sandbox and refuse new ones. The threads that use them get `Stopped`."""

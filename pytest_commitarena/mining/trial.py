@@ -7,16 +7,19 @@ only this module varies it. It has no prompt, and is never stored.
 from __future__ import annotations
 
 import dataclasses
+import posixpath
 from dataclasses import dataclass
 
+from pytest_commitarena.environments import images
 from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
+from pytest_commitarena.mining import known_recipes
 from pytest_commitarena.mining.candidates import Candidate
 from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.rejections import Reason, Rejected
 from pytest_commitarena.scoring import ownership
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv, source_of
 from pytest_commitarena.tasks.model import SharedRun, Task, TestPaths, to_changes, to_edits
-from pytest_commitarena.tasks.recipe import Environment, Recipe, recipe_from
+from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.tasks.repos import credentials
 from pytest_commitarena.tasks.splits import data_files
 from pytest_commitarena.util import cache, trees
@@ -48,10 +51,10 @@ class Trial:
 
     def __init__(self, candidate: Candidate, history: History, sandbox_config: SandboxConfig) -> None:
         """Read the files, without the credentials that the team has since removed. Raises `Rejected` if one is lost."""
-        self.candidate, self.sandbox_config = candidate, sandbox_config
+        self.candidate = candidate
         self.settings, repository = history.settings, history.repository
         conventions = candidate.conventions
-        given = dataclasses.replace(recipe_from(self.settings), tag=history.last_tag(candidate.parent))
+        given = dataclasses.replace(known_recipes.given_by(self.settings), tag=history.last_tag(candidate.parent))
         task = Task(
             id=f"{repository.name}-{candidate.commit[:8]}",
             kind="commit",
@@ -78,6 +81,8 @@ class Trial:
         except KeyError as error:
             raise Rejected(Reason.NO_FILE, f"git object {error.args[0]}", lasting=False) from None
         source = source_of(task, self.tree, conventions)
+        self.sandbox_config = sandbox_config.for_task(task, source)
+        given = images.with_dev_container(given, source)
         changes = to_changes([*task.tests, *task.fix])
         fixed_key = cache.digest(candidate.fixed_tree, source.key)
         fixed = ProjectTree(fixed_key, trees.apply(source.tree, changes), task.root, conventions=conventions)
@@ -86,6 +91,16 @@ class Trial:
         self._task = dataclasses.replace(task, split=split)
         self.request = EnvironmentRequest(source, fixed, list(changes), candidate.date.date(), given)
         """What a source of recipes is told: the files before and after, and the user's settings."""
+
+    def changed_test_files(self, task_env: TaskEnv) -> list[str]:
+        """Return the changed test files and those that read changed data, as paths from the project's root."""
+        candidate, paths = self.candidate, []
+        for path, file in candidate.tests.items():
+            if file and (candidate.split.is_test(path) or task_env.embeds_tests(path)):
+                paths.append(path)
+        for readers in candidate.data.values():
+            paths += readers
+        return [posixpath.relpath(path, candidate.root or ".") for path in dict.fromkeys(paths)]
 
     def build(self, environment: Environment) -> TaskEnv:
         """Return the trial task in `environment`, or raise `BuildError`."""

@@ -29,6 +29,8 @@ def mine_for_run(
     makes_attempts: bool,
 ) -> tuple[list[Task], float]:
     """Return the tasks of `settings.repo`, and the USD that were spent on bug reports. `folder` is being resumed."""
+    if "setup_with" in flags:
+        raise InputError("`setup-with` is for `commitarena mine`. Run that first, and name its `tasks`.")
     writer = None
     if settings.describe_with and settings.prompt == "issue":
         if settings.shard or not makes_attempts:

@@ -47,6 +47,20 @@ class Platform:
     compiler: bool = False
     tool_mounts: tuple[str, ...] = ()
     """The keys of built tool mounts. Each is a read-only folder, whose `bin` is on the path."""
+    libraries: str = ""
+    """The key of a tool mount with system packages that this machine lacks. Only our local backends are given one."""
+
+
+@dataclass(frozen=True)
+class ImageSource:
+    """What a project's own image is built from. The paths are those of `tree`."""
+
+    tree: Tree
+    dockerfile: str
+    context: str
+    stage: str
+    """Empty for the last."""
+    arguments: Mapping[str, str]
 
 
 @dataclass(frozen=True)

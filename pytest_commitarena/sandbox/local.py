@@ -81,7 +81,8 @@ class LocalBackend(ABC):
     name: str
 
     def identity(self, platform: Platform) -> str:
-        return cache.digest(self.name, host.machine(), host.libc_ver(), str(interpreters.find(platform.python)))
+        python = str(interpreters.find(platform.python))
+        return cache.digest(self.name, host.machine(), host.libc_ver(), python + platform.libraries)
 
     def pythons(self) -> Collection[str]:
         return interpreters.installed().keys()
@@ -102,14 +103,16 @@ class LocalBackend(ABC):
             env.mkdir()
             env.chmod(0o755)
         with self._build(interpreters.find(platform.python), env, _tool_mount_folders(platform), variables) as sandbox:
-            yield sandbox
+            yield _with_libraries(sandbox, platform)
         if env:
             (env / _READY).touch()
 
-    def start(self, platform: Platform, key: str | None, limits: Limits) -> AbstractContextManager[Sandbox]:
+    @contextmanager
+    def start(self, platform: Platform, key: str | None, limits: Limits) -> Iterator[Sandbox]:
         self._require_packages(platform.packages)
         env = cache.folder("envs") / key if key else None
-        return self._start(interpreters.find(platform.python), env, _tool_mount_folders(platform), limits)
+        with self._start(interpreters.find(platform.python), env, _tool_mount_folders(platform), limits) as sandbox:
+            yield _with_libraries(sandbox, platform)
 
     @abstractmethod
     def _build(
@@ -124,20 +127,34 @@ class LocalBackend(ABC):
         """Open a sandbox for untrusted commands, with the host's folder `env` as its environment."""
 
     def _require_packages(self, packages: Sequence[str]) -> None:
-        if missing := " ".join(package for package in packages if not _is_installed(package)):
+        if missing := " ".join(package for package in packages if not is_installed(package)):
             raise BuildError(
-                f"The {self.name} sandbox uses this machine's programs, and it lacks: {missing}. "
+                f"The {self.name} sandbox uses this machine's programs and conda-forge's, and it lacks: {missing}. "
                 f"Install them (`sudo apt-get install {missing}`), or use the docker sandbox, which does.",
                 lasting=False,
             )
 
 
 def _tool_mount_folders(platform: Platform) -> list[Path]:
-    return [cache.folder("envs") / key for key in platform.tool_mounts]
+    return [cache.folder("envs") / key for key in (*platform.tool_mounts, platform.libraries) if key]
+
+
+def _with_libraries(sandbox: Sandbox, platform: Platform) -> Sandbox:
+    """Tell compilers and the loader of the platform's libraries. Its programs come after the system's."""
+    if platform.libraries:
+        *sandbox.kits, top = sandbox.kits
+        sandbox.variables["PATH"] += f":{top}/home/bin"
+        sandbox.variables |= {
+            "CPATH": f"{top}/home/include",
+            "LIBRARY_PATH": f"{top}/home/lib",
+            "PKG_CONFIG_PATH": f"{top}/home/lib/pkgconfig:{top}/home/share/pkgconfig",
+            "LD_LIBRARY_PATH": f"{top}/lib",
+        }
+    return sandbox
 
 
 @functools.cache
-def _is_installed(package: str) -> bool:
+def is_installed(package: str) -> bool:
     """Return whether dpkg or rpm has `package` installed. With neither, look for a program of that name."""
     for query in _PACKAGE_QUERIES:
         if shutil.which(query[0]):

@@ -15,12 +15,13 @@ from pytest_commitarena.util.text import some
 
 _MAX_CANDIDATES = 200
 _TIMEOUT_S = 900
+_FIND_ANYWHERE = r"find / \( -path /proc -o -path /sys \) -prune -o"
 
 
 def require_none(task_env: TaskEnv, *, everywhere: bool = False, tool_mounts: Sequence[str] = ()) -> None:
     """Raise `BrokenTask` if a copy of the human fix can be read in the task's sandbox. See `find`."""
     if leaks := find(task_env, everywhere=everywhere, tool_mounts=tool_mounts):
-        remedy = "Remove the task, or take that copy out of `setup` or `base-image`."
+        remedy = "Remove the task, or take that copy out of `setup` or the image."
         if any(tool_mount in leak for tool_mount in tool_mounts for leak in leaks):
             remedy = "This agent comes with a later version of your project, so it cannot be judged on the task."
         raise BrokenTask(f"The fix of {task_env.task.id} can be read in the sandbox, at {some(leaks)}. {remedy}")
@@ -31,7 +32,8 @@ def find(task_env: TaskEnv, *, everywhere: bool = False, tool_mounts: Sequence[s
 
     A copy holds every line that the fix adds to one file, and most of that file's other lines. The fix's file names are
     looked for in the environment, the tool mounts and the workspace. With `everywhere`, every file of the environment
-    and the workspace is read, and the names are looked for in the whole sandbox. No model ever gets this sandbox.
+    and the workspace is read, and the names are looked for in the whole sandbox, as they always are in the team's own
+    image. No model ever gets this sandbox.
     """
 
     def search() -> bytes:
@@ -43,6 +45,9 @@ def find(task_env: TaskEnv, *, everywhere: bool = False, tool_mounts: Sequence[s
 
 def _search(task_env: TaskEnv, workspace: Workspace, everywhere: bool) -> Iterator[str]:
     yield from _installed_in_tool_mounts(task_env, workspace)
+    has_image = bool(task_env.task.environment.recipe.image)
+    if has_image:
+        yield from _clones_with_fix(task_env, workspace)
     wanted = {}
     for path, file in task_env.fix.items():
         whole = _lines(file.data if file else b"")
@@ -57,8 +62,8 @@ def _search(task_env: TaskEnv, workspace: Workspace, everywhere: bool) -> Iterat
     finders = [f"find {ours} -type f \\( {names} \\) -print0"]
     if everywhere:
         finders = [f"find {ours} -type f -print0"]
-        if task_env.sandbox_config.backend.name != "unconfined":
-            finders.append(f"find / \\( -path /proc -o -path /sys \\) -prune -o -type f \\( {names} \\) -print0")
+    if (everywhere or has_image) and task_env.sandbox_config.backend.name != "unconfined":
+        finders.append(f"{_FIND_ANYWHERE} -type f \\( {names} \\) -print0")
     if sandbox.kits:
         finders.append(f"find {shlex.join(sandbox.kits)} -type f \\( {names} \\) -print0")
     patterns = b"\n".join(max(added, key=len) for added, _ in wanted.values())
@@ -76,6 +81,16 @@ def _search(task_env: TaskEnv, workspace: Workspace, everywhere: bool) -> Iterat
             lines = _lines(file.data)
             if any(added <= lines and len(whole & lines) > len(whole) / 2 for added, whole in wanted.values()):
                 yield f"/{candidate}"
+
+
+def _clones_with_fix(task_env: TaskEnv, workspace: Workspace) -> list[str]:
+    """Return the git folders in the sandbox whose history has the fix. `COPY . .` leaves one in an image."""
+    commit = shlex.quote(task_env.task.commit or "0" * 40)
+    script = f"""{_FIND_ANYWHERE} -type d -name objects -print 2>/dev/null | while read -r folder; do
+        GIT_OBJECT_DIRECTORY="$folder" git cat-file -e {commit} 2>/dev/null && dirname "$folder"
+    done"""
+    done = workspace.run(script, timeout=_TIMEOUT_S)
+    return [decode_path(line) for line in done.output.splitlines() if line.startswith(b"/")]
 
 
 def _installed_in_tool_mounts(task_env: TaskEnv, workspace: Workspace) -> list[str]:

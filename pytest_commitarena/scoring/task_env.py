@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pytest_commitarena.environments import images
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
-from pytest_commitarena.environments.preparing import with_prepared_files
+from pytest_commitarena.environments.preparing import completed, with_prepared_files
 from pytest_commitarena.environments.workspace import Workspace, open_workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend, Limits
@@ -44,6 +45,11 @@ class SandboxConfig:
     memo: Path | None = None
     """Where the workers of one run share the suite runs that they have made. None: nothing is reused."""
 
+    def for_task(self, task: Task, parent: ProjectTree) -> SandboxConfig:
+        """Return this configuration on the task's own image, if it has one. Raises `BuildError`."""
+        backend = images.backend_for(self.backend, task.environment.recipe, parent, to_changes(task.tests))
+        return dataclasses.replace(self, backend=backend)
+
 
 class TaskEnv:
     """A task with its environment built on this machine. It opens sandboxes on the task's files, and runs its tests.
@@ -67,9 +73,10 @@ class TaskEnv:
 
         Raises `BrokenTask` if the task's tests hold a copy of its fix.
         """
-        self.sandbox_config, self.runner, self.conventions = sandbox_config, runner, conventions
+        self.runner, self.conventions = runner, conventions
         self.parent = source_of(task, parent, conventions)
         """The project before the fix, without the fix's tests."""
+        self.sandbox_config = sandbox_config.for_task(task, self.parent)
         task = with_needed_documents(
             task,
             self.parent.tree,
@@ -87,7 +94,7 @@ class TaskEnv:
     def _build(self, environment: Environment, tests: Changes) -> BuiltEnvironment:
         backend, limits = self.sandbox_config.backend, self.sandbox_config.limits
         built = self.runner.prepare(backend, environment, self.parent, tests)
-        return with_prepared_files(backend, limits, self.parent, tests, built, environment.recipe)
+        return completed(backend, limits, self.parent, tests, built, environment.recipe)
 
     def prepared_without(self, hidden: Changes) -> Changes:
         """Return the changes that make the files of `prepare` those of `tree` with `hidden` applied."""
@@ -199,7 +206,7 @@ class TaskEnv:
         """Run the tests on `changes` in a fresh sandbox, and return their outcomes.
 
         `only` names the files or packages to run; None runs all. Results are cached if `sandbox_config` has a `memo`,
-        as it has in a run but not in mining. `again=True` bypasses the first result, so that a flaky test really runs
+        as it has in a run and in mining. `again=True` bypasses the first result, so that a flaky test really runs
         twice, and each higher number is one more run. `alone=True` waits until no other suite is running. After
         `max_stops` hangs and crashes, the runner may give up. The default is a few, and many for the human fix, whose
         outcomes are the reference.

@@ -211,6 +211,8 @@ class Settings:
         "store each fix's issue, from `origin`, a project's URL on GitHub or GitLab, or a folder of text files")
     describe_with: str | None = _mine(None, "MODEL", values.text,
         "have this model write a bug report for each task that has no issue; it never sees the fix")
+    setup_with: str | None = _mine(None, "MODEL", values.text,
+        "for `mine`: have this model repair a recipe that does not work; it never sees the fix")
     jobs: int | None = _mine(None, "N", values.whole(1, 1024),
         "commits to validate at once (default: one for each core)")
     whole_suites: bool = _mine(False, "", values.switch,
@@ -223,6 +225,9 @@ class Settings:
         "the project's folder in the repository (default: the nearest project above the changed tests)")
     runner: str | None = _environment(None, "NAME", values.name,
         "pytest, django, go, node, vitest, jest, mocha, cargo, maven, gradle or junit (default: detected)")
+    image: str | None = _environment(None, "NAME_OR_FILE", values.text,
+        "use the team's Docker image as it is: a name, or the repository's Dockerfile[#STAGE] or devcontainer.json",
+        recipe="image")
     python: str | None = _environment(None, "VERSION", values.python,
         "such as 3.12 (default: one that fits the commit); `current` is this Python with pytest alone",
         recipe="python", in_task_folder=True)
@@ -257,8 +262,8 @@ class Settings:
     test_env: dict[str, str] = _environment(None, "NAME=VALUE", str,
         "a variable for the tests; models can read it", "pairs", recipe="test_env", in_task_folder=True, private=True)
     services: tuple[str, ...] = _environment((), "SERVICE", values.text,
-        "postgresql, redis, or a command that starts a service and returns when it is ready", "repeated",
-        recipe="services", in_task_folder=True, private=True)
+        "postgresql, redis, mysql, mongodb, or a command that starts a service and returns when it is ready",
+        "repeated", recipe="services", in_task_folder=True, private=True)
     migrate: str | None = _environment(None, "COMMAND", values.text,
         "a shell command that prepares the services' data, such as 'alembic upgrade head'; it has no network",
         multiline=True, recipe="migrate", in_task_folder=True, private=True)

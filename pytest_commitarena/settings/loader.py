@@ -62,6 +62,8 @@ class RepoConfig:
     """What the user calls it in task ids and in its folder's name."""
     writer: ContestantConfig | None = None
     """The model that `describe-with` names, with its entry's address, key and price."""
+    setup_model: ContestantConfig | None = None
+    """The same for `setup-with`."""
 
 
 _REPO_KEYS = {
@@ -118,8 +120,9 @@ def load_repos(flags: Mapping[str, Any], named: Sequence[str]) -> list[RepoConfi
     for entry in entries:
         own = {field: value for field, value in entry.items() if field != "name"}
         settings = _merge(from_file, own, flags, {"repo": entry["repo"]})
-        writer = _writer(settings.describe_with, models, flags, from_file) if settings.describe_with else None
-        configs.append(RepoConfig(settings, entry.get("name"), writer))
+        names = settings.describe_with, settings.setup_with
+        writer, setup_model = (_writer(name, models, flags, from_file) if name else None for name in names)
+        configs.append(RepoConfig(settings, entry.get("name"), writer, setup_model))
     return configs
 
 
@@ -205,7 +208,7 @@ def warn_of_unmatched(settings: Settings, entries: Iterable[ContestantConfig]) -
     """Warn of each price and cutoff for a model that is neither among `entries` nor left out by `models`."""
     entries = list(entries)
     names = _labels_and_models(entries) | set(settings.unselected)
-    writers = {settings.describe_with} if settings.describe_with else set()
+    writers = {name for name in (settings.describe_with, settings.setup_with) if name}
     for field, known in (("price", names | writers | _side_models(settings, entries)), ("cutoff", names)):
         for name in getattr(settings, field):
             if name not in known:

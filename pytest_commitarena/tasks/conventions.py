@@ -90,6 +90,8 @@ class Conventions:
     """Entries of the form `command file...`: a task folder's check that runs the command obeys these files."""
     migration_commands: tuple[str, ...] = ()
     """Entries of the form `file command...`: with that file, the command creates the tables. The likeliest is first."""
+    idle_lines: tuple[str, ...] = ()
+    """Entries of the form `ending code...`: code with no effect for the end of such a file. NUMBER stands for any."""
 
     # What the steps of a CI job say.
     needless_command_regexes: tuple[str, ...] = ()

@@ -72,11 +72,27 @@ class Recipe:
     """Shell commands that add files to the code before the fix, such as unpacked test data. They have no network."""
     runner_data: dict[str, Any] = field(default_factory=dict)
     """What only the task's own runner understands, as plain JSON, such as the package indexes of a Python project."""
+    image: str = ""
+    """The team's own Docker image: its name, or the path of a Dockerfile or a devcontainer.json in the repository."""
+    chosen: list[str] = field(default_factory=list)
+    """The fields that detection would have filled, and that the user or a model chose instead."""
+    setup_model: str = ""
+    """The model that wrote a part of this recipe, if any. Its commands must then never get a network."""
+    offline_env: dict[str, str] = field(default_factory=dict)
+    """That model's variables for the tests. Unlike `test_env`, they reach no build."""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """All variables for the tests."""
+        return self.test_env | self.offline_env
 
     def to_json(self) -> dict[str, Any]:
         """Return the recipe as `tasks.json` stores it. An environment's hash is made from this too."""
         stored: dict[str, Any] = dict.fromkeys(_FIRST_KEYS) | vars(self) | vars(_FlatKeys())
         del stored["runner_data"]
+        for key in _ONLY_IF_SET:
+            if not stored[key]:
+                del stored[key]
         for key, value in self.runner_data.items():
             if key in _FlatKeys.__dataclass_fields__:
                 stored[key] = value
@@ -104,6 +120,8 @@ class _FlatKeys:
 
 _FIRST_KEYS = ("python", "requirements", "sources", "indexes")
 """With the keys in this order, a file that is written again keeps its text."""
+_ONLY_IF_SET = ("image", "chosen", "setup_model", "offline_env")
+"""Without these keys, the hash of a recipe that does not use them is the one that stored results have."""
 
 
 @functools.cache

@@ -33,6 +33,9 @@ def script_validation(monkeypatch, folder):
     script = Script()
 
     def run(candidate, history, sandbox_config, suites, progress):
+        return pipeline.Result(decide(candidate, progress), candidate.hints, None, None, "")
+
+    def decide(candidate, progress):
         title, progress.stage = candidate.title, "following the script"
         progress.trouble = script.troubles.get(title, "")
         script.validated.append(title)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -12,9 +13,11 @@ from pytest_commitarena.errors import BrokenTask
 from pytest_commitarena.sandbox.base import Sandbox
 from pytest_commitarena.util.text import printable, shorten
 
+FIND_PROGRAMS = 'for folder in /usr/pgsql-*/bin /usr/lib/postgresql/*/bin /usr/sbin; do PATH="$PATH:$folder"; done'
+"""Puts on the path the folders in which system packages keep their servers."""
 _START_TIMEOUT_S = 180
 _ENTRY = re.compile(
-    r"(?P<name>[a-z]+)(?:://(?:(?P<user>[^\s:@/]*)(?::[^\s@/]*)?@)?(?:localhost|127\.0\.0\.1)?"
+    r"(?P<name>[a-z]+)(?:://(?:(?P<user>[^\s:@/]*)(?::(?P<password>[^\s@/]*))?@)?(?:localhost|127\.0\.0\.1)?"
     r"(?::(?P<port>[0-9]{1,5}))?(?:/(?P<database>[^\s/?]*))?)?",
     re.IGNORECASE,
 )
@@ -33,7 +36,11 @@ class Kind:
     clients: str
     """A regular expression for what the errors of its clients say."""
     package: str = ""
-    """The system package that holds it, if we have a script that starts it."""
+    """Its name on conda-forge, if we have a script that starts it."""
+    version: str = ""
+    """The version that is downloaded."""
+    programs: tuple[str, ...] = ()
+    """Those that a download puts on the path. The first shows whether a sandbox has the server already."""
 
     @property
     def name(self) -> str:
@@ -47,15 +54,38 @@ POSTGRESQL = Kind(
     r"postgres(?:ql)?|postgis|pgvector|timescaledb(?:-ha)?",
     r"psycopg|asyncpg|pg8000|\.s\.PGSQL",
     "postgresql",
+    "17",
+    (
+        *("initdb", "postgres", "pg_ctl", "pg_isready", "psql", "pg_dump", "pg_restore"),
+        *("createdb", "dropdb", "createuser", "dropuser"),
+    ),
 )
 REDIS = Kind(
-    "Redis", 6379, ("redis",), r"redis(?:-stack(?:-server)?)?|valkey", r"redis\.exceptions|ioredis", "redis-server"
+    "Redis",
+    6379,
+    ("redis",),
+    r"redis(?:-stack(?:-server)?)?|valkey",
+    r"redis\.exceptions|ioredis",
+    "redis-server",
+    "7",
+    ("redis-server", "redis-cli"),
 )
+MYSQL = Kind(
+    "MySQL",
+    3306,
+    ("mysql", "mariadb"),
+    r"mysql(?:-server)?|mariadb|percona",
+    r"MySQL|pymysql|mysqld\.sock",
+    "mysql",
+    "8",
+    ("mysqld", "mysql", "mysqladmin", "mysqldump"),
+)
+MONGODB = Kind("MongoDB", 27017, ("mongodb",), r"mongo(?:db.*)?", r"pymongo|Mongo\w+Error", "mongodb", "7", ("mongod",))
 KINDS = (
     POSTGRESQL,
     REDIS,
-    Kind("MySQL", 3306, ("mysql", "mariadb"), r"mysql(?:-server)?|mariadb|percona", r"MySQL|pymysql|mysqld\.sock"),
-    Kind("MongoDB", 27017, ("mongodb",), r"mongo(?:db.*)?", r"pymongo|Mongo\w+Error"),
+    MYSQL,
+    MONGODB,
     Kind("RabbitMQ", 5672, ("amqp",), r"rabbitmq", r"\bpika\b|\bamqp\b|AMQP"),
     Kind("Memcached", 11211, ("memcached",), r"memcached", r"memcache"),
     Kind("Elasticsearch", 9200, ("elasticsearch",), r"elasticsearch|opensearch", r"elastic_transport|opensearchpy"),
@@ -85,9 +115,12 @@ class Service:
     port: int | None = None
     user: str = ""
     database: str = ""
+    password: str = ""
+    """Only MySQL needs it. The others take any, or none."""
 
     def __str__(self) -> str:
-        user = f"{quote(self.user, safe='')}@" if self.user else ""
+        password = f":{quote(self.password, safe='')}" if self.password and self.kind is MYSQL else ""
+        user = f"{quote(self.user, safe='')}{password}@" if self.user else ""
         port = f":{self.port}" if self.port and self.port != self.kind.port else ""
         database = f"/{quote(self.database, safe='')}" if self.database else ""
         return f"{self.kind.name}://{user}localhost{port}{database}" if user or port or database else self.kind.name
@@ -103,11 +136,7 @@ def parse(entry: str) -> Service | None:
     if kind is None:
         return None
     port = int(found["port"]) if found["port"] else None
-    return Service(kind, port, unquote(found["user"] or ""), unquote(found["database"] or ""))
-
-
-def packages(names: Sequence[str]) -> list[str]:
-    return [service.kind.package for service in map(parse, names) if service]
+    return Service(kind, port, *(unquote(found[part] or "") for part in ("user", "database", "password")))
 
 
 def variables(names: Sequence[str]) -> dict[str, str]:
@@ -120,6 +149,8 @@ def variables(names: Sequence[str]) -> dict[str, str]:
                 found["PGDATABASE"] = service.database
             if service.port:
                 found["PGPORT"] = str(service.port)
+        if service and service.kind is MYSQL:  # To its clients, `localhost` means this socket.
+            found["MYSQL_UNIX_PORT"] = f"/tmp/mysql-{service.port or MYSQL.port}.sock"
     return found
 
 
@@ -129,7 +160,19 @@ def script(name: str) -> str:
     if service is None:
         return name
     text = resources.files(__package__).joinpath(f"{service.kind.name}.sh").read_text("utf-8")
-    return f"port={service.port or service.kind.port}\n{text}" if service.kind is REDIS else text
+    lines = [FIND_PROGRAMS, f"port={service.port or service.kind.port}"]
+    if service.kind is MYSQL:
+        lines.append(f"statements={shlex.quote(_mysql_statements(service))}")
+    return "\n".join([*lines, text])
+
+
+def _mysql_statements(service: Service) -> str:
+    user, password = (re.sub(r"['\\]", r"\\\g<0>", text) for text in (service.user or "root", service.password))
+    account = f"'{user}'@'localhost'"
+    statements = [f"CREATE USER IF NOT EXISTS {account}", f"GRANT ALL ON *.* TO {account} WITH GRANT OPTION"]
+    if service.database:
+        statements.append(f"CREATE DATABASE IF NOT EXISTS `{service.database.replace('`', '``')}`")
+    return "; ".join([*statements, f"ALTER USER {account} IDENTIFIED BY '{password}'"])
 
 
 def start(sandbox: Sandbox, names: Sequence[str], cwd: str) -> None:

@@ -1,4 +1,4 @@
-"""Read the services, variables and empty folders that a project's CI, compose, `.env` and make files name.
+"""Read the services and variables that a project's CI, compose and `.env` files name.
 
 They are only hints: nothing is started because a file names it. A file that is malformed or too large is skipped.
 Variables are expanded from the project's own files, never from this machine's environment.
@@ -10,9 +10,8 @@ import io
 import itertools
 import posixpath
 import re
-import shlex
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
@@ -21,9 +20,8 @@ from dotenv.parser import parse_stream
 
 from pytest_commitarena.environments.base import ProjectTree, read_text
 from pytest_commitarena.environments.parsers import parse_yaml
-from pytest_commitarena.environments.services import POSTGRESQL, Kind, kind_of_image, kind_of_scheme
+from pytest_commitarena.environments.services import MYSQL, POSTGRESQL, Kind, kind_of_image, kind_of_scheme
 from pytest_commitarena.tasks import splits
-from pytest_commitarena.util import trees
 from pytest_commitarena.util.untrusted import table
 
 MAX_FILES = 50
@@ -34,11 +32,6 @@ _COMPOSE_FILE = re.compile(r"(?:[^/]+/)?(?:docker-)?compose[^/]*\.ya?ml")
 _REFERENCE = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}|\$\{(\w+)(?::?-([^${}]*)|:?\?[^${}]*)?\}|\$(\w+)")
 _RESERVED = re.compile(r"(?:\w*PATH|HOME|TMPDIR|BASH_ENV|ENV|LD_\w+|COMMITARENA_\w+|GITHUB_ENV|(?:OLD)?PWD|SHLVL|_)")
 _UNKNOWN = "${{"
-_RECIPE_FILES = ("Makefile", "justfile", "Justfile")
-_MKDIR = re.compile(r"\bmkdir((?: +[\w./-]+(?![^\s;&|]))+)")
-_NO_DATABASE_FILE = "unable to open database file"
-_NO_FILE = re.compile(r"No such file or directory|no such file or directory")
-_MAX_FOLDERS = 20
 
 
 @dataclass(frozen=True)
@@ -54,6 +47,7 @@ class DeclaredService:
     ports: tuple[int, ...] = ()
     user: str = ""
     database: str = ""
+    password: str = ""
 
 
 @dataclass
@@ -73,7 +67,7 @@ class Declared:
         return f"{url[1]}localhost{url[3]}" if url and url[2] in hosts else value
 
 
-def for_sandbox(variables: Mapping[str, str], source: ProjectTree) -> dict[str, str]:
+def usable_variables(variables: Mapping[str, str], source: ProjectTree) -> dict[str, str]:
     """Return those of a CI job's variables that a sandbox can be given, with its services on the loopback."""
     usable = {name: value for name, value in variables.items() if _is_plain(name, value)}
     named = Declared(source.cached(read).services, usable)
@@ -117,7 +111,7 @@ def _read_ci(found: Declared, top: Mapping[str, object], path: str) -> None:
 
 
 def _read_compose(found: Declared, files: Mapping[str, Mapping[str, object]], dotenv: Mapping[str, str]) -> None:
-    """Add the services of compose files. An entry without an image adds to the one of that name in another file."""
+    """Add what compose files name. An entry without an image adds to the one of that name in another file."""
     entries = [
         (path, name, table(entry)) for path, top in files.items() for name, entry in table(top.get("services")).items()
     ]
@@ -125,6 +119,8 @@ def _read_compose(found: Declared, files: Mapping[str, Mapping[str, object]], do
     for path, name, config in entries:
         if "image" in config:
             found.services.append(_service({**additions.get(name, {}), **config}, [name], dotenv, path))
+        if "build" in config:  # The project itself.
+            _add_variables(found, _expanded(_pairs(config.get("environment")), dotenv), path)
 
 
 def _service(config: Mapping[str, object], hosts: list[str], outer: Mapping[str, str], path: str) -> DeclaredService:
@@ -137,12 +133,16 @@ def _service(config: Mapping[str, object], hosts: list[str], outer: Mapping[str,
     for entry in _items(config.get("ports")):
         text = _expand(str(table(entry).get("published", "") if isinstance(entry, dict) else entry), outer)
         ports += re.findall(r"(?:^|:)([0-9]{2,5})(?=$|[:/])", text)[:1]
-    user = database = ""
+    user = database = password = ""
     if kind is POSTGRESQL:
         user = variables.get("POSTGRES_USER") or variables.get("POSTGRESQL_USERNAME", "")
         database = variables.get("POSTGRES_DB") or variables.get("POSTGRESQL_DATABASE", "")
+    if kind is MYSQL:
+        own = {name.replace("MARIADB_", "MYSQL_"): value for name, value in variables.items()}
+        user, database = own.get("MYSQL_USER", "root"), own.get("MYSQL_DATABASE", "")
+        password = own.get("MYSQL_ROOT_PASSWORD" if user == "root" else "MYSQL_PASSWORD", "")
     title = kind.title if kind else re.split(r"[:@]", image.rpartition("/")[2])[0][:60] or hosts[0][:60]
-    return DeclaredService(title, kind, path, tuple(hosts), tuple(map(int, ports)), user, database)
+    return DeclaredService(title, kind, path, tuple(hosts), tuple(map(int, ports)), user, database, password)
 
 
 def _add_variables(found: Declared, variables: Mapping[str, str], path: str) -> None:
@@ -154,7 +154,8 @@ def _add_variables(found: Declared, variables: Mapping[str, str], path: str) -> 
         with suppress(ValueError):
             url = urlsplit(value)
             if url.hostname and (kind := kind_of_scheme(url.scheme)):
-                names = (unquote(url.username or ""), unquote(url.path[1:])) if kind is POSTGRESQL else ("", "")
+                parts = (url.username, url.path[1:], url.password) if kind in (POSTGRESQL, MYSQL) else ()
+                names = [unquote(part or "") for part in parts]
                 ports = (url.port or kind.port,)
                 found.services.append(DeclaredService(kind.title, kind, path, (url.hostname,), ports, *names))
 
@@ -206,29 +207,3 @@ def _pairs(value: object) -> dict[str, str]:
     """Return the variables in a mapping, or in a list of `NAME=value`."""
     listed = dict(item.split("=", 1) for item in _items(value) if isinstance(item, str) and "=" in item)
     return listed | {name: text for name, text in table(value).items() if isinstance(text, str)}
-
-
-def mkdir_command(source: ProjectTree, failures: Sequence[str]) -> str | None:
-    """Return a command that makes the folders of the project's own `mkdir` commands, if `failures` may lack one.
-
-    Git cannot hold an empty folder.
-    """
-    relevant = [text for text in failures if _NO_DATABASE_FILE in text or _NO_FILE.search(text)]
-    folders = _made_by_project(source) if relevant else []
-    is_needed = any(_NO_DATABASE_FILE in text or f"{folder}/" in text for text in relevant for folder in folders)
-    return shlex.join(["mkdir", "-p", *folders]) if is_needed else None
-
-
-def _made_by_project(source: ProjectTree) -> list[str]:
-    """Return the folders, from the project's root, that its CI and its Makefile make and its tree lacks."""
-    paths = [*sorted(filter(splits.is_ci_file, source.tree))[:MAX_FILES], *map(source.path, _RECIPE_FILES)]
-    texts = (read_text(source.tree, path)[:MAX_FILE_BYTES] for path in paths)
-    words = (word for text in texts for found in _MKDIR.findall(text) for word in found.split())
-    folders = {word.removeprefix("./").rstrip("/") for word in words if not word.startswith("-")}
-    taken = {*source.tree, *(folder for path in source.tree for folder in trees.parents(path))}
-
-    def can_be_made(folder: str) -> bool:
-        path = source.path(folder)
-        return path not in taken and not any(above in source.tree for above in trees.parents(path))
-
-    return sorted(filter(can_be_made, filter(trees.is_safe_path, folders)))[:_MAX_FOLDERS]

@@ -6,7 +6,6 @@ if [ "$(id -u)" = 0 ]; then
     echo "PostgreSQL does not run as root. Use the docker or bubblewrap sandbox." >&2
     exit 1
 fi
-for folder in /usr/pgsql-*/bin /usr/lib/postgresql/*/bin; do PATH="$folder:$PATH"; done
 data="${TMPDIR:-/tmp}/postgresql"
 initdb --no-sync --auth=trust --encoding=UTF8 --username=postgres "$data" >/dev/null
 options="-F -k $data -c listen_addresses=localhost -c shared_buffers=32MB -c max_wal_size=64MB"

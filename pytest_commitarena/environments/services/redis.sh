@@ -1,6 +1,6 @@
 # shellcheck shell=bash
+# Takes: port.
 set -e
-port="${port:-6379}"
 log="${TMPDIR:-/tmp}/redis-$port.log"
 redis-server --daemonize yes --bind 127.0.0.1 --port "$port" --save "" --dir "${TMPDIR:-/tmp}" --logfile "$log"
 for _ in $(seq 200); do

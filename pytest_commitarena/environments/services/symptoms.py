@@ -17,6 +17,7 @@ UNKNOWN_HOST = re.compile(r"name resolution|getaddrinfo|gaierror|translate host 
 NO_TABLE = re.compile(r"""relation "[^"\n]+" does not exist|no such table|Table '[^'\n]+' doesn't exist""")
 NO_ROLE = re.compile(r'role "([\w.@-]{1,63})" does not exist')
 NO_DATABASE = re.compile(r'database "([\w.@-]{1,63})" does not exist')
+NO_ACCESS = re.compile(r"Access denied for user|Unknown database")
 NO_VARIABLE = re.compile(
     r"KeyError: '[A-Z][A-Z0-9_]+'|[Ee]nv(?:ironment)?[ _]?var|ImproperlyConfigured|validation errors? for \w*Settings"
 )

@@ -13,6 +13,7 @@ from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.failures import TransientError
+from pytest_commitarena.environments.platforms import platform_for
 from pytest_commitarena.environments.toolchains import Toolchain
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.go.detect import MANIFESTS, is_manifest
@@ -76,7 +77,7 @@ class GoProvisioner(Provisioner):
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
         recipe = environment.recipe
-        platform = building.platform_for(recipe, building.any_python(backend))
+        platform = platform_for(backend, recipe)
         least = Version(recipe.toolchain or str(_OLDEST))
         tool_mount = toolchains.provide(backend, platform, GO, lambda version: version >= least, str(least))
         platform = dataclasses.replace(platform, tool_mounts=(tool_mount,))

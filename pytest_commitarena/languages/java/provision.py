@@ -23,6 +23,7 @@ from pytest_commitarena.environments import building, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.building import MAX_MADE_BYTES, Builder
 from pytest_commitarena.environments.failures import TransientError
+from pytest_commitarena.environments.platforms import platform_for
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.languages.java import downloads, events
@@ -138,7 +139,7 @@ class JavaProvisioner(Provisioner):
     ) -> BuiltEnvironment:
         """Build the environment unless it exists. Of the fix's changes, the build sees only those to build files."""
         tool, recipe = self.tool, environment.recipe
-        platform = building.platform_for(recipe, building.any_python(backend))
+        platform = platform_for(backend, recipe)
         platform = dataclasses.replace(platform, tool_mounts=_tool_mounts(tool, backend, platform, recipe))
         helpers = _helpers_mount(tool, backend, platform)
         platform = dataclasses.replace(platform, tool_mounts=(*platform.tool_mounts, helpers))

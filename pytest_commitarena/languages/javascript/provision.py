@@ -19,6 +19,7 @@ from pytest_commitarena.environments import building, ci, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree, read_text
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.parsers import parse_json
+from pytest_commitarena.environments.platforms import platform_for
 from pytest_commitarena.environments.toolchains import Toolchain
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.javascript import managers, manifests, pins, scripts
@@ -54,7 +55,7 @@ class JavaScriptProvisioner(Provisioner):
         fixed = env_request.fixed
         folder = manifests.install_folder(fixed.tree, fixed.root)
         base = dataclasses.replace(env_request.recipe, install=[folder], lock=managers.lock_in(fixed.tree, folder))
-        platform = building.platform_for(base, building.any_python(backend))
+        platform = platform_for(backend, base)
         for major in _node_majors(backend, platform, env_request, _OLDEST[self.name], self.test_command_regex):
             try:
                 with_node = dataclasses.replace(platform, tool_mounts=(_node_tool_mount(backend, platform, major),))
@@ -84,7 +85,7 @@ class JavaScriptProvisioner(Provisioner):
         recipe, tree = environment.recipe, trees.apply(source.tree, tests)
         folder = recipe.install[0]
         files, manager = _install_files(tree, folder, recipe.lock), managers.of_recipe(recipe, tree)
-        platform = building.platform_for(recipe, building.any_python(backend))
+        platform = platform_for(backend, recipe)
         try:
             node = _node_tool_mount(backend, platform, int(recipe.toolchain))
         except BuildError:  # Another will mostly do, and where it does not, the human fix fails too and says so.

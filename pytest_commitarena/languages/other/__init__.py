@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from xml.etree.ElementTree import Element
 
-from pytest_commitarena.environments import building
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
+from pytest_commitarena.environments.from_setup import build_from_setup
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.sandbox.base import Backend
@@ -64,7 +64,7 @@ class JUnit(Runner):
     def prepare(
         self, backend: Backend, environment: Environment, source: ProjectTree, tests: Changes
     ) -> BuiltEnvironment:
-        return building.build_from_setup(backend, environment.recipe, source, tests, _BUILD_FILES.search)
+        return build_from_setup(backend, environment.recipe, source, tests, _BUILD_FILES.search)
 
     def command(self, task: Task, tests: Sequence[str]) -> str:
         """Return the user's test command, whichever tests are asked for."""

@@ -20,6 +20,7 @@ from pytest_commitarena.environments import building, indexes, toolchains
 from pytest_commitarena.environments.base import BuiltEnvironment, EnvironmentRequest, ProjectTree
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.parsers import parse_toml
+from pytest_commitarena.environments.platforms import platform_for
 from pytest_commitarena.environments.toolchains import Toolchain
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.languages.rust import cargo, manifests
@@ -330,14 +331,14 @@ RUST = Toolchain(
 
 
 def _installed_rust(backend: Backend, recipe: Recipe, least: Version) -> Version | None:
-    platform = building.platform_for(recipe, building.any_python(backend))
+    platform = platform_for(backend, recipe)
     installed = (found.version for found in toolchains.installations(backend, platform, RUST))
     return next((version for version in installed if version >= least), None)
 
 
 def _platform(backend: Backend, recipe: Recipe) -> Platform:
     """Return the platform with a linker, and the recipe's Rust or a later one. Failing that, any recent one."""
-    platform = building.platform_for(recipe, building.any_python(backend))
+    platform = platform_for(backend, recipe)
     version = Version(recipe.toolchain) if recipe.toolchain else _OLDEST
     wanted = f"{version.major}.{version.minor}.{version.micro}"
     try:

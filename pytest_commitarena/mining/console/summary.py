@@ -10,13 +10,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from pytest_commitarena.mining import known_recipes
 from pytest_commitarena.mining.candidates.queue import MAX_FAILURES, MAX_GAP
 from pytest_commitarena.mining.miner import Miner
-from pytest_commitarena.mining.recipes import known
 from pytest_commitarena.mining.rejections import LIKELY_TO_RECUR, Outcome, Reason, remedy_for
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import LABELS, Task
-from pytest_commitarena.tasks.recipe import recipe_from
 from pytest_commitarena.util.text import count, printable, some
 
 _NEVER_VALIDATED = (Reason.NO_TESTS, Reason.NO_SOURCE, Reason.FIRST, Reason.MERGE)
@@ -44,11 +43,17 @@ def show(console: Console, miner: Miner, *, is_several: bool) -> None:
 
 
 def _recipe_notes(miner: Miner) -> list[str]:
-    """Return what came of following the project's CI, and the newest task's settings beyond the user's."""
+    """Return what came of the project's CI and of a model, and the newest task's settings beyond the user's."""
     notes = list(miner.recipes.followed_jobs.values())
+    if miner.repair:
+        notes.append(miner.repair.summary())
+    elif any(outcome.needs_repair for outcome in miner.queue.tried) and not miner.tasks:
+        notes.append("To have a model look for a recipe that works, add --setup-with MODEL.")
     task = next((outcome.task for outcome in miner.queue.tried if outcome.task), None)
-    if task and (lines := known.as_settings(task.environment.recipe, recipe_from(miner.settings))):
+    if task and (lines := known_recipes.as_settings(task.environment.recipe, known_recipes.given_by(miner.settings))):
         heading = "The tests need these settings. The tasks file remembers them, and commitarena.yaml takes them:"
+        if model := task.environment.recipe.setup_model:
+            heading = f"{model} wrote a part of this recipe, so read it first. {heading}"
         notes.append(f"{heading}\n{textwrap.indent(lines, '  ')}")
     return notes
 
@@ -140,7 +145,7 @@ def why_out_of_time(miner: Miner) -> str:
     if troubles := [progress.trouble for progress in miner.cut_short.values() if progress.trouble]:
         lines.append("" if has_failed else remedy_for(Reason.NO_START, troubles[0], miner.request.conventions))
     elif not has_failed:
-        lines.append("Raise it: the commits that were finished, and all that was built, are cached.")
+        lines.append("Raise it: all that was built, and each run of the tests that was finished, is cached.")
     return "\n".join(filter(None, lines))
 
 

@@ -13,7 +13,7 @@ import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from pytest_commitarena.environments import ci, preparing
+from pytest_commitarena.environments import ci, platforms, preparing
 from pytest_commitarena.environments.base import ProjectTree
 from pytest_commitarena.environments.ci.job import Job, Step, in_whole_lines
 from pytest_commitarena.environments.services import declared
@@ -58,7 +58,8 @@ def job_for(runner: Runner, source: ProjectTree) -> Job | None:
 def with_system_packages(task_env: TaskEnv, job: Job) -> TaskEnv:
     """Return `task_env` with the packages that the job installs, if they can be had here."""
     recipe = task_env.task.environment.recipe
-    packages = sorted({*recipe.system_packages, *job.system_packages})
+    named = platforms.obtainable(task_env.sandbox_config.backend, job.system_packages)
+    packages = sorted({*recipe.system_packages, *named})
     if packages != sorted(recipe.system_packages):
         with suppress(BuildError):
             return trial.with_recipe(task_env, dataclasses.replace(recipe, system_packages=packages))
@@ -71,12 +72,12 @@ def follow(task_env: TaskEnv, job: Job) -> FollowedJob:
     if task_env.sandbox_config.backend.name != "unconfined":
         with task_env.open() as workspace:
             workspace.start_services()
-            _Rehearsal(workspace, followed, getattr(task_env.runner, "test_command_regex", "")).run()
-    followed.variables = declared.for_sandbox(followed.variables, task_env.source)
+            _JobRun(workspace, followed, getattr(task_env.runner, "test_command_regex", "")).run()
+    followed.variables = declared.usable_variables(followed.variables, task_env.source)
     return followed
 
 
-class _Rehearsal:
+class _JobRun:
     """One run of a job's steps, which fills in a `FollowedJob`."""
 
     def __init__(self, workspace: Workspace, followed: FollowedJob, test_command_regex: str) -> None:
@@ -86,8 +87,8 @@ class _Rehearsal:
 
     def run(self) -> None:
         job, sandbox = self._followed.job, self._workspace.sandbox
-        sandbox.variables |= declared.for_sandbox(job.variables, self._workspace.source)
-        sandbox.variables |= self._workspace.recipe.test_env
+        sandbox.variables |= declared.usable_variables(job.variables, self._workspace.source)
+        sandbox.variables |= self._workspace.recipe.variables
         *steps, last = job.steps
         for step in steps:
             if step.passed_over_because:
@@ -124,7 +125,7 @@ class _Rehearsal:
         folder = posixpath.relpath(f"/{step.folder}", f"/{self._workspace.source.root}")
         if folder != ".":
             lines.insert(0, f"cd {shlex.quote(f'./{folder}')} || exit")
-        for name, value in declared.for_sandbox(step.variables, self._workspace.source).items():
+        for name, value in declared.usable_variables(step.variables, self._workspace.source).items():
             lines.insert(0, f"export {name}={shlex.quote(value)}")
         return "\n".join(lines)
 
@@ -141,9 +142,9 @@ class _Rehearsal:
     def _read_exported(self) -> None:
         text = printable(self._workspace.run(f"cat {shlex.quote(self._exported)} 2>/dev/null", timeout=60).output)
         found = dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
-        variables = declared.for_sandbox(found, self._workspace.source)
+        variables = declared.usable_variables(found, self._workspace.source)
         self._followed.variables |= variables
-        self._workspace.sandbox.variables |= variables | self._workspace.recipe.test_env
+        self._workspace.sandbox.variables |= variables | self._workspace.recipe.variables
 
     def _list_paths(self) -> set[bytes]:
         listing = self._workspace.run(preparing.find_command(self._workspace), timeout=120, keep=32 << 20)

@@ -14,8 +14,8 @@ from pytest_commitarena.environments.failures import LeftOut
 from pytest_commitarena.environments.services import symptoms
 from pytest_commitarena.errors import BrokenTask, BuildError
 from pytest_commitarena.mining import diagnosis, trial
+from pytest_commitarena.mining.known_recipes import KnownRecipes
 from pytest_commitarena.mining.recipes import ci
-from pytest_commitarena.mining.recipes.known import KnownRecipes
 from pytest_commitarena.mining.recipes.services import Tried, with_needed_services
 from pytest_commitarena.mining.rejections import Rejected
 from pytest_commitarena.scoring.runner import SuiteRun

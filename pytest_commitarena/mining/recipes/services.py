@@ -1,9 +1,9 @@
-"""Give a commit's tests the services, variables, folders and tables that their failures show them to lack."""
+"""Give a commit's tests the services, variables and tables that their failures show them to lack."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ def with_needed_services(task_env: TaskEnv, run: Callable[[TaskEnv], SuiteRun], 
         try:
             task_env = trial.with_recipe(task_env, recipe)
             result = run(task_env)
-        except BuildError:  # This machine lacks the service. The advice for the refused connection says so.
+        except BuildError:  # The server cannot be had. The advice for the refused connection says so.
             break
         except BrokenTask as error:
             result = SuiteRun(ended="not started", output=str(error), exit_code=1)
@@ -72,6 +72,8 @@ def with_services_of(task_env: TaskEnv, other: Recipe) -> TaskEnv:
         prepare=own.prepare or other.prepare,
         system_packages=own.system_packages or other.system_packages,
         test_env=other.test_env | own.test_env,
+        offline_env=other.offline_env | own.offline_env,
+        setup_model=own.setup_model or other.setup_model,
         memory=max(other.memory, own.memory),
     )
     with suppress(BuildError):  # A command of another commit need not work at this one.
@@ -93,8 +95,8 @@ def _next_recipe(
         _with_local_hosts(recipe, named, failures),
         _with_role_and_database(recipe, failures),
     ]
-    if not given.services and (command := declared.mkdir_command(source, failures)) and command not in recipe.services:
-        options.append(dataclasses.replace(recipe, services=[*recipe.services, command]))
+    if not given.services and any(map(symptoms.NO_ACCESS.search, failures)):
+        options += _with_other_accounts(recipe, source.cached(declared.read))
     if may_migrate and any(map(symptoms.NO_TABLE.search, failures)):
         options += [dataclasses.replace(recipe, migrate=command) for command in migrations.commands(source)]
     return next((option for option in options if option not in tried), None)
@@ -117,9 +119,20 @@ def _with_services(recipe: Recipe, named: Declared, failures: list[str]) -> Reci
         found = symptoms.unreachable(text, named.services)
         running = [service.kind for service in map(services.parse, entries) if service]
         if found and found.kind and found.kind.package and found.kind not in running:
-            user, database = (found.declared.user, found.declared.database) if found.declared else ("", "")
-            entries.append(str(Service(found.kind, found.port, user, database)))
+            one = found.declared
+            account = (one.user, one.database, one.password) if one else ()
+            entries.append(str(Service(found.kind, found.port, *account)))
     return dataclasses.replace(recipe, services=entries)
+
+
+def _with_other_accounts(recipe: Recipe, named: Declared) -> Iterator[Recipe]:
+    """Yield the recipe with each MySQL account that the project's files give."""
+    for index, service in enumerate(map(services.parse, recipe.services)):
+        for one in named.services:
+            if service and service.kind is one.kind is services.MYSQL:
+                entries = list(recipe.services)
+                entries[index] = str(Service(service.kind, service.port, one.user, one.database, one.password))
+                yield dataclasses.replace(recipe, services=entries)
 
 
 def _with_local_hosts(recipe: Recipe, named: Declared, failures: list[str]) -> Recipe:

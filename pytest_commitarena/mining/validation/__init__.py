@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from pytest_commitarena.mining import diagnosis
+from pytest_commitarena.mining.recipes.repair import trust
 from pytest_commitarena.mining.recipes.search import RecipeSearch
 from pytest_commitarena.mining.rejections import Reason, Rejected, SuiteHealth
 from pytest_commitarena.mining.trial import SuiteSetup, TestLists, Trial, as_scored
@@ -67,6 +68,7 @@ def _prove(trial: Trial, search: RecipeSearch, suites: SharedSuites, progress: C
         task_env = as_scored(runs.task_env, setup, lists)
         if found := leaks.find(task_env):
             raise Rejected(Reason.LEAK, some(found))
+        trust.require_real_results(task_env, lists.fail_to_pass)
     except Rejected as rejection:
         if rejection.reason == Reason.PASSES_BEFORE and maker.skipped:
             rejection = diagnosis.not_run(maker.skipped)

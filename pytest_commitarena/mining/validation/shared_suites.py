@@ -18,7 +18,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from pytest_commitarena.mining.candidates import Candidate
-from pytest_commitarena.mining.recipes.known import KnownRecipes
+from pytest_commitarena.mining.known_recipes import KnownRecipes
 from pytest_commitarena.mining.rejections import SuiteHealth
 from pytest_commitarena.mining.trial import SuiteSetup
 from pytest_commitarena.scoring.required import LARGE_SUITE_S, LARGE_SUITE_TESTS

@@ -88,7 +88,7 @@ class RunMaker:
     """Runs one candidate's changed tests, then as much of the suite as is needed. Each step may raise `Rejected`."""
 
     def __init__(self, trial: Trial, search: RecipeSearch, suites: SharedSuites, progress: CandidateProgress) -> None:
-        self._candidate, self._settings = trial.candidate, trial.settings
+        self._trial, self._candidate, self._settings = trial, trial.candidate, trial.settings
         self._search, self._suites, self._progress = search, suites, progress
         self.health: SuiteHealth | None = None
         """How the suite did with the fix, once that is known."""
@@ -97,7 +97,8 @@ class RunMaker:
 
     def try_changed_tests(self) -> ChangedTests:
         """Run only the changed tests, which is enough to reject most candidates."""
-        search, only = self._search, self._changed_files()
+        search = self._search
+        only = self._trial.changed_test_files(search.task_env)
         before = self._run_changed_tests(only)
         units = {unit_of(test) for test in before.outcomes} | before.broken.keys()
         are_all_tests = all(path in units or (posixpath.dirname(path) or ".") in units for path in only)
@@ -143,16 +144,6 @@ class RunMaker:
     @property
     def _recipe(self) -> Recipe:
         return self._search.task_env.task.environment.recipe
-
-    def _changed_files(self) -> list[str]:
-        """Return the changed test files and those that read changed data, as paths from the project's root."""
-        candidate, paths = self._candidate, []
-        for path, file in candidate.tests.items():
-            if file and (candidate.split.is_test(path) or self._search.task_env.embeds_tests(path)):
-                paths.append(path)
-        for readers in candidate.data.values():
-            paths += readers
-        return [posixpath.relpath(path, candidate.root or ".") for path in dict.fromkeys(paths)]
 
     def _run_changed_tests(self, only: Sequence[str]) -> SuiteRun:
         """Run the changed tests without the fix. If none fails and a new one is skipped, try a newer runtime."""

@@ -5,6 +5,7 @@ Environments are built on a tools image: the base image plus git, uv and the cho
 
 from __future__ import annotations
 
+import copy
 import io
 import os
 import platform as host
@@ -25,8 +26,18 @@ from uv import find_uv_bin
 
 from pytest_commitarena.errors import BuildError, SandboxError
 from pytest_commitarena.sandbox import interpreters
-from pytest_commitarena.sandbox.base import NOBODY, ROOT, TOOL_MOUNT_PREFIX, Limits, Platform, Sandbox, folder_of
+from pytest_commitarena.sandbox.base import (
+    NOBODY,
+    ROOT,
+    TOOL_MOUNT_PREFIX,
+    ImageSource,
+    Limits,
+    Platform,
+    Sandbox,
+    folder_of,
+)
 from pytest_commitarena.sandbox.client import Launch, connect, executor_command
+from pytest_commitarena.sandbox.docker import dockerfiles
 from pytest_commitarena.sandbox.docker.engine import (
     LABEL,
     ContainerPipes,
@@ -60,6 +71,7 @@ class Docker:
         self._base_image = base_image
         self._base_ids: dict[str, str] = {}
         self._pythons: list[str] | None = None
+        self._by_image: dict[str, Docker] = {}
         self._client = open_engine()
         with engine_errors():
             info = self._client.info()
@@ -76,6 +88,19 @@ class Docker:
         """Start a container on the base image. Raises `BuildError` or `SandboxError` if that cannot be done."""
         with closing(self._start_container(self._any_base_id(), ["cat"], Limits(), [])):
             pass
+
+    def with_image(self, name: str) -> Docker:
+        """Return this backend with another base image. Equal names give the same object, which callers cache by."""
+        other = copy.copy(self)
+        other._base_image, other._pythons = name, None
+        return self._by_image.setdefault(name, other)
+
+    def build_image(self, key: str, source: ImageSource, variables: Mapping[str, str]) -> str:
+        """Build a project's own image unless it exists, and return its name."""
+        tag = _image_tag("project", key)
+        if self._image_id(tag) is None:
+            dockerfiles.build(tag, source, variables)
+        return tag
 
     def identity(self, platform: Platform) -> str:
         return cache.digest(self._base_id(platform.python), platform.python, platform.packages, SCRIPT)
@@ -193,7 +218,7 @@ class Docker:
 
 def own_tags(tags: Iterable[str]) -> list[str]:
     """Return the tags of the images that this backend built. Podman lists them with a registry in front."""
-    ours = r"(?:localhost/|docker\.io/library/)?commitarena-(?:env|tools):[0-9a-f]{24}"
+    ours = r"(?:localhost/|docker\.io/library/)?commitarena-(?:env|tools|project):[0-9a-f]{24}"
     return [tag for tag in tags if re.fullmatch(ours, tag)]
 
 
@@ -206,7 +231,7 @@ def _tool_mount_binds(platform: Platform) -> list[str]:
 
 
 def _image_tag(kind: str, key: str) -> str:
-    """Return the tag of an image that we build. `kind` is "env" or "tools"."""
+    """Return the tag of an image that we build. `kind` is "env", "tools" or "project"."""
     return f"commitarena-{kind}:{key}"
 
 

@@ -34,7 +34,7 @@ class PythonProvisioner(Provisioner):
     ) -> BuiltEnvironment:
         """Build the environment unless it exists. If the task has no pins, resolve them first."""
         recipe = environment.recipe
-        if environment.pins or recipe.python == install.CURRENT:
+        if environment.pins or recipe.image or recipe.python == install.CURRENT:
             return install.prepare(backend, environment, source, tests)
         # A task folder, or a task of commitarena 0.1, has no pins: they are resolved where it runs.
         errors = []
@@ -77,7 +77,7 @@ class DjangoProvisioner(PythonProvisioner):
 def _with_command(recipe: Recipe, source: ProjectTree, changed: Sequence[str]) -> Recipe:
     if recipe.command:
         return recipe
-    command = django_command.find(source, recipe.test_env.get(django_command.SETTINGS, ""))
+    command = django_command.find(source, recipe.variables.get(django_command.SETTINGS, ""))
     if not command:
         raise BuildError(
             "Found no manage.py, runner script or settings for Django. Mine with `runner: django` and `test-command`."

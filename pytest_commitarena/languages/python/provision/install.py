@@ -13,8 +13,9 @@ from packaging.requirements import Requirement
 from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
 from pytest_commitarena.environments.building import Builder
+from pytest_commitarena.environments.platforms import platform_for
 from pytest_commitarena.environments.workspace import SUPPORT
-from pytest_commitarena.languages.python.provision import project, project_indexes, reinstall
+from pytest_commitarena.languages.python.provision import image, project, project_indexes, reinstall
 from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ENV, ROOT, Backend, Platform
@@ -38,18 +39,19 @@ _VARIABLES = {
 def prepare(backend: Backend, environment: Environment, source: ProjectTree, tests: Changes) -> BuiltEnvironment:
     """Build the virtual environment unless it exists, install the project, and add the commands that rebuild it."""
     recipe = project_indexes.with_ranks(source, environment.recipe)
-    platform, day = _platform(recipe), _tools_day(recipe)
+    platform, day = _platform(backend, recipe), _tools_day(recipe)
     installed = project.install(backend, platform, source, recipe, day)
     key, made = dependencies(backend, dataclasses.replace(environment, recipe=recipe), source)
-    built = BuiltEnvironment(platform, key, {**installed.generated, **made}, installed.support, _VARIABLES)
+    variables = _VARIABLES | (image.variables(source) if recipe.image else {})
+    built = BuiltEnvironment(platform, key, {**installed.generated, **made}, installed.support, variables)
     return reinstall.enable(backend, built, recipe, source, tests, day)
 
 
 def dependencies(backend: Backend, environment: Environment, source: ProjectTree) -> tuple[str, Tree]:
     """Build the virtual environment with the pins, unless it exists. Return its key, and the files of `setup`."""
     recipe = environment.recipe
-    is_current = recipe.python == CURRENT
-    platform, day = _platform(recipe), _tools_day(recipe)
+    is_current, has_image = recipe.python == CURRENT, bool(recipe.image)
+    platform, day = _platform(backend, recipe), _tools_day(recipe)
     pins = [f"{found.name}=={found.version}" for found in _host_pytest()] if is_current else environment.pins
     unused = ("install", "provides", "tag", "as_of", "command", "options", "test_args", "test_env")
     recipe = building.for_build(recipe, *unused)
@@ -57,12 +59,13 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
     def install_dependencies(builder: Builder) -> Tree:
         sandbox = builder.sandbox
         failure = "The dependencies could not be installed"
+        of_image = {"image.pth": image.path_file(builder, platform.python)} if has_image else {}
         sandbox.variables |= {"VIRTUAL_ENV": sandbox.env}
         builder.step(shlex.join(["uv", "venv", "--allow-existing", f"--python={sandbox.python}", sandbox.env]), failure)
         site = f"{sandbox.env}/lib/python{platform.python}/site-packages"
-        sandbox.put(site, {"commitarena.pth": File(_FIND_PROJECT.encode())})
-        if is_current:
-            sandbox.put(site, _host_pytest_files())
+        sandbox.put(site, {"commitarena.pth": File(_FIND_PROJECT.encode()), **of_image})
+        if is_current or has_image:
+            sandbox.put(site, _host_pytest_files() if is_current else {})
             sandbox.put(sandbox.env, {"bin/pytest": File(b'#!/bin/sh\nexec python -m pytest "$@"\n', EXECUTABLE)})
         else:
             sandbox.put(sandbox.root, {"pins": File("\n".join(pins).encode())})
@@ -81,13 +84,13 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
         builder.step(f"{_COMPILE} {shlex.quote(site)} || true", failure)
         return {path: file for path, file in made.items() if not project.is_build_leftover(path, source.tree)}
 
-    inputs = [is_current, pins, recipe, recipe.build_tools and day, building.setup_key(recipe, source)]
+    inputs = [is_current, has_image, pins, recipe, recipe.build_tools and day, building.setup_key(recipe, source)]
     key = cache.digest(backend.identity(platform), indexes.for_python(), inputs)
     return key, building.ensure_built(backend, platform, key, install_dependencies, source.conventions)
 
 
-def _platform(recipe: Recipe) -> Platform:
-    return building.platform_for(recipe, interpreters.RUNNING if recipe.python == CURRENT else recipe.python)
+def _platform(backend: Backend, recipe: Recipe) -> Platform:
+    return platform_for(backend, recipe, interpreters.RUNNING if recipe.python == CURRENT else recipe.python)
 
 
 def _tools_day(recipe: Recipe) -> datetime.date:

@@ -68,7 +68,7 @@ class Project:
 def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: Recipe, day: datetime.date) -> Project:
     """Install the recipe's projects from `source`, with build tools as of `day`. The outcome is cached."""
     if not recipe.install:
-        return Project({_PATH_FILE: _path_file(source, _import_roots(source.tree, source.root))}, {})
+        return Project({_PATH_FILE: _path_file(source, import_roots(source.tree, source.root))}, {})
     unused = ("provides", "build_tools", "as_of", "command", "options", "test_args", "test_env")
     recipe = building.for_build(dataclasses.replace(recipe, setup=None), *unused)
 
@@ -89,7 +89,7 @@ def install(backend: Backend, platform: Platform, source: ProjectTree, recipe: R
         for prefix in ("support/", "generated/")
     )
     if source.root not in recipe.install:  # An application that is no package is imported from its folder.
-        own = _path_file(source, _import_roots(source.tree, source.root))
+        own = _path_file(source, import_roots(source.tree, source.root))
         support[_PATH_FILE] = File(support[_PATH_FILE].data + own.data)
     return Project(support, generated)
 
@@ -122,7 +122,7 @@ def _unbuilt(source: ProjectTree, folder: str) -> Tree:
     return {
         f"{home}/METADATA": File("\n".join(lines).encode()),
         f"{home}/direct_url.json": File(b'{"url": "file:///", "dir_info": {"editable": false}}'),
-        f"support/{_PATH_FILE}": _path_file(source, _import_roots(source.tree, folder)),
+        f"support/{_PATH_FILE}": _path_file(source, import_roots(source.tree, folder)),
     }
 
 
@@ -248,11 +248,11 @@ class _Installation:
                 support[path] = File(re.sub(rb"\A#!.*python.*", b"#!/env/bin/python", file.data), file.mode)
             elif path != ".lock":
                 support[f"site/{path}"] = file
-        roots = [root for folder in self._recipe.install for root in _import_roots(tree, folder)]
+        roots = [root for folder in self._recipe.install for root in import_roots(tree, folder)]
         return support | {_PATH_FILE: _path_file(self._source, [*homes.values(), *roots])}
 
 
-def _import_roots(tree: Tree, folder: str) -> list[str]:
+def import_roots(tree: Tree, folder: str) -> list[str]:
     """Return the folder to import from, `src` or the project's own, so a package that the fix adds is found."""
     src = posixpath.join(folder, "src")
     is_root = f"{src}/__init__.py" not in tree and any(path.startswith(f"{src}/") for path in tree)

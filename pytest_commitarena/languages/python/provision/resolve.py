@@ -16,8 +16,17 @@ from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import EnvironmentRequest, month_end
 from pytest_commitarena.environments.building import Builder
 from pytest_commitarena.environments.failures import Failures, LeftOut, Note, lacking
+from pytest_commitarena.environments.platforms import platform_for
 from pytest_commitarena.errors import BuildError
-from pytest_commitarena.languages.python.provision import declared, install, leaving_out, project, recipes, versions
+from pytest_commitarena.languages.python.provision import (
+    declared,
+    image,
+    install,
+    leaving_out,
+    project,
+    recipes,
+    versions,
+)
 from pytest_commitarena.languages.python.provision.declared import name_in
 from pytest_commitarena.languages.python.provision.project_indexes import Indexes
 from pytest_commitarena.sandbox.base import Backend, Platform
@@ -43,6 +52,9 @@ def environments(backend: Backend, env_request: EnvironmentRequest) -> Iterator[
             raise BuildError("`python: current` installs nothing, so it cannot have `requirements`. Name a version.")
         yield Environment(dataclasses.replace(recipe, sources=["this installation of pytest"]))
         return
+    if recipe.image:
+        yield image.environment(backend, recipe)
+        return
     if recipe.python:
         pythons = [] if env_request.newer_than else [recipe.python]
     elif env_request.newer_than:
@@ -51,8 +63,8 @@ def environments(backend: Backend, env_request: EnvironmentRequest) -> Iterator[
         pythons = versions.fitting(backend, env_request.fixed, env_request.day)
     resolvers: list[_Resolver] = []
     for python in pythons:
-        platform = building.platform_for(recipe, python)
         try:
+            platform = platform_for(backend, recipe, python)
             backend.provide(platform, indexes.variables())
         except BuildError as error:
             yield Note.of(error)

@@ -184,7 +184,7 @@ class ReportWriting:
         `held` are a run folder's tasks. They keep their issues, so that the run resumes.
         """
         self._held = {task.id: task for task in held if task.issue}
-        self.ledger = ledger
+        self.ledger, self._spent = ledger, 0.0
         self._writers: dict[RepoConfig, Writer] = {}
         for one in requests:
             if one.config.writer:
@@ -193,7 +193,7 @@ class ReportWriting:
     def spending(self) -> str:
         free = sorted({one.model for one in self._writers.values() if one.endpoint.price.source == "free"})
         note = f" Counted as free, for want of a price: {', '.join(free)}." if free else ""
-        return f"Spent on bug reports: {usd(self.ledger.spent)} of a cap of {usd(self.ledger.cap)}.{note}"
+        return f"Spent on bug reports: {usd(self._spent)} of a cap of {usd(self.ledger.cap)}.{note}"
 
     def write(self, miner: Miner, say: Callable[[str], None] = lambda _: None) -> None:
         """Give each selected task that has no issue a report, save the tasks file, and `say` how it went.
@@ -208,7 +208,11 @@ class ReportWriting:
         if not (writer and (tasks := [task for task in wanted if not task.issue])):
             return
         say(f"Writing {count(len(tasks), 'bug report')} with {writer.model}")
-        errors = _RepositoryWriting(miner, writer, say).run(tasks)
+        before = self.ledger.spent
+        try:
+            errors = _RepositoryWriting(miner, writer, say).run(tasks)
+        finally:
+            self._spent += self.ledger.spent - before
         if errors:
             first = next((error for error in errors if isinstance(error, BudgetExhausted)), errors[0])
             kind = BudgetExhausted if isinstance(first, BudgetExhausted) else ArenaError

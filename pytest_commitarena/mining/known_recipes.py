@@ -11,16 +11,18 @@ from typing import Any
 import yaml
 
 from pytest_commitarena.mining.candidates import Candidate
-from pytest_commitarena.settings import OPTIONS
+from pytest_commitarena.settings import OPTIONS, Settings
 from pytest_commitarena.tasks.model import Task
-from pytest_commitarena.tasks.recipe import Recipe
+from pytest_commitarena.tasks.recipe import Recipe, recipe_from
 from pytest_commitarena.util.text import redact
 
 _HINTS = (
     *("given_requirements", "setup", "prepare", "test_args", "system_packages"),
-    *("test_env", "services", "migrate", "memory"),
+    *("test_env", "services", "migrate", "memory", "image"),
 )
-"""The fields that come from the user or from a repair. All others are detected anew for each commit."""
+"""The fields that come from the user or from a repair."""
+DETECTED = ("python", "toolchain", "leave_out")
+"""These are hints only where a recipe names them in `chosen`. All other fields are detected anew for each commit."""
 
 
 class KnownRecipes:
@@ -47,19 +49,30 @@ class KnownRecipes:
         return Recipe() if with_hints(self._given, hints) == self._given else hints
 
 
+def given_by(settings: Settings) -> Recipe:
+    """Return the part of a recipe that the user set."""
+    recipe = recipe_from(settings)
+    return dataclasses.replace(recipe, chosen=[name for name in DETECTED if getattr(recipe, name)])
+
+
 def with_hints(given: Recipe, hints: Recipe) -> Recipe:
     """Return the user's recipe, with the hints for all that it does not set."""
-    fields: dict[str, Any] = {name: getattr(given, name) or getattr(hints, name) for name in _HINTS}
+    chosen = [name for name in DETECTED if name in given.chosen or name in hints.chosen]
+    fields: dict[str, Any] = {name: getattr(given, name) or getattr(hints, name) for name in (*_HINTS, *chosen)}
     fields["test_env"] = hints.test_env | given.test_env
-    return dataclasses.replace(given, **fields)
+    fields["offline_env"] = {name: value for name, value in hints.offline_env.items() if name not in given.test_env}
+    hinted = dataclasses.replace(given, **fields, chosen=chosen)
+    return given if hinted == given else dataclasses.replace(hinted, setup_model=hints.setup_model)
 
 
 def as_settings(recipe: Recipe, given: Recipe) -> str:
     """Return, as lines for `commitarena.yaml`, the hints in `recipe` that are not `given`. There may be none."""
     found: dict[str, object] = {}
+    recipe, hints = dataclasses.replace(recipe, test_env=recipe.variables), (*_HINTS, *recipe.chosen)
     for name, option in OPTIONS.items():
-        if option.recipe in _HINTS and (value := getattr(recipe, option.recipe)) != getattr(given, option.recipe):
+        if option.recipe in hints and (value := getattr(recipe, option.recipe)) != getattr(given, option.recipe):
             if option.shape == "pairs":
                 value = dict(sorted(value.items() - given.test_env.items()))
             found[name.replace("_", "-")] = shlex.join(value) if option.shape == "words" else value
-    return redact(yaml.safe_dump(found, sort_keys=False, allow_unicode=True, width=1000)) if found else ""
+    lines = yaml.safe_dump(found, sort_keys=False, allow_unicode=True, width=1000).splitlines(True) if found else []
+    return "".join(line if "@localhost" in line else redact(line) for line in lines)  # That is the sandbox's own.
