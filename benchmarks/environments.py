@@ -73,7 +73,8 @@ def measure(repo: str, arguments: argparse.Namespace) -> None:
     def validate(candidate: Candidate) -> tuple[Outcome, float]:
         outcome = Outcome(candidate.commit, reason="not mined")
         if not arguments.environments_only:
-            outcome = pipeline.run(candidate, history, registry.sandbox_config(), SharedSuites(), CandidateProgress())
+            config = registry.sandbox_config()
+            outcome = pipeline.run(candidate, history, config, SharedSuites(), CandidateProgress()).outcome
         found = outcome.health
         try:
             if not found:

@@ -148,7 +148,7 @@ def _remedies(conventions: Conventions) -> dict[str, dict[str, str]]:
         symptoms.NO_DOCKER.pattern: no_docker,
         any_of(conventions.missing_dependency_regexes): (
             "Install what is missing with `setup`, or list all that the tests need with `requirements`. "
-            "Check that `leave-out` does not name it."
+            "Check that `leave-out` does not name it. Those two are for Python."
         ),
         symptoms.NO_TABLE.pattern: "The database has no tables yet. Name the command that creates them with `migrate`.",
         f"{symptoms.NO_ROLE.pattern}|{symptoms.NO_DATABASE.pattern}": (
@@ -184,8 +184,11 @@ def _remedies(conventions: Conventions) -> dict[str, dict[str, str]]:
             otherwise: "Change `labels` (-m) to take such commits. Those that were validated are cached."
         },
         Reason.NO_ENVIRONMENT: {
-            otherwise: "If the build lacks a library or a program, add it with `system-packages`. In Python, skip a "
-            "dependency that the tests do not need with `leave-out`, or list those that they do with `requirements`."
+            "The dependenc|could not be built|The tests (?:need|cannot import)": (
+                "If the build lacks a library or a program, add it with `system-packages`. Skip a dependency that the "
+                "tests do not need with `leave-out`, or list those that they do with `requirements`."
+            ),
+            otherwise: "If the build lacks a library or a program, add it with `system-packages`.",
         },
         Reason.NO_SUBMODULE: {
             otherwise: "Run `git submodule update --init --recursive` in a clone, and mine that clone."

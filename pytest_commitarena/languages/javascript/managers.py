@@ -176,6 +176,8 @@ def install_commands(manager: Manager, *, is_frozen: bool) -> tuple[str, str]:
     """
     if manager.name == "pnpm":
         options = '--config.store-dir="$UV_CACHE_DIR/pnpm" --config.package-import-method=copy --reporter=append-only'
+        # The team has accepted this lock file. Judging it again takes every platform's packages, which mirrors lack.
+        options += " --config.trust-lockfile=true"
         return f"pnpm install --frozen-lockfile --ignore-scripts {options}", f"pnpm -r rebuild --pending {options}"
     if manager.is_modern_yarn:
         install = f"YARN_ENABLE_GLOBAL_CACHE=true YARN_ENABLE_IMMUTABLE_INSTALLS={str(is_frozen).lower()} yarn install"

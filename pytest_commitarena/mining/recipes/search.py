@@ -18,7 +18,7 @@ from pytest_commitarena.mining.known_recipes import KnownRecipes
 from pytest_commitarena.mining.recipes import ci
 from pytest_commitarena.mining.recipes.services import Tried, with_needed_services
 from pytest_commitarena.mining.rejections import Rejected
-from pytest_commitarena.scoring.runner import SuiteRun
+from pytest_commitarena.scoring.runner import SuiteRun, units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.util import cache
@@ -185,7 +185,7 @@ class RecipeSearch:
                 followed = ci.follow(base, job)
                 recipe = followed.added_to(base.task.environment.recipe)
                 if recipe != task_env.task.environment.recipe:
-                    best = self._run_with_needs(trial.with_recipe(base, recipe), run)
+                    best = self._run_if_it_helps(trial.with_recipe(base, recipe), first, run)
             has_helped = best.passed() > first.passed()
             if has_helped or str(job) not in known.followed_jobs:
                 known.followed_jobs[str(job)] = followed.describe(has_helped)
@@ -195,6 +195,16 @@ class RecipeSearch:
                 return best
             known.useless_jobs.add(key)
         return first
+
+    def _run_if_it_helps(self, task_env: TaskEnv, first: Tried, run: Callable[[TaskEnv], SuiteRun]) -> Tried:
+        """Call `run` in `task_env`, but return `first` if a run of only its failing files shows no gain."""
+        units = units_of(diagnosis.failed_tests(first.run))
+        if units and 2 * len(units) < len(units_of(first.run.outcomes)) and not first.run.broken:
+            short = self._run_with_needs(task_env, lambda env: env.run(env.fix, units))
+            if not any(map(first.run.has_failed, short.run.passed)):
+                return first
+            task_env = short.task_env
+        return self._run_with_needs(task_env, run)
 
     def _with_missing_modules(self, run: SuiteRun) -> TaskEnv | None:
         """Return a new environment that adds the modules which `run` could not import, or None if there is none."""

@@ -117,6 +117,11 @@ def is_regardless_of_date(error: BuildError) -> bool:
     return any(re.search(regex, error.log) for regex in (_NOT_BUILT, _NOT_FOUND, _NOT_FETCHED))
 
 
+def is_at_url(error: BuildError) -> bool:
+    """Return whether what could not be had is a dependency with a URL of its own, such as a git repository."""
+    return bool(re.search(_NOT_FETCHED, error.log))
+
+
 def explained(error: BuildError) -> BuildError:
     """Return `error` with a message that names the dependency, the cause and the remedy, as far as they are known."""
     name, pin = failed_package(error), unbuilt_pin(error)

@@ -138,6 +138,8 @@ class _Resolver:
             sources = [*recipe.sources, *([lock] if lock and locked else [])]
             chosen = dataclasses.replace(recipe, as_of=as_of, requirements=requirements, sources=sources)
             yield from self._without_unused(chosen, locked)
+            if not self.found and self._last_error and leaving_out.is_at_url(self._last_error):
+                return  # No other date or version changes what lies there.
 
     def _without_unused(self, recipe: Recipe, constraints: Sequence[str]) -> Iterator[Environment | BuildError]:
         """Yield the environment of `recipe`, less the requirements that cannot be had and that nothing imports.
