@@ -136,7 +136,9 @@ def error_line(text: str) -> str:
     """Return the line of a log that most likely names the fault. Only one of over 2,000 characters is shortened."""
     lines = [line.strip() for line in printable(text).splitlines() if line.strip()]
     migration = [line for line in lines if migrations.FAILED in line]
-    error_lines = [line for line in lines if re.search(r"^E\s|\w(?:Error|Exception)\b|\berror\b|\bERR(?:OR\b|_|!)", line)]
+    error_lines = [
+        line for line in lines if re.search(r"^E\s|\w(?:Error|Exception)\b|\berror\b|\bERR(?:OR\b|_|!)", line)
+    ]
     line = re.sub(r"^E\s+", "", (migration or _exception_lines(lines)[-1:] or error_lines or lines or [""])[0])
     # Cargo's first line says only what it was doing. Its causes follow, the innermost last.
     causes = [cause for heading, cause in itertools.pairwise(lines) if heading == "Caused by:"]

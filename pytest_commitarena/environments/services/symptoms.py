@@ -14,6 +14,7 @@ REFUSED = re.compile(
     r"|Cannot assign requested address|Is the server running|connection to server (?:at|on)(?!.*FATAL)"
 )
 UNKNOWN_HOST = re.compile(r"name resolution|getaddrinfo|gaierror|translate host name|resolve host|service not known")
+HANG = re.compile(r"no result after")
 NO_TABLE = re.compile(r"""relation "[^"\n]+" does not exist|no such table|Table '[^'\n]+' doesn't exist""")
 NO_ROLE = re.compile(r'role "([\w.@-]{1,63})" does not exist')
 NO_DATABASE = re.compile(r'database "([\w.@-]{1,63})" does not exist')
@@ -48,7 +49,7 @@ class Unreachable:
 def unreachable(text: str, declared: Sequence[DeclaredService] = ()) -> Unreachable | None:
     """Return the service that the failure `text` could not reach, by its port, its host or its client's name."""
     is_refused, is_unresolved = REFUSED.search(text), UNKNOWN_HOST.search(text)
-    if not (is_refused or is_unresolved):
+    if not (is_refused or is_unresolved or HANG.search(text)):  # Some clients keep trying for a long time.
         return None
     ports = [int(port) for port in _PORT.findall(text) if int(port) < 1 << 16]
     for port in ports if is_refused else []:

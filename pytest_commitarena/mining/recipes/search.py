@@ -26,7 +26,7 @@ from pytest_commitarena.util.text import some
 
 _MAX_ALTERNATIVES, _MAX_REPAIRS = 4, 8
 _MEMORY_FACTORS = (2, 4)
-_NOT_OF_PACKAGES = (symptoms.NO_VARIABLE, symptoms.REFUSED, symptoms.UNKNOWN_HOST, symptoms.NO_DOCKER)
+_NOT_OF_PACKAGES = (symptoms.NO_VARIABLE, symptoms.REFUSED, symptoms.UNKNOWN_HOST, symptoms.NO_DOCKER, symptoms.HANG)
 
 
 @runtime_checkable

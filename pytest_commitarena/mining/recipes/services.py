@@ -86,7 +86,7 @@ def _next_recipe(
 ) -> Recipe | None:
     """Return the last recipe with the next thing that `failures` ask for, or None if there is nothing new to try."""
     recipe = tried[-1]
-    signs = symptoms.REFUSED, symptoms.UNKNOWN_HOST, symptoms.NO_VARIABLE
+    signs = symptoms.REFUSED, symptoms.UNKNOWN_HOST, symptoms.NO_VARIABLE, symptoms.HANG
     is_worth_reading = any(sign.search(text) for text in failures for sign in signs)
     named = source.cached(declared.read) if is_worth_reading else Declared()
     options = [

@@ -33,6 +33,7 @@ _MARGIN = 3
 _SHORT_SUITE_S = 20
 _MAX_NEWER_RUNTIMES = 2
 _SHORTEST_LIMIT_S = 2
+_FIRST_HANGS = 1
 
 
 @dataclass
@@ -111,7 +112,7 @@ class RunMaker:
         # With a whole run to share, the next run is short anyway.
         if before.outcomes and self._suites.near(self._candidate, self._recipe):
             return changed
-        after = search.best_run(lambda task_env: _run_with_fix(task_env, only), good_enough=0.01)
+        after = search.best_run(lambda task_env: _run_unless_all_hang(task_env, only), good_enough=0.01)
         self._require_complete(after)
         self._progress.on_suite_timed(_estimate_suite_seconds(search.task_env, after, only), False)
         if search.task_env is not changed.task_env:
@@ -268,6 +269,8 @@ class RunMaker:
     def _require_complete(self, run: SuiteRun) -> None:
         if run.ended == "time":
             raise Rejected(Reason.TOO_SLOW, f"{len(run.outcomes):,} tests ran in {run.duration:.0f} s", run.output)
+        if run.ended == "stopped" and not run.passed:
+            raise diagnosis.nothing_fixed(run)
         if run.ended != "complete":
             log = f"{run.output}\n\n{self._search.log}".strip()
             raise Rejected(Reason.NO_START, diagnosis.error_line(run.output), log)
@@ -279,6 +282,12 @@ def fixed_tests(before: SuiteRun, after: SuiteRun) -> list[str]:
 
 def _run_with_fix(task_env: TaskEnv, only: Sequence[str] | None = None, again: bool = False) -> SuiteRun:
     return task_env.run(task_env.fix, only, again=again)
+
+
+def _run_unless_all_hang(task_env: TaskEnv, only: Sequence[str]) -> SuiteRun:
+    """Run tests with the fix, and give up if the first few hang and none passes, as when each waits for a server."""
+    run = task_env.run(task_env.fix, only, max_stops=_FIRST_HANGS)
+    return _run_with_fix(task_env, only) if run.ended == "stopped" and run.passed else run
 
 
 def _slowest(run: SuiteRun) -> float:

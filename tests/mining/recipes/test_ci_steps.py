@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import uuid
 
 import pytest
@@ -9,6 +10,7 @@ import yaml
 
 from pytest_commitarena import run_task
 from pytest_commitarena.languages.python import Pytest
+from pytest_commitarena.mining import pipeline
 from pytest_commitarena.mining.recipes import ci
 from pytest_commitarena.mining.rejections import Reason
 from pytest_commitarena.tasks.model import Issue
@@ -174,3 +176,42 @@ def test_one_files_hints_do_not_reach_another_through_the_cache(repo, mined, tmp
     mined(out=out, test_args="tests", max_tasks=1)
     assert [task.environment.recipe.test_args for task in mined(out=out).tasks] == [["tests"]] * 2
     assert [task.environment.recipe.test_args for task in mined().tasks] == [[], []]
+
+
+def test_a_python_that_the_user_chose_serves_later_commits(repo, mined, tmp_path):
+    repo.commit("Start", START)
+    repo.commit("Fix", fix(2))
+    mined(out=tmp_path / "kept.json", python="current")
+    repo.commit("Fix", fix(3))
+    found = mined(out=tmp_path / "kept.json", python=None)
+    assert [task.environment.recipe.python for task in found.tasks] == ["current"] * 2
+
+
+def test_tests_that_all_hang_are_not_waited_for_one_by_one(repo, mined, suites_run):
+    waits = "import os, time\nfrom lib import N\n" + "".join(
+        f"def test_{number}():\n    time.sleep(0 if 'MODE' in os.environ else 99)\n    assert N == 2\n"
+        for number in range(6)
+    )
+    repo.commit("Start", START | workflow("MODE=ci pytest"))
+    repo.commit("Fix", {"lib.py": "N = 2\n", "tests/test_it.py": waits})
+    (task,) = mined(test_timeout=1).tasks
+    assert len(task.fail_to_pass) == 6
+    assert max(list(run.outcomes.values()).count("timeout") for run in suites_run) == 2
+
+
+def test_a_commit_that_was_cut_short_keeps_its_finished_runs(repo, mined, suites_run, monkeypatch):
+    repo.commit("Start", START)
+    repo.commit("Fix", fix(2))
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "describe", lambda *_: os.stat("/no/such/folder"))
+        with pytest.raises(OSError, match="no/such"):
+            mined()
+    finished = len(suites_run)
+    assert (len(mined().tasks), len(suites_run)) == (1, finished)
+
+
+@pytest.fixture
+def suites_run(monkeypatch):
+    runs, run = [], Pytest.run
+    monkeypatch.setattr(Pytest, "run", lambda self, request: runs.append(run(self, request)) or runs[-1])
+    return runs
