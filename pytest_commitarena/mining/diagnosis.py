@@ -29,7 +29,7 @@ from pytest_commitarena.util.text import printable, shorten, some
 _EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception)\b")
 _MESSAGE_START = re.compile(rf"(?:E\s+)?(?:{_EXCEPTION.pattern}|(?:\w+\.)+[A-Z]\w*:|Failed: |assert )")
 _ERROR_LINE = re.compile(r"^(?:E\s.*|.*(?:Error\b|\berror\b|No such file|not found|does not exist).*)$", re.MULTILINE)
-_MAX_LINE, _MAX_LISTED = 2000, 50
+_MAX_LINE, _MAX_LISTED, _NEAR_CHARS = 2000, 50, 2000
 
 
 def with_cause(outcome: Outcome, candidate: Candidate, repository: Repository) -> Outcome:
@@ -49,7 +49,9 @@ def with_cause(outcome: Outcome, candidate: Candidate, repository: Repository) -
         return dataclasses.replace(outcome, reason=Reason.NEEDS_DOCKER)
     # The detail is one line, and may be cut before the port. The log says the rest.
     is_unreachable = re.search(r"(?i)connect|Timeout", detail) or symptoms.UNKNOWN_HOST.search(detail)
-    if is_unreachable and (service := symptoms.unreachable(f"{detail}\n{log}", declared.read(source).services)):
+    place = log.find(detail[:200])  # Other failures, further off, may name other servers.
+    near = log[max(place - _NEAR_CHARS, 0) : place + _NEAR_CHARS] if place >= 0 else log
+    if is_unreachable and (service := symptoms.unreachable(f"{detail}\n{near}", declared.read(source).services)):
         detail = printable(f"needs {service}: {detail}")
         return dataclasses.replace(outcome, detail=detail, remedy=rejections.service_remedy(service))
     if symptoms.NO_TABLE.search(detail) and migrations.FAILED not in log and (found := migrations.commands(source)):

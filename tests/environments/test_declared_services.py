@@ -100,6 +100,8 @@ def test_variables_cannot_grow_without_end():
         ("[Errno 111] Connect call failed ('127.0.0.1', 3306)", "MySQL on port 3306"),
         ("localhost:27017: [Errno 111] Connection refused", "MongoDB on port 27017"),
         ("connect ECONNREFUSED 127.0.0.1:1025", "mailpit on port 1025, as in compose.yml"),
+        ("psycopg/cursor.py: HTTPSConnectionPool(host='a.invalid', port=443): Connection refused", "None"),
+        ("no result after 20 s\npymongo/topology.py", "None"),
         ("client.py:5432: ConnectionRefusedError", "None"),
         ('psycopg: connection to server at "::1", port 5432 failed: FATAL: role "x" does not exist', "None"),
     ],

@@ -27,6 +27,7 @@ NO_DOCKER = re.compile(
     r"|working container runtime|No such file or directory: 'docker|docker(?:-compose)?: (?:command )?not found"
     r"|Command '[^\n]{0,20}\bdocker(?:-compose)?\b"
 )
+_WEB_PORTS = {80, 443}
 _HOST = r"localhost|127\.0\.0\.1|0\.0\.0\.0|::1\]?|connecting to [\w.-]+"
 _PORT = re.compile(rf"""(?:\bport[ =]|(?:{_HOST}):|(?:{_HOST})['"], ?|PGSQL\.)([0-9]{{2,5}})\b""")
 
@@ -52,6 +53,8 @@ def unreachable(text: str, declared: Sequence[DeclaredService] = ()) -> Unreacha
     if not (is_refused or is_unresolved or HANG.search(text)):  # Some clients keep trying for a long time.
         return None
     ports = [int(port) for port in _PORT.findall(text) if int(port) < 1 << 16]
+    if ports and set(ports) <= _WEB_PORTS:  # The test wanted the internet, whatever else its traceback names.
+        return None
     for port in ports if is_refused else []:
         if one := next((one for one in declared if port in one.ports), None):
             return Unreachable(one.title, one.kind, port, one)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Protocol, runtime_checkable
 
 from pytest_commitarena.environments.base import EnvironmentRequest
-from pytest_commitarena.environments.failures import LeftOut
+from pytest_commitarena.environments.failures import LeftOut, Note
 from pytest_commitarena.environments.services import symptoms
 from pytest_commitarena.errors import BrokenTask, BuildError
 from pytest_commitarena.mining import diagnosis, trial
@@ -237,7 +237,8 @@ class RecipeSearch:
                     yield self._build(dataclasses.replace(found, recipe=recipe))
             except BuildError as error:
                 self._errors.append(error)
-                self._on_trouble(diagnosis.explain_no_environment(self._errors))
+                if not isinstance(error, Note):
+                    self._on_trouble(diagnosis.explain_no_environment(self._errors))
 
     def _missing_in(self, run: SuiteRun) -> set[str]:
         text = "\n".join([*run.broken.values(), *run.errors.values(), diagnosis.start_failure(run)])
