@@ -72,8 +72,6 @@ def with_services_of(task_env: TaskEnv, other: Recipe) -> TaskEnv:
         prepare=own.prepare or other.prepare,
         system_packages=own.system_packages or other.system_packages,
         test_env=other.test_env | own.test_env,
-        offline_env=other.offline_env | own.offline_env,
-        setup_model=own.setup_model or other.setup_model,
         memory=max(other.memory, own.memory),
     )
     with suppress(BuildError):  # A command of another commit need not work at this one.

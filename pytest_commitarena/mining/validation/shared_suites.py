@@ -25,6 +25,7 @@ from pytest_commitarena.scoring.required import LARGE_SUITE_S, LARGE_SUITE_TESTS
 from pytest_commitarena.scoring.runner import SuiteRun, units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.recipe import Recipe
+from pytest_commitarena.util import cache
 
 MAX_DISTANCE = datetime.timedelta(days=730)
 """How far from the commit of a whole run another may be, and still share it."""
@@ -67,7 +68,11 @@ class SharedSuites:
         """For a project's root, the modules that whole runs showed its environment to need."""
 
     def group(self, candidate: Candidate, recipe: Recipe) -> SuiteGroup:
-        key = candidate.runner.name, candidate.root, recipe.python, recipe.toolchain, tuple(recipe.options)
+        # A model's recipe must prove itself, and must not lend its commands to one that is not marked as a model's.
+        answer = recipe.setup_model and cache.digest(
+            recipe.offline_env, recipe.prepare, recipe.migrate, recipe.services
+        )
+        key = candidate.runner.name, candidate.root, recipe.python, recipe.toolchain, tuple(recipe.options), answer
         return self._groups.setdefault(key, SuiteGroup())
 
     def near(self, candidate: Candidate, recipe: Recipe) -> SharedSuite | None:

@@ -87,7 +87,7 @@ class RecipeRepair:
     ) -> Outcome:
         """Return the best of `first` and of what the model's recipes give for the same commit."""
         candidate = trial.candidate
-        key = cache.digest(self._key, candidate.runner.name, candidate.root)
+        key = cache.digest(self._key, known_recipes.given_by(self._settings), candidate.runner.name, candidate.root)
         path, memory, results = cache.folder("repairs") / key, _Memory(), [first]
         progress.stage = stage = f"waiting for a recipe from {self._model.label}"
 
@@ -101,8 +101,10 @@ class RecipeRepair:
                 if key in self._seen or not self._settings.retry:
                     memory = records.loads(_Memory, path.read_bytes())
             self._seen.add(key)
-            if memory.hints not in (Recipe(), candidate.hints):
-                results.append(try_and_wait(memory.hints))
+            own = candidate.hints  # What no model may choose must not come from another tasks file.
+            answered = dataclasses.replace(memory.hints, setup=own.setup, test_args=own.test_args, image=own.image)
+            if answered.setup_model and answered != own:
+                results.append(try_and_wait(answered))
             if memory.may_ask and results[-1].outcome.needs_repair and not self._fault:
                 try:
                     self._converse(trial, try_and_wait, results, memory)
