@@ -90,6 +90,8 @@ class Conventions:
     """Entries of the form `command file...`: a task folder's check that runs the command obeys these files."""
     migration_commands: tuple[str, ...] = ()
     """Entries of the form `file command...`: with that file, the command creates the tables. The likeliest is first."""
+    needed_toolchain_regexes: tuple[str, ...] = ()
+    """What a compiler says if it is too old. The one group is the major version that it would have to be."""
     idle_lines: tuple[str, ...] = ()
     """Entries of the form `ending code...`: code with no effect for the end of such a file. NUMBER stands for any."""
 

@@ -87,7 +87,9 @@ class RecipeSearch:
         alternatives = repairs = 0
         may_try_job = self._job is None
         while best.run.ended != "time":
-            task_env = self._with_missing_modules(last.run) if repairs < _MAX_REPAIRS else None
+            task_env = None
+            if repairs < _MAX_REPAIRS:
+                task_env = self._with_missing_modules(last.run) or self._with_asked_toolchain(last)
             if task_env is not None:
                 repairs += 1
             elif may_try_job and diagnosis.has_failures(best.run):
@@ -224,6 +226,16 @@ class RecipeSearch:
         self._remaining = self._build_each(itertools.chain([first], environments))
         return next(self._remaining, None)
 
+    def _with_asked_toolchain(self, tried: Tried) -> TaskEnv | None:
+        """Return the same environment with the later toolchain that the compiler asked for, if it asked for one."""
+        environment = tried.task_env.task.environment
+        regexes = self._request.parent.conventions.needed_toolchain_regexes
+        asked = [int(major) for regex in regexes for major in re.findall(regex, _error_text(tried.run))]
+        if not (asked and environment.recipe.toolchain) or max(asked) <= _runtime(environment)[0]:
+            return None
+        recipe = dataclasses.replace(environment.recipe, toolchain=str(max(asked)))
+        return next(self._build_each(iter([dataclasses.replace(environment, recipe=recipe)])), None)
+
     def _build_each(self, environments: Iterator[Environment | BuildError]) -> Iterator[TaskEnv]:
         """Build and yield each environment that was not tried yet. Build errors are recorded, not raised."""
         for found in environments:
@@ -241,9 +253,12 @@ class RecipeSearch:
                     self._on_trouble(diagnosis.explain_no_environment(self._errors))
 
     def _missing_in(self, run: SuiteRun) -> set[str]:
-        text = "\n".join([*run.broken.values(), *run.errors.values(), diagnosis.start_failure(run)])
         regexes = self._request.parent.conventions.missing_module_regexes
-        return {name for regex in regexes for name in re.findall(regex, text)}
+        return {name for regex in regexes for name in re.findall(regex, _error_text(run))}
+
+
+def _error_text(run: SuiteRun) -> str:
+    return "\n".join([*run.broken.values(), *run.errors.values(), diagnosis.start_failure(run)])
 
 
 def _require_settings_followed(environment: Environment) -> None:

@@ -215,3 +215,19 @@ def suites_run(monkeypatch):
     runs, run = [], Pytest.run
     monkeypatch.setattr(Pytest, "run", lambda self, request: runs.append(run(self, request)) or runs[-1])
     return runs
+
+
+def test_the_toolchain_that_the_compiler_asks_for_is_tried_next(repo, mined, monkeypatch):
+    def environments(self, backend, request):
+        yield Environment(dataclasses.replace(request.recipe, toolchain="17"))
+
+    def prepare(self, backend, environment, *more, real=Pytest.prepare):
+        built = real(self, backend, environment, *more)
+        return dataclasses.replace(built, variables=built.variables | {"TOOL": environment.recipe.toolchain})
+
+    monkeypatch.setattr(Pytest, "environments", environments)
+    monkeypatch.setattr(Pytest, "prepare", prepare)
+    conftest = "import os\nassert os.environ['TOOL'] == '25', 'error: invalid target release: 25'\n"
+    repo.commit("Start", START | {"tests/conftest.py": conftest})
+    repo.commit("Fix", fix(2))
+    assert [task.environment.recipe.toolchain for task in mined().tasks] == ["25"]
