@@ -26,7 +26,6 @@ MAY_NAME_A_LANGUAGE = {
     "sandbox/client.py": "It sends the executor, which is our own Python.",
     "scoring/supervision.py": "It sends the supervisor, which is our own Python.",
     "sandbox/host_folders.py": "It lists the files of /etc that a sandbox sees, and a JDK keeps its settings there.",
-    "environments/services/declared.py": "A project in any language may have a Makefile.",
     "mining/prompts/trackers.py": "`node` is a word of GitHub's API.",
     "tasks/formats/older.py": "It reads a format that only had Python tasks.",
     "tasks/repos/disk.py": "The folders that it skips are part of a stored hash, so they are fixed.",

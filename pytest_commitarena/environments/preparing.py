@@ -27,7 +27,8 @@ def completed(
     backend: Backend, limits: Limits, parent: ProjectTree, tests: Changes, built: BuiltEnvironment, recipe: Recipe
 ) -> BuiltEnvironment:
     """Return `built` with the recipe's servers and prepared files. Raises `BuildError`."""
-    built = dataclasses.replace(built, platform=servers.with_servers(backend, built.platform, recipe.services))
+    if recipe.services:
+        built = dataclasses.replace(built, platform=servers.with_servers(backend, built.platform, recipe.services))
     return with_prepared_files(backend, limits, parent, tests, built, recipe)
 
 

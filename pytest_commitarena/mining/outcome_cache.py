@@ -16,7 +16,7 @@ from pytest_commitarena.environments import failures
 from pytest_commitarena.errors import DiskFull, SandboxError
 from pytest_commitarena.mining.candidates import Candidate
 from pytest_commitarena.mining.known_recipes import KnownRecipes
-from pytest_commitarena.mining.rejections import Outcome, Reason
+from pytest_commitarena.mining.rejections import FOR_WANT_OF_SOMETHING, Outcome, Reason
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.recipe import Recipe, recipe_from
@@ -62,7 +62,7 @@ class OutcomeCache:
             return False
         if stored.task:  # Another tasks file's hints, such as a narrower suite, must not come with it.
             return stored.hints in (Recipe(), hints)
-        if stored.needs_repair and (stored.hints, stored.machine) != (hints, self._machine):
+        if stored.reason in FOR_WANT_OF_SOMETHING and (stored.hints, stored.machine) != (hints, self._machine):
             return False
         return stored.lasting and not self._retry
 

@@ -67,7 +67,8 @@ LIKELY_TO_RECUR = {
     Reason.OUR_FAULT,
 }
 """The reasons that may lie in the settings and not in the commit. Mining gives up after many of one of them."""
-_OF_THE_RECIPE = (Reason.NO_ENVIRONMENT, Reason.NO_START, Reason.FAILS_AFTER, Reason.FALSE_RESULTS)
+FOR_WANT_OF_SOMETHING = (Reason.NO_ENVIRONMENT, Reason.NO_START, Reason.FAILS_AFTER, Reason.FALSE_RESULTS)
+"""The reasons that another recipe or another machine may remove."""
 _ENOUGH_PASSING = 0.9
 
 
@@ -106,10 +107,11 @@ class Outcome:
 
     @property
     def needs_repair(self) -> bool:
-        """Whether a better recipe might make the commit a task, or give its task many more tests."""
-        if self.task and (health := self.health):
-            return health.passed < _ENOUGH_PASSING * (health.passed + health.failed + len(health.unloadable))
-        return self.reason in _OF_THE_RECIPE
+        """Whether the recipe does not work: it gives no environment, or over a tenth of the tests fail in it."""
+        if self.health and (self.task or self.reason == Reason.FAILS_AFTER):
+            passed, lost = self.health.passed, self.health.failed + len(self.health.unloadable)
+            return passed < _ENOUGH_PASSING * (passed + lost)
+        return self.reason in FOR_WANT_OF_SOMETHING
 
     def advice(self, conventions: Conventions) -> str:
         """Return what the user can do about the rejection, or "" if it needs no remedy."""

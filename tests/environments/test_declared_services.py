@@ -116,7 +116,7 @@ def test_a_service_is_written_as_it_is_read(entry):
     assert str(services.parse(entry)) == entry
 
 
-@pytest.mark.parametrize("entry", ["mysql", "redis-server --daemonize yes", "postgresql://db.example/shop"])
+@pytest.mark.parametrize("entry", ["kafka", "redis-server --daemonize yes", "postgresql://db.example/shop"])
 def test_anything_else_is_a_command(entry):
     assert services.script(entry) == entry
 

@@ -49,7 +49,7 @@ def test_a_failed_migration_leads_with_its_own_remedy(cause):
         (Reason.NOT_RUN, "Skipped: could not import 'lxml'", "Install"),
         (Reason.NOT_RUN, "Skipped: need --runslow", "Pass the option"),
         (Reason.NOT_RUN, "Skipped: needs a label printer", "what the skip asks for"),
-        (Reason.NO_ENVIRONMENT, "Failed to build `mysqlclient`", "`leave-out`"),
+        (Reason.NO_ENVIRONMENT, "mysqlclient==2.2 could not be built.", "`leave-out`"),
         (Reason.FAILS_AFTER, "OSError: [Errno 28] No space left on device", "raise `memory`"),
         (Reason.NO_START, "Error 111 connecting to localhost:6379. Connection refused.", "--services redis."),
         (Reason.FAILS_AFTER, "sqlite3.OperationalError: no such table: item", "`migrate`."),

@@ -13,7 +13,9 @@ from pytest_commitarena.tasks.conventions import Conventions, any_of
 MAKE = re.compile(r"^\s*(?:\w+=\S* +)*make(?: +(?:-\S+|\w+=\S*))*(?: +(?:all|ci|check|\S*test|cover).*)? *$")
 """Matches a call of `make` that may run the tests."""
 _OTHER_TEST_COMMAND = r"^\s*(?:(?:ba)?sh\s+|python3?\s+)?[\w.-]*/[\w./-]*test[\w.-]*(?:\s|$)|\b(?:just|task)\s+\S*test"
-_OTHER_SUITES = re.compile(r"e2e|end-to-end|integration|browser|fuzz|bench|nightly|release|publish|deploy|docs|lint")
+_OTHER_SUITES = re.compile(
+    r"e2e|end-to-end|integration|browser|fuzz|bench|nightly|release|publish|deploy|docs|lint|mypy|type"
+)
 
 
 def test_job(source: ProjectTree, test_command_regex: str) -> Job | None:
@@ -30,9 +32,9 @@ def test_job(source: ProjectTree, test_command_regex: str) -> Job | None:
             if places:
                 place = [*own, *places][0]
                 cut = job.up_to(place, lines[place])
-                is_other_suite = bool(_OTHER_SUITES.search(f"{job.source} {job.name} {cut.test_command}".lower()))
+                signs_of_other = len(_OTHER_SUITES.findall(f"{job.source} {job.name} {cut.test_command}".lower()))
                 is_named = "test" in job.source.lower()
-                ranked.append(((not own, is_other_suite, regex != test_command_regex, not is_named), cut))
+                ranked.append(((not own, signs_of_other, regex != test_command_regex, not is_named), cut))
                 break
     return min(ranked, key=lambda pair: pair[0])[1] if ranked else None
 

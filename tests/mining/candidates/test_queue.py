@@ -157,7 +157,8 @@ def test_a_full_disk_is_named_and_held_against_no_commit(repo, titles, monkeypat
     def run(*_):
         if is_raised:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return Outcome(commit, reason=Reason.NO_ENVIRONMENT, log="write: Disk quota exceeded")
+        outcome = Outcome(commit, reason=Reason.NO_ENVIRONMENT, log="write: Disk quota exceeded")
+        return pipeline.Result(outcome, outcome.hints, None, None, "")
 
     with monkeypatch.context() as patch:
         patch.setattr(pipeline, "run", run)
