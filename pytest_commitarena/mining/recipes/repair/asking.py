@@ -126,16 +126,14 @@ class RecipeRepair:
         for _ in range(MAX_ANSWERS):
             last = results[-1]
             task_env = last.task_env if last.task_env and not leaks.find(last.task_env) else None
-            if task_env and task_env.task.environment.recipe.setup_model == hints.setup_model:
-                hints = known_recipes.with_hints(
-                    Recipe(), task_env.task.environment.recipe
-                )  # With what mining has added.
+            used = task_env and task_env.task.environment.recipe
+            if used and used.setup_model == hints.setup_model:
+                hints = known_recipes.with_hints(Recipe(), used)  # With the services that mining has added.
             problem = _without_fix(_problem(last, trial, task_env, hints), trial)
             if conversation:
-                conversation.add(
-                    {"role": "user", "content": f"Your recipe was tried. This is a new sandbox.\n{problem}"}
-                )
-            conversation = conversation or Conversation(self._model, self._system(trial), problem, Trajectory())
+                conversation.add({"role": "user", "content": f"That was tried. This is a new sandbox.\n{problem}"})
+            else:
+                conversation = Conversation(self._model, self._system(trial), problem, Trajectory())
             answered = self._ask(conversation, limits, trial, task_env, hints)
             if answered == hints:
                 break
