@@ -166,8 +166,7 @@ class RecipeSearch:
             larger = trial.with_memory(last.task_env, factor * task_env.sandbox_config.limits.memory)
             last = with_needed_services(larger, run, self._request.recipe)
             best = max(best, last, key=Tried.passed)
-        if not best.passed():
-            self._on_trouble(best.cause())
+        self._on_trouble("" if best.passed() else best.cause())
         return best
 
     def _with_ci_job(self, first: Tried, run: Callable[[TaskEnv], SuiteRun]) -> Tried:
