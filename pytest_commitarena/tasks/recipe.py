@@ -90,7 +90,7 @@ class Recipe:
         """Return the recipe as `tasks.json` stores it. An environment's hash is made from this too."""
         stored: dict[str, Any] = dict.fromkeys(_FIRST_KEYS) | vars(self) | vars(_FlatKeys())
         del stored["runner_data"]
-        for key in _ONLY_IF_SET:
+        for key in ONLY_IF_SET:
             if not stored[key]:
                 del stored[key]
         for key, value in self.runner_data.items():
@@ -120,7 +120,7 @@ class _FlatKeys:
 
 _FIRST_KEYS = ("python", "requirements", "sources", "indexes")
 """With the keys in this order, a file that is written again keeps its text."""
-_ONLY_IF_SET = ("image", "chosen", "setup_model", "offline_env")
+ONLY_IF_SET = ("image", "chosen", "setup_model", "offline_env")
 """Without these keys, the hash of a recipe that does not use them is the one that stored results have."""
 
 

@@ -113,11 +113,11 @@ def test_real_failures_are_explained_and_why_shows_the_log(repo, options, capsys
     monkeypatch.chdir(repo.path)
     repo.commit("Start", {"gauge.py": "SIZE = 0\n", "tests/test_gauge.py": OLD})
     skipped = repo.commit("Print", {"gauge.py": "SIZE = 1\n", "tests/test_gauge.py": OLD + SKIPPED})
-    database = "import socket\ndef test_it():\n    socket.create_connection(('127.0.0.1', 3306))\n"
+    database = "import socket\ndef test_it():\n    socket.create_connection(('127.0.0.1', 5672))\n"
     commit = repo.commit("Store", {"gauge.py": "SIZE = 2\n", "tests/test_db.py": database})
     done = mine_command(capsys, "--python=current", "--scan=1", *flags(options))
     assert done.status == 1
-    assert f"{Reason.FAILS_AFTER} (needs MySQL on port 3306: ConnectionRefusedError" in done.text
+    assert f"{Reason.FAILS_AFTER} (needs RabbitMQ on port 5672: ConnectionRefusedError" in done.text
     assert "start one with `services`" in done.text
     assert "socket.create_connection" in mine_command(capsys, "--why", commit[:8]).output
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_commitarena.errors import InputError
+from pytest_commitarena.tasks.recipe import ONLY_IF_SET
 from pytest_commitarena.util.terminal import warn
 
 _FREE_FORM = ("meta", "test_env", "submodules", "runner_data", "package_indexes")
@@ -32,7 +33,7 @@ def copy(old: Any, new: Any) -> None:
     """Add to the JSON `new`, at any depth, the keys that only `old` has. List items are paired by `id` or `path`."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in old.items():
-            if key in _FREE_FORM:
+            if key in _FREE_FORM or key in ONLY_IF_SET:
                 continue
             if key in new:
                 copy(value, new[key])
