@@ -55,6 +55,7 @@ class Trial:
         self.settings, repository = history.settings, history.repository
         conventions = candidate.conventions
         given = dataclasses.replace(known_recipes.given_by(self.settings), tag=history.last_tag(candidate.parent))
+        given = dataclasses.replace(given, image=given.image or candidate.hints.image)  # All recipes share one backend.
         task = Task(
             id=f"{repository.name}-{candidate.commit[:8]}",
             kind="commit",

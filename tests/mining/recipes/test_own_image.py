@@ -76,3 +76,10 @@ def test_an_image_that_was_built_after_the_fix_gives_no_task(project, repo, mine
 def test_a_stage_that_does_not_build_or_a_file_that_is_absent_is_named(project, mined):
     for image, cause in [("Dockerfile", "Dockerfile could not be built"), ("ci/Dockerfile", "before the fix lacks")]:
         assert cause in str(mined(image=image, sandbox="docker", python=None).meta["rejected"])
+
+
+def test_later_mining_into_the_same_file_keeps_the_image(project, repo, mined, tmp_path):
+    settings = {"out": tmp_path / "kept.json", "sandbox": "docker", "python": None}
+    mined(image="Dockerfile#test", **settings)
+    repo.commit("Fix", {"lib.py": "LIMIT = 2\nMORE = 1\n", "tests/test_more.py": check("lib", "test_more", "MORE")})
+    assert [task.environment.recipe.image for task in mined(**settings).tasks] == ["Dockerfile#test"] * 2
