@@ -23,7 +23,7 @@ _EMPTY_FOLDERS = ".git/empty-folders"
 """Lists them among the files that were made. No file of a repository can have this path."""
 
 
-def completed(
+def with_servers_and_files(
     backend: Backend, limits: Limits, parent: ProjectTree, tests: Changes, built: BuiltEnvironment, recipe: Recipe
 ) -> BuiltEnvironment:
     """Return `built` with the recipe's servers and prepared files. Raises `BuildError`."""

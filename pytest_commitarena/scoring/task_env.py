@@ -16,7 +16,7 @@ from typing import Any
 
 from pytest_commitarena.environments import images
 from pytest_commitarena.environments.base import BuiltEnvironment, ProjectTree
-from pytest_commitarena.environments.preparing import completed, with_prepared_files
+from pytest_commitarena.environments.preparing import with_prepared_files, with_servers_and_files
 from pytest_commitarena.environments.workspace import Workspace, open_workspace
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.sandbox.base import Backend, Limits
@@ -94,7 +94,7 @@ class TaskEnv:
     def _build(self, environment: Environment, tests: Changes) -> BuiltEnvironment:
         backend, limits = self.sandbox_config.backend, self.sandbox_config.limits
         built = self.runner.prepare(backend, environment, self.parent, tests)
-        return completed(backend, limits, self.parent, tests, built, environment.recipe)
+        return with_servers_and_files(backend, limits, self.parent, tests, built, environment.recipe)
 
     def prepared_without(self, hidden: Changes) -> Changes:
         """Return the changes that make the files of `prepare` those of `tree` with `hidden` applied."""

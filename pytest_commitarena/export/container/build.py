@@ -16,7 +16,7 @@ from pathlib import Path
 
 from pytest_commitarena.environments import services
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.environments.preparing import completed
+from pytest_commitarena.environments.preparing import with_servers_and_files
 from pytest_commitarena.environments.workspace import SUPPORT, Workspace, open_workspace
 from pytest_commitarena.errors import ArenaError, BuildError
 from pytest_commitarena.export import container
@@ -46,7 +46,7 @@ def build() -> None:
     backend = InContainer(variables)
     built = runner.prepare(backend, request.environment, parent, tests)
     backend.provide(built.platform, {})
-    built = completed(backend, Limits(), parent, tests, built, request.environment.recipe)
+    built = with_servers_and_files(backend, Limits(), parent, tests, built, request.environment.recipe)
     remove(DOWNLOADS)
     time.sleep(1)  # An image keeps whole seconds, and the new tests must look newer than what was built without them.
 

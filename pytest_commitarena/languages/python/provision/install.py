@@ -64,8 +64,9 @@ def dependencies(backend: Backend, environment: Environment, source: ProjectTree
         builder.step(shlex.join(["uv", "venv", "--allow-existing", f"--python={sandbox.python}", sandbox.env]), failure)
         site = f"{sandbox.env}/lib/python{platform.python}/site-packages"
         sandbox.put(site, {"commitarena.pth": File(_FIND_PROJECT.encode()), **of_image})
+        if is_current:
+            sandbox.put(site, _host_pytest_files())
         if is_current or has_image:
-            sandbox.put(site, _host_pytest_files() if is_current else {})
             sandbox.put(sandbox.env, {"bin/pytest": File(b'#!/bin/sh\nexec python -m pytest "$@"\n', EXECUTABLE)})
         else:
             sandbox.put(sandbox.root, {"pins": File("\n".join(pins).encode())})
