@@ -13,15 +13,17 @@ from typing import Any
 
 from pytest_commitarena.attempt import AttemptRunner
 from pytest_commitarena.contestants.base import ContextFile
-from pytest_commitarena.errors import InputError
+from pytest_commitarena.errors import ArenaError, InputError
 from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
+from pytest_commitarena.plugin import issue_tasks
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import resolution
 from pytest_commitarena.runs.result import Attempt, Result
 from pytest_commitarena.runs.service import AttemptService
 from pytest_commitarena.runs.stored import StoredRun
+from pytest_commitarena.scoring import hidden_tests
 from pytest_commitarena.settings import Settings, loader
 from pytest_commitarena.tasks import sources
 from pytest_commitarena.tasks.model import NO_ISSUE, Task, with_limits
@@ -113,6 +115,10 @@ def run_task(
         raise InputError(NO_ISSUE.format(f"{task.id} has no"))
     private_paths.add(task.repo, task.folder)  # A program may have built the task itself.
     registry = Registry(chosen)
+    if chosen.prompt == "issue":
+        [task] = issue_tasks.examined([task], [], chosen, registry)
+        if reason := hidden_tests.why_unfair(task, registry.conventions):
+            raise InputError(f"{task.id} is left out with `prompt=issue`, as {reason}. Run it with the tests shown.")
     resolved = resolution.resolve_contestant(entry, chosen, registry.contestant, connect=True, context=context)
     gateway, tasks = budget._gateway(resolved.endpoint), [with_limits(task, chosen)]
     controller = AttemptService(gateway, tasks, [resolved.spec], clone=chosen.repo, conventions=registry.conventions)
@@ -134,8 +140,8 @@ def mine(
 ) -> list[Task]:
     """Find and return the tasks in a repository's history, newest first. With `out`, add them to that tasks file.
 
-    `budget`, `api_base`, `api_key_env` and `params` are for the models that `describe_with` and `setup_with` name. If a
-    task is left without a report, as at the cap, `ArenaError` is raised. Another call pays only for what is missing.
+    `budget`, `api_base`, `api_key_env` and `params` are for the models that help, such as `describe_with`'s. If a
+    report or a test is left unwritten, as at the cap, `ArenaError` is raised. Another call pays only for the rest.
     """
     from pytest_commitarena.mining.miner import MiningRequest, open_miners
     from pytest_commitarena.mining.pool import Pool, ProgressListener
@@ -143,19 +149,18 @@ def mine(
 
     if budget:
         settings = budget._with_limits(settings)
-    names = [str(settings.get(key) or "").strip() for key in ("describe_with", "setup_with")]
+    names = [str(settings.get(key) or "").strip() for key in loader.HELPERS]
     if any(names) and isinstance(settings.get("price"), tuple):
         settings["price"] = dict.fromkeys(filter(None, names), settings["price"])  # As `run_task` takes it.
     chosen = loader.from_keywords({**settings, "repo": repo, "out": out})
-    writer, setup_model = (
-        loader.ContestantConfig(name, None, api_base, api_key_env, chosen.price.get(name), params=dict(params or {}))
-        if name
-        else None
-        for name in names
-    )
+
+    def find(name: str) -> loader.ContestantConfig:
+        price = chosen.price.get(name)
+        return loader.ContestantConfig(name, None, api_base, api_key_env, price, params=dict(params or {}))
+
     deadline = chosen.time_budget and time.monotonic() + chosen.time_budget
     registry, ledger = Registry(chosen), budget._ledger if budget else Ledger(chosen.max_cost)
-    config = loader.RepoConfig(chosen, writer=writer, setup_model=setup_model)
+    config = loader.with_helpers(chosen, find)
     request = MiningRequest(
         config, registry.runners_for_mining(), registry.sandbox_config, registry.runner, registry.conventions, ledger
     )
@@ -168,6 +173,8 @@ def mine(
         if miners[0].error:
             raise miners[0].error
         writing.write(miners[0])
+        if miners[0].test_writer and miners[0].test_writer.fault:
+            raise ArenaError(miners[0].test_writer.unfinished())
     return miners[0].tasks
 
 

@@ -16,7 +16,7 @@ from pytest_commitarena.errors import BudgetExhausted, PatchFailed, ProviderErro
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, ResponseChunk
 from pytest_commitarena.runs.controller_api import ControllerAPI
 from pytest_commitarena.runs.result import Attempt, Result, Submission, Verdict, bare_result
-from pytest_commitarena.scoring import blame
+from pytest_commitarena.scoring import blame, hidden_tests
 from pytest_commitarena.scoring.changes import size_of
 from pytest_commitarena.scoring.checks import Check, Findings, run_checks
 from pytest_commitarena.scoring.runner import Runner
@@ -89,7 +89,7 @@ class AttemptRunner:
         trajectory = submitted.notes if submitted else Trajectory()
         try:
             _log.info("%s: preparing the environment", attempt.name)
-            task_env = self._task_env(attempt.task_id)
+            task_env = self._task_env(attempt.task_id, spec.prompt)
             if submitted and submitted.changes is not None:
                 changes: Changes = to_changes(submitted.changes)
             else:
@@ -109,8 +109,10 @@ class AttemptRunner:
             result = bare_result(attempt, spec, "error", message=describe_error(error), stop_reason="error")
         return _with_trajectory(result, trajectory)
 
-    def _open_task_env(self, task_id: str) -> TaskEnv:
+    def _open_task_env(self, task_id: str, prompt: str) -> TaskEnv:
         task = self._controller.task(task_id)
+        if prompt == "issue":
+            task = hidden_tests.as_scored(task, self._parts.conventions)
         tree = snapshots.load(task, lambda: self._controller.tree(task_id))
         runner = self._parts.runner(task.runner)
         return TaskEnv(self._sandbox_config(), runner, task, tree, conventions=self._parts.conventions)

@@ -66,7 +66,18 @@ COMMANDS = {
     ),
     "doctor": Subcommand(
         "check the sandboxes, keys and prices, at no cost",
-        settings=("config", "plugins", "models", "describe_with", "price", "harness", "Outside agents", "Sandboxes"),
+        settings=(
+            "config",
+            "plugins",
+            "models",
+            "describe_with",
+            "write_tests_with",
+            "setup_with",
+            "price",
+            "harness",
+            "Outside agents",
+            "Sandboxes",
+        ),
     ),
     "clean": Subcommand("show the cache's size and empty it", settings=("sandbox",)),
 }

@@ -53,8 +53,8 @@ def command(arguments: argparse.Namespace) -> int:
     is_healthy &= bool(working)
     for contestant in contestants:
         is_healthy &= check(contestant.label, functools.partial(_check_model, contestant, settings))
-    for writer in loader.load_writers(read_flags(vars(arguments), "--")):
-        is_healthy &= check(f"{writer.label} (writes bug reports)", functools.partial(_check_writer, writer))
+    for writer in loader.load_helpers(read_flags(vars(arguments), "--")):
+        is_healthy &= check(f"{writer.label} (helps with mining)", functools.partial(_check_writer, writer))
     if not contestants:
         console.print("To check keys and prices too, name the models: commitarena doctor --models=A,B")
     return int(not is_healthy)
@@ -117,7 +117,7 @@ def _check_model(contestant: ContestantConfig, settings: Settings) -> str:
 
 
 def _check_writer(writer: ContestantConfig) -> str:
-    return _describe_login(endpoints.connect(writer, needs_tools=False))
+    return _describe_login(endpoints.connect(writer, needs_tools=True))
 
 
 def _describe_login(endpoint: Endpoint) -> str:

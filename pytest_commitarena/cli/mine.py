@@ -42,7 +42,7 @@ def command(arguments: argparse.Namespace) -> int:
         return 0
     named = [str(OPTIONS["repo"].read([text], "REPO")) for text in arguments.repos]
     configs = loader.load_repos(read_flags(vars(arguments), "--"), named)
-    has_model = any(config.writer or config.setup_model for config in configs)
+    has_model = any(config.writer or config.test_writer or config.setup_model for config in configs)
     ledger = Ledger(settings.max_cost) if has_model and not arguments.dry_run else None
     requests = []
     for config in configs:
@@ -54,7 +54,8 @@ def command(arguments: argparse.Namespace) -> int:
     has_writer = any(request.config.writer for request in requests)
     for name in ("max_cost", "max_tokens", "price"):
         if getattr(arguments, name) and not has_model:
-            warn(f"--{flag(name)} has no effect, as `mine` calls a model only with --describe-with or --setup-with.")
+            helpers = ", ".join(f"--{flag(helper)}" for helper in loader.HELPERS)
+            warn(f"--{flag(name)} has no effect, as `mine` calls a model only with one of {helpers}.")
     if arguments.dry_run:
         errors = dry_run(console, settings, requests)
         if has_writer:

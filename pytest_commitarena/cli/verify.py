@@ -16,8 +16,9 @@ from pytest_commitarena.cli.common import settings_of
 from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
 from pytest_commitarena.plugin.options import as_pytest_flags
 from pytest_commitarena.registry import Registry
+from pytest_commitarena.report.analysis.provenance import uses_issues
 from pytest_commitarena.runs.stored import Amendment, Stored, StoredRun, amend_results
-from pytest_commitarena.scoring import leaks, slots
+from pytest_commitarena.scoring import hidden_tests, leaks, slots
 from pytest_commitarena.scoring.beyond_tests import notes_on_unused_checks
 from pytest_commitarena.scoring.checks import ConfirmationCheck, Findings, run_checks
 from pytest_commitarena.scoring.task_env import TaskEnv
@@ -144,7 +145,10 @@ class _Rescoring:
         diff = stored.read(result.changes_file)
         if diff is None:
             raise InputError(f"{result.changes_file} is missing from the run folder.")
-        task_env = self._task_envs.open(self._run.tasks[result.task_id], self._memo)
+        task = self._run.tasks[result.task_id]
+        if uses_issues(self._run.contestants[result.contestant]):
+            task = hidden_tests.as_scored(dataclasses.replace(task, issue=stored.issue), self._task_envs.conventions)
+        task_env = self._task_envs.open(task, self._memo)
         try:
             score = score_changes(task_env, diffs.from_diff(task_env.tree, diff))
         except GitFailed as error:

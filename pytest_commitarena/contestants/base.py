@@ -19,11 +19,12 @@ from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ArenaError, InputError, ProviderError
 from pytest_commitarena.models.chat import ChatRequest, HttpRequest, Reply, ResponseChunk
 from pytest_commitarena.scoring import beyond_tests, changes, leaks, verdict
+from pytest_commitarena.scoring.hidden_tests import terms
+from pytest_commitarena.scoring.hidden_tests import workspace as hidden_workspace
 from pytest_commitarena.scoring.outcomes import failure_output
-from pytest_commitarena.scoring.runner import Runner, Shown, optional_method, unit_of
+from pytest_commitarena.scoring.runner import Runner, optional_method, unit_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings import PLAIN_REPLY, Settings
-from pytest_commitarena.tasks.conventions import any_of
 from pytest_commitarena.tasks.model import in_prompt_order, to_changes
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import Changes, File
@@ -141,6 +142,10 @@ class AttemptContext:
             issue = task_env.task.issue
             assert issue
             text = prompt("issue", title=issue.title, body=issue.body, command=self._test_command([]))
+            text += "\n\n" + prompt("old_tests")
+            failures = failure_output(unchanged, task_env.task.fail_to_pass, _MAX_FAILURES)
+            if untold := terms.untold(task_env.task, task_env.parent.tree, failures, task_env.conventions, issue.text):
+                text += "\n\n" + prompt("terms", terms=terms.listed(untold))
         else:
             tests = in_prompt_order(task_env.task)
             command = self._test_command(tests)
@@ -194,13 +199,9 @@ class AttemptContext:
         context, task = self.spec.context, self.task_env.task
         found: dict[str, File | None] = {}
         if self.spec.prompt == "issue":
-            # The environment was built from the fix's version of these, and they name no test.
-            dependencies = any_of(self.task_env.conventions.dependency_file_regexes)
-            kept = re.compile(rf"(?:^|/)(?:{dependencies}|[^/]*[-.]lock(?:\.json|\.yaml)?)$")
-            for edit in task.tests:
-                if not kept.search(edit.path):
-                    found[edit.path] = self.task_env.parent.tree.get(edit.path)
-            found |= self._shown.files
+            found |= hidden_workspace.files(
+                self.task_env.runner, task, self.task_env.parent.tree, self.task_env.conventions
+            )
             found |= self.task_env.prepared_without(found)
         if self.spec.strip_context_files:
             found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.task_env.tree.keys() - self.task_env.fix.keys()))
@@ -209,15 +210,13 @@ class AttemptContext:
         return found
 
     @property
-    def _shown(self) -> Shown:
-        without_hidden_tests = optional_method(self.task_env.runner, Runner.without_hidden_tests)
-        return without_hidden_tests(self.task_env.task, self.task_env.parent.tree)
-
-    @property
     def _shown_env(self) -> TaskEnv:
         """`task_env`, with options and variables that name no hidden test in issue mode."""
-        is_issue = self.spec.prompt == "issue"
-        return self.task_env.with_task(environment=self._shown.environment) if is_issue else self.task_env
+        task_env = self.task_env
+        if self.spec.prompt != "issue":
+            return task_env
+        shown = optional_method(task_env.runner, Runner.without_hidden_tests)(task_env.task, task_env.parent.tree)
+        return task_env.with_task(environment=shown.environment)
 
     @contextmanager
     def workspace(self, tool_mounts: Sequence[str] = ()) -> Iterator[Workspace]:

@@ -44,6 +44,7 @@ from pytest_commitarena.util.threads import DaemonPool
 
 if TYPE_CHECKING:
     from pytest_commitarena.mining.recipes.repair.asking import RecipeRepair
+    from pytest_commitarena.mining.written_tests.writing import TestWriter
     from pytest_commitarena.models.ledger import Ledger
 
 _MAX_CLONES_AT_ONCE = 4
@@ -62,7 +63,7 @@ class MiningRequest:
     """Returns any runner by its name, for a stored task whose runner is not among `runners`."""
     conventions: Conventions
     ledger: Ledger | None = None
-    """The cap for the model that `setup-with` names. Without one, it is not called."""
+    """The cap for the models that `setup-with` and `write-tests-with` name. Without one, neither is called."""
 
     @property
     def location(self) -> str:
@@ -93,7 +94,7 @@ class Miner:
         if destination.is_named:
             self._stored.meta[destinations.IS_NAMED] = True
         self._tracker = _open_tracker(request.config, repository)
-        self._with_issue: dict[str, Task] = {}
+        self._amended: dict[str, Task] = {}
         self.without_issue: dict[str, str] | None = None
         """For the id of each task that has no issue, the reason. None if no tracker was named."""
         sandbox_config = request.sandbox_config()
@@ -103,6 +104,7 @@ class Miner:
             failures.forget_all()
         self.recipes = KnownRecipes([] if settings.retry else self._stored.tasks, given_by(settings))
         self.repair = _open_repair(request, repository.location, self.backend.name)
+        self.test_writer = _open_test_writer(request)
         self._cache, self._suites = OutcomeCache(settings, sandbox_config, self.recipes), SharedSuites(self.recipes)
         self._known = {task.commit: task for task in self._stored.tasks if task.commit}
         self.reader = CommitReader(self.history, request.runners, request.conventions)
@@ -122,11 +124,11 @@ class Miner:
         """All tasks, newest first: those that the file held and those found in this run."""
         found = {task.id: task for task in self._stored.tasks}
         found |= {outcome.task.id: outcome.task for outcome in self.queue.tried if outcome.task}
-        return sorted((found | self._with_issue).values(), key=lambda task: str(task.date), reverse=True)
+        return sorted((found | self._amended).values(), key=lambda task: str(task.date), reverse=True)
 
-    def keep_issue(self, task: Task) -> None:
-        """Replace one of the tasks by `task`, which has an issue."""
-        self._with_issue[task.id] = task
+    def keep(self, task: Task) -> None:
+        """Replace one of the tasks by `task`, which has more, such as an issue."""
+        self._amended[task.id] = task
 
     def start(self, candidate: Candidate, on_suite_timed: Callable[[float, bool], None]) -> Future[Outcome]:
         """Start the pipeline for a candidate, on a new thread."""
@@ -137,7 +139,7 @@ class Miner:
 
             def try_with(hints: Recipe) -> pipeline.Result:
                 hinted = dataclasses.replace(candidate, hints=hints)
-                return pipeline.run(hinted, self.history, sandbox_config, self._suites, progress)
+                return pipeline.run(hinted, self.history, sandbox_config, self._suites, progress, self.test_writer)
 
             result = try_with(hints)
             outcome = result.outcome
@@ -156,6 +158,8 @@ class Miner:
         for commit, future in list(self.running.items()):
             if future.done():
                 self.queue.record(self.running.pop(commit).result())
+        if self.test_writer and self.test_writer.fault:
+            self.reader.takes_untested = False
         new = self.queue.advance(limit, max_spare)
         start = time.monotonic()
         if not self.queue.is_complete and start >= self._next_write and len(self.tasks) > self._saved_tasks:
@@ -189,7 +193,7 @@ class Miner:
                     without[task.id] = found
                 else:
                     parent = self.history.repository.view(task.tree)
-                    self.keep_issue(attach(task, parent, fix, found, self.request.conventions))
+                    self.keep(attach(task, parent, fix, found, self.request.conventions))
 
     def save(self) -> None:
         """Write the tasks file, with the rejected commits and each suite's health in its `meta`."""
@@ -232,9 +236,19 @@ def _open_repair(request: MiningRequest, location: str, backend: str) -> RecipeR
         return None
     if backend == "unconfined":
         raise InputError("`setup-with` runs a model's commands, so it needs the docker or the bubblewrap sandbox.")
-    from pytest_commitarena.mining.recipes.repair.asking import RecipeRepair  # Plain mining starts faster without.
+    from pytest_commitarena.mining.helper_model import HelperModel  # Plain mining starts faster without these.
+    from pytest_commitarena.mining.recipes.repair.asking import RecipeRepair
 
-    return RecipeRepair(entry, request.config.settings, request.ledger, location)
+    return RecipeRepair(HelperModel(entry, request.config.settings, request.ledger), location)
+
+
+def _open_test_writer(request: MiningRequest) -> TestWriter | None:
+    if not (request.config.test_writer and request.ledger):
+        return None
+    from pytest_commitarena.mining.helper_model import HelperModel
+    from pytest_commitarena.mining.written_tests.writing import TestWriter
+
+    return TestWriter(HelperModel(request.config.test_writer, request.config.settings, request.ledger))
 
 
 def _open_tracker(config: RepoConfig, repository: Repository) -> Tracker | None:

@@ -22,7 +22,7 @@ from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.recipe import Recipe, recipe_from
 from pytest_commitarena.util import cache, records
 
-RULES = 7
+RULES = 8
 """Part of each cached outcome's key. Raise it when a change to mining makes earlier outcomes wrong."""
 _MIN_FREE_BYTES = 20 << 20
 _NO_SPACE = re.compile(r"no space left|disk quota exceeded|\bENOSPC\b|disk is full", re.IGNORECASE)
@@ -34,7 +34,7 @@ class OutcomeCache:
     def __init__(self, settings: Settings, sandbox_config: SandboxConfig, recipes: KnownRecipes) -> None:
         """`recipes` is told of each task, and knows the hints with which a candidate would be tried now."""
         self._retry, self._recipes, self._machine = settings.retry, recipes, failures.machine_state()
-        self._setup_model = settings.setup_with
+        self._setup_model, self._test_writer = settings.setup_with, settings.write_tests_with
         self._key = cache.digest(
             settings.whole_suites,
             metadata.version("pytest-commitarena"),
@@ -94,7 +94,8 @@ class OutcomeCache:
             raise
 
     def _path(self, candidate: Candidate) -> Path:
-        key = cache.digest(self._key, candidate.commit, candidate.runner.name, candidate.root)
+        writer = self._test_writer if candidate.neighbours else None
+        key = cache.digest(self._key, candidate.commit, candidate.runner.name, candidate.root, writer)
         return cache.folder("mined") / f"{candidate.commit}-{key}.json"
 
 

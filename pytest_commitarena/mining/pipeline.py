@@ -1,7 +1,8 @@
 """How a commit becomes a task, in four stages.
 
 1. `candidates/` splits a commit into a starting tree, tests and a fix, or rejects it. It runs no test.
-2. `recipes/` builds an environment for those tests, and keeps others ready.
+2. `recipes/` builds an environment for those tests, and keeps others ready. If the fix came without a test,
+   `written_tests/` then has a model write one.
 3. `validation/` runs the tests with and without the fix, and lists those that decide a verdict. If they fail with
    the fix, it has the second stage's `RecipeSearch` try the next environment.
 4. `prompts/` writes the prompt and chooses the labels.
@@ -12,11 +13,13 @@ thread that the `Pool` gives it, and writes the tasks file. The stages in `run` 
 
 from __future__ import annotations
 
+import dataclasses
 import traceback
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from pytest_commitarena.errors import BrokenTask, BuildError, SandboxError, TooLarge
-from pytest_commitarena.mining import diagnosis, recipes, validation
+from pytest_commitarena.mining import diagnosis, known_recipes, recipes, validation
 from pytest_commitarena.mining.candidates import Candidate
 from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.prompts.describe import describe
@@ -29,6 +32,9 @@ from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.tasks.repos import snapshots
+
+if TYPE_CHECKING:
+    from pytest_commitarena.mining.written_tests.writing import TestWriter
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,7 @@ def _make_task(trial: Trial, search: RecipeSearch, suites: SharedSuites, progres
         title=candidate.title,
         date=candidate.date,
         public_date=candidate.public_date,
+        size=len(candidate.lines),
         tree=candidate.tree,
         runner=candidate.runner.name,
         root=candidate.root,
@@ -65,6 +72,7 @@ def _make_task(trial: Trial, search: RecipeSearch, suites: SharedSuites, progres
         submodules=tried.submodules,
         stand_ins=tried.stand_ins,
         tests=tried.tests,
+        test_writer=candidate.test_writer,
         fix=tried.fix,
         split=tried.split,
         # The recipe.
@@ -81,7 +89,8 @@ def _make_task(trial: Trial, search: RecipeSearch, suites: SharedSuites, progres
         # The prompt.
         prompt=description.prompt,
         fix_diff=description.fix_diff,
-        labels=description.labels,
+        labels=[*description.labels, "written_test"] if candidate.test_writer else description.labels,
+        structure=description.structure,
     )
     snapshots.store(task, trial.tree)
     return Outcome(candidate.commit, task, health=proof.health)
@@ -93,12 +102,18 @@ def run(
     sandbox_config: SandboxConfig,
     suites: SharedSuites,
     progress: CandidateProgress,
+    test_writer: TestWriter | None = None,
 ) -> Result:
     """Return the candidate's task, or its rejection. Only faults of the sandbox and of the system are raised."""
     commit, trial, search = candidate.commit, None, None
     try:
         trial = Trial(candidate, history, sandbox_config)
         search = recipes.find(trial, suites.recipes, suites.missing_modules[candidate.root], progress.note_trouble)
+        if candidate.neighbours and test_writer:
+            candidate = test_writer.with_test(trial, search, progress)
+            hints = known_recipes.with_hints(Recipe(), search.task_env.task.environment.recipe)
+            trial = Trial(dataclasses.replace(candidate, hints=hints), history, sandbox_config)
+            search = recipes.find(trial, suites.recipes, search.missing_modules, progress.note_trouble)
         outcome = _make_task(trial, search, suites, progress)
     except Rejected as rejection:
         outcome = diagnosis.with_cause(rejection.outcome(commit), candidate, history.repository)

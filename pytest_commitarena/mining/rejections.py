@@ -26,11 +26,14 @@ class Reason(enum.StrEnum):
     NO_SOURCE = "changes no source"
     FIRST = "has no parent here"
     MERGE = "merges one commit, or a long branch"
+    JOINS = "merges a lasting branch, or several pull requests"
     TOO_LARGE = "is too large"
+    TOO_SMALL = "is smaller than min-lines"
     ELSEWHERE = "has no tests in the chosen project"
     NO_FILE = "needs a file that this clone lacks"
     # From other tasks, or the user's choice.
     IN_BRANCH = "merges a commit that is a task"
+    IN_REQUEST = "is part of a pull request that is a task"
     REPEAT = "repeats a task's patch"
     REVERT = "reverts a task"
     UNWANTED = "has labels that -m does not select"
@@ -48,6 +51,8 @@ class Reason(enum.StrEnum):
     TOO_SLOW = "has a suite that is too slow"
     LEAK = "has a fix that the sandbox shows"
     FALSE_RESULTS = "has a model's recipe that may forge results"
+    NO_WRITTEN_TEST = "got no written test that counts"
+    NO_WRITER = "needs a test, and its writer has stopped"
     OUR_FAULT = "met a fault in commitarena"
 
 
@@ -64,6 +69,7 @@ LIKELY_TO_RECUR = {
     Reason.TOO_SLOW,
     Reason.LEAK,
     Reason.FALSE_RESULTS,
+    Reason.NO_WRITTEN_TEST,
     Reason.OUR_FAULT,
 }
 """The reasons that may lie in the settings and not in the commit. Mining gives up after many of one of them."""
@@ -167,7 +173,9 @@ def _remedies(conventions: Conventions) -> dict[str, dict[str, str]]:
     }
     otherwise = ""  # This pattern fits any text.
     return {
-        Reason.NO_TESTS: {otherwise: "Only fixes that came with a test can be tasks."},
+        Reason.NO_TESTS: {
+            otherwise: "To have a model write the test for a fix without one, add --write-tests-with MODEL."
+        },
         Reason.NO_RUNNER: {
             otherwise: "Name the command that runs them and writes JUnit XML, with `test-command`, and install what it "
             'needs with `setup`. See "Anything else" in docs/languages.md.'
@@ -177,7 +185,9 @@ def _remedies(conventions: Conventions) -> dict[str, dict[str, str]]:
             otherwise: "A first commit has no code to fix. If the clone is shallow, run `git fetch --unshallow`."
         },
         Reason.MERGE: {otherwise: "The commits that it merges are examined by themselves."},
+        Reason.JOINS: {otherwise: "The commits that it merges are examined by themselves."},
         Reason.TOO_LARGE: {otherwise: "Raise `max-lines` and `max-files`."},
+        Reason.TOO_SMALL: {otherwise: "Lower `min-lines`."},
         Reason.ELSEWHERE: {otherwise: "Check `root` and `runner`, or leave them unset."},
         Reason.NO_FILE: {
             otherwise: "The clone is incomplete, as `git fsck` will show. Clone it again, or mine its URL."
@@ -236,6 +246,11 @@ def _remedies(conventions: Conventions) -> dict[str, dict[str, str]]:
             "or give your Dockerfile as `image`, which is then built from the code before each fix."
         },
         Reason.FALSE_RESULTS: {otherwise: "Give the settings yourself, or name another model with `setup-with`."},
+        Reason.NO_WRITTEN_TEST: {
+            otherwise: "No test of the suite may be able to show such a fix. If one can, name a stronger model with "
+            "`write-tests-with`, or ask again with `retry`."
+        },
+        Reason.NO_WRITER: {otherwise: "Run the command again, with a higher `max-cost` if the cap was why."},
         Reason.OUR_FAULT: {otherwise: "Please report it, with the log."},
     }
 

@@ -19,7 +19,7 @@ from rich.console import Console
 from pytest_commitarena.contestants import predictions
 from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.errors import ArenaError, InputError
-from pytest_commitarena.plugin import PREFIX, options
+from pytest_commitarena.plugin import PREFIX, issue_tasks, options
 from pytest_commitarena.plugin.worker import RunSpec
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import manifest, migrate, resolution
@@ -30,8 +30,7 @@ from pytest_commitarena.runs.result import Attempt
 from pytest_commitarena.scoring.slots import cores
 from pytest_commitarena.settings import OPTIONS, Settings, loader
 from pytest_commitarena.tasks import sources
-from pytest_commitarena.tasks.model import NO_ISSUE, Task
-from pytest_commitarena.util.text import count
+from pytest_commitarena.tasks.model import Task
 
 _MAX_ATTEMPTS = 1_000_000
 _MAX_WORKERS = 32
@@ -134,11 +133,11 @@ def prepare(
         tasks, reports_usd = mine_for_run(console, settings, flags, registry, folder, makes_attempts=makes_attempts)
     notes = []
     if settings.prompt == "issue":
-        left_out = count(sum(not task.issue for task in tasks), "task")
-        notes.append(f"The prompt is each task's issue. Left out for want of one: {left_out}.")
-        tasks = [task for task in tasks if task.issue]
-    if not tasks:
-        raise InputError(NO_ISSUE.format("None of the tasks has an"))
+        if makes_attempts:
+            tasks = issue_tasks.examined(tasks, folder.stored_tasks if folder else [], settings, registry)
+        wants_quoted = settings.quoted_fixes or "issue_quotes_fix" in config.option.markexpr
+        tasks, note = issue_tasks.choose(tasks, registry.conventions, wants_quoted=wants_quoted)
+        notes.append(note)
     spec = RunSpec(
         settings=dataclasses.replace(settings, repo=None),  # Workers have no clone, and its URL may hold a password.
         labels={task.id: task.labels for task in tasks},

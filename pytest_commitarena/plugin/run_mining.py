@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from pytest_commitarena.mining.prompts.bug_reports.writing import ReportWriting
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.folder import RunFolder
-from pytest_commitarena.settings import Settings, loader
+from pytest_commitarena.settings import Settings, flag, loader
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util.terminal import warn
 
@@ -29,8 +30,9 @@ def mine_for_run(
     makes_attempts: bool,
 ) -> tuple[list[Task], float]:
     """Return the tasks of `settings.repo`, and the USD that were spent on bug reports. `folder` is being resumed."""
-    if "setup_with" in flags:
-        raise InputError("`setup-with` is for `commitarena mine`. Run that first, and name its `tasks`.")
+    for name in ("setup_with", "write_tests_with"):
+        if name in flags:
+            raise InputError(f"`{flag(name)}` is for `commitarena mine`. Run that first, and name its `tasks`.")
     writer = None
     if settings.describe_with and settings.prompt == "issue":
         if settings.shard or not makes_attempts:
@@ -39,7 +41,7 @@ def mine_for_run(
         writer = loader.load_writer(flags, settings.describe_with)
     elif "describe_with" in flags:
         warn("`describe-with` has no effect on a run unless `prompt` is `issue`.")
-    config = loader.RepoConfig(settings, writer=writer)
+    config = loader.RepoConfig(dataclasses.replace(settings, write_tests_with=None), writer=writer)
     request = MiningRequest(
         config, registry.runners_for_mining(), registry.sandbox_config, registry.runner, registry.conventions
     )

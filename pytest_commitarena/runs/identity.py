@@ -61,7 +61,7 @@ def harness_hash(identity: Identity, prompts: str) -> str:
 def prompt_hash(contestant: Contestant, spec: ContestantSpec) -> str:
     """Return a hash of the texts that this release shows the model. A row that changes only in these is resumed."""
     own = None if traits_of(contestant).fingerprint_starts_row else fingerprint(contestant, spec)
-    return short_hash(templates("issue"), own)
+    return short_hash(templates("issue", *(("old_tests", "terms") if spec.prompt == "issue" else ())), own)
 
 
 def params_hash(entry: ContestantConfig) -> str:

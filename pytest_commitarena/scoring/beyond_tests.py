@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_commitarena.scoring import slots
-from pytest_commitarena.scoring.required import RUNS_WITH_FIX
-from pytest_commitarena.scoring.runner import FAILURES, Runner, SuiteRun, optional_method
+from pytest_commitarena.scoring.required import RUNS_WITH_FIX, is_scored_in
+from pytest_commitarena.scoring.runner import FAILURES, Runner, SuiteRun, optional_method, units_of
 from pytest_commitarena.scoring.task_env import MAX_STOPS, TaskEnv, key_of
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.util import records
@@ -71,6 +71,11 @@ def _has_reference(task_env: TaskEnv) -> bool:
 
 def _errors_outside_tests(task_env: TaskEnv, changes: Changes, runs: Sequence[SuiteRun]) -> Refusals:
     errors = _errors_in(runs[-1])
+    if errors and task_env.task.not_scored:
+        passed = task_env.run(task_env.fix).passed
+        scored = units_of(filter(is_scored_in(task_env.task, task_env.conventions), passed))
+        for unit in set(units_of(passed)).difference(scored):  # None of its tests counts, so it need not load.
+            errors.pop(unit, None)
     for number in range(RUNS_WITH_FIX):
         if not errors:
             return {}

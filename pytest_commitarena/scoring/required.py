@@ -40,7 +40,7 @@ class RequiredTests:
     def __init__(self, task_env: TaskEnv, only: Sequence[str] | None = None) -> None:
         self._task_env, self._only, task = task_env, only, task_env.task
         self._listed = dict.fromkeys([*task.fail_to_pass, *task.pass_to_pass])
-        self._is_scored = _is_scored_in(task, task_env.conventions)
+        self._is_scored = is_scored_in(task, task_env.conventions)
         self._gold = self._runs_with_fix() if task_env.fix else []
         self._renamed: RenamedCases | None = None
         if self._gold and only is None:
@@ -183,7 +183,7 @@ class RequiredTests:
         return self._task_env.run(self._task_env.fix, self._only, again=True)
 
 
-def _is_scored_in(task: Task, conventions: Conventions) -> Callable[[str], bool]:
+def is_scored_in(task: Task, conventions: Conventions) -> Callable[[str], bool]:
     """Return a function that tells whether neither a test nor its function is in the task's `not_scored`."""
     not_scored = set(task.not_scored)
     return lambda test: not not_scored or not_scored.isdisjoint((test, function_of(test, conventions)))
@@ -191,7 +191,7 @@ def _is_scored_in(task: Task, conventions: Conventions) -> Callable[[str], bool]
 
 def with_scored_lists(task: Task, conventions: Conventions) -> Task:
     """Return the task without the tests of `not_scored` in its lists, for a tool that reads only those."""
-    is_scored = _is_scored_in(task, conventions)
+    is_scored = is_scored_in(task, conventions)
     return dataclasses.replace(
         task,
         fail_to_pass=list(filter(is_scored, task.fail_to_pass)),

@@ -134,6 +134,8 @@ class Settings:
     prompt: str = _run("tests", "MODE", values.one_of("tests", "issue"),
         "tests, the failing tests with their output; or issue, the task's bug report, with the new tests hidden",
         identity="value")
+    quoted_fixes: bool = _run(False, "", values.switch,
+        "with `prompt=issue`, also run the tasks whose issue quotes the fix", "switch")
     repeat: int = _run(1, "N", values.whole(1, 10_000), "attempts for each task and contestant")
     shard: tuple[int, int] | None = _run(None, "I/N", values.shard,
         "run one slice of the tasks, with its share of the cap")
@@ -205,12 +207,16 @@ class Settings:
         "take only the tasks whose labels match, such as 'not feature'; `mine` also takes it as -m")
     time_budget: float | None = _mine(None, "TIME", values.duration,
         "stop mining after this long, such as 600, 20m or 1h, and keep what was found")
+    min_lines: int | None = _mine(None, "N", values.whole(1),
+        "the fewest source lines that a fix must add and remove. It makes the next two defaults ten times as large")
     max_lines: int = _mine(200, "N", values.whole(1), "the most source lines that a fix may add and remove")
     max_files: int = _mine(5, "N", values.whole(1), "the most source files that a fix may change")
     issues: str | None = _mine(None, "SOURCE", values.text,
         "store each fix's issue, from `origin`, a project's URL on GitHub or GitLab, or a folder of text files")
     describe_with: str | None = _mine(None, "MODEL", values.text,
         "have this model write a bug report for each task that has no issue; it never sees the fix")
+    write_tests_with: str | None = _mine(None, "MODEL", values.text,
+        "for `mine`: have this model write the test for a fix that came without one; it sees the fix")
     setup_with: str | None = _mine(None, "MODEL", values.text,
         "for `mine`: have this model repair a recipe that does not work; it never sees the fix")
     jobs: int | None = _mine(None, "N", values.whole(1, 1024),

@@ -6,7 +6,7 @@ import dataclasses
 import datetime
 import os
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from pytest_commitarena.util.terminal import warn
 from pytest_commitarena.util.text import nearest
 
 MAX_CONTESTANTS = 200
+HELPERS = ("describe_with", "write_tests_with", "setup_with")
+"""The settings that name a model to help with mining."""
 MAX_REPOS = 200
 _DEFAULT_FILES = ("commitarena.yaml", "commitarena.yml")
 
@@ -62,6 +64,7 @@ class RepoConfig:
     """What the user calls it in task ids and in its folder's name."""
     writer: ContestantConfig | None = None
     """The model that `describe-with` names, with its entry's address, key and price."""
+    test_writer: ContestantConfig | None = None
     setup_model: ContestantConfig | None = None
     """The same for `setup-with`."""
 
@@ -120,10 +123,23 @@ def load_repos(flags: Mapping[str, Any], named: Sequence[str]) -> list[RepoConfi
     for entry in entries:
         own = {field: value for field, value in entry.items() if field != "name"}
         settings = _merge(from_file, own, flags, {"repo": entry["repo"]})
-        names = settings.describe_with, settings.setup_with
-        writer, setup_model = (_writer(name, models, flags, from_file) if name else None for name in names)
-        configs.append(RepoConfig(settings, entry.get("name"), writer, setup_model))
+        configs.append(with_helpers(settings, lambda name: _writer(name, models, flags, from_file), entry.get("name")))
     return configs
+
+
+def with_helpers(settings: Settings, find: Callable[[str], ContestantConfig], name: str | None = None) -> RepoConfig:
+    """Return a repository's configuration, with what `find` gives for each model that is to help with mining."""
+
+    def helper(model: str | None) -> ContestantConfig | None:
+        return find(model) if model else None
+
+    return RepoConfig(
+        settings,
+        name,
+        writer=helper(settings.describe_with),
+        test_writer=helper(settings.write_tests_with),
+        setup_model=helper(settings.setup_with),
+    )
 
 
 def load_writer(flags: Mapping[str, Any], name: str) -> ContestantConfig:
@@ -132,12 +148,13 @@ def load_writer(flags: Mapping[str, Any], name: str) -> ContestantConfig:
     return _writer(name, models, flags, from_file)
 
 
-def load_writers(flags: Mapping[str, Any]) -> list[ContestantConfig]:
-    """Return each model that `describe-with` names: in the flags, or else anywhere in the settings file."""
+def load_helpers(flags: Mapping[str, Any]) -> list[ContestantConfig]:
+    """Return each model that is to help with mining: as the flags name it, or else anywhere in the settings file."""
     from_file, models, listed = _read_file(flags)
-    layers = [flags] if "describe_with" in flags else [from_file, *listed]
-    names = dict.fromkeys(name for layer in layers if (name := layer.get("describe_with")))
-    return [_writer(name, models, flags, from_file) for name in names]
+    names = []
+    for field in HELPERS:
+        names += [layer.get(field) for layer in ([flags] if field in flags else [from_file, *listed])]
+    return [_writer(name, models, flags, from_file) for name in dict.fromkeys(names) if name]
 
 
 def _writer(
@@ -208,7 +225,7 @@ def warn_of_unmatched(settings: Settings, entries: Iterable[ContestantConfig]) -
     """Warn of each price and cutoff for a model that is neither among `entries` nor left out by `models`."""
     entries = list(entries)
     names = _labels_and_models(entries) | set(settings.unselected)
-    writers = {name for name in (settings.describe_with, settings.setup_with) if name}
+    writers = {getattr(settings, field) for field in HELPERS} - {None}
     for field, known in (("price", names | writers | _side_models(settings, entries)), ("cutoff", names)):
         for name in getattr(settings, field):
             if name not in known:

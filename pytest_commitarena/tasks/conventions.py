@@ -112,12 +112,16 @@ class Conventions:
     # What code says.
     definition_keywords: tuple[str, ...] = ()
     """What stands before a name that is being defined."""
+    private_name_regexes: tuple[str, ...] = ()
+    """Entries of the form `ending regex`. NAME is private if the regex is found in the file that has it."""
     main_function_regexes: tuple[str, ...] = ()
     """The start of a program of its own."""
     import_regexes: tuple[str, ...] = ()
     """A line that imports code."""
     import_queries: tuple[str, ...] = ()
     """A line `module.function ending...` for a tree-sitter grammar, and then a query. See `splits/imports.py`."""
+    local_name_queries: tuple[str, ...] = ()
+    """Likewise. `@scope` is a function's body, `@local` declares a variable, and `@keep` must keep its name."""
     test_library_regexes: tuple[str, ...] = ()
     """The start of the imported name of a test framework, or of a library of mocks or assertions."""
     implied_import_endings: tuple[str, ...] = ()
@@ -164,6 +168,10 @@ class Conventions:
         """Return whether `path` is code whose strings can be read."""
         return path.endswith(self.code_endings)
 
+    def is_program(self, path: str) -> bool:
+        """Return whether `path` is code, a template, or another program such as SQL."""
+        return path.endswith((*self.code_endings, *self.other_program_endings, ".html"))
+
     def may_hold_tests(self, path: str) -> bool:
         """Return whether `path` is in a language that allows tests inside source files."""
         return path.endswith(self.embedded_test_endings)
@@ -187,6 +195,14 @@ class Conventions:
     def is_missing_name_error(self, line: str) -> bool:
         """Return whether a line of output says that a name does not exist."""
         return bool(_pattern(self.missing_name_regexes).search(line))
+
+    def is_private(self, name: str, path: str, text: str) -> bool:
+        """Return whether the file `path`, which holds `text`, keeps `name` from other code."""
+        for entry in self.private_name_regexes:
+            ending, _, regex = entry.partition(" ")
+            if path.endswith(ending) and re.search(regex.replace("NAME", re.escape(name)), text, re.MULTILINE):
+                return True
+        return False
 
     def defined_names(self, code: str) -> set[str]:
         """Return the functions, types and top-level variables that `code` seems to define."""

@@ -108,6 +108,19 @@ def lines_with(sign: str, tree: Tree, changes: Changes) -> Iterator[str]:
     yield from (text for _, own_sign, text in changed_lines(tree, changes) if own_sign == sign)
 
 
+def added_line_numbers(before: File | None, after: File | None) -> set[int]:
+    """Return the numbers, from 0, of the lines of `after` that are new. Binary and very long files have none."""
+    found, number = set(), 0
+    for line in _hunks(before, after) or []:
+        if line.startswith("@@"):
+            number = int(line.split()[2].partition(",")[0]) - 1
+        elif line[0] != "-":
+            if line[0] == "+":
+                found.add(number)
+            number += 1
+    return found
+
+
 def _display_one(path: str, before: File | None, after: File | None) -> str:
     head = [f"--- {f'a/{path}' if before else '/dev/null'}", f"+++ {f'b/{path}' if after else '/dev/null'}"]
     body = _hunks(before, after)

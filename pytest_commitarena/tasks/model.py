@@ -31,10 +31,12 @@ LABELS = {
     "hidden_name": "the tests need a name that the prompt never shows",
     "blocked_suite": "without the fix, no test can be loaded",
     "undated": "the dependencies could not be resolved as of the commit's date",
+    "written_test": "the fix came without a test, and a model wrote one",
     "issue_edited": "the issue was written or edited after the fix",
-    "issue_quotes_fix": "the issue quotes a line of the fix",
-    "issue_hidden_name": "the tests need a name that the issue never shows",
+    "issue_quotes_fix": "the issue quotes the fix",
+    "issue_hidden_name": "the tests need a name or a text that the issue lacks, so the prompt adds it",
     "issue_copies_tests": "the model that wrote the issue copied from the tests",
+    "issue_unchecked": "the model that wrote the issue did not check it against each test",
 }
 _MODES = {"100644": trees.REGULAR, "100755": trees.EXECUTABLE, "120000": trees.LINK}
 
@@ -119,11 +121,29 @@ class Issue:
     body: str
     is_edited: bool | None = None
     """Whether it was written or changed after the fix. None: the tracker would not say."""
+    open_tests: list[str] = field(default_factory=list)
+    """Test functions whose behaviour it does not determine. They are not scored when it is the prompt."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.title}\n{self.body}"
 
     @property
     def writer(self) -> str | None:
         """The model that wrote this report, or None if it comes from a tracker."""
         return self.source.removeprefix(WRITTEN_BY) if self.source.startswith(WRITTEN_BY) else None
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What a task's tests need of the way in which the human arranged the fix. It matters only if they are hidden."""
+
+    private_names: list[str] = field(default_factory=list)
+    """The fix's new private names that the tests use."""
+    tests: list[str] = field(default_factory=list)
+    """The test functions that fail if those have other names."""
+    settings: list[str] = field(default_factory=list)
+    """Hidden files of settings that name a path which only the fix has."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +189,8 @@ class Task:
     """The earliest time at which the fix may have been public. It is compared with a model's cutoff."""
     labels: list[str] = field(default_factory=list)
     """The keys of `LABELS` that apply. Each becomes a pytest marker."""
+    size: int | None = None
+    """How many source lines the human fix adds and removes. None if mining did not count them."""
     tree: str
     """The hash of the tree that the task starts from: git's, for a commit."""
     submodules: dict[str, str] = field(default_factory=dict)
@@ -181,10 +203,14 @@ class Task:
     """The ids of other tests that mining saw pass. Scoring requires all that pass with the human fix, listed or not."""
     not_scored: list[str] = field(default_factory=list)
     """Tests and test functions that decide no verdict: those that mining saw to be flaky, and any that a user adds."""
+    structure: Structure | None = None
+    """What the tests need of the human fix's private names and layout. None: nobody has looked."""
     left_out: list[str] = field(default_factory=list)
     """Test files that cannot be collected, and tests that hang, even with the human fix."""
     tests: list[Edit] = field(default_factory=list, repr=False)
     """The changes to tests that came with the fix. They are applied to the tree before an attempt."""
+    test_writer: str | None = None
+    """The model that wrote those changes, for a fix that came without a test."""
     check: list[Edit] = field(default_factory=list, repr=False)
     """A task folder's test.sh and the files beside it. No model sees them."""
     fix: list[Edit] = field(default_factory=list, repr=False)

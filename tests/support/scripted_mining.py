@@ -32,7 +32,7 @@ def script_validation(monkeypatch, folder):
     """Return the `Script` that mining follows from now on, with an empty cache under `folder`."""
     script = Script()
 
-    def run(candidate, history, sandbox_config, suites, progress):
+    def run(candidate, history, sandbox_config, suites, progress, test_writer):
         return pipeline.Result(decide(candidate, progress), candidate.hints, None, None, "")
 
     def decide(candidate, progress):

@@ -32,6 +32,11 @@ class Candidate:
     lines: Sequence[tuple[str, str, str]]
     """The source lines that the fix adds and removes, each as (path, "+" or "-", text)."""
 
+    neighbours: Sequence[str] = ()
+    """For a fix that came without a test, the test files that are nearest to it, from the project's root."""
+    test_writer: str | None = None
+    """The model that has since written one."""
+
     # The project that the tests belong to.
     runner: Runner
     root: str
@@ -43,6 +48,8 @@ class Candidate:
     parent: str
     branch: Sequence[str]
     """For a merge, the commits that it brings in."""
+    is_request: bool
+    """Whether the fix is spread over that branch, so that the merge is preferred to each of its commits."""
     title: str
     message: str
     date: datetime.datetime

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,11 +14,13 @@ import pygit2
 from pygit2.enums import DeltaStatus
 
 from pytest_commitarena.environments.base import ProjectTree
-from pytest_commitarena.mining.candidates import Candidate
-from pytest_commitarena.mining.candidates.history import LONGEST_BRANCH, History, utc
+from pytest_commitarena.errors import InputError
+from pytest_commitarena.mining.candidates import Candidate, untested
+from pytest_commitarena.mining.candidates.history import LONGEST_BRANCH, History, joins_separate_work, utc
 from pytest_commitarena.mining.rejections import Outcome, Reason, Rejected
 from pytest_commitarena.scoring.ownership import Owners
 from pytest_commitarena.scoring.runner import Runner, mixed_file
+from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import TestPaths
@@ -30,7 +33,8 @@ from pytest_commitarena.util.files import decode_path
 from pytest_commitarena.util.text import count, printable, some
 from pytest_commitarena.util.trees import Changes, File, Tree
 
-_MAX_PATHS, _MAX_BYTES = 200, 8 << 20
+_MAX_PATHS, _MAX_BYTES = 500, 16 << 20
+_ROOM_FOR_LARGE_CHANGES = 10
 _MIGHT_BE_TEST = re.compile(r"test|spec|(?:^|/)t/|snap", re.IGNORECASE)
 
 
@@ -42,6 +46,9 @@ class CommitReader:
         self._repository, self._settings = history.repository, history.settings
         self._recipe = recipe_from(self._settings)
         self._root = self._repository.subfolder if self._settings.root is None else self._settings.root
+        self._min_lines, self._max_lines, self._max_files = _size_limits(self._settings)
+        self.takes_untested = bool(self._settings.write_tests_with)
+        """Whether a fix that came without a test is a candidate."""
         self._examined: dict[str, Candidate | Outcome] = {}
 
     def examine(self, commit: str) -> Candidate | Outcome:
@@ -76,15 +83,29 @@ class CommitReader:
         is_merge = len(commit.parents) > 1
         if is_merge and (len(commit.parents) > 2 or not 2 <= len(branch) <= LONGEST_BRANCH):
             raise Rejected(Reason.MERGE)
-        changes = self._changes(parent, commit)
-        after = self._repository.view(str(commit.tree_id))
+        if is_merge and joins_separate_work(commit, branch):
+            raise Rejected(Reason.JOINS)
+        try:
+            return self._split(commit, branch, self._changes(parent, commit, needs_tests=True))
+        except Rejected as rejection:
+            if rejection.reason != Reason.NO_TESTS or not self.takes_untested:
+                raise
+        changes, before = self._changes(parent, commit, needs_tests=False), self._repository.view(str(parent.tree_id))
+        message = "\n".join(printable(one.raw_message) for one in (commit, *branch))
+        return self._split(commit, branch, changes, untested.nearest_tests(message, before, changes, self._conventions))
+
+    def _split(
+        self, commit: pygit2.Commit, branch: Sequence[pygit2.Commit], changes: Changes, nearest: Sequence[str] = ()
+    ) -> Candidate:
+        """Return the candidate. Given the `nearest` tests, those choose the project, and it needs none of its own."""
+        parent, after = commit.parents[0], self._repository.view(str(commit.tree_id))
         before = functools.cache(lambda: self._repository.view(str(parent.tree_id)))
         try:
-            written = [path for path, file in changes.items() if file]
+            written = nearest or [path for path, file in changes.items() if file]
             runner, root, split = self._choose_project(after, written, lambda path: before().get(path))
             needs_data = False
         except Rejected as rejection:
-            if rejection.reason != Reason.NO_TESTS:
+            if rejection.reason != Reason.NO_TESTS or nearest:
                 raise
             runner, root, split = self._choose_project_of_readers(after, changes)
             needs_data = True
@@ -107,7 +128,8 @@ class CommitReader:
         }
         for path in finder.notes(tests):
             del tests[path]
-        if not tests:
+        neighbours = [path for path in nearest if split.is_test(path) and runner.root_of(after, path) == root]
+        if not (tests or neighbours):
             raise Rejected(Reason.NO_TESTS)
         fix = {path: file for path, file in fix.items() if path not in data}
         lines = self._source_lines(before_fix(before(), tests, fix), fix)
@@ -122,6 +144,7 @@ class CommitReader:
             fixed_tree=str(commit.tree_id),
             data=data,
             lines=lines,
+            neighbours=[posixpath.relpath(path, root or ".") for path in neighbours],
             runner=runner,
             root=root,
             split=dataclasses.replace(split, data=sorted(data)),
@@ -129,17 +152,29 @@ class CommitReader:
             commit=str(commit.id),
             parent=str(parent.id),
             branch=[str(one.id) for one in branch],
+            is_request=bool(branch) and self._is_request(branch, split),
             title=messages[0].strip().partition("\n")[0][:200],
             message="\n".join(messages),
             date=utc(commit.commit_time),
             public_date=utc(min(min(one.author.time, one.commit_time) for one in (commit, *branch))),
         )
 
-    def _changes(self, parent: pygit2.Commit, commit: pygit2.Commit) -> dict[str, File | None]:
+    def _is_request(self, branch: Sequence[pygit2.Commit], split: TestPaths) -> bool:
+        """Return whether a merged branch has no single commit with all its changes to source, and a test."""
+        has_tests = []
+        for commit in branch:
+            if len(commit.parents) == 1:
+                deltas = commit.parents[0].tree.diff_to_tree(commit.tree).deltas
+                paths = [decode_path(delta.new_file.raw_path) for delta in deltas]
+                if any(is_source(path, self._conventions) and not split.is_test(path) for path in paths):
+                    has_tests.append(any(map(split.is_test, paths)))
+        return has_tests != [True]
+
+    def _changes(self, parent: pygit2.Commit, commit: pygit2.Commit, *, needs_tests: bool) -> dict[str, File | None]:
         """Return the files that a commit changes. Raises `Rejected` if they are too many, or none can be a test."""
         deltas = [(decode_path(d.new_file.raw_path), d) for d in parent.tree.diff_to_tree(commit.tree).deltas]
         has_tests = any(self._might_be_test(path) for path, _ in deltas)
-        if not (has_tests or self._might_change_data(deltas)):
+        if needs_tests and not (has_tests or self._might_change_data(deltas)):
             raise Rejected(Reason.NO_TESTS)
         if len(deltas) > _MAX_PATHS:
             raise Rejected(Reason.TOO_LARGE, count(len(deltas), "file"))
@@ -225,12 +260,26 @@ class CommitReader:
         source = {path: file for path, file in fix.items() if is_source(path, self._conventions)}
         if not source:
             raise Rejected(Reason.NO_SOURCE)
-        if len(source) > self._settings.max_files:
+        if len(source) > self._max_files:
             raise Rejected(Reason.TOO_LARGE, count(len(source), "source file"))
         lines = list(diffs.changed_lines(before, source))
-        if len(lines) > self._settings.max_lines:
+        if len(lines) > self._max_lines:
             raise Rejected(Reason.TOO_LARGE, count(len(lines), "source line"))
+        if len(lines) < self._min_lines:
+            raise Rejected(Reason.TOO_SMALL, count(len(lines), "source line"))
         return lines or [(path, "+", cache.digest(file)) for path, file in source.items()]
+
+
+def _size_limits(settings: Settings) -> tuple[int, int, int]:
+    """Return the fewest lines, the most lines and the most files of a fix. Raises `InputError` if none can fit."""
+    fewest, lines, files = settings.min_lines or 0, settings.max_lines, settings.max_files
+    if fewest and "max_lines" not in settings.given:
+        lines *= _ROOM_FOR_LARGE_CHANGES
+    if fewest and "max_files" not in settings.given:
+        files *= _ROOM_FOR_LARGE_CHANGES
+    if fewest > lines:
+        raise InputError(f"`min-lines` is {fewest:,}, but `max-lines` is {lines:,}. Raise `max-lines`.")
+    return fewest, lines, files
 
 
 def split_tests_from_fix(

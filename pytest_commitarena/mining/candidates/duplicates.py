@@ -38,10 +38,28 @@ class Duplicates:
     def __init__(self, reader: CommitReader, known: Sequence[str]) -> None:
         self._reader, self._index = reader, _SimilarCommits(reader.history, known)
         self._found: dict[str, tuple[list[Candidate], list[Candidate]]] = {}
+        self._known = set(known)
+        self._requests: dict[str, str] = {}
+        """For each commit inside a pull request that is a candidate or a task, its merge."""
+        for merge in known:
+            self._requests |= dict.fromkeys(list(reader.history.commit_messages(merge))[1:], merge)
+
+    def note_merge(self, merge: Candidate) -> list[str]:
+        """Take note of a merge, before its commits are judged. Return those of them that are preferred to it."""
+        if merge.is_request:
+            self._requests = dict.fromkeys(merge.branch, merge.commit) | self._requests
+        return self._preferred_to(merge)
+
+    def _preferred_to(self, merge: Candidate) -> list[str]:
+        if merge.is_request:
+            return [commit for commit in merge.branch if commit in self._known]
+        return [commit for commit in merge.branch if self._index.is_near(merge, commit)]
 
     def ruling_out(self, candidate: Candidate) -> Iterator[tuple[Reason, str]]:
-        """Yield each older commit that, if it is a task, rules this candidate out, with the reason."""
-        for commit in candidate.branch:
+        """Yield each other commit that, if it is a task, rules this candidate out, with the reason."""
+        if candidate.commit in self._requests:
+            yield Reason.IN_REQUEST, self._requests[candidate.commit]
+        for commit in self._preferred_to(candidate):
             yield Reason.IN_BRANCH, commit
         same, reverted = self._same_and_reverted(candidate)
         commits = [other.commit for other in same]
@@ -63,6 +81,8 @@ class Duplicates:
         if candidate.commit not in self._found:
             similar = []
             for commit in self._index.find(candidate):
+                if commit in candidate.branch:  # `ruling_out` has its own rule for these.
+                    continue
                 with suppress(KeyError):  # A known task may come from a history of which this clone lacks a part.
                     if isinstance(found := self._reader.examine(commit), Candidate):
                         similar.append(found)

@@ -6,7 +6,7 @@ import datetime
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import pygit2
@@ -18,7 +18,13 @@ from pytest_commitarena.tasks.repos.repository import Repository
 from pytest_commitarena.util.text import printable
 from pytest_commitarena.util.trees import Tree
 
-LONGEST_BRANCH = 20
+LONGEST_BRANCH = 100
+_SQUASHED_REQUEST = re.compile(rb"\([#!]\d+\)\s*$")
+_CATCHING_UP = re.compile(
+    rb"Merge (?:branch '[^']+' of |remote-tracking branch |tag "
+    rb"|(?:branch )?'?(?:main|master|trunk|dev|develop|stable|release\S*|v?\d+\.[\w.-]*)'?(?: into |\s*$))",
+    re.MULTILINE,
+)
 
 
 class History:
@@ -107,6 +113,18 @@ class History:
         walker = self._git.walk(commit.parent_ids[1], SortMode.NONE)
         walker.hide(commit.parent_ids[0])
         return list(itertools.islice(walker, LONGEST_BRANCH + 1))
+
+
+def joins_separate_work(merge: pygit2.Commit, branch: Sequence[pygit2.Commit]) -> bool:
+    """Return whether a merge is a `git pull`, or that of a lasting branch or of one that holds pull requests."""
+    ids = {one.id for one in branch}
+    has_merged_requests = any(not ids.isdisjoint(one.parent_ids[1:]) and not _catches_up(one) for one in branch)
+    squashed = [one for one in branch if _SQUASHED_REQUEST.search(one.raw_message.partition(b"\n")[0])]
+    return _catches_up(merge) or has_merged_requests or len(squashed) > 1
+
+
+def _catches_up(merge: pygit2.Commit) -> bool:
+    return bool(_CATCHING_UP.match(merge.raw_message))
 
 
 def has_commit(repository: Repository, commit: str | None) -> bool:

@@ -38,6 +38,7 @@ class CandidateQueue:
         self._selection = LabelFilter(self._settings.labels)
         self._duplicates = Duplicates(reader, list(known))
         self._unread = self._history.commits()
+        self._were_read: set[str] = set()
         self._validated: dict[str, Outcome | None] = {}
         self._decided: dict[str, Outcome] = {}
         self._may_be_wanted: set[str] = set(known)
@@ -90,7 +91,7 @@ class CandidateQueue:
             if isinstance(found, Candidate):
                 if tasks + unfinished < wanted:
                     self.needed[found.commit] = found
-                elif found.commit not in self.needed:
+                elif found.commit not in self.needed and not found.neighbours:  # No model is paid just in case.
                     self.spare[found.commit] = found
                 unfinished += 1
             else:
@@ -126,11 +127,27 @@ class CandidateQueue:
             self.has_met_gap = self._settings.scan is None and gap >= MAX_GAP
             if self.has_met_gap or (commit := next(self._unread, None)) is None:
                 return
-            self.commits.append(commit)
-            if commit in self._known or isinstance(self._reader.examine(commit), Candidate):
-                self._places[commit] = len(self.commits)
-                yield commit
+            yield from self._read(commit)
         self.is_reading = True
+
+    def _read(self, commit: str) -> list[str]:
+        """Add a commit, and return the new candidates and known tasks.
+
+        The commits that are preferred to a merge come right after it, so that `max-tasks` cannot cut them off.
+        """
+        if commit in self._were_read:
+            return []
+        self._were_read.add(commit)
+        self.commits.append(commit)
+        candidate = None if commit in self._known else self._reader.examine(commit)
+        if isinstance(candidate, Outcome):
+            return []
+        self._places[commit] = len(self.commits)
+        found = [commit]
+        if candidate and candidate.branch:
+            for inner in self._duplicates.note_merge(candidate):
+                found += self._read(inner)
+        return found
 
     def _decide(self, commit: str) -> Outcome | Candidate:
         """Return a commit's outcome, or else the candidate that must be validated first: itself, or an older one."""
@@ -153,6 +170,8 @@ class CandidateQueue:
             certain = intent.Commit(
                 candidate.message, parent, candidate.tests, candidate.fix, candidate.conventions
             ).labels()
+            if candidate.neighbours:
+                certain.append("written_test")
             if not self._selection.may_want(certain, intent.DECIDED_BEFORE_RUNNING):
                 detail = ", ".join(sorted(certain)) or "told from its diff and message"
                 return Outcome(commit, None, Reason.UNWANTED, detail)

@@ -72,6 +72,8 @@ def mine_all(
         summary.show(console, miner, is_several=len(requests) > 1)
         if miner.error:
             errors[miner.name] = miner.error
+        elif miner.test_writer and miner.test_writer.fault:
+            errors[miner.name] = ArenaError(miner.test_writer.unfinished())
         elif not miner.tasks and miner.queue.is_complete:
             errors[miner.name] = InputError(printable(summary.why_no_tasks(miner)))
         elif not any(other.tasks for other in miners):
@@ -89,15 +91,12 @@ def mine_all(
 def _write_reports(display: ProgressDisplay, writing: ReportWriting, miners: Sequence[Miner]) -> dict[str, Exception]:
     """Write the missing bug reports, print what that cost, and return the error of each repository that lacks some."""
     errors: dict[str, Exception] = {}
-    try:
-        for miner in miners:
-            if not miner.error:  # Its tracker may have failed, and a linked issue is better than a written one.
-                try:
-                    writing.write(miner, functools.partial(display.print, miner))
-                except ArenaError as error:
-                    errors[miner.name] = error
-    finally:
-        display.print(None, writing.spending())
+    for miner in miners:
+        if not miner.error:  # Its tracker may have failed, and a linked issue is better than a written one.
+            try:
+                writing.write(miner, functools.partial(display.print, miner))
+            except ArenaError as error:
+                errors[miner.name] = error
     return errors
 
 

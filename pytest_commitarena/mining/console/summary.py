@@ -14,11 +14,12 @@ from pytest_commitarena.mining import known_recipes
 from pytest_commitarena.mining.candidates.queue import MAX_FAILURES, MAX_GAP
 from pytest_commitarena.mining.miner import Miner
 from pytest_commitarena.mining.rejections import LIKELY_TO_RECUR, Outcome, Reason, remedy_for
+from pytest_commitarena.scoring import hidden_tests
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import LABELS, Task
 from pytest_commitarena.util.text import count, printable, some
 
-_NEVER_VALIDATED = (Reason.NO_TESTS, Reason.NO_SOURCE, Reason.FIRST, Reason.MERGE)
+_NEVER_VALIDATED = (Reason.NO_TESTS, Reason.NO_SOURCE, Reason.FIRST, Reason.MERGE, Reason.JOINS)
 _UNSHALLOW = "Run `git fetch --unshallow`, then mine again."
 
 
@@ -26,7 +27,7 @@ def show(console: Console, miner: Miner, *, is_several: bool) -> None:
     """Print how far a miner has read, why it left commits out, and what is wrong with its tasks."""
     queue = miner.queue
     start = f"{miner.name}: " if is_several else ""
-    text = f"{len(queue.tried):,} of {count(len(queue.outcomes), 'commit')} are small and change both tests and source."
+    text = f"{len(queue.tried):,} of {count(len(queue.outcomes), 'commit')} are candidates."
     console.print(printable(f"\n{start}{text}"), style="bold" if is_several else None, soft_wrap=True)
     _print_rejections(console, queue.outcomes)
     if warning := unscored_tests_warning(queue.outcomes, miner.request.conventions):
@@ -37,7 +38,7 @@ def show(console: Console, miner: Miner, *, is_several: bool) -> None:
         style = "yellow" if queue.gave_up_on else None
         console.print(printable(_why_too_few(miner)), style=style, soft_wrap=True)
     if miner.tasks and (miner.without_issue is not None or miner.request.config.writer):
-        console.print(printable(_issue_summary(miner.tasks, miner.without_issue or {})))
+        console.print(printable(_issue_summary(miner.tasks, miner.without_issue or {}, miner.request.conventions)))
         if not (miner.request.config.writer or all(task.issue for task in miner.tasks)):
             console.print("To have a model write bug reports for the others, add --describe-with MODEL.")
 
@@ -49,6 +50,8 @@ def _recipe_notes(miner: Miner) -> list[str]:
         notes.append(miner.repair.summary())
     elif any(outcome.needs_repair for outcome in miner.queue.tried) and not miner.tasks:
         notes.append("To have a model look for a recipe that works, add --setup-with MODEL.")
+    if miner.test_writer:
+        notes.append(miner.test_writer.summary())
     task = next((outcome.task for outcome in miner.queue.tried if outcome.task), None)
     if task and (lines := known_recipes.as_settings(task.environment.recipe, known_recipes.given_by(miner.settings))):
         heading = "The tests need these settings. The tasks file remembers them, and commitarena.yaml takes them:"
@@ -87,11 +90,14 @@ def unscored_tests_warning(found: Sequence[Outcome], conventions: Conventions) -
     )
 
 
-def _issue_summary(tasks: Sequence[Task], without: Mapping[str, str]) -> str:
+def _issue_summary(tasks: Sequence[Task], without: Mapping[str, str], conventions: Conventions) -> str:
     issues = [task.issue for task in tasks if task.issue]
     reasons = Counter(without[task.id] for task in tasks if task.id in without and not task.issue)
     flags = Counter(label for task in tasks for label in task.labels if label.startswith("issue_"))
-    lines = [f"\n{len(issues):,} of {count(len(tasks), 'task')} can be run with --prompt=issue."]
+    unfair = {task.id: reason for task in tasks if (reason := hidden_tests.why_unfair(task, conventions))}
+    reasons.update(unfair.values())
+    fair = [task for task in tasks if task.issue and task.id not in unfair and "issue_quotes_fix" not in task.labels]
+    lines = [f"\n{len(fair):,} of {count(len(tasks), 'task')} can be run with --prompt=issue."]
     writers = Counter(issue.writer for issue in issues if issue.writer)
     lines += [f"  In {times:,}, the issue was written by {writer}." for writer, times in writers.most_common()]
     lines += [f"  In {times:,}, {reason}." for reason, times in reasons.most_common()]
@@ -121,7 +127,7 @@ def why_no_tasks(miner: Miner) -> str:
         cause = ", ".join(filter(None, ["no runner knows these tests", at_tip.detail]))
         return f"No task was found, for {cause}. {at_tip.advice(conventions)}"
     lines = [
-        f"No task was found. Of {count(len(found), 'commit')}, none is small and changes both source and tests "
+        f"No task was found. Of {count(len(found), 'commit')}, none has a fix of the right size and tests "
         "that a runner knows.",
         _where_it_ended(miner),
     ]
@@ -130,6 +136,8 @@ def why_no_tasks(miner: Miner) -> str:
     for reason, times in Counter(one.reason for one in found if one.reason not in passed_over).most_common(2):
         usual = f"To take a commit that {reason} ({times:,} here): {remedy_for(reason, '', conventions)}"
         lines.append(_without_runner(miner) if reason == Reason.NO_RUNNER else usual)
+    if not miner.settings.write_tests_with and any(one.reason == Reason.NO_TESTS for one in found):
+        lines.append(remedy_for(Reason.NO_TESTS, "", conventions))
     return "\n".join(lines)
 
 

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from importlib import resources
 from string import Template
 
-from pytest_commitarena.mining.prompts import code, intent
+from pytest_commitarena.mining.prompts import intent
 from pytest_commitarena.mining.prompts.untested_part import has_untested_part
+from pytest_commitarena.scoring.hidden_tests import structure, terms
 from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks import diffs, splits
+from pytest_commitarena.tasks import code, diffs, splits
 from pytest_commitarena.tasks.conventions import Conventions
-from pytest_commitarena.tasks.model import Task, in_prompt_order, to_changes
+from pytest_commitarena.tasks.model import Structure, in_prompt_order, to_changes
 from pytest_commitarena.util.text import printable
 from pytest_commitarena.util.trees import Changes, File, Tree
 
@@ -34,10 +35,11 @@ class Description:
     prompt: str
     labels: list[str]
     fix_diff: str
+    structure: Structure
 
 
 def describe(task_env: TaskEnv, before: SuiteRun, message: str) -> Description:
-    """Describe a task whose lists of tests are final. This may run its tests twice more, for `untested_part`.
+    """Describe a task whose lists of tests are final. This may run its tests a few more times.
 
     `before` is the run without the fix. `message` is the commit's whole message: it decides labels, and is not stored.
     """
@@ -46,7 +48,7 @@ def describe(task_env: TaskEnv, before: SuiteRun, message: str) -> Description:
     prompt = _prompt(ids, diffs.display(parent, tests, _MAX_DIFF))
     failures = failure_output(before, ids, MAX_FAILURES)
     labels = []
-    if hidden_names(task, parent, prompt + failures, conventions):
+    if any(term.is_code for term in terms.untold(task, parent, failures, conventions, prompt + failures)):
         labels.append("hidden_name")
     labels += intent.Commit(message, parent, tests, fix, conventions).labels(failures)
     if is_given_away(splits.before_fix(parent, tests, fix), fix, failures, conventions):
@@ -57,7 +59,7 @@ def describe(task_env: TaskEnv, before: SuiteRun, message: str) -> Description:
         labels.append("blocked_suite")
     if task.environment.pins and task.environment.recipe.as_of is None:
         labels.append("undated")
-    return Description(prompt, labels, diffs.display(task_env.tree, fix, _MAX_DIFF))
+    return Description(prompt, labels, diffs.display(task_env.tree, fix, _MAX_DIFF), structure.find(task_env))
 
 
 def _prompt(failing: list[str], tests_diff: str) -> str:
@@ -66,13 +68,6 @@ def _prompt(failing: list[str], tests_diff: str) -> str:
         listed.append(f"- and {len(failing) - _MAX_IDS:,} more")
     template = Template(resources.files(__package__).joinpath("problem.txt").read_text("utf-8"))
     return template.substitute(tests="\n".join(listed), diff=tests_diff)
-
-
-def hidden_names(task: Task, parent: Tree, shown: str, conventions: Conventions) -> set[str]:
-    """Return the names that the fix defines and the tests use, but that the text `shown` to a model lacks."""
-    used = code.words(edit.text or "" for edit in task.tests)
-    new = code.new_names(parent, to_changes(task.tests), to_changes(task.fix), conventions)
-    return (new & used) - code.words([shown])
 
 
 def is_given_away(parent: Tree, fix: Changes, failures: str, conventions: Conventions) -> bool:

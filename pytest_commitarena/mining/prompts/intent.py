@@ -12,14 +12,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_commitarena.mining.prompts import code
-from pytest_commitarena.tasks import diffs, splits
+from pytest_commitarena.tasks import code, diffs, splits
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.util.trees import Changes, Tree
 
 Kind = Literal["fix", "feature"]
-DECIDED_BEFORE_RUNNING = frozenset({"library_swap", "refactoring"})
-"""The labels that a task has only if `Commit.labels()` gives them with no failures. Any other may be added later."""
+DECIDED_BEFORE_RUNNING = frozenset({"library_swap", "refactoring", "written_test"})
+"""The labels that a task has only if they are known before its tests run. Any other may be added later."""
 
 _MAX_LINE = 300
 _pattern = functools.partial(re.compile, flags=re.IGNORECASE)
@@ -68,7 +67,7 @@ class Commit:
 
         `failures` is what the tests print without the fix. It can add `feature`, and never takes a label away.
         """
-        declared = self._declared_kind()
+        declared = self.declared_kind()
         if declared == "fix":
             return []
         is_new = self._adds_definition() or self._adds_interface() or self._lacks_new_name(failures)
@@ -108,7 +107,7 @@ class Commit:
     def _new_names(self) -> set[str]:
         return code.new_names(self.parent, self.tests, self._source, self.conventions)
 
-    def _declared_kind(self) -> Kind | None:
+    def declared_kind(self) -> Kind | None:
         """Return what the author calls the commit. A type beats the change log, which beats the subject's words."""
         if _FIX_TYPE.search(self._subject):
             return "fix"

@@ -9,17 +9,16 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from pytest_commitarena.mining.prompts import describe
-from pytest_commitarena.tasks import diffs, splits
+from pytest_commitarena.scoring.hidden_tests import terms
+from pytest_commitarena.scoring.hidden_tests.quotes import quotes_fix
 from pytest_commitarena.tasks.conventions import Conventions
-from pytest_commitarena.tasks.model import Issue, Task, to_changes
+from pytest_commitarena.tasks.model import Issue, Task
 from pytest_commitarena.util.text import printable, shorten
 from pytest_commitarena.util.trees import Tree
 
 MAX_TEXT = 30_000
 _REMOVED = "[link removed]"
 _LINK_TO_A_CHANGE = r"https?://[^\s)>\]]*/(?:pulls?|merge_requests|commits?|compare)/[^\s)>\]]*"
-_SHORTEST_QUOTE = 16
 _REFERENCE = (
     r"(?:https?://(?P<host>[^/\s]+)/(?P<path>[\w./-]+?)(?:/-)?/(?:issues|pull|work_items)/"
     r"|(?P<project>[\w.-]+(?:/[\w.-]+)+)?#|\bgh-|\bissue ?#?)(?P<number>\d{1,9})\b"
@@ -107,11 +106,10 @@ def attach(task: Task, parent: Tree, fix: Fix, found: FoundIssue, conventions: C
 
 def with_issue(task: Task, parent: Tree, issue: Issue, conventions: Conventions, known: Collection[str] = ()) -> Task:
     """Return `task` with `issue`, the labels that its text calls for, and those that are `known` to apply."""
-    text = f"{issue.title}\n{issue.body}"
     labels = {
         "issue_edited": bool(issue.is_edited),
-        "issue_quotes_fix": _quotes_fix(text, parent, task),
-        "issue_hidden_name": bool(describe.hidden_names(task, parent, text, conventions)),
+        "issue_quotes_fix": quotes_fix(issue.text, task, parent, conventions),
+        "issue_hidden_name": bool(terms.untold(task, parent, "", conventions, issue.text)),
     }
     others = [label for label in task.labels if not label.startswith("issue_")]
     new = dict.fromkeys([*filter(labels.get, labels), *known])
@@ -131,17 +129,3 @@ def _without_links(text: str, fix: Fix, found: FoundIssue) -> str:
         lambda word: _REMOVED if any(commit.startswith(word[0]) for commit in fix.commits) else word[0],
         text,
     )
-
-
-def _quotes_fix(text: str, parent: Tree, task: Task) -> bool:
-    """Return whether `text` holds a line of code that the fix adds, ignoring white space."""
-    squeezed, fix = "".join(text.split()), to_changes(task.fix)
-    old = {path: "".join(parent[path].data.decode(errors="replace").split()) for path in fix if path in parent}
-    for path, sign, line in diffs.changed_lines(splits.before_fix(parent, to_changes(task.tests), fix), fix):
-        code = "".join(line.strip().removeprefix("return ").split()).rstrip(",;:{")
-        is_distinctive = (
-            len(code) >= _SHORTEST_QUOTE and re.search(r"[=(\[]", code) and not path.endswith((".md", ".rst", ".txt"))
-        )
-        if sign == "+" and is_distinctive and code in squeezed and code not in old.get(path, ""):
-            return True
-    return False

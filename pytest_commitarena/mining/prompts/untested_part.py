@@ -13,11 +13,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_commitarena.errors import ArenaError
-from pytest_commitarena.mining.prompts import code
 from pytest_commitarena.scoring.required import LARGE_SUITE_S
 from pytest_commitarena.scoring.runner import units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.tasks import diffs, splits
+from pytest_commitarena.tasks import code, diffs, splits
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import TestPaths, to_changes
 from pytest_commitarena.util.trees import Changes, File, Tree

@@ -17,7 +17,7 @@ import importlib
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_commitarena.tasks import splits
@@ -43,9 +43,7 @@ class Imports:
 
     def __init__(self, tree: Tree, conventions: Conventions) -> None:
         self._tree, self._conventions = tree, conventions
-        self._queries: dict[str, str] = {}
-        for query in conventions.import_queries:
-            self._queries |= dict.fromkeys(query.partition("\n")[0].split()[1:], query)
+        self._queries = queries_by_ending(conventions.import_queries)
         self._files = [path for path in tree if not splits.is_inside(path, conventions.third_party_folders)]
         self.code = {path for path in self._files if posixpath.splitext(path)[1] in self._queries}
         """The project's own files whose imports can be read."""
@@ -142,7 +140,7 @@ def _parts(path: str) -> Parts:
 def _parse(query: str, code: bytes) -> _Parsed:
     from tree_sitter import Parser, QueryCursor
 
-    language, compiled = _compile(query)
+    language, compiled = compile_query(query)
     syntax = Parser(language).parse(code)
     paths, names, declared = set(), set(), set()
     for _, captures in QueryCursor(compiled).matches(syntax.root_node):
@@ -156,8 +154,13 @@ def _parse(query: str, code: bytes) -> _Parsed:
     return _Parsed(frozenset(paths - {""}), frozenset(names - {""}), frozenset(declared - {""}))
 
 
+def queries_by_ending(queries: Iterable[str]) -> dict[str, str]:
+    """Return each of the conventions' `queries` under the endings that its first line names."""
+    return {ending: query for query in queries for ending in query.partition("\n")[0].split()[1:]}
+
+
 @functools.cache
-def _compile(query: str) -> tuple[Language, Query]:
+def compile_query(query: str) -> tuple[Language, Query]:
     from tree_sitter import Language, Query
 
     head, _, text = query.partition("\n")

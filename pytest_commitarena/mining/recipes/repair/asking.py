@@ -7,43 +7,33 @@ the cache, so that another `mine` does not pay for it again.
 from __future__ import annotations
 
 import dataclasses
-import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from importlib import resources
-from string import Template
 
-from pytest_commitarena.agent import loop
-from pytest_commitarena.agent.conversation import ChatModel, Conversation, Trajectory
+from pytest_commitarena.agent.conversation import Conversation, Trajectory
 from pytest_commitarena.environments import building, indexes
 from pytest_commitarena.environments.base import BuiltEnvironment
 from pytest_commitarena.environments.workspace import Workspace, open_workspace
-from pytest_commitarena.errors import BrokenTask, BudgetExhausted, InputError, ProviderError
+from pytest_commitarena.errors import BrokenTask, BudgetExhausted, ProviderError
 from pytest_commitarena.mining import diagnosis, known_recipes
+from pytest_commitarena.mining.helper_model import HelperModel
 from pytest_commitarena.mining.pipeline import Result
 from pytest_commitarena.mining.recipes.repair import answers
 from pytest_commitarena.mining.rejections import Outcome, Reason
 from pytest_commitarena.mining.trial import Trial
 from pytest_commitarena.mining.validation.suite_runs import CandidateProgress
-from pytest_commitarena.models import endpoints
-from pytest_commitarena.models.gateway import Gateway
-from pytest_commitarena.models.ledger import Ledger
-from pytest_commitarena.models.session import ModelSession
 from pytest_commitarena.sandbox.base import ROOT, Platform
 from pytest_commitarena.scoring import leaks
 from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.runner import describe_environment
 from pytest_commitarena.scoring.task_env import TaskEnv
-from pytest_commitarena.settings import Settings
-from pytest_commitarena.settings.loader import ContestantConfig
 from pytest_commitarena.tasks.recipe import Recipe
 from pytest_commitarena.util import cache, records
-from pytest_commitarena.util.text import count, printable, shorten, usd
+from pytest_commitarena.util.text import count, printable, shorten
 
 MAX_ANSWERS = 3
 """Recipes that are tried in one conversation."""
-_MAX_STEPS = 40
 _MAX_LOG = 8000
 
 
@@ -58,27 +48,19 @@ class _Memory:
 class RecipeRepair:
     """A model that repairs the recipes of one repository, under a cap. Any number of threads may use it."""
 
-    def __init__(self, entry: ContestantConfig, settings: Settings, ledger: Ledger, repository: str) -> None:
-        """Raises `InputError` if the model's key is missing or its price is unknown. It makes no paid call."""
-        self._settings = settings = dataclasses.replace(settings, **entry.overrides)
-        endpoint = endpoints.connect(entry, needs_tools=True)
-        reply = settings.max_tokens or endpoints.affordable_reply(
-            endpoint, endpoints.default_reply(endpoint), ledger.cap
-        )
-        self._session = ModelSession("set-up", endpoint.label, reply, settings.temperature, settings.max_time)
-        chat = functools.partial(Gateway(ledger, [endpoint]).chat, self._session)
-        self._model = ChatModel(chat, entry.model, entry.label, reply, endpoint.window)
-        self._key = repository, entry.model, endpoints.canonical_address(entry.model, endpoint.api_base), entry.params
-        self._cap, self._conversations, self._fault = ledger.cap, 0, ""
+    def __init__(self, helper: HelperModel, repository: str) -> None:
+        self._helper, self._settings = helper, helper.settings
+        self._key = repository, *helper.identity
+        self._conversations, self._fault = 0, ""
         self._seen: set[str] = set()
         self._refusals: list[str] = []
 
     def summary(self) -> str:
         """Return what the model was asked and what that cost, in words for the user."""
         if not self._conversations:
-            return f"{self._model.label} was not asked for a recipe."
-        spent = f"{usd(self._session.usage.cost_usd)} of a cap of {usd(self._cap)}"
-        text = f"{self._model.label} was asked for a recipe {count(self._conversations, 'time')}, for {spent}."
+            return f"{self._helper.label} was not asked for a recipe."
+        spent = self._helper.spending()
+        text = f"{self._helper.label} was asked for a recipe {count(self._conversations, 'time')}, for {spent}."
         refusals = [f"A recipe of it was refused, as it may forge results: {cause}" for cause in self._refusals]
         return "\n  ".join(filter(None, [text, *dict.fromkeys(refusals), self._fault]))
 
@@ -89,7 +71,7 @@ class RecipeRepair:
         candidate = trial.candidate
         key = cache.digest(self._key, known_recipes.given_by(self._settings), candidate.runner.name, candidate.root)
         path, memory, results = cache.folder("repairs") / key, _Memory(), [first]
-        progress.stage = stage = f"waiting for a recipe from {self._model.label}"
+        progress.stage = stage = f"waiting for a recipe from {self._helper.label}"
 
         def try_and_wait(hints: Recipe) -> Result:
             result = try_with(hints)
@@ -120,8 +102,7 @@ class RecipeRepair:
     ) -> None:
         """Try the model's recipes until one works. Each is added to `results`, and the best is kept in `memory`."""
         self._conversations += 1
-        settings, conversation = self._settings, None
-        limits = loop.LoopLimits(min(settings.max_steps, _MAX_STEPS), settings.max_time, settings.command_timeout)
+        conversation = None
         hints = results[-1].hints
         for _ in range(MAX_ANSWERS):
             last = results[-1]
@@ -133,8 +114,11 @@ class RecipeRepair:
             if conversation:
                 conversation.add({"role": "user", "content": f"That was tried. This is a new sandbox.\n{problem}"})
             else:
-                conversation = Conversation(self._model, self._system(trial), problem, Trajectory())
-            answered = self._ask(conversation, limits, trial, task_env, hints)
+                system = self._helper.prompt(
+                    __package__, "system.txt", repository=f"{ROOT}/{trial.request.parent.folder}"
+                )
+                conversation = Conversation(self._helper.open("set-up"), system, problem, Trajectory())
+            answered = self._ask(conversation, trial, task_env, hints)
             if answered == hints:
                 break
             hints = answered
@@ -148,32 +132,16 @@ class RecipeRepair:
                 return
         memory.may_ask = False
 
-    def _ask(
-        self, conversation: Conversation, limits: loop.LoopLimits, trial: Trial, task_env: TaskEnv | None, hints: Recipe
-    ) -> Recipe:
+    def _ask(self, conversation: Conversation, trial: Trial, task_env: TaskEnv | None, hints: Recipe) -> Recipe:
         """Let the model work until it answers. Return `hints` unchanged if it gives no recipe that can be used."""
-        answered = hints
 
-        def read_answer(_: Collection[str] = ()) -> str | None:
-            nonlocal answered
-            try:
-                text = str(conversation.trajectory.messages[-1].get("content") or "")
-                answered = answers.read(text, hints, trial.request.parent, self._model.name)
-            except InputError as error:
-                return str(error)
-            return None
+        def read(text: str) -> Recipe:
+            return answers.read(text, hints, trial.request.parent, self._helper.name)
 
         with task_env.open() if task_env else _bare_workspace(trial) as workspace:
             with suppress(BrokenTask):  # The problem names that failure.
                 workspace.start_services()
-            if loop.run_loop(conversation, workspace, limits, read_answer) == "done":
-                read_answer()
-        return answered
-
-    def _system(self, trial: Trial) -> str:
-        text = Template(resources.files(__package__).joinpath("system.txt").read_text("utf-8"))
-        folder = f"{ROOT}/{trial.request.parent.folder}"
-        return text.substitute(timeout=f"{self._settings.command_timeout:g}", repository=folder)
+            return self._helper.answer(conversation, workspace, read) or hints
 
 
 def _rank(outcome: Outcome) -> tuple[bool, bool, int]:

@@ -1,13 +1,12 @@
-"""Read code roughly, in any language: its statements and tokens, and the names that a fix introduces.
-
-A mistake here can cost a label, and never changes a task.
-"""
+"""Read code roughly, in any language: its tokens and statements, and the names that a fix introduces."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+import string
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pytest_commitarena.tasks import diffs, splits
 from pytest_commitarena.tasks.conventions import Conventions
@@ -21,11 +20,26 @@ _NOT_SHIPPED = re.compile(r"^(?:[^/]+/)?(?:examples?|bench(?:marks?)?)/")
 _STRING = (
     r"""[A-Za-z]{0,2}(?:\"\"\"[\s\S]*?\"\"\"|\'\'\'[\s\S]*?\'\'\'|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`)"""
 )
-_TOKEN = rf"(?P<string>{_STRING})|\d[\w.]*|\w+|->|[:=!<>]=|\n|\S"
+_TOKEN = rf"(?P<string>{_STRING})|\d[\w.]*|\w+|->|::|[:=!<>]=|\n|\S"
 _HASH_TOKENS = re.compile(rf"(?P<comment>#.*|\\\r?\n)|{_TOKEN}")
 _SLASH_TOKENS = re.compile(rf"(?P<comment>//.*|/\*[\s\S]*?(?:\*/|\Z))|{_TOKEN}")
+_PATTERN_LITERAL = r"(?<=[(,:])\s?/(?![/*])(?P<pattern>(?:\\.|[^/\\\n])+)/[a-z]*(?=\s*[,)}])"
+_SLASH_TOKENS_AND_PATTERNS = re.compile(f"{_PATTERN_LITERAL}|{_SLASH_TOKENS.pattern}")
 _DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _BRANCH_WORDS = ("else", "try", "finally", "except", "default")
+
+
+class Token(NamedTuple):
+    """A word, a sign or a string of a file that a change writes."""
+
+    text: str
+    """Of a string, what is between its quotes."""
+    line: int
+    is_string: bool
+    is_new: bool
+    """Whether the change adds its line."""
+    statement_imports: str = ""
+    """The statement that it is part of, on one line, if that is an import."""
 
 
 @dataclass
@@ -51,6 +65,50 @@ def source_of(fix: Changes, conventions: Conventions) -> Changes:
 def text_of(file: File | None) -> str:
     """Return a file's content as text that encodes to the same bytes again. A missing file has none."""
     return file.data.decode(errors="surrogateescape") if file else ""
+
+
+def readable_text(file: File | None) -> str:
+    """Return a file's text, or nothing if it is missing, binary or very long."""
+    if file is None or len(file.data) > MAX_BYTES or b"\0" in file.data:
+        return ""
+    return file.data.decode(errors="replace")
+
+
+def tokens(path: str, old: File | None, new: File | None, conventions: Conventions) -> list[Token]:
+    """Return the tokens of `new`, without comments and docstrings. A line of a file that is no code is one string."""
+    text = readable_text(new).replace("\r\n", "\n").replace("\r", "\n")
+    lines, added = text.split("\n"), diffs.added_line_numbers(old, new)
+    if not conventions.is_code(path):
+        return [Token(line, number, True, number in added) for number, line in enumerate(lines)]
+    pattern = _SLASH_TOKENS_AND_PATTERNS if path.endswith(conventions.slash_comment_endings) else _HASH_TOKENS
+    imports, found = _imports_by_line(lines, conventions), []
+    line = depth = 0
+    for match in pattern.finditer(text):
+        first, line = line, line + match[0].count("\n")
+        if match.lastgroup == "pattern":
+            found.append(Token(match["pattern"], line, True, line in added))
+        elif match.lastgroup == "string":
+            is_docstring = depth == 0 and lines[first].lstrip().startswith(('"""', "'''", 'r"""'))
+            content = match[0].lstrip(string.ascii_letters).strip(match[0][-1])
+            for number, part in enumerate([] if is_docstring else content.split("\n"), first):
+                found.append(Token(part, number, True, number in added))
+        elif match.lastgroup != "comment" and match[0] != "\n":
+            depth += _DEPTH.get(match[0], 0)
+            found.append(Token(match[0], line, False, line in added, imports.get(line, "")))
+    return found
+
+
+def _imports_by_line(lines: Sequence[str], conventions: Conventions) -> dict[int, str]:
+    """Return, for the number of each line of an import, the whole statement."""
+    found: dict[int, str] = {}
+    for start, line in enumerate(lines):
+        if start not in found and conventions.is_import(line):
+            end = start
+            if line.rstrip().endswith(("(", "::{", "import {")):
+                closing = (number for number in range(start, len(lines)) if re.search(r"[)}]", lines[number]))
+                end = next(closing, start)
+            found |= dict.fromkeys(range(start, end + 1), " ".join(" ".join(lines[start : end + 1]).split()))
+    return found
 
 
 def is_string(token: str) -> bool:
