@@ -109,7 +109,8 @@ def run(
     try:
         trial = Trial(candidate, history, sandbox_config)
         search = recipes.find(trial, suites.recipes, suites.missing_modules[candidate.root], progress.note_trouble)
-        if candidate.neighbours and test_writer:
+        if candidate.neighbours:
+            assert test_writer
             candidate = test_writer.with_test(trial, search, progress)
             hints = known_recipes.with_hints(Recipe(), search.task_env.task.environment.recipe)
             trial = Trial(dataclasses.replace(candidate, hints=hints), history, sandbox_config)

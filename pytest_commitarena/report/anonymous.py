@@ -156,6 +156,8 @@ class Anonymiser:
             repo=None if is_folder else repository,
             public_date=day,
             labels=[label for label in task.labels if label in LABELS],
+            size=task.size,
+            test_writer=task.test_writer and self._model(task.test_writer),
             tree=f"{self._number('content', fingerprint(task)):040}",  # The gates compare tasks by content.
             check=[Edit(CHECK, "100755", text="")] if is_folder else [],
             fix_diff=_if_any(task.fix_diff),

@@ -26,6 +26,8 @@ class Conventions:
     """Of scripts that name paths without quotes."""
     other_program_endings: tuple[str, ...] = ()
     """Of programs and templates whose strings are not read."""
+    page_endings: tuple[str, ...] = ()
+    """Of files that are templates in the source, and may be expected output among the tests."""
     built_endings: tuple[str, ...] = ()
     """Of what compilers write. A new file with one is no part of a change."""
     compiled_by_folder_endings: tuple[str, ...] = ()
@@ -170,7 +172,7 @@ class Conventions:
 
     def is_program(self, path: str) -> bool:
         """Return whether `path` is code, a template, or another program such as SQL."""
-        return path.endswith((*self.code_endings, *self.other_program_endings, ".html"))
+        return path.endswith((*self.code_endings, *self.other_program_endings, *self.page_endings))
 
     def may_hold_tests(self, path: str) -> bool:
         """Return whether `path` is in a language that allows tests inside source files."""

@@ -90,10 +90,14 @@ def _project(display: ProgressDisplay, miner: Miner, limit: float, cores: int) -
             raise InputError(printable(summary.why_no_tasks(miner)))
         display.print(miner, "Nothing is left to validate.")
         return 0, 0
-    display.print(
-        miner, f"Trying up to {count(min(len(needed), _MAX_TRIED), 'candidate')} for {duration(limit)} at most"
-    )
-    timing = _try(display, miner, needed[:_MAX_TRIED], limit)
+    with_tests = [one for one in needed if not one.neighbours]
+    if untested := len(needed) - len(with_tests):
+        display.print(miner, f"A model must write the tests of {untested:,}. Its time and cost are not projected.")
+    if not with_tests:
+        return 0, 0
+    tried = with_tests[:_MAX_TRIED]
+    display.print(miner, f"Trying up to {count(len(tried), 'candidate')} for {duration(limit)} at most")
+    timing = _try(display, miner, tried, limit)
     once, each, method = timing.cost(miner.settings.whole_suites)
     display.print(miner, f"Measured: {method}.")
     left = [len(needed) - len(timing.finished), len(needed) + len(spare) - len(timing.finished)]

@@ -1,7 +1,8 @@
 """Find a part of the human fix that no test needs, by running the tests without it.
 
-A part is a function, a method or an assignment outside them whose code the fix adds or changes. Comments,
-annotations, imports, layout and deleted definitions are no parts. The part that is found may be harmless tidying.
+A part is a function, a method or an assignment outside them whose code the fix adds or changes, or a whole template
+or file of SQL. Comments, annotations, imports, layout and deleted definitions are no parts. The part that is found may
+be harmless tidying.
 """
 
 from __future__ import annotations
@@ -45,7 +46,7 @@ class Part:
     """Its source after the fix."""
     earlier: str
     """Its source before the fix. Empty if it is new."""
-    without: File
+    without: File | None
     """The fixed file with this part as it was before."""
 
 
@@ -92,7 +93,7 @@ def least_needed_part(parent: Tree, fix: Changes, tests: str, failures: str, con
 
     def is_used(part: Part) -> bool:
         """Return whether the part is new, and other code names it."""
-        name = re.compile(rf"\b{part.name}\b")
+        name = re.compile(rf"\b{re.escape(part.name)}\b")
         return not part.earlier and len(name.findall(everything)) > len(name.findall(part.text))
 
     def likeness(part: Part) -> tuple[bool, float]:
@@ -123,7 +124,11 @@ def _related_units(task_env: TaskEnv, part: Part) -> list[str]:
 
 def _parts_of(path: str, before: File | None, after: File | None, conventions: Conventions) -> Iterator[Part]:
     """Yield the parts of the change to one file. Code that is only moved or deleted is no part."""
-    if not (after and conventions.is_code(path)) or len(after.data) > code.MAX_BYTES:
+    if not (after and conventions.is_program(path)) or len(after.data) > code.MAX_BYTES:
+        return
+    if not conventions.is_code(path):
+        if after.data.split() != (before.data.split() if before else []):
+            yield Part(path, posixpath.basename(path), code.text_of(after), code.text_of(before), before)
         return
     old, new = _blocks(path, code.text_of(before), conventions), _blocks(path, code.text_of(after), conventions)
     unchanged = {block.code for block in old}

@@ -18,7 +18,7 @@ import natsort
 
 from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.models.cutoffs import Cutoff
-from pytest_commitarena.report.analysis import statistics
+from pytest_commitarena.report.analysis import statistics, task_groups
 from pytest_commitarena.report.analysis.attempts import count_cautions, is_doubted, is_unchecked
 from pytest_commitarena.report.analysis.causes import failure_cause
 from pytest_commitarena.report.analysis.memory import MemoryAnswer, decide, model_results
@@ -97,6 +97,8 @@ class Row:
     """It was replaced before it was finished, so it is shown but does not compete."""
     repositories: dict[str, PassRate]
     """The parts that `overall` pools, by the repository's name. Empty if the run has only one."""
+    groups: dict[str, PassRate]
+    """Its rates by the size of the fix and by who wrote the tests, under the names of `Leaderboard.groups`."""
     scores: dict[str, Fraction] = field(repr=False)
     """For each task, the share of its attempts that passed."""
     confirmed: PassRate | None
@@ -145,6 +147,7 @@ class Leaderboard:
         self.prompt_writers = PromptWriters(run)
         self.repositories = self.provenance.repositories if len(self.provenance.repositories) > 1 else []
         """Those that get rates of their own. Empty if there is only one."""
+        self.groups = [*task_groups.by_size(run), *task_groups.by_test_writer(run)]
 
         self.has_checks = any(map(checked_tasks, self.counted.values()))
         """Whether any pass that counts was checked against the human fix."""
@@ -309,6 +312,7 @@ class Leaderboard:
             params=stored.params,
             is_left_behind=self._is_left_behind(name),
             repositories={group: pass_rate(part, stopped_early=stopped) for group, part in in_repository.items()},
+            groups={one.name: pass_rate(_within(counted, one.tasks), stopped_early=stopped) for one in self.groups},
             scores=task_scores(counted),
             confirmed=confirmed,
             doubted_passes=sum(map(is_doubted, counted)),
@@ -350,6 +354,11 @@ class Leaderboard:
 def is_control(model: str) -> bool:
     """Return whether a model name is that of a control, which calls no model and does not compete."""
     return model.startswith(CONTROL)
+
+
+def _within(results: Iterable[Result], tasks: Iterable[str]) -> list[Result]:
+    wanted = set(tasks)
+    return [result for result in results if result.task_id in wanted]
 
 
 def _count_finished_tasks(results: Iterable[Result]) -> int:

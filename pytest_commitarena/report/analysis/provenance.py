@@ -184,6 +184,18 @@ class PromptWriters:
         return {task: by_row[row] for task, by_row in self.texts.items() if row in by_row}
 
 
+def competing_test_writers(run: StoredRun) -> dict[str, tuple[set[str], set[str]]]:
+    """Return, for each model that wrote tests and also attempted them, those tasks and its rows."""
+    found: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
+    for result in (stored.result for stored in run.attempts):
+        writer = run.tasks[result.task_id].test_writer
+        if writer and _base_name(writer) == _base_name(result.model):
+            tasks, rows = found[writer]
+            tasks.add(result.task_id)
+            rows.add(result.contestant)
+    return found
+
+
 def _base_name(model: str) -> str:
     """Return what a model's names have in common, whatever the provider, and with or without a snapshot's date."""
     return _SNAPSHOT.sub("", normalize(model))

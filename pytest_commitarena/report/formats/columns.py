@@ -19,6 +19,7 @@ from pytest_commitarena.report.analysis.causes import CAUSES
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, PeriodResults, Row
 from pytest_commitarena.report.analysis.provenance import TaskSource
 from pytest_commitarena.report.analysis.rates import PassRate
+from pytest_commitarena.report.analysis.task_groups import TaskGroup
 from pytest_commitarena.report.text.values import chance_text, describe_cautions, describe_params, percent
 from pytest_commitarena.util.text import compact, count, duration, usd
 
@@ -119,6 +120,33 @@ def repository_columns(leaderboard: Leaderboard) -> list[Column]:
     return _with_names([_rate_column(leaderboard, one) for one in (None, *leaderboard.repositories)])
 
 
+def group_columns(leaderboard: Leaderboard) -> list[Column]:
+    """Return the table of the rates by size and by who wrote the tests. Empty if all tasks are alike in both."""
+    return _with_names([_group_column(group) for group in leaderboard.groups])
+
+
+def _group_column(group: TaskGroup) -> Column:
+    def html_cell(row: Row) -> HtmlCell:
+        return _rate_cell(row.groups[group.name])
+
+    subtitle = count(len(group.tasks), "task")
+    return Column(
+        name=group.name,
+        title=group.name.capitalize(),
+        subtitle=subtitle,
+        text=lambda row: html_cell(row).text,
+        terminal_title=(group.name, subtitle),
+        html_cell=html_cell,
+    )
+
+
+def _rate_cell(rate: PassRate, second_line: str = "") -> HtmlCell:
+    if not rate.attempts:
+        return HtmlCell("-", None)
+    interval = f"{percent(rate.low)} to {percent(rate.high)}"
+    return HtmlCell(f"{percent(rate.rate)} ({rate})", rate.rate, hint=interval, second_line=second_line)
+
+
 def repeat_columns(leaderboard: Leaderboard) -> list[Column]:
     """Return the table of pass@k. Empty without repeats."""
 
@@ -159,13 +187,10 @@ def _rate_column(leaderboard: Leaderboard, repository: TaskSource | None) -> Col
 
     def html_cell(row: Row) -> HtmlCell:
         passes, fixes = rates(row)
-        if not passes.attempts:
-            return HtmlCell("-", None)
         confirmed = ""
         if leaderboard.has_checks:
             confirmed = f"{percent(fixes.rate)} confirmed" if fixes else UNCHECKED
-        interval = f"{percent(passes.low)} to {percent(passes.high)}"
-        return HtmlCell(f"{percent(passes.rate)} ({passes})", passes.rate, hint=interval, second_line=confirmed)
+        return _rate_cell(passes, confirmed)
 
     def text(row: Row) -> str:
         cell = html_cell(row)

@@ -43,9 +43,9 @@ def report_csv(leaderboard: Leaderboard) -> bytes:
     lines = []
     for row in leaderboard.rows:
         line: dict[str, object] = {column.name: column.value_of(row) for column in columns}
-        for repository, rate in row.repositories.items():
+        for part, rate in (row.repositories | row.groups).items():
             for field in ("passes", "attempts", "tasks", "rate"):
-                line[f"{field}[{repository}]"] = getattr(rate, field)
+                line[f"{field}[{part}]"] = getattr(rate, field)
         for repository in row.repositories:
             confirmed = row.confirmed_repositories.get(repository)
             line[f"confirmed_rate[{repository}]"] = confirmed.rate if confirmed else None
@@ -90,6 +90,8 @@ def attempts_csv(leaderboard: Leaderboard) -> bytes:
             "params": describe_params(row.params),
             "limits": describe_limits(row.limits),
             "selection": str(run.selection or ""),
+            "task_size": task.size,
+            "test_writer": task.test_writer,
         }
         lines.append(line)
     return _render_csv(lines)
@@ -134,6 +136,7 @@ def report_json(leaderboard: Leaderboard, gates: Sequence[Gate]) -> bytes:
             for row in leaderboard.rows
         ],
         "repositories": [{"name": one.name, "tasks": one.tasks} for one in leaderboard.repositories],
+        "groups": leaderboard.groups,
         "comparisons": [*leaderboard.comparisons, *leaderboard.other_comparisons],
         "gates": gates,
         "notes": summary.notes(leaderboard),

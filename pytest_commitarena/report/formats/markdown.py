@@ -7,7 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from pytest_commitarena.report.analysis.attempts import is_doubted
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
-from pytest_commitarena.report.formats.columns import Column, Format, leaderboard_columns, repository_columns
+from pytest_commitarena.report.formats.columns import (
+    Column,
+    Format,
+    group_columns,
+    leaderboard_columns,
+    repository_columns,
+)
 from pytest_commitarena.report.gates import Gate
 from pytest_commitarena.report.text import advice, summary
 from pytest_commitarena.report.text.attempt import explain_counterexamples
@@ -30,6 +36,7 @@ def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
         _table(leaderboard_columns(leaderboard, Format.MARKDOWN), leaderboard.rows),
         *map(_escape, summary.notes(leaderboard)),
         _table(repository_columns(leaderboard), leaderboard.rows),
+        _table(group_columns(leaderboard), leaderboard.rows),
         _bullets([*all_warnings(leaderboard), *map(str, gates)]),
         *_settings(leaderboard),
         *_counterexamples(leaderboard),

@@ -14,6 +14,7 @@ from pytest_commitarena.report.formats.columns import (
     Column,
     Format,
     check_columns,
+    group_columns,
     leaderboard_columns,
     repository_columns,
 )
@@ -47,7 +48,7 @@ def show(console: Console, leaderboard: Leaderboard, gates: Sequence[Gate]) -> N
     if columns := check_columns(leaderboard):
         console.print()
         _print_tables(console, columns, rows, gap=2, name_width=_MIN_NAME_WIDTH)
-    if columns := repository_columns(leaderboard):
+    for columns in filter(None, [repository_columns(leaderboard), group_columns(leaderboard)]):
         console.print()
         _print_tables(console, columns, rows, gap=3, name_width=console.width // 2)
     console.print()

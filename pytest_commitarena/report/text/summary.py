@@ -6,7 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 
-from pytest_commitarena.report.analysis import fairness, statistics
+from pytest_commitarena.report.analysis import fairness, statistics, task_groups
 from pytest_commitarena.report.analysis.fairness import EASY_RATE, GAP_THAT_MATTERS
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
 from pytest_commitarena.report.analysis.provenance import uses_issues
@@ -151,13 +151,18 @@ def _which_rate(leaderboard: Leaderboard) -> str:
 def _describe_easy_tasks(leaderboard: Leaderboard, rows: Sequence[Row]) -> str:
     names = [row.contestant for row in rows]
     who = " and ".join(names) if len(names) == 2 else some(names)
-    if all(uses_issues(leaderboard.run.contestants[name]) for name in names):
-        remedy = "mine larger fixes with a higher `max-lines`"
+    sizes = sorted(task_groups.sizes(leaderboard.run).values()) or [0]
+    lines = max(task_groups.LARGE_FROM, int(round(2 * sizes[len(sizes) // 2], -1)))
+    mine, run = f"commitarena mine --min-lines {lines}", ""
+    if any(leaderboard.prompt_writers.tasks):
+        mine += " --describe-with MODEL"
+    elif not any(uses_issues(row) for row in leaderboard.run.contestants.values()):
+        mine, run = f"{mine} --describe-with MODEL", ", and run them with `prompt=issue`"
     else:
-        remedy = "hide the tests with `prompt=issue`"
+        mine += " --issues=origin"
     return (
-        f"The tasks are too easy to separate {who} by their passes, as each passed {percent(EASY_RATE)} or more; "
-        f"for harder ones, {remedy}."
+        f"The tasks are too easy to separate {who} by their passes, as each passed {percent(EASY_RATE)} or more. "
+        f"Mine larger changes into a new `out`, with `{mine}`{run}."
     )
 
 

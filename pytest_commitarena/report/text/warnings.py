@@ -9,7 +9,7 @@ from pytest_commitarena.contestants.controls import GOLD
 from pytest_commitarena.report.analysis import fairness
 from pytest_commitarena.report.analysis.attempts import CUT_OFF, PROMPT_CUT
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
-from pytest_commitarena.report.analysis.provenance import PromptWriters
+from pytest_commitarena.report.analysis.provenance import PromptWriters, competing_test_writers
 from pytest_commitarena.report.text.values import count_passes
 from pytest_commitarena.runs import identity
 from pytest_commitarena.runs.result import Result, headline
@@ -37,6 +37,7 @@ def all_warnings(leaderboard: Leaderboard) -> list[str]:
         *_provider_warnings(leaderboard),
         *_uneven_check_warnings(leaderboard),
         *_bug_report_warnings(leaderboard.prompt_writers),
+        *_written_test_warnings(run),
         *_sandbox_warnings(run),
         *_error_warnings(run),
         *_spending_warnings(leaderboard),
@@ -147,6 +148,15 @@ def _bug_report_warnings(writers: PromptWriters) -> Iterator[str]:
         yield (
             f"{writer} wrote the prompts of {count(len(writers.tasks[writer]), 'task')} and also competes{names}. "
             "Its own wording may favour it. To rule that out, give `describe-with` a model that does not compete."
+        )
+
+
+def _written_test_warnings(run: StoredRun) -> Iterator[str]:
+    for writer, (tasks, rows) in sorted(competing_test_writers(run).items()):
+        names = "" if rows == {writer} else f", as {some(sorted(rows))}"
+        yield (
+            f"{writer} wrote the tests of {count(len(tasks), 'task')} and also competes{names}. They may suit its own "
+            "way of fixing. To rule that out, give `write-tests-with` a model that does not compete."
         )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, runtime_checkable
 
 from pytest_commitarena.scoring.task_env import TaskEnv
+from pytest_commitarena.tasks import code
 from pytest_commitarena.util.text import describe_error, printable, shorten
 from pytest_commitarena.util.trees import Changes
 
@@ -97,6 +98,10 @@ class ConfirmationCheck:
     name = "confirmation"
 
     def run(self, task_env: TaskEnv, changes: Changes) -> Findings:
-        if task_env.fix and isinstance(task_env.runner, ConfirmingRunner):
-            return task_env.runner.confirm(task_env, changes)
-        return Findings()
+        if not (task_env.fix and isinstance(task_env.runner, ConfirmingRunner)):
+            return Findings()
+        findings, conventions = task_env.runner.confirm(task_env, changes), task_env.conventions
+        # Only results of code are compared, so nothing shows that a change can do without such a part of the fix.
+        templates = [path for path in code.source_of(task_env.fix, conventions) if not conventions.is_code(path)]
+        lacks_part = any(conventions.is_program(path) and path not in changes for path in templates)
+        return replace(findings, confirmed=None) if findings.confirmed and lacks_part else findings

@@ -36,6 +36,7 @@ _OTHER_DOCUMENT = re.compile(
     r"|(?:^|/)(?:readme|authors|contribut\w+|licen[sc]e|notice)(?:\.(?:md|rst|txt))?$",
     re.IGNORECASE,
 )
+_APPLICATION_TEMPLATE = re.compile(r"^(?!doc|change)(?:.*/)?templates/.*\.html$")
 _FOR_TOOLS = re.compile(r"^(?:[^/]+/)?\.\w+/|^[^/]+\.txt$|(?:^|/)\.[^/]+$", re.IGNORECASE)
 _CI_FILE = re.compile(
     r"(?:\.(?:github|gitea|forgejo)/workflows/[^/]+|\.gitlab(?:-ci|/.+)|\.travis|\.circleci/config|\.woodpecker(?:/.+)?"
@@ -56,6 +57,8 @@ def is_documentation(path: str) -> bool:
 
 
 def _is_document(path: str) -> bool:
+    if _APPLICATION_TEMPLATE.search(path):
+        return False
     return bool(_OTHER_DOCUMENT.search(path)) or is_change_log(path)
 
 

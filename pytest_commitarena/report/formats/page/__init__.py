@@ -37,6 +37,7 @@ def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
         gates=gates,
         notes=summary.notes(leaderboard),
         columns=columns.leaderboard_columns(leaderboard, columns.Format.HTML),
+        group_columns=columns.group_columns(leaderboard),
         repository_columns=columns.repository_columns(leaderboard),
         repeat_columns=columns.repeat_columns(leaderboard),
         cause_columns=columns.cause_columns(leaderboard),
