@@ -91,6 +91,7 @@ def mine_all(
 def _write_reports(display: ProgressDisplay, writing: ReportWriting, miners: Sequence[Miner]) -> dict[str, Exception]:
     """Write the missing bug reports, print what that cost, and return the error of each repository that lacks some."""
     errors: dict[str, Exception] = {}
+    display.last_stage = "writing and checking bug reports"
     for miner in miners:
         if not miner.error:  # Its tracker may have failed, and a linked issue is better than a written one.
             try:

@@ -31,6 +31,8 @@ class ProgressDisplay(ProgressListener):
         self._console, self._is_several = console, is_several
         self.miners: Sequence[Miner] = ()
         """The miners to show. It is empty while the repositories are being opened."""
+        self.last_stage = "finishing"
+        """What is going on once no commit is being validated."""
         self._start = self._last_line = time.monotonic()
         self._printed: set[object] = set()
         self._printed_lock = threading.Lock()
@@ -90,7 +92,7 @@ class ProgressDisplay(ProgressListener):
             for commit, progress in miner.progress.copy().items():
                 spent = duration(time.monotonic() - progress.start)
                 lines.append(f"{prefix}{commit[:8]}  ...  {progress.stage} ({spent} on this commit)")
-        return lines or [f"After {elapsed}: {'finishing' if self.miners else 'still reading or cloning'}"]
+        return lines or [f"After {elapsed}: {self.last_stage if self.miners else 'still reading or cloning'}"]
 
     def _live_text(self) -> Text:
         return Text(printable("\n".join(self._status_lines())), style="blue", no_wrap=True, overflow="ellipsis")

@@ -22,11 +22,11 @@ def quotes_fix(text: str, task: Task, parent: Tree, conventions: Conventions, *,
     """
     tests, fix = to_changes(task.tests), to_changes(task.fix)
     source = code.source_of(fix, conventions) or fix
-    changed = list(diffs.changed_lines(splits.before_fix(parent, tests, fix), source))
+    changed = [one for one in diffs.changed_lines(splits.before_fix(parent, tests, fix), source) if one[2].strip()]
     quoted = _spaced(re.sub(r"(?m)^[+>]", "", text))
     if all(sign == "-" for _, sign, _ in changed):
         removed = {_spaced(line) for line in re.findall(r"(?m)^-(.*)", text)}
-        return bool(changed) and all(_spaced(line) in removed for _, _, line in changed if line.strip())
+        return bool(changed) and all(_spaced(line) in removed for _, _, line in changed)
     old = {path: _spaced(code.text_of(parent.get(path))) for path in source}
     in_tests = "" if is_test else _spaced("\n".join(diffs.lines_with("+", parent, tests)))
     added = {}

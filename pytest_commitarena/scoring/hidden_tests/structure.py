@@ -87,7 +87,7 @@ def _naming_new_paths(
         if edit.mode and splits.is_source(edit.path, conventions):
             outermost = min({edit.path, *trees.parents(edit.path)} - old, key=len, default="")
             new.add(posixpath.splitext(posixpath.basename(outermost))[0])
-    as_path = re.compile(rf"""[/"']{any_text_of(new - {""})}[/."']""")
+    as_path = re.compile(rf"(?<![\w-]){any_text_of(new - {''})}(?![\w-])")
     found = []
     for path, file in settings.items():
         added, removed = ("\n".join(diffs.lines_with(sign, parent, {path: file})) for sign in "+-")

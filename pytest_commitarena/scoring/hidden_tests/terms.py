@@ -236,8 +236,8 @@ def _is_keyword(tokens: Sequence[Token], place: int) -> bool:
 
 
 def _own_names(tokens: Sequence[Token], conventions: Conventions) -> set[str]:
-    """Return the names to which a test file gives a value itself."""
-    own = set()
+    """Return the names to which a test file gives a value itself, and the words with which it does."""
+    own = {*_BINDING_WORDS, *conventions.definition_keywords}
     for place, token in enumerate(tokens):
         is_declared = _text_at(tokens, place - 1) in (*_BINDING_WORDS, *conventions.definition_keywords)
         is_assigned = _text_at(tokens, place + 1) in ("=", ":=") or _text_at(tokens, place + 3) == ":="

@@ -29,12 +29,12 @@ def new_test(name):
     return {f"tests/test_{name}.py": check("lib.m", "test_it", f"{name} == 2")}
 
 
-def merge(repo, *commits):
+def merge(repo, *commits, message="Merge", title="Work"):
     repo.git("checkout", "-qB", "topic")
-    made = [repo.commit("Work", files) for files in commits]
+    made = [repo.commit(title, files) for files in commits]
     repo.git("checkout", "-q", "main")
     repo.day += datetime.timedelta(days=9)
-    repo.git("merge", "-q", "--no-ff", "-m", "Merge", "topic")
+    repo.git("merge", "-q", "--no-ff", "-m", message, "topic")
     return *made, repo.git("rev-parse", "HEAD")
 
 
@@ -64,6 +64,69 @@ def test_a_merged_branch_is_one_task_unless_one_of_its_commits_is(repo, mined, s
     assert found.reasons[outer] == Reason.IN_BRANCH
     merged = found.tasks[1]
     assert (merged.parent, (merged.date - merged.public_date).days) == (start, 10)
+
+
+def test_a_fix_and_its_review_commit_are_one_task(repo, mined, script):
+    repo.commit("Start", START)
+    first, review, whole = merge(repo, new_test("A") | fix("A"), new_test("B") | {"lib/m.py": "A = B = 2\n"})
+    found = mined()
+    assert [task.commit for task in found.tasks] == [whole]
+    assert found.reasons[first] == found.reasons[review] == Reason.IN_REQUEST
+
+
+def test_stored_tasks_stay_and_their_fix_is_not_mined_again(repo, mined, script, tmp_path):
+    repo.commit("Start", START)
+    first, review, whole = merge(repo, new_test("A") | fix("A"), new_test("B") | {"lib/m.py": "A = B = 2\n"})
+    mined(rev=first, out=tmp_path / "part.json")
+    assert [task.commit for task in mined(out=tmp_path / "part.json").tasks] == [review, first]
+    mined(out=tmp_path / "whole.json")
+    assert [task.commit for task in mined(rev=review, out=tmp_path / "whole.json").tasks] == [whole]
+
+
+def test_the_commits_of_a_request_that_is_no_task_stand_alone(repo, mined, script):
+    script.rejections["Merge"] = Reason.BREAKS
+    repo.commit("Start", START)
+    *commits, _ = merge(repo, new_test("A") | fix("A"), new_test("B") | {"lib/m.py": "A = B = 2\n"})
+    assert [task.commit for task in mined().tasks] == commits[::-1]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"message": "Merge branch 'stable'"},
+        {"message": "Merge branch '3.0' into dev"},
+        {"message": "Merge branch 'topic' of example.invalid:shop"},
+        {"title": "Work (#12)"},
+    ],
+)
+def test_a_merge_of_separate_work_is_no_task(repo, mined, script, names):
+    repo.commit("Start", START)
+    *commits, joining = merge(repo, new_test("A") | fix("A"), new_test("B") | {"lib/m.py": "A = B = 2\n"}, **names)
+    found = mined()
+    assert ([task.commit for task in found.tasks], found.reasons[joining]) == (commits[::-1], Reason.JOINS)
+
+
+def test_a_merge_gives_way_only_to_a_commit_that_gets_into_the_file(repo, mined, script):
+    repo.commit("Start", START)
+    repo.git("checkout", "-qb", "topic")
+    inner = repo.commit("Fix", new_test("A") | fix("A"))
+    repo.commit("Docs", {"README.md": "x"})
+    repo.git("checkout", "-q", "main")
+    repo.commit("Other", new_test("B") | {"lib/other.py": "B = 2\n"})
+    repo.git("merge", "-q", "--no-ff", "-m", "Merge", "topic")
+    assert [task.commit for task in mined(max_tasks=1).tasks] == [inner]
+    assert [task.title for task in mined(since=repo.day).tasks] == ["Merge", "Other"]
+
+
+def test_min_lines_takes_large_changes_with_no_other_setting(repo, mined, script):
+    repo.commit("Start", START)
+    small = repo.commit("Small", new_test("A") | fix("A"))
+    repo.commit("Large", new_test("B") | {f"lib/part{n}.py": "x = 1\n" * 50 for n in range(20)})
+    found = mined(min_lines=150)
+    assert ([task.title for task in found.tasks], found.reasons[small]) == (["Large"], Reason.TOO_SMALL)
+    assert not mined(min_lines=150, max_files=19).tasks
+    with pytest.raises(ArenaError, match="Raise `max-lines`"):
+        mined(min_lines=150, max_lines=100)
 
 
 def test_reverts_and_repeats_are_left_out(repo, mined, script):
