@@ -26,7 +26,7 @@ from pytest_commitarena.scoring.task_env import source_of, with_needed_documents
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.conventions import Conventions
-from pytest_commitarena.tasks.model import Task, to_changes, with_limits
+from pytest_commitarena.tasks.model import Task, tests_for_building, to_changes, with_limits
 from pytest_commitarena.tasks.repos import credentials, disk, snapshots
 from pytest_commitarena.tasks.splits import copies
 from pytest_commitarena.util import records, trees
@@ -72,8 +72,9 @@ class Bundle:
         if not cwd.isprintable():
             raise InputError(f"A Dockerfile cannot name the folder {task.root!r}. Leave out the task {task.id}.")
         dockerfile = _own_file("Dockerfile.template").decode().format(image=self._image, cwd=shlex.quote(cwd))
+        for_building = list(tests_for_building(task))
         request = container.BuildRequest(
-            source.key, source.root, source.folder, source.conventions, task.environment, task.tests
+            source.key, source.root, source.folder, source.conventions, task.environment, task.tests, for_building
         )
         return {
             "Dockerfile": File(dockerfile.encode()),

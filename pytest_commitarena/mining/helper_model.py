@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -30,6 +29,7 @@ from pytest_commitarena.util.text import printable, usd
 T = TypeVar("T")
 MAX_STEPS = 40
 """Model calls until one answer."""
+_CONTENT = ("content", "tool_calls")
 
 
 class HelperModel:
@@ -117,7 +117,7 @@ class Recording:
     """
 
     def __init__(self, path: Path, paid: ChatModel) -> None:
-        self._path, self._paid, self._numbers = path, paid, itertools.count()
+        self._path, self._paid, self._played = path, paid, 0
         self._replies: list[Reply] = []
         with suppress(FileNotFoundError, ValueError):
             self._replies = records.loads(list[Reply], path.read_bytes())
@@ -128,15 +128,18 @@ class Recording:
         """Forget the replies if an earlier command recorded them, and return whether it did."""
         if not self._is_from_before:
             return False
-        self._replies, self._numbers, self._is_from_before = [], itertools.count(), False
+        self._replies, self._played, self._is_from_before = [], 0, False
         return True
 
     def _chat(self, request: ChatRequest) -> Reply:
-        number = next(self._numbers)
-        if number == len(self._replies):
-            self._replies.append(self._paid.chat(request))
+        if self._played == len(self._replies):
+            reply = self._paid.chat(request)
+            if reply.kind == "whole" and not (reply.tokens_out or any(map(reply.message.get, _CONTENT))):
+                return reply  # The provider's fault, which may have passed the next time.
+            self._replies.append(reply)
             try:
                 records.write_atomically(self._path, records.dumps(self._replies).encode())
             except OSError as error:
                 raise DiskFull.at(self._path, error) from None
-        return self._replies[number]
+        self._played += 1
+        return self._replies[self._played - 1]

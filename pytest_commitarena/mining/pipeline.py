@@ -72,7 +72,7 @@ def _make_task(trial: Trial, search: RecipeSearch, suites: SharedSuites, progres
         submodules=tried.submodules,
         stand_ins=tried.stand_ins,
         tests=tried.tests,
-        test_writer=candidate.test_writer,
+        test_writer=tried.test_writer,
         fix=tried.fix,
         split=tried.split,
         # The recipe.

@@ -18,7 +18,7 @@ from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.rejections import Reason, Rejected
 from pytest_commitarena.scoring import ownership
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv, source_of
-from pytest_commitarena.tasks.model import SharedRun, Task, TestPaths, to_changes, to_edits
+from pytest_commitarena.tasks.model import SharedRun, Task, TestPaths, tests_for_building, to_changes, to_edits
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.tasks.repos import credentials
 from pytest_commitarena.tasks.splits import data_files
@@ -68,6 +68,7 @@ class Trial:
             tree=candidate.tree,
             submodules=repository.submodules(candidate.tree),
             tests=to_edits(candidate.tests),
+            test_writer=candidate.test_writer,
             fix=to_edits(candidate.fix),
             split=candidate.split,
             environment=Environment(given),
@@ -84,7 +85,7 @@ class Trial:
         source = source_of(task, self.tree, conventions)
         self.sandbox_config = sandbox_config.for_task(task, source)
         given = images.with_dev_container(given, source)
-        changes = to_changes([*task.tests, *task.fix])
+        changes = tests_for_building(task) | to_changes(task.fix)
         fixed_key = cache.digest(candidate.fixed_tree, source.key)
         fixed = ProjectTree(fixed_key, trees.apply(source.tree, changes), task.root, conventions=conventions)
         task = ownership.with_unchanged_files(task, candidate.runner, source)
@@ -101,7 +102,8 @@ class Trial:
                 paths.append(path)
         for readers in candidate.data.values():
             paths += readers
-        return [posixpath.relpath(path, candidate.root or ".") for path in dict.fromkeys(paths)]
+        own = [posixpath.relpath(path, candidate.root or ".") for path in dict.fromkeys(paths)]
+        return own or list(candidate.neighbours)
 
     def build(self, environment: Environment) -> TaskEnv:
         """Return the trial task in `environment`, or raise `BuildError`."""

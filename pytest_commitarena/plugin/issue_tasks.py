@@ -42,31 +42,36 @@ def _examine(task: Task, settings: Settings, registry: Registry) -> Task:
     if structure.may_have_structure(task, parent, conventions):
         runner = registry.runner(task.runner)
         found = structure.find(TaskEnv(registry.sandbox_config(), runner, task, parent, conventions=conventions))
-    return with_issue(dataclasses.replace(task, structure=found), parent, task.issue, conventions, task.labels)
+    labels = [label for label in task.labels if label.startswith("issue_")]
+    return with_issue(dataclasses.replace(task, structure=found), parent, task.issue, conventions, labels)
 
 
 def choose(tasks: Sequence[Task], conventions: Conventions, *, wants_quoted: bool) -> tuple[list[Task], str]:
     """Return the tasks that are fair with their tests hidden, and a note on the others. Raises if none is left."""
-    with_issues = [task for task in tasks if task.issue]
-    if not with_issues:
-        raise InputError(NO_ISSUE.format("None of the tasks has an"))
-    chosen, left_out, unscored = [], defaultdict(list), 0
-    for task in with_issues:
+    chosen, left_out, unscored, without = [], defaultdict(list), 0, 0
+    for task in tasks:
         if reason := hidden_tests.why_unfair(task, conventions):
             left_out[reason].append(task.id)
+        elif not task.issue:
+            without += 1
         elif "issue_quotes_fix" in task.labels and not wants_quoted:
             left_out["the issue quotes the fix (`quoted-fixes` takes them)"].append(task.id)
         else:
             chosen.append(task)
             unscored += hidden_tests.as_scored(task, conventions) is not task
     reasons = [f"Left out, as {reason}: {some(ids)}." for reason, ids in left_out.items()]
+    if without and not chosen:
+        raise InputError(
+            " ".join([*reasons, NO_ISSUE.format(f"None of the {'other ' if reasons else ''}tasks has an")])
+        )
     if not chosen:
         raise InputError(
             " ".join(["No task can be run with `prompt=issue`.", *reasons, "Mine more, or show the tests."])
         )
-    notes = ["The prompt is each task's issue.", *reasons]
-    if without := len(tasks) - len(with_issues):
+    notes = ["The prompt is each task's issue."]
+    if without:
         notes.append(f"Left out for want of one: {count(without, 'task')}.")
+    notes += reasons
     if unscored:
         notes.append(f"In {count(unscored, 'task')}, tests that ask for more than the issue does are not scored.")
     return chosen, " ".join(notes)

@@ -23,8 +23,7 @@ from pytest_commitarena.sandbox.base import Backend, Limits
 from pytest_commitarena.scoring import ownership, slots
 from pytest_commitarena.scoring.runner import Runner, SuiteRequest, SuiteRun, mixed_file
 from pytest_commitarena.tasks.conventions import Conventions
-from pytest_commitarena.tasks.model import SNAPSHOT, Task, to_changes
-from pytest_commitarena.tasks.recipe import Environment
+from pytest_commitarena.tasks.model import SNAPSHOT, Task, tests_for_building, to_changes
 from pytest_commitarena.tasks.repos import credentials
 from pytest_commitarena.tasks.splits import copies, data_files
 from pytest_commitarena.util import cache, records, trees
@@ -47,7 +46,7 @@ class SandboxConfig:
 
     def for_task(self, task: Task, parent: ProjectTree) -> SandboxConfig:
         """Return this configuration on the task's own image, if it has one. Raises `BuildError`."""
-        backend = images.backend_for(self.backend, task.environment.recipe, parent, to_changes(task.tests))
+        backend = images.backend_for(self.backend, task.environment.recipe, parent, tests_for_building(task))
         return dataclasses.replace(self, backend=backend)
 
 
@@ -84,17 +83,18 @@ class TaskEnv:
             lambda bare: TaskEnv(sandbox_config, runner, bare, parent, built, conventions=conventions),
         )
         copies.require_none(task, self.parent.tree, conventions)
-        self.built = built or self._build(task.environment, to_changes(task.tests))
+        self.built = built or self._build(task)
         self._set_task(dataclasses.replace(task, environment=self.built.environment or task.environment))
         if task.split.data is None and task.fix:
             self._find_test_data()
         if task.split.source is None and task.kind == "commit":
             self._set_task(ownership.with_unchanged_files(self.task, runner, self.parent))
 
-    def _build(self, environment: Environment, tests: Changes) -> BuiltEnvironment:
+    def _build(self, task: Task) -> BuiltEnvironment:
         backend, limits = self.sandbox_config.backend, self.sandbox_config.limits
-        built = self.runner.prepare(backend, environment, self.parent, tests)
-        return with_servers_and_files(backend, limits, self.parent, tests, built, environment.recipe)
+        built = self.runner.prepare(backend, task.environment, self.parent, tests_for_building(task))
+        tests = to_changes(task.tests)
+        return with_servers_and_files(backend, limits, self.parent, tests, built, task.environment.recipe)
 
     def prepared_without(self, hidden: Changes) -> Changes:
         """Return the changes that make the files of `prepare` those of `tree` with `hidden` applied."""

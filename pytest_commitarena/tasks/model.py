@@ -251,6 +251,11 @@ def with_issue_of(task: Task, other: Task) -> Task:
     return replace(task, issue=other.issue, labels=[*own, *taken])
 
 
+def tests_for_building(task: Task) -> dict[str, File | None]:
+    """Return the task's changes to tests, without any that a model wrote. A build has a network, and may run tests."""
+    return to_changes([edit for edit in task.tests if not (task.test_writer and task.split.is_test(edit.path))])
+
+
 def in_prompt_order(task: Task) -> list[str]:
     """Return the task's `fail_to_pass` tests, with those in the changed test files first."""
     changed = tuple(edit.path.removeprefix(f"{task.root}/") for edit in task.tests)

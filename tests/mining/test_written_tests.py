@@ -9,6 +9,8 @@ from pytest_commitarena import ArenaError, mine, run_task
 from pytest_commitarena.languages.conventions import BUILT_IN
 from pytest_commitarena.mining.rejections import Reason
 from pytest_commitarena.mining.written_tests.disguises import reword
+from pytest_commitarena.registry import Registry
+from pytest_commitarena.settings import loader
 from pytest_commitarena.tasks.splits.imports import queries_by_ending
 from tests.support.driving import Runs, flags
 from tests.support.repos import check
@@ -124,3 +126,22 @@ def test_rewording_changes_spacing_and_only_those_names_that_are_surely_local(en
     reworded = reword(source.encode(), query, range(99)).decode()
     assert expected in reworded
     assert "url_other" not in reworded
+
+
+def test_no_build_sees_a_written_test_as_a_build_has_a_network(fix, written, monkeypatch):
+    runner, seen = type(Registry(loader.from_keywords({})).runner("pytest")), []
+    prepare, environments = runner.prepare, runner.environments
+
+    def spy_on_prepare(self, backend, environment, source, tests):
+        seen.extend([*source.tree, *tests])
+        return prepare(self, backend, environment, source, tests)
+
+    def spy_on_environments(self, backend, request):
+        seen.extend(request.fixed.tree)
+        return environments(self, backend, request)
+
+    monkeypatch.setattr(runner, "prepare", spy_on_prepare)
+    monkeypatch.setattr(runner, "environments", spy_on_environments)
+    assert written(GOOD, DONE).tasks
+    assert "tests/test_pack.py" in seen
+    assert "tests/test_new.py" not in seen

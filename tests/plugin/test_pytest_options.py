@@ -99,7 +99,7 @@ def test_x_and_lf_select_items_and_each_run_gets_a_folder(runs):
 
 def test_a_repository_is_mined_once_on_the_controller(runs, sample_folder):
     done = runs(CONTROLS, "-n2", tasks=None, repo=f"file://{sample_folder}/gauge", python="current", max_tasks=1)
-    assert done.output.count("are candidates.") == 1
+    assert done.output.count("Candidates: ") == 1
     assert runs.verdicts() == {"builtin/gold": "pass", "builtin/noop": "fail"}
 
 

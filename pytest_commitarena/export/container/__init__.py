@@ -38,6 +38,8 @@ class BuildRequest:
     conventions: Conventions
     environment: Environment
     tests: list[Edit]
+    tests_for_building: list[str]
+    """The paths among those that a build may see, as it has a network."""
 
 
 @dataclass(frozen=True)

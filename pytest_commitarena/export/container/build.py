@@ -42,11 +42,12 @@ def build() -> None:
     tree = trees.unpack(zlib.decompress((PRIVATE / container.TREE).read_bytes()))
     parent = ProjectTree(request.key, tree, request.root, request.folder, request.conventions)
     tests = to_changes(request.tests)
+    own = {path: tests[path] for path in request.tests_for_building}
 
     backend = InContainer(variables)
-    built = runner.prepare(backend, request.environment, parent, tests)
+    built = runner.prepare(backend, request.environment, parent, own)
     backend.provide(built.platform, {})
-    built = with_servers_and_files(backend, Limits(), parent, tests, built, request.environment.recipe)
+    built = with_servers_and_files(backend, Limits(), parent, own, built, request.environment.recipe)
     remove(DOWNLOADS)
     time.sleep(1)  # An image keeps whole seconds, and the new tests must look newer than what was built without them.
 

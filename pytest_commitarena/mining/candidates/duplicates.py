@@ -44,23 +44,18 @@ class Duplicates:
         for merge in known:
             self._requests |= dict.fromkeys(list(reader.history.commit_messages(merge))[1:], merge)
 
-    def note_merge(self, merge: Candidate) -> list[str]:
-        """Take note of a merge, before its commits are judged. Return those of them that are preferred to it."""
-        if merge.is_request:
-            self._requests = dict.fromkeys(merge.branch, merge.commit) | self._requests
-        return self._preferred_to(merge)
-
-    def _preferred_to(self, merge: Candidate) -> list[str]:
-        if merge.is_request:
-            return [commit for commit in merge.branch if commit in self._known]
-        return [commit for commit in merge.branch if self._index.is_near(merge, commit)]
+    def note(self, candidate: Candidate) -> None:
+        """Take note of a candidate, before any older commit is judged."""
+        if candidate.is_request:
+            self._requests = dict.fromkeys(candidate.branch, candidate.commit) | self._requests
 
     def ruling_out(self, candidate: Candidate) -> Iterator[tuple[Reason, str]]:
         """Yield each other commit that, if it is a task, rules this candidate out, with the reason."""
         if candidate.commit in self._requests:
             yield Reason.IN_REQUEST, self._requests[candidate.commit]
-        for commit in self._preferred_to(candidate):
-            yield Reason.IN_BRANCH, commit
+        for commit in candidate.branch:
+            if commit in self._known or (not candidate.is_request and self._index.is_near(candidate, commit)):
+                yield Reason.IN_BRANCH, commit
         same, reverted = self._same_and_reverted(candidate)
         commits = [other.commit for other in same]
         if candidate.commit in commits:

@@ -133,7 +133,7 @@ class CandidateQueue:
     def _read(self, commit: str) -> list[str]:
         """Add a commit, and return the new candidates and known tasks.
 
-        The commits that are preferred to a merge come right after it, so that `max-tasks` cannot cut them off.
+        Those that may take its place come right after it, so that `max-tasks` cannot drop a fix for one of them.
         """
         if commit in self._were_read:
             return []
@@ -144,9 +144,11 @@ class CandidateQueue:
             return []
         self._places[commit] = len(self.commits)
         found = [commit]
-        if candidate and candidate.branch:
-            for inner in self._duplicates.note_merge(candidate):
-                found += self._read(inner)
+        if candidate:
+            self._duplicates.note(candidate)
+            for reason, other in self._duplicates.ruling_out(candidate):
+                if reason != Reason.REVERT and other not in self._known:
+                    found += self._read(other)
         return found
 
     def _decide(self, commit: str) -> Outcome | Candidate:

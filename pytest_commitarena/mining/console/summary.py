@@ -27,7 +27,7 @@ def show(console: Console, miner: Miner, *, is_several: bool) -> None:
     """Print how far a miner has read, why it left commits out, and what is wrong with its tasks."""
     queue = miner.queue
     start = f"{miner.name}: " if is_several else ""
-    text = f"{len(queue.tried):,} of {count(len(queue.outcomes), 'commit')} are candidates."
+    text = f"Candidates: {len(queue.tried):,} of {count(len(queue.outcomes), 'commit')}."
     console.print(printable(f"\n{start}{text}"), style="bold" if is_several else None, soft_wrap=True)
     _print_rejections(console, queue.outcomes)
     if warning := unscored_tests_warning(queue.outcomes, miner.request.conventions):

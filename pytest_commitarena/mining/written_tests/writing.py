@@ -93,7 +93,7 @@ class TestWriter:
                 fault = fault or f"The model wrote none: {' '.join((reply or 'it met a limit.').split())}"
                 break
             tests |= edits
-            written = _with_tests(task_env, tests)
+            written = _with_tests(task_env, tests, self.helper.name)
             files = [
                 posixpath.relpath(path, candidate.root or ".") for path in tests if task_env.conventions.is_code(path)
             ]
@@ -127,12 +127,13 @@ def _tests_among(edits: Changes, task_env: TaskEnv) -> Changes:
     """Return the files that are written among the tests. Source, the runner's settings and deletions are dropped."""
     found = {}
     for path, file in edits.items():
-        if file and file.mode != LINK and task_env.is_test(path) and not task_env.is_test_config(path, file):
+        is_test = task_env.task.split.is_test(path) and path not in task_env.fix
+        if is_test and file and file.mode != LINK and not task_env.is_test_config(path, file):
             found[path] = file
     return found
 
 
-def _with_tests(task_env: TaskEnv, tests: Changes) -> TaskEnv:
+def _with_tests(task_env: TaskEnv, tests: Changes, writer: str) -> TaskEnv:
     task, parent = task_env.task, task_env.parent
-    task = dataclasses.replace(task, tests=to_edits({**to_changes(task.tests), **tests}))
+    task = dataclasses.replace(task, tests=to_edits({**to_changes(task.tests), **tests}), test_writer=writer)
     return TaskEnv(task_env.sandbox_config, task_env.runner, task, parent.tree, conventions=parent.conventions)

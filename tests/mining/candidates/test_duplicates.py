@@ -99,3 +99,11 @@ def test_a_like_edit_with_another_test_on_another_branch_is_a_second_task(repo, 
     repo.commit("Fix", fix("packing"))
     on_stable(repo, "Other", fix(test="test_other"))
     assert titles("main", "stable") == ["Fix", "Other"]
+
+
+def test_a_repeat_gives_way_only_to_an_original_that_gets_into_the_file(repo, titles):
+    on_stable(repo, "Original", fix())
+    repo.commit("Other", {"shop/other.py": "N = 2\n", "tests/test_other.py": "def test_it(): pass\n"})
+    repo.commit("Repeat", fix())
+    merge_stable(repo)
+    assert [task.title for task in mine(repo.path, sandbox="unconfined", max_tasks=1)] == ["Original"]

@@ -77,7 +77,7 @@ def test_an_original_far_behind_the_examined_commits_still_counts(repo, titles, 
     repo.commit("Header", {"lib/a.py": "import os\nx = 1\n"})
     repo.commit("Other", fix("b"))
     again = repo.commit("Again", {"lib/a.py": "import os\nx = 2\n", "tests/test_a.py": "3"})
-    assert titles(max_tasks=1) == ["Other"]
+    assert titles(max_tasks=1) == ["Original"]
     assert reasons(tmp_path)[again] == Reason.REPEAT
     assert titles(max_tasks=2) == ["Other", "Original"]
     assert reasons(tmp_path)[revert] == Reason.REVERT

@@ -19,6 +19,7 @@ from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings.loader import RepoConfig
 from pytest_commitarena.tasks.model import Task, with_issue_of
 from pytest_commitarena.tasks.repos import credentials, snapshots
+from pytest_commitarena.util import records
 from pytest_commitarena.util.text import count
 from pytest_commitarena.util.threads import DaemonPool
 
@@ -106,7 +107,7 @@ class _RepositoryWriting:
         """Return the task with its report, or without one if no report could make it fair."""
         if self._writer.closed.is_set():
             raise ArenaError("It was interrupted.")
-        settings, key = self._miner.settings, (stored.tree, stored.root, stored.test_writer)
+        settings, key = self._miner.settings, (stored.tree, stored.root, records.dumps(stored.tests))
         with self._writer.recorded("report", stored.commit or "", key) as recording:
             task = credentials.TaskCleaner(self._conventions, settings.repo).clean(stored)
             runner, parent = self._miner.request.find_runner(task.runner), snapshots.read(task, settings.repo)
