@@ -15,12 +15,13 @@ as the cheapest of several is partly chosen by luck.
 """
 
 import argparse
+import csv
 import random
 import sys
 from dataclasses import dataclass
 from statistics import fmean
 
-from benchmarks.public_attempts import BEST, read_attempts
+from benchmarks.public_attempts import BEST, Attempt
 from pytest_commitarena import Result, recommend
 from pytest_commitarena.plugin.early_stopping import EarlyStopping
 from pytest_commitarena.report.analysis.next_steps import estimate_more_tasks, find_cascade
@@ -30,6 +31,26 @@ from pytest_commitarena.report.analysis.statistics import compare
 
 MAX_MISCALIBRATION, MAX_LOSS = 0.07, 0.02
 MAX_BILL = {100: 0.6, 200: 0.4}
+
+
+def read_attempts(path):
+    """Return each model's attempts at the tasks that all have. A missing cost is the model's mean.
+
+    A model that has a cost for under 95% of the file's tasks is left out.
+    """
+    rows = {}
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        for row in csv.DictReader(file):
+            rows.setdefault(row["model"], {})[row["task"]] = row
+    all_tasks = set().union(*rows.values())
+    costs = {model: [float(row["cost_usd"]) for row in own.values() if row["cost_usd"]] for model, own in rows.items()}
+    models = [model for model in rows if len(costs[model]) >= 0.95 * len(all_tasks)]
+    tasks = [task for task in rows[models[0]] if all(task in rows[model] for model in models)]
+    attempts = {}
+    for model in models:
+        own, usual = [rows[model][task] for task in tasks], fmean(costs[model])
+        attempts[model] = [Attempt(row["passed"] == "1", float(row["cost_usd"] or usual), 0) for row in own]
+    return attempts
 
 
 class Field:
