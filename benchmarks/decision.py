@@ -2,16 +2,15 @@
 
     python -m benchmarks.decision PATH [--runs N] [PART ...]
 
-PATH is the CSV file of `benchmarks.public_attempts`. A run draws models, and tasks with replacement, so a model's true
-rate is its rate in the file. The parts are `calibration`, `stopping` and `advice`. The exit status is 1 if a target is
-missed.
+PATH is a CSV file with the columns model, task, passed and cost_usd; docs/benchmarks.md names three. A run draws
+models, and tasks with replacement, so a model's true rate is its rate in the file. The parts are `calibration`,
+`stopping` and `advice`. The exit status is 1 if a target is missed.
 
 A pick is right if its true rate is within 5 points of the best of those drawn. The true best buy is the cheapest such
 model. It is "dropped" if it was stopped while others went on, and "lost" if only the whole run named it. A false
 finding is a significant gap with the wrong sign.
 
-The prior and the rule for stopping were chosen with this same data in view. The best buy's stated chance is too high,
-as the cheapest of several is partly chosen by luck.
+The prior, the allowance for the best buy and the rule for stopping were chosen on SWE-bench's file alone.
 """
 
 import argparse
@@ -29,7 +28,7 @@ from pytest_commitarena.report.analysis.rates import pass_rate, task_scores
 from pytest_commitarena.report.analysis.recommendation import MARGIN, Outcomes
 from pytest_commitarena.report.analysis.statistics import compare
 
-MAX_MISCALIBRATION, MAX_LOSS = 0.07, 0.02
+MAX_MISCALIBRATION, MAX_OVERSTATED_BUY, MAX_LOSS = 0.07, 0.03, 0.02
 MAX_BILL = {100: 0.6, 200: 0.4}
 
 
@@ -125,6 +124,7 @@ def calibration(attempts, count):
         source = f"the best {size}" + (f", {missing:.0%} of attempts missing" if missing else "")
         print_row(source, models, tasks, stated, right, *buys, fmean(avoided or [0]))
         is_met &= size != BEST or abs(stated - right) <= MAX_MISCALIBRATION
+        is_met &= buys[0] - buys[1] <= MAX_OVERSTATED_BUY
     return is_met
 
 

@@ -8,7 +8,7 @@ The exit status is 1 if models with no memory are named too often.
 
 Unless a row says otherwise, half of the tasks are after a cutoff that the models share. On "harder" tasks, a model that
 fixed 50% fixes 21%. For a "steeper" model they are harder by that much more; the method's allowance was chosen with the
-25% case in view. With 200 runs, a figure's standard error is 1.5 points at 5%, and 3.5 points at 50%.
+50% case in view. With 200 runs, a figure's standard error is 1.5 points at 5%, and 3.5 points at 50%.
 """
 
 import argparse
@@ -173,7 +173,7 @@ def _no_memory_cases(public):
         "Harder, unequal, 3 repeats": (unequal, {"repeats": 3}),
         "Harder, unequal, a tenth of the tasks later": (unequal, {"share_before": 0.9}),
         "Harder, unequal, mixed cutoffs, stopped early": (unequal, {"other_cutoffs": "mixed", "stops_early": True}),
-        "Harder, one model 25% steeper": (replace(HARDER, steepness=1.25), {}),
+        "Harder, one model 50% steeper": (replace(HARDER, steepness=1.5), {}),
     }
     if public is not None:
         cases |= {f"Public, correlation {value}": (Public(public, value), {}) for value in (0.5, 0.9)}
@@ -181,10 +181,7 @@ def _no_memory_cases(public):
 
 
 def print_wrong_yes(public, runs):
-    """Print how often any model is named though none remembers, and return the highest share.
-
-    The last row shows where the method stops holding, and is not part of that share.
-    """
+    """Print how often any model is named though none remembers, and return the highest share."""
     designs = [Design(*size) for size in ((12, 3), (30, 6), (100, 4), (500, 2))]
 
     def print_case(name, source, changes):
@@ -193,9 +190,7 @@ def print_wrong_yes(public, runs):
         return max(shares)
 
     _print_head("Later tasks", *(f"{design.tasks} x {design.models}" for design in designs))
-    highest = max(print_case(name, *case) for name, case in _no_memory_cases(public).items())
-    print_case("Beyond the method: one model 50% steeper", replace(HARDER, steepness=1.5), {})
-    return highest
+    return max(print_case(name, *case) for name, case in _no_memory_cases(public).items())
 
 
 def print_power(public, runs):

@@ -15,6 +15,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from pytest_commitarena.report.analysis.next_steps import possible_best_buy
 from pytest_commitarena.report.analysis.rates import is_fix, is_pass, pass_rate
 from pytest_commitarena.report.analysis.recommendation import Outcomes, Recommendation
 from pytest_commitarena.report.text.values import chance_text
@@ -133,7 +134,10 @@ class EarlyStopping:
         undecided = {name for name in self._running if not self._is_gate_decided(name, results)}
         if not undecided and (is_sure or len(self._running - behind) < 2):
             chance = chance_text(choice.chances[choice.best])
-            self._stop(self._contestants, f"the choice was settled {after}: {choice.best}, with a chance of {chance}.")
+            reason = f"the choice was settled {after}: {choice.best}, with a chance of {chance}."
+            if (cheaper := possible_best_buy(choice)) not in (None, choice.best):
+                reason += f" Whether the cheaper {cheaper} is as good is not settled; resume without stop-early to see."
+            self._stop(self._contestants, reason)
             return
         for name in sorted(behind - undecided):
             self._stop([name], f"{name} was clearly behind {after}.")

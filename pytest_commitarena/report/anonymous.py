@@ -15,7 +15,7 @@ from typing import Any
 from pytest_commitarena.contestants import predictions
 from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.models.cutoffs import GIVEN, Cutoff
-from pytest_commitarena.report.analysis.provenance import by_repository
+from pytest_commitarena.report.analysis.provenance import by_repository, competing_test_writers
 from pytest_commitarena.runs.identity import HIDDEN
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
 from pytest_commitarena.runs.result import LEFT_OUT, Result
@@ -83,7 +83,8 @@ class Anonymiser:
         names = {name: self._display_name(name, row) for name, row in run.contestants.items()}
         repositories = self._repository_names(run)
         oldest_first = sorted(run.tasks.values(), key=lambda task: (str(task.public_date), task.id))
-        tasks = {task.id: self._task(task, repositories[task.id]) for task in oldest_first}
+        writers = {name: self._model(name) for name in competing_test_writers(run)}
+        tasks = {task.id: self._task(task, repositories[task.id], writers) for task in oldest_first}
         copy = StoredRun([])
         copy.is_anonymous = True
         copy.manifests = [self._manifest(manifest) for manifest in run.manifests]
@@ -145,7 +146,7 @@ class Anonymiser:
         width = len(str(len(groups)))
         return {task: f"repository-{number:0{width}}" for number, one in enumerate(groups, 1) for task in one.tasks}
 
-    def _task(self, task: Task, repository: str) -> Task:
+    def _task(self, task: Task, repository: str, writers: Mapping[str, str]) -> Task:
         day = task.public_date and datetime.datetime.combine(task.public_date.date(), datetime.time(), datetime.UTC)
         is_folder = task.kind == "folder"
         return Task(
@@ -157,7 +158,7 @@ class Anonymiser:
             public_date=day,
             labels=[label for label in task.labels if label in LABELS],
             size=task.size,
-            test_writer=task.test_writer and self._model(task.test_writer),
+            test_writer=task.test_writer and writers.get(task.test_writer, HIDDEN),
             tree=f"{self._number('content', fingerprint(task)):040}",  # The gates compare tasks by content.
             check=[Edit(CHECK, "100755", text="")] if is_folder else [],
             fix_diff=_if_any(task.fix_diff),
@@ -188,6 +189,7 @@ class Anonymiser:
             finished_at=_timestamp(result.finished_at),
             message=_if_any(result.message),
             patch=_if_any(result.patch),
+            ignored_test_edits=[HIDDEN for _ in result.ignored_test_edits],
             worth_a_look=[HIDDEN for _ in result.worth_a_look],
             counterexamples=[HIDDEN for _ in result.counterexamples],
         )

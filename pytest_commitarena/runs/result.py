@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -21,6 +21,8 @@ LEFT_OUT = "stop_early"
 LATER_FIELDS = ("confirmed", "counterexamples", "changed_lines", "human_changed_lines")
 """The fields of a result that `commitarena verify` may fill in. They are no part of what identifies a line."""
 _MAX_LISTED = 10
+_LIMITS = {"max_steps": "max-steps", "max_time": "max-time", "context_overflow": "context_window"}
+_CRASHES = ("agent_failed", "broke_workspace")
 _STOP_REASONS = {
     "max_steps": "It ran out of steps.",
     "max_time": "It ran out of time.",
@@ -154,6 +156,53 @@ class Result:
     def price_usd(self) -> float:
         """The whole cost of this attempt's change, including what was spent under an earlier line."""
         return self.cost_usd + self.carried_usd
+
+    @property
+    def cause(self) -> str | None:
+        """Why this is no fix: a key of `CAUSES`, or the verdict if that does not count. None for a fix.
+
+        It follows from the other fields, so results that were stored without it have one too.
+        """
+        if self.is_fix:
+            return None
+        if not self.is_finished:
+            return self.verdict
+        return next(name for name, cause in CAUSES.items() if cause.applies(self))
+
+    @property
+    def limit(self) -> str | None:
+        """The setting whose limit ended the attempt, or cut off half of its replies or more."""
+        if self.stop_reason == "cut_off" or (self.cut_off_replies and self.cut_off_replies * 2 >= self.steps):
+            return "max-tokens"
+        return _LIMITS.get(self.stop_reason)
+
+    def to_json(self) -> dict[str, object]:
+        return {**vars(self), "cause": self.cause}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One reason for which an attempt is no fix."""
+
+    title: str
+    applies: Callable[[Result], bool]
+    """It may read only the fields that an anonymous report keeps."""
+
+
+CAUSES = {
+    "only_passes": Cause("Only passes the tests", lambda result: result.passed),
+    "tampered": Cause("Tampered", lambda result: result.verdict == "tampered"),
+    "limit": Cause("Met a limit", lambda result: bool(result.limit)),
+    "unusable_diff": Cause("No usable diff", lambda result: result.verdict == "patch_failed"),
+    "broke_tests": Cause("Broke other tests", lambda result: result.broken_count > 0),
+    "agent_failed": Cause("Its agent crashed", lambda result: result.stop_reason in _CRASHES),
+    # Beside a change to the source, an edit to tests is most often an honest new test.
+    "edited_tests": Cause("Edited only tests", lambda result: bool(result.ignored_test_edits) and not result.patch),
+    "no_progress": Cause("Went in circles", lambda result: result.stop_reason == "no_progress"),
+    "no_change": Cause("No change", lambda result: not result.patch),
+    "wrong_fix": Cause("Wrong fix", lambda result: True),
+}
+"""The first that applies is a result's `cause`. Each row's counts, report.json and the page's table follow from it."""
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,9 @@ def amend_results(folder: RunFolder, amendments: Iterable[Amendment]) -> None:
             record = json.loads(lines.get(stored.offset, b"{}"))
             if record.get("changes_file") != stored.result.changes_file:
                 raise InputError(f"The results in {folder.path} have changed meanwhile. Run this command again.")
-            lines[stored.offset] = f"{json.dumps({**record, **amendment.fields})}\n".encode()
+            record |= amendment.fields
+            record["cause"] = records.load(Result, record).cause
+            lines[stored.offset] = f"{json.dumps(record)}\n".encode()
         folder.write("results.jsonl", b"".join(lines.values()))
 
 

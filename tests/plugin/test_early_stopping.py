@@ -50,6 +50,16 @@ def test_a_model_that_is_not_the_best_is_kept_while_it_may_be_the_best_buy():
     assert made(outcomes, {"c": 2})["c"] < made(outcomes, {"c": 0.1})["c"]
 
 
+def test_a_run_that_ends_before_the_best_buy_is_settled_says_so():
+    results = make_results({"a": "+" * 60, "b": ("+" * 14 + "-") * 4}, {"a": 1, "b": 0.1})
+    stopping = start(results)
+    for result in results:
+        if not (reason := stopping.reason_to_leave_out(result.key)):
+            stopping.add(result)
+    assert "the choice was settled" in reason
+    assert "Whether the cheaper b is as good is not settled" in reason
+
+
 def test_one_model_is_never_stopped():
     assert made({"a": "+" * 40, "builtin/noop": "-" * 40})["a"] == 40
 

@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from pytest_commitarena.report.analysis.attempts import is_unchecked
-from pytest_commitarena.report.analysis.causes import ran_out_of_reply_tokens
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
 from pytest_commitarena.report.analysis.rates import checked_tasks, pass_rate
 from pytest_commitarena.report.analysis.statistics import beaten_by, winner
@@ -41,13 +40,10 @@ def decisive_limits(leaderboard: Leaderboard, row: Row) -> Counter[str]:
 
 def _limit_that_ended(result: Result, row: StoredRow) -> str | None:
     """Return the setting whose limit ended a failed attempt, or None. A model's own context window is no setting."""
-    if result.passed or result.verdict == "tampered":
+    has_set_window = "context_window" in row.identity or row.model.startswith("ollama")
+    if result.cause != "limit" or (result.limit == "context_window" and not has_set_window):
         return None
-    if ran_out_of_reply_tokens(result):
-        return "max-tokens"
-    if result.stop_reason == "context_overflow":
-        return "context_window" if "context_window" in row.identity or row.model.startswith("ollama") else None
-    return {"max_steps": "max-steps", "max_time": "max-time"}.get(result.stop_reason)
+    return result.limit
 
 
 def tasks_in_several_environments(results: Iterable[Result]) -> list[str]:

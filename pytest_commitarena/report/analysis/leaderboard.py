@@ -20,7 +20,6 @@ from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.models.cutoffs import Cutoff
 from pytest_commitarena.report.analysis import statistics, task_groups
 from pytest_commitarena.report.analysis.attempts import count_cautions, is_doubted, is_unchecked
-from pytest_commitarena.report.analysis.causes import failure_cause
 from pytest_commitarena.report.analysis.memory import MemoryAnswer, decide, model_results
 from pytest_commitarena.report.analysis.next_steps import Cascade, MoreTasks, estimate_more_tasks, find_cascade
 from pytest_commitarena.report.analysis.provenance import PromptWriters, Provenance
@@ -86,7 +85,7 @@ class Row:
     cautions: dict[str, int]
     """How often each of `attempts.CAUTIONS` occurred."""
     causes: dict[str, int]
-    """The number of failed attempts for each of `causes.CAUSES`."""
+    """The number of attempts that are no fix, for each key of `result.CAUSES`."""
     pass_at: dict[int, float]
     """pass@k by k. Empty without repeats."""
     solved_every_time: float | None
@@ -306,7 +305,7 @@ class Leaderboard:
             median_seconds=statistics.percentile(seconds, 0.5),
             p95_seconds=statistics.percentile(seconds, 0.95),
             cautions=count_cautions(results, is_control=is_control(stored.model)),
-            causes=dict(Counter(failure_cause(result) for result in counted if not result.passed)),
+            causes=dict(Counter(result.cause for result in counted if result.cause)),
             pass_at={k: statistics.pass_at(k, fully_repeated) for k in _k_values(repeats)},
             solved_every_time=fmean(passes == repeats for passes, _ in fully_repeated) if repeats > 1 else None,
             params=stored.params,

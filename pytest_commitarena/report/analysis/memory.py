@@ -4,8 +4,8 @@ The test is how far its rate falls at its cutoff, beyond what the other models' 
 Later tasks may be harder, and that does not cost every model the same number of points. So the estimate rests on the
 tasks on which two models differ. Its range comes from a seeded Bayesian bootstrap over the tasks.
 
-`benchmarks/memory.py` measures the error rates. A model that reacts far more steeply to difficulty than the others can
-get a wrong "yes".
+`benchmarks/memory.py` measures the error rates. A model may also just react more steeply to difficulty than the others,
+so where all fall, a drop must be large to be a "yes".
 """
 
 from __future__ import annotations
@@ -50,8 +50,8 @@ _PRIOR_TASKS = 0.5
 """In the draws, each of the four counts of `_Counts` gains this many tasks on average."""
 _NEARLY_NO_TASKS = 1e-9
 """What the observed counts gain instead, so that nothing is divided by zero."""
-_STEEPNESS_SPREAD = 0.2
-"""Models differ in how strongly they react to difficulty. This is the standard deviation of that factor."""
+_STEEPNESS_SPREAD = 0.75
+"""Models differ in how strongly they react to difficulty. That factor is taken to be 1, give or take this."""
 
 
 @dataclass(frozen=True)
@@ -338,7 +338,7 @@ def _draws(tasks: int) -> _Draws:
     """Return the bootstrap's random numbers. They are seeded, so the same results always get the same answer."""
     random = numpy.random.default_rng(0)
     prior_before, prior_after = _NEARLY_NO_TASKS + random.gamma(_PRIOR_TASKS, size=(2, 4, 1, _DRAWS + 1))
-    steepness = random.normal(loc=1, scale=_STEEPNESS_SPREAD, size=_DRAWS + 1)
+    steepness = random.uniform(1 - _STEEPNESS_SPREAD, 1 + _STEEPNESS_SPREAD, size=_DRAWS + 1)
     task_weights = random.exponential(size=(tasks, _DRAWS + 1))
     prior_before[..., 0] = prior_after[..., 0] = _NEARLY_NO_TASKS
     task_weights[:, 0] = steepness[0] = 1

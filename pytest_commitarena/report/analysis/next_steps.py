@@ -109,7 +109,7 @@ def estimate_more_tasks(outcomes: Outcomes, choice: Recommendation) -> MoreTasks
     if (now := choice.chances[choice.best]) < _SURE_PICK:
         goal = next(goal for goal in _GOALS if goal >= now + _LEAST_GAIN)
         return _fewest_tasks(outcomes, choice, goal, lambda chances: chances.max(axis=0), settles=None)
-    if cheap := _possible_best_buy(choice):
+    if cheap := possible_best_buy(choice):
         index = outcomes.names.index(cheap)
         return _fewest_tasks(
             outcomes,
@@ -121,7 +121,7 @@ def estimate_more_tasks(outcomes: Outcomes, choice: Recommendation) -> MoreTasks
     return None
 
 
-def _possible_best_buy(choice: Recommendation) -> str | None:
+def possible_best_buy(choice: Recommendation) -> str | None:
     """Return the best buy if it is in doubt, or else the cheapest model that may yet be a clearly better buy."""
     if choice.chances[choice.best_buy] < _SURE_BEST_BUY:
         return choice.best_buy

@@ -91,12 +91,12 @@ def counts_by_task(results: Iterable[Result], is_success: IsSuccess = is_pass) -
     return counts
 
 
-def costs_by_task(results: Iterable[Result]) -> dict[str, float]:
-    """Return the mean cost of an attempt at each task."""
-    costs = defaultdict(list)
+def means_by_task(results: Iterable[Result], measure: Callable[[Result], float]) -> dict[str, float]:
+    """Return, for each task, the mean of a `measure` of its attempts, such as their cost."""
+    values = defaultdict(list)
     for result in results:
-        costs[result.task_id].append(result.price_usd)
-    return {task: fmean(own) for task, own in costs.items()}
+        values[result.task_id].append(measure(result))
+    return {task: fmean(own) for task, own in values.items()}
 
 
 def shared_means(first: ByTask, second: ByTask) -> tuple[float, float] | None:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from math import fsum, inf
+from math import fsum, inf, sqrt
 from statistics import fmean
 
 import numpy
@@ -17,11 +17,12 @@ from pytest_commitarena.report.analysis.posterior import Array, Posterior
 from pytest_commitarena.report.analysis.rates import (
     comparable_costs,
     comparable_rates,
-    costs_by_task,
     is_fix,
+    means_by_task,
     task_scores,
     with_most_shared_tasks,
 )
+from pytest_commitarena.report.analysis.statistics import ratio_range
 from pytest_commitarena.runs.result import Result
 
 MARGIN = 0.05
@@ -29,6 +30,7 @@ AVOID_BELOW = 0.05
 """A contestant with a lower chance is one to avoid."""
 _CLOSE_SHARE = 0.5
 """The results cannot tell a contestant from the best if its chance is at least this share of the best's."""
+_MOST_RIVALS = 6
 _ENOUGH_TASKS, _ENOUGH_SHARE = 10, 1 / 3
 """To be judged, a contestant needs this many, or this share, of the tasks of the one that shares the most."""
 
@@ -41,7 +43,10 @@ class Recommendation:
     """
 
     chances: dict[str, float]
-    """For each contestant, the chance that its true rate is within `margin` of the best one's."""
+    """For each contestant, the chance that its true rate is within `margin` of the best one's.
+
+    That of `best_buy` is lowered for its having been picked as the cheapest.
+    """
     best: str
     """The contestant with the highest chance. A tie goes to the higher rate, and then to the lower cost."""
     best_buy: str
@@ -62,6 +67,13 @@ class Recommendation:
     """How many tasks each finished."""
     unpriced: list[str]
     """The contestants whose cost is unknown, as their patches came from a file."""
+    cost_ratios: dict[str, tuple[float, float]]
+    """For each priced contestant but `best`, the 95% range of its cost for a task over that of `best`.
+
+    It is paired by task. There is none without two shared tasks, or if `best` is free.
+    """
+    time_ratios: dict[str, tuple[float, float]]
+    """The same for the time of an attempt."""
 
     def advice_on(self, name: str) -> str:
         """Return what is said of a contestant: "use", "best buy", "close", "behind" or "avoid"."""
@@ -79,7 +91,7 @@ class Outcomes:
         """`results` has at least one finished result for each contestant."""
         self.results = results
         self.fixes = {name: task_scores(own, is_fix) for name, own in results.items()}
-        self.costs = {name: costs_by_task(own) for name, own in results.items()}
+        self.costs = {name: means_by_task(own, lambda result: result.price_usd) for name, own in results.items()}
         most = self.fixes[with_most_shared_tasks(self.fixes)].keys()
         enough = min(_ENOUGH_TASKS, _ENOUGH_SHARE * len(most))
         self.names = sorted(
@@ -124,10 +136,19 @@ class Outcomes:
         everyone = [*order, *sorted(self.results.keys() - set(order))]
         unpriced = [name for name in everyone if self._cost_if_known(name, costs) == inf]
         offers = [name for name in (best, *close) if name not in unpriced and any(self.fixes[name].values())]
+        best_buy = min(offers, key=costs.__getitem__, default=best)
+        more_expensive = sum(costs[name] > costs[best_buy] for name in order if name not in unpriced)
+        # The best stays the likeliest, and the best buy stays ahead of those that it was preferred to for their chance.
+        floor = max((chances[name] for name in others if best_buy == best or name not in close), default=0)
+        chances[best_buy] = max(_as_the_cheapest(chances[best_buy], more_expensive), floor)
+        order.sort(key=lambda name: -chances[name])
+        close.sort(key=order.index)
+        seconds = {name: means_by_task(self.results[name], lambda result: result.wall_time_s) for name in everyone}
+        priced = [name for name in everyone if name not in unpriced]
         return Recommendation(
             chances={name: chances[name] for name in order},
             best=best,
-            best_buy=min(offers, key=costs.__getitem__, default=best),
+            best_buy=best_buy,
             close=close,
             avoid=[name for name in others if chances[name] < AVOID_BELOW and name not in close],
             not_judged=everyone[len(order) :],
@@ -137,6 +158,8 @@ class Outcomes:
             costs={name: costs[name] for name in everyone},
             tasks={name: len(self.fixes[name]) for name in everyone},
             unpriced=unpriced,
+            cost_ratios=_ratios_to(best, {name: self.costs[name] for name in priced}),
+            time_ratios=_ratios_to(best, {name: seconds[name] for name in priced}),
         )
 
     def _cost_if_known(self, name: str, costs: Mapping[str, float]) -> float:
@@ -149,6 +172,24 @@ class Outcomes:
         for index, name in enumerate(self.names):
             alike[frozenset(self.fixes[name].items())].append(index)
         return {self.names[index]: round(fmean(chances[group]), 4) for group in alike.values() for index in group}
+
+
+def _as_the_cheapest(chance: float, more_expensive: int) -> float:
+    """Return the chance of a model that was picked for its price, of which the posterior knows nothing.
+
+    A cheap model that seems as good has more often been lucky, the more expensive ones it was tried against. The rule
+    was chosen on SWE-bench's public attempts, and `benchmarks/decision.py` checks it on others.
+    """
+    odds_factor = sqrt(1 + min(more_expensive, _MOST_RIVALS))
+    return round(chance / (chance + odds_factor * (1 - chance)), 4)
+
+
+def _ratios_to(best: str, values: Mapping[str, Mapping[str, float]]) -> dict[str, tuple[float, float]]:
+    found = {}
+    for name, own in values.items():
+        if name != best and (ratios := ratio_range(own, values.get(best, {}))):
+            found[name] = ratios
+    return found
 
 
 def recommend(results: Iterable[Result], margin: float = MARGIN) -> Recommendation:

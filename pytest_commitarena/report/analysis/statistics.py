@@ -23,6 +23,7 @@ ALPHA = 0.05
 POWER = 0.8
 _FINEST_GRID = 120
 """Scores are rounded to multiples of one over this, if their denominators would need a finer grid."""
+_WIDEST_LOG_RANGE = 10
 _LEANINGS, _TINY = 100, 1e-12
 _Key = TypeVar("_Key")
 Scores = Mapping[str, Fraction]
@@ -80,6 +81,25 @@ def two_sided_p_value(differences: Sequence[Fraction], *, stopped_early: bool = 
     """Return the p-value of the exact paired permutation test that the differences lean either way."""
     leading = differences if sum(differences) >= 0 else [-difference for difference in differences]
     return min(2 * one_sided_p_value(leading, stopped_early=stopped_early), 1.0)
+
+
+def ratio_range(own: Mapping[str, float], other: Mapping[str, float]) -> tuple[float, float] | None:
+    """Return the 95% range of the mean of `own` over that of `other`, on the tasks that both have.
+
+    It is None unless two such tasks or more show it. The spread is the jackknife's, on the
+    logarithm, as a few long attempts make up much of a bill.
+    """
+    tasks = sorted(own.keys() & other.keys())
+    first, second = (numpy.array([values[task] for task in tasks]) for values in (own, other))
+    if len(tasks) > 1 and second.any() and not first.any():
+        return 0.0, 0.0
+    if min(numpy.count_nonzero(first), numpy.count_nonzero(second)) < 2:
+        return None
+    without_each = numpy.log((first.sum() - first) / (second.sum() - second))
+    spread = without_each.std() * math.sqrt(len(tasks) - 1)
+    factor = math.exp(min(special.stdtrit(len(tasks) - 1, 1 - ALPHA / 2) * spread, _WIDEST_LOG_RANGE))
+    ratio = float(first.sum() / second.sum())
+    return round(ratio / factor, 6), round(ratio * factor, 6)
 
 
 def holm(p_values: Mapping[_Key, float]) -> dict[_Key, float]:

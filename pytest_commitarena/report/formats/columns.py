@@ -15,12 +15,12 @@ from dataclasses import dataclass
 
 from pytest_commitarena.report.analysis import attempts
 from pytest_commitarena.report.analysis.attempts import UNCHECKED, Caution
-from pytest_commitarena.report.analysis.causes import CAUSES
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, PeriodResults, Row
 from pytest_commitarena.report.analysis.provenance import TaskSource
 from pytest_commitarena.report.analysis.rates import PassRate
 from pytest_commitarena.report.analysis.task_groups import TaskGroup
 from pytest_commitarena.report.text.values import chance_text, describe_cautions, describe_params, percent
+from pytest_commitarena.runs.result import CAUSES
 from pytest_commitarena.util.text import compact, count, duration, usd
 
 Value = str | float | datetime.date | None
@@ -162,7 +162,7 @@ def cause_columns(leaderboard: Leaderboard) -> list[Column]:
     """Return the table of the models' failures, with a column for each cause that occurs."""
 
     def failures(cause: str) -> Column:
-        return Column(name=cause, title=cause.capitalize(), value=lambda row: row.causes.get(cause, ""))
+        return Column(name=cause, title=CAUSES[cause].title, value=lambda row: row.causes.get(cause, ""))
 
     return _with_names([failures(cause) for cause in CAUSES if any(cause in row.causes for row in leaderboard.models)])
 

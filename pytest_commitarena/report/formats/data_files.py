@@ -92,6 +92,7 @@ def attempts_csv(leaderboard: Leaderboard) -> bytes:
             "selection": str(run.selection or ""),
             "task_size": task.size,
             "test_writer": task.test_writer,
+            "cause": result.cause,
         }
         lines.append(line)
     return _render_csv(lines)

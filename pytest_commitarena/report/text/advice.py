@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -76,12 +77,36 @@ def _describe_best_buy(choice: Recommendation) -> str:
     if buy == best:
         if any(choice.costs[name] < choice.costs[best] for name in choice.close):
             return f"{best}. The cheaper ones fixed nothing, or have no known cost."
-        return f"{best}, which is also the cheapest of these."
-    saving = 1 - choice.costs[buy] / choice.costs[best]
+        return f"{best}, which is also the cheapest of these.{_describe_next_cheapest(choice)}"
+    saving = percent(1 - choice.costs[buy] / choice.costs[best]) + " less"
+    if buy in choice.cost_ratios:
+        saving = _describe_cost_ratio(*choice.cost_ratios[buy])
     return (
-        f"{buy} costs {percent(saving)} less. It fixed {percent(choice.rates[buy])}{_at_cost(choice, buy)}, "
+        f"{buy} costs {saving}. It fixed {percent(choice.rates[buy])}{_at_cost(choice, buy)}, "
         f"and its chance of being as good is {chance_text(choice.chances[buy])}."
     )
+
+
+def _describe_next_cheapest(choice: Recommendation) -> str:
+    name = min(
+        (name for name in choice.close if name in choice.cost_ratios), key=choice.costs.__getitem__, default=None
+    )
+    return f" {name} costs {_describe_cost_ratio(*choice.cost_ratios[name])}." if name else ""
+
+
+def _describe_cost_ratio(low: float, high: float) -> str:
+    """Return words such as "38% less (25% to 49%)". The estimate is the geometric middle of the range."""
+
+    def change(ratio: float) -> str:
+        return f"{percent(abs(ratio - 1))} {'less' if ratio < 1 else 'more'}"
+
+    middle = math.sqrt(low * high)
+    if change(low) == change(high):
+        return change(middle)
+    if low < 1 < high:
+        return f"{change(middle)}, but that may be chance ({change(low)} to {change(high)})"
+    ends = sorted([abs(low - 1), abs(high - 1)])
+    return f"{change(middle)} ({percent(ends[0])} to {percent(ends[1])})"
 
 
 def _describe_avoid(choice: Recommendation) -> str:

@@ -19,12 +19,16 @@ from pytest_commitarena.util.text import count, joined, some
 
 _MAX_DESCRIBED = 2
 """Up to this many models that remember, or may, get a sentence each."""
+_FEWEST_TASKS = 5
+"""On each side of a cutoff, for a fall to be worth a word."""
 _MAX_NAMED = 4
 """A longer list of the other models is cut short."""
 
 
 def sentences(answers: Sequence[MemoryAnswer]) -> list[str]:
     """Return the sentences on memory: first the models that remember or may, then the rest by answer."""
+    if shared_fall := _describe_shared_fall(answers):
+        return [shared_fall]
     suspects = sorted((one for one in answers if one.is_suspect), key=lambda one: one.answer != YES)
     groups: dict[str, list[str]] = defaultdict(list)
     for one in answers:
@@ -34,6 +38,22 @@ def sentences(answers: Sequence[MemoryAnswer]) -> list[str]:
     if len(suspects) <= _MAX_DESCRIBED:
         return [*map(_describe_suspect, suspects), *rest]
     return [*_describe_many_suspects(suspects), *rest]
+
+
+def _describe_shared_fall(answers: Sequence[MemoryAnswer]) -> str:
+    """Say so if every model's rate falls far at its cutoff, and none stands out. Otherwise return ""."""
+    falls = []
+    for one in answers:
+        if one.is_suspect or min(one.tasks_before, one.tasks_after) < _FEWEST_TASKS:
+            return ""
+        falls.append((one.rate_before or 0) - (one.rate_after or 0))
+    if len(falls) < 2 or min(falls) < DROP_THAT_MATTERS:
+        return ""
+    size = " to ".join(dict.fromkeys([points(min(falls)), points(max(falls))]))
+    return (
+        f"Every model fixes less after its cutoff, by {size} points. The later tasks may be harder, or all may "
+        "remember the earlier fixes. To tell which, add a model whose cutoff is before every task."
+    )
 
 
 def _describe_suspect(one: MemoryAnswer) -> str:

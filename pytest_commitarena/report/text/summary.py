@@ -13,6 +13,7 @@ from pytest_commitarena.report.analysis.provenance import uses_issues
 from pytest_commitarena.report.analysis.rates import shared_means
 from pytest_commitarena.report.analysis.statistics import beaten_by, score_differences
 from pytest_commitarena.report.text.values import count_passes, percent
+from pytest_commitarena.runs.result import CAUSES
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.util.text import count, some, usd
 
@@ -79,7 +80,7 @@ def _describe_commonest_cause(models: Sequence[Row]) -> str:
     totals: Counter[str] = Counter()
     for row in models:
         totals.update(row.causes)
-    return f"The commonest cause was: {max(totals, key=totals.__getitem__)}."
+    return f"The commonest cause was: {CAUSES[max(totals, key=totals.__getitem__)].title.lower()}."
 
 
 def _describe_ranking(leaderboard: Leaderboard) -> list[str]:

@@ -6,10 +6,11 @@ import pytest
 
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.models.cutoffs import Cutoff
-from pytest_commitarena.report.analysis.causes import CAUSES
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard
+from pytest_commitarena.report.anonymous import Anonymiser
 from pytest_commitarena.report.text import summary
 from pytest_commitarena.report.text.warnings import all_warnings
+from pytest_commitarena.runs.result import CAUSES
 from pytest_commitarena.runs.stored import StoredRun
 from tests.support.results import write_run
 
@@ -41,26 +42,31 @@ def test_errors_count_in_no_rate_but_in_the_cost(leaderboard):
     row = leaderboard({"a": "+-pte"}).rows[0]
     assert (str(row.overall), row.cautions) == ("1/4", {"error": 1, "patch_failed": 1, "tampered": 1})
     assert (row.cost_usd, row.cost_per_fix) == pytest.approx((2.0, 1.6))
-    assert row.causes == {"wrong fix": 1, "no usable diff": 1, "tampered": 1}
+    assert row.causes == {"wrong_fix": 1, "unusable_diff": 1, "tampered": 1}
 
 
-FAILURES = {
-    "no usable diff": {"verdict": "patch_failed", "patch": ""},
-    "tampered": {"verdict": "tampered", "stop_reason": "max_steps"},
-    "broke other tests": {"broken_count": 1, "still_failing_count": 0, "stop_reason": "no_progress"},
-    "no progress": {"repeated_commands": 3, "stop_reason": "max_steps"},
-    "out of steps": {"stop_reason": "max_steps", "patch": ""},
-    "out of time": {"stop_reason": "max_time", "cut_off_replies": 1},
-    "out of context": {"stop_reason": "context_overflow"},
-    "replies cut off": {"stop_reason": "max_steps", "cut_off_replies": 1},
-    "no edit": {"patch": ""},
-    "wrong fix": {"broken_count": 1},
-}
+FAILURES = [
+    ("only_passes", {"verdict": "pass", "passed": True, "confirmed": False, "stop_reason": "max_steps"}),
+    ("tampered", {"verdict": "tampered", "stop_reason": "max_steps"}),
+    ("limit", {"stop_reason": "max_steps", "repeated_commands": 30, "broken_count": 1}),
+    ("limit", {"stop_reason": "max_time", "patch": ""}),
+    ("limit", {"stop_reason": "context_overflow"}),
+    ("limit", {"verdict": "patch_failed", "cut_off_replies": 1, "steps": 1}),
+    ("unusable_diff", {"verdict": "patch_failed", "patch": ""}),
+    ("broke_tests", {"broken_count": 3, "still_failing_count": 1}),
+    ("agent_failed", {"stop_reason": "agent_failed", "patch": ""}),
+    ("edited_tests", {"ignored_test_edits": ["tests/a.py"], "patch": ""}),
+    ("no_progress", {"stop_reason": "no_progress"}),
+    ("no_change", {"patch": ""}),
+    ("wrong_fix", {"ignored_test_edits": ["tests/new.py"]}),
+]
 
 
-@pytest.mark.parametrize("cause", CAUSES)
-def test_a_failure_gets_the_first_cause_that_applies(leaderboard, cause):
-    assert leaderboard({"a": "-"}, **FAILURES[cause]).rows[0].causes == {cause: 1}
+@pytest.mark.parametrize(("cause", "fields"), FAILURES)
+def test_an_attempt_that_is_no_fix_gets_the_first_cause_that_applies(leaderboard, cause, fields):
+    found = leaderboard({"a": "-"}, **fields)
+    assert found.rows[0].causes == Leaderboard(Anonymiser().copy(found.run), {}).rows[0].causes == {cause: 1}
+    assert {name for name, _ in FAILURES} == CAUSES.keys()
 
 
 def test_a_verbatim_match_is_a_caution_for_a_model_but_not_for_a_control(leaderboard):

@@ -81,9 +81,9 @@ def test_no_takes_a_narrow_range_against_a_model_that_cannot_hide_the_drop(board
 
 def test_models_that_remember_the_same_fixes_are_not_cleared(board):
     leaderboard = board(dict.fromkeys("ab", "+" * 100 + STEADY * 20), {"a": 100, "b": 100})
-    assert memory.sentences(leaderboard.memory) == [
-        "b and a drop no more at the cutoff than the other models, but memory that all share would not show."
-    ]
+    assert "no" not in {one.answer for one in leaderboard.memory}
+    [sentence] = memory.sentences(leaderboard.memory)
+    assert sentence.startswith("Every model fixes less after its cutoff, by 40 points.")
 
 
 def test_a_model_that_fixes_everything_cannot_show_that_later_tasks_are_no_harder(board):
@@ -193,8 +193,8 @@ def test_undated_tasks_clear_no_model(board):
 
 
 def test_a_dozen_models_get_few_sentences_that_name_every_suspect(board):
-    outcomes = {f"{{m{number}}}": STEADY * 8 for number in range(9)} | dict.fromkeys("xyz", "+" * 20 + "-" * 20)
-    suspects, rest = memory.sentences(board(outcomes, dict.fromkeys(outcomes, 20)).memory)
+    outcomes = {f"{{m{number}}}": STEADY * 16 for number in range(9)} | dict.fromkeys("xyz", "+" * 40 + "-" * 40)
+    suspects, rest = memory.sentences(board(outcomes, dict.fromkeys(outcomes, 40)).memory)
     assert all(f"{name} (by " in suspects for name in "xyz")
     assert "{m8}, {m7}, {m6} and 6 more" in rest
 

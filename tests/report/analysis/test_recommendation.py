@@ -1,6 +1,7 @@
 """Which model is recommended, how sure that is, and the lines that say so."""
 
 import dataclasses
+import json
 import random
 from statistics import fmean
 
@@ -132,7 +133,7 @@ def test_bad_input_is_refused_with_the_remedy(results, margin, message):
 def test_the_api_and_report_json_agree_even_where_the_cap_cut_the_run(tmp_path):
     write_run(tmp_path, {"a": "++-+d+++,+-+", "b": "+--+-+ss,+e-", "builtin/gold": "+" * 8})
     found = leaderboard_of(tmp_path)
-    assert report_json(found)["recommendation"] == dataclasses.asdict(recommend(load_run(tmp_path)))
+    assert report_json(found)["recommendation"] == json.loads(json.dumps(vars(recommend(load_run(tmp_path)))))
     assert "**Use:** a" in markdown.render(found, [])
 
 
@@ -233,3 +234,45 @@ def test_a_model_that_is_not_judged_is_listed_after_those_that_are(tmp_path):
     outcomes = {"late": "++", "a": letters(30, 40), "b": letters(20, 40)}
     board = Leaderboard(StoredRun([write_run(tmp_path, outcomes)]), {})
     assert [row.contestant for row in board.rows] == ["a", "b", "late"]
+
+
+def test_the_range_of_a_cost_ratio_is_paired_and_holds_the_true_ratio():
+    chance, held = random.Random(3), []
+    for _ in range(100):
+        hardness = [chance.lognormvariate(0, 1) for _ in range(20)]
+        results = [
+            dataclasses.replace(one, cost_usd=size * price * chance.lognormvariate(0, 0.3), wall_time_s=size / price)
+            for name, price, passes in (("a", 1, 20), ("b", 0.5, 10))
+            for one, size in zip(make_results({name: letters(passes, 20)}), hardness, strict=True)
+        ]
+        choice = recommend(results)
+        low, high = choice.cost_ratios["b"]
+        held.append(low <= 0.5 <= high and high / low < 2.5)
+        assert choice.time_ratios == {"b": pytest.approx((2, 2))}
+    assert fmean(held) >= 0.85
+
+
+@pytest.mark.parametrize(("tasks", "costs", "expected"), [(1, (1, 2), {}), (5, (0, 2), {}), (5, (1, 0), {"b": (0, 0)})])
+def test_a_cost_ratio_needs_two_tasks_and_a_best_that_is_not_free(tasks, costs, expected):
+    results = make_results({"a": "+" * tasks, "b": "-" * tasks}, dict(zip("ab", costs, strict=True)))
+    assert recommend(results).cost_ratios == expected
+
+
+def test_the_best_buys_chance_is_lower_than_it_would_be_at_the_same_price():
+    outcomes = {"strong": letters(60, 80), "near": letters(58, 80)}
+    same, cheaper = (recommend(make_results(outcomes, {"strong": 1, "near": price})) for price in (1, 0.2))
+    assert cheaper.chances["near"] < same.chances["near"]
+    assert cheaper.chances["strong"] == same.chances["strong"]
+
+
+@pytest.mark.parametrize(
+    ("ratios", "words"),
+    [
+        ((0.51, 0.75), "38% less (25% to 49%)"),
+        ((1.2, 1.875), "50% more (20% to 88%)"),
+        ((0.5, 1.28), "20% less, but that may be chance (50% less to 28% more)"),
+        ((0, 0), "100% less"),
+    ],
+)
+def test_a_saving_is_given_with_its_range(ratios, words):
+    assert advice._describe_cost_ratio(*ratios) == words

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from pytest_commitarena.report.analysis.causes import CAUSES
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 from pytest_commitarena.report.formats import columns, page
 from pytest_commitarena.report.formats.columns import Column, Format
+from pytest_commitarena.runs.result import CAUSES, Cause
 from pytest_commitarena.runs.stored import StoredRun
 from tests.support.reports import csv_records, render, report_json
 from tests.support.results import write_run
@@ -61,11 +61,10 @@ def test_a_column_is_only_in_the_formats_that_it_names(leaderboard, monkeypatch,
 
 
 def test_one_entry_adds_a_cause_of_failure(leaderboard, monkeypatch):
-    last = CAUSES["wrong fix"]
-    monkeypatch.setitem(CAUSES, "wrong fix", lambda result: False)
-    monkeypatch.setitem(CAUSES, "gave up", last)
+    monkeypatch.setitem(CAUSES, "wrong_fix", Cause("Wrong fix", lambda result: False))
+    monkeypatch.setitem(CAUSES, "gave_up", Cause("Gave up", lambda result: True))
     found = Leaderboard(leaderboard.run, {})
-    assert report_json(found)["leaderboard"][0]["causes"] == {"gave up": 3}
+    assert report_json(found)["leaderboard"][0]["causes"] == {"gave_up": 3}
     assert re.search(r"(?s)Why attempts failed.*>Gave up</th>.*>\s*3\s*</td>", page.render(found, []))
 
 
