@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from math import fsum, inf, sqrt
+from math import fsum, inf
 from statistics import fmean
 
 import numpy
@@ -30,7 +30,6 @@ AVOID_BELOW = 0.05
 """A contestant with a lower chance is one to avoid."""
 _CLOSE_SHARE = 0.5
 """The results cannot tell a contestant from the best if its chance is at least this share of the best's."""
-_MOST_RIVALS = 6
 _ENOUGH_TASKS, _ENOUGH_SHARE = 10, 1 / 3
 """To be judged, a contestant needs this many, or this share, of the tasks of the one that shares the most."""
 
@@ -45,7 +44,7 @@ class Recommendation:
     chances: dict[str, float]
     """For each contestant, the chance that its true rate is within `margin` of the best one's.
 
-    That of `best_buy` is lowered for its having been picked as the cheapest.
+    That of a `best_buy` other than `best` is lowered for its having been picked as the cheapest.
     """
     best: str
     """The contestant with the highest chance. A tie goes to the higher rate, and then to the lower cost."""
@@ -137,12 +136,12 @@ class Outcomes:
         unpriced = [name for name in everyone if self._cost_if_known(name, costs) == inf]
         offers = [name for name in (best, *close) if name not in unpriced and any(self.fixes[name].values())]
         best_buy = min(offers, key=costs.__getitem__, default=best)
-        more_expensive = sum(costs[name] > costs[best_buy] for name in order if name not in unpriced)
-        # The best stays the likeliest, and the best buy stays ahead of those that it was preferred to for their chance.
-        floor = max((chances[name] for name in others if best_buy == best or name not in close), default=0)
-        chances[best_buy] = max(_as_the_cheapest(chances[best_buy], more_expensive), floor)
-        order.sort(key=lambda name: -chances[name])
-        close.sort(key=order.index)
+        if best_buy != best:
+            # It stays ahead of those that are not close.
+            floor = max((chances[name] for name in others if name not in close), default=0)
+            chances[best_buy] = max(_as_the_cheapest(chances[best_buy], len(offers)), floor)
+            order.sort(key=lambda name: -chances[name])
+            close.sort(key=order.index)
         seconds = {name: means_by_task(self.results[name], lambda result: result.wall_time_s) for name in everyone}
         priced = [name for name in everyone if name not in unpriced]
         return Recommendation(
@@ -174,14 +173,12 @@ class Outcomes:
         return {self.names[index]: round(fmean(chances[group]), 4) for group in alike.values() for index in group}
 
 
-def _as_the_cheapest(chance: float, more_expensive: int) -> float:
-    """Return the chance of a model that was picked for its price, of which the posterior knows nothing.
+def _as_the_cheapest(chance: float, offers: int) -> float:
+    """Return the chance of a model that was picked from several `offers` for its price: its odds are divided by them.
 
-    A cheap model that seems as good has more often been lucky, the more expensive ones it was tried against. The rule
-    was chosen on SWE-bench's public attempts, and `benchmarks/decision.py` checks it on others.
+    The posterior knows nothing of prices, and a cheap model that seems as good has more often been lucky.
     """
-    odds_factor = sqrt(1 + min(more_expensive, _MOST_RIVALS))
-    return round(chance / (chance + odds_factor * (1 - chance)), 4)
+    return round(chance / (chance + offers * (1 - chance)), 4)
 
 
 def _ratios_to(best: str, values: Mapping[str, Mapping[str, float]]) -> dict[str, tuple[float, float]]:
