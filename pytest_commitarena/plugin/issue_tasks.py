@@ -60,14 +60,11 @@ def choose(tasks: Sequence[Task], conventions: Conventions, *, wants_quoted: boo
             chosen.append(task)
             unscored += hidden_tests.as_scored(task, conventions) is not task
     reasons = [f"Left out, as {reason}: {some(ids)}." for reason, ids in left_out.items()]
-    if without and not chosen:
-        raise InputError(
-            " ".join([*reasons, NO_ISSUE.format(f"None of the {'other ' if reasons else ''}tasks has an")])
-        )
     if not chosen:
-        raise InputError(
-            " ".join(["No task can be run with `prompt=issue`.", *reasons, "Mine more, or show the tests."])
-        )
+        remedy = "No task is left for `prompt=issue`. Mine more, or show the tests."
+        if without:
+            remedy = NO_ISSUE.format("None of the other tasks has an" if reasons else "None of the tasks has an")
+        raise InputError(" ".join([*reasons, remedy]))
     notes = ["The prompt is each task's issue."]
     if without:
         notes.append(f"Left out for want of one: {count(without, 'task')}.")

@@ -128,15 +128,16 @@ def test_an_issue_quotes_a_fix_however_short_but_not_by_chance(fixed, issue, is_
     assert quotes_fix(issue, *make({"a.py": "n = 1\n"}, {"a.py": fixed}, {}), BUILT_IN) == is_quoted
 
 
-def test_a_build_file_keeps_its_dependencies_and_names_no_hidden_test():
+@pytest.mark.parametrize("name", ["pom.xml", "build.gradle.kts"])
+def test_a_build_file_keeps_its_dependencies_and_names_no_hidden_test(name):
     old = "<project>\n<dependencies>\n</dependencies>\n<build>\n</build>\n</project>\n"
     with_dependency = old.replace("<dependencies>\n", "<dependencies>\n<dependency>new</dependency>\n")
     new = with_dependency.replace(
         "<build>\n", "<build>\n<includes>\n<include>**/LastBoxTest.java</include>\n</includes>\n"
     )
-    task, parent = make({"pom.xml": old}, {}, {"pom.xml": new, "tests/LastBoxTest.java": ""})
+    task, parent = make({name: old}, {}, {name: new, "tests/LastBoxTest.java": ""})
     shown = workspace.files(Registry(loader.from_keywords({})).runner("maven"), task, parent, BUILT_IN)
-    assert (shown["pom.xml"].data.decode(), shown["tests/LastBoxTest.java"]) == (with_dependency, None)
+    assert (shown[name].data.decode(), shown["tests/LastBoxTest.java"]) == (with_dependency, None)
 
 
 ISSUE = Issue("a person", "The last box is missing", "Nine items in boxes of four take three boxes.")

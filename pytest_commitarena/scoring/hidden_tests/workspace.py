@@ -7,7 +7,7 @@ import posixpath
 import re
 
 from pytest_commitarena.scoring.runner import Runner, function_of, optional_method
-from pytest_commitarena.tasks import code
+from pytest_commitarena.tasks import code, splits
 from pytest_commitarena.tasks.conventions import Conventions, any_of, any_text_of
 from pytest_commitarena.tasks.model import Task, TestPaths, to_changes
 from pytest_commitarena.util.trees import File, Tree
@@ -22,9 +22,10 @@ def files(runner: Runner, task: Task, parent: Tree, conventions: Conventions) ->
     hidden = re.compile(rf"(?<!\w){any_text_of(_new_test_names(task, parent, conventions))}(?!\w)".encode())
     found = {}
     for path, file in to_changes(task.tests).items():
+        is_own = not (conventions.is_lock_file(path) or splits.is_inside(path, conventions.third_party_folders))
         if not is_kept.search(path):
             found[path] = parent.get(path)
-        elif file and conventions.is_manifest(path) and hidden.search(file.data):
+        elif file and is_own and hidden.search(file.data):
             found[path] = _without_edits_that_name(hidden, parent.get(path), file)
     return found | dict(optional_method(runner, Runner.without_hidden_tests)(task, parent).files)
 
