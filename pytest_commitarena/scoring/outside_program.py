@@ -7,6 +7,7 @@ and imports tell each helper from a library's module. So those edits count, and 
 from __future__ import annotations
 
 import dataclasses
+import posixpath
 from collections.abc import Collection, Iterable
 
 from pytest_commitarena.errors import BrokenTask
@@ -16,6 +17,7 @@ from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.splits import is_documentation
 from pytest_commitarena.tasks.splits.data_files import Finder
 from pytest_commitarena.util import trees
+from pytest_commitarena.util.files import encode_path
 from pytest_commitarena.util.trees import Changes, Tree
 
 
@@ -51,6 +53,7 @@ def edits_in_place_of_a_fix(task_env: TaskEnv, changes: Changes, passed: Collect
         return task_env.run({path: changes[path] for path in paths}, only, again=again).unmet(tests)
 
     # The tests must not need a file that not even the changed source names.
+    outside = [path for path in outside if not _lists_new_asset(task_env, changes, path, finder)]
     unused = [path for path in outside if not finder.may_be_used_by_source(path)]
     rest, own_files = changes.keys() - unused, units_of(tests)
     only = own_files if unmet([], own_files) else None  # They may fail only after other tests.
@@ -63,6 +66,20 @@ def edits_in_place_of_a_fix(task_env: TaskEnv, changes: Changes, passed: Collect
     except BrokenTask:  # A part of a change need not work, as when a migration lacks a file that has moved.
         pass
     return []
+
+
+def _lists_new_asset(task_env: TaskEnv, changes: Changes, path: str, finder: Finder) -> bool:
+    """Return whether a file that is no code now names a new asset of the program, as a framework's index must."""
+    conventions, file = task_env.conventions, changes[path]
+    if not file or path not in task_env.tree or conventions.is_code(path):
+        return False
+    for other, new in changes.items():
+        is_asset = new and other not in task_env.tree and not conventions.is_code(other)
+        name = encode_path(posixpath.basename(other))
+        is_newly_listed = name in file.data and name not in task_env.tree[path].data
+        if is_asset and is_newly_listed and finder.may_be_used_by_source(other):
+            return True
+    return False
 
 
 def _finder(task_env: TaskEnv, tree: Tree) -> Finder:

@@ -114,6 +114,20 @@ def test_a_change_that_passes_for_a_tools_settings_alone_has_fixed_nothing(repo,
     assert attempt("echo top=2 > data/limits.conf", task=task).verdict == "pass"
 
 
+def test_a_frameworks_index_may_follow_an_asset_that_the_change_renames(repo, mined, attempt):
+    framework = f"{TOOL}\necho 'cat \"static/site/$(cat assets.json)\"' > asset; chmod +x asset"
+    files = {
+        "lib.sh": 'folder="./static/site/"\ntop=$(asset)\n',
+        "static/site/a1.conf": "1\n",
+        "assets.json": "a1.conf",
+    }
+    repo.commit("Start", files | {"tests/run.sh": SUITE, "tests/check.sh": "true\n"})
+    repo.commit("Fix", {"lib.sh": ("$(asset)", "2"), "tests/check.sh": ". ./lib.sh; [ $top = 2 ]\n"})
+    (task,) = mined(setup=framework, test_command="sh tests/run.sh").tasks
+    renames = "rm static/site/a1.conf; echo 2 > static/site/b2.conf; echo b2.conf > assets.json"
+    assert attempt(renames, task=task).verdict == "pass"
+
+
 def test_a_check_that_fails_at_times_with_the_human_fix_refuses_nothing(monkeypatch):
     def run_checks(task_env, changes, again=0):
         return {"lint": "failed"} if changes == CHANGE or again == flaky_run else {}
