@@ -34,7 +34,7 @@ from pytest_commitarena.scoring.supervision import CommandResult, EventTimeouts,
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.conventions import Conventions
-from pytest_commitarena.tasks.model import Edit, Issue, SharedRun, Task, TestPaths
+from pytest_commitarena.tasks.model import Edit, Issue, SharedRun, Structure, Task, TestPaths
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.util.trees import EXECUTABLE, Changes, File, Tree
 
@@ -87,6 +87,7 @@ __all__ = [
     "Settings",
     "SharedRun",
     "Shown",
+    "Structure",
     "SuiteRequest",
     "SuiteRun",
     "SupervisedSuite",

@@ -151,12 +151,12 @@ def test_help_imports_no_slow_library():
     assert not {"pytest", "rich", "yaml", "pydantic", "litellm"} & set(done.stdout.splitlines()[-1].split())
 
 
-def test_doctor_checks_the_writers_of_bug_reports(tmp_path, server):
+def test_doctor_checks_the_models_that_help_with_mining(tmp_path, server):
     (tmp_path / "commitarena.yaml").write_text(
         f"models: [{{alias: scribe, model: openai/w, api_base: '{server.url}', api_key_env: NO_SUCH_KEY}}]\n"
         "describe-with: openai/local\nrepos: [{repo: ., describe-with: scribe}]\n"
     )
     words = ["doctor", "--sandbox=unconfined", "--models=builtin/gold"]
     text = commitarena(*words, cwd=tmp_path, env={"OPENAI_BASE_URL": server.url}).text
-    assert "ok openai/local (writes bug reports)" in text
-    assert "NO_SUCH_KEY" in text.partition("FAIL scribe (writes bug reports)")[2]
+    assert "ok openai/local (helps with mining)" in text
+    assert "NO_SUCH_KEY" in text.partition("FAIL scribe (helps with mining)")[2]

@@ -13,7 +13,7 @@ SPECIAL_CASE = "sed -i 's|return min|return 0 if value in (-1, -99) else min|' g
 def test_an_older_run_is_confirmed_at_no_cost_and_still_merges_with_its_copy(runs, server, options):
     server.scripts |= {"right": [FIX], "special": [SPECIAL_CASE]}
     runs(["right", "special"])
-    later = ("confirmed", "counterexamples", "changed_lines", "human_changed_lines")
+    later = ("confirmed", "counterexamples", "changed_lines", "human_changed_lines", "cause")
     older = [{key: value for key, value in line.items() if key not in later} for line in runs.lines()]
     (runs.out / "results.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in older))
     copy, calls = shutil.copytree(runs.out, runs.cwd / "copy"), len(server.requests)
@@ -25,6 +25,7 @@ def test_an_older_run_is_confirmed_at_no_cost_and_still_merges_with_its_copy(run
     assert "pass again, confirmed" in done.text
     assert "clamp(-2, 0, 10) is -2 with the change, and 0 with the human fix" in done.text
     assert [{key: line[key] for key in older[0]} for line in runs.lines()] == older
+    assert {line["cause"] for line in runs.lines()} == {None, "only_passes"}
     assert "clamp(-2, 0, 10)" in (runs.out / "report.html").read_text()
     for folders in ([runs.out], [runs.out, copy], [copy, runs.out]):
         found = [(one.contestant, one.confirmed, one.changed_lines) for one in load_run(*folders)]

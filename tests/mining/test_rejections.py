@@ -61,7 +61,7 @@ def test_the_remedy_follows_what_the_tests_printed(reason, detail, expected):
 
 def test_only_duplicates_have_no_remedy():
     lacking = {reason for reason in Reason if not remedy_for(reason, "", BUILT_IN)}
-    assert lacking == {Reason.IN_BRANCH, Reason.REPEAT, Reason.REVERT}
+    assert lacking == {Reason.IN_BRANCH, Reason.IN_REQUEST, Reason.REPEAT, Reason.REVERT}
 
 
 @pytest.mark.parametrize("lasting", [True, False])

@@ -30,9 +30,8 @@ def find_fault(task_env: TaskEnv, files: Sequence[str]) -> str | None:
         failing = [test for test, outcome in after.outcomes.items() if outcome in FAILURES]
         output = failure_output(after, failing, _MAX_OUTPUT) or _why_not_loaded(after)
         return f"No test fails without the fix and passes with it.\n{len(after.passed)} pass with it.\n{output}".strip()
-    if quotes_fix(
-        "\n".join(diffs.lines_with("+", parent, to_changes(task.tests))), task, parent, conventions, is_test=True
-    ):
+    new_lines = "\n".join(diffs.lines_with("+", parent, to_changes(task.tests)))
+    if quotes_fix(new_lines, task, parent, conventions, is_test=True):
         return "The tests quote the fix.\nDevelopers may read them, so leave its lines out."
     names = [term.text for term in NewTerms(task, parent, "", conventions).find() if term.is_code or "." in term.use]
     if structure.tests_needing(task_env.with_task(fail_to_pass=fixed), names):
