@@ -10,7 +10,8 @@ A pick is right if its true rate is within 5 points of the best of those drawn. 
 model. It is "dropped" if it was stopped while others went on, and "lost" if only the whole run named it. A false
 finding is a significant gap with the wrong sign.
 
-The prior, the allowance for the best buy and the rule for stopping were chosen on SWE-bench's file alone.
+The prior and the rule for stopping were chosen on SWE-bench's file. The allowance for the best buy was fitted on that
+too, but chosen with the results on all three in view.
 """
 
 import argparse

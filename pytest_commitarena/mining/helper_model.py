@@ -121,15 +121,15 @@ class Recording:
         self._replies: list[Reply] = []
         with suppress(FileNotFoundError, ValueError):
             self._replies = records.loads(list[Reply], path.read_bytes())
-        self._is_from_before = bool(self._replies)
-        self.model = dataclasses.replace(paid, chat=self._chat)
+        self._model = dataclasses.replace(paid, chat=self._chat)
 
-    def start_again(self) -> bool:
-        """Forget the replies if an earlier command recorded them, and return whether it did."""
-        if not self._is_from_before:
-            return False
-        self._replies, self._played, self._is_from_before = [], 0, False
-        return True
+    def run(self, converse: Callable[[ChatModel], T], failure: type[Exception], *, retry: bool) -> T:
+        """Return `converse(model)`. With `retry`, earlier replies that lead to a `failure` are asked for anew."""
+        if retry and self._replies:
+            with suppress(failure):
+                return converse(self._model)
+            self._replies, self._played = [], 0
+        return converse(self._model)
 
     def _chat(self, request: ChatRequest) -> Reply:
         if self._played == len(self._replies):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import posixpath
 import shlex
 
@@ -59,12 +60,8 @@ class TestWriter:
                 _require_working_suite(candidate, search)
                 progress.stage = f"waiting for a test from {self.helper.label}"
                 self._fixes += 1
-                try:
-                    tests = self._converse(recording.model, candidate, search.task_env)
-                except Rejected:
-                    if not (self.helper.settings.retry and recording.start_again()):
-                        raise
-                    tests = self._converse(recording.model, candidate, search.task_env)
+                converse = functools.partial(self._converse, candidate=candidate, task_env=search.task_env)
+                tests = recording.run(converse, Rejected, retry=self.helper.settings.retry)
         except (BudgetExhausted, ProviderError) as error:
             self.fault = str(error)
             raise Rejected(Reason.NO_WRITER, self.fault, lasting=False) from None
@@ -82,10 +79,8 @@ class TestWriter:
                     conversation.add({"role": "user", "content": text})
                 else:
                     apply = shlex.join(["git", "-C", workspace.folder, "apply", f"{folder}/{_FIX_FILE}"])
-                    system, problem = (
-                        self.helper.prompt(__package__, "system.txt"),
-                        self._problem(candidate, task_env, apply),
-                    )
+                    system = self.helper.prompt(__package__, "system.txt")
+                    problem = self._problem(candidate, task_env, apply)
                     conversation = Conversation(model, system, problem, Trajectory())
                 reply = self.helper.answer(conversation, workspace, str.strip)
                 edits = _tests_among(changes.collect(task_env, workspace).changes, task_env)

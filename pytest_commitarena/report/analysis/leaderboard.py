@@ -332,7 +332,7 @@ class Leaderboard:
         in_period = {
             task.id for task in self.run.tasks.values() if task.public_date and is_in_period(task.public_date.date())
         }
-        own = [result for result in self.counted[name] if result.task_id in in_period]
+        own = _within(self.counted[name], in_period)
         own_tasks = {result.task_id for result in own}
         others = [
             result

@@ -154,13 +154,11 @@ def _describe_easy_tasks(leaderboard: Leaderboard, rows: Sequence[Row]) -> str:
     who = " and ".join(names) if len(names) == 2 else some(names)
     sizes = sorted(task_groups.sizes(leaderboard.run).values()) or [0]
     lines = max(task_groups.LARGE_FROM, int(round(2 * sizes[len(sizes) // 2], -1)))
-    mine, run = f"commitarena mine --min-lines {lines}", ""
-    if any(leaderboard.prompt_writers.tasks):
-        mine += " --describe-with MODEL"
-    elif not any(uses_issues(row) for row in leaderboard.run.contestants.values()):
-        mine, run = f"{mine} --describe-with MODEL", ", and run them with `prompt=issue`"
-    else:
-        mine += " --issues=origin"
+    has_hidden_tests = any(map(uses_issues, leaderboard.run.contestants.values()))
+    has_only_linked_issues = has_hidden_tests and not any(leaderboard.prompt_writers.tasks)
+    prompts = "--issues=origin" if has_only_linked_issues else "--describe-with MODEL"
+    mine = f"commitarena mine --min-lines {lines} {prompts}"
+    run = "" if has_hidden_tests else ", and run them with `prompt=issue`"
     return (
         f"The tasks are too easy to separate {who} by their passes, as each passed {percent(EASY_RATE)} or more. "
         f"Mine larger changes into a new `out`, with `{mine}`{run}."

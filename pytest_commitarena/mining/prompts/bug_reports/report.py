@@ -14,7 +14,7 @@ from pytest_commitarena.mining.prompts.issues import MAX_TEXT, with_issue
 from pytest_commitarena.scoring import hidden_tests, leaks, verdict
 from pytest_commitarena.scoring.hidden_tests import terms
 from pytest_commitarena.scoring.outcomes import failure_output
-from pytest_commitarena.scoring.runner import SuiteRun, function_of
+from pytest_commitarena.scoring.runner import SuiteRun, function_of, unit_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks import code, diffs
 from pytest_commitarena.tasks.model import WRITTEN_BY, Issue, Task, in_prompt_order, to_changes
@@ -44,6 +44,7 @@ class ReportConversations:
         unchanged = verdict.run_unchanged(task_env)
         task = hidden_tests.as_scored(task_env.task, task_env.conventions)
         self._failures = failure_output(unchanged, in_prompt_order(task), MAX_FAILURES)
+        self._terms = terms.untold(task_env.task, task_env.parent.tree, self._failures, task_env.conventions, "")
         self._changes = {
             path: file
             for path, file in to_changes(task.tests).items()
@@ -129,8 +130,8 @@ class ReportConversations:
             diff_file=diff_file,
             diff=diffs.display(task_env.parent.tree, self._changes, _MAX_SHOWN_DIFF),
         )
-        if needed := terms.untold(task, task_env.parent.tree, self._failures, task_env.conventions, ""):
-            text += f"\n\nThe tests use these names and texts, which seem to be new:\n\n{terms.listed(needed)}"
+        if self._terms:
+            text += f"\n\nThe tests use these names and texts, which seem to be new:\n\n{terms.listed(self._terms)}"
         if task.structure and task.structure.private_names:
             text += f"\n\nLeave out these private names and their tests: {', '.join(task.structure.private_names)}."
         return text
@@ -141,7 +142,7 @@ class ReportConversations:
         found = []
         for test in in_prompt_order(task):
             function = function_of(test, self._task_env.conventions)
-            is_in_changed_file = self._task_env.source.path(test.partition("::")[0]) in self._changes
+            is_in_changed_file = self._task_env.source.path(unit_of(test)) in self._changes
             if test in unchanged.outcomes or is_in_changed_file or re.split(r"::|\.", function)[-1] in changed:
                 found.append(function)
         return list(dict.fromkeys(found))

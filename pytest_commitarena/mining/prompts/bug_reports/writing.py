@@ -116,12 +116,7 @@ class _RepositoryWriting:
             if hidden_tests.why_unfair(stored, self._conventions):
                 return stored
             conversations = ReportConversations(self._writer, task_env.with_task(structure=stored.structure))
-            try:
-                return with_issue_of(stored, conversations.write(recording.model))
-            except NoReport:
-                if not (settings.retry and recording.start_again()):
-                    raise
-            return with_issue_of(stored, conversations.write(recording.model))
+            return with_issue_of(stored, recording.run(conversations.write, NoReport, retry=settings.retry))
 
     def _record(self, task: Task, future: Future[Task]) -> None:
         name = (task.commit or task.id)[:8]
