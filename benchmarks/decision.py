@@ -10,8 +10,8 @@ A pick is right if its true rate is within 5 points of the best of those drawn. 
 model. It is "dropped" if it was stopped while others went on, and "lost" if only the whole run named it. A false
 finding is a significant gap with the wrong sign.
 
-The prior and the rule for stopping were chosen on SWE-bench's file. The allowance for the best buy was fitted on that
-too, but chosen with the results on all three in view.
+The prior was chosen on SWE-bench's file and OpenHands' file of SWT-bench. The rule for stopping and the allowance for
+the best buy were fitted on the first. Nothing was fitted on OpenHands' file of SWE-bench Verified.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from benchmarks.public_attempts import BEST, Attempt
 from pytest_commitarena import Result, recommend
 from pytest_commitarena.plugin.early_stopping import EarlyStopping
 from pytest_commitarena.report.analysis.next_steps import estimate_more_tasks, find_cascade
-from pytest_commitarena.report.analysis.rates import pass_rate, task_scores
+from pytest_commitarena.report.analysis.rates import fix_rate, task_scores
 from pytest_commitarena.report.analysis.recommendation import MARGIN, Outcomes
 from pytest_commitarena.report.analysis.statistics import compare
 
@@ -184,7 +184,7 @@ def stopping(attempts, count):
 def exact_figures_hold(field, names, run):
     """Return the share of intervals that hold the true rate, and whether a significant gap has the wrong sign."""
     own = {name: [one for one in run.results if one.contestant == name] for name in names}
-    rates = {name: pass_rate(own[name], stopped_early=name in run.stopped) for name in names}
+    rates = {name: fix_rate(own[name], stopped_early=name in run.stopped) for name in names}
     pairs = compare({name: task_scores(own[name]) for name in names}, run.stopped)
     return (
         fmean(rates[name].low <= field.rates[name] <= rates[name].high for name in names),

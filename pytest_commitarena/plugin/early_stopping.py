@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from pytest_commitarena.report.analysis.next_steps import possible_best_buy
-from pytest_commitarena.report.analysis.rates import is_fix, is_pass, pass_rate
+from pytest_commitarena.report.analysis.rates import as_gated, fix_rate
 from pytest_commitarena.report.analysis.recommendation import Outcomes, Recommendation
 from pytest_commitarena.report.text.values import chance_text
 from pytest_commitarena.runs.result import Attempt, Result
@@ -48,7 +48,7 @@ class EarlyStopping:
         stored: Iterable[Result] = (),
         announce: Callable[[str], object] = lambda _: None,
         min_rate: float | None = None,
-        gate_rate: str = "pass",
+        gate_rate: str = "confirmed",
     ) -> None:
         """`attempts` are the selected ones, in order. `models` names the contestants that are no controls.
 
@@ -63,7 +63,7 @@ class EarlyStopping:
         self._contestants = {attempt.contestant for attempt in attempts}
         self._models = self._contestants.intersection(models)
         self._announce = announce
-        self._min_rate, self._is_success = min_rate, is_fix if gate_rate == "confirmed" else is_pass
+        self._min_rate, self._gate_rate = min_rate, gate_rate
         self._stops: dict[str, _Stop] = {}
         self._rounds_ended, self._next_decision = 0, MIN_TASKS
         self._results = {result.key: result for result in stored if result.key in self._round_of}
@@ -147,7 +147,7 @@ class EarlyStopping:
         if self._min_rate is None:
             return True
         own = [result for result in results if result.contestant == name]
-        rate = pass_rate(own, self._is_success, stopped_early=True)
+        rate = fix_rate(as_gated(own, self._gate_rate), stopped_early=True)
         return rate.low is not None and rate.high is not None and not rate.low < self._min_rate <= rate.high
 
     def _stop(self, names: Iterable[str], reason: str) -> None:

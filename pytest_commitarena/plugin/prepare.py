@@ -163,9 +163,6 @@ def _require_complete(settings: Settings, contestant_configs: Sequence[loader.Co
         raise InputError(
             f"Name the tasks with {PREFIX}tasks=PATH, or a repository to mine with {PREFIX}repo=PATH_OR_URL."
         )
-    has_gate = settings.min_pass_rate is not None or settings.baseline is not None
-    if has_gate and settings.gate_rate == "confirmed" and settings.no_confirm:
-        raise InputError("With `no-confirm` there is no confirmed rate to gate. Remove it, or set `gate-rate` to pass.")
 
 
 def _require_runnable(spec: RunSpec) -> None:

@@ -189,6 +189,8 @@ class Anonymiser:
             finished_at=_timestamp(result.finished_at),
             message=_if_any(result.message),
             patch=_if_any(result.patch),
+            still_failing=[self._pseudonym("test", name) for name in result.still_failing],
+            broken=[self._pseudonym("test", name) for name in result.broken],
             ignored_test_edits=[HIDDEN for _ in result.ignored_test_edits],
             worth_a_look=[HIDDEN for _ in result.worth_a_look],
             counterexamples=[HIDDEN for _ in result.counterexamples],

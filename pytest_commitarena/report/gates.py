@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from pytest_commitarena.report.analysis import fairness, statistics
-from pytest_commitarena.report.analysis.attempts import is_unchecked
+from pytest_commitarena.report.analysis.attempts import is_doubted, is_unchecked
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
-from pytest_commitarena.report.analysis.rates import checked_tasks, is_fix, is_pass, pass_rate, task_scores
+from pytest_commitarena.report.analysis.rates import as_gated, fix_rate, task_scores
 from pytest_commitarena.report.text.values import count_passes, percent
-from pytest_commitarena.report.text.warnings import VERIFY_ADVICE
 from pytest_commitarena.runs import identity
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import Stored, StoredRun
@@ -35,10 +34,9 @@ class Gate:
 
 
 def check(
-    leaderboard: Leaderboard, min_pass_rate: float | None, baseline: StoredRun | None, rate: str = "pass"
+    leaderboard: Leaderboard, min_pass_rate: float | None, baseline: StoredRun | None, rate: str = "confirmed"
 ) -> list[Gate]:
-    """Check each model against the gates that are set, and return the outcomes. `rate` is "pass" or "confirmed"."""
-    uses_confirmed = rate == "confirmed"
+    """Check each model against the gates that are set, and return the outcomes. `rate` is `gate-rate`."""
     if min_pass_rate is None and baseline is None:
         return []
     rows = _gated_rows(leaderboard)
@@ -48,9 +46,9 @@ def check(
     if min_pass_rate is not None:
         for row in rows:
             attempts = _attempts_of(row, leaderboard)
-            gates.append(_check_minimum(row, attempts, min_pass_rate, uses_confirmed=uses_confirmed))
+            gates.append(_check_minimum(row, attempts, min_pass_rate, rate))
     if baseline:
-        gates += _check_baseline(leaderboard, rows, Leaderboard(baseline, {}), uses_confirmed=uses_confirmed)
+        gates += _check_baseline(leaderboard, rows, Leaderboard(baseline, {}), rate)
     if any(manifest.is_cut_short for manifest in leaderboard.run.manifests):
         gates.append(Gate(False, "The run was cut short before it made all its attempts. Resume it."))
     return gates
@@ -67,27 +65,26 @@ def _attempts_of(row: Row, leaderboard: Leaderboard) -> list[Stored]:
     return [stored for stored in leaderboard.run.attempts if stored.result.contestant == row.contestant]
 
 
-def _check_minimum(row: Row, attempts: Sequence[Stored], minimum: float, *, uses_confirmed: bool) -> Gate:
+def _check_minimum(row: Row, attempts: Sequence[Stored], minimum: float, rate: str) -> Gate:
     """Return a gate that holds if the rate reaches `minimum` even if every attempt with no verdict is a failure.
 
     `stop-early` takes the tasks in a random order. So for what it left out, the interval of the rest is evidence too.
     """
-    if uses_confirmed and _was_never_checked(row):
-        return _no_confirmed_rate(row, "this run")
-    is_success = is_fix if uses_confirmed else is_pass
-    text = _describe_rate(row, minimum, uses_confirmed=uses_confirmed)
+    text = f"{row.contestant} fixed {percent(row.overall.rate)}; the least allowed is {percent(minimum)}."
     if not row.scores:
         return Gate(False, text)
-    results = [stored.result for stored in attempts]
-    least = pass_rate(results, is_success).rate
+    results = as_gated((stored.result for stored in attempts), rate)
+    least = fix_rate(results).rate
     holds = _reaches(least, minimum)
+    if rate == "pass" and row.doubted_passes:
+        text += f" With gate-rate=pass, it also gets {count_passes(row.doubted_passes)} with a counterexample."
     if missing := sum(not result.is_finished for result in results):
         text += f" Counting {count(missing, 'attempt')} with no verdict as failed, that is {percent(least)}."
     elif len(results) > row.overall.attempts:
         text += f" On all its attempts, with those that the cap kept another model from, that is {percent(least)}."
     if row.is_stopped_early:
         made = [stored.result for stored in attempts if not stored.was_left_out]
-        sample = pass_rate(made, is_success, stopped_early=True)
+        sample = fix_rate(as_gated(made, rate), stopped_early=True)
         holds = holds or _reaches(sample.low, minimum)
         text += (
             f" It was stopped early, after {count(row.overall.tasks, 'task')}, with a 95% interval of "
@@ -98,31 +95,9 @@ def _check_minimum(row: Row, attempts: Sequence[Stored], minimum: float, *, uses
     return Gate(holds, text)
 
 
-def _describe_rate(row: Row, minimum: float, *, uses_confirmed: bool) -> str:
-    allowed = f"the least allowed is {percent(minimum)}."
-    if not uses_confirmed:
-        return f"{row.contestant} passed {percent(row.overall.rate)}; {allowed}"
-    text = f"The confirmed rate of {row.contestant} is {percent((row.confirmed or row.overall).rate)}; {allowed}"
-    if row.unchecked_passes:
-        text += f" Not checked, and so counted: {count_passes(row.unchecked_passes)} of {row.overall.passes:,}."
-    return text
-
-
 def _reaches(rate: float | None, minimum: float) -> bool:
     """Return whether there is a rate, and it is at least `minimum` but for rounding."""
     return rate is not None and rate >= minimum - 1e-9
-
-
-def _was_never_checked(row: Row) -> bool:
-    return bool(row.unchecked_passes) and not row.confirmed
-
-
-def _no_confirmed_rate(row: Row, where: str) -> Gate:
-    return Gate(
-        False,
-        f"No pass of {row.contestant} was checked in {where}, so it has no confirmed rate there. {VERIFY_ADVICE} "
-        "For other tasks, set gate-rate to pass.",
-    )
 
 
 @dataclass(frozen=True)
@@ -134,9 +109,7 @@ class _Change:
     notes: list[str]
 
 
-def _check_baseline(
-    leaderboard: Leaderboard, rows: Sequence[Row], baseline: Leaderboard, *, uses_confirmed: bool
-) -> Iterator[Gate]:
+def _check_baseline(leaderboard: Leaderboard, rows: Sequence[Row], baseline: Leaderboard, rate: str) -> Iterator[Gate]:
     """Yield one gate for each row. It fails if the row did worse than in the baseline, or cannot be compared."""
     shared_tasks = _identical_tasks(leaderboard.run, baseline.run)
     changes: dict[str, _Change] = {}
@@ -150,33 +123,28 @@ def _check_baseline(
                 f"The baseline lacks {name}: it has {known or 'no results'}. Run it into the baseline's "
                 "folder, or give it the `alias` of the model that it replaces.",
             )
-        elif uses_confirmed and _was_never_checked(row):
-            yield _no_confirmed_rate(row, "this run")
-        elif uses_confirmed and _was_never_checked(old):
-            yield _no_confirmed_rate(old, "the baseline")
         elif not shared_tasks & row.scores.keys() & old.scores.keys():
             yield Gate(
                 False, f"No task has a verdict for {name} both here and in the baseline. Use the same tasks file."
             )
         else:
-            before = [stored.result for stored in _attempts_of(old, baseline)]
-            now = [stored.result for stored in _attempts_of(row, leaderboard)]
-            changes[name] = _compare(before, now, shared_tasks, uses_confirmed=uses_confirmed)
+            before = as_gated((stored.result for stored in _attempts_of(old, baseline)), rate)
+            now = as_gated((stored.result for stored in _attempts_of(row, leaderboard)), rate)
+            changes[name] = _compare(before, now, shared_tasks)
             changes[name].notes.extend(_other_differences(name, leaderboard, old.contestant, baseline, shared_tasks))
     p_values = statistics.holm({name: statistics.one_sided_p_value(one.drops) for name, one in changes.items()})
-    against = "the baseline's confirmed rate" if uses_confirmed else "the baseline"
     for name, change in changes.items():
         holds = p_values[name] >= statistics.ALPHA
         worse, better = sum(drop > 0 for drop in change.drops), sum(drop < 0 for drop in change.drops)
         meaning = "no drop beyond chance" if holds else "more than chance explains"
         text = (
-            f"Against {against}, {name} did worse on {worse} and better on {better} of "
+            f"Against the baseline, {name} did worse on {worse} and better on {better} of "
             f"{count(len(change.drops), 'task')}: {meaning} (p = {p_values[name]:.2g})."
         )
         yield Gate(holds, " ".join([text, *change.notes]))
 
 
-def _compare(before: Sequence[Result], now: Sequence[Result], tasks: Set[str], *, uses_confirmed: bool) -> _Change:
+def _compare(before: Sequence[Result], now: Sequence[Result], tasks: Set[str]) -> _Change:
     """Compare the results on those of `tasks` that both attempted. An attempt with no verdict gets its worst case."""
     attempted = {result.task_id for result in now}
     common = tasks & attempted & {result.task_id for result in before}
@@ -190,39 +158,14 @@ def _compare(before: Sequence[Result], now: Sequence[Result], tasks: Set[str], *
             f"That counts {count(there, 'attempt')} with no verdict in the baseline as passed. Resume it to be sure."
         )
     at_best = [result if result.is_finished else dataclasses.replace(result, passed=True) for result in before]
-    if uses_confirmed:
-        drops = _confirmed_drops(at_best, now)
-        notes += _describe_unchecked(before, now)
-    else:
-        drops = statistics.score_differences(task_scores(at_best), task_scores(now))
+    drops = statistics.score_differences(task_scores(at_best), task_scores(now))
+    for own, other, where in ((now, before, "this run"), (before, now, "the baseline")):
+        doubted = {result.task_id for result in other if is_doubted(result)}
+        if unchecked := sum(is_unchecked(result) and result.task_id in doubted for result in own):
+            notes.append(f"In {where}, {count_passes(unchecked)} went unchecked where the other has a counterexample.")
     if missing := len(attempted - common):
         notes.append(f"The baseline has no verdict on {count(missing, 'more task')}.")
     return _Change(drops, notes)
-
-
-def _confirmed_drops(before: Sequence[Result], now: Sequence[Result]) -> list[Fraction]:
-    """Return each task's confirmed score in the baseline minus that in this run.
-
-    A missing check must not hide a drop. So on a task that was checked, an unchecked pass of this run is no fix.
-    """
-    checked = checked_tasks([*before, *now])
-
-    def is_fix_now(result: Result) -> bool:
-        return result.is_fix and not (is_unchecked(result) and result.task_id in checked)
-
-    return statistics.score_differences(task_scores(before, is_fix), task_scores(now, is_fix_now))
-
-
-def _describe_unchecked(before: Sequence[Result], now: Sequence[Result]) -> Iterator[str]:
-    here, there = sum(map(is_unchecked, now)), sum(map(is_unchecked, before))
-    if here or there:
-        yield f"Not checked: {count_passes(here)} here and {there:,} in the baseline."
-    both = [*before, *now]
-    if uneven := checked_tasks(both) & {result.task_id for result in both if is_unchecked(result)}:
-        yield (
-            f"On {count(len(uneven), 'task')} only some passes were checked, so an unchecked one counts as a fix in "
-            f"the baseline but not here. {VERIFY_ADVICE}"
-        )
 
 
 def _identical_tasks(run: StoredRun, other: StoredRun) -> set[str]:

@@ -25,6 +25,9 @@ from pytest_commitarena.tasks.model import Issue, Task
 from pytest_commitarena.tasks.repos import credentials
 from pytest_commitarena.util import cache, records
 
+_MAX_TESTS_KEPT = 5
+"""Of each list of failed tests. That is enough to tell whether two attempts failed alike."""
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -143,8 +146,8 @@ class _FolderContent:
                 result,
                 patch=result.patch[:1],
                 output="",
-                still_failing=[],
-                broken=[],
+                still_failing=result.still_failing[:_MAX_TESTS_KEPT],
+                broken=result.broken[:_MAX_TESTS_KEPT],
                 environment_hash=result.environment_hash or environments.get(result.task_id, ""),
             )
             if summary.was_left_out and result.is_capped and not result.steps:

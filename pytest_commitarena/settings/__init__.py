@@ -181,11 +181,11 @@ class Settings:
     cutoff: dict[str, datetime.date] = _report(None, "MODEL=DATE", values.date,
         "the end of a model's training data (default: its release date)", "pairs")
     min_pass_rate: float | None = _report(None, "RATE", values.rate,
-        "a gate: every model must pass this share of the tasks, such as 0.6 or 60%")
+        "a gate: every model must fix this share of the tasks, such as 0.6 or 60%")
     baseline: Path | None = _report(None, "RUN", values.path,
         "a gate: no model may do worse than in this run folder, by more than chance")
-    gate_rate: str = _report("pass", "RATE", values.one_of("pass", "confirmed"),
-        "the rate that both gates use: pass, or confirmed, which leaves out the passes with a counterexample")
+    gate_rate: str = _report("confirmed", "RATE", values.one_of("pass", "confirmed"),
+        "what both gates count: confirmed, as the report does, or pass, which also counts passes with a counterexample")
 
     sandbox: str = _sandbox("auto", "NAME", values.name, "docker, bubblewrap, unconfined or auto")
     base_image: str | None = _sandbox(None, "IMAGE", values.text,

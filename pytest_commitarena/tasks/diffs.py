@@ -5,14 +5,14 @@ from __future__ import annotations
 import difflib
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_commitarena.tasks.repos.git import GitFailed, git
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.files import decode_path, encode_path
-from pytest_commitarena.util.text import printable, shorten
+from pytest_commitarena.util.text import fair_share, printable, shorten
 from pytest_commitarena.util.trees import Changes, File, Tree
 
 _LONGEST_SHOWN = 20_000
@@ -81,13 +81,19 @@ def display(tree: Tree, changes: Changes, limit: int) -> str:
     Each file gets its share of `limit`, so that none hides another.
     """
     parts = [_display_one(path, tree.get(path), changes[path]) for path in sorted(changes)[:500]]
-    room, share = limit, limit
-    for number, size in enumerate(sorted(map(len, parts))):
-        share = room // (len(parts) - number)
-        if size > share:
-            break
-        room -= size
+    share = fair_share(map(len, parts), limit)
     return shorten("".join(shorten(part, max(share, 300)) for part in parts), limit + limit // 10)
+
+
+def only_files(diff: bytes, paths: Collection[str]) -> str:
+    """Return the parts of a diff from `to_diff` that change the text of these paths. A damaged diff has none."""
+    import pygit2  # Slow to import, and workers need none.
+
+    try:
+        patches = [patch for patch in pygit2.Diff.parse_diff(diff) if patch and not patch.delta.is_binary]
+        return printable(b"".join(patch.data for patch in patches if printable(patch.delta.new_file.raw_path) in paths))
+    except pygit2.GitError:
+        return ""
 
 
 def without_files(text: str, is_unwanted: Callable[[str], bool]) -> str:

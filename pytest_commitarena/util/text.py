@@ -39,6 +39,17 @@ def shorten(text: str, limit: int) -> str:
     return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters cut ...]\n{text[-half:]}"
 
 
+def fair_share(sizes: Iterable[int], room: int) -> int:
+    """Return the length to which the longest of some texts must be cut, so that all fit into `room`."""
+    ascending, share = sorted(sizes), room
+    for number, size in enumerate(ascending):
+        share = room // (len(ascending) - number)
+        if size > share:
+            break
+        room -= size
+    return share
+
+
 def count(number: int, noun: str) -> str:
     """Return the number with its noun, in the plural where needed: "1 task", "1,200 tasks"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

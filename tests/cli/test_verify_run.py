@@ -5,6 +5,7 @@ import shutil
 
 from pytest_commitarena import load_run
 from tests.support.driving import commitarena, flags
+from tests.support.reports import unpacked
 from tests.support.sample import FIX, WRONG_FIX, append
 
 SPECIAL_CASE = "sed -i 's|return min|return 0 if value in (-1, -99) else min|' gauge/limits.py"
@@ -26,7 +27,7 @@ def test_an_older_run_is_confirmed_at_no_cost_and_still_merges_with_its_copy(run
     assert "clamp(-2, 0, 10) is -2 with the change, and 0 with the human fix" in done.text
     assert [{key: line[key] for key in older[0]} for line in runs.lines()] == older
     assert {line["cause"] for line in runs.lines()} == {None, "only_passes"}
-    assert "clamp(-2, 0, 10)" in (runs.out / "report.html").read_text()
+    assert "clamp(-2, 0, 10)" in unpacked((runs.out / "report.html").read_text())
     for folders in ([runs.out], [runs.out, copy], [copy, runs.out]):
         found = [(one.contestant, one.confirmed, one.changed_lines) for one in load_run(*folders)]
         assert sorted(found) == [("openai/right", True, 2), ("openai/special", False, 2)]

@@ -87,7 +87,7 @@ def test_it_fixes_a_task_at_the_billed_cost_and_reaches_neither_the_key_nor_a_se
     assert sum("tool_calls" in message for message in messages) >= 3
     assert not any(KEY.encode() in path.read_bytes() for path in runs.out.rglob("*") if path.is_file())
     assert f"harness {agent}" in done.text
-    assert f"harness: {agent}" in (runs.out / "report.html").read_text()
+    assert f'"tag">{agent}<' in (runs.out / "report.html").read_text()
     assert json.loads((runs.out / "run.json").read_text())["contestants"][0]["version"][0].isdigit()
 
 

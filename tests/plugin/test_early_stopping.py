@@ -115,7 +115,7 @@ def test_a_stopped_row_is_ranked_on_shared_tasks_and_is_no_warning(tmp_path):
     first, second = board.rows
     assert (first.contestant, str(first.overall), str(second.overall)) == ("a", "15/40", "9/15")
     assert (second.cautions, all_warnings(board)) == ({"left out": 25}, [])
-    assert "of the 15 tasks that both finished, a passed 100% and b 60%" in summary.evidence(board)[0]
+    assert "rest on those that rows share" in summary.notes(board)[0]
     assert "stop-early left out 25 attempts" in summary.notes(board)[0]
     assert "stopped early, after 15 tasks" in gates.check(board, 0.2, None)[1].text
 
@@ -126,7 +126,7 @@ def test_a_stopped_row_has_a_wider_interval_and_needs_more_for_proof(tmp_path):
         for name, more in {"stopped": "l", "whole": ""}.items()
     )
     assert stopped.rows[1].overall.low < whole.rows[1].overall.low
-    assert (stopped.winner, whole.winner) == (None, "a")
+    assert (stopped.comparisons[0].is_clear, whole.comparisons[0].is_clear) == (False, True)
 
 
 @pytest.mark.parametrize("letter", "se")
@@ -135,7 +135,7 @@ def test_a_resume_that_finishes_nothing_changes_no_conclusion(tmp_path, letter):
     before = Leaderboard(StoredRun([write_run(tmp_path, outcomes)]), {})
     write_run(tmp_path, {"b": " " * 15 + letter * 40}, steps=0, tasks=list(before.run.tasks.values()))
     after = Leaderboard(StoredRun([tmp_path]), {})
-    assert (after.recommendation, after.winner) == (before.recommendation, None)
+    assert (after.recommendation, after.comparisons) == (before.recommendation, before.comparisons)
     assert recommend(load_run(tmp_path)) == before.recommendation
 
 

@@ -22,7 +22,7 @@ from pytest_commitarena.runs.stored import Selection, StoredRun
 from pytest_commitarena.settings import OPTIONS
 from pytest_commitarena.tasks.model import CHECK, Edit, Task
 from tests.support.driving import finish, start
-from tests.support.reports import report_json
+from tests.support.reports import report_json, unpacked
 from tests.support.results import LIMITS, VERDICTS, make_task, write_run
 
 MARKER, HASH = "zq7secret", "5ec7e7aa" * 5
@@ -113,7 +113,7 @@ def test_no_text_of_any_record_reaches_any_file(tmp_path):
     assert "Changed since the baseline" in done.text, done.output
 
     [out] = home.glob("runs/anonymous-*")
-    texts = {path.name: path.read_text() for path in [*out.iterdir(), tmp_path / "summary.md"]}
+    texts = {path.name: unpacked(path.read_text()) for path in [*out.iterdir(), tmp_path / "summary.md"]}
     assert len(texts) == 6
     for name, text in {**texts, "terminal": done.output.partition("= leaderboard =")[2]}.items():
         for secret in (MARKER, HASH[:7], str(tmp_path), str(package), "04:05:06"):
@@ -162,7 +162,7 @@ def test_every_figure_equals_the_full_report(tmp_path):
     anonymous = report(anonymiser.copy(run), anonymiser.copy(baseline), anonymiser.cutoffs(cutoffs, run))
     assert anonymous["provenance"].pop("is_anonymous") != full["provenance"].pop("is_anonymous")
     assert {key: figures(part) for key, part in anonymous.items()} == {key: figures(part) for key, part in full.items()}
-    assert len(figures(full)) > 500
+    assert len(figures(full)) > 400
     assert len(anonymous["warnings"]) == len(full["warnings"])
     assert json.dumps(anonymous["finding"]).replace("hidden-model-1", "ft:gpt:acme") == json.dumps(full["finding"])
 

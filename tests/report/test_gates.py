@@ -6,7 +6,6 @@ from pytest_commitarena.plugin.early_stopping import EarlyStopping
 from pytest_commitarena.report import gates
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 from pytest_commitarena.runs.stored import StoredRun
-from tests.support.driving import commitarena
 from tests.support.reports import leaderboard_of
 from tests.support.results import make_results, write_run
 
@@ -72,19 +71,11 @@ def test_stop_early_goes_on_with_a_model_until_its_gate_is_decided(minimum, is_s
     assert bool(stopping.reason_to_leave_out(attempts[-1])) is is_stopped
 
 
-@pytest.mark.parametrize(
-    ("outcomes", "holds", "text"),
-    [
-        ("ccd-", True, "confirmed rate of a is 50%"),
-        ("cdd-", False, "confirmed rate of a is 25%"),
-        ("c+d-", True, "Not checked, and so counted: 1 pass of 3."),
-        ("++++", False, "No pass of a was checked in this run"),
-        ("----", False, "is 0%"),
-    ],
-)
-def test_the_minimum_gate_on_the_confirmed_rate(board, outcomes, holds, text):
-    (gate,) = gates.check(board({"a": outcomes}), 0.5, None, "confirmed")
-    assert (gate.holds, text in gate.text) == (holds, True), gate.text
+@pytest.mark.parametrize(("outcomes", "holds", "rate"), [("c+d-", True, 50), ("cdd-", False, 25), ("++++", True, 100)])
+def test_the_minimum_is_for_the_reports_own_rate(board, outcomes, holds, rate):
+    (gate,) = gates.check(board({"a": outcomes}), 0.5, None)
+    assert (gate.holds, gate.text) == (holds, f"a fixed {rate}%; the least allowed is 50%.")
+    assert gates.check(board({"a": outcomes}), 0.5, None, "pass")[0].holds
 
 
 @pytest.mark.parametrize(
@@ -92,25 +83,16 @@ def test_the_minimum_gate_on_the_confirmed_rate(board, outcomes, holds, text):
     [
         ("cccccccc", "cccccccd", True, "worse on 1 and better on 0"),
         ("cccccccc", "ccdddddd", False, "more than chance"),
-        ("++++++++", "cccccccc", False, "checked in the baseline"),
-        ("cccccccc", "++++++++", False, "checked in this run"),
-        ("cccccccc", "c+++++++", False, "On 7 tasks only some passes were checked"),
-        ("c+++++++", "cccccccc", True, "0 passes here and 7 in the baseline"),
-        ("c+++++++", "c+++++++", True, "7 passes here and 7 in the baseline"),
+        ("++++++++", "ccdddddd", False, "In the baseline, 6 passes went unchecked"),
+        ("cccccccc", "c+++++++", True, "worse on 0"),
         ("--------", "cccccccc", True, "better on 8"),
     ],
 )
-def test_the_baseline_gate_on_the_confirmed_rate(board, before, now, holds, text):
+def test_the_baseline_gate_counts_no_pass_with_a_counterexample(board, before, now, holds, text):
     found, baseline = board({"a": now}), board({"a": before}).run
-    (gate,) = gates.check(found, None, baseline, "confirmed")
+    (gate,) = gates.check(found, None, baseline)
     assert (gate.holds, text in gate.text) == (holds, True), gate.text
-    assert gates.check(found, None, baseline)[0].holds
-
-
-def test_a_gate_on_the_confirmed_rate_is_refused_with_no_confirm(tmp_path):
-    words = ["--tasks=.", "--models=builtin/gold", "--min-pass-rate=0.5", "--gate-rate=confirmed", "--no-confirm"]
-    done = commitarena("run", *words, cwd=tmp_path)
-    assert (done.status, "no confirmed rate to gate" in done.text) == (4, True), done.output
+    assert gates.check(found, None, baseline, "pass")[0].holds
 
 
 @pytest.mark.parametrize(("now", "holds"), [("+" * 12, True), ("--" + "+" * 10, True), ("-" * 6 + "+" * 6, False)])

@@ -12,7 +12,7 @@ from pytest_commitarena.runs import privacy
 from pytest_commitarena.settings import OPTIONS
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from tests.support.driving import commitarena
-from tests.support.reports import leaderboard_of, render
+from tests.support.reports import leaderboard_of, render, unpacked
 from tests.support.results import write_run
 
 SECRET = "hunter2-very-secret"
@@ -20,7 +20,7 @@ REPORTS = ("report.html", "report.json", "report.md", "report.csv", "attempts.cs
 
 
 def holders(folder, names, text=SECRET):
-    return [name for name in names if text in (folder / name).read_text()]
+    return [name for name in names if text in unpacked((folder / name).read_text())]
 
 
 def test_every_setting_that_takes_a_command_is_private():

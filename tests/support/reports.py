@@ -1,8 +1,11 @@
 """Make the report of made-up runs in this process, and read its formats."""
 
+import base64
 import csv
 import io
 import json
+import re
+import zlib
 
 from rich.console import Console
 
@@ -23,11 +26,26 @@ def terminal_text(leaderboard, width=80):
     return screen.getvalue()
 
 
+def unpack(part):
+    return zlib.decompress(base64.b64decode(part)).decode()
+
+
+def unpacked(text):
+    """Return a file's text. If it is the page, add what that holds compressed, so that a search sees all of it."""
+    found = re.search(r'id="arena-data">(.*?)</script>', text)
+    return text + "".join(map(unpack, json.loads(found[1]).values())) if found else text
+
+
+def finding(leaderboard):
+    """Return the answer as one text."""
+    return " ".join(report_json(leaderboard)["finding"])
+
+
 def render(leaderboard):
     """Return the report's text in each format."""
     return {
         "terminal": terminal_text(leaderboard),
-        "report.html": page.render(leaderboard, []),
+        "report.html": unpacked(page.render(leaderboard, [])),
         "report.md": markdown.render(leaderboard, []),
         "report.csv": data_files.report_csv(leaderboard).decode("utf-8-sig"),
         "attempts.csv": data_files.attempts_csv(leaderboard).decode("utf-8-sig"),

@@ -1,4 +1,4 @@
-"""Find what, other than the models' skill, may have decided the order: limits, checks, environments or easy tasks."""
+"""Find what, other than the models' skill, may have decided the order: limits, checks, environments or faulty tasks."""
 
 from __future__ import annotations
 
@@ -8,22 +8,15 @@ from collections.abc import Iterable
 
 from pytest_commitarena.report.analysis.attempts import is_unchecked
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
-from pytest_commitarena.report.analysis.rates import checked_tasks, pass_rate
-from pytest_commitarena.report.analysis.statistics import beaten_by, winner
+from pytest_commitarena.report.analysis.rates import shared_means, task_scores
 from pytest_commitarena.runs.manifest import StoredRow
 from pytest_commitarena.runs.result import Result
-
-GAP_THAT_MATTERS = 0.1
-EASY_RATE = 1 - GAP_THAT_MATTERS
-"""Above this pass rate, no gap that matters has room to show."""
-_MIN_EASY_TASKS = 5
-"""Fewer tasks than this say little of their difficulty."""
 
 
 def decisive_limits(leaderboard: Leaderboard, row: Row) -> Counter[str]:
     """Count, by setting, the row's attempts that a limit ended, if they are enough to change its rank.
 
-    They are if the model would have reached one above it, or broken a tie, had they all passed.
+    They are if the model would have reached one above it, or broken a tie, had they all been fixes.
     """
     limits: Counter[str] = Counter()
     best_case = []
@@ -31,10 +24,12 @@ def decisive_limits(leaderboard: Leaderboard, row: Row) -> Counter[str]:
         if setting := _limit_that_ended(result, leaderboard.run.contestants[row.contestant]):
             limits[setting] += 1
         best_case.append(dataclasses.replace(result, passed=True) if setting else result)
-    rate = row.comparable_rate or 0
-    best_rate = (pass_rate(best_case).rate or 0) + (rate - (row.overall.rate or 0))
-    if any(rate <= (other.comparable_rate or 0) <= best_rate for other in leaderboard.models if other is not row):
-        return limits
+    if limits:
+        best_scores = task_scores(best_case)
+        for other in leaderboard.models:
+            now, at_best = shared_means(row.scores, other.scores), shared_means(best_scores, other.scores)
+            if other is not row and now and at_best and now[0] <= now[1] <= at_best[0]:
+                return limits
     return Counter()
 
 
@@ -57,50 +52,25 @@ def tasks_in_several_environments(results: Iterable[Result]) -> list[str]:
 
 
 def missed_checks(leaderboard: Leaderboard) -> dict[str, int]:
-    """Count, for each model that has any, the passes that went unchecked although others like them were checked.
-
-    Those are its unchecked passes on tasks where a model's pass was checked, or all if it has no confirmed rate.
-    """
-    checked = checked_tasks(result for row in leaderboard.models for result in leaderboard.counted[row.contestant])
-    if not checked:
-        return {}
-    counts = {
-        row.contestant: sum(
-            is_unchecked(result) and (result.task_id in checked or not row.confirmed)
-            for result in leaderboard.counted[row.contestant]
-        )
-        for row in leaderboard.models
-    }
+    """Count, for each model that has any, its unchecked passes on tasks where another pass has a counterexample."""
+    counted = {row.contestant: leaderboard.counted[row.contestant] for row in leaderboard.models}
+    doubted = {result.task_id for own in counted.values() for result in own if result.cause == "only_passes"}
+    counts = {name: sum(is_unchecked(one) and one.task_id in doubted for one in own) for name, own in counted.items()}
     return {name: times for name, times in counts.items() if times}
 
 
-def orders_differ(leaderboard: Leaderboard) -> bool:
-    """Return whether the confirmed rate puts any model above one that the leaderboard ranks higher."""
-    return leaderboard.confirmed_order != [row for row in leaderboard.models if row.confirmed]
+def tasks_failed_alike(leaderboard: Leaderboard) -> dict[str, str]:
+    """Return the tasks that two or more models, and all that tried, failed by one cause and on the same tests.
 
-
-def confirmed_winner(leaderboard: Leaderboard) -> str | None:
-    """Return the model whose confirmed rate is significantly higher than every other's, or None.
-
-    A model that was checked less than the others cannot win, since its unchecked passes count for it.
+    Each comes with its cause. A limit or a crash says nothing about the task.
     """
-    if len(leaderboard.confirmed_order) < len(leaderboard.models):
-        return None
-    best = winner([row.contestant for row in leaderboard.confirmed_order], leaderboard.confirmed_comparisons)
-    return best if best not in missed_checks(leaderboard) else None
-
-
-def too_easy_for(leaderboard: Leaderboard) -> list[Row]:
-    """Return the leading models if they pass so many tasks that the pass rate cannot separate them, or else none."""
-    if not leaderboard.models:
-        return []
-    leader = leaderboard.models[0]
-    beaten = beaten_by(leader.contestant, leaderboard.comparisons)
-    rows = [
-        row
-        for row in leaderboard.models
-        if row.contestant not in beaten
-        and (row.overall.rate or 0) >= EASY_RATE
-        and len(row.scores.keys() & leader.scores.keys()) >= _MIN_EASY_TASKS
-    ]
-    return rows if len(rows) > 1 else []
+    ways, models = defaultdict(set), defaultdict(set)
+    for row in leaderboard.models:
+        for result in leaderboard.counted[row.contestant]:
+            ways[result.task_id].add((result.cause, tuple(result.still_failing), tuple(result.broken)))
+            models[result.task_id].add(row.model)
+    found = {}
+    for task, ((cause, _, _), *other_ways) in sorted(ways.items()):
+        if cause and cause not in ("limit", "agent_failed") and not other_ways and len(models[task]) > 1:
+            found[task] = cause
+    return found

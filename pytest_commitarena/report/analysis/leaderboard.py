@@ -8,7 +8,7 @@ from __future__ import annotations
 import datetime
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from statistics import fmean, median
@@ -23,37 +23,24 @@ from pytest_commitarena.report.analysis.attempts import count_cautions, is_doubt
 from pytest_commitarena.report.analysis.memory import MemoryAnswer, decide, model_results
 from pytest_commitarena.report.analysis.next_steps import Cascade, MoreTasks, estimate_more_tasks, find_cascade
 from pytest_commitarena.report.analysis.provenance import PromptWriters, Provenance
-from pytest_commitarena.report.analysis.rates import (
-    IsSuccess,
-    PassRate,
-    checked_tasks,
-    comparable_rates,
-    confirmed_rate,
-    counts_by_task,
-    is_fix,
-    is_pass,
-    pass_rate,
-    task_scores,
-)
+from pytest_commitarena.report.analysis.rates import Rate, counts_by_task, fix_rate, task_scores
 from pytest_commitarena.report.analysis.recommendation import Outcomes
-from pytest_commitarena.report.analysis.statistics import Comparison, compare, winner
+from pytest_commitarena.report.analysis.statistics import Comparison, compare
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import StoredRun
 
 _natural_parts = natsort.natsort_keygen(alg=natsort.ns.IGNORECASE)
+_EASY_RATE, _MIN_EASY_TASKS = 0.9, 5
+"""From this rate on, a gap has little room to show. Fewer tasks say little of their difficulty."""
 
 
 @dataclass(frozen=True)
 class PeriodResults:
     """A contestant's results on the tasks from one period: before its training cutoff, or after it."""
 
-    own: PassRate
-    others: float | None
-    """The other models' rate on the same tasks."""
+    own: Rate
     similarity: float | None
     """The median similarity of its passing changes to the human fixes."""
-    confirmed: PassRate | None
-    """None if none of these passes was checked."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +52,7 @@ class Row:
     harness: str
     harness_hash: str
     is_control: bool
-    overall: PassRate
+    overall: Rate
     cutoff: Cutoff
     before: PeriodResults | None
     """None if the cutoff is unknown, as is `after`."""
@@ -73,8 +60,8 @@ class Row:
     cost_usd: float
     """All that was spent. Like the tokens, it includes attempts that count in no rate."""
     cost_per_attempt: float
+    """As in `Recommendation.costs`."""
     cost_per_fix: float | None
-    """A pass with a counterexample is no fix."""
     tokens_in: int
     tokens_out: int
     tokens_cached: int
@@ -89,26 +76,21 @@ class Row:
     pass_at: dict[int, float]
     """pass@k by k. Empty without repeats."""
     solved_every_time: float | None
-    """The share of the tasks on which every repeat passed. None without repeats."""
+    """The share of the tasks that every repeat fixed. None without repeats."""
     params: dict[str, Any]
     """The model's parameters, without secrets."""
     is_left_behind: bool
     """It was replaced before it was finished, so it is shown but does not compete."""
-    repositories: dict[str, PassRate]
+    repositories: dict[str, Rate]
     """The parts that `overall` pools, by the repository's name. Empty if the run has only one."""
-    groups: dict[str, PassRate]
+    groups: dict[str, Rate]
     """Its rates by the size of the fix and by who wrote the tests, under the names of `Leaderboard.groups`."""
     scores: dict[str, Fraction] = field(repr=False)
-    """For each task, the share of its attempts that passed."""
-    confirmed: PassRate | None
-    """The rate of the passes with no counterexample. None if none of its passes, or none of the run's, was checked."""
+    """For each task, the share of its attempts that are a fix."""
     doubted_passes: int
-    """How many passes have a counterexample."""
+    """How many passes have a counterexample, and so are no fix."""
     unchecked_passes: int
-    """How many passes were not checked. They count in `confirmed`."""
-    confirmed_repositories: dict[str, PassRate | None]
-    """The parts that `confirmed` pools. Empty if that is None, as is `confirmed_scores`."""
-    confirmed_scores: dict[str, Fraction] = field(repr=False)
+    """How many passes were not checked. They count as fixes."""
     size_ratio: float | None
     """The median, over its passes, of the lines that it changed divided by those that the human changed."""
     chance: float | None
@@ -117,12 +99,6 @@ class Row:
     """See `Recommendation.advice_on`. None where `chance` is."""
     is_stopped_early: bool
     """`stop-early` left out some of its attempts, so its intervals and tests are the always-valid ones."""
-    comparable_rate: float | None
-    """The pass rate that ranks it. After early stopping, that is adjusted for the tasks that it did not run."""
-
-    @property
-    def confirmed_rate(self) -> float | None:
-        return self.confirmed.rate if self.confirmed else None
 
 
 class Leaderboard:
@@ -148,9 +124,6 @@ class Leaderboard:
         """Those that get rates of their own. Empty if there is only one."""
         self.groups = [*task_groups.by_size(run), *task_groups.by_test_writer(run)]
 
-        self.has_checks = any(map(checked_tasks, self.counted.values()))
-        """Whether any pass that counts was checked against the human fix."""
-
         self.stopped_early = {stored.result.contestant for stored in run.attempts if stored.was_left_out}
         """The contestants of which `stop-early` left out an attempt that is still unfinished."""
         competing = {
@@ -161,48 +134,42 @@ class Leaderboard:
         self._outcomes = Outcomes(competing) if competing else None
         self.recommendation = self._outcomes.recommend() if self._outcomes else None
         """None if no model has a result that counts."""
-        self.has_choice = bool(self._outcomes and self._outcomes.has_choice)
-        """Whether the recommendation says anything: two models share a task, and something was fixed."""
-        self._adjusted_rates = self._adjusted_for_stopping(competing, is_pass)
+        self.choice = self.recommendation if self._outcomes and self._outcomes.has_choice else None
+        """The recommendation, if it says anything: two models share a task, and something was fixed."""
 
-        not_judged = self.recommendation.not_judged if self.recommendation and self.has_choice else []
-        self.rows = sorted(map(self._build_row, run.contestants), key=lambda row: _rank_key(row, not_judged))
-        scored = [row for row in self.rows if not row.is_control and row.scores]
-        self.models = [row for row in scored if not row.is_left_behind]
-        """The rows that compete, best first."""
-        self.comparisons = compare({row.contestant: row.scores for row in self.models}, self.stopped_early)
-        self.winner = winner([row.contestant for row in self.models], self.comparisons)
-        """The model that the exact test finds better than every other on the pass rate, or None."""
-        self.other_comparisons = self._compare_left_behind(scored)
-        """The comparisons with a row that was left behind."""
+        self.rows = sorted(map(self._build_row, run.contestants), key=self._rank)
+        self.models = [row for row in self.rows if row.contestant in competing]
+        """The rows that compete, in the recommendation's order."""
 
-        self.has_doubts = any(row.doubted_passes for row in self.models)
-        """Whether a competing model has a pass with a counterexample, so that the two rates differ."""
-        adjusted = self._adjusted_for_stopping(competing, is_fix)
-        self.confirmed_rates = {
-            row.contestant: adjusted.get(row.contestant, row.confirmed_rate or 0)
-            for row in self.models
-            if row.confirmed
-        }
-        """The confirmed rate of each competing row that has one, adjusted as `Row.comparable_rate` is."""
-        checked = [row for row in self.models if row.confirmed]
-        self.confirmed_order = sorted(checked, key=lambda row: -self.confirmed_rates[row.contestant])
-        """Those rows, best first. Those that are level keep their order."""
-        self.confirmed_comparisons = compare(
-            {row.contestant: row.confirmed_scores for row in self.confirmed_order}, self.stopped_early
-        )
+    @functools.cached_property
+    def comparisons(self) -> list[Comparison]:
+        """The exact test of each pair of models, with those that were left behind."""
+        scores = {row.contestant: row.scores for row in self.rows if not row.is_control}
+        return compare(scores, self.stopped_early)
 
     @functools.cached_property
     def cascade(self) -> Cascade | None:
         """The cheap model to try before the recommended one, or None if that does not pay."""
-        return find_cascade(self._outcomes, self.recommendation) if self._outcomes and self.recommendation else None
+        return find_cascade(self._outcomes, self.choice) if self._outcomes and self.choice else None
+
+    @functools.cached_property
+    def too_easy_for(self) -> list[str]:
+        """The pick and the models close to it, if they fix so many tasks that more of the kind would not part them."""
+        if not (choice := self.choice):
+            return []
+        names = [
+            name
+            for name in (choice.best, *choice.close)
+            if choice.rates[name] >= _EASY_RATE and choice.tasks[name] >= _MIN_EASY_TASKS
+        ]
+        return names if len(names) > 1 and choice.best in names else []
 
     @functools.cached_property
     def more_tasks(self) -> MoreTasks | None:
-        """What further tasks would buy, or None if the choice is sure enough."""
-        if not (self._outcomes and self.recommendation and self.has_choice):
-            return None
-        return estimate_more_tasks(self._outcomes, self.recommendation)
+        """What further tasks would buy. None if the choice is sure enough, or if they are too easy."""
+        if self._outcomes and self.choice and not self.too_easy_for:
+            return estimate_more_tasks(self._outcomes, self.choice)
+        return None
 
     @functools.cached_property
     def memory(self) -> list[MemoryAnswer]:
@@ -215,18 +182,18 @@ class Leaderboard:
             ]
         )
 
-    def _adjusted_for_stopping(self, results: Mapping[str, list[Result]], is_success: IsSuccess) -> dict[str, float]:
-        """Return rates that compare the contestants on shared tasks, or none if none of them was stopped early."""
-        if self.stopped_early.isdisjoint(results):
-            return {}
-        return comparable_rates({name: task_scores(own, is_success) for name, own in results.items()})
-
-    def _compare_left_behind(self, rows: Sequence[Row]) -> list[Comparison]:
-        left_behind = {row.contestant for row in rows if row.is_left_behind}
-        if not left_behind:
-            return []
-        pairs = compare({row.contestant: row.scores for row in rows}, self.stopped_early)
-        return [pair for pair in pairs if pair.first in left_behind or pair.second in left_behind]
+    def _rank(self, row: Row) -> tuple[object, ...]:
+        """Return the key of the recommendation's order. Rows with no place in it follow, by rate and then by cost."""
+        order = list(self.choice.chances) if self.choice else []
+        return (
+            order.index(row.contestant) if row.contestant in order else len(order),
+            row.is_control,
+            row.is_left_behind,
+            not row.scores,
+            -(row.overall.rate or 0),
+            row.cost_per_attempt,
+            natural_key(row.contestant),
+        )
 
     def _counted_results(self) -> dict[str, list[Result]]:
         """Return, for each contestant, the finished results that count in its rate.
@@ -270,20 +237,18 @@ class Leaderboard:
         cutoff = self._cutoff_of(name)
         last_day = cutoff.date
         stopped = name in self.stopped_early
-        overall = pass_rate(counted, stopped_early=stopped)
         seconds = [result.wall_time_s for result in counted]
         price = sum(result.price_usd for result in counted)
-        fixes = sum(map(is_fix, counted))
-        confirmed = confirmed_rate(counted, stopped_early=stopped) if self.has_checks else None
-        in_repository: dict[str, list[Result]] = {repository.name: [] for repository in self.repositories}
-        if in_repository:
-            for result in counted:
-                in_repository[self.provenance.repository_of[result.task_id].name].append(result)
+        overall = fix_rate(counted, stopped_early=stopped)
         counts = counts_by_task(counted).values()
         repeats = max((attempts for _, attempts in counts), default=0)
         fully_repeated = [(passes, attempts) for passes, attempts in counts if attempts == repeats]
-        choice = self.recommendation
-        choice = choice if choice and self.has_choice and name in choice.chances else None
+        costs = self.recommendation.costs if self.recommendation else {}
+        choice = self.choice if self.choice and name in self.choice.chances else None
+
+        def rate_on(tasks: Iterable[str]) -> Rate:
+            return fix_rate(_within(counted, tasks), stopped_early=stopped)
+
         return Row(
             contestant=name,
             model=stored.model,
@@ -295,8 +260,8 @@ class Leaderboard:
             before=self._period_results(name, lambda day: day <= last_day) if last_day else None,
             after=self._period_results(name, lambda day: day > last_day) if last_day else None,
             cost_usd=self.run.spent[name],
-            cost_per_attempt=price / len(counted) if counted else 0,
-            cost_per_fix=price / fixes if fixes else None,
+            cost_per_attempt=costs.get(name, price / len(counted) if counted else 0),
+            cost_per_fix=price / overall.passes if overall.passes else None,
             tokens_in=sum(result.tokens_in for result in results),
             tokens_out=sum(result.tokens_out for result in results),
             tokens_cached=sum(result.tokens_cached for result in results),
@@ -310,21 +275,15 @@ class Leaderboard:
             solved_every_time=fmean(passes == repeats for passes, _ in fully_repeated) if repeats > 1 else None,
             params=stored.params,
             is_left_behind=self._is_left_behind(name),
-            repositories={group: pass_rate(part, stopped_early=stopped) for group, part in in_repository.items()},
-            groups={one.name: pass_rate(_within(counted, one.tasks), stopped_early=stopped) for one in self.groups},
+            repositories={one.name: rate_on(one.tasks) for one in self.repositories},
+            groups={one.name: rate_on(one.tasks) for one in self.groups},
             scores=task_scores(counted),
-            confirmed=confirmed,
             doubted_passes=sum(map(is_doubted, counted)),
             unchecked_passes=sum(map(is_unchecked, counted)),
-            confirmed_repositories={
-                group: confirmed_rate(part, stopped_early=stopped) for group, part in in_repository.items() if confirmed
-            },
-            confirmed_scores=task_scores(counted, is_fix) if confirmed else {},
             size_ratio=_median_size_ratio(counted),
             chance=choice.chances[name] if choice else None,
             advice=choice.advice_on(name) if choice else None,
             is_stopped_early=stopped,
-            comparable_rate=self._adjusted_rates.get(name, overall.rate),
         )
 
     def _period_results(self, name: str, is_in_period: Callable[[datetime.date], bool]) -> PeriodResults:
@@ -333,20 +292,10 @@ class Leaderboard:
             task.id for task in self.run.tasks.values() if task.public_date and is_in_period(task.public_date.date())
         }
         own = _within(self.counted[name], in_period)
-        own_tasks = {result.task_id for result in own}
-        others = [
-            result
-            for other in self._model_names
-            if other != name
-            for result in self.counted[other]
-            if result.task_id in own_tasks
-        ]
         similarities = [result.similarity for result in own if result.similarity is not None]
         return PeriodResults(
-            own=pass_rate(own, stopped_early=name in self.stopped_early),
-            others=pass_rate(others).rate,
+            own=fix_rate(own, stopped_early=name in self.stopped_early),
             similarity=median(similarities) if similarities else None,
-            confirmed=confirmed_rate(own, stopped_early=name in self.stopped_early) if self.has_checks else None,
         )
 
 
@@ -374,18 +323,6 @@ def _median_size_ratio(results: Iterable[Result]) -> float | None:
 
 def _k_values(repeats: int) -> list[int]:
     return sorted({k for k in (1, 2, 3, 5, 10, repeats) if k <= repeats}) if repeats > 1 else []
-
-
-def _rank_key(row: Row, not_judged: Sequence[str]) -> tuple[object, ...]:
-    return (
-        row.is_control,
-        row.is_left_behind,
-        not row.scores,
-        row.contestant in not_judged,
-        -(row.comparable_rate or 0),
-        row.cost_per_attempt,
-        natural_key(row.contestant),
-    )
 
 
 def natural_key(name: str) -> tuple[Any, ...]:

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from pytest_commitarena.models.cutoffs import normalize
 from pytest_commitarena.report.analysis import statistics
 from pytest_commitarena.report.analysis.attempts import has_long_verbatim_match
-from pytest_commitarena.report.analysis.rates import is_fix, task_scores
+from pytest_commitarena.report.analysis.rates import task_scores
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import StoredRun
 
@@ -110,7 +110,7 @@ def model_results(
     run: StoredRun, name: str, counted: Sequence[Result], cutoff: datetime.date | None, tasks: Sequence[str]
 ) -> ModelResults:
     """Return a contestant's `counted` results as arrays over `tasks`, which are ids."""
-    scores = task_scores(counted, is_fix)
+    scores = task_scores(counted)
     verbatim = {result.task_id for result in counted if result.is_fix and has_long_verbatim_match(result)}
     dates = [run.tasks[task].public_date for task in tasks]
     return ModelResults(

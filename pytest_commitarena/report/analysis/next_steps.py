@@ -10,7 +10,7 @@ import numpy
 from scipy import special
 
 from pytest_commitarena.report.analysis.posterior import Array
-from pytest_commitarena.report.analysis.rates import task_scores
+from pytest_commitarena.report.analysis.rates import means_by_task
 from pytest_commitarena.report.analysis.recommendation import Outcomes, Recommendation
 from pytest_commitarena.report.analysis.statistics import ALPHA
 
@@ -62,9 +62,9 @@ def _cascade_from(outcomes: Outcomes, choice: Recommendation, first: str, risk: 
     tasks = sorted(fixes[first].keys() & fixes[then].keys())
     if len(tasks) < _MIN_CASCADE_TASKS:
         return None
-    passes = task_scores(outcomes.results[first])
+    passes = means_by_task(outcomes.results[first], lambda result: result.passed)
     gains = [float(fixes[first][task] - passes[task] * fixes[then][task]) for task in tasks]
-    savings = [float(passes[task]) * costs[then][task] - costs[first][task] for task in tasks]
+    savings = [passes[task] * costs[then][task] - costs[first][task] for task in tasks]
     rate_alone, cost_alone = fmean(fixes[then][task] for task in tasks), fmean(costs[then][task] for task in tasks)
     least_saving = _lower_bound(savings, risk)
     saves = least_saving > 0 and fmean(savings) >= _MIN_SAVING * cost_alone

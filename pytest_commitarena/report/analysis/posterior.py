@@ -5,7 +5,8 @@ its centre is the least-squares fit, and its spread comes from the residuals of 
 same tasks are compared more sharply, a missing attempt costs only its own information, and repeats are no new tasks.
 
 The chances assume that future bugs are like these tasks, and that no attempt is missing because of how it would have
-ended. The prior was chosen on the public attempts of `benchmarks/decision.py`.
+ended. The prior was chosen with `benchmarks/decision.py`, so that it overstates no chance where models differ most.
+Where they are alike, it understates them: a few tasks cannot tell the two cases apart.
 """
 
 from __future__ import annotations
@@ -19,10 +20,10 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[numpy.float64]
 
-PRIOR_TASKS = 4
+PRIOR_TASKS = 2
 """The prior weighs as much as this many tasks on which the contestants were level on average."""
-_PRIOR_VARIANCE = 0.14
-"""Of a score on those tasks, around the task's mean. Two models then disagree on 28% of the tasks."""
+_PRIOR_VARIANCE = 0.2
+"""Of a score on those tasks, around the task's mean. Two models then disagree on 40% of the tasks."""
 _SPREAD_PRIOR_TASKS = 10
 """The weight of that variance against the residuals, as models that agree on a few tasks may do so by luck."""
 _DRAWS, _FUTURES = 8192, 256

@@ -16,8 +16,6 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.report.analysis.posterior import Array, Posterior
 from pytest_commitarena.report.analysis.rates import (
     comparable_costs,
-    comparable_rates,
-    is_fix,
     means_by_task,
     task_scores,
     with_most_shared_tasks,
@@ -59,9 +57,9 @@ class Recommendation:
     chances_of_first: dict[str, float]
     """For each contestant, the chance that no other is better at all."""
     rates: dict[str, float]
-    """The share of the tasks that each fixes. Like `costs`, it is adjusted for the tasks that one did not finish."""
+    """The share of its finished tasks that each fixed. The chances rest on the tasks that they share."""
     costs: dict[str, float]
-    """In USD, for one attempt at one task."""
+    """In USD, for one attempt at one task. It is adjusted for how expensive the tasks are that one did not finish."""
     tasks: dict[str, int]
     """How many tasks each finished."""
     unpriced: list[str]
@@ -89,7 +87,7 @@ class Outcomes:
     def __init__(self, results: Mapping[str, Sequence[Result]]) -> None:
         """`results` has at least one finished result for each contestant."""
         self.results = results
-        self.fixes = {name: task_scores(own, is_fix) for name, own in results.items()}
+        self.fixes = {name: task_scores(own) for name, own in results.items()}
         self.costs = {name: means_by_task(own, lambda result: result.price_usd) for name, own in results.items()}
         most = self.fixes[with_most_shared_tasks(self.fixes)].keys()
         enough = min(_ENOUGH_TASKS, _ENOUGH_SHARE * len(most))
@@ -126,7 +124,8 @@ class Outcomes:
     def recommend(self, margin: float = MARGIN) -> Recommendation:
         """Return the recommendation that follows from these outcomes."""
         chances, chances_of_first = map(self._by_name, self.posterior.chances_within([margin, 0]))
-        rates, costs = comparable_rates(self.fixes), comparable_costs(self.costs)
+        rates = {name: float(sum(own.values()) / len(own)) for name, own in self.fixes.items()}
+        costs = comparable_costs(self.costs)
         order = sorted(
             self.names, key=lambda name: (-chances[name], -rates[name], self._cost_if_known(name, costs), name)
         )

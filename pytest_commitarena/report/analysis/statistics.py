@@ -1,6 +1,6 @@
-"""Compute the report's intervals, the exact tests between pairs of contestants, and sample sizes.
+"""Compute the report's intervals, and the exact tests between pairs of contestants.
 
-The task is the unit: a contestant's score on it is the share of its attempts that passed.
+The task is the unit: a contestant's score on it is the share of its attempts that are a fix.
 
 With `stopped_early`, the number of tasks depended on the results. The intervals and tests are then "always valid":
 they keep their error rate however often the results were looked at, and are less sharp for it.
@@ -20,7 +20,6 @@ import numpy
 from scipy import special
 
 ALPHA = 0.05
-POWER = 0.8
 _FINEST_GRID = 120
 """Scores are rounded to multiples of one over this, if their denominators would need a finer grid."""
 _WIDEST_LOG_RANGE = 10
@@ -111,21 +110,6 @@ def holm(p_values: Mapping[_Key, float]) -> dict[_Key, float]:
     return adjusted
 
 
-def tasks_needed(differences: Sequence[Fraction], gap: float, comparisons: int) -> int:
-    """Estimate how many tasks detect a true `gap` four times in five, if the pair disagrees as in `differences`."""
-    disagreement = max((float(sum(d * d for d in differences)) + 1) / (len(differences) + 2), gap)
-    level, power = special.ndtri(1 - ALPHA / 2 / comparisons), special.ndtri(POWER)
-    spread = level * math.sqrt(disagreement) + power * math.sqrt(disagreement - gap**2)
-    continuity_correction = 1 / gap
-    return math.ceil(float(spread**2 / gap**2 + continuity_correction))
-
-
-def rounded_up(tasks: int) -> int:
-    """Round an estimated number of tasks up to one or two significant digits."""
-    unit = 5 if tasks < 50 else 10 ** int(math.log10(tasks * 2) - 1)
-    return math.ceil(tasks / unit) * int(unit)
-
-
 def pass_at(k: int, counts: Sequence[tuple[int, int]]) -> float:
     """Return the unbiased estimate of the chance that one of k attempts passes, from each task's (passes, attempts)."""
     chances = [
@@ -194,11 +178,5 @@ def compare(ranked: Mapping[str, Scores], stopped_early: Collection[str] = ()) -
 
 def winner(ranked: Sequence[str], comparisons: Sequence[Comparison]) -> str | None:
     """Return the first of the ranked contestants if it is significantly better than every other, or else None."""
-    if len(ranked) > 1 and len(beaten_by(ranked[0], comparisons)) == len(ranked) - 1:
-        return ranked[0]
-    return None
-
-
-def beaten_by(leader: str, comparisons: Sequence[Comparison]) -> set[str]:
-    """Return the contestants that are significantly worse than `leader`."""
-    return {pair.second for pair in comparisons if pair.first == leader and pair.is_clear and pair.gap > 0}
+    beaten = [pair for pair in comparisons if pair.first == ranked[0] and pair.is_clear and pair.gap > 0]
+    return ranked[0] if beaten and len(beaten) == len(ranked) - 1 else None

@@ -10,15 +10,15 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from pytest_commitarena.report.analysis import fairness
+from pytest_commitarena.report.analysis import fairness, statistics
 from pytest_commitarena.report.analysis.attempts import is_doubted
-from pytest_commitarena.report.analysis.leaderboard import Leaderboard
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
 from pytest_commitarena.report.analysis.provenance import finish_date
-from pytest_commitarena.report.formats.columns import Format, leaderboard_columns
 from pytest_commitarena.report.gates import Gate
-from pytest_commitarena.report.text import advice, summary
+from pytest_commitarena.report.text import summary
+from pytest_commitarena.report.text.answer import answer
 from pytest_commitarena.report.text.values import describe_limits, describe_params
-from pytest_commitarena.report.text.warnings import all_warnings, caveats
+from pytest_commitarena.report.text.warnings import all_warnings
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import Stored
 from pytest_commitarena.util import records
@@ -39,16 +39,12 @@ _LIKE_A_FORMULA_OR_NUMBER = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\
 
 def report_csv(leaderboard: Leaderboard) -> bytes:
     run, provenance = leaderboard.run, leaderboard.provenance
-    columns = leaderboard_columns(leaderboard, Format.CSV)
     lines = []
     for row in leaderboard.rows:
-        line: dict[str, object] = {column.name: column.value_of(row) for column in columns}
+        line = _figures(row)
         for part, rate in (row.repositories | row.groups).items():
             for field in ("passes", "attempts", "tasks", "rate"):
                 line[f"{field}[{part}]"] = getattr(rate, field)
-        for repository in row.repositories:
-            confirmed = row.confirmed_repositories.get(repository)
-            line[f"confirmed_rate[{repository}]"] = confirmed.rate if confirmed else None
         task_dates, attempt_dates = provenance.task_dates, provenance.attempt_dates_of[row.contestant]
         line |= {
             "limits": describe_limits(run.contestants[row.contestant].limits),
@@ -61,6 +57,34 @@ def report_csv(leaderboard: Leaderboard) -> bytes:
         }
         lines.append(line)
     return _render_csv(lines)
+
+
+def _figures(row: Row) -> dict[str, object]:
+    """Return the columns that report.csv starts with. Users' scripts read them, so they keep their names and order."""
+
+    def fields(owner: object, *names: str) -> dict[str, object]:
+        return {name: getattr(owner, name) for name in names}
+
+    def cautions(*keys: str) -> dict[str, object]:
+        return {key.replace(" ", "_"): row.cautions.get(key, 0) for key in keys}
+
+    return {
+        **fields(row, "contestant", "model", "harness", "harness_hash"),
+        **fields(row.overall, "passes", "attempts", "tasks", "rate", "low", "high"),
+        "cutoff": row.cutoff.date,
+        "cutoff_source": row.cutoff.source,
+        "before_passes": row.before and row.before.own.passes,
+        "before_attempts": row.before and row.before.own.attempts,
+        "after_passes": row.after and row.after.own.passes,
+        "after_attempts": row.after and row.after.own.attempts,
+        **fields(row, "is_control", "cost_usd", "cost_per_attempt", "cost_per_fix"),
+        **fields(row, "tokens_in", "tokens_out", "tokens_cached"),
+        **fields(row, "mean_steps", "mean_seconds", "median_seconds", "p95_seconds", "solved_every_time"),
+        **cautions("error", "skipped", "patch_failed", "tampered", "cut off"),
+        "params": describe_params(row.params),
+        **fields(row, "is_left_behind", "doubted_passes", "unchecked_passes", "size_ratio", "chance", "advice"),
+        **cautions("left out"),
+    }
 
 
 def _without_secrets(stored: Stored) -> Result:
@@ -122,30 +146,24 @@ def _safe_for_spreadsheets(value: object) -> object:
 
 def report_json(leaderboard: Leaderboard, gates: Sequence[Gate]) -> bytes:
     """Return report.json, which has every field of every row."""
-    writers = leaderboard.prompt_writers
+    writers, ranked = leaderboard.prompt_writers, [row.contestant for row in leaderboard.models]
     content = {
         "format": 1,
-        "finding": [*caveats(leaderboard), *map(str, advice.lines(leaderboard)), *summary.evidence(leaderboard)],
-        "winner": leaderboard.winner,
-        "recommendation": leaderboard.recommendation if leaderboard.has_choice or len(leaderboard.models) < 2 else None,
+        "finding": answer(leaderboard).sentences(),
+        "winner": statistics.winner(ranked, [pair for pair in leaderboard.comparisons if pair.second in ranked]),
+        "recommendation": leaderboard.choice if len(ranked) > 1 else leaderboard.recommendation,
         "cascade": leaderboard.cascade,
         "more_tasks": leaderboard.more_tasks,
         "memory": leaderboard.memory,
         "warnings": all_warnings(leaderboard),
-        "leaderboard": [
-            {**vars(row), "scores": _as_floats(row.scores), "confirmed_scores": _as_floats(row.confirmed_scores)}
-            for row in leaderboard.rows
-        ],
+        "leaderboard": [{**vars(row), "scores": _as_floats(row.scores)} for row in leaderboard.rows],
         "repositories": [{"name": one.name, "tasks": one.tasks} for one in leaderboard.repositories],
         "groups": leaderboard.groups,
-        "comparisons": [*leaderboard.comparisons, *leaderboard.other_comparisons],
+        "comparisons": leaderboard.comparisons,
         "gates": gates,
         "notes": summary.notes(leaderboard),
-        "confirmed_order": [row.contestant for row in leaderboard.confirmed_order],
-        "confirmed_winner": fairness.confirmed_winner(leaderboard),
-        "confirmed_comparisons": leaderboard.confirmed_comparisons,
-        "orders_differ": fairness.orders_differ(leaderboard),
-        "too_easy_for": [row.contestant for row in fairness.too_easy_for(leaderboard)],
+        "too_easy_for": leaderboard.too_easy_for,
+        "failed_alike": fairness.tasks_failed_alike(leaderboard),
         "counterexamples": [
             {name: getattr(_without_secrets(stored), name) for name in _COUNTEREXAMPLE_FIELDS}
             for stored in leaderboard.run.attempts_to_show()

@@ -6,38 +6,37 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pytest_commitarena.report.analysis.attempts import is_doubted
-from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
-from pytest_commitarena.report.formats.columns import (
-    Column,
-    Format,
-    group_columns,
-    leaderboard_columns,
-    repository_columns,
-)
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard
+from pytest_commitarena.report.formats import columns
 from pytest_commitarena.report.gates import Gate
-from pytest_commitarena.report.text import advice, summary
+from pytest_commitarena.report.text import summary
+from pytest_commitarena.report.text.answer import answer
 from pytest_commitarena.report.text.attempt import explain_counterexamples
-from pytest_commitarena.report.text.values import describe_limits, describe_params
-from pytest_commitarena.report.text.warnings import all_warnings, caveats
+from pytest_commitarena.report.text.values import describe_cautions, describe_limits, describe_params
+from pytest_commitarena.report.text.warnings import all_warnings
 from pytest_commitarena.util.text import printable
 
 _MAX_DIFFS = 20
 
 
 def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
-    """Return the summary, the tables of rates, the warnings, the gates, each row's settings and the counterexamples."""
+    """Return the answer, its table, the warnings and the gates, and then the details."""
+    found = answer(leaderboard)
+    cautions = [
+        f"{row.contestant}: {', '.join(describe_cautions(row.cautions))}" for row in leaderboard.rows if row.cautions
+    ]
     parts = [
         "## Which model fixes our bugs?",
         _escape(summary.notice(leaderboard.run)),
         _escape(summary.subject(leaderboard)),
-        *map(_escape, caveats(leaderboard)),
-        "\n".join(f"- **{line.heading}:** {_escape(line.text)}" for line in advice.lines(leaderboard)),
-        _escape(" ".join(summary.evidence(leaderboard))),
-        _table(leaderboard_columns(leaderboard, Format.MARKDOWN), leaderboard.rows),
-        *map(_escape, summary.notes(leaderboard)),
-        _table(repository_columns(leaderboard), leaderboard.rows),
-        _table(group_columns(leaderboard), leaderboard.rows),
-        _bullets([*all_warnings(leaderboard), *map(str, gates)]),
+        _escape(found.caveat),
+        f"**{_escape(found.headline)}** {_escape(found.reasons)}".rstrip(),
+        _escape(found.next_step),
+        _table([*columns.main_columns(leaderboard), *columns.period_columns(leaderboard)], leaderboard, has_tags=True),
+        _bullets([*cautions, *summary.notes(leaderboard), *all_warnings(leaderboard), *map(str, gates)]),
+        "### Details" if leaderboard.models else "",
+        _table(columns.detail_columns(leaderboard), leaderboard) if leaderboard.models else "",
+        _table(columns.group_columns(leaderboard), leaderboard),
         *_settings(leaderboard),
         *_counterexamples(leaderboard),
     ]
@@ -72,14 +71,14 @@ def _counterexamples(leaderboard: Leaderboard) -> Iterator[str]:
         yield f"report.html has {more:,} more."
 
 
-def _table(columns: Sequence[Column], rows: Sequence[Row]) -> str:
-    if not columns:
+def _table(shown: Sequence[columns.Column], leaderboard: Leaderboard, *, has_tags: bool = False) -> str:
+    if not shown:
         return ""
-    table = [
-        [_escape(", ".join(filter(None, [column.title, column.subtitle]))) for column in columns],
-        ["---:" if column.is_number else "---" for column in columns],
-        *([_escape(column.text_of(row)) for column in columns] for row in rows),
-    ]
+    table = [["Contestant", *(_escape(column.title) for column in shown)], ["---", *("---:" for _ in shown)]]
+    for row in leaderboard.rows:
+        tags = ", ".join(columns.tags(row, leaderboard)) if has_tags else ""
+        name = f"{row.contestant} ({tags})" if tags else row.contestant
+        table.append([_escape(text) for text in (name, *(column.full_text(row) for column in shown))])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in table)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
@@ -41,6 +42,21 @@ def chance_text(chance: float) -> str:
     if chance < 0.005:
         return "under 1%"
     return "over 99%" if chance > 0.995 else percent(chance)
+
+
+def describe_ratio(ends: tuple[float, float], less: str, more: str) -> str:
+    """Return a ratio's range in words, such as "38% cheaper (25% to 49%)". The estimate is its geometric middle."""
+
+    def size(ratio: float) -> str:
+        return f"{int(points(ratio - 1)):,}%" if ratio > 1 else percent(1 - ratio)
+
+    low, high = ends
+    middle = math.sqrt(low * high)
+    text = f"{size(middle)} {less if middle < 1 else more}"
+    if low < 1 < high:
+        return f"{text} ({size(low)} {less} to {size(high)} {more})"
+    first, second = (size(high), size(low)) if middle < 1 else (size(low), size(high))
+    return text if first == second else f"{text} ({first} to {second})"
 
 
 def count_passes(number: int) -> str:

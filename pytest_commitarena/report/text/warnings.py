@@ -10,22 +10,14 @@ from pytest_commitarena.report.analysis import fairness
 from pytest_commitarena.report.analysis.attempts import CUT_OFF, PROMPT_CUT
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
 from pytest_commitarena.report.analysis.provenance import PromptWriters, competing_test_writers
-from pytest_commitarena.report.text.values import count_passes
 from pytest_commitarena.runs import identity
-from pytest_commitarena.runs.result import Result, headline
+from pytest_commitarena.runs.result import CAUSES, Result, headline
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.util.text import count, some, usd
 
-VERIFY_ADVICE = "`commitarena verify RUN` checks the passes of Python tasks, at no model cost."
-
-
-def caveats(leaderboard: Leaderboard) -> list[str]:
-    """Return what must be read before the recommendation: that a limit or uneven checks may decide the order."""
-    return [*_limit_caveats(leaderboard), *_uneven_check_caveats(leaderboard)]
-
 
 def all_warnings(leaderboard: Leaderboard) -> list[str]:
-    """Return every other warning about the run, each once, in the order in which they are shown."""
+    """Return every warning about the run, each once, in the order in which they are shown."""
     run = leaderboard.run
     found = [
         *(manifest.note for manifest in run.manifests if manifest.note),
@@ -35,9 +27,9 @@ def all_warnings(leaderboard: Leaderboard) -> list[str]:
         *_environment_warnings(leaderboard),
         *_ripgrep_warnings(leaderboard),
         *_provider_warnings(leaderboard),
-        *_uneven_check_warnings(leaderboard),
+        *_failed_alike_warnings(leaderboard),
         *_bug_report_warnings(leaderboard.prompt_writers),
-        *_written_test_warnings(run),
+        *_competing_writer_warnings(leaderboard),
         *_sandbox_warnings(run),
         *_error_warnings(run),
         *_spending_warnings(leaderboard),
@@ -45,31 +37,6 @@ def all_warnings(leaderboard: Leaderboard) -> list[str]:
         *_control_warnings(leaderboard),
     ]
     return list(dict.fromkeys(found))
-
-
-def _limit_caveats(leaderboard: Leaderboard) -> Iterator[str]:
-    parts, settings = [], set[str]()
-    for row in leaderboard.models:
-        if row.contestant in leaderboard.run.replaced:
-            continue  # Its limits have been changed already.
-        if limits := fairness.decisive_limits(leaderboard, row):
-            failures = " and ".join(f"{count(times, 'attempt')} at {setting}" for setting, times in limits.items())
-            parts.append(f"{row.contestant} failed {failures}")
-            settings.update(limits)
-    if parts:
-        yield (
-            f"A limit may have decided this order: {some(parts)}, which is enough to change it. "
-            f"Raise {' and '.join(sorted(settings))} before you choose."
-        )
-
-
-def _uneven_check_caveats(leaderboard: Leaderboard) -> Iterator[str]:
-    choice = leaderboard.recommendation
-    if choice and leaderboard.has_doubts and (unchecked := fairness.missed_checks(leaderboard).get(choice.best)):
-        yield (
-            f"The recommendation may be wrong: {count_passes(unchecked)} of {choice.best} went unchecked, while other "
-            f"models lost passes to the checks. {VERIFY_ADVICE}"
-        )
 
 
 def _same_label_warnings(leaderboard: Leaderboard) -> Iterator[str]:
@@ -128,13 +95,10 @@ def _provider_warnings(leaderboard: Leaderboard) -> Iterator[str]:
             )
 
 
-def _uneven_check_warnings(leaderboard: Leaderboard) -> Iterator[str]:
-    if missed := fairness.missed_checks(leaderboard):
-        parts = some(f"{count_passes(times)} of {name}" for name, times in missed.items())
-        yield (
-            f"The confirmed rates may not be comparable: other passes were checked, but not {parts}. "
-            f"Only a checked pass can get a counterexample. {VERIFY_ADVICE}"
-        )
+def _failed_alike_warnings(leaderboard: Leaderboard) -> Iterator[str]:
+    if tasks := fairness.tasks_failed_alike(leaderboard):
+        listed = some(f"{task} ({CAUSES[cause].title.lower()})" for task, cause in tasks.items())
+        yield f"Every model failed {count(len(tasks), 'task')} in the same way, so the task may be at fault: {listed}."
 
 
 def _bug_report_warnings(writers: PromptWriters) -> Iterator[str]:
@@ -143,21 +107,19 @@ def _bug_report_warnings(writers: PromptWriters) -> Iterator[str]:
             f"The run folders have different bug reports for {count(len(mixed), 'task')} ({some(mixed)}), so "
             "their attempts did not get the same prompt. For a fair comparison, run them from one tasks file."
         )
-    for writer, rows in sorted(writers.own_rows.items()):
-        names = "" if rows == {writer} else f", as {some(sorted(rows))}"
-        yield (
-            f"{writer} wrote the prompts of {count(len(writers.tasks[writer]), 'task')} and also competes{names}. "
-            "Its own wording may favour it. To rule that out, give `describe-with` a model that does not compete."
-        )
 
 
-def _written_test_warnings(run: StoredRun) -> Iterator[str]:
-    for writer, (tasks, rows) in sorted(competing_test_writers(run).items()):
-        names = "" if rows == {writer} else f", as {some(sorted(rows))}"
-        yield (
-            f"{writer} wrote the tests of {count(len(tasks), 'task')} and also competes{names}. They may suit its own "
-            "way of fixing. To rule that out, give `write-tests-with` a model that does not compete."
-        )
+def _competing_writer_warnings(leaderboard: Leaderboard) -> Iterator[str]:
+    prompts = leaderboard.prompt_writers
+    of_prompts = {writer: (prompts.tasks[writer], rows) for writer, rows in prompts.own_rows.items()}
+    of_tests = competing_test_writers(leaderboard.run)
+    for what, setting, writers in (("prompts", "describe-with", of_prompts), ("tests", "write-tests-with", of_tests)):
+        for writer, (tasks, rows) in sorted(writers.items()):
+            names = "" if rows == {writer} else f", as {some(sorted(rows))}"
+            yield (
+                f"{writer} wrote the {what} of {count(len(tasks), 'task')} and also competes{names}. "
+                f"They may favour it. To rule that out, give `{setting}` a model that does not compete."
+            )
 
 
 def _sandbox_warnings(run: StoredRun) -> Iterator[str]:
@@ -196,10 +158,15 @@ def _truncation_warnings(leaderboard: Leaderboard) -> Iterator[str]:
 
 def _control_warnings(leaderboard: Leaderboard) -> Iterator[str]:
     for row in leaderboard.rows:
-        not_fixed = row.overall.attempts - row.overall.passes + row.doubted_passes
-        wrong = not_fixed if row.model == GOLD else row.overall.passes
-        if row.is_control and wrong:
+        if wrong := control_faults(row):
             yield f"The control {row.model} went wrong on {count(wrong, 'attempt')}. Run `commitarena verify`."
+
+
+def control_faults(row: Row) -> int:
+    """Count a control's wrong verdicts: gold must fix every task, and the others pass none. A model has none."""
+    if row.model == GOLD:
+        return row.overall.attempts - row.overall.passes
+    return row.overall.passes + row.doubted_passes if row.is_control else 0
 
 
 def _many_replies_were_cut_off(row: Row) -> bool:

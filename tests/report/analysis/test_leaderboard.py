@@ -8,10 +8,10 @@ from pytest_commitarena.errors import InputError
 from pytest_commitarena.models.cutoffs import Cutoff
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 from pytest_commitarena.report.anonymous import Anonymiser
-from pytest_commitarena.report.text import summary
 from pytest_commitarena.report.text.warnings import all_warnings
 from pytest_commitarena.runs.result import CAUSES
 from pytest_commitarena.runs.stored import StoredRun
+from tests.support.reports import report_json
 from tests.support.results import write_run
 
 
@@ -24,18 +24,22 @@ def leaderboard(tmp_path):
     return make
 
 
-def test_eight_against_six_is_no_clear_winner(leaderboard):
-    text = " ".join(summary.evidence(leaderboard({"a": "++++++++---", "b": "+++++----+-"})))
-    assert text.startswith("No clear winner by the exact test: a fixed 8 of 11 tasks (73%) and b 55%")
-    assert "Proof of a gap of this size would take about" in text
-
-
 def test_a_winner_must_beat_everyone_and_the_controls_do_not_compete(leaderboard):
     rows = {"builtin/gold": "+" * 20, "a": "+" * 18 + "--", "b": "+++" + "-" * 17}
-    assert summary.evidence(leaderboard(rows))[0].startswith("a is the clear winner")
-    assert summary.evidence(leaderboard(rows | {"c": "+" * 17 + "---"}))[0].startswith(
-        "No clear winner by the exact test: a fixed 18 of 20 tasks (90%) and c"
-    )
+    assert report_json(leaderboard(rows))["winner"] == "a"
+    assert report_json(leaderboard(rows | {"c": "+" * 17 + "---"}))["winner"] is None
+
+
+@pytest.mark.parametrize(
+    ("fields", "tasks"),
+    [({}, ["demo-00000001"]), ({"still_failing": ["t::b"]}, []), ({"stop_reason": "max_steps"}, [])],
+)
+def test_a_task_that_every_model_fails_in_the_same_way_is_pointed_out(tmp_path, fields, tasks):
+    paths = write_run(tmp_path / "a", {"a": "+----"}), write_run(tmp_path / "b", {"b": "+-+de"}, **fields)
+    run = StoredRun(paths)
+    assert list(report_json(Leaderboard(run, {}))["failed_alike"]) == tasks
+    assert len(report_json(Leaderboard(Anonymiser().copy(run), {}))["failed_alike"]) == len(tasks)
+    assert any("in the same way" in text for text in all_warnings(Leaderboard(run, {}))) == bool(tasks)
 
 
 def test_errors_count_in_no_rate_but_in_the_cost(leaderboard):
@@ -91,13 +95,12 @@ def test_repeats_do_not_count_as_more_tasks(leaderboard):
 def test_a_run_cut_short_favours_nobody(leaderboard):
     found = leaderboard({"first": "--+++", "second": "--sss"})
     assert [str(row.overall) for row in found.rows] == ["0/2", "0/2"]
-    assert "leave out 3 attempts" in all_warnings(found)[0]
+    assert "leave out 3 attempts" in all_warnings(found)[-1]
 
 
-def test_the_split_is_on_the_public_date_with_the_others_beside_it(leaderboard):
+def test_the_split_is_on_the_public_date(leaderboard):
     row = leaderboard({"a": "+++--", "b": "+---+"}, cutoffs={"a": Cutoff(datetime.date(2025, 1, 15))}).rows[0]
     assert (str(row.before.own), str(row.after.own)) == ("3/3", "0/2")
-    assert (row.before.others, row.after.others) == pytest.approx((1 / 3, 1 / 2))
 
 
 def test_an_unknown_cutoff_stays_unknown(leaderboard):

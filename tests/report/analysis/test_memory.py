@@ -51,9 +51,8 @@ def test_a_drop_that_the_others_lack_is_a_yes_with_its_size_and_range(board):
     assert (found.rate_before, found.rate_after, found.drop) == pytest.approx((0.8, 0.4, 0.4))
     assert 0 < found.low < 0.4 < found.high < 0.7
     assert found.p_value < 0.05
-    first, second = memory.sentences(leaderboard.memory)
+    (first,) = memory.sentences(leaderboard.memory)
     assert first.startswith("a seems to remember fixes: after its cutoff it drops 40 points against the other models")
-    assert second == "Every dated task is newer than the cutoff of b, so it cannot have seen those fixes."
     assert json.loads(json.dumps(dataclasses.asdict(found), allow_nan=False))["is_pointed_out"] is False
 
 
@@ -128,7 +127,6 @@ def test_three_verbatim_fixes_and_then_three_failures_are_pointed_out(board):
     assert memory.sentences(leaderboard.memory) == [
         "a may remember fixes: it repeats the human fix word for word on 3 tasks, "
         "and falls from 100% before its cutoff to 0% after.",
-        "There are too few tasks to tell whether b remembers fixes.",
     ]
 
 
@@ -138,17 +136,15 @@ def test_three_verbatim_fixes_and_then_three_failures_are_pointed_out(board):
         ({"a": "vvv---", "b": "+-+-+-"}, None, "a may remember fixes"),
         ({"a": "+" * 20 + "-" * 20, "b": "+-" * 20}, None, "a seems to remember fixes"),
         ({"a": "+" * 30 + "-" * 30, "b": "++++-" * 12}, "b", "a seems to remember fixes"),
-        ({"a": "+-+-", "b": "+-+-"}, None, "There are too few tasks to tell whether a remembers"),
-        ({"a": "----", "b": "----"}, None, "There are too few tasks to tell whether a remembers"),
     ],
 )
 def test_the_answer_is_shown_with_or_without_a_winner(board, outcomes, winner, sentence):
     leaderboard = board(outcomes, {"a": len(outcomes["a"]) // 2, "b": OLD})
-    assert leaderboard.winner == winner
     report = report_json(leaderboard)
+    assert report["winner"] == winner
     assert sentence in terminal_text(leaderboard, width=500)
     assert sentence in markdown.render(leaderboard, [])
-    assert sentence in " ".join(report["finding"])
+    assert sentence in " ".join(report["notes"])
     assert dataclasses.asdict(answer_of(leaderboard)) in report["memory"]
 
 
@@ -170,33 +166,31 @@ def test_matches_count_unless_they_also_occur_where_memory_cannot_explain_them(b
 @pytest.mark.parametrize(
     ("own", "cutoffs", "expected", "sentence"),
     [
-        ("++--", {}, "unknown cutoff", "No cutoff is known for a, so it may have seen"),
+        ("++--", {}, "unknown cutoff", ""),
         ("vv--", {}, "unknown cutoff", "a may remember fixes: it repeats the human fix word for word on 2 tasks."),
-        ("++--", {"a": OLD}, "no", "Every dated task is newer than the cutoff of a"),
-        ("++--", {"a": 4}, "too few tasks", "No task is dated after the cutoff of a"),
-        ("++--", {"a": 2}, "no other model", "It takes a second model to tell whether a remembers"),
+        ("++--", {"a": OLD}, "no", ""),
+        ("++--", {"a": 4}, "too few tasks", ""),
+        ("++--", {"a": 2}, "no other model", ""),
     ],
 )
-def test_a_model_that_cannot_be_tested_is_told_why(board, own, cutoffs, expected, sentence):
+def test_a_model_that_cannot_be_tested_gets_no_sentence_unless_it_repeats_fixes(
+    board, own, cutoffs, expected, sentence
+):
     found = answer_of(board({"a": own}, cutoffs))
     assert (found.answer, found.p_value, found.drop) == (expected, None, None)
-    assert memory.sentences([found])[0].startswith(sentence)
+    assert "".join(memory.sentences([found])) == sentence
 
 
 def test_undated_tasks_clear_no_model(board):
     tasks = [dataclasses.replace(make_task(number), public_date=None) for number in range(4)]
     leaderboard = board({"a": "++--"}, {"a": OLD}, tasks=tasks)
     assert answer_of(leaderboard).answer == "too few tasks"
-    assert memory.sentences(leaderboard.memory) == [
-        "The tasks have no dates, so a may have seen their fixes in training."
-    ]
 
 
-def test_a_dozen_models_get_few_sentences_that_name_every_suspect(board):
-    outcomes = {f"{{m{number}}}": STEADY * 16 for number in range(9)} | dict.fromkeys("xyz", "+" * 40 + "-" * 40)
-    suspects, rest = memory.sentences(board(outcomes, dict.fromkeys(outcomes, 40)).memory)
-    assert all(f"{name} (by " in suspects for name in "xyz")
-    assert "{m8}, {m7}, {m6} and 6 more" in rest
+def test_of_a_dozen_models_only_the_suspects_are_named(board):
+    outcomes = {f"m{number}": STEADY * 16 for number in range(9)} | dict.fromkeys("xyz", "+" * 40 + "-" * 40)
+    found = memory.sentences(board(outcomes, dict.fromkeys(outcomes, 40)).memory)
+    assert sorted(sentence.split()[0] for sentence in found) == ["x", "y", "z"]
 
 
 def test_a_run_without_models_has_no_answers(board):

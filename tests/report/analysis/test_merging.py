@@ -8,7 +8,6 @@ import pytest
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.report import gates
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard
-from pytest_commitarena.report.text import summary
 from pytest_commitarena.report.text.warnings import all_warnings
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.tasks.comparison import environment_hash
@@ -89,7 +88,7 @@ def test_rows_left_behind_at_the_cap_hide_no_task_and_no_winner(tmp_path, second
     found = leaderboard_of(last, first)
     assert rates(found) == ["9/10", "1/10", "1/1", "1/1"]
     longer = make_row("a", **LONGER).harness_hash[:6]
-    assert summary.evidence(found)[0].startswith(f"a+{longer} is the clear winner")
+    assert found.choice.best == f"a+{longer}"
     assert "max-steps from 30 to 150. The earlier one is unfinished" in all_warnings(found)[0]
 
 
@@ -143,19 +142,6 @@ def test_gates_pass_over_a_row_that_its_folder_replaced(tmp_path):
     write_run(tmp_path / "now", {"a": "--", "b": "--"})
     now = leaderboard_of(write_run(tmp_path / "now", {"a": "++", "b": "++"}, row=LONGER))
     assert [gate.holds for gate in gates.check(now, 0.9, old)] == [True] * 4
-
-
-@pytest.mark.parametrize(
-    ("agreeing", "advice"),
-    [
-        (14, "Proof of a gap of 10 points would take about 260 tasks."),
-        (210, "The run was large enough to show a gap of 10"),
-    ],
-)
-def test_the_advice_on_more_tasks_is_the_true_figure(tmp_path, agreeing, advice):
-    apart = agreeing * 3 // 14
-    outcomes = {"a": "+" * agreeing + "+-" * apart, "b": "+" * agreeing + "-+" * apart}
-    assert summary.evidence(leaderboard_of(write_run(tmp_path, outcomes)))[1].startswith(advice)
 
 
 def about_environments(found):

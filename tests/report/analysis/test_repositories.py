@@ -6,13 +6,12 @@ import re
 from pathlib import PurePosixPath
 
 import pytest
-from rich.cells import cell_len
 
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 from pytest_commitarena.report.analysis.provenance import by_repository
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.tasks.model import Edit
-from tests.support.reports import csv_records, render, terminal_text
+from tests.support.reports import csv_records, render
 from tests.support.results import make_task, write_run
 
 FOLDER = None
@@ -83,13 +82,9 @@ def test_each_rate_counts_what_the_pooled_rate_counts(tmp_path):
 def test_every_format_has_the_rates_beside_the_pooled_one(tmp_path):
     found = board(tmp_path, {"a": "++-+"}, *["/secret/shop"] * 3, "https://me:secret@h.test/=<b>|x")
     shown = render(found)
-    assert re.search(
-        r"Pooled +=<b>\|x +shop\ncontestant +4 tasks +1 task +3 tasks\na +75% 3/4 +100% 1/1 +67% 2/3\n",
-        shown["terminal"],
-    )
-    assert r"| Contestant | Pooled, 4 tasks | =\<b\>\|x, 1 task | shop, 3 tasks |" in shown["report.md"]
-    assert "| a | 75% (3/4) | 100% (1/1) | 67% (2/3) |" in shown["report.md"]
-    assert re.search(r"(?s)Pooled.*=&lt;b&gt;\|x.*shop.*75% \(3/4\).*100% \(1/1\).*67% \(2/3\)", shown["report.html"])
+    assert r"| Contestant | =\<b\>\|x (1 task) | shop (3 tasks) |" in shown["report.md"]
+    assert "| a | 100% (1/1) | 67% (2/3) |" in shown["report.md"]
+    assert re.search(r"(?s)=&lt;b&gt;\|x \(1 task\).*shop.*100% .*\(1/1\).*67% .*\(2/3\)", shown["report.html"])
     (row,) = csv_records(shown["report.csv"])
     assert (row["passes[shop]"], row["attempts[shop]"], row["rate[shop]"]) == ("2", "3", "0.666667")
     attempts = csv_records(shown["attempts.csv"])
@@ -103,14 +98,7 @@ def test_every_format_has_the_rates_beside_the_pooled_one(tmp_path):
 @pytest.mark.parametrize("repo", ["/w/shop", FOLDER])
 def test_one_repository_adds_no_rates(tmp_path, repo):
     found = board(tmp_path, {"a": "+-"}, repo, repo)
-    assert not [text for text in render(found).values() if re.search(r"Pooled|By repository|rate\[", text)]
-
-
-def test_many_repositories_and_long_names_fit_80_columns(tmp_path):
-    repos = [f"/w/{name}" for name in ("支払い", "a-service-with-a-very-long-name-of-its-own", *"bcdefghi")]
-    shown = terminal_text(board(tmp_path, {"provider/" + "m" * 50: "+" * 10, "b": "-" * 10}, *repos))
-    assert max(map(cell_len, shown.splitlines())) <= 80
-    assert (shown.count("100% 1/1"), "a-service-with-a-very-long-name-of-its-own" in shown) == (10, True)
+    assert not [text for text in render(found).values() if re.search(r"by kind of task|rate\[", text)]
 
 
 def test_a_repository_stays_one_where_run_folders_were_moved_or_come_from_two_machines(tmp_path):
@@ -123,11 +111,3 @@ def test_a_repository_stays_one_where_run_folders_were_moved_or_come_from_two_ma
     write_run(tmp_path / "shop/runs/first", {"a": "++"}, tasks=[*inside, *tasks_of("/w/wiki", first=1)])
     moved = (tmp_path / "shop").rename(tmp_path / "downloads") / "runs/first"
     assert [group.name for group in Leaderboard(StoredRun([moved]), {}).repositories] == ["shop", "wiki"]
-
-
-def test_a_repository_with_no_checked_pass_has_no_confirmed_rate(tmp_path):
-    found = board(tmp_path, {"a": "cd++"}, "/w/py", "/w/py", "/w/web", "/w/web")
-    shown = render(found)
-    assert "| 100% (2/2), 50% confirmed | 100% (2/2), not checked |" in shown["report.md"]
-    (row,) = csv_records(shown["report.csv"])
-    assert (row["confirmed_rate[py]"], row["confirmed_rate[web]"]) == ("0.5", "")

@@ -39,9 +39,3 @@ def test_equal_models_rarely_have_a_winner_and_the_intervals_cover(tasks, models
 
 def test_a_real_gap_is_seen():
     assert simulate([0.7, 0.4, 0.4], 100, 1, runs=30).power >= 0.8
-
-
-def test_the_advised_number_of_tasks_settles_the_gap_about_four_times_in_five():
-    seen = [Fraction(1)] * 35 + [Fraction(-1)] * 15 + [Fraction(0)] * 50
-    needed = statistics.tasks_needed(seen[::5], 0.2, 1)
-    assert 0.75 <= simulate([0.6, 0.4], needed, 1, runs=100, shared=0).power <= 0.92

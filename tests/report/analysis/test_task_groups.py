@@ -4,9 +4,8 @@ import dataclasses
 
 import pytest
 
-from pytest_commitarena.report.text import summary
 from pytest_commitarena.tasks.model import Issue
-from tests.support.reports import csv_records, leaderboard_of, render, report_json
+from tests.support.reports import csv_records, finding, leaderboard_of, render, report_json
 from tests.support.results import make_task, write_run
 
 
@@ -27,8 +26,8 @@ def test_every_format_gives_the_rates_by_size_and_for_written_tests(tmp_path):
         "written tests": 1,
     }
     shown = render(found)
-    for output in ("terminal", "report.html", "report.md"):
-        assert all(text in shown[output] for text in ("150 to 499 lines", "50% (1/2)", "ritten tests"))
+    for output in ("report.html", "report.md"):
+        assert all(text in shown[output] for text in ("150 to 499 lines", "(1/2)", "ritten tests"))
     assert csv_records(shown["report.csv"])[0]["rate[150 to 499 lines]"] == "0.5"
 
 
@@ -39,12 +38,12 @@ def test_tasks_of_one_size_need_no_table(tmp_path):
 @pytest.mark.parametrize(
     ("size", "prompt", "ending"),
     [
-        (9, "tests", "`commitarena mine --min-lines 150 --describe-with MODEL`, and run them with `prompt=issue`."),
-        (9, "issue", "`commitarena mine --min-lines 150 --issues=origin`."),
-        (203, "issue", "`commitarena mine --min-lines 410 --issues=origin`."),
+        (9, "tests", "`min-lines=150` and run with `prompt=issue`."),
+        (9, "issue", "`min-lines=150`."),
+        (203, "issue", "`min-lines=410`."),
     ],
 )
 def test_easy_tasks_get_the_command_that_mines_larger_ones(tmp_path, size, prompt, ending):
     tasks = tasks_of([size] * 10, issue=Issue("https://h.test/issues/1", "It fails", ""))
     run = write_run(tmp_path, {"a": "+" * 10, "b": "+" * 10}, tasks=tasks, row={"identity": {"prompt": prompt}})
-    assert summary.evidence(leaderboard_of(run))[-1].endswith(ending)
+    assert finding(leaderboard_of(run)).endswith(ending)

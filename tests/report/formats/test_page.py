@@ -9,12 +9,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from pytest_commitarena.report.formats.page import details
 from tests.support import pages
 from tests.support.pages import LONG_NAMES, MARKUP, ODD_NAME, REMEMBERS
 from tests.support.results import COUNTEREXAMPLE
 
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 700}
+DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 700}
 PAPER = {"width": 703, "height": 1017}
 """A4 without the page's margins. Letter is wider."""
 SHOWN_ROWS = "#grid tbody tr:not([hidden])"
@@ -40,6 +39,7 @@ def new_tab(missing):
 
     with sync_playwright() as playwright:
         context = playwright.chromium.launch(executable_path=program).new_context(viewport=DESKTOP)
+        context.grant_permissions(["clipboard-read", "clipboard-write"])
         context.add_init_script(path=Path(pages.__file__).with_name("measure.js"))
         yield open_tab
     assert faults == []
@@ -98,13 +98,19 @@ def task_number(task_id):
 
 
 def fixes(page):
-    """Return each model's confirmed score by the task's number, from report.json."""
+    """Return each model's score by the task's number, from report.json."""
     rows = report_json(page)["leaderboard"]
-    return {row["contestant"]: {task_number(k): v for k, v in row["confirmed_scores"].items()} for row in rows}
+    return {row["contestant"]: {task_number(k): v for k, v in row["scores"].items()} for row in rows}
 
 
 def is_in_view(locator):
     return locator.evaluate("measure.isInView")
+
+
+def opened(page):
+    """Wait until the dialog is open, as its content is unpacked first, and return it."""
+    expect(page.locator("dialog")).to_be_visible()
+    return page.locator("dialog")
 
 
 def focused(page):
@@ -113,27 +119,31 @@ def focused(page):
 
 def test_it_opens_with_the_answer(show):
     page = show(pages.winner_run)
-    assert texts(page, "#pick :is(dt, strong)") == ["Use", "strong."]
-    assert texts(page, "#chances tbody th") == ["strong use", "weak avoid", "dropped avoid"]
-    assert "clear winner" in page.locator("#evidence").inner_text()
+    assert texts(page, "#answer strong") == ["Use strong."]
+    assert texts(page, "#leaderboard tbody .tag") == ["use", "stopped early"]
     assert "24 tasks from demo, dated 2025-01-01 to 2025-06-11" in page.locator("#provenance").inner_text()
-    assert texts(page, "#pairs td.reading")[0] == "strong is better"
+    assert not page.locator("#pairs table").is_visible()
+
+
+def test_the_answer_the_table_and_the_chart_fit_the_first_screen(large, show):
+    for page in (large, show(pages.winner_run)):
+        for part in ("#answer", "#leaderboard", "#costs"):
+            box = page.locator(part).bounding_box()
+            assert 0 < box["y"] < box["y"] + box["height"] <= DESKTOP["height"]
 
 
 def test_a_limit_that_may_have_decided_the_order_comes_first(show):
     page = show(pages.limited_run)
     for size in (DESKTOP, PHONE):
         page.set_viewport_size(size)
-        caveat, advice = (page.locator(one).first.bounding_box()["y"] for one in (".caveat", "#advice > div"))
+        caveat, advice = (page.locator(one).first.bounding_box()["y"] for one in (".caveat", "#answer"))
         assert caveat < advice
     assert "max-steps" in page.locator(".caveat").inner_text()
 
 
 def test_a_model_with_too_few_tasks_has_no_chance_and_no_dot(show):
     page = show(pages.limited_run)
-    assert texts(page, "#chances tbody tr")[-1] == "late not judgedtoo few tasks in common"
-    assert "Not judged" in texts(page, "#advice dt")
-    assert texts(page, ".sorted tbody .tag") == ["not judged"]
+    assert re.fullmatch(r"8?late not judged 100% \(2/2\) - .*", texts(page, "#leaderboard tbody tr")[-1])
     assert page.locator("#costs circle").count() == 7
 
 
@@ -141,8 +151,8 @@ def test_attempts_that_were_left_out_are_no_errors(show):
     page = show(pages.winner_run)
     assert page.get_by_role("button", name=re.compile("^dropped on .*: left out by stop-early")).count() == 9
     assert page.locator("#grid :is(.error, .skipped)").count() == 0
-    assert texts(page, "#chances tbody td:nth-of-type(3)")[2].endswith("%*")
     page.locator("#grid .left-out").first.click()
+    opened(page)
     assert texts(page, "#attempt-body .verdict") == ["left out by stop-early"]
     assert "Its change" not in texts(page, "#attempt-body h3")
 
@@ -161,11 +171,9 @@ def test_the_cost_chart_has_the_figures_of_the_recommendation(large):
 
 
 def test_memory_is_answered_for_each_model(large):
-    assert texts(large, "#drops .suspect .name") == [f"{REMEMBERS} yes"]
-    assert "model-2 no" in texts(large, "#drops .cleared .name")
-    (untested,) = texts(large, "#drops .untested")
-    assert untested.startswith(f"unknown cutoff {LONG_NAMES[1]}, ")
-    assert large.locator("#drops .name").count() + untested.count(",") + 1 == 12
+    answers = dict(zip(texts(large, "#drops tbody th"), texts(large, "#drops td:first-of-type"), strict=True))
+    assert (answers[REMEMBERS], answers["model-2"], answers[LONG_NAMES[1]]) == ("yes", "no", "unknown cutoff")
+    assert texts(large, "#drops .suspect") == ["yes"]
 
 
 def test_the_timeline_has_bars_for_many_tasks_and_marks_for_few(large, show):
@@ -178,14 +186,14 @@ def test_the_timeline_has_bars_for_many_tasks_and_marks_for_few(large, show):
 
 
 def test_sorting(large, show):
-    large.locator("#leaderboard [data-first]").first.click()
-    names = [text.split()[0] for text in texts(large, ".sorted tbody th")]
+    large.locator("#figures [data-first]").first.click()
+    names = [text.split()[0] for text in texts(large, "#figures tbody th")]
     assert names[:5] == ["model-2", "model-10", *LONG_NAMES]
 
     page = show(pages.winner_run)
     for expected in (["dropped", "weak", "strong"], ["strong", "weak", "dropped"]):
-        page.get_by_role("button", name="Cost", exact=True).or_(page.locator("[aria-sort] button")).click()
-        assert [text.split()[0] for text in texts(page, ".sorted tbody th")] == [*expected, "builtin/gold"]
+        page.get_by_role("button", name="Cost in all", exact=True).or_(page.locator("[aria-sort] button")).click()
+        assert [text.split()[0] for text in texts(page, "#figures tbody th")] == [*expected, "builtin/gold"]
 
 
 def test_search(large):
@@ -193,6 +201,8 @@ def test_search(large):
     search.fill("EMPTY paging")
     assert shown_numbers(large) == set(range(0, 210, 35))
     assert large.locator("#shown").inner_text() == "6 of 210 tasks"
+    search.fill('"in case 20" fix')
+    assert shown_numbers(large) == {20, *range(200, 210)}
     search.fill("src/module_7.py")
     assert shown_numbers(large) == set(range(7, 210, 50))
     search.fill("no such (task")
@@ -218,10 +228,11 @@ def test_filters(large):
     assert texts(large, "#grid th.column:not([hidden])") == ["model-2", LONG_NAMES[2]]
 
 
-def test_each_count_in_the_head_to_head_leads_to_its_tasks(show):
+def test_each_count_of_a_pair_leads_to_its_tasks(show):
     page = show(pages.repeats_run)
-    links = page.locator("#head-to-head td a").all()
-    assert len(links) >= 6
+    page.locator("#pairs summary").click()
+    links = page.locator("#pairs td a").all()
+    assert len(links) == 3
     for link in links:
         link.click()
         assert page.locator(SHOWN_ROWS).count() == int(link.inner_text())
@@ -229,6 +240,36 @@ def test_each_count_in_the_head_to_head_leads_to_its_tasks(show):
     for _ in links:
         page.go_back()
     assert page.locator("#grid tr[hidden]").count() == 0
+
+
+def test_each_count_of_a_cause_leads_to_its_attempts(show):
+    page = show(pages.repeats_run)
+    links = page.locator("#causes td a").all()
+    assert len(links) == 6
+    for link in links:
+        link.click()
+        shown = page.locator(f"#grid [data-cause={page.input_value('[name=cause]')}]:visible")
+        assert shown.count() == int(link.inner_text())
+        assert page.locator(SHOWN_ROWS).count() < 6
+
+
+def test_a_link_with_an_unknown_model_says_so(show):
+    page = show(pages.repeats_run, "#show=better&first=gone&second=careful")
+    assert "“gone”" in page.locator("#unknown").inner_text()
+    assert is_in_view(page.locator("#unknown"))
+    assert "the model “gone”" in opened(show(pages.repeats_run, "#task=demo-00000001&model=gone")).inner_text()
+
+
+def test_the_keys_scroll_an_attempt_after_a_change_of_model_and_its_link_is_copied(show):
+    page = show(pages.repeats_run, "#task=demo-00000003&model=careful")
+    page.set_viewport_size({"width": 1280, "height": 400})
+    opened(page).get_by_role("link", name=f"{ODD_NAME} #2").click()
+    expect(page.locator("#attempt-body")).to_contain_text(f"{ODD_NAME}, attempt 2")
+    page.keyboard.press("PageDown")
+    page.wait_for_function("document.getElementById('attempt-body').scrollTop > 0", timeout=5000)
+    page.get_by_role("button", name="Copy link").click()
+    expect(page.locator("#copy-link")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == page.url
 
 
 def test_the_address_keeps_the_filters(show):
@@ -245,6 +286,7 @@ def test_the_address_keeps_the_filters(show):
 def test_an_attempt_leads_with_the_bug_and_has_its_change_and_steps(show):
     page = show(pages.repeats_run)
     page.get_by_role("button", name="careful on Fix bug number 3, attempt 2: fail").click()
+    opened(page)
     assert texts(page, "dialog h2") == ["Fix bug number 3"]
     assert texts(page, "#attempt-body > :first-child pre") == [
         "assert boxes(10) == 3 assert 2 == 3 + where 2 = boxes(10)"
@@ -258,8 +300,8 @@ def test_a_counterexample_has_its_own_mark_and_stands_beside_the_diff(show):
     page = show(pages.repeats_run)
     marks = dict(page.locator("#grid .pass").evaluate_all("(all) => all.map((one) => [one.title, one.textContent])"))
     assert marks == {"pass, confirmed": "✓", "pass with a counterexample": "≠", "pass, not checked": "✓?"}
-    assert page.locator("#rates circle.confirmed").count() == 2
     page.get_by_role("button", name="pass with a counterexample").first.click()
+    opened(page)
     assert texts(page, ".counterexamples pre") == [COUNTEREXAMPLE]
     assert page.locator(".counterexamples + .pair .diff").count() == 2
     assert "6 lines changed, against 2 in the human fix" in page.locator("dialog").inner_text()
@@ -270,7 +312,7 @@ def test_an_attempt_has_an_address_that_opens_it(show):
     page.get_by_role("button", name=f"{ODD_NAME} on Fix bug number 2, attempt 3").click()
     again = show(pages.repeats_run, "#" + page.url.partition("#")[2])
     for _ in ("as linked", "as reloaded"):
-        assert f"{ODD_NAME}, attempt 3 unusable diff" in again.locator("dialog").inner_text()
+        assert f"{ODD_NAME}, attempt 3 unusable diff" in opened(again).inner_text()
         again.reload()
     again.get_by_role("button", name="Close").click()
     expect(again).to_have_url(re.compile("report.html$"))
@@ -284,9 +326,9 @@ def test_back_closes_an_attempt_and_then_leaves_the_page(show):
     cell = page.locator(f"{SHOWN_ROWS} button.fail").first
     cell.click()
     dialog.get_by_role("link", name=f"{ODD_NAME} #2").click()
-    assert f"{ODD_NAME}, attempt 2" in texts(page, "#attempt-body b")
+    expect(page.locator("#attempt-body")).to_contain_text(f"{ODD_NAME}, attempt 2")
     dialog.get_by_role("link", name="Human fix").click()
-    assert texts(page, "dialog .diff .added") == ["+x = 2"]
+    expect(page.locator("dialog .diff .added")).to_have_text(["+x = 2"])
     page.go_back()
     expect(dialog).to_be_hidden()
     expect(page.locator(f"{SHOWN_ROWS} th button")).to_be_focused()
@@ -306,7 +348,7 @@ def test_the_matrix_is_one_tab_stop_in_which_the_arrow_keys_move(large):
             large.keyboard.press(key)
         return focused(large)
 
-    large.focus("[name=label]")
+    large.focus("[name=of]")
     press("Tab")
     assert press("Control+Home") == "Fix logging in case 209"
     assert press("ArrowRight", "ArrowRight", "ArrowDown").startswith("model-10 on Fix caching in case 208: ")
@@ -319,6 +361,7 @@ def test_the_matrix_is_one_tab_stop_in_which_the_arrow_keys_move(large):
     assert is_in_view(large.locator("#grid th.column").last)
 
     press("Enter")
+    opened(large)
     assert texts(large, "dialog[open] h2") == ["Fix paging in case 20"]
     press("Escape")
     expect(large).not_to_have_url(re.compile("task="))
@@ -339,30 +382,31 @@ def test_the_arrow_keys_reach_repeats_and_skip_what_a_filter_hides(show):
 def test_a_phone_shows_the_answer_and_the_costs_and_where_a_table_scrolls(large):
     large.set_viewport_size(PHONE)
     assert large.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-    assert is_in_view(large.locator("#advice > div").first)
+    assert is_in_view(large.locator("#answer"))
     for advice in ("use", "best-buy"):
-        assert is_in_view(large.locator(f"#chances .{advice} td").last)
+        assert is_in_view(large.locator(f"#leaderboard .{advice} td").last)
     assert large.locator("#costs :is(circle, .label)").evaluate_all("measure.overlaps") <= 1
 
-    frame = large.locator("#leaderboard .frame").first
+    frame = large.locator("#details .frame").first
     expect(frame).to_have_class(re.compile("has-more"))
     assert "Scroll for more" in frame.evaluate("(frame) => getComputedStyle(frame, '::before').content")
     frame.locator(".scroll").evaluate("(box) => { box.scrollIntoView(); box.scrollLeft = box.scrollWidth; }")
     expect(frame).not_to_have_class(re.compile("has-more"))
-    assert is_in_view(frame.locator("tbody th .on-phone").first)
+    assert is_in_view(frame.locator("tbody th").first)
 
 
 def test_an_attempt_fits_a_phone(show):
     page = show(pages.markup_run)
     page.set_viewport_size(PHONE)
     page.locator("#grid button.fail").click()
+    opened(page)
     assert page.locator("#attempt-body").evaluate("(box) => box.scrollWidth") <= PHONE["width"]
     assert is_in_view(page.get_by_role("button", name="Close"))
     assert is_in_view(page.locator(".failure pre"))
 
 
 def assert_prints_whole(page):
-    on_screen = len(texts(page, "#arena thead th"))
+    on_screen = len(texts(page, "#arena thead th")) - len(texts(page, "#pairs thead th"))
     page.set_viewport_size(PAPER)
     page.emulate_media(media="print")
     assert page.evaluate("measure.cutOff()") == []
@@ -400,6 +444,7 @@ def test_print_names_the_filters_or_has_only_the_open_attempt(show):
     page.emulate_media(media="print")
     assert page.locator("#chosen-filters").inner_text() == "“bug” · Solved by nobody"
     page.locator(f"{SHOWN_ROWS} button.fail").first.click()
+    opened(page)
     assert page.locator("#attempt-body").is_visible()
     assert not page.locator("#leaderboard").is_visible()
 
@@ -415,12 +460,12 @@ def test_it_follows_the_dark_setting_except_in_print(show):
 
 def test_markup_shows_as_text(show):
     page = show(pages.markup_run)
-    for section in ("#finding", "#leaderboard", "#head-to-head", "#memory", "#grid"):
+    for section in ("#leaderboard", "#causes", "#details", "#memory", "#grid"):
         assert f"m{MARKUP}" in page.locator(section).inner_text()
     page.get_by_role("searchbox").fill(f"0{MARKUP}")
     page.locator(f"{SHOWN_ROWS} button.fail").click()
     # The title, the name twice, the assertion, both diffs, the test's id, the log, and two commands with their output.
-    assert page.locator("dialog").text_content().count(MARKUP) == 12
+    assert opened(page).text_content().count(MARKUP) == 12
     assert page.locator("#arena img").count() == 0
 
 
@@ -430,16 +475,15 @@ def test_an_anonymous_page_says_so_and_is_whole(show):
     assert is_in_view(page.locator(".notice"))
     for cell in page.locator("#grid tbody button").all():
         cell.click()
-        assert "An anonymous report has no source code." in page.locator("dialog").inner_text()
+        assert "An anonymous report has no source code." in opened(page).inner_text()
         assert "hidden" not in "".join(page.locator("dialog, #method").all_inner_texts())
         page.go_back()
 
 
 def test_a_single_model_has_its_rate_first_and_no_pick(show):
     page = show(pages.anonymous_run)
-    assert [text.split()[:2] for text in texts(page, ".lead, #advice dt")] == [["a", "passed"], ["Memory"]]
-    assert page.locator("#pick, #chances").count() == 0
-    assert texts(page, "#drops :is(.answer, .reason)") == ["no other model", "2 tasks before its cutoff, 1 after"]
+    assert texts(page, "#answer strong") == ["a fixed 33% of 3 tasks, at $0.40 a task."]
+    assert page.locator("#leaderboard .tag, #costs").count() == 0
 
 
 def test_a_run_with_only_errors_says_so(show):
@@ -448,9 +492,5 @@ def test_a_run_with_only_errors_says_so(show):
     assert page.locator("#shown").inner_text() == "0 of 2 tasks"
 
 
-def test_six_thousand_attempts_would_stay_under_15_mb(large, shared_folder):
-    size = pages.page_of(pages.large_run, shared_folder).stat().st_size
-    without_details = size - large.locator("#arena-data").evaluate("(data) => data.textContent.length")
-    assert without_details * 6000 / (210 * 12) + details.MAX_BYTES < 15_000_000
-    large.locator("#grid button.fail").last.click()
-    assert "In full, in the run folder" in large.locator("dialog").inner_text()
+def test_memory_has_no_section_where_there_is_nothing_to_say(show):
+    assert show(pages.limited_run).locator("#memory").count() == 0

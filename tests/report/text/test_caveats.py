@@ -7,9 +7,9 @@ from tests.support.results import write_run
 
 
 def opening(tmp_path, second, **fields):
-    """Return the summary's first sentence, where the attempts of the model `b` have `fields`."""
+    """Return the answer's sentences, where the attempts of the model `b` have `fields`."""
     folders = [write_run(tmp_path / "a", {"a": "+++++-----"}), write_run(tmp_path / "b", {"b": second}, **fields)]
-    return report_json(leaderboard_of(*folders))["finding"][0]
+    return report_json(leaderboard_of(*folders))["finding"]
 
 
 @pytest.mark.parametrize(
@@ -22,10 +22,9 @@ def opening(tmp_path, second, **fields):
     ],
 )
 def test_the_summary_opens_with_a_limit_that_could_change_the_order(tmp_path, fields, setting):
-    assert opening(tmp_path, "+++ttttt--", **fields) == (
-        f"A limit may have decided this order: b failed 2 attempts at {setting}, which is enough to change it. "
-        f"Raise {setting} before you choose."
-    )
+    first, headline, _, step = opening(tmp_path, "+++ttttt--", **fields)
+    assert first == f"A limit may have decided this order: b failed 2 attempts at {setting}."
+    assert (headline, step) == ("Use a for now.", f"Next: raise {setting}, and run again.")
 
 
 @pytest.mark.parametrize(
@@ -34,4 +33,4 @@ def test_the_summary_opens_with_a_limit_that_could_change_the_order(tmp_path, fi
     ids=["too few", "it leads anyway", "no setting's doing"],
 )
 def test_other_limits_are_not_mentioned(tmp_path, second, reason):
-    assert opening(tmp_path, second, stop_reason=reason).startswith("Use: ")
+    assert opening(tmp_path, second, stop_reason=reason)[0].startswith("Use ")

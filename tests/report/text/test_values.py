@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_commitarena.report.analysis.leaderboard import natural_key
-from pytest_commitarena.report.text.values import percent, points, rounded
+from pytest_commitarena.report.text.values import describe_ratio, percent, points, rounded
 
 
 def test_every_half_percent_is_rounded_up():
@@ -27,3 +27,17 @@ def test_names_sort_naturally():
     names = ["7b", "70b", "m-2", "M-9", "m-9", "m-10", "qwen3:4b", "qwen3:14b"]
     backwards = names[::-1]
     assert sorted(backwards, key=natural_key) == names
+
+
+@pytest.mark.parametrize(
+    ("ends", "words"),
+    [
+        ((0.51, 0.75), "38% less (25% to 49%)"),
+        ((1.2, 1.875), "50% more (20% to 88%)"),
+        ((3, 12), "500% more (200% to 1,100%)"),
+        ((0.5, 1.28), "20% less (50% less to 28% more)"),
+        ((0, 0), "100% less"),
+    ],
+)
+def test_a_ratio_is_given_with_its_range(ends, words):
+    assert describe_ratio(ends, "less", "more") == words

@@ -17,6 +17,7 @@ from pytest_commitarena.tasks.repos.repository import Repository
 from pytest_commitarena.util import trees
 from pytest_commitarena.util.trees import File
 from tests.support.driving import Runs, commitarena
+from tests.support.reports import unpacked
 from tests.support.results import make_task
 from tests.tasks.samples import CASES, FIX, PAIR, stored, tree
 
@@ -179,5 +180,5 @@ def test_after_a_removal_a_run_resumes_and_no_model_page_or_trajectory_shows_it(
     assert (runs.verdicts()["late"], server.requests_to("early"), SECRET in str(server.requests)) == ("pass", [], False)
     assert commitarena("export", "atif", "run", "--out=atif", cwd=tmp_path).status == 0
     for path in (tmp_path / "run/report.html", *(tmp_path / "atif").iterdir()):
-        text = path.read_text()
+        text = unpacked(path.read_text())
         assert ("port: 1" in text, SECRET in text, "Zx81mQ4a" in text) == (True, False, False)

@@ -13,8 +13,10 @@ from pytest_commitarena.report.formats import columns
 from pytest_commitarena.report.formats.page import charts, details
 from pytest_commitarena.report.formats.page.matrix import Matrix
 from pytest_commitarena.report.gates import Gate
-from pytest_commitarena.report.text import advice, summary, values
-from pytest_commitarena.report.text.warnings import all_warnings, caveats
+from pytest_commitarena.report.text import summary, values
+from pytest_commitarena.report.text.answer import answer
+from pytest_commitarena.report.text.warnings import all_warnings
+from pytest_commitarena.runs.result import CAUSES
 from pytest_commitarena.util import text
 
 
@@ -22,7 +24,8 @@ def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
     """Return the whole report as an HTML fragment, for pytest-html's summary hook."""
     run = leaderboard.run
     results = [stored.result for stored in run.attempts]
-    choices, matrix = charts.choices(leaderboard), Matrix(leaderboard)
+    matrix = Matrix(leaderboard)
+    causes = {cause for row in leaderboard.models for cause in row.causes}
     notices = [summary.notice(run), *(manifest.note for manifest in run.manifests)]
     template = jinja_environment().get_template("report.html")
     return template.render(
@@ -30,27 +33,24 @@ def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
         run=run,
         subject=summary.subject(leaderboard),
         notices=list(dict.fromkeys(filter(None, notices))),
-        caveats=caveats(leaderboard),
-        advice=advice.lines(leaderboard),
-        evidence=summary.evidence(leaderboard),
+        answer=answer(leaderboard),
         warnings=all_warnings(leaderboard),
         gates=gates,
         notes=summary.notes(leaderboard),
-        columns=columns.leaderboard_columns(leaderboard, columns.Format.HTML),
+        main_columns=columns.main_columns(leaderboard),
+        detail_columns=columns.detail_columns(leaderboard),
         group_columns=columns.group_columns(leaderboard),
-        repository_columns=columns.repository_columns(leaderboard),
-        repeat_columns=columns.repeat_columns(leaderboard),
-        cause_columns=columns.cause_columns(leaderboard),
+        period_columns=columns.period_columns(leaderboard),
+        tags={row.contestant: columns.tags(row, leaderboard) for row in leaderboard.rows},
+        causes={name: cause.title for name, cause in CAUSES.items() if name in causes},
         names=sorted(run.contestants, key=natural_key),
-        choices=choices,
-        cost_chart=charts.cost_chart(choices),
-        drop_axis=charts.drop_axis(leaderboard.memory),
+        cost_chart=charts.cost_chart(leaderboard),
         timeline=charts.timeline(leaderboard),
         matrix=matrix,
         sandboxes=sorted({result.sandbox for result in results if result.sandbox}),
         unset_temperature={result.contestant for result in results if result.steps and result.temperature is None},
         filter_data=details.encode_for_script(matrix.filter_data()),
-        details=details.as_json(run),
+        details=details.encode_for_script(details.packed(run)),
     )
 
 
@@ -73,6 +73,7 @@ def jinja_environment() -> jinja2.Environment:
         "chance": values.chance_text,
         "points": values.points,
         "rounded": values.rounded,
+        "describe_cautions": values.describe_cautions,
         "describe_params": values.describe_params,
         "at": lambda position: f"{position:.2f}%",
     }

@@ -1,4 +1,4 @@
-"""Lay out the page's charts: the models' chances and costs, their drops at the cutoff, and their fixes over time.
+"""Lay out the page's charts: the models' rates against their costs, and their fixes over time.
 
 Positions are percentages, so text keeps its size on a phone.
 """
@@ -15,9 +15,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
-from pytest_commitarena.report.analysis.memory import MemoryAnswer
-from pytest_commitarena.report.analysis.rates import is_fix, task_scores
-from pytest_commitarena.report.text.values import percent, points
+from pytest_commitarena.report.text.values import percent
 from pytest_commitarena.util.text import count, usd
 
 # In pixels. Labels are placed so that they do not overlap in the cost chart of a narrow phone.
@@ -46,41 +44,6 @@ class Axis:
     ticks: list[Tick]
 
 
-@dataclass(frozen=True)
-class Choice:
-    """One model, with the figures that the recommendation is made of."""
-
-    name: str
-    advice: str
-    """See `Recommendation.advice_on`."""
-    chance: float
-    """That it is within the margin of the best."""
-    rate: float
-    """The share of tasks that it fixes."""
-    cost: float | None
-    """Per task. None if it is unknown."""
-    is_estimated: bool
-    """It finished fewer tasks than another model, so its rate and cost are adjusted for those that it lacks."""
-
-
-def choices(leaderboard: Leaderboard) -> list[Choice]:
-    """Return the models that were judged, the highest chance first. There are none if there is nothing to choose."""
-    found = leaderboard.recommendation
-    if found is None or not leaderboard.has_choice:
-        return []
-    return [
-        Choice(
-            name=name,
-            advice=found.advice_on(name),
-            chance=chance,
-            rate=found.rates[name],
-            cost=None if name in found.unpriced else found.costs[name],
-            is_estimated=found.tasks[name] < max(found.tasks.values()),
-        )
-        for name, chance in found.chances.items()
-    ]
-
-
 class Label(NamedTuple):
     """A dot's label, with its offset from the dot in pixels."""
 
@@ -93,7 +56,7 @@ class Label(NamedTuple):
 class Dot(NamedTuple):
     """One model in the cost chart."""
 
-    choice: Choice
+    row: Row
     x: float
     y: float
 
@@ -109,7 +72,7 @@ class CostChart:
     rate_ticks: list[Tick]
     is_logarithmic: bool
     is_numbered: bool
-    """Whether the labels are the models' places in the table of chances, because their names do not fit."""
+    """Whether the labels are the models' places in the table, because their names do not fit."""
 
 
 class _Box(NamedTuple):
@@ -125,19 +88,19 @@ class _Box(NamedTuple):
         return is_level and self.left < other.right and other.left < self.right
 
 
-def cost_chart(choices: Sequence[Choice]) -> CostChart | None:
-    """Lay out the models whose cost is known. Return None if there are fewer than two, or if all were free."""
-    priced = {choice: choice.cost for choice in choices if choice.cost is not None}
-    costs = [cost for cost in priced.values() if cost > 0]
+def cost_chart(leaderboard: Leaderboard) -> CostChart | None:
+    """Lay out the judged models whose cost is known. Return None if there are fewer than two, or if all were free."""
+    priced = [row for row in leaderboard.models if row.chance is not None and row.harness != "predictions"]
+    costs = [row.cost_per_attempt for row in priced if row.cost_per_attempt > 0]
     if not costs or len(priced) < 2:
         return None
     is_logarithmic = max(costs) > 20 * min(costs)
     across = _logarithmic_axis(costs, has_free=len(costs) < len(priced)) if is_logarithmic else _linear_axis(costs)
-    down = _rate_axis([choice.rate for choice in priced])
-    dots = [Dot(choice, across.position(cost), down.position(choice.rate)) for choice, cost in priced.items()]
-    labels, names_fit = _place_labels([(dot, dot.choice.name) for dot in dots])
+    down = _rate_axis([row.overall.rate or 0 for row in priced])
+    dots = [Dot(row, across.position(row.cost_per_attempt), down.position(row.overall.rate or 0)) for row in priced]
+    labels, names_fit = _place_labels([(dot, dot.row.contestant) for dot in dots])
     if not names_fit:
-        labels, _ = _place_labels([(dot, str(choices.index(dot.choice) + 1)) for dot in dots])
+        labels, _ = _place_labels([(dot, str(leaderboard.rows.index(dot.row) + 1)) for dot in dots])
     frontier = sorted((dot for dot in dots if _is_on_frontier(dot, dots)), key=lambda dot: dot.x)
     return CostChart(labels, frontier, across.ticks, down.ticks, is_logarithmic, is_numbered=not names_fit)
 
@@ -225,19 +188,6 @@ def _logarithmic_axis(costs: Sequence[float], *, has_free: bool) -> Axis:
     return Axis(position, ticks)
 
 
-def drop_axis(answers: Sequence[MemoryAnswer]) -> Axis | None:
-    """Return an axis with zero in its middle, for the models' drops and their ranges. None if no model has one."""
-    ends = [abs(end) for one in answers for end in (one.low, one.high) if end is not None]
-    if not ends:
-        return None
-    reach = min(max(math.ceil(max(ends) * 10), 2) / 10, 1)
-
-    def position(drop: float) -> float:
-        return min(max(50 + 50 * drop / reach, 0), 100)
-
-    return Axis(position, [Tick(position(drop), points(drop)) for drop in (-reach, 0, reach)])
-
-
 class TaskMark(NamedTuple):
     """The mark for one task: its position, the model's score on it, and a tooltip."""
 
@@ -294,10 +244,7 @@ class _DateAxis:
 
 
 def timeline(leaderboard: Leaderboard) -> Timeline | None:
-    """Lay out the timeline. Return None if no scored task has a date.
-
-    As in the test of memory, a pass with a counterexample is no fix.
-    """
+    """Lay out the timeline. Return None if no scored task has a date."""
     days = {name: task.public_date.date() for name, task in leaderboard.run.tasks.items() if task.public_date}
     days = {name: day for name, day in days.items() if any(name in row.scores for row in leaderboard.models)}
     if not days:
@@ -312,11 +259,10 @@ def timeline(leaderboard: Leaderboard) -> Timeline | None:
     strips = []
     for row in leaderboard.models:
         cutoff = axis.position(row.cutoff.date, at_its_end=True) if row.cutoff.date else None
-        scores = task_scores(leaderboard.counted[row.contestant], is_fix)
         if has_bars:
-            strips.append(Strip(row, cutoff, marks=[], bars=_bars(scores, days, axis, cutoff)))
+            strips.append(Strip(row, cutoff, marks=[], bars=_bars(row.scores, days, axis, cutoff)))
         else:
-            strips.append(Strip(row, cutoff, marks=_marks(scores, days, axis), bars=[]))
+            strips.append(Strip(row, cutoff, marks=_marks(row.scores, days, axis), bars=[]))
     return Timeline(strips, axis.ticks(), has_bars)
 
 

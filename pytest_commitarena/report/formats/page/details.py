@@ -1,12 +1,15 @@
-"""Build the JSON that the HTML page embeds, from which it shows an attempt's diff, log and steps.
+"""Pack what the HTML page embeds, from which it shows an attempt's diff, log and steps.
 
-All of it together has a size limit, so long texts are shortened. The run folder has them in full.
+Each task's part is compressed by itself, and the page unpacks one when it is opened. In a large run, long texts are
+shortened and outputs left out, but every command stays. The run folder has everything in full.
 """
 
 from __future__ import annotations
 
+import base64
 import itertools
 import json
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +18,7 @@ from typing import Any, NamedTuple
 from pytest_commitarena.report.analysis.attempts import check_status, has_long_verbatim_match
 from pytest_commitarena.report.analysis.leaderboard import is_control
 from pytest_commitarena.report.analysis.provenance import uses_issues
+from pytest_commitarena.report.formats.page import host_paths
 from pytest_commitarena.report.text.attempt import Failure, describe_size, first_failure
 from pytest_commitarena.report.text.values import percent
 from pytest_commitarena.runs.identity import HIDDEN
@@ -23,12 +27,12 @@ from pytest_commitarena.runs.stored import Stored, StoredRun
 from pytest_commitarena.tasks import diffs
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.repos import credentials
-from pytest_commitarena.util.text import compact, count, duration, hide, printable, shorten, usd
+from pytest_commitarena.util.text import compact, count, duration, fair_share, hide, printable, shorten, usd
 
-MAX_BYTES = 11 << 20
-_MAX_BYTES_PER_ATTEMPT = 300_000
-_MIN_TEXT_LENGTH = 60
-_MIN_FAILURE_LENGTH = 240
+MAX_CHARACTERS = 40_000_000
+"""The attempts share these equally. Compressed, they take about a quarter as many bytes."""
+_MAX_PER_ATTEMPT = 300_000
+_MIN_TEXT_LENGTH, _MIN_COMMAND_LENGTH, _MIN_FAILURE_LENGTH = 60, 200, 240
 _MAX_READ_FOR_A_FAILURE = 2
 
 
@@ -36,33 +40,29 @@ class _Step(NamedTuple):
     """One entry of a trajectory as the page shows it: a message, the model's reasoning or a command."""
 
     kind: str
-    """A message's role, "reasoning", "command" or "gap". attempt.js gives each its title."""
+    """A message's role, "reasoning" or "command". attempt.js gives each its title."""
     text: str
 
 
-def as_json(run: StoredRun) -> str:
-    """Return the details of all tasks and attempts as JSON that is safe inside a script element.
-
-    The attempts share `MAX_BYTES` equally. What a small one leaves of its share goes to those after it.
-    """
+def packed(run: StoredRun) -> dict[str, str]:
+    """Return, for each task, the JSON of its details and its attempts', compressed with zlib and in base64."""
     by_task: dict[str, list[Stored]] = defaultdict(list)
-    attempts_to_show = run.attempts_to_show()
-    for stored in attempts_to_show:
+    for stored in run.attempts_to_show():
         by_task[stored.result.task_id].append(stored)
-    share = MAX_BYTES // 8 // max(len(by_task), 1)
-    tasks = {name: _task_details(run, run.tasks[name], attempts, share) for name, attempts in by_task.items()}
-    encoded_tasks = encode_for_script(tasks)
-    room, parts = MAX_BYTES - len(encoded_tasks), []
-    for number, stored in enumerate(attempts_to_show):
-        parts.append(_encode_attempt(stored, min(room // (len(run.attempts) - number), _MAX_BYTES_PER_ATTEMPT)))
-        room -= len(parts[-1])
-    return f'{{"isAnonymous":{json.dumps(run.is_anonymous)},"tasks":{encoded_tasks},"attempts":[{",".join(parts)}]}}'
+    room = min(MAX_CHARACTERS // max(len(run.attempts), 1), _MAX_PER_ATTEMPT)
+    without_paths, parts = host_paths.remover(run), {}
+    for name, attempts in by_task.items():
+        content = _task_details(run, run.tasks[name], attempts, room)
+        content["attempts"] = [_attempt_details(stored, room) for stored in attempts]
+        parts[name] = base64.b64encode(zlib.compress(without_paths(json.dumps(content)).encode())).decode()
+    return parts
 
 
 def _task_details(run: StoredRun, task: Task, attempts: Sequence[Stored], room: int) -> dict[str, object]:
     """Return a task's title, date, failure and human fix, in about `room` characters."""
     fix = hide(diffs.without_files(task.fix_diff, credentials.is_credentials_file), run.removed_secrets)
     return {
+        "isAnonymous": run.is_anonymous,
         "title": task.title,
         "date": task.public_date and str(task.public_date.date()),
         "failure": _shorten_failure(_failure_before_any_change(run, task, attempts), room // 4),
@@ -93,34 +93,33 @@ def _first_prompt(stored: Stored) -> str:
     return next((step.text for step in _read_steps(stored) if step.kind == "user"), "")
 
 
-def _encode_attempt(stored: Stored, room: int) -> str:
-    """Return one attempt's details as JSON. Its texts are shortened until it fits in `room` bytes, if it can."""
+def _attempt_details(stored: Stored, room: int) -> dict[str, object]:
+    """Return one attempt's details, in about `room` characters."""
     result, steps = stored.whole(), _read_steps(stored)
-    never_shortened = {
-        "task": result.task_id,
-        "contestant": result.contestant,
-        "number": result.attempt,
+    shown_steps = _shorten_steps(steps, room // 2)
+    examples = result.counterexamples
+    return {
         "check": check_status(result),
         "facts": _describe_figures(result),
         "files": [name for name in (result.changes_file, result.trajectory_file) if name],
+        "headline": _shorten_text("" if result.message == HIDDEN else headline(result), room // 4),
+        "failure": _shorten_failure(first_failure(result.output), room // 8),
+        "patch": _shorten_text(result.patch, room // 4),
+        "ignored": _shorten_text(_ignored_diff(stored), room // 8),
+        "counterexamples": [_shorten_text(example, room // (4 * len(examples))) for example in examples],
+        "output": _shorten_text(result.output or result.message.partition("\n")[2], room // 8),
+        "lists": {title: _shorten_list(items, room) for title, items in _titled_lists(result).items() if items},
+        "steps": shown_steps,
+        "hasOnlyCommands": len(shown_steps) < len(steps),
     }
-    failure, limit = first_failure(result.output), room
-    while True:
-        shortened = {
-            "headline": _shorten_text("" if result.message == HIDDEN else headline(result), limit),
-            "failure": _shorten_failure(failure, limit // 4),
-            "patch": _shorten_text(result.patch, limit // 2),
-            "counterexamples": [
-                _shorten_text(example, limit // (2 * len(result.counterexamples))) for example in result.counterexamples
-            ],
-            "output": _shorten_text(result.output or result.message.partition("\n")[2], limit // 6),
-            "lists": {title: _shorten_list(items, limit) for title, items in _titled_lists(result).items() if items},
-            "steps": _shorten_steps(steps, limit),
-        }
-        encoded = encode_for_script(never_shortened | shortened)
-        if len(encoded) <= room or limit < _MIN_TEXT_LENGTH:
-            return encoded
-        limit = limit * 2 // 3
+
+
+def _ignored_diff(stored: Stored) -> str:
+    """Return the part of an attempt's change that scoring set aside, such as its edits to tests."""
+    ignored = {path for path in stored.result.ignored_test_edits if not credentials.is_credentials_file(path)}
+    if not ignored:
+        return ""
+    return hide(diffs.only_files(stored.read(stored.result.changes_file) or b"", ignored), stored.secrets)
 
 
 def _describe_figures(result: Result) -> list[str]:
@@ -147,7 +146,7 @@ def _titled_lists(result: Result) -> dict[str, list[str]]:
         "Broken by the change": result.broken,
         "Evidence of tampering": result.evidence,
         "Worth a look": result.worth_a_look,
-        "Ignored edits": result.ignored_test_edits,
+        "Ignored, as tests or files that configure them": result.ignored_test_edits,
         "Left behind for their size": result.passed_over,
         "The diff was repaired": result.repaired,
     }
@@ -176,14 +175,15 @@ def _steps_as_stored(stored: Stored) -> Iterator[_Step]:
             yield _Step("command", text)
 
 
-def _shorten_steps(steps: Sequence[_Step], limit: int) -> list[_Step]:
-    """Shorten each step, and drop the middle of a long trajectory, to use about half of `limit` characters."""
-    max_length = limit // (2 * len(steps) or 1)
-    max_steps = max(limit // (4 * _MIN_TEXT_LENGTH), 2)
-    if len(steps) > max_steps:
-        half = max_steps // 2
-        steps = [*steps[:half], _Step("gap", "More steps are in the run folder."), *steps[-half:]]
-    return [_Step(step.kind, _shorten_text(step.text, max_length)) for step in steps]
+def _shorten_steps(steps: Sequence[_Step], room: int) -> list[_Step]:
+    """Fit the steps into about `room` characters: shorten the longest, and if need be keep only the commands."""
+    if len(steps) * _MIN_TEXT_LENGTH > room:
+        steps = [step for step in steps if step.kind == "command"]
+    limit = fair_share((len(step.text) for step in steps), room)
+    return [
+        _Step(kind, _shorten_text(text, max(limit, _MIN_COMMAND_LENGTH) if kind == "command" else limit))
+        for kind, text in steps
+    ]
 
 
 def _shorten_list(items: Sequence[str], limit: int) -> list[str]:

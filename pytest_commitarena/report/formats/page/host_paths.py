@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import html
 import itertools
 import json
@@ -29,7 +30,12 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
 
 
 def removed_from(page: str, run: StoredRun | None) -> str:
-    """Return `page` with `.` for the current folder, `~` for the home, and `FOLDER1` and so on for other folders."""
+    """Return a whole page without the host's paths."""
+    return remover(run)(_STYLE_SHEET_PATH.sub(r"\1", page))
+
+
+def remover(run: StoredRun | None) -> Callable[[str], str]:
+    """Return a function that writes `.` for the current folder, `~` for the home, and `FOLDER1` and on for others."""
     names = {os.path.expanduser("~"): "~"}
     if len(Path.cwd().parts) > 2:
         names[os.getcwd()] = "."
@@ -47,8 +53,7 @@ def removed_from(page: str, run: StoredRun | None) -> str:
         is_inside_a_path = (before[-1:].isalnum() or before.endswith(".")) and not _ESCAPE.search(before)
         return found[0] if is_inside_a_path else spelt[found[0]]
 
-    page = _STYLE_SHEET_PATH.sub(r"\1", page)
-    return re.sub(rf"(?:{starts})(?![\w-])", replace, page) if spelt else page
+    return functools.partial(re.compile(rf"(?:{starts})(?![\w-])").sub, replace) if spelt else str
 
 
 def _host_folders(run: StoredRun | None) -> Iterator[Path]:

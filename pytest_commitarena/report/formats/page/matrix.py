@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from pytest_commitarena.report.analysis import attempts
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, is_control, natural_key
-from pytest_commitarena.report.analysis.rates import is_fix, task_scores
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.tasks.model import LABELS, Task
 
@@ -49,7 +48,9 @@ class Entry(NamedTuple):
     """One attempt in a cell of the matrix."""
 
     position: int
-    """Its place in the page's embedded details."""
+    """Its place among its task's attempts in the page's embedded details."""
+    cause: str | None
+    """None for a fix, and for an attempt that counts in no rate."""
     number: int
     mark: Mark
     is_starred: bool
@@ -73,8 +74,11 @@ class Matrix:
         has_checks = any(result.confirmed is not None for result in results)
         cells: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
         entries = []
-        for position, result in enumerate(results):
-            entries.append(Entry(position, result.attempt, _mark_of(result, has_checks), _is_starred(result)))
+        counted = {id(result) for own in leaderboard.counted.values() for result in own}
+        for result in results:
+            position = sum(map(len, cells[result.task_id].values()))
+            cause = result.cause if id(result) in counted else None
+            entries.append(Entry(position, cause, result.attempt, _mark_of(result, has_checks), _is_starred(result)))
             cells[result.task_id][result.contestant].append(entries[-1])
 
         tasks = sorted((run.tasks[name] for name in cells), key=_task_order)
@@ -85,18 +89,16 @@ class Matrix:
         self.has_stars = any(entry.is_starred for entry in entries)
         self.has_repeats = any(entry.number > 1 for entry in entries)
         self.has_errors = _VERDICT_MARKS["error"] in used
-        self.has_counterexamples = _PASS_MARKS[attempts.DOUBTED] in used
         self.labels = {name: text for name, text in LABELS.items() if any(name in task.labels for task in tasks)}
         """The labels that occur, with their meanings."""
 
     def filter_data(self) -> dict[str, Any]:
         """Return what filters.js works on: the contestants in the order of the columns, and each row's task.
 
-        A task's scores are those of the head-to-head, so that a count there equals the rows that it leads to.
+        A task's scores are those of the table of pairs, so that a count there equals the rows that it leads to.
         """
         leaderboard = self._leaderboard
-        fixes = {row.contestant: task_scores(leaderboard.counted[row.contestant], is_fix) for row in leaderboard.rows}
-        passes = {row.contestant: row.scores for row in leaderboard.rows}
+        scores = [row.scores for row in leaderboard.rows]
         repository_of = {task: one.name for one in leaderboard.repositories for task in one.tasks}
         return {
             "contestants": [{"name": row.contestant, "isControl": row.is_control} for row in leaderboard.rows],
@@ -106,8 +108,7 @@ class Matrix:
                     "text": _searched_text(task, repository_of.get(task.id, "")),
                     "repository": repository_of.get(task.id),
                     "labels": task.labels,
-                    "passes": [float(one[task.id]) if task.id in one else None for one in passes.values()],
-                    "fixes": [float(one[task.id]) if task.id in one else None for one in fixes.values()],
+                    "fixes": [float(one[task.id]) if task.id in one else None for one in scores],
                 }
                 for task in (row.task for row in self.rows)
             ],

@@ -30,11 +30,10 @@ function counterexamples(texts) {
 function trajectory(steps) {
   let commands = 0;
   return steps.map(([kind, text], index) => {
-    if (kind === "gap") return element("p", "hint", text);
     const name = kind === "command" ? `Command ${++commands}` : STEP_TITLES.get(kind) ?? kind;
     const step = element("details", "step", element("summary", "", name), element("pre", "", text));
     step.dataset.kind = kind;
-    step.open = index > 1 && kind !== "reasoning";
+    step.open = kind === "command" || (index > 1 && kind !== "reasoning");
     return step;
   });
 }
@@ -66,8 +65,9 @@ function attemptParts(attempt, task, mark, isAnonymous) {
   for (const [title, names] of Object.entries(attempt.lists)) {
     parts.push(element("h3", "", title), element("ul", "", ...names.map((name) => element("li", "", name))));
   }
+  if (attempt.ignored) parts.push(diff("Its ignored edits", attempt.ignored));
   if (attempt.output) parts.push(element("details", "step", element("summary", "", "Log"), element("pre", "", attempt.output)));
-  if (attempt.steps.length) parts.push(element("h3", "", "Step by step"), ...trajectory(attempt.steps));
+  if (attempt.steps.length) parts.push(element("h3", "", attempt.hasOnlyCommands ? "Its commands" : "Step by step"), ...trajectory(attempt.steps));
   if (attempt.files.length) parts.push(element("p", "hint", `In full, in the run folder: ${attempt.files.join(", ")}`));
   return parts;
 }

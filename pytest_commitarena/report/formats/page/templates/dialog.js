@@ -1,15 +1,19 @@
 // Opens the attempt or the task that the address names, and links to the others on that task.
 
 const dialog = byId("attempt");
-let parsedDetails, shownButton;
+let packedDetails, shownButton;
 
-// They are megabytes, so they are parsed only when the first is opened.
-function details() {
-  return parsedDetails ??= embedded("arena-data");
+// The details of all tasks are megabytes, so each task's are unpacked only when it is opened.
+async function detailsOf(taskId) {
+  packedDetails ??= embedded("arena-data");
+  const bytes = Uint8Array.from(atob(packedDetails[taskId]), (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
+// Returns whose attempt a button of the matrix opens, and which repeat. It is null for a task's title.
 function attemptOf(button) {
-  return button.dataset.attempt ? details().attempts[button.dataset.attempt] : null;
+  const contestant = contestants[button.parentElement.cellIndex - 1]?.name;
+  return contestant === undefined ? null : { contestant, number: Number(button.dataset.number ?? 1) };
 }
 
 function taskIdOf(button) {
@@ -49,9 +53,9 @@ function linkTo(button) {
   return link;
 }
 
-function fillDialog(button) {
-  const { tasks: detailsOfTasks, isAnonymous } = details();
-  const id = taskIdOf(button), task = detailsOfTasks[id], attempt = attemptOf(button);
+function fillDialog(button, task) {
+  const id = taskIdOf(button), { isAnonymous } = task;
+  const attempt = attemptOf(button) && { ...attemptOf(button), ...task.attempts[button.dataset.attempt] };
   const buttons = [...button.closest("tr").querySelectorAll(isAnonymous ? "button.mark" : "button")];
   byId("attempt-title").textContent = task.title || id;
   byId("attempt-task").textContent = [task.title && id, task.date].filter(Boolean).join(" · ");
@@ -59,22 +63,26 @@ function fillDialog(button) {
   byId("attempt-body").replaceChildren(...(attempt ? attemptParts(attempt, task, button, isAnonymous) : taskParts(task, isAnonymous)));
 }
 
-function fillWithNothing() {
+function fillWithNothing(params) {
+  const model = params.get("model");
+  const what = model !== null && columnOf(model) < 0 ? `the model “${model}”, which` : "a task or an attempt that";
   byId("attempt-title").textContent = "Not in this report";
   for (const id of ["attempt-task", "attempt-links"]) byId(id).replaceChildren();
-  byId("attempt-body").replaceChildren(element("p", "", "The link names a task or an attempt that this report does not have."));
+  byId("attempt-body").replaceChildren(element("p", "", `The link names ${what} this report does not have.`));
 }
 
-address.watch((params) => {
+address.watch(async (params) => {
   if (!params.has("task")) return dialog.close();
-  shownButton = buttonAt(params);
-  if (shownButton) fillDialog(shownButton);
-  else fillWithNothing();
-  const wasOpen = dialog.open;
-  if (!wasOpen) dialog.showModal();
-  const current = dialog.querySelector("[aria-current]");
-  current?.scrollIntoView({ block: "nearest", inline: "center" });
-  if (wasOpen) current?.focus();
+  const button = buttonAt(params);
+  const task = button && await detailsOf(taskIdOf(button));
+  if (String(address.read()) !== String(params)) return; // The reader has moved on meanwhile.
+  shownButton = button;
+  if (button) fillDialog(button, task);
+  else fillWithNothing(params);
+  if (!dialog.open) dialog.showModal();
+  dialog.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+  byId("copy-link").textContent = "Copy link";
+  byId("attempt-body").focus(); // So that the keys scroll it.
   byId("attempt-body").scrollTop = 0;
 });
 
@@ -87,5 +95,11 @@ dialog.addEventListener("close", () => {
   else address.replace(filterParams());
 });
 dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
+onClick("#copy-link", async (button) => {
+  // A page that is served without TLS may not write to the clipboard.
+  if (!navigator.clipboard) return prompt("Copy this link:", location.href);
+  await navigator.clipboard.writeText(location.href);
+  button.textContent = "Copied";
+});
 onClick("#grid button", (button) => address.push(paramsOf(button), { isOverPage: true }));
 onClick("#attempt-links a", (link) => address.replace(new URLSearchParams(link.hash.slice(1))));

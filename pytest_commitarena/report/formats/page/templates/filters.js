@@ -11,7 +11,6 @@ const OUTCOME_FILTERS = new Map([
   ["nobody", (scores) => scores.length > 0 && scores.every((score) => score === 0)],
   ["some", (scores) => scores.includes(0) && scores.some((score) => score > 0)],
   ["everybody", (scores) => scores.length > 0 && !scores.includes(0)],
-  ["counterexample", (_, row) => row.querySelector(".doubted")],
   ["error", (_, row) => row.querySelector(".error")],
 ]);
 // Each takes two models' scores on a task that both finished.
@@ -28,49 +27,71 @@ function filterParams() {
   return params;
 }
 
+// Fills the form, and says which of the address's values it has no choice for, such as a model of another report.
 function fillForm(params) {
+  const unknown = [];
   for (const field of fields) {
     const value = params.get(field.name) ?? "";
-    if (field.type === "checkbox") field.checked = value === field.value;
-    else if (field.value !== value) field.value = value;
-    if (field.selectedIndex < 0) field.value = field.querySelector("[selected]").value;
+    if (field.value !== value) field.value = value;
+    if (field.selectedIndex < 0) {
+      if (value) unknown.push(`“${value}”`);
+      field.value = field.querySelector("[selected]").value;
+    }
   }
+  byId("unknown").textContent = `The link names ${unknown.join(" and ")}, which this report does not have.`;
+  byId("unknown").hidden = !unknown.length;
+}
+
+function columnOf(name) {
+  return contestants.findIndex((one) => one.name === name);
 }
 
 // Returns the columns of the two chosen models, or null if the filter is not about a pair.
 function chosenPair(params) {
   if (!PAIR_FILTERS.has(params.get("show"))) return null;
-  return ["first", "second"].map((field) => contestants.findIndex(({ name }) => name === params.get(field)));
+  return ["first", "second"].map((field) => columnOf(params.get(field)));
 }
 
 function hasOutcome(task, row, params) {
-  const scores = params.has("passes") ? task.passes : task.fixes;
+  const scores = task.fixes;
   const pair = chosenPair(params)?.map((column) => scores[column]);
   if (pair) return !pair.includes(null) && PAIR_FILTERS.get(params.get("show"))(...pair);
   const ofModels = scores.filter((score, column) => score !== null && !contestants[column].isControl);
   return !params.has("show") || OUTCOME_FILTERS.get(params.get("show"))(ofModels, row);
 }
 
+function hasCause(row, params) {
+  const place = params.has("of") ? row.cells[columnOf(params.get("of")) + 1] : row;
+  return !params.has("cause") || place.querySelector(`[data-cause="${params.get("cause")}"]`);
+}
+
+// Returns the words of a search, and whole what it has in quotation marks.
+function searchTerms(text) {
+  return [...text.toLowerCase().matchAll(/["“]([^"”]*)["”]?|\S+/g)].map(([word, phrase]) => phrase ?? word);
+}
+
 function matches(task, row, params) {
-  const words = (params.get("search") ?? "").toLowerCase().split(/\s+/);
-  return words.every((word) => task.text.toLowerCase().includes(word))
+  return searchTerms(params.get("search") ?? "").every((term) => task.text.toLowerCase().includes(term))
+    && hasCause(row, params)
     && (!params.has("repository") || task.repository === params.get("repository"))
     && (!params.has("label") || task.labels.includes(params.get("label")))
     && hasOutcome(task, row, params);
 }
 
-function showColumns(pair) {
+function showColumns(params) {
+  const pair = chosenPair(params);
+  const shown = pair ?? (params.has("of") ? [columnOf(params.get("of"))] : null);
   for (const row of grid.rows) {
-    contestants.forEach((_, column) => row.cells[column + 1].toggleAttribute("hidden", Boolean(pair) && !pair.includes(column)));
+    contestants.forEach((_, column) => row.cells[column + 1].toggleAttribute("hidden", Boolean(shown) && !shown.includes(column)));
   }
-  grid.classList.toggle("crowded", !pair && grid.hasAttribute("data-crowded"));
+  grid.classList.toggle("crowded", !shown && grid.hasAttribute("data-crowded"));
   if (byId("pair")) byId("pair").hidden = !pair;
 }
 
 // Says what is filtered, for print, which has no form.
 function describeFilters(params) {
   const chosen = fields.filter((field) => params.has(field.name));
-  const describe = (field) => (field.type === "checkbox" ? field.labels[0].textContent.trim() : field.selectedOptions?.[0].text ?? `“${field.value}”`);
+  const describe = (field) => field.selectedOptions?.[0].text ?? `“${field.value}”`;
   return chosen.map(describe).join(" · ");
 }
 
@@ -80,7 +101,7 @@ function applyFilters(fromAddress) {
   if (String(params) === appliedFilters) return;
   appliedFilters = String(params);
   tasks.forEach((task, index) => taskRows[index].toggleAttribute("hidden", !matches(task, taskRows[index], params)));
-  showColumns(chosenPair(params));
+  showColumns(params);
   const shown = shownRows().length;
   const all = `${tasks.length.toLocaleString("en")} ${tasks.length === 1 ? "task" : "tasks"}`;
   byId("shown").textContent = appliedFilters ? `${shown.toLocaleString("en")} of ${all}` : all;
@@ -94,7 +115,7 @@ function applyFilters(fromAddress) {
 address.watch(applyFilters);
 form.addEventListener("input", () => address.replace(filterParams()));
 form.addEventListener("submit", (event) => event.preventDefault());
-addEventListener("DOMContentLoaded", () => appliedFilters && byId("matrix").scrollIntoView());
+addEventListener("DOMContentLoaded", () => (appliedFilters || !byId("unknown").hidden) && byId("matrix").scrollIntoView());
 onClick("#clear", () => {
   address.replace(new URLSearchParams());
   form.elements.search.focus();
