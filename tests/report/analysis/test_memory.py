@@ -173,7 +173,7 @@ def test_matches_count_unless_they_also_occur_where_memory_cannot_explain_them(b
         ("++--", {"a": 2}, "no other model", ""),
     ],
 )
-def test_a_model_that_cannot_be_tested_gets_no_sentence_unless_it_repeats_fixes(
+def test_an_untested_model_gets_no_sentence_unless_it_repeats_fixes(
     board, own, cutoffs, expected, sentence
 ):
     found = answer_of(board({"a": own}, cutoffs))
