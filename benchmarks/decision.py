@@ -4,7 +4,7 @@
 
 PATH is a CSV file with the columns model, task, passed and cost_usd; docs/benchmarks.md names three. A run draws
 models, and tasks with replacement, so a model's true rate is its rate in the file. The parts are `calibration`,
-`stopping` and `advice`. The exit status is 1 if a target is missed.
+`stopping`, `advice`, `changes` and `ordering`. The exit status is 1 if a target is missed.
 
 A pick is right if its true rate is within 5 points of the best of those drawn. The true best buy is the cheapest such
 model. It is "dropped" if it was stopped while others went on, and "lost" if only the whole run named it. A false
@@ -24,12 +24,13 @@ from statistics import fmean
 from benchmarks.public_attempts import BEST, Attempt
 from pytest_commitarena import Result, recommend
 from pytest_commitarena.plugin.early_stopping import EarlyStopping
+from pytest_commitarena.report.analysis import change
 from pytest_commitarena.report.analysis.next_steps import estimate_more_tasks, find_cascade
 from pytest_commitarena.report.analysis.rates import fix_rate, task_scores
 from pytest_commitarena.report.analysis.recommendation import MARGIN, Outcomes
 from pytest_commitarena.report.analysis.statistics import compare
 
-MAX_MISCALIBRATION, MAX_OVERSTATED_BUY, MAX_LOSS = 0.07, 0.03, 0.02
+MAX_MISCALIBRATION, MAX_OVERSTATED_BUY, MAX_LOSS, MAX_WRONG = 0.07, 0.03, 0.02, 0.05
 MAX_BILL = {100: 0.6, 200: 0.4}
 
 
@@ -217,7 +218,53 @@ def advice(attempts, count):
     return True
 
 
-PARTS = {part.__name__: part for part in (calibration, stopping, advice)}
+def changes(attempts, count):
+    """Print how often `commitarena compare` is wrong about two models, as a base and its change."""
+    print_head("Drawn from", "Tasks", "Answered", "Wrong", "Pairs with a cost gap of 1.4 to 1.6", "found")
+    is_met = True
+    for size, tasks in ((BEST, 30), (len(attempts), 30), (BEST, 10), (BEST, 100)):
+        field, answered, wrong, found = Field(attempts, size), [], [], []
+        for (old, new), results in field.runs(2, tasks, count):
+            measured = change.measure(results[::2], results[1::2])
+            gap, ratio = field.rates[new] - field.rates[old], field.costs[new] / field.costs[old]
+            is_right = {
+                "better": gap > 0,
+                "worse": gap < 0 or (gap <= MARGIN and ratio > 1),
+                "as good and cheaper": gap >= -MARGIN and ratio < 1,
+                "not enough evidence": True,
+            }
+            answered.append(measured.verdict != "not enough evidence")
+            wrong.append(not is_right[measured.verdict])
+            if 1.4 <= max(ratio, 1 / ratio) <= 1.6:
+                low, high = measured.cost_ratio
+                found.append(low > 1 if ratio > 1 else high < 1)
+        print_row(f"the best {size}", tasks, fmean(answered), fmean(wrong), len(found), fmean(found or [0]))
+        is_met &= tasks != 30 or fmean(wrong) <= MAX_WRONG
+    return is_met
+
+
+def ordering(attempts, count):
+    """Print what a fourth model costs under `stop-early`, if it first meets the tasks on which the others differ."""
+    field = Field(attempts, BEST)
+    print_head("Tasks", "Order", "New model's bill", "Pick: stated", "right", "Error of its rate")
+    for tasks in (100, 200):
+        rows = {"random": [], "differing first": []}
+        for names, results in field.runs(4, tasks, count):
+            rounds = [results[start : start + 4] for start in range(0, len(results), 4)]
+            new, differing = names[-1], sorted(rounds, key=lambda own: len({one.passed for one in own[:3]}) == 1)
+            for name, order in zip(rows, (rounds, differing), strict=True):
+                made = stop_early(names, [one for own in order for one in own]).results
+                paid = [one for one in made if one.contestant == new]
+                choice = recommend([*paid, *(one for one in results if one.contestant != new)])
+                bill = sum(one.cost_usd for one in paid) / sum(one.cost_usd for one in results[3::4])
+                error = abs(choice.rates[new] - field.rates[new])
+                rows[name].append((bill, choice.chances[choice.best], choice.best in field.good(names), error))
+        for name, own in rows.items():
+            print_row(tasks, name, *map(fmean, zip(*own, strict=True)))
+    return True
+
+
+PARTS = {part.__name__: part for part in (calibration, stopping, advice, changes, ordering)}
 
 
 def main():

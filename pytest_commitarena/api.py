@@ -18,6 +18,7 @@ from pytest_commitarena.models.endpoints import Endpoint
 from pytest_commitarena.models.gateway import Gateway
 from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.plugin import issue_tasks
+from pytest_commitarena.plugin.given_away import without_given_away
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import resolution
 from pytest_commitarena.runs.result import Attempt, Result
@@ -120,6 +121,7 @@ def run_task(
         if reason := hidden_tests.why_unfair(task, registry.conventions):
             raise InputError(f"{task.id} is left out with `prompt=issue`, as {reason}. Run it with the tests shown.")
     resolved = resolution.resolve_contestant(entry, chosen, registry.contestant, connect=True, context=context)
+    without_given_away([task], [resolved.spec], chosen.repo, registry.conventions)
     gateway, tasks = budget._gateway(resolved.endpoint), [with_limits(task, chosen)]
     controller = AttemptService(gateway, tasks, [resolved.spec], clone=chosen.repo, conventions=registry.conventions)
     with cache.temporary_memo() as memo:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Protocol, TypedDict
 
 from pytest_commitarena.agent.conversation import Trajectory
+from pytest_commitarena.contestants.agent_files import parts
 from pytest_commitarena.contestants.base import AttemptContext, Contestant, ContestantSpec, unfinished_changes
 from pytest_commitarena.environments.workspace import WorkspaceFault
 from pytest_commitarena.errors import BudgetExhausted, PatchFailed, ProviderError, TooLarge
@@ -97,7 +98,7 @@ class AttemptRunner:
                 changes = self._run_contestant(attempt, spec, task_env, trajectory)
             _log.info("%s: scoring %d changed files", attempt.name, len(changes))
             score = score_changes(task_env, changes)
-            result = _with_score(bare_result(attempt, spec, score.verdict), task_env, score)
+            result = with_score(bare_result(attempt, spec, score.verdict), task_env, score)
             if score.verdict == "pass":
                 _log.info("%s: checking the pass", attempt.name)
                 result = _with_findings(result, run_checks(self._parts.checks, task_env, score.changes))
@@ -107,7 +108,8 @@ class AttemptRunner:
             result = bare_result(attempt, spec, "skipped", message=str(error), stop_reason="budget")
         except Exception as error:
             result = bare_result(attempt, spec, "error", message=describe_error(error), stop_reason="error")
-        return _with_trajectory(result, trajectory)
+        loaded = parts.usage(spec.agent_files, spec.harness, trajectory) if spec.agent_tree else {}
+        return _with_trajectory(dataclasses.replace(result, loaded=loaded), trajectory)
 
     def _open_task_env(self, task_id: str, prompt: str) -> TaskEnv:
         task = self._controller.task(task_id)
@@ -195,7 +197,7 @@ def sizes(task_env: TaskEnv, changes: Changes) -> Sizes:
     return Sizes(changed_lines=size_of(task_env, changes), human_changed_lines=human)
 
 
-def _with_score(result: Result, task_env: TaskEnv, score: Score) -> Result:
+def with_score(result: Result, task_env: TaskEnv, score: Score) -> Result:
     were_pins_chosen_here = task_env.built.environment is not None
     return dataclasses.replace(
         result,

@@ -56,6 +56,8 @@ class Trajectory:
     """Changed paths that were left out of the change set for their size."""
     lacked_ripgrep: bool = False
     """Whether its workspace had no `rg`."""
+    tools: list[str] = field(default_factory=list)
+    """The names of the tools that an outside agent offered its model."""
 
 
 class Conversation:

@@ -40,9 +40,17 @@ COMMANDS = {
         "have models attempt the tasks; other options, such as -n and -k, go to pytest",
         settings=tuple(OPTIONS),
     ),
+    "update": Subcommand(
+        "mine what is new, make the missing attempts and report; `max-cost` is for this command alone",
+        settings=tuple(OPTIONS),
+    ),
+    "compare": Subcommand(
+        "compare the working tree's set-up for agents with the base branch's; `max-cost` is for this command alone",
+        settings=("General", "Running", "Models", "Outside agents", "Sandboxes"),
+    ),
     "report": Subcommand(
-        "write the report of one or more run folders again",
-        settings=("config", "out", "Reporting"),
+        "write the report of one or more run folders again, or of Harbor's job folders",
+        settings=("config", "out", "tasks", "Reporting"),
         usage="RUN... [options]",
     ),
     "demo": Subcommand(
@@ -61,7 +69,7 @@ COMMANDS = {
     ),
     "export": Subcommand(
         "write tasks or a run for Harbor or SWE-bench",
-        settings=("config", "plugins", "out", "repo", "sandbox", "base_image", "cpus", "memory"),
+        settings=("config", "plugins", "out", "repo", "prompt", "sandbox", "base_image", "cpus", "memory"),
         usage="{harbor,atif,swebench} PATH [options]",
     ),
     "doctor": Subcommand(
@@ -93,7 +101,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     while rest and arguments.command == "mine" and not rest[0].startswith("-"):  # A repository after a flag.
         arguments.repos.append(rest.pop(0))
-    if rest and arguments.command != "run":
+    if rest and arguments.command not in ("run", "update", "compare"):
         parser.error(_describe_unknown_word(rest[0], arguments.command))
     arguments.rest, arguments.words = rest, words
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -138,11 +146,16 @@ def _add_own_arguments(parsers: Mapping[str, argparse.ArgumentParser]) -> None:
         help="list the candidates and project the time, by trying a few for up to a minute; write no tasks file",
     )
 
-    add = parsers["run"].add_argument
-    add("--json", action="store_true", help="print one result a line, and all else to stderr")
+    for name in ("run", "update"):
+        parsers[name].add_argument("--json", action="store_true", help="print one result a line, all else to stderr")
+
+    add = parsers["compare"].add_argument
+    add("--base", metavar="REV", help="the branch to compare with (default: the main one)")
+    add("--gate", action="store_true", help="exit with 1 if the change is worse, or if an attempt has no verdict")
+    parsers["compare"].set_defaults(json=False)
 
     add = parsers["report"].add_argument
-    add("runs", nargs="+", metavar="RUN", help="run folders; several are merged")
+    add("runs", nargs="+", metavar="RUN", help="run folders or job folders; several are merged")
     add(
         "-k",
         dest="keywords",

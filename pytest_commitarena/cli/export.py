@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import functools
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -16,10 +15,11 @@ from pytest_commitarena.cli.common import settings_of
 from pytest_commitarena.cli.verify import TaskEnvFactory
 from pytest_commitarena.errors import ArenaError, BrokenTask, InputError
 from pytest_commitarena.export import harbor, swebench
-from pytest_commitarena.export.bundle import Bundle
+from pytest_commitarena.export.bundle import Bundle, HiddenTests
+from pytest_commitarena.plugin import issue_tasks
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs.stored import StoredRun
-from pytest_commitarena.scoring import required, slots
+from pytest_commitarena.scoring import hidden_tests, required, slots
 from pytest_commitarena.scoring.task_env import with_needed_documents
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks import sources
@@ -38,11 +38,19 @@ def command(arguments: argparse.Namespace) -> int:
     out = settings.out if arguments.out and settings.out else Path("export", arguments.format)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty. Remove it, or name another folder with --out.")
+    if arguments.format != "harbor":
+        if arguments.prompt:
+            raise InputError("`prompt` is for the format `harbor`. Leave it out.")
+        settings.prompt = "tests"
     registry = Registry(settings)
     if arguments.format == "atif":
         written = [_write_trajectories(StoredRun([path], registry.conventions), out)]
     elif arguments.format == "harbor":
         tasks = sources.load([path], settings, registry.conventions)
+        if settings.prompt == "issue":
+            tasks = issue_tasks.examined(tasks, [], settings, registry)
+            tasks, note = issue_tasks.choose(tasks, registry.conventions, wants_quoted=settings.quoted_fixes)
+            console.print(printable(note))
         written = [_write_harbor_tasks(_bundles(console, tasks, settings, registry), settings, out)]
     else:
         written = [_write_instances(console, path, settings, registry, out)]
@@ -57,8 +65,12 @@ def _bundles(console: Console, tasks: list[Task], settings: Settings, registry: 
     remedy = "Name a plugin's runner with `plugins`."
     for task in _those_that(console, tasks, lambda task: task.runner in registry.runners, remedy):
         try:
-            task = _with_needed_documentation(console, task, settings, registry.conventions)
-            yield Bundle(task, registry.runners[task.runner], registry.conventions, settings)
+            task, hidden = _with_needed_documentation(console, task, settings, registry.conventions), None
+            if settings.prompt == "issue":
+                with cache.temporary_memo() as memo:
+                    scored = hidden_tests.as_scored(task, registry.conventions)
+                    hidden = HiddenTests.of(TaskEnvFactory(settings).open(scored, memo))
+            yield Bundle(task, registry.runners[task.runner], registry.conventions, settings, hidden)
         except BrokenTask as error:
             console.print(printable(f"Left out: {error}"), style="yellow")
 
@@ -109,7 +121,7 @@ def _exact_lists(console: Console, tasks: list[Task], settings: Settings, conven
 def _write_harbor_tasks(bundles: Iterable[Bundle], settings: Settings, out: Path) -> str:
     total = 0
     for bundle in bundles:
-        disk.write(out / _file_name(bundle.task.id), harbor.task_folder(bundle, settings))
+        disk.write(out / harbor.folder_name(bundle.task.id), harbor.task_folder(bundle, settings))
         total += 1
     return count(total, "Harbor task")
 
@@ -136,7 +148,7 @@ def _write_predictions(run: StoredRun, out: Path) -> str:
         result = stored.result
         if result.is_finished:
             repeat = f"-r{result.attempt}" if result.attempt > 1 else ""
-            name = _file_name(f"{result.contestant}{repeat}")
+            name = harbor.folder_name(f"{result.contestant}{repeat}")
             files[name].append(swebench.prediction(result, stored.read(result.changes_file) or b""))
     disk.write(out / "predictions", {f"{name}.jsonl": _json_lines(lines) for name, lines in files.items()})
     return count(len(files), "predictions file")
@@ -159,7 +171,3 @@ def _without_secrets(secrets: Collection[str], node: dict[str, object]) -> dict[
 
 def _json_lines(values: Iterable[object]) -> File:
     return File("".join(f"{json.dumps(value)}\n" for value in values).encode())
-
-
-def _file_name(name: str) -> str:
-    return re.sub(r"[/\\:]|^\.", "__", name)

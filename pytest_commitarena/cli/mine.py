@@ -7,6 +7,7 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,14 +33,33 @@ if TYPE_CHECKING:
     from pytest_commitarena.mining.prompts.bug_reports.writing import ReportWriting
 
 
+@dataclass(frozen=True)
+class Mined:
+    """What mining gave, and what its models cost."""
+
+    miners: list[Miner]
+    spent_usd: float
+    status: int
+
+
 def command(arguments: argparse.Namespace) -> int:
     """Mine the repositories and write their tasks files, or explain one commit for `--why`. Return the exit status."""
-    console, settings = terminal.console(), settings_of(arguments)[0]
+    if (settings := _settings(arguments)).why:
+        terminal.console().print(_explain_commit(settings), soft_wrap=True)
+        return 0
+    return mine(arguments, is_whole_command=True).status
+
+
+def _settings(arguments: argparse.Namespace) -> Settings:
+    settings = settings_of(arguments)[0]
     if not arguments.out:  # The file's `out` is for runs, as is its `dry-run`.
         settings.out = None
-    if settings.why:
-        console.print(_explain_commit(settings), soft_wrap=True)
-        return 0
+    return settings
+
+
+def mine(arguments: argparse.Namespace, *, is_whole_command: bool) -> Mined:
+    """Mine the repositories. Unless `is_whole_command`, a run follows, which has its own use for the flags."""
+    console, settings = terminal.console(), _settings(arguments)
     named = [str(OPTIONS["repo"].read([text], "REPO")) for text in arguments.repos]
     configs = loader.load_repos(read_flags(vars(arguments), "--"), named)
     has_model = any(config.writer or config.test_writer or config.setup_model for config in configs)
@@ -53,18 +73,20 @@ def command(arguments: argparse.Namespace) -> int:
         )
     has_writer = any(request.config.writer for request in requests)
     for name in ("max_cost", "max_tokens", "price"):
-        if getattr(arguments, name) and not has_model:
+        if is_whole_command and getattr(arguments, name) and not has_model:
             helpers = ", ".join(f"--{flag(helper)}" for helper in loader.HELPERS)
             warn(f"--{flag(name)} has no effect, as `mine` calls a model only with one of {helpers}.")
     if arguments.dry_run:
+        miners: list[Miner] = []
         errors = dry_run(console, settings, requests)
         if has_writer:
             console.print("A dry run calls no model, so no bug report was written.")
     else:
         writing = _open_writing(requests, ledger) if has_writer and ledger else None
         miners, errors = mine_all(console, settings, requests, keep=True, writing=writing)
-        _print_next_step(console, miners, is_several=len(requests) > 1)
-    return _report_errors(errors, is_several=len(requests) > 1)
+        if is_whole_command:
+            _print_next_step(console, miners, is_several=len(requests) > 1)
+    return Mined(miners, ledger.spent if ledger else 0, _report_errors(errors, is_several=len(requests) > 1))
 
 
 def _open_writing(requests: Sequence[MiningRequest], ledger: Ledger) -> ReportWriting:

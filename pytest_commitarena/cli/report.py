@@ -8,8 +8,9 @@ import itertools
 import webbrowser
 from pathlib import Path
 
-from pytest_commitarena.cli.common import run_pytest
+from pytest_commitarena.cli.common import run_pytest, settings_of
 from pytest_commitarena.plugin.options import as_pytest_flags
+from pytest_commitarena.util.text import count
 
 _QUIET = ("-qq", "--tb=no", "-rN", "-p", "no:cacheprovider")
 _ALL_ATTEMPTS = ("-k", "", "-m", "")
@@ -19,6 +20,8 @@ _ALL_ATTEMPTS = ("-k", "", "-m", "")
 def command(arguments: argparse.Namespace) -> int:
     """Replay the run folders under pytest to write their report, and return the exit status."""
     runs = [Path(run).parent if Path(run).is_file() else Path(run) for run in arguments.runs]
+    runs = [_as_run_folder(run, arguments) for run in runs]
+    arguments.tasks = None
     expressions = {"-k": arguments.keywords.strip(), "-m": arguments.markers.strip()}
     flags = [f"{flag}={expression}" for flag, expression in expressions.items() if expression]
     if not arguments.out:
@@ -29,6 +32,24 @@ def command(arguments: argparse.Namespace) -> int:
     if arguments.open and status in (0, 1):
         open_in_browser(Path(arguments.out[-1]))
     return status
+
+
+def _as_run_folder(path: Path, arguments: argparse.Namespace) -> Path:
+    """Return `path`, or for one of Harbor's job folders the run folder that now holds its trials."""
+    if (path / "run.json").exists():
+        return path
+    from pytest_commitarena.export import harbor_job
+    from pytest_commitarena.registry import Registry
+    from pytest_commitarena.tasks import sources
+
+    if not harbor_job.is_job(path):
+        return path
+    settings = settings_of(arguments)[0]
+    tasks = sources.load(settings.tasks or [Path("tasks")], settings, Registry(settings).conventions)
+    out = Path("runs", f"harbor-{path.resolve().name}")
+    added = harbor_job.add_to_run(path, tasks, out)
+    print(f"Added {count(added, 'trial')} to {out}. To score and confirm them here: commitarena verify {out}")
+    return out
 
 
 def replay(runs: list[Path], flags: list[str]) -> int:

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import IO, NoReturn
 
 from pytest_commitarena.cli.common import run_pytest, settings_of
 from pytest_commitarena.errors import InputError
+from pytest_commitarena.models.ledger import Ledger
 from pytest_commitarena.plugin.options import TypedCommand, as_pytest_flags, suggestion
+from pytest_commitarena.runs.folder import RunFolder
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.settings import loader
 from pytest_commitarena.util import records
 
+BENCHMARK_FOLDER = Path("runs/benchmark")
+"""The run folder that `update` and `compare` add to, unless `out` names another."""
 
-def command(arguments: argparse.Namespace) -> int:
+
+def command(arguments: argparse.Namespace, plugins: Sequence[object] = ()) -> int:
     settings, contestants = settings_of(arguments)
     if not contestants:
         _refuse(arguments, "Name the models with --models=A,B. The controls builtin/gold and builtin/noop are free.")
@@ -25,10 +32,16 @@ def command(arguments: argparse.Namespace) -> int:
         words.insert(0, f"--commitarena-config={file}")
     typed = TypedCommand(arguments.words)
     if not arguments.json:
-        return run_pytest(words, [typed])
+        return run_pytest(words, [typed, *plugins])
     with os.fdopen(os.dup(1), "w", buffering=1) as output:
         os.dup2(2, 1)  # Everything else, from any process, goes to standard error.
-        return run_pytest(words, [typed, _JsonLinePrinter(output)])
+        return run_pytest(words, [typed, _JsonLinePrinter(output), *plugins])
+
+
+def cap_after(out: Path, more_usd: float) -> str:
+    """Return the `max-cost` that lets a run folder spend `more_usd` beyond what it has spent."""
+    path = RunFolder(out).ledger_path
+    return repr(round(more_usd + (Ledger(0, path, repair=False).spent if path.exists() else 0), 9))
 
 
 def _refuse(arguments: argparse.Namespace, message: str) -> NoReturn:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import posixpath
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -13,7 +12,7 @@ from string import Template
 from typing import Literal, Protocol
 
 from pytest_commitarena.agent.conversation import ChatModel, Conversation, Trajectory
-from pytest_commitarena.contestants import ripgrep
+from pytest_commitarena.contestants import agent_files, ripgrep
 from pytest_commitarena.contestants.outside.programs import Program
 from pytest_commitarena.environments.workspace import Workspace
 from pytest_commitarena.errors import ArenaError, InputError, ProviderError
@@ -25,15 +24,12 @@ from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.runner import Runner, optional_method, unit_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.settings import PLAIN_REPLY, Settings
-from pytest_commitarena.tasks.model import in_prompt_order, to_changes
+from pytest_commitarena.tasks.model import Edit, in_prompt_order, to_changes
 from pytest_commitarena.util import trees
-from pytest_commitarena.util.trees import Changes, File
+from pytest_commitarena.util.trees import Changes, File, Tree
 
-_CONTEXT_FILES = re.compile(
-    r"(?:^|/)(?:(?:AGENTS?|CLAUDE|GEMINI|QWEN|CONVENTIONS)(?:\.\w+)?\.md|\.(?:cursor|windsurf|cline)rules"
-    r"|copilot-instructions\.md|\.(?:claude|cursor|codex|windsurf|clinerules)/.*|\.github/instructions/.*)$"
-)
 _MAX_FAILURES = 8000
+_READ_THEIR_OWN_NOTES = ("claude-code", "codex", "command")
 
 Needs = Literal["nothing", "chat", "tools", "relay"]
 """What a contestant needs of a model: nothing, plain chat, tool calls, or the relay for an outside program."""
@@ -112,6 +108,13 @@ class ContestantSpec:
     """The bytes of memory for the contestant's workspace. None: the run's limit, which scoring always uses."""
     prompt_hash: str = ""
     """A hash of the built-in texts that the model is shown, which tells when a release has reworded them."""
+    agent_tree: list[Edit] | None = field(default=None, repr=False)
+    """The files that the setting `agent-files` names. They replace the snapshot's files for agents."""
+
+    @property
+    def agent_files(self) -> Tree:
+        """`agent_tree` as a tree, which is empty if that is None."""
+        return trees.apply({}, to_changes(self.agent_tree or []))
 
 
 @dataclass(frozen=True)
@@ -161,7 +164,15 @@ class AttemptContext:
             text += "\n\n" + prompt("commands", commands="\n".join(commands))
         if context and context.in_prompt:
             text = prompt("context", name=context.name, text=context.text.strip()) + f"\n\n{text}"
-        return text
+        return "\n\n".join([*self._instructions(), text])
+
+    def _instructions(self) -> list[str]:
+        """Return the instructions among the contestant's `agent-files`, unless its program reads them by itself."""
+        if self.spec.harness in _READ_THEIR_OWN_NOTES:
+            return []
+        texts, deeper = agent_files.instructions(self.spec.agent_files, self.task_env.task.root)
+        parts = [prompt("context", name=path, text=text) for path, text in texts.items()]
+        return [*parts, prompt("more_notes", paths=", ".join(deeper))] if deeper else parts
 
     def _test_command(self, tests: Sequence[str]) -> str:
         """Return the command for the prompt. It passes over what cannot be loaded even with the human fix."""
@@ -169,7 +180,7 @@ class AttemptContext:
         broken = task_env.run(task_env.fix).broken if task_env.fix else {}
         left_out = dict.fromkeys([*task_env.task.left_out, *broken])
         shown = [entry for entry in left_out if not self._names_hidden_test(entry)]
-        return task_env.runner.command(replace(self._shown_env.task, left_out=shown), tests)
+        return task_env.runner.command(replace(self.shown_env.task, left_out=shown), tests)
 
     def _names_hidden_test(self, entry: str) -> bool:
         """Return whether a test id or a unit may have come with the fix, and so must not be shown in issue mode."""
@@ -184,7 +195,7 @@ class AttemptContext:
         commands = beyond_tests.working_checks(task_env)
         if self.spec.prompt != "issue":
             return commands
-        allowed = beyond_tests.check_commands(task_env.runner, self._shown_env.task)
+        allowed = beyond_tests.check_commands(task_env.runner, self.shown_env.task)
         for edit in task_env.task.tests:
             if edit.path not in task_env.parent.tree:
                 allowed = [command for command in allowed if posixpath.basename(edit.path) not in command]
@@ -194,7 +205,7 @@ class AttemptContext:
     def context_changes(self) -> Changes:
         """The changes that turn the scored tree into the model's workspace.
 
-        They add or strip context files, and hide the new tests in issue mode.
+        They add, strip or replace the files for agents, and hide the new tests in issue mode.
         """
         context, task = self.spec.context, self.task_env.task
         found: dict[str, File | None] = {}
@@ -203,14 +214,15 @@ class AttemptContext:
                 self.task_env.runner, task, self.task_env.parent.tree, self.task_env.conventions
             )
             found |= self.task_env.prepared_without(found)
-        if self.spec.strip_context_files:
-            found |= dict.fromkeys(filter(_CONTEXT_FILES.search, self.task_env.tree.keys() - self.task_env.fix.keys()))
+        if self.spec.strip_context_files or self.spec.agent_tree is not None:
+            old = filter(agent_files.is_agent_file, self.task_env.tree.keys() - self.task_env.fix.keys())
+            found |= {**dict.fromkeys(old), **self.spec.agent_files}
         if context and context.in_repo:
             found[posixpath.join(task.root, context.name)] = File(context.text.encode(errors="replace"))
         return found
 
     @property
-    def _shown_env(self) -> TaskEnv:
+    def shown_env(self) -> TaskEnv:
         """`task_env`, with options and variables that name no hidden test in issue mode."""
         task_env = self.task_env
         if self.spec.prompt != "issue":
@@ -224,7 +236,7 @@ class AttemptContext:
         leaks.require_none(self.task_env, tool_mounts=tool_mounts)
         usual = self.task_env.sandbox_config.limits
         limits = replace(usual, cpus=self.spec.cpus or usual.cpus, memory=self.spec.memory or usual.memory)
-        with self._shown_env.open(self.context_changes, tool_mounts=tool_mounts, limits=limits) as workspace:
+        with self.shown_env.open(self.context_changes, tool_mounts=tool_mounts, limits=limits) as workspace:
             self.trajectory.lacked_ripgrep = not ripgrep.provide(workspace.sandbox, self.task_env.sandbox_config.memo)
             workspace.start_services()
             try:
@@ -238,12 +250,10 @@ class AttemptContext:
         """Return the changes made in `workspace`, as the change set to hand in. `context_changes` are left out."""
         collected = changes.collect(self.task_env, workspace)
         self.trajectory.passed_over = collected.passed_over[:50]
-        ours = self.context_changes
-        return {
-            path: file
-            for path, file in collected.changes.items()
-            if path not in ours or path in self.task_env.fix or self.task_env.embeds_tests(path)
-        }
+        ours = set(self.context_changes)
+        if self.spec.agent_tree is not None:  # Hooks may write there.
+            ours.update(filter(agent_files.is_agent_file, collected.changes))
+        return changes.outside_of(ours, self.task_env, collected.changes)
 
 
 def unfinished_changes(ctx: AttemptContext) -> Changes:

@@ -13,23 +13,27 @@ import sys
 import tarfile
 from importlib import metadata, resources
 from pathlib import Path
+from typing import NoReturn
 
 from packaging.requirements import Requirement
 
+from pytest_commitarena.contestants.base import AttemptContext, ContestantSpec
 from pytest_commitarena.errors import InputError
 from pytest_commitarena.export import container
 from pytest_commitarena.sandbox import interpreters
 from pytest_commitarena.sandbox.base import ROOT
+from pytest_commitarena.scoring import hidden_tests
 from pytest_commitarena.scoring.beyond_tests import check_commands
 from pytest_commitarena.scoring.runner import Runner
-from pytest_commitarena.scoring.task_env import source_of, with_needed_documents
+from pytest_commitarena.scoring.task_env import TaskEnv, source_of, with_needed_documents
 from pytest_commitarena.settings import Settings
-from pytest_commitarena.tasks import diffs
+from pytest_commitarena.tasks import comparison, diffs
 from pytest_commitarena.tasks.conventions import Conventions
-from pytest_commitarena.tasks.model import Task, tests_for_building, to_changes, with_limits
+from pytest_commitarena.tasks.model import Edit, Task, tests_for_building, to_changes, to_edits, with_limits
+from pytest_commitarena.tasks.recipe import Environment
 from pytest_commitarena.tasks.repos import credentials, disk, snapshots
 from pytest_commitarena.tasks.splits import copies
-from pytest_commitarena.util import records, trees
+from pytest_commitarena.util import cache, records, trees
 from pytest_commitarena.util.trees import EXECUTABLE, LINK, File, Tree
 
 _PACKAGE = __name__.partition(".")[0]
@@ -41,12 +45,42 @@ UNUSED_PACKAGES = (
 """Our dependencies that no build and no verdict needs. Any other, such as a new language's parser, is installed."""
 
 
+@dataclasses.dataclass(frozen=True)
+class HiddenTests:
+    """What an agent gets of a task whose new tests are hidden, as in a run with `prompt=issue`."""
+
+    problem: str
+    changes: list[Edit]
+    """They take the tests out of the workspace."""
+    environment: Environment
+
+    @classmethod
+    def of(cls, task_env: TaskEnv) -> HiddenTests:
+        """The tests are run here, as the prompt must tell the names and texts that they insist on."""
+
+        def no_model(*_: object) -> NoReturn:
+            raise AssertionError("An export calls no model.")
+
+        ctx = AttemptContext(task_env, ContestantSpec("", "", prompt="issue"), no_model, no_model)
+        return cls(ctx.problem(), to_edits(ctx.context_changes), ctx.shown_env.task.environment)
+
+
 class Bundle:
     """One task ready for export: its code, its fix, its image and its grader."""
 
-    def __init__(self, task: Task, runner: Runner, conventions: Conventions, settings: Settings) -> None:
+    def __init__(
+        self,
+        task: Task,
+        runner: Runner,
+        conventions: Conventions,
+        settings: Settings,
+        hidden: HiddenTests | None = None,
+    ) -> None:
         """Raises `BrokenTask` if the task's tests hold a copy of its fix."""
         _require_exportable(task)
+        self.hidden, self._digest = hidden, task_digest(task)
+        if hidden:
+            task = hidden_tests.as_scored(task, conventions)
         # The stored task counts. Scoring must not move test data out of an older task's fix, as the image lacks it.
         split = dataclasses.replace(task.split, data=task.split.data or [])
         task = with_limits(dataclasses.replace(task, split=split), settings)
@@ -62,8 +96,9 @@ class Bundle:
 
     @property
     def fix_diff(self) -> bytes:
-        """The human fix, as a diff against the failing code with its new tests."""
-        return diffs.to_diff(trees.apply(self.parent, to_changes(self.task.tests)), to_changes(self.task.fix))
+        """The human fix, as a diff against the code that the agent gets."""
+        tests = to_changes([*self.task.tests, *(self.hidden.changes if self.hidden else ())])
+        return diffs.to_diff(trees.apply(self.parent, tests), to_changes(self.task.fix))
 
     def build_context(self) -> Tree:
         """Return the image's build context. Of the task it has the failing code, the new tests and the recipe."""
@@ -74,7 +109,15 @@ class Bundle:
         dockerfile = _own_file("Dockerfile.template").decode().format(image=self._image, cwd=shlex.quote(cwd))
         for_building = list(tests_for_building(task))
         request = container.BuildRequest(
-            source.key, source.root, source.folder, source.conventions, task.environment, task.tests, for_building
+            key=source.key,
+            root=source.root,
+            folder=source.folder,
+            conventions=source.conventions,
+            environment=task.environment,
+            tests=task.tests,
+            tests_for_building=for_building,
+            hidden=self.hidden.changes if self.hidden else [],
+            shown_environment=self.hidden.environment if self.hidden else None,
         )
         return {
             "Dockerfile": File(dockerfile.encode()),
@@ -89,10 +132,16 @@ class Bundle:
     def grader(self) -> Tree:
         """Return `test.sh`, which writes Harbor's reward, and the task with its fix. They come after the agent."""
         task = dataclasses.replace(self.task, repo=None, folder=None)
+        origin = {"task_digest": self._digest, "prompt": "issue" if self.hidden else "tests"}
         return {
+            container.ORIGIN: File(records.dumps(origin).encode()),
             "test.sh": File(_own_file("test.sh"), EXECUTABLE),
             container.TASK: File(records.dumps(task, indent=1).encode()),
         }
+
+
+def task_digest(task: Task) -> str:
+    return cache.digest(comparison.fingerprint(task))
 
 
 def _require_exportable(task: Task) -> None:

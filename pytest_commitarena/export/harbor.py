@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
@@ -29,17 +30,22 @@ _USAGE = {
 }
 
 
+def folder_name(name: str) -> str:
+    return re.sub(r"[/\\:]|^\.", "__", name)
+
+
 def task_folder(bundle: Bundle, settings: Settings) -> Tree:
-    task, recipe = bundle.task, bundle.task.environment.recipe
+    """Return a task's folder. Only its installation of an agent has a network: the agent and the grader have none."""
+    task, recipe = bundle.task, (bundle.hidden.environment if bundle.hidden else bundle.task.environment).recipe
     details: dict[str, object] = {"source": "commitarena", "labels": task.labels}
     if task.public_date:
         details["public_date"] = str(task.public_date.date())
+    offline = {"network_mode": "no-network"}
     config = {
         "metadata": details,
-        "agent": {"timeout_sec": settings.max_time, "user": AGENT},
-        "verifier": {"timeout_sec": _MAX_SUITES * (task.suite_timeout + 60), "user": "root"},
+        "agent": {"timeout_sec": settings.max_time, "user": AGENT, **offline},
+        "verifier": {"timeout_sec": _MAX_SUITES * (task.suite_timeout + 60), "user": "root", **offline},
         "environment": {
-            "network_mode": "no-network",
             "cpus": max(round(settings.cpus), 1),
             "memory_mb": max(settings.memory, recipe.memory) >> 20,
             "env": recipe.test_env,
@@ -47,7 +53,9 @@ def task_folder(bundle: Bundle, settings: Settings) -> Tree:
         },
     }
     instruction = task.prompt.strip()
-    if bundle.check_commands:
+    if bundle.hidden:
+        instruction = bundle.hidden.problem
+    elif bundle.check_commands:
         instruction += "\n\n" + prompt("commands", commands="\n".join(bundle.check_commands))
     if recipe.services or recipe.migrate:
         instruction += f"\n\nRun `{START_SERVICES}` once before the tests, to start what they need."

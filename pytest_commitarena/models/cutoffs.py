@@ -77,6 +77,14 @@ def find(entry: ContestantConfig, endpoint: Endpoint | None, *, ask: bool) -> Cu
     return Cutoff()
 
 
+def by_name(model: str) -> Cutoff:
+    """Return the cutoff that a name such as `openai/NAME` gives by itself, for a model that another harness called."""
+    provider, _, name = model.partition("/")
+    if released := _release_dates(provider).get(normalize(name)):
+        return Cutoff(released, _FROM_TABLE)
+    return _from_name(name) or Cutoff()
+
+
 def still_valid(stored: Cutoff, model: str) -> Cutoff:
     """Return a stored cutoff, or an unknown one if the model's name is now known to be a floating alias.
 

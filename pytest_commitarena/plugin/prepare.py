@@ -20,6 +20,7 @@ from pytest_commitarena.contestants import predictions
 from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.errors import ArenaError, InputError
 from pytest_commitarena.plugin import PREFIX, issue_tasks, options
+from pytest_commitarena.plugin.given_away import without_given_away
 from pytest_commitarena.plugin.worker import RunSpec
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.runs import manifest, migrate, resolution
@@ -138,10 +139,14 @@ def prepare(
         wants_quoted = settings.quoted_fixes or "issue_quotes_fix" in config.option.markexpr
         tasks, note = issue_tasks.choose(tasks, registry.conventions, wants_quoted=wants_quoted)
         notes.append(note)
+    specs = [resolved.spec for resolved in contestants]
+    tasks, note = without_given_away(tasks, specs, settings.repo, registry.conventions)
+    if note:
+        notes.append(note)
     spec = RunSpec(
         settings=dataclasses.replace(settings, repo=None),  # Workers have no clone, and its URL may hold a password.
         labels={task.id: task.labels for task in tasks},
-        contestants=[resolved.spec for resolved in contestants],
+        contestants=specs,
         token=uuid.uuid4().hex,
     )
     for name in {task.runner for task in tasks}:

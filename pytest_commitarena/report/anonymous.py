@@ -30,7 +30,7 @@ _RESULT_FIELDS = (
     *("attempt", "verdict", "passed", "confirmed", "cost_usd", "carried_usd", "cached_cost_usd"),
     *("tokens_in", "tokens_out", "tokens_cached", "steps", "wall_time_s", "temperature", "max_tokens"),
     *("cut_off_replies", "cut_prompts", "repeated_commands", "still_failing_count", "broken_count"),
-    *("similarity", "verbatim_tokens", "changed_lines", "human_changed_lines", "lacked_ripgrep"),
+    *("similarity", "verbatim_tokens", "changed_lines", "human_changed_lines", "lacked_ripgrep", "is_cost_known"),
 )
 """These are copied as they are. `Anonymiser._result` names those that are replaced."""
 _LIMITS = ("max_steps", "max_tokens", "max_time", "command_timeout", "temperature", "cpus", "memory")
@@ -127,6 +127,10 @@ class Anonymiser:
     def _model(self, name: str) -> str:
         return name if is_model_name(name) else self._pseudonym("hidden-model", name)
 
+    def _part(self, title: str) -> str:
+        kind = next((kind for kind in ("skill", "MCP server", "settings") if title.startswith(f"{kind} ")), "notes")
+        return f"{kind} {self._number(kind, title)}"
+
     def _harness(self, name: str) -> str:
         return name if name in _HARNESSES else self._pseudonym("harness", name)
 
@@ -191,6 +195,7 @@ class Anonymiser:
             patch=_if_any(result.patch),
             still_failing=[self._pseudonym("test", name) for name in result.still_failing],
             broken=[self._pseudonym("test", name) for name in result.broken],
+            loaded={self._part(title): uses for title, uses in result.loaded.items()},
             ignored_test_edits=[HIDDEN for _ in result.ignored_test_edits],
             worth_a_look=[HIDDEN for _ in result.worth_a_look],
             counterexamples=[HIDDEN for _ in result.counterexamples],
@@ -212,6 +217,7 @@ class Anonymiser:
             version=row.version and _version(row.version),
             params=_params(row.params),
             identity=dict(self._identity(row.identity)),
+            parts=row.parts and {self._part(title): self._pseudonym("part", one) for title, one in row.parts.items()},
             note=row.note and _NOTE.format(f"the limits of {label}"),
         )
 

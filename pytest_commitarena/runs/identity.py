@@ -40,6 +40,7 @@ def of(
         # The notes count by their content, wherever their file is, and their mode only if there are any.
         "context_file": [spec.context.name, spec.context.text] if spec.context else None,
         "context_mode": _context_mode(spec),
+        "agent_files": None if spec.agent_tree is None else [spec.agent_tree],
         "api_base": address,
         "params": _defining_params(entry.params) or None,
         "context_window": entry.context_window,

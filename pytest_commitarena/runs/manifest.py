@@ -51,6 +51,8 @@ class StoredRow:
     """What a resume must match to add to this row. Empty for the controls, and where `migrate` must work it out."""
     note: str = ""
     """What a reader must know of its limits."""
+    parts: dict[str, str] | None = None
+    """The title of each part of its `agent-files`, with a digest of its content. None without that setting."""
 
     @property
     def address(self) -> str | None:

@@ -108,7 +108,7 @@ def identity_of(
     """Return a stored row's identity. What it did not store is taken from `current`, if its hashes confirm that."""
     if row.identity:
         return row.identity
-    stored = {**row.limits, "harness": row.harness, "api_base": row.address}
+    stored = {**row.limits, "harness": row.harness, "api_base": row.address, "agent_files": None}
     if row.version:
         stored["agent_version"] = row.version
     found = {name: value for name, value in (current | stored).items() if value is not None}

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+from pytest_commitarena.contestants.agent_files import parts, reading
 from pytest_commitarena.contestants.base import Contestant, ContestantSpec, ContextFile, RelayedContestant, traits_of
 from pytest_commitarena.contestants.outside import programs
 from pytest_commitarena.errors import InputError
@@ -16,8 +17,9 @@ from pytest_commitarena.runs import identity, migrate, privacy
 from pytest_commitarena.runs.manifest import Manifest, StoredRow
 from pytest_commitarena.settings import OPTIONS, Settings, flag, limit_names
 from pytest_commitarena.settings.loader import ContestantConfig
+from pytest_commitarena.tasks.model import to_edits
 from pytest_commitarena.util import userfiles
-from pytest_commitarena.util.text import usd, without_credentials
+from pytest_commitarena.util.text import count, usd, without_credentials
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ def resolve_contestant(
     if contestant.needs == "nothing":
         return _resolve_without_model(entry, contestant)
 
+    if own.agent_files:
+        spec = dataclasses.replace(spec, agent_tree=to_edits(reading.read(own.agent_files)))
     spec = traits_of(contestant).prepare_spec(spec)
     if connect:
         endpoint = endpoints.connect(entry, needs_tools=contestant.needs in ("tools", "relay"))
@@ -125,6 +129,7 @@ def resolve_contestant(
         params=privacy.shown_params(entry.params),
         identity=current,
         note=note,
+        parts={one.title: one.digest for one in parts.parts_of(spec.agent_files)} if own.agent_files else None,
     )
     prompts = migrate.prompt_hash_to_store(prompts, spec, contestant)
     spec = dataclasses.replace(spec, harness_hash=row.harness_hash, prompt_hash=prompts)
@@ -215,15 +220,17 @@ def _read_context(settings: Settings) -> ContextFile | None:
 
 def _describe_context(spec: ContestantSpec) -> str | None:
     """Say, for the report, how the prompt and the context files differ from the defaults."""
-    parts = []
+    found = []
     if spec.prompt == "issue":
-        parts.append("the issue as the prompt, with the new tests hidden")
-    if spec.strip_context_files:
-        parts.append("the repository's own context files removed")
+        found.append("the issue as the prompt, with the new tests hidden")
+    if spec.agent_tree is not None:
+        found.append(f"{count(len(spec.agent_tree), 'file')} for agents in place of the repository's own")
+    elif spec.strip_context_files:
+        found.append("the repository's own context files removed")
     if context := spec.context:
         places = [name for name, is_used in (("workspace", context.in_repo), ("prompt", context.in_prompt)) if is_used]
-        parts.append(f"{context.name} in the {' and the '.join(places)}")
-    return "; ".join(parts) or None
+        found.append(f"{context.name} in the {' and the '.join(places)}")
+    return "; ".join(found) or None
 
 
 def _describe_price(endpoint: Endpoint) -> str:

@@ -78,6 +78,8 @@ class Result:
     stop_reason: str = ""
     cost_usd: float = 0
     """Spent for this line. All lines sum to the bill."""
+    is_cost_known: bool = True
+    """False if another harness made the attempt and reported no cost."""
     carried_usd: float = 0
     """Spent on this change under an earlier line, whose scoring did not finish."""
     cached_cost_usd: float = 0
@@ -96,6 +98,8 @@ class Result:
     repeated_commands: int = 0
     lacked_ripgrep: bool = False
     """Whether the agent's workspace had no `rg`."""
+    loaded: dict[str, int] = field(default_factory=dict)
+    """Each part of its `agent-files` that reached the model, with the number of tool calls that used it."""
     patch: str = field(default="", repr=False)
     """The scored change, capped, for display. `changes_file` has all of it."""
     repaired: list[str] = field(default_factory=list)
@@ -151,6 +155,11 @@ class Result:
     def is_fix(self) -> bool:
         """Whether this is a pass with no counterexample. A pass that could not be checked further counts."""
         return self.passed and self.confirmed is not False
+
+    @property
+    def is_priced(self) -> bool:
+        """Whether `price_usd` is what the attempt cost. Patches from a file have no cost."""
+        return self.is_cost_known and self.harness != "predictions"
 
     @property
     def price_usd(self) -> float:

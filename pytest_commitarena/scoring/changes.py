@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import posixpath
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -106,6 +107,15 @@ def _new_files_by_weight(sizes: dict[str, int], tree: Tree) -> list[list[str]]:
         return max(len(paths) / MAX_FILES, sum(sizes[path] for path in paths) / MAX_BYTES)
 
     return sorted(groups.values(), key=share_of_limit, reverse=True)
+
+
+def outside_of(ours: Collection[str], task_env: TaskEnv, changes: Changes) -> Changes:
+    """Return `changes` without the paths that we changed for the model's workspace, unless a fix may need them."""
+    return {
+        path: file
+        for path, file in changes.items()
+        if path not in ours or path in task_env.fix or task_env.embeds_tests(path)
+    }
 
 
 def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File | None], list[str]]:

@@ -156,6 +156,9 @@ class Settings:
     harness: str = _model("agent", "NAME", values.name,
         "agent, with a bash tool; diff, one call for one diff; or claude-code, codex or mini-swe-agent",
         per_contestant=True, identity="value")
+    agent_files: Path | None = _model(None, "PATH[@REV]", values.path,
+        "a folder, or a revision of a repository, whose AGENTS.md, .claude, .mcp.json and so on replace the snapshot's",
+        per_contestant=True, identity="hash")
     context_file: Path | None = _model(None, "FILE", values.path, "notes for the model, such as an AGENTS.md",
         per_contestant=True, identity="hash")
     context_mode: str = _model("both", "MODE", values.one_of("repo", "prompt", "both", "none"),

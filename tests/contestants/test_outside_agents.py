@@ -7,9 +7,10 @@ import pytest
 
 from pytest_commitarena import Budget, run_task
 from pytest_commitarena.contestants.outside.harness import DUMMY_KEY
-from tests.support import sample
+from tests.support import sample, setups
 from tests.support.driving import Runs
 from tests.support.providers import ThreeProtocols
+from tests.support.repos import write
 from tests.support.server import KEY, Fault, Server, calls, says
 
 AGENTS = {"claude-code": "anthropic/scripted", "codex": "openai/scripted", "mini-swe-agent": "openai/scripted"}
@@ -42,10 +43,10 @@ def provider(missing):
 def run_agent(provider, task, options, monkeypatch):
     monkeypatch.setenv("PROVIDER_KEY", KEY)
 
-    def run(agent, model, script):
+    def run(agent, model, script, **settings):
         provider.scripts[model.rpartition("/")[2]] = script
         more = {"api_base": provider.url, "api_key_env": "PROVIDER_KEY", "price": (0, 1), "harness": agent}
-        return run_task(task, model, budget=Budget(max_steps=20), no_confirm=True, **more, **options)
+        return run_task(task, model, budget=Budget(max_steps=20), no_confirm=True, **more, **settings, **options)
 
     return run
 
@@ -130,3 +131,27 @@ def test_mini_swe_agent_uses_the_responses_api_for_a_model_that_needs_it(run_age
     result = run_agent("mini-swe-agent", "openai/gpt-5.6", [sample.FIX, SUBMIT])
     assert (result.verdict, result.stop_reason, result.steps) == ("pass", "done", 2), result.message
     assert {(request["path"], "temperature" in request) for request in provider.requests} == {("/v1/responses", False)}
+
+
+READ_SKILL = "cat .agents/skills/boxes/SKILL.md"
+USE_THE_SET_UP = {
+    ("claude-code", "anthropic/scripted"): [
+        calls('{"skill": "boxes"}', name="Skill"),
+        calls('{"query": "select:mcp__stock__level"}', name="ToolSearch"),
+        calls("{}", name="mcp__stock__level"),
+    ],
+    ("codex", "openai/scripted"): [READ_SKILL, calls("{}", name="mcp__stock/level")],
+    ("codex", "openai/gpt-6.1-sol"): [READ_SKILL, calls("text(await tools.mcp__stock__level({}))", name="exec")],
+}
+
+
+@pytest.mark.parametrize(("agent", "model"), USE_THE_SET_UP)
+def test_it_loads_the_instructions_a_skill_a_hook_and_an_mcp_server(run_agent, provider, tmp_path, agent, model):
+    write(tmp_path, setups.FILES)
+    result = run_agent(agent, model, [*USE_THE_SET_UP[agent, model], sample.FIX], agent_files=tmp_path)
+    first, last = (json.dumps(provider.requests[index]) for index in (0, -1))
+    assert [text for text in ("with care", "hook 54") if text not in first] == []
+    assert [(text in first, text in last) for text in ("Round up, always.", "42 in stock")] == [(False, True)] * 2
+    assert (result.verdict, result.ignored_test_edits, result.patch.count("+++")) == ("pass", [], 1)
+    own = {"CLAUDE.md": 0, "settings .claude": 0} if agent == "claude-code" else {"settings .codex": 0}
+    assert result.loaded == {"AGENTS.md": 0, "skill boxes": 1, "MCP server stock": 1, **own}

@@ -181,7 +181,11 @@ def test_a_task_is_built_and_tested_offline_and_only_a_fix_is_rewarded(name, exp
     plugins = tuple(project.settings.get("plugins", ()))
     flags = [f"--plugins={path}" for path in plugins]
     exported = export("tasks.json", *flags, programs=project.programs)
-    assert exported.config["environment"]["network_mode"] == "no-network"
+    assert [exported.config[phase].get("network_mode") for phase in ("environment", "agent", "verifier")] == [
+        None,
+        "no-network",
+        "no-network",
+    ]
     assert exported.files["instruction.md"].data.decode().startswith(task.prompt.strip())
     assert "start-services" in exported.files["instruction.md"].data.decode()
 

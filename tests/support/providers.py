@@ -25,8 +25,10 @@ class ThreeProtocols(Handler):
             return self.refuse(step, tokens_in)
         call = None
         if isinstance(step, dict) and step.get("tool_calls"):
-            command = json.loads(step["tool_calls"][0]["function"]["arguments"])["command"]
-            call = {"id": f"call_{results}", **shell_call(request, command)}
+            function = step["tool_calls"][0]["function"]
+            if function["name"] == "bash":
+                function = shell_call(request, json.loads(function["arguments"])["command"])
+            call = {"id": f"call_{results}", **function}
         form = {"messages": messages, "responses": responses, "completions": chat}[self.path.rpartition("/")[2]]
         usage, is_cut = ({}, False) if isinstance(step, Fault) else (step.get("usage", {}), step["finish"] == "length")
         if call and is_cut:
@@ -82,6 +84,8 @@ def responses(model, call, tokens_in, more, is_cut):
     item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
     if call:
         item = {"type": "function_call", "call_id": call["id"], "name": call["name"], "arguments": call["arguments"]}
+        if "/" in call["name"]:
+            item["namespace"], item["name"] = call["name"].split("/")
         if call["name"] == "exec":
             item = {"type": "custom_tool_call", "call_id": call["id"], "name": "exec", "input": call["arguments"]}
     usage = {"input_tokens": tokens_in, "output_tokens": TOKENS_OUT, "total_tokens": tokens_in + TOKENS_OUT} | more

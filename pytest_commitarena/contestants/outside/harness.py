@@ -79,10 +79,13 @@ class OutsideAgent:
 
 
 def _command(spec: ContestantSpec, program: Program) -> str:
-    """Return the command, with the options that make a known agent use the Responses API if the model needs it."""
-    if spec.uses_responses and not spec.agent_command and spec.harness in programs.RESPONSES_OPTIONS:
-        return f"{program.command.rstrip()} {programs.RESPONSES_OPTIONS[spec.harness]}"
-    return program.command
+    """Return the command, with the options that a known agent needs for this model and these `agent-files`."""
+    options = []
+    if spec.uses_responses and spec.harness in programs.RESPONSES_OPTIONS:
+        options.append(programs.RESPONSES_OPTIONS[spec.harness])
+    if spec.agent_tree and spec.harness in programs.TRUST_OPTIONS:
+        options.append(programs.TRUST_OPTIONS[spec.harness])
+    return program.command if spec.agent_command else " ".join([program.command.rstrip(), *options])
 
 
 def _install(task_env: TaskEnv, program: Program, toolchains: Sequence[InstallerToolchain]) -> list[str]:

@@ -11,6 +11,8 @@ from typing import Literal
 COMMAND = "command"
 RESPONSES_OPTIONS = {"mini-swe-agent": "--model-class litellm_response"}
 """What switches an agent to OpenAI's Responses API. It follows from the model, so it is not in the harness's hash."""
+TRUST_OPTIONS = {"codex": "--trust --dangerously-bypass-hook-trust"}
+"""What an agent needs to load a project's hooks and MCP servers, which it gets with `agent-files`."""
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,10 @@ from pytest_commitarena.models.chat import HttpRequest, Message, Reply, Response
 from pytest_commitarena.models.relay import api_formats
 from pytest_commitarena.sandbox.base import RelayConnection
 from pytest_commitarena.util import cache
+from pytest_commitarena.util.untrusted import table, tables_in
 
 MAX_REQUEST = 16 << 20
-_MAX_REFUSALS_NOTED = 20
+_MAX_REFUSALS_NOTED, _MAX_TOOLS = 20, 2000
 _MAX_TRAJECTORY = 16 << 20
 MAX_CUT_REPLIES = 4
 MAX_REPEATS = 10
@@ -70,7 +71,8 @@ class AgentProxy:
             if call is None or self.over.is_set():
                 return
             try:
-                model, messages = _model_and_messages(call)
+                model, messages, tools = _read_call(call)
+                self._ctx.trajectory.tools = sorted({*self._ctx.trajectory.tools, *tools})[:_MAX_TOOLS]
                 is_main_model = model == self._ctx.spec.model_name
                 if is_main_model:
                     self.progress.add_request(messages)
@@ -124,12 +126,23 @@ class AgentProxy:
         self._ctx.trajectory.messages.append(with_usage(reply.message, reply))
 
 
-def _model_and_messages(call: HttpRequest) -> tuple[object, list[Message]]:
-    """Return the model that a call names, and its messages without the model's own. The relay refuses a bad call."""
+def _read_call(call: HttpRequest) -> tuple[object, list[Message], list[str]]:
+    """Return a call's model, its messages without the model's own, and its tools. The relay refuses a bad call."""
     with suppress(ValueError, RecursionError):
         if call.path in api_formats.BY_PATH and isinstance(request := json.loads(call.body), dict):
-            return request.get("model"), api_formats.BY_PATH[call.path].input_messages(request)
-    return None, []
+            tools = [name for holder in (request, *tables_in(request.get("input"))) for name in _tool_names(holder)]
+            return request.get("model"), api_formats.BY_PATH[call.path].input_messages(request), tools
+    return None, [], []
+
+
+def _tool_names(holder: Message) -> list[str]:
+    """Return the names under `tools`, at any depth. Codex may list a tool only in the description of another."""
+    names = []
+    for tool in tables_in(holder.get("tools")):
+        function = table(tool, "function") or tool
+        names += [str(function.get("name"))[:200], *_tool_names(tool)]
+        names += re.findall(r"\bmcp__\w{1,200}", str(function.get("description")))
+    return names
 
 
 def _read_request(caller: RelayConnection) -> HttpRequest | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pytest_commitarena.environments.base import BuiltEnvironment
 from pytest_commitarena.errors import InputError
+from pytest_commitarena.runs.result import Result
 from pytest_commitarena.tasks.conventions import Conventions
 from pytest_commitarena.tasks.model import Edit
 from pytest_commitarena.tasks.recipe import Environment
@@ -26,6 +27,10 @@ PRIVATE = HOME / "grader"
 REQUEST, RUNNER, TREE, RESULT = "request.json", "runner.pickle", "tree.zlib", "built.pickle"
 TASK = "task.json"
 """The whole task, with its fix. It comes with the tests, and is never in the image."""
+ORIGIN = "origin.json"
+"""The first two fields of a `Graded`. It comes with the tests too."""
+GRADED, CHANGE = "commitarena.json", "change.diff"
+"""What the grader leaves beside Harbor's reward: a `Graded`, and the agent's whole change."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,20 @@ class BuildRequest:
     tests: list[Edit]
     tests_for_building: list[str]
     """The paths among those that a build may see, as it has a network."""
+    hidden: list[Edit]
+    """The changes that take the new tests out of the agent's workspace. Empty if it may see them."""
+    shown_environment: Environment | None
+    """If so, the environment whose options and variables name no hidden test."""
+
+
+@dataclass(frozen=True)
+class Graded:
+    """The grader's result, and the task that it is for. The result does not say whose attempt it was."""
+
+    task_digest: str
+    """Of the task as it was before the export."""
+    prompt: str
+    result: Result
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,9 @@ def build() -> None:
     time.sleep(1)  # An image keeps whole seconds, and the new tests must look newer than what was built without them.
 
     backend.user = _add_agent()
-    source = dataclasses.replace(parent, tree=built.starting_tree(tree, tests))
-    with open_workspace(backend, Limits(), source, built, (built.environment or request.environment).recipe) as opened:
+    source = dataclasses.replace(parent, tree=trees.apply(built.starting_tree(tree, tests), to_changes(request.hidden)))
+    recipe = (request.shown_environment or built.environment or request.environment).recipe
+    with open_workspace(backend, Limits(), source, built, recipe) as opened:
         _write_service_script(opened)
         _write_profile(services.variables(opened.recipe.services) | opened.sandbox.variables)
     subprocess.run(["git", "config", "--system", "--add", "safe.directory", opened.folder], check=True)

@@ -13,9 +13,11 @@ status=$?
 
 # The code under test may have written a reward of its own.
 mkdir -p /logs/verifier
-rm -rf /logs/verifier/reward.txt /logs/verifier/reward.json
+cd /logs/verifier
+rm -rf reward.txt reward.json commitarena.json change.diff
 case $status in
     0) echo 1 > /logs/verifier/reward.txt ;;
     10) echo 0 > /logs/verifier/reward.txt ;;
     *) exit "$status" ;;
 esac
+cp /opt/commitarena/grader/commitarena.json /opt/commitarena/grader/change.diff .

@@ -305,7 +305,7 @@ class ResponsesFormat(ApiFormat):
         calls = [
             (
                 item["call_id"],
-                item.get("name", item.get("type")),
+                "__".join(filter(None, [str(item.get("namespace") or ""), str(item.get("name", item.get("type")))])),
                 item.get("arguments", item.get("input", item.get("action"))),
             )
             for item in items

@@ -18,11 +18,11 @@ import natsort
 
 from pytest_commitarena.contestants.controls import CONTROL
 from pytest_commitarena.models.cutoffs import Cutoff
-from pytest_commitarena.report.analysis import statistics, task_groups
+from pytest_commitarena.report.analysis import setups, statistics, task_groups
 from pytest_commitarena.report.analysis.attempts import count_cautions, is_doubted, is_unchecked
 from pytest_commitarena.report.analysis.memory import MemoryAnswer, decide, model_results
 from pytest_commitarena.report.analysis.next_steps import Cascade, MoreTasks, estimate_more_tasks, find_cascade
-from pytest_commitarena.report.analysis.provenance import PromptWriters, Provenance
+from pytest_commitarena.report.analysis.provenance import PromptWriters, Provenance, periods_of_attempts
 from pytest_commitarena.report.analysis.rates import Rate, counts_by_task, fix_rate, task_scores
 from pytest_commitarena.report.analysis.recommendation import Outcomes
 from pytest_commitarena.report.analysis.statistics import Comparison, compare
@@ -41,6 +41,14 @@ class PeriodResults:
     own: Rate
     similarity: float | None
     """The median similarity of its passing changes to the human fixes."""
+
+
+@dataclass(frozen=True)
+class PeriodOfAttempts:
+    """A contestant's results from the attempts of one week or month."""
+
+    own: Rate
+    cost_per_attempt: float
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,12 @@ class Row:
     """See `Recommendation.advice_on`. None where `chance` is."""
     is_stopped_early: bool
     """`stop-early` left out some of its attempts, so its intervals and tests are the always-valid ones."""
+    is_priced: bool
+    """Whether its cost is known."""
+    parts: dict[str, setups.PartUse]
+    """How each part of its `agent-files` was used."""
+    history: dict[str, PeriodOfAttempts]
+    """Its results by the week or month in which the attempts were made. Empty if the run has only one."""
 
 
 class Leaderboard:
@@ -131,6 +145,10 @@ class Leaderboard:
             for name in self._model_names
             if self.counted[name] and not self._is_left_behind(name)
         }
+        self.never_loaded = setups.never_loaded(run.contestants, competing)
+        """The rows that do not compete, as what sets them apart never reached the model, each with those parts."""
+        competing = {name: own for name, own in competing.items() if name not in self.never_loaded}
+        self.periods = periods_of_attempts([result for own in self.counted.values() for result in own])
         self._outcomes = Outcomes(competing) if competing else None
         self.recommendation = self._outcomes.recommend() if self._outcomes else None
         """None if no model has a result that counts."""
@@ -188,7 +206,7 @@ class Leaderboard:
         return (
             order.index(row.contestant) if row.contestant in order else len(order),
             row.is_control,
-            row.is_left_behind,
+            row.is_left_behind or row.contestant in self.never_loaded,
             not row.scores,
             -(row.overall.rate or 0),
             row.cost_per_attempt,
@@ -284,7 +302,17 @@ class Leaderboard:
             chance=choice.chances[name] if choice else None,
             advice=choice.advice_on(name) if choice else None,
             is_stopped_early=stopped,
+            is_priced=all(result.is_priced for result in counted),
+            parts=setups.use_of_parts(stored.parts, counted),
+            history=self._history(name),
         )
+
+    def _history(self, name: str) -> dict[str, PeriodOfAttempts]:
+        found = {}
+        for period, results in self.periods.items():
+            if own := [result for result in results if result.contestant == name]:
+                found[period] = PeriodOfAttempts(fix_rate(own), fmean(result.price_usd for result in own))
+        return found
 
     def _period_results(self, name: str, is_in_period: Callable[[datetime.date], bool]) -> PeriodResults:
         """Return a contestant's results on the tasks whose fix became public in a period. Undated tasks are in none."""

@@ -66,6 +66,12 @@ class Posterior:
         behind = effects.max(axis=0) - effects
         return [(behind <= margin).mean(axis=1) for margin in margins]
 
+    def gap_range(self, first: int, second: int) -> tuple[float, float]:
+        """Return the 95% range of one contestant's rate minus another's. Each is given by its column."""
+        gap, cells = float(self.mean[first] - self.mean[second]), self.covariance
+        reach = 1.96 * float(cells[first, first] + cells[second, second] - 2 * cells[first, second]) ** 0.5
+        return max(gap - reach, -1), min(gap + reach, 1)
+
     def future_chances(self, more_tasks: int, margin: float) -> Array:
         """Return the chances that `more_tasks` further tasks may lead to, with one column for each possible outcome."""
         learned = more_tasks / (self.tasks + PRIOR_TASKS + more_tasks)

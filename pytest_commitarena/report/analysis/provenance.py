@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pytest_commitarena.models.cutoffs import normalize
@@ -17,6 +17,7 @@ from pytest_commitarena.tasks.repos import git
 from pytest_commitarena.util.text import printable
 
 TASK_FOLDERS = "task folders"
+_MAX_WEEKS = 8
 _Location = tuple[str, ...]
 _SNAPSHOT = re.compile(r"-(?:latest|\d{4}-\d\d-\d\d|\d{8}|\d{4})$")
 
@@ -70,6 +71,20 @@ def finish_date(result: Result) -> datetime.date | None:
         return datetime.datetime.fromisoformat(result.finished_at).date()
     except ValueError:
         return None
+
+
+def periods_of_attempts(results: Sequence[Result]) -> dict[str, list[Result]]:
+    """Group results by the Monday of the week in which they ended, or by the month if there are many weeks.
+
+    The oldest comes first. Return no group if all are in one.
+    """
+    dated = [(day, result) for result in results if (day := finish_date(result))]
+    mondays = {day: day - datetime.timedelta(day.weekday()) for day, _ in dated}
+    by_month = len(set(mondays.values())) > _MAX_WEEKS
+    found = defaultdict(list)
+    for day, result in dated:
+        found[f"{day:%Y-%m}" if by_month else str(mondays[day])].append(result)
+    return dict(sorted(found.items())) if len(found) > 1 else {}
 
 
 def _span(days: Iterable[datetime.date | None]) -> Dates | None:

@@ -63,7 +63,7 @@ class Recommendation:
     tasks: dict[str, int]
     """How many tasks each finished."""
     unpriced: list[str]
-    """The contestants whose cost is unknown, as their patches came from a file."""
+    """The contestants whose cost is unknown, as for patches from a file."""
     cost_ratios: dict[str, tuple[float, float]]
     """For each priced contestant but `best`, the 95% range of its cost for a task over that of `best`.
 
@@ -161,8 +161,8 @@ class Outcomes:
         )
 
     def _cost_if_known(self, name: str, costs: Mapping[str, float]) -> float:
-        """Return a contestant's cost, or infinity if its patches came from a file."""
-        return inf if self.results[name][0].harness == "predictions" else costs[name]
+        """Return a contestant's cost, or infinity if that is unknown."""
+        return costs[name] if all(result.is_priced for result in self.results[name]) else inf
 
     def _by_name(self, chances: Array) -> dict[str, float]:
         """Name the posterior's chances. Contestants with equal scores on every task get their mean, to be level."""

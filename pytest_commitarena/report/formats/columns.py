@@ -13,6 +13,8 @@ from pytest_commitarena.report.analysis.rates import Rate
 from pytest_commitarena.report.text.values import chance_text, describe_ratio, percent
 from pytest_commitarena.util.text import compact, count, duration, usd
 
+_MAX_PERIODS = 12
+
 
 @dataclass(frozen=True)
 class Column:
@@ -95,11 +97,27 @@ def group_columns(leaderboard: Leaderboard) -> list[Column]:
     ]
 
 
+def history_columns(leaderboard: Leaderboard) -> list[Column]:
+    """Return the rate and the cost of a task in each of the latest weeks or months. Empty if there is only one."""
+
+    def column(period: str) -> Column:
+        def hint(row: Row) -> str:
+            found = row.history[period]
+            return f"({found.own}, {usd(found.cost_per_attempt)})" if row.is_priced else f"({found.own})"
+
+        return Column(
+            period, lambda row: row.history[period].own.rate if period in row.history else None, percent, hint
+        )
+
+    return list(map(column, leaderboard.periods))[-_MAX_PERIODS:]
+
+
 def tags(row: Row, leaderboard: Leaderboard) -> list[str]:
     """Return the few words that follow a contestant's name in the main table."""
     applies = {
         str(row.advice): row.advice in ("use", "best buy", "close"),
         "not judged": bool(leaderboard.choice) and row in leaderboard.models and row.chance is None,
+        "never loaded": row.contestant in leaderboard.never_loaded,
         "replaced": row.is_left_behind,
         "stopped early": row.is_stopped_early,
         row.harness: row.harness != "agent" and not row.is_control,
@@ -118,8 +136,8 @@ def _ratio_column(title: str, ratios: Mapping[str, tuple[float, float]]) -> Colu
 
 
 def _of_priced(value: Callable[[Row], float | None]) -> Callable[[Row], float | None]:
-    """Return `value`, but None for a row that called no model of ours, or that has no attempt that counts."""
-    return lambda row: None if row.is_control or row.harness == "predictions" or not row.scores else value(row)
+    """Return `value`, but None for a control, and for a row with no known cost or no attempt that counts."""
+    return lambda row: None if row.is_control or not row.is_priced or not row.scores else value(row)
 
 
 def _with_values(columns: list[Column], leaderboard: Leaderboard) -> list[Column]:

@@ -27,11 +27,11 @@ def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
     ]
     parts = [
         "## Which model fixes our bugs?",
-        _escape(summary.notice(leaderboard.run)),
-        _escape(summary.subject(leaderboard)),
-        _escape(found.caveat),
-        f"**{_escape(found.headline)}** {_escape(found.reasons)}".rstrip(),
-        _escape(found.next_step),
+        escape(summary.notice(leaderboard.run)),
+        escape(summary.subject(leaderboard)),
+        escape(found.caveat),
+        f"**{escape(found.headline)}** {escape(found.reasons)}".rstrip(),
+        escape(found.next_step),
         _table([*columns.main_columns(leaderboard), *columns.period_columns(leaderboard)], leaderboard, has_tags=True),
         _bullets([*cautions, *summary.notes(leaderboard), *all_warnings(leaderboard), *map(str, gates)]),
         "### Details" if leaderboard.models else "",
@@ -65,7 +65,7 @@ def _counterexamples(leaderboard: Leaderboard) -> Iterator[str]:
     for stored in doubted[:_MAX_DIFFS]:
         text = explain_counterexamples(stored.whole())
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-        yield f"#### {_escape(stored.result.key.name)}"
+        yield f"#### {escape(stored.result.key.name)}"
         yield f"{fence}\n{text}\n{fence}"
     if (more := len(doubted) - _MAX_DIFFS) > 0:
         yield f"report.html has {more:,} more."
@@ -74,18 +74,23 @@ def _counterexamples(leaderboard: Leaderboard) -> Iterator[str]:
 def _table(shown: Sequence[columns.Column], leaderboard: Leaderboard, *, has_tags: bool = False) -> str:
     if not shown:
         return ""
-    table = [["Contestant", *(_escape(column.title) for column in shown)], ["---", *("---:" for _ in shown)]]
+    table = [["Contestant", *(escape(column.title) for column in shown)], ["---", *("---:" for _ in shown)]]
     for row in leaderboard.rows:
         tags = ", ".join(columns.tags(row, leaderboard)) if has_tags else ""
         name = f"{row.contestant} ({tags})" if tags else row.contestant
-        table.append([_escape(text) for text in (name, *(column.full_text(row) for column in shown))])
+        table.append([escape(text) for text in (name, *(column.full_text(row) for column in shown))])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in table)
 
 
 def _bullets(lines: Sequence[str]) -> str:
-    return "\n".join(f"- {_escape(line)}" for line in lines)
+    return "\n".join(f"- {escape(line)}" for line in lines)
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     """Return `text` on one line, with a backslash before each character that Markdown or GitHub would interpret."""
     return re.sub(r"([\\`*_\[\]<>|&~$#!@])", r"\\\1", " ".join(printable(text).split()))
+
+
+def unescape(markdown: str) -> str:
+    """Return Markdown for a terminal, without the backslashes of `escape`."""
+    return re.sub(r"\\(.)", r"\1", markdown)

@@ -15,6 +15,8 @@ from pytest_commitarena.util.text import count, joined, some, usd
 
 _WEAK_BELOW, _FEW_TASKS = 0.8, 10
 """A pick with a lower chance, or from fewer tasks, is one to use "for now"."""
+_EVEN_SHARE = 0.8
+"""A model that finished less than this share of another's tasks should catch up."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def _answer_without_choice(leaderboard: Leaderboard) -> Answer:
 
 def _describe_results(row: Row) -> str:
     text = f"fixed {percent(row.overall.rate)} of {count(row.overall.tasks, 'task')}"
-    if row.harness == "predictions":
+    if not row.is_priced:
         return text
     return f"{text}, at {usd(row.cost_per_attempt)} a task" if row.cost_per_attempt else f"{text}, at no cost"
 
@@ -134,8 +136,8 @@ def _caveat(leaderboard: Leaderboard, choice: Recommendation) -> tuple[str, str]
 def _next_step(leaderboard: Leaderboard, choice: Recommendation) -> str:
     more, most = leaderboard.more_tasks, max(choice.tasks.values())
     settled = {*choice.avoid, *leaderboard.stopped_early}
-    if lagging := [name for name, tasks in choice.tasks.items() if 2 * tasks < most and name not in settled]:
-        return f"run {some(lagging)} on the tasks that the others finished."
+    if lagging := [name for name, tasks in choice.tasks.items() if tasks < _EVEN_SHARE * most and name not in settled]:
+        return f"even out the tasks of {some(lagging)}: run all the models again, with the same `out`."
     if leaderboard.too_easy_for:
         return f"these tasks are too easy to show a gap, so choose on cost, or {_how_to_get_harder_tasks(leaderboard)}."
     if more is None:

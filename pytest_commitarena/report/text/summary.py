@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from pytest_commitarena.report.analysis.leaderboard import Leaderboard
+from collections import defaultdict
+
+from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
 from pytest_commitarena.report.analysis.provenance import uses_issues
 from pytest_commitarena.report.text import memory
-from pytest_commitarena.report.text.values import count_passes, percent
+from pytest_commitarena.report.text.values import count_passes, describe_use, percent
 from pytest_commitarena.runs.stored import StoredRun
 from pytest_commitarena.util.text import count, some, usd
 
-_MAX_REPOSITORIES_NAMED = 8
+_MAX_REPOSITORIES_NAMED, _MAX_PARTS_NAMED = 8, 6
 
 
 def notice(run: StoredRun) -> str:
@@ -44,6 +46,7 @@ def notes(leaderboard: Leaderboard) -> list[str]:
     found = [
         *memory.sentences(leaderboard.memory),
         _describe_cascade(leaderboard),
+        *map(_describe_set_up, leaderboard.rows),
         _describe_uneven_tasks(leaderboard),
         _describe_checks(leaderboard),
         _describe_prompt_writers(leaderboard),
@@ -60,6 +63,14 @@ def _describe_cascade(leaderboard: Leaderboard) -> str | None:
         f"failures. Together they fixed {percent(cascade.rate)} of {count(cascade.tasks, 'task')}, and saved at least "
         f"{usd(cascade.least_saving)} a task."
     )
+
+
+def _describe_set_up(row: Row) -> str | None:
+    by_use = defaultdict(list)
+    for title, use in row.parts.items():
+        by_use[describe_use(title, use, row.overall.attempts)].append(title)
+    parts = [f"{some(titles, _MAX_PARTS_NAMED)}: {text}." for text, titles in by_use.items()]
+    return f"The set-up of {row.contestant}. {' '.join(parts)}" if parts and row.scores else None
 
 
 def _describe_uneven_tasks(leaderboard: Leaderboard) -> str | None:

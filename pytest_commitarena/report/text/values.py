@@ -9,8 +9,10 @@ from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
 from pytest_commitarena.report.analysis.attempts import CAUTIONS
+from pytest_commitarena.report.analysis.setups import PartUse
 from pytest_commitarena.runs import identity
 from pytest_commitarena.settings import flag
+from pytest_commitarena.util.text import count
 
 
 def rounded(number: float, decimals: int = 0) -> str:
@@ -57,6 +59,16 @@ def describe_ratio(ends: tuple[float, float], less: str, more: str) -> str:
         return f"{text} ({size(low)} {less} to {size(high)} {more})"
     first, second = (size(high), size(low)) if middle < 1 else (size(low), size(high))
     return text if first == second else f"{text} ({first} to {second})"
+
+
+def describe_use(title: str, use: PartUse, attempts: int) -> str:
+    """Return words such as "loaded in 30 of 30 attempts, and used in 4"."""
+    if not use.loaded:
+        return "never loaded"
+    if title.startswith("settings "):
+        return "given to the agent, though requests do not show whether its hooks ran"
+    text = f"loaded in {use.loaded:,} of {count(attempts, 'attempt')}"
+    return f"{text}, and used in {use.used:,}" if title.startswith(("skill ", "MCP server ")) else text
 
 
 def count_passes(number: int) -> str:

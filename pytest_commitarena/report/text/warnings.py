@@ -23,6 +23,7 @@ def all_warnings(leaderboard: Leaderboard) -> list[str]:
         *(manifest.note for manifest in run.manifests if manifest.note),
         *(row.note for name, row in run.contestants.items() if row.note and name not in run.replaced),
         *_same_label_warnings(leaderboard),
+        *_never_loaded_warnings(leaderboard),
         *_prompt_change_warnings(leaderboard),
         *_environment_warnings(leaderboard),
         *_ripgrep_warnings(leaderboard),
@@ -46,6 +47,14 @@ def _same_label_warnings(leaderboard: Leaderboard) -> Iterator[str]:
             changes = "; ".join(identity.between_rows(run.contestants[row.contestant], run.contestants[newer]))
             text = f"{newer} is a later row than {row.contestant}, with a change of {changes}."
             yield f"{text} The earlier one is unfinished, so it does not compete." if row.is_left_behind else text
+
+
+def _never_loaded_warnings(leaderboard: Leaderboard) -> Iterator[str]:
+    for name, titles in leaderboard.never_loaded.items():
+        yield (
+            f"{name} does not compete: it differs from another row only in {some(titles)}, which never reached the "
+            "model. Does its harness read these files?"
+        )
 
 
 def _prompt_change_warnings(leaderboard: Leaderboard) -> Iterator[str]:

@@ -173,9 +173,7 @@ def test_matches_count_unless_they_also_occur_where_memory_cannot_explain_them(b
         ("++--", {"a": 2}, "no other model", ""),
     ],
 )
-def test_an_untested_model_gets_no_sentence_unless_it_repeats_fixes(
-    board, own, cutoffs, expected, sentence
-):
+def test_an_untested_model_gets_no_sentence_unless_it_repeats_fixes(board, own, cutoffs, expected, sentence):
     found = answer_of(board({"a": own}, cutoffs))
     assert (found.answer, found.p_value, found.drop) == (expected, None, None)
     assert "".join(memory.sentences([found])) == sentence

@@ -83,7 +83,7 @@ def test_no_bar_of_the_timeline_spans_the_cutoff_or_counts_a_doubted_pass(tmp_pa
 def cost_chart(tmp_path, *rows):
     """Return the chart for rows of a name, a number of passes out of 100, and a cost. None is an unknown cost."""
     for name, passes, cost in rows:
-        fields = {"cost_usd": cost} if cost is not None else {"row": {"harness": "predictions"}}
+        fields = {"cost_usd": cost} if cost is not None else {"is_cost_known": False}
         write_run(tmp_path / name[:9], {name: ("+" * passes).ljust(100, "-")}, **fields)
     return charts.cost_chart(leaderboard_of(*tmp_path.iterdir()))
 

@@ -51,7 +51,8 @@ def test_tasks_are_too_easy_if_the_leaders_fix_nearly_all(tmp_path, outcomes, na
     ("outcomes", "step"),
     [
         ({"a": "+" * 5, "b": "-" * 5}, "run at least 10 tasks"),
-        ({"a": letters(30, 40), "b": letters(10, 40), "c": "+" * 9 + "e" * 31}, "run c on the tasks"),
+        ({"a": letters(30, 40), "b": letters(10, 40), "c": "+" * 9 + "e" * 31}, "even out the tasks of c"),
+        ({"old": "+-+", "new": "+-++-"}, "even out the tasks of old"),
         ({"a": letters(90, 100), "b": letters(70, 100)[::-1][10:] + "+" * 10}, "to see whether b is as good"),
         ({"a": letters(30, 40), "b": letters(5, 40)}, "nothing."),
         ({"a": "+-"}, "run a second model"),

@@ -40,6 +40,7 @@ def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
         main_columns=columns.main_columns(leaderboard),
         detail_columns=columns.detail_columns(leaderboard),
         group_columns=columns.group_columns(leaderboard),
+        history_columns=columns.history_columns(leaderboard),
         period_columns=columns.period_columns(leaderboard),
         tags={row.contestant: columns.tags(row, leaderboard) for row in leaderboard.rows},
         causes={name: cause.title for name, cause in CAUSES.items() if name in causes},

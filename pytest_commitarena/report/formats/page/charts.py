@@ -90,7 +90,7 @@ class _Box(NamedTuple):
 
 def cost_chart(leaderboard: Leaderboard) -> CostChart | None:
     """Lay out the judged models whose cost is known. Return None if there are fewer than two, or if all were free."""
-    priced = [row for row in leaderboard.models if row.chance is not None and row.harness != "predictions"]
+    priced = [row for row in leaderboard.models if row.chance is not None and row.is_priced]
     costs = [row.cost_per_attempt for row in priced if row.cost_per_attempt > 0]
     if not costs or len(priced) < 2:
         return None
