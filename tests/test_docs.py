@@ -94,9 +94,10 @@ def test_the_guide_leads_to_a_report(providers, tmp_path):
         ("run", 1, "1 failed, 1 passed"),
         ("run", 0),
         ("run", 0, "2 passed"),
+        ("update", 0, "3 passed"),
     ]
-    report = json.loads((tmp_path / "runs/choice/report.json").read_text())
-    assert report["recommendation"]["best"] == "openai/gpt-6-luna"  # The cheaper of two that fixed the task.
+    choice = json.loads((tmp_path / "runs/choice/report.json").read_text())["recommendation"]
+    assert choice["best"] == min(choice["costs"], key=choice["costs"].get)  # All three fixed the task.
 
 
 def test_contributing_names_only_files_that_exist():

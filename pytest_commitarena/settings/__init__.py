@@ -145,7 +145,8 @@ class Settings:
     dry_run: bool = _run(False, "", values.switch, "list the items and estimate the cost", "switch")
 
     max_cost: float = _model(1.0, "USD", values.number(0),
-        "the cap for the run folder, which keeps it, across workers and resumes. For `mine`, the cap for one command")
+        "the cap for the run folder, which keeps it, across workers and resumes. For `mine`, `update` and "
+        "`compare`, the cap for one command")
     max_steps: int = _model(150, "N", values.whole(1, 10_000), "model calls for one attempt", limit=True)
     max_tokens: int | None = _model(None, "N", values.whole(1),
         f"tokens for one reply (default: {REASONING_REPLY:,}, or {PLAIN_REPLY:,} for a model that is known not to "
