@@ -6,6 +6,7 @@ Their arguments are declared here, as `--help` would otherwise have to import th
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import signal
 import sys
@@ -104,6 +105,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if rest and arguments.command not in ("run", "update", "compare"):
         parser.error(_describe_unknown_word(rest[0], arguments.command))
     arguments.rest, arguments.words = rest, words
+    gc.set_threshold(50_000)  # By default, looking for garbage takes a fifth of each start and each report.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status: int = importlib.import_module(f"pytest_commitarena.cli.{arguments.command}").command(arguments)

@@ -8,12 +8,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from fractions import Fraction
 
 from pytest_commitarena.report.analysis import fairness, statistics
 from pytest_commitarena.report.analysis.attempts import is_doubted, is_unchecked
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
 from pytest_commitarena.report.analysis.rates import as_gated, fix_rate, task_scores
+from pytest_commitarena.report.analysis.statistics import Score
 from pytest_commitarena.report.text.values import count_passes, percent
 from pytest_commitarena.runs import identity
 from pytest_commitarena.runs.result import Result
@@ -104,7 +104,7 @@ def _reaches(rate: float | None, minimum: float) -> bool:
 class _Change:
     """How one row's results differ from those of its row in the baseline."""
 
-    drops: list[Fraction]
+    drops: list[Score]
     """For each task that both attempted, the baseline's score minus this run's."""
     notes: list[str]
 

@@ -139,8 +139,15 @@ class RunFolder:
 
     def read(self, name: str | None) -> bytes | None:
         """Return the content of a file that a result names, or None if it is gone or lies outside the folder."""
-        path = (self.path / (name or "")).resolve()
-        return path.read_bytes() if path.is_relative_to(self.path.resolve()) and path.is_file() else None
+        path = os.path.realpath(os.path.join(self._real_path, name or ""))
+        if not (path.startswith(self._real_path) and os.path.isfile(path)):
+            return None
+        with open(path, "rb") as file:
+            return file.read()
+
+    @functools.cached_property
+    def _real_path(self) -> str:
+        return os.path.join(os.path.realpath(self.path), "")
 
     def open(self, manifest: Manifest, tasks: Sequence[Task]) -> None:
         """Start or resume a run: lock the folder until `close`, and add the manifest and tasks to any it has."""

@@ -29,7 +29,7 @@ _MAX_TESTS_KEPT = 5
 """Of each list of failed tests. That is enough to tell whether two attempts failed alike."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Stored:
     """A recorded result and its place in a run folder. Its long texts are left out, to save memory."""
 
@@ -60,6 +60,8 @@ class Stored:
             return self.result
         stored = privacy.without_secrets(self.folder.line_at(self.offset), self.secrets)
         merged = self.result
+        if (stored.key, stored.stop_reason) == (merged.key, merged.stop_reason):
+            return stored
         return dataclasses.replace(
             stored, contestant=merged.contestant, attempt=merged.attempt, stop_reason=merged.stop_reason
         )
@@ -204,8 +206,10 @@ class StoredRun:
         numbered = []
         for (key, _), found in by_task.items():
             for number, stored in _numbered(found):
-                result = dataclasses.replace(stored.result, contestant=names[key], attempt=number)
-                numbered.append(dataclasses.replace(stored, result=result))
+                if (stored.result.contestant, stored.result.attempt) != (names[key], number):
+                    result = dataclasses.replace(stored.result, contestant=names[key], attempt=number)
+                    stored = dataclasses.replace(stored, result=result)
+                numbered.append(stored)
         charges = list({origin: charge for content in contents for origin, charge in content.costs.items()}.values())
         self.attempts = _with_spending(numbered, charges, names)
 
@@ -240,6 +244,8 @@ class StoredRun:
 
     def attempts_to_show(self) -> list[Stored]:
         """Return the attempts, with `removed_secrets` among the texts that each one hides."""
+        if not self.removed_secrets:
+            return self.attempts
         return [dataclasses.replace(one, secrets=[*one.secrets, *self.removed_secrets]) for one in self.attempts]
 
     def select(self, chosen: Set[Attempt], selection: Selection) -> StoredRun:

@@ -28,6 +28,8 @@ def printable(text: str | bytes) -> str:
     """
     if isinstance(text, bytes):
         text = text.decode(errors="replace")
+    if text.isprintable():  # Most are, and this is much quicker.
+        return text
     return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
 
 

@@ -32,6 +32,7 @@ from pytest_commitarena.sandbox.docker.engine import open_engine
 from pytest_commitarena.sandbox.interpreters import RUNNING
 from pytest_commitarena.settings import Settings
 from pytest_commitarena.tasks.formats import tasks_file
+from pytest_commitarena.tasks.model import Issue
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 from pytest_commitarena.tasks.repos import disk
 from pytest_commitarena.util import trees
@@ -93,6 +94,9 @@ class Exported:
             graded = running.exec_run(["bash", "-c", "/tests/test.sh"], user=self.config["verifier"]["user"])
             self.log = graded.output.decode()
             print(self.log)
+            self.graded = running.exec_run(
+                ["cat", "/logs/verifier/commitarena.json", "/logs/verifier/change.diff"]
+            ).output
             rewards = running.exec_run(["sh", "-c", "cat /logs/verifier/reward.* 2>/dev/null"], workdir="/")
             return rewards.output.decode().strip()
 
@@ -193,6 +197,7 @@ def test_a_task_is_built_and_tested_offline_and_only_a_fix_is_rewarded(name, exp
     is_confined = "! ls /opt/commitarena/grader && ! touch /env/file"
     work = f"{is_confined} && start-services && [ -d /tmp/service ] && ! ({command}) && {SOLVE} && ({command})"
     assert exported.trial(work) == "1"
+    assert all(text.encode() in exported.graded for text in (bundle.task_digest(task), f"+++ b/{project.source}"))
 
     # For a language with tests inside its source files, those are emptied too.
     without_assertions = f"sed -i -E 's/assert_eq!\\(.*\\);//' {project.source}"
@@ -236,6 +241,17 @@ def test_a_task_folder_is_graded_by_its_hidden_check_and_has_no_verdict_if_its_f
     exported.files["tests/task.json"] = File(json.dumps(stored).encode())
     assert exported.trial(SOLVE) == ""
     assert "the human fix fails test.sh" in exported.log
+
+
+def test_hidden_tests_are_not_in_the_workspace_and_still_decide(task, export, options, tmp_path):
+    task = dataclasses.replace(task, issue=Issue("a file", "Low values are not clamped", "They should be."))
+    tasks_file.write(tmp_path / "tasks.json", tasks_file.TasksFile([task]))
+    exported = export("tasks.json", "--prompt=issue", f"--sandbox={options['sandbox']}")
+    told = exported.files["instruction.md"].data
+    assert (b"Low values are not clamped" in told, b"test_below" in told) == (True, False)
+    assert exported.trial("! grep -rqs test_below /sandbox /opt/commitarena && python -m pytest -q") == "0"
+    assert "Ignored edits" not in exported.log
+    assert exported.trial(SOLVE) == "1"
 
 
 def folder_of(task, runner, **settings):

@@ -27,7 +27,7 @@ def terminal_text(leaderboard, width=80):
 
 
 def unpack(part):
-    return zlib.decompress(base64.b64decode(part)).decode()
+    return zlib.decompress(base64.urlsafe_b64decode(part)).decode()
 
 
 def unpacked(text):
@@ -45,7 +45,7 @@ def render(leaderboard):
     """Return the report's text in each format."""
     return {
         "terminal": terminal_text(leaderboard),
-        "report.html": unpacked(page.render(leaderboard, [])),
+        "report.html": unpacked("".join(page.render(leaderboard, []))),
         "report.md": markdown.render(leaderboard, []),
         "report.csv": data_files.report_csv(leaderboard).decode("utf-8-sig"),
         "attempts.csv": data_files.attempts_csv(leaderboard).decode("utf-8-sig"),

@@ -1,4 +1,4 @@
-"""`commitarena report`: a pytest session in which every item replays. It needs no sandbox and no key."""
+"""`commitarena report`: a pytest session that runs no item, and only writes the report. It needs no sandbox or key."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _REMEDY = "Give `out` a new folder, or leave it out."
 
 
 class Replay:
-    """A pytest plugin that writes the report of stored run folders again, with one item for each stored result."""
+    """A pytest plugin that writes the report of stored run folders again."""
 
     def __init__(
         self,
@@ -78,17 +78,15 @@ class Replay:
             cutoffs = anonymiser.cutoffs(cutoffs, run)
             run, baseline = anonymiser.copy(run), baseline and anonymiser.copy(baseline)
         self._writer.report_on(run, baseline, cutoffs)
-        config.pluginmanager.register(_StoredAttempts(run))
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_report_teststatus(self) -> Any:
-        """Hide each item's letter and word: nothing is under way, so there is no progress to show."""
-        category, _, _ = yield
-        return category, "", ""
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> bool:
+        session.items = []
+        return True
 
 
 class _StoredAttempts(AttemptCollector):
-    """A pytest plugin that collects one item for each result of a stored run."""
+    """Makes an item of each result of a stored run, so that `-k` and `-m` mean what they do in a run."""
 
     def __init__(self, run: StoredRun) -> None:
         stored = {one.result.key: one for one in run.attempts}

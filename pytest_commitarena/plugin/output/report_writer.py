@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Generator, Mapping
 from pathlib import Path
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 FILE_NAMES = {"report.html", "report.md", "report.json", "report.csv", "attempts.csv"}
 _STYLE_SHEET = Path(__file__).parents[2] / "report/formats/page/templates/style.css"
+_OUR_PLACE = "<!-- commitarena -->"
 _TITLE = "Which model fixes our bugs?"
 
 
@@ -57,6 +59,7 @@ class ReportWriter:
     def report_on(self, run: StoredRun, baseline: StoredRun | None, cutoffs: Mapping[str, Cutoff]) -> None:
         """Report on these, in place of the run that `out` holds."""
         self._run, self.baseline, self._cutoffs = run, baseline, cutoffs
+        self._is_incomplete = any(not (one.result.is_finished or one.result.is_left_out) for one in run.attempts)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -81,16 +84,14 @@ class ReportWriter:
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
     def pytest_html_results_summary(self, prefix: list[str], summary: list[str], postfix: list[str]) -> None:
-        """Put our report at the top of pytest-html's page. An anonymous page loses what other plugins added."""
+        """Keep the top of pytest-html's page for our report. An anonymous page loses what other plugins added."""
         from pytest_metadata.plugin import metadata_key
-
-        from pytest_commitarena.report.formats import page
 
         if self._is_anonymous:
             for part in (prefix, summary, postfix, self._config.stash[metadata_key]):
                 part.clear()
         if self._leaderboard:
-            prefix.insert(0, page.render(self._leaderboard, self._gates))
+            prefix.insert(0, _OUR_PLACE)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Note whether any attempt got a verdict, and whether any is left for a resume."""
@@ -120,7 +121,7 @@ class ReportWriter:
             self._error = str(error)
         try:
             yield
-            self._remove_paths_from_page()
+            self._complete_page()
             if self._leaderboard:
                 self._write_files(self._leaderboard)
         except OSError as error:
@@ -174,15 +175,17 @@ class ReportWriter:
             with open(summary, "ab") as file:
                 file.write(written["report.md"] + b"\n")
 
-    def _remove_paths_from_page(self) -> None:
+    def _complete_page(self) -> None:
+        """Put our report into the page that pytest-html has written, and take the host's paths out."""
+        from pytest_commitarena.report.formats import page
         from pytest_commitarena.report.formats.page import host_paths
 
-        path = self._out / "report.html"
+        path, leaderboard = self._out / "report.html", self._leaderboard
         if path.exists():
-            page = host_paths.removed_from(
-                path.read_text("utf-8"), self._leaderboard.run if self._leaderboard else None
-            )
-            records.write_atomically(path, page.encode())
+            head, _, tail = path.read_text("utf-8").partition(_OUR_PLACE)
+            pieces = itertools.chain([head], page.render(leaderboard, self._gates) if leaderboard else (), [tail])
+            cleaned = host_paths.removed_from(pieces, leaderboard.run if leaderboard else None)
+            records.write_atomically(path, b"".join(piece.encode() for piece in cleaned))
 
     def _exit_status(self, session: pytest.Session) -> int:
         """Return the run's exit status. If there are gates, they decide it in place of the failed attempts."""

@@ -10,7 +10,6 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from fractions import Fraction
 from statistics import fmean, median
 from typing import Any
 
@@ -25,7 +24,7 @@ from pytest_commitarena.report.analysis.next_steps import Cascade, MoreTasks, es
 from pytest_commitarena.report.analysis.provenance import PromptWriters, Provenance, periods_of_attempts
 from pytest_commitarena.report.analysis.rates import Rate, counts_by_task, fix_rate, task_scores
 from pytest_commitarena.report.analysis.recommendation import Outcomes
-from pytest_commitarena.report.analysis.statistics import Comparison, compare
+from pytest_commitarena.report.analysis.statistics import Comparison, Score, compare
 from pytest_commitarena.runs.result import Result
 from pytest_commitarena.runs.stored import StoredRun
 
@@ -93,7 +92,7 @@ class Row:
     """The parts that `overall` pools, by the repository's name. Empty if the run has only one."""
     groups: dict[str, Rate]
     """Its rates by the size of the fix and by who wrote the tests, under the names of `Leaderboard.groups`."""
-    scores: dict[str, Fraction] = field(repr=False)
+    scores: dict[str, Score] = field(repr=False)
     """For each task, the share of its attempts that are a fix."""
     doubted_passes: int
     """How many passes have a counterexample, and so are no fix."""

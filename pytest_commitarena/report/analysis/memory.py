@@ -46,6 +46,8 @@ _MIN_VERBATIM_TASKS, _MIN_VERBATIM_SHARE = 2, 0.1
 """Otherwise it takes this many verbatim fixes, and this share of the tasks that it fixed."""
 
 _DRAWS = 4000
+_MAX_WEIGHTS = 1000
+"""Beyond this many tasks, random groups of them share a weight. The range is about the same, and far quicker."""
 _PRIOR_TASKS = 0.5
 """In the draws, each of the four counts of `_Counts` gains this many tasks on average."""
 _NEARLY_NO_TASKS = 1e-9
@@ -280,6 +282,8 @@ def estimate_drop(own: Numbers, others: Numbers, before: Flags, after: Flags) ->
     `own` has a score for each task, and `others` a row of scores for each other model. A missing score is NaN.
     """
     order = numpy.lexsort([*others, own, before, after])  # So that the draws do not depend on the tasks' names.
+    if len(own) > _MAX_WEIGHTS:
+        numpy.random.default_rng(0).shuffle(order)
     own, others, before, after = own[order], others[:, order], before[order], after[order]
     shared = ~numpy.isnan(own) & ~numpy.isnan(others)
     tasks_before, tasks_after = (shared & before).sum(axis=1), (shared & after).sum(axis=1)
@@ -288,7 +292,7 @@ def estimate_drop(own: Numbers, others: Numbers, before: Flags, after: Flags) ->
     usable = precision > 0
     if not usable.any():
         return None
-    draws = _draws(len(own))
+    draws = _draws(min(len(own), _MAX_WEIGHTS))
     earlier = _count(own, others[usable], before, draws.task_weights, draws.prior_before)
     later = _count(own, others[usable], after, draws.task_weights, draws.prior_after)
     drops = _drops(earlier, later, precision[usable] / precision.sum(), draws.steepness).round(6)
@@ -301,7 +305,9 @@ def estimate_drop(own: Numbers, others: Numbers, before: Flags, after: Flags) ->
 def _count(own: Numbers, others: Numbers, period: Flags, task_weights: Numbers, prior: Numbers) -> _Counts:
     """Count one period's shared tasks. With repeats, a task is divided among the counts, and still weighs one."""
     outcomes = numpy.stack([own * others, own * (1 - others), (1 - own) * others, (1 - own) * (1 - others)])
-    counts = numpy.tensordot(numpy.nan_to_num(outcomes) * period, task_weights, axes=1)
+    starts = numpy.arange(len(task_weights)) * len(own) // len(task_weights)
+    groups = numpy.add.reduceat(numpy.nan_to_num(outcomes) * period, starts, axis=-1)
+    counts = numpy.tensordot(groups, task_weights, axes=1)
     return _Counts(*(counts + prior))
 
 

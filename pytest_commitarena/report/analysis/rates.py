@@ -9,9 +9,10 @@ from fractions import Fraction
 from statistics import fmean
 
 from pytest_commitarena.report.analysis import statistics
+from pytest_commitarena.report.analysis.statistics import Score
 from pytest_commitarena.runs.result import Result
 
-ByTask = Mapping[str, Fraction] | Mapping[str, float]
+ByTask = Mapping[str, Score] | Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,10 @@ def as_gated(results: Iterable[Result], gate_rate: str) -> list[Result]:
     return [replace(result, confirmed=None) if gate_rate == "pass" else result for result in results]
 
 
-def task_scores(results: Iterable[Result]) -> dict[str, Fraction]:
+def task_scores(results: Iterable[Result]) -> dict[str, Score]:
     """Return, for each task, the share of its attempts that are a fix."""
-    return {task: Fraction(fixes, attempts) for task, (fixes, attempts) in counts_by_task(results).items()}
+    counts = counts_by_task(results).items()
+    return {task: Fraction(fixes, attempts) if attempts > 1 else fixes for task, (fixes, attempts) in counts}
 
 
 def counts_by_task(results: Iterable[Result]) -> dict[str, tuple[int, int]]:

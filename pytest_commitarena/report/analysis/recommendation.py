@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from math import fsum, inf
 from statistics import fmean
 
@@ -20,7 +19,7 @@ from pytest_commitarena.report.analysis.rates import (
     task_scores,
     with_most_shared_tasks,
 )
-from pytest_commitarena.report.analysis.statistics import ratio_range
+from pytest_commitarena.report.analysis.statistics import Score, ratio_range
 from pytest_commitarena.runs.result import Result
 
 MARGIN = 0.05
@@ -166,7 +165,7 @@ class Outcomes:
 
     def _by_name(self, chances: Array) -> dict[str, float]:
         """Name the posterior's chances. Contestants with equal scores on every task get their mean, to be level."""
-        alike: dict[frozenset[tuple[str, Fraction]], list[int]] = defaultdict(list)
+        alike: dict[frozenset[tuple[str, Score]], list[int]] = defaultdict(list)
         for index, name in enumerate(self.names):
             alike[frozenset(self.fixes[name].items())].append(index)
         return {self.names[index]: round(fmean(chances[group]), 4) for group in alike.values() for index in group}

@@ -25,11 +25,13 @@ _FINEST_GRID = 120
 _WIDEST_LOG_RANGE = 10
 _LEANINGS, _TINY = 100, 1e-12
 _Key = TypeVar("_Key")
-Scores = Mapping[str, Fraction]
+Score = Fraction | int
+"""Exact, for the tests. Whole numbers are many times quicker than fractions."""
+Scores = Mapping[str, Score]
 """One contestant's score on each task."""
 
 
-def interval(scores: Sequence[Fraction], *, stopped_early: bool = False) -> tuple[float, float]:
+def interval(scores: Sequence[Score], *, stopped_early: bool = False) -> tuple[float, float]:
     """Return the 95% Clopper-Pearson interval of the mean score. A task is one trial, however often it was repeated."""
     passes, fails = float(sum(scores)), float(len(scores) - sum(scores))
     if stopped_early:
@@ -50,7 +52,7 @@ def _always_valid_low(passes: float, fails: float) -> float:
     return float(optimize.brentq(excess, _TINY, passes / (passes + fails))) if excess(_TINY) > 0 else 0
 
 
-def one_sided_p_value(differences: Sequence[Fraction], *, stopped_early: bool = False) -> float:
+def one_sided_p_value(differences: Sequence[Score], *, stopped_early: bool = False) -> float:
     """Return the p-value of the exact one-sided paired permutation test that the differences are positive.
 
     That is the chance of so large a sum if each task's difference could as well have had the other sign. Without
@@ -69,14 +71,14 @@ def one_sided_p_value(differences: Sequence[Fraction], *, stopped_early: bool = 
     return min(float(chances[sum(step for step in steps if step > 0) :].sum()), 1.0)
 
 
-def _always_valid_p_value(differences: Sequence[Fraction]) -> float:
+def _always_valid_p_value(differences: Sequence[Score]) -> float:
     """Return one over the likelihood ratio that the differences lean to the positive, averaged over how far."""
     leanings = (numpy.arange(_LEANINGS) + 0.5) / _LEANINGS
     log_ratios = numpy.log1p(numpy.outer(leanings, numpy.array(differences, dtype=float))).sum(axis=1)
     return math.exp(min(math.log(_LEANINGS) - special.logsumexp(log_ratios), 0))
 
 
-def two_sided_p_value(differences: Sequence[Fraction], *, stopped_early: bool = False) -> float:
+def two_sided_p_value(differences: Sequence[Score], *, stopped_early: bool = False) -> float:
     """Return the p-value of the exact paired permutation test that the differences lean either way."""
     leading = differences if sum(differences) >= 0 else [-difference for difference in differences]
     return min(2 * one_sided_p_value(leading, stopped_early=stopped_early), 1.0)
@@ -144,7 +146,7 @@ class Comparison:
         return self.p_value < ALPHA
 
 
-def score_differences(first: Scores, second: Scores) -> list[Fraction]:
+def score_differences(first: Scores, second: Scores) -> list[Score]:
     """Return the first score minus the second, for each task that has both."""
     return [first[task] - second[task] for task in first if task in second]
 

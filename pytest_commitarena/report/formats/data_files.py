@@ -6,14 +6,14 @@ import csv
 import dataclasses
 import io
 import re
-from collections.abc import Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pytest_commitarena.report.analysis import fairness, statistics
 from pytest_commitarena.report.analysis.attempts import is_doubted
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
 from pytest_commitarena.report.analysis.provenance import finish_date
+from pytest_commitarena.report.analysis.statistics import Score
 from pytest_commitarena.report.gates import Gate
 from pytest_commitarena.report.text import summary
 from pytest_commitarena.report.text.answer import answer
@@ -94,10 +94,17 @@ def _without_secrets(stored: Stored) -> Result:
 
 
 def attempts_csv(leaderboard: Leaderboard) -> bytes:
-    run, lines = leaderboard.run, []
+    return _render_csv(_attempt_lines(leaderboard))
+
+
+def _attempt_lines(leaderboard: Leaderboard) -> Iterator[dict[str, object]]:
+    run = leaderboard.run
+    settings = {
+        name: (describe_params(row.params), describe_limits(row.limits)) for name, row in run.contestants.items()
+    }
     for stored in run.attempts_to_show():
         result = _without_secrets(stored)
-        task, row = run.tasks[result.task_id], run.contestants[result.contestant]
+        task, (params, limits) = run.tasks[result.task_id], settings[result.contestant]
         repository = leaderboard.provenance.repository_of[task.id]
         line = {name: getattr(result, name) for name in _ATTEMPT_FIELDS}
         line |= {
@@ -111,24 +118,24 @@ def attempts_csv(leaderboard: Leaderboard) -> bytes:
             "repository": repository.name,
             "repository_address": repository.address,
             "attempt_date": finish_date(result),
-            "params": describe_params(row.params),
-            "limits": describe_limits(row.limits),
+            "params": params,
+            "limits": limits,
             "selection": str(run.selection or ""),
             "task_size": task.size,
             "test_writer": task.test_writer,
             "cause": result.cause,
         }
-        lines.append(line)
-    return _render_csv(lines)
+        yield line
 
 
-def _render_csv(lines: Sequence[Mapping[str, object]]) -> bytes:
+def _render_csv(lines: Iterable[Mapping[str, object]]) -> bytes:
     """Return records as a CSV file. It starts with a byte-order mark, without which Excel misreads accents."""
     text = io.StringIO()
     writer = csv.writer(text)
-    if lines:
-        writer.writerow(lines[0].keys())
-    writer.writerows(map(_safe_for_spreadsheets, line.values()) for line in lines)
+    for number, line in enumerate(lines):
+        if not number:
+            writer.writerow(line.keys())
+        writer.writerow(map(_safe_for_spreadsheets, line.values()))
     return text.getvalue().encode("utf-8-sig")
 
 
@@ -139,7 +146,7 @@ def _safe_for_spreadsheets(value: object) -> object:
     """
     if isinstance(value, float):
         return round(value, 6)
-    if isinstance(value, str):
+    if value and isinstance(value, str):
         return f"'{printable(value)}" if _LIKE_A_FORMULA_OR_NUMBER.match(value) else printable(value)
     return value
 
@@ -182,7 +189,7 @@ def report_json(leaderboard: Leaderboard, gates: Sequence[Gate]) -> bytes:
     return (records.dumps(content, indent=1) + "\n").encode()
 
 
-def _as_floats(scores: Mapping[str, Fraction]) -> dict[str, float]:
+def _as_floats(scores: Mapping[str, Score]) -> dict[str, float]:
     return {task: float(score) for task, score in scores.items()}
 
 

@@ -13,7 +13,7 @@ from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 from pytest_commitarena.report.text import summary
 from pytest_commitarena.report.text.warnings import all_warnings
 from pytest_commitarena.runs.stored import StoredRun
-from tests.support import driving
+from tests.support import sample
 from tests.support.reports import csv_records, finding, render, report_json, terminal_text
 from tests.support.results import COUNTEREXAMPLE, write_run
 
@@ -90,15 +90,16 @@ def test_large_figures_and_long_names_fit_80_columns(board):
     assert all(text in shown for text in ("$10,000.00", "provider/" + "m" * 40, "90/100"))
 
 
-def test_pytest_shows_each_counterexample_and_the_gate_sets_the_status(tmp_path):
-    write_run(tmp_path / "run", {"a": "cd+"}, **SIZES)
-    settings = {"replay": "run", "out": "run", "min_pass_rate": 0.9}
-    done = driving.run("pytest", *driving.flags(settings, "--commitarena-"), "--junitxml=junit.xml", cwd=tmp_path)
-    assert (done.status, "3 passed" in done.output, "Gate FAILS" in done.output) == (1, True, True), done.output
-    assert re.search(rf"(?s)demo-00000001\[a\] _.*{re.escape(COUNTEREXAMPLE)}.*\+x = 3", done.output)
+def test_pytest_shows_each_counterexample_and_the_gate_sets_the_status(runs, server):
+    special = "sed -i 's|return min(value, high)|return 0 if value < 0 else min(value, high)|' gauge/limits.py"
+    server.scripts |= {"right": [sample.FIX], "special": [special]}
+    runs.confirms = True
+    done = runs(["right", "special"], "--junitxml=junit.xml", min_pass_rate=0.9)
+    assert (done.status, "2 passed" in done.output, done.output.count("Gate FAILS")) == (1, True, 1), done.output
+    assert re.search(r"(?s)\[openai/special\] _.*clamp\(.*\+    return 0 if value", done.output)
     cases = [
         {one.get("name"): one.get("value") for one in case.iter("property")}
-        for case in ET.parse(tmp_path / "junit.xml").iter("testcase")
+        for case in ET.parse(runs.cwd / "junit.xml").iter("testcase")
     ]
-    assert [case["confirmation"] for case in cases] == ["confirmed", "counterexample", "not checked"]
-    assert (cases[1]["counterexample"], cases[1]["changed_lines"]) == (COUNTEREXAMPLE, "6")
+    assert [case["confirmation"] for case in cases] == ["confirmed", "counterexample"]
+    assert ("clamp(" in cases[1]["counterexample"], cases[1]["changed_lines"]) == (True, "2")

@@ -29,7 +29,7 @@ def test_one_entry_adds_a_cause_of_failure(leaderboard, monkeypatch):
     monkeypatch.setitem(CAUSES, "gave_up", Cause("Gave up", lambda result: True))
     found = Leaderboard(leaderboard.run, {})
     assert report_json(found)["leaderboard"][0]["causes"] == {"gave_up": 3}
-    assert re.search(r"(?s)Why attempts failed.*>Gave up</th>.*>3</a>", page.render(found, []))
+    assert re.search(r"(?s)Why attempts failed.*>Gave up</th>.*>3</a>", "".join(page.render(found, [])))
 
 
 def test_the_csv_headers_keep_their_names_and_their_order(leaderboard):

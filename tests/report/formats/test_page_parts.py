@@ -57,7 +57,7 @@ def test_a_task_shows_its_bug_as_it_was_before_any_change(tmp_path, source):
 @pytest.mark.parametrize(("room", "has_outputs"), [(40_000, True), (600, False)])
 def test_a_large_run_keeps_every_command_and_the_assertion(tmp_path, monkeypatch, room, has_outputs):
     monkeypatch.setattr(details, "MAX_CHARACTERS", 10 * room)
-    write_run(tmp_path, dict.fromkeys("ab", "-+-+-"), steps=100, patch="+ <é>\n" * 9000, output=FAILURE)
+    write_run(tmp_path, dict.fromkeys("ab", "-----"), steps=100, patch="+ <é>\n" * 9000, output=FAILURE)
     for attempt in (attempt for task in details_of(tmp_path) for attempt in task["attempts"]):
         assert [text for kind, text in attempt["steps"] if kind == "command"] == ["cat lib.py"] * 100
         assert (["tool", "x = 1"] in attempt["steps"], attempt["hasOnlyCommands"]) == (has_outputs, not has_outputs)

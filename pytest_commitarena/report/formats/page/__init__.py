@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from urllib.parse import urlencode
 
 import jinja2
@@ -20,15 +20,15 @@ from pytest_commitarena.runs.result import CAUSES
 from pytest_commitarena.util import text
 
 
-def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
-    """Return the whole report as an HTML fragment, for pytest-html's summary hook."""
+def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> Iterator[str]:
+    """Yield the report as an HTML fragment, in pieces, as that of a large run has tens of megabytes."""
     run = leaderboard.run
     results = [stored.result for stored in run.attempts]
     matrix = Matrix(leaderboard)
     causes = {cause for row in leaderboard.models for cause in row.causes}
     notices = [summary.notice(run), *(manifest.note for manifest in run.manifests)]
     template = jinja_environment().get_template("report.html")
-    return template.render(
+    stream = template.stream(
         leaderboard=leaderboard,
         run=run,
         subject=summary.subject(leaderboard),
@@ -53,6 +53,8 @@ def render(leaderboard: Leaderboard, gates: Sequence[Gate]) -> str:
         filter_data=details.encode_for_script(matrix.filter_data()),
         details=details.encode_for_script(details.packed(run)),
     )
+    stream.enable_buffering(1000)
+    return stream
 
 
 @functools.cache

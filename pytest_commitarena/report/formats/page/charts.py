@@ -10,11 +10,11 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from statistics import fmean
 from typing import NamedTuple
 
 from pytest_commitarena.report.analysis.leaderboard import Leaderboard, Row
+from pytest_commitarena.report.analysis.statistics import Score
 from pytest_commitarena.report.text.values import percent
 from pytest_commitarena.util.text import count, usd
 
@@ -266,7 +266,7 @@ def timeline(leaderboard: Leaderboard) -> Timeline | None:
     return Timeline(strips, axis.ticks(), has_bars)
 
 
-def _marks(scores: Mapping[str, Fraction], days: Mapping[str, datetime.date], axis: _DateAxis) -> list[TaskMark]:
+def _marks(scores: Mapping[str, Score], days: Mapping[str, datetime.date], axis: _DateAxis) -> list[TaskMark]:
     return [
         TaskMark(axis.position(days[task]), float(score), f"{task}, {days[task]}")
         for task, score in scores.items()
@@ -275,7 +275,7 @@ def _marks(scores: Mapping[str, Fraction], days: Mapping[str, datetime.date], ax
 
 
 def _bars(
-    scores: Mapping[str, Fraction], days: Mapping[str, datetime.date], axis: _DateAxis, cutoff: float | None
+    scores: Mapping[str, Score], days: Mapping[str, datetime.date], axis: _DateAxis, cutoff: float | None
 ) -> list[Bar]:
     """Return a bar for each period in which a model has tasks. The period that holds its cutoff is split there."""
     periods = min(max(len(days) // _TASKS_PER_PERIOD, _MIN_PERIODS), _MAX_PERIODS)

@@ -1,7 +1,7 @@
 """Pack what the HTML page embeds, from which it shows an attempt's diff, log and steps.
 
 Each task's part is compressed by itself, and the page unpacks one when it is opened. In a large run, long texts are
-shortened and outputs left out, but every command stays. The run folder has everything in full.
+shortened and outputs left out, but a failure keeps every command. The run folder has everything in full.
 """
 
 from __future__ import annotations
@@ -32,6 +32,8 @@ from pytest_commitarena.util.text import compact, count, duration, fair_share, h
 MAX_CHARACTERS = 40_000_000
 """The attempts share these equally. Compressed, they take about a quarter as many bytes."""
 _MAX_PER_ATTEMPT = 300_000
+_MIN_ROOM_FOR_ALL_STEPS = 2000
+"""With less for each attempt, only those that are no fix have their steps."""
 _MIN_TEXT_LENGTH, _MIN_COMMAND_LENGTH, _MIN_FAILURE_LENGTH = 60, 200, 240
 _MAX_READ_FOR_A_FAILURE = 2
 
@@ -45,7 +47,10 @@ class _Step(NamedTuple):
 
 
 def packed(run: StoredRun) -> dict[str, str]:
-    """Return, for each task, the JSON of its details and its attempts', compressed with zlib and in base64."""
+    """Return, for each task, the JSON of its details and its attempts', compressed with zlib and in base64.
+
+    That has no slash, so that nothing in it can be taken for one of the host's paths.
+    """
     by_task: dict[str, list[Stored]] = defaultdict(list)
     for stored in run.attempts_to_show():
         by_task[stored.result.task_id].append(stored)
@@ -54,7 +59,7 @@ def packed(run: StoredRun) -> dict[str, str]:
     for name, attempts in by_task.items():
         content = _task_details(run, run.tasks[name], attempts, room)
         content["attempts"] = [_attempt_details(stored, room) for stored in attempts]
-        parts[name] = base64.b64encode(zlib.compress(without_paths(json.dumps(content)).encode())).decode()
+        parts[name] = base64.urlsafe_b64encode(zlib.compress(without_paths(json.dumps(content)).encode())).decode()
     return parts
 
 
@@ -95,7 +100,8 @@ def _first_prompt(stored: Stored) -> str:
 
 def _attempt_details(stored: Stored, room: int) -> dict[str, object]:
     """Return one attempt's details, in about `room` characters."""
-    result, steps = stored.whole(), _read_steps(stored)
+    result = stored.whole()
+    steps = [] if result.is_fix and room < _MIN_ROOM_FOR_ALL_STEPS else _read_steps(stored)
     shown_steps = _shorten_steps(steps, room // 2)
     examples = result.counterexamples
     return {
@@ -154,7 +160,8 @@ def _titled_lists(result: Result) -> dict[str, list[str]]:
 
 def _read_steps(stored: Stored) -> list[_Step]:
     """Return an attempt's steps without secrets. A model can print the tests' variables."""
-    return [_Step(step.kind, hide(step.text, stored.secrets)) for step in _steps_as_stored(stored)]
+    steps = list(_steps_as_stored(stored))
+    return [_Step(kind, hide(text, stored.secrets)) for kind, text in steps] if stored.secrets else steps
 
 
 def _steps_as_stored(stored: Stored) -> Iterator[_Step]:

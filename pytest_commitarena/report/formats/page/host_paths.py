@@ -9,7 +9,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import quote_plus
 
@@ -29,9 +29,10 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
 """How the page writes a text: in a style sheet, in HTML, in its data and in a link."""
 
 
-def removed_from(page: str, run: StoredRun | None) -> str:
-    """Return a whole page without the host's paths."""
-    return remover(run)(_STYLE_SHEET_PATH.sub(r"\1", page))
+def removed_from(page: Iterable[str], run: StoredRun | None) -> Iterator[str]:
+    """Yield the pieces of a page without the host's paths. No path spans two pieces."""
+    remove = remover(run)
+    return (remove(_STYLE_SHEET_PATH.sub(r"\1", piece)) for piece in page)
 
 
 def remover(run: StoredRun | None) -> Callable[[str], str]:

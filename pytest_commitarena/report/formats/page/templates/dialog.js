@@ -6,7 +6,7 @@ let packedDetails, shownButton;
 // The details of all tasks are megabytes, so each task's are unpacked only when it is opened.
 async function detailsOf(taskId) {
   packedDetails ??= embedded("arena-data");
-  const bytes = Uint8Array.from(atob(packedDetails[taskId]), (character) => character.charCodeAt(0));
+  const bytes = Uint8Array.from(atob(packedDetails[taskId].replaceAll("-", "+").replaceAll("_", "/")), (character) => character.charCodeAt(0));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
