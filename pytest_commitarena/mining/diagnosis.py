@@ -65,7 +65,7 @@ def _lacking_submodules(source: ProjectTree, fetched: Mapping[str, str], errors:
     listed = re.findall(r"^[ \t]*path[ \t]*=[ \t]*(\S.*)$", read_text(source.tree, ".gitmodules"), re.MULTILINE)
     lacking = {path.strip() for path in listed} - fetched.keys()
     if lacking:  # An entry may have outlived its submodule, whose files are now the repository's own.
-        lacking -= {folder for path in source.tree for folder in trees.parents(path)}
+        lacking -= trees.folders(source.tree)
     names = {path: re.escape(posixpath.basename(path)) for path in sorted(lacking)}
     return [path for path, name in names.items() if re.search(rf"""[/.'"]{name}(?![\w-])|\s{name}/""", errors)]
 

@@ -27,9 +27,9 @@ from pytest_commitarena.mining.outcome_cache import OutcomeCache
 from pytest_commitarena.mining.prompts import trackers
 from pytest_commitarena.mining.prompts.issues import Fix, Tracker, attach
 from pytest_commitarena.mining.rejections import Outcome
+from pytest_commitarena.mining.stage import CandidateProgress
 from pytest_commitarena.mining.stopping import StoppableBackend, Stopped
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
-from pytest_commitarena.mining.validation.suite_runs import CandidateProgress
 from pytest_commitarena.scoring.runner import Runner
 from pytest_commitarena.scoring.task_env import SandboxConfig
 from pytest_commitarena.settings.loader import RepoConfig

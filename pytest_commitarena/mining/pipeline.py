@@ -25,9 +25,9 @@ from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.prompts.describe import describe
 from pytest_commitarena.mining.recipes.search import RecipeSearch
 from pytest_commitarena.mining.rejections import Outcome, Reason, Rejected
+from pytest_commitarena.mining.stage import CandidateProgress
 from pytest_commitarena.mining.trial import Trial
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
-from pytest_commitarena.mining.validation.suite_runs import CandidateProgress
 from pytest_commitarena.scoring.task_env import SandboxConfig, TaskEnv
 from pytest_commitarena.tasks.model import Task
 from pytest_commitarena.tasks.recipe import Recipe
@@ -108,13 +108,13 @@ def run(
     commit, trial, search = candidate.commit, None, None
     try:
         trial = Trial(candidate, history, sandbox_config)
-        search = recipes.find(trial, suites.recipes, suites.missing_modules[candidate.root], progress.note_trouble)
+        search = recipes.find(trial, suites.recipes, suites.missing_modules[candidate.root], progress)
         if candidate.neighbours:
             assert test_writer
             candidate = test_writer.with_test(trial, search, progress)
             hints = known_recipes.with_hints(Recipe(), search.task_env.task.environment.recipe)
             trial = Trial(dataclasses.replace(candidate, hints=hints), history, sandbox_config)
-            search = recipes.find(trial, suites.recipes, search.missing_modules, progress.note_trouble)
+            search = recipes.find(trial, suites.recipes, search.missing_modules, progress)
         outcome = _make_task(trial, search, suites, progress)
     except Rejected as rejection:
         outcome = diagnosis.with_cause(rejection.outcome(commit), candidate, history.repository)

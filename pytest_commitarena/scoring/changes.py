@@ -96,7 +96,7 @@ def _collect(task_env: TaskEnv, workspace: Workspace) -> CollectedChanges:
 
 def _new_files_by_weight(sizes: dict[str, int], tree: Tree) -> list[list[str]]:
     """Group new files by their outermost new folder, or else by their ending. The largest groups come first."""
-    known = {folder for path in tree for folder in trees.parents(path)}
+    known = trees.folders(tree)
     groups: dict[str, list[str]] = {}
     for path in sorted(sizes.keys() - tree.keys()):
         folders = [folder for folder in trees.parents(path) if folder not in known]
@@ -125,7 +125,7 @@ def drop_protected(task_env: TaskEnv, changes: Changes) -> tuple[dict[str, File 
     A file that holds tests or their settings among other things gets the task's own back. If those were edited, its
     path is in both results. A new file that is only named like a test is scored if the change's source uses it.
     """
-    test_folders = {folder for path in task_env.tree if task_env.is_test(path) for folder in trees.parents(path)}
+    test_folders = trees.folders(path for path in task_env.tree if task_env.is_test(path))
     scored, ignored, new_source = {}, [], _new_source(task_env, changes)
     for path, file in sorted(changes.items()):
         if task_env.is_built(path):

@@ -257,9 +257,9 @@ class TaskEnv:
     @functools.cached_property
     def _built_folders(self) -> set[str]:
         """The folders that exist only because the environment's build made them."""
-        made = {folder for path in self.built.generated for folder in trees.parents(path)}
+        made = trees.folders(self.built.generated)
         own = [*self.parent.tree, *self.fix, *self._tests] if made else []
-        return made - {folder for path in own for folder in trees.parents(path)}
+        return made - trees.folders(own)
 
     @functools.cached_property
     def _protected(self) -> list[str]:

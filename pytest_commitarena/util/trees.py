@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from pytest_commitarena.util import files
@@ -58,9 +58,19 @@ def apply(tree: Tree, changes: Changes) -> dict[str, File]:
     """
     added = {path: file for path, file in changes.items() if file is not None}
     new = added.keys() - tree.keys()
-    gone = changes.keys() | {folder for path in new for folder in parents(path)}
-    kept = {path: file for path, file in tree.items() if path not in gone and new.isdisjoint(parents(path))}
+    gone = changes.keys() | folders(new)
+    if new:
+        gone.update(path for folder in new.intersection(folders(tree)) for path in tree if folder in parents(path))
+    kept = dict(tree)
+    for path in gone:
+        kept.pop(path, None)
     return kept | added
+
+
+def folders(paths: Iterable[str]) -> set[str]:
+    """Return the folders that hold any of `paths`, at any depth."""
+    nearest = {path.rpartition("/")[0] for path in paths} - {""}
+    return nearest.union(*map(parents, nearest))
 
 
 def pack(tree: Tree) -> bytes:

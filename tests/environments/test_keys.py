@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+from unittest import mock
 
 import pytest
 
@@ -10,6 +11,8 @@ from pytest_commitarena.environments.base import EnvironmentRequest, ProjectTree
 from pytest_commitarena.errors import BuildError
 from pytest_commitarena.mining.recipes.search import RecipeSearch
 from pytest_commitarena.mining.rejections import Rejected
+from pytest_commitarena.mining.stage import CandidateProgress
+from pytest_commitarena.scoring.runner import SuiteRun
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 
 SOURCE, DAY = ProjectTree("", {}), datetime.date(2025, 5, 1)
@@ -26,6 +29,21 @@ def tried(*recipes):
     with pytest.raises(Rejected):
         RecipeSearch(EnvironmentRequest(SOURCE, SOURCE, [], DAY, Recipe()), lambda _: environments, fail_to_open)
     return opened
+
+
+def test_progress_names_a_build_that_a_later_stage_needs():
+    progress, stages = CandidateProgress(), []
+    environments = [Environment(Recipe(toolchain=version), ["a==1"]) for version in ("1", "2")]
+
+    def build(environment):
+        stages.append(progress.stage)
+        return mock.Mock(**{"task.environment": environment})
+
+    request = EnvironmentRequest(SOURCE, SOURCE, [], DAY, Recipe())
+    search = RecipeSearch(request, lambda _: iter(environments), build, progress=progress)
+    progress.stage = "testing"
+    assert search.try_newer_runtime(SuiteRun())
+    assert [*stages, progress.stage] == ["building its environment", "building another environment", "testing"]
 
 
 @pytest.mark.parametrize(

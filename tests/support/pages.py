@@ -78,6 +78,12 @@ def limited_run(path):
     return []
 
 
+def long_run(path):
+    """Write more tasks than the matrix shows at first."""
+    write_run(path, {"a": "c-" * 150, "b": "-" * 300}, tasks=[_varied_task(number) for number in range(300)])
+    return []
+
+
 def errors_run(path):
     """Write a run in which no attempt has a verdict."""
     write_run(path, {"a": "ee"})

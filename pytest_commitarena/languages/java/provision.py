@@ -266,7 +266,7 @@ class _Build:
         tree = self._source.tree
         wanted = {posixpath.relpath(module.build, self._folder) for module in build.modules}
         wanted |= self._tool.working_folders(self._source)
-        taken = {*tree, *(folder for path in tree for folder in trees.parents(path))}
+        taken = {*tree, *trees.folders(tree)}
         folders = sorted(filter(trees.is_safe_path, wanted - taken))
         self._sandbox.put(self._sandbox.env, {"build-folders": File("".join(f"/{one}\n" for one in folders).encode())})
         return {f"{folder}/{_MARKER}": File(b"") for folder in folders}

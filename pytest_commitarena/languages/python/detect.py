@@ -99,7 +99,7 @@ class DjangoDetector(PythonDetector):
         return is_own or super().is_test_config(source, environment, path, file)
 
     def without_hidden_tests(self, task: Task, parent: Tree) -> Shown:
-        recipe, folders = task.environment.recipe, {folder for path in parent for folder in trees.parents(path)}
+        recipe, folders = task.environment.recipe, trees.folders(parent)
         labels = [label for label in recipe.options if label == "." or posixpath.join(task.root, label) in folders]
         return Shown(dataclasses.replace(task.environment, recipe=dataclasses.replace(recipe, options=labels)))
 

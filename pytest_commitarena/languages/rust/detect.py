@@ -40,7 +40,7 @@ class CargoDetector(Detector):
             declared = manifests.declared_targets(manifests.read(tree, folder), "test")
             named = ["benches", *(str(target["path"]) for target in declared if "path" in target)]
             more += [posixpath.normpath(posixpath.join(folder, path)) for path in named]
-        existing = {*tree, *(folder for path in tree for folder in trees.parents(path))}
+        existing = {*tree, *trees.folders(tree)}
         more = [path for path in more if path in existing and not found.is_test(path)]
         return dataclasses.replace(found, folders=sorted({*found.folders, *more}))
 

@@ -71,8 +71,8 @@ def members_without_manifest(source: ProjectTree, new_paths: Collection[str]) ->
     """
     members = table(read(source.tree, source.root), "workspace").get("members", [])
     patterns = [posixpath.normpath(posixpath.join(source.root, str(member))) for member in members]
-    old_folders = {folder for path in source.tree.keys() - set(new_paths) for folder in trees.parents(path)}
-    new_folders = {folder for path in new_paths for folder in trees.parents(path)} - old_folders
+    old_folders = trees.folders(source.tree.keys() - set(new_paths))
+    new_folders = trees.folders(new_paths) - old_folders
     return {
         folder
         for folder in new_folders

@@ -9,7 +9,7 @@ failures suggest: with services, or with the steps of the project's CI, from `ci
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from pytest_commitarena.environments import platforms
 from pytest_commitarena.environments.base import EnvironmentRequest
@@ -18,6 +18,7 @@ from pytest_commitarena.errors import BuildError
 from pytest_commitarena.mining.known_recipes import KnownRecipes, with_hints
 from pytest_commitarena.mining.recipes import ci
 from pytest_commitarena.mining.recipes.search import RecipeSearch
+from pytest_commitarena.mining.stage import CandidateProgress
 from pytest_commitarena.mining.trial import Trial
 from pytest_commitarena.tasks.recipe import Environment, Recipe
 
@@ -28,11 +29,11 @@ def find(
     trial: Trial,
     known: KnownRecipes | None = None,
     missing_modules: frozenset[str] = frozenset(),
-    on_trouble: Callable[[str], None] = lambda cause: None,
+    progress: CandidateProgress | None = None,
 ) -> RecipeSearch:
     """Return the search at the first environment that can be built, or raise `Rejected`.
 
-    `missing_modules` are those that other commits' tests turned out to need. `on_trouble` is told why a try failed.
+    `missing_modules` are those that other commits' tests turned out to need.
     """
     candidate, given = trial.candidate, trial.request.recipe
     hinted, backend = with_hints(given, candidate.hints), trial.sandbox_config.backend
@@ -59,7 +60,7 @@ def find(
         yield from with_packages
 
     request = dataclasses.replace(trial.request, missing=missing_modules)
-    return RecipeSearch(request, propose, trial.build, known, on_trouble)
+    return RecipeSearch(request, propose, trial.build, known, progress)
 
 
 def _up_to_first_environment(proposals: Proposals) -> Proposals:

@@ -18,6 +18,7 @@ from pytest_commitarena.mining.known_recipes import KnownRecipes
 from pytest_commitarena.mining.recipes import ci
 from pytest_commitarena.mining.recipes.services import Tried, with_needed_services
 from pytest_commitarena.mining.rejections import Rejected
+from pytest_commitarena.mining.stage import CandidateProgress
 from pytest_commitarena.scoring.runner import SuiteRun, units_of
 from pytest_commitarena.scoring.task_env import TaskEnv
 from pytest_commitarena.tasks.recipe import Environment
@@ -49,11 +50,11 @@ class RecipeSearch:
         propose: Callable[[EnvironmentRequest], Iterator[Environment | BuildError]],
         build: Callable[[Environment], TaskEnv],
         known: KnownRecipes | None = None,
-        on_trouble: Callable[[str], None] = lambda cause: None,
+        progress: CandidateProgress | None = None,
     ) -> None:
         """Build the first environment that can be built. Raises `Rejected` if none can."""
         self._request, self._propose, self._build = request, propose, build
-        self._known, self._on_trouble = known or KnownRecipes(), on_trouble
+        self._known, self._progress = known or KnownRecipes(), progress or CandidateProgress()
         self._job: ci.FollowedJob | None = None
         """The CI job that has helped, whose variables and steps all later environments get too."""
         self._errors: list[BuildError] = []
@@ -166,7 +167,7 @@ class RecipeSearch:
             larger = trial.with_memory(last.task_env, factor * task_env.sandbox_config.limits.memory)
             last = with_needed_services(larger, run, self._request.recipe)
             best = max(best, last, key=Tried.passed)
-        self._on_trouble("" if best.passed() else best.cause())
+        self._progress.trouble = "" if best.passed() else best.cause()
         return best
 
     def _with_ci_job(self, first: Tried, run: Callable[[TaskEnv], SuiteRun]) -> Tried:
@@ -182,8 +183,9 @@ class RecipeSearch:
                 return first
             followed, best = ci.FollowedJob(job), first
             with suppress(BuildError, BrokenTask):
-                base = ci.with_system_packages(task_env, job)
-                followed = ci.follow(base, job)
+                with self._progress.building():
+                    base = ci.with_system_packages(task_env, job)
+                    followed = ci.follow(base, job)
                 recipe = followed.added_to(base.task.environment.recipe)
                 if recipe != task_env.task.environment.recipe:
                     best = self._run_if_it_helps(trial.with_recipe(base, recipe), first, run)
@@ -237,6 +239,14 @@ class RecipeSearch:
 
     def _build_each(self, environments: Iterator[Environment | BuildError]) -> Iterator[TaskEnv]:
         """Build and yield each environment that was not tried yet. Build errors are recorded, not raised."""
+        while True:
+            with self._progress.building():
+                task_env = self._build_next(environments)
+            if task_env is None:
+                return
+            yield task_env
+
+    def _build_next(self, environments: Iterator[Environment | BuildError]) -> TaskEnv | None:
         for found in environments:
             try:
                 if isinstance(found, BuildError):
@@ -245,11 +255,12 @@ class RecipeSearch:
                 if _identity(found) not in self._seen:
                     self._seen.append(_identity(found))
                     recipe = self._job.added_to(found.recipe) if self._job else found.recipe
-                    yield self._build(dataclasses.replace(found, recipe=recipe))
+                    return self._build(dataclasses.replace(found, recipe=recipe))
             except BuildError as error:
                 self._errors.append(error)
                 if not isinstance(error, Note):
-                    self._on_trouble(diagnosis.explain_no_environment(self._errors))
+                    self._progress.trouble = diagnosis.explain_no_environment(self._errors)
+        return None
 
     def _missing_in(self, run: SuiteRun) -> set[str]:
         regexes = self._request.parent.conventions.missing_module_regexes

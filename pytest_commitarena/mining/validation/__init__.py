@@ -14,9 +14,10 @@ from pytest_commitarena.mining import diagnosis
 from pytest_commitarena.mining.recipes.repair import trust
 from pytest_commitarena.mining.recipes.search import RecipeSearch
 from pytest_commitarena.mining.rejections import Reason, Rejected, SuiteHealth
+from pytest_commitarena.mining.stage import CandidateProgress
 from pytest_commitarena.mining.trial import SuiteSetup, TestLists, Trial, as_scored
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
-from pytest_commitarena.mining.validation.suite_runs import CandidateProgress, RunMaker, SuiteRuns, fixed_tests
+from pytest_commitarena.mining.validation.suite_runs import RunMaker, SuiteRuns, fixed_tests
 from pytest_commitarena.scoring import leaks
 from pytest_commitarena.scoring.outcomes import failure_output
 from pytest_commitarena.scoring.required import tests_outside_source, with_found_test_files

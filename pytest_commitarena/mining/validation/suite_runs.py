@@ -10,15 +10,15 @@ from __future__ import annotations
 import dataclasses
 import math
 import posixpath
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from pytest_commitarena.mining import diagnosis
 from pytest_commitarena.mining.diagnosis import has_failures
 from pytest_commitarena.mining.recipes.search import RecipeSearch
 from pytest_commitarena.mining.recipes.services import with_services_of
 from pytest_commitarena.mining.rejections import Reason, Rejected, SuiteHealth
+from pytest_commitarena.mining.stage import CandidateProgress
 from pytest_commitarena.mining.trial import SuiteSetup, Trial, with_setup, with_timeouts
 from pytest_commitarena.mining.validation.shared_suites import SharedSuite, SharedSuites, is_worth_sharing
 from pytest_commitarena.scoring.required import with_found_test_files
@@ -34,21 +34,6 @@ _SHORT_SUITE_S = 20
 _MAX_NEWER_RUNTIMES = 2
 _SHORTEST_LIMIT_S = 2
 _FIRST_HANGS = 1
-
-
-@dataclass
-class CandidateProgress:
-    """How far one candidate has come. Any thread may read it."""
-
-    on_suite_timed: Callable[[float, bool], None] = lambda seconds, measured: None
-    """Is told how long the suite takes, and whether that was measured or only estimated."""
-    stage: str = "building its environment"
-    start: float = field(default_factory=time.monotonic)
-    trouble: str = ""
-    """Why the last environment that was tried did not work."""
-
-    def note_trouble(self, cause: str) -> None:
-        self.trouble = cause
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from pytest_commitarena.mining.candidates import Candidate
 from pytest_commitarena.mining.helper_model import HelperModel
 from pytest_commitarena.mining.recipes.search import RecipeSearch
 from pytest_commitarena.mining.rejections import Reason, Rejected
+from pytest_commitarena.mining.stage import CandidateProgress
 from pytest_commitarena.mining.trial import Trial
-from pytest_commitarena.mining.validation.suite_runs import CandidateProgress
 from pytest_commitarena.mining.written_tests import checks
 from pytest_commitarena.scoring import changes
 from pytest_commitarena.scoring.task_env import TaskEnv

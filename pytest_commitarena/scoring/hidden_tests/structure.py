@@ -81,7 +81,7 @@ def _naming_new_paths(
     settings: Mapping[str, File | None], task: Task, parent: Tree, conventions: Conventions
 ) -> list[str]:
     """Return the `settings` whose new lines name a folder or a file of source that only the fix has."""
-    old = {*parent, *(folder for path in parent for folder in trees.parents(path))}
+    old = {*parent, *trees.folders(parent)}
     new = set()
     for edit in task.fix:
         if edit.mode and splits.is_source(edit.path, conventions):

@@ -111,7 +111,7 @@ def with_support_folders(
     """
     without_tests = (*conventions.shipped_folders, *conventions.third_party_folders)
     paths = [path for path in paths if not is_inside(path, without_tests)]
-    folders = {folder for path in paths for folder in trees.parents(path)}
+    folders = trees.folders(paths)
     found = {folder for folder in folders if _TESTS_OWN.fullmatch(posixpath.basename(folder))}
     if usual:
         found.update(by_paths(paths, names, conventions).folders)
@@ -130,7 +130,7 @@ def by_paths(paths: Collection[str], names: Sequence[str], conventions: Conventi
         if fnmatchcase(posixpath.basename(path), pattern)
     }
     found: list[str] = []
-    for folder in sorted({folder for path in paths for folder in trees.parents(path)}):
+    for folder in sorted(trees.folders(paths)):
         above, _, name = folder.rpartition("/")
         is_shipped = is_package(above, paths, conventions) and folder not in with_tests
         is_tests = _TESTS.fullmatch(name) or (_MAYBE_TESTS.fullmatch(name) and not is_shipped)

@@ -170,7 +170,7 @@ class Finder:
 
     @functools.cached_property
     def _source_folders(self) -> set[str]:
-        return {folder for path in self._source_code for folder in trees.parents(path)}
+        return trees.folders(self._source_code)
 
     @functools.cached_property
     def _named_by_tests(self) -> dict[str, list[str]]:
@@ -223,7 +223,7 @@ def with_unchanged_data(
     """Return `split` with the data that the commit leaves alone added. A folder of only data is named whole."""
     found = Finder(fixed, split, recipe, root, conventions).find(path for path in fixed if path not in fix)
     data = {*(split.data or ()), *found}
-    mixed = {folder for path in (*fixed, *fix) if path not in data for folder in trees.parents(path)}
+    mixed = trees.folders(path for path in (*fixed, *fix) if path not in data)
     outermost = set()
     for path in data:
         data_folders = [folder for folder in trees.parents(path) if folder not in mixed]

@@ -211,6 +211,17 @@ def test_search(large):
     assert (large.locator(SHOWN_ROWS).count(), search.input_value()) == (210, "")
 
 
+def test_a_long_matrix_shows_its_newest_rows_and_searches_all(show):
+    tab = show(pages.long_run, "#of=b")
+    assert (shown_numbers(tab), tab.locator("#shown").inner_text()) == (set(range(50, 300)), "300 of 300 tasks")
+    tab.locator("input[type=search]").fill('"in case 7,"')
+    assert (shown_numbers(tab), tab.locator("#more-rows").is_visible()) == ({7}, False)
+    tab.locator("input[type=search]").fill("")
+    tab.locator("#more-rows button").click()
+    assert (shown_numbers(tab), tab.locator("#more-rows").is_visible()) == (set(range(300)), False)
+    assert tab.locator(f"{SHOWN_ROWS} td:not([hidden])").count() == 300
+
+
 def test_filters(large):
     scores = fixes(large)
     large.select_option("[name=show]", "nobody")

@@ -21,8 +21,8 @@ from pytest_commitarena.mining.helper_model import HelperModel
 from pytest_commitarena.mining.pipeline import Result
 from pytest_commitarena.mining.recipes.repair import answers
 from pytest_commitarena.mining.rejections import Outcome, Reason
+from pytest_commitarena.mining.stage import CandidateProgress
 from pytest_commitarena.mining.trial import Trial
-from pytest_commitarena.mining.validation.suite_runs import CandidateProgress
 from pytest_commitarena.sandbox.base import ROOT, Platform
 from pytest_commitarena.scoring import leaks
 from pytest_commitarena.scoring.outcomes import failure_output

@@ -68,6 +68,9 @@ class TaskRow:
 class Matrix:
     """Every attempt of a run, by task and contestant. The newest task comes first."""
 
+    first_rows = 250
+    """The others are shown on request, as a browser takes seconds to lay out thousands. The search covers all."""
+
     def __init__(self, leaderboard: Leaderboard) -> None:
         self._leaderboard, run = leaderboard, leaderboard.run
         results = [stored.result for stored in run.attempts]
@@ -101,6 +104,7 @@ class Matrix:
         scores = [row.scores for row in leaderboard.rows]
         repository_of = {task: one.name for one in leaderboard.repositories for task in one.tasks}
         return {
+            "firstRows": self.first_rows,
             "contestants": [{"name": row.contestant, "isControl": row.is_control} for row in leaderboard.rows],
             "tasks": [
                 {

@@ -1,10 +1,11 @@
 // Searches and filters the matrix. Each field of the form is a parameter of the address.
 
-const { contestants, tasks } = embedded("matrix-data");
+const { contestants, tasks, firstRows } = embedded("matrix-data");
 const form = byId("filters");
 const fields = [...form.querySelectorAll("input, select")];
 const taskRows = [...grid.tBodies[0].rows];
 let appliedFilters = null;
+let mostRows = firstRows;
 
 // Each takes the models' scores on a task, and the task's row. A score is the share of attempts that solved it.
 const OUTCOME_FILTERS = new Map([
@@ -81,7 +82,7 @@ function matches(task, row, params) {
 function showColumns(params) {
   const pair = chosenPair(params);
   const shown = pair ?? (params.has("of") ? [columnOf(params.get("of"))] : null);
-  for (const row of grid.rows) {
+  for (const row of [grid.rows[0], ...shownRows()]) {
     contestants.forEach((_, column) => row.cells[column + 1].toggleAttribute("hidden", Boolean(shown) && !shown.includes(column)));
   }
   grid.classList.toggle("crowded", !shown && grid.hasAttribute("data-crowded"));
@@ -95,14 +96,21 @@ function describeFilters(params) {
   return chosen.map(describe).join(" · ");
 }
 
+// Shows the first of the rows that match, and returns how many match.
+function showRows(params) {
+  let found = 0;
+  taskRows.forEach((row, index) => row.toggleAttribute("hidden", !matches(tasks[index], row, params) || ++found > mostRows));
+  showColumns(params);
+  byId("more-rows").hidden = found <= mostRows;
+  return found;
+}
+
 function applyFilters(fromAddress) {
   fillForm(fromAddress);
   const params = filterParams();
   if (String(params) === appliedFilters) return;
   appliedFilters = String(params);
-  tasks.forEach((task, index) => taskRows[index].toggleAttribute("hidden", !matches(task, taskRows[index], params)));
-  showColumns(params);
-  const shown = shownRows().length;
+  const shown = showRows(params);
   const all = `${tasks.length.toLocaleString("en")} ${tasks.length === 1 ? "task" : "tasks"}`;
   byId("shown").textContent = appliedFilters ? `${shown.toLocaleString("en")} of ${all}` : all;
   byId("chosen-filters").textContent = describeFilters(params);
@@ -116,6 +124,11 @@ address.watch(applyFilters);
 form.addEventListener("input", () => address.replace(filterParams()));
 form.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("DOMContentLoaded", () => (appliedFilters || !byId("unknown").hidden) && byId("matrix").scrollIntoView());
+onClick("#more-rows button", () => {
+  mostRows = Infinity;
+  showRows(filterParams());
+  tabStop.focus({ preventScroll: true });
+});
 onClick("#clear", () => {
   address.replace(new URLSearchParams());
   form.elements.search.focus();
