@@ -25,9 +25,9 @@ from pytest_commitarena.mining.candidates.commits import CommitReader
 from pytest_commitarena.mining.candidates.history import History
 from pytest_commitarena.mining.diagnosis import suite_health
 from pytest_commitarena.mining.rejections import Outcome, Rejected, SuiteHealth
+from pytest_commitarena.mining.stage import CandidateProgress
 from pytest_commitarena.mining.trial import Trial
 from pytest_commitarena.mining.validation.shared_suites import SharedSuites
-from pytest_commitarena.mining.validation.suite_runs import CandidateProgress
 from pytest_commitarena.registry import Registry
 from pytest_commitarena.scoring.slots import cores
 from pytest_commitarena.settings import loader

@@ -9,7 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.speed.workload import Workload, measure_process, print_ratio, timed
+from benchmarks.speed.commands import commands
+from benchmarks.speed.large_inputs import demo, page, report, repository
+from benchmarks.speed.workload import MB, Workload, measure_process, print_ratio, timed
 from pytest_commitarena import run_task
 from pytest_commitarena.cli.verify import TaskEnvFactory
 from pytest_commitarena.scoring.checks import ConfirmationCheck
@@ -20,7 +22,6 @@ from tests.support.server import Server
 
 PEER = Path(sys.prefix, "peer/bin/python")
 QUIET = ("-qq", "--tb=no", "-rN")
-MB = 1 << 20
 BUSY_SUITE = {
     "tests/test_busy.py": "".join(
         f"def test_{n}():\n    assert sum(k * k for k in range(120_000))\n" for n in range(300)
@@ -184,7 +185,11 @@ def large(workload: Workload, repeats: int) -> None:
 
 
 MEASURES = {
-    measure.__name__: measure for measure in (step, gold, confirming, waiting, unused, tenfold, controller, large)
+    measure.__name__: measure
+    for measure in (
+        *(step, gold, confirming, waiting, unused, tenfold, controller, large),
+        *(commands, report, page, repository, demo),
+    )
 }
 
 if __name__ == "__main__":
@@ -192,10 +197,10 @@ if __name__ == "__main__":
     parser.add_argument("measures", nargs="*", metavar="|".join(MEASURES))
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--base-image")
+    parser.add_argument("--earlier", type=Path, help="the `commitarena` of another version, to measure beside this one")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, Server() as server:
         os.environ["COMMITARENA_CACHE"] = name
         for measure in arguments.measures or MEASURES:
-            MEASURES[measure](
-                Workload(Path(tempfile.mkdtemp(dir=name)), server, arguments.base_image), arguments.repeats
-            )
+            workload = Workload(Path(tempfile.mkdtemp(dir=name)), server, arguments.base_image, arguments.earlier)
+            MEASURES[measure](workload, arguments.repeats)

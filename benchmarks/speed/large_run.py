@@ -31,12 +31,11 @@ def write(folder: Path, tasks: int, models: int) -> Path:
     results = []
     for number, line in enumerate((folder / "results.jsonl").read_text().splitlines()):
         messages = [{"role": "system", "content": "Fix it."}, {"role": "user", "content": "It fails."}]
-        for _ in range(STEPS):
+        for call in map(str, range(STEPS)):
             arguments = json.dumps({"command": f"grep -n '{chance.choice(lines)}' lib.py"})
-            messages.append(
-                {"role": "assistant", "tool_calls": [{"function": {"name": "bash", "arguments": arguments}}]}
-            )
-            messages.append({"role": "tool", "content": "\n".join(chance.choices(lines, k=12))})
+            calls = [{"id": call, "function": {"name": "bash", "arguments": arguments}}]
+            messages.append({"role": "assistant", "tool_calls": calls})
+            messages.append({"role": "tool", "tool_call_id": call, "content": "\n".join(chance.choices(lines, k=12))})
         name, result = f"trajectories/{number}.json", json.loads(line)
         (folder / name).write_text(json.dumps({"messages": messages}))
         own = {"trajectory_file": name, "cost_usd": result["cost_usd"] * chance.lognormvariate(0, 0.5)}

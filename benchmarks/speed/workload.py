@@ -12,9 +12,11 @@ import psutil
 from pytest_commitarena import Task, mine
 from pytest_commitarena.tasks.formats import tasks_file
 from tests.support import sample
-from tests.support.driving import Runs, finish
+from tests.support.driving import Runs
 from tests.support.repos import Repo
 from tests.support.server import Server
+
+MB = 1 << 20
 
 
 @dataclasses.dataclass
@@ -28,13 +30,16 @@ class ProcessUsage:
     """The most that one of its Python children held."""
     processor: float
     """Seconds, without its children's."""
+    status: int
 
 
 class Workload:
     """Generates the folders, tasks and runs of one measurement, against a scripted model server."""
 
-    def __init__(self, folder: Path, server: Server, image: str | None) -> None:
+    def __init__(self, folder: Path, server: Server, image: str | None, earlier: Path | None = None) -> None:
         self.folder, self.server, self.image = folder, server, image
+        self.programs = ["commitarena", *([earlier] if earlier else [])]
+        """This version's command, and perhaps an earlier one's."""
         self._numbers = itertools.count()
 
     def new_folder(self) -> Path:
@@ -74,8 +79,8 @@ def measure_process(start, interval: float = 0.1) -> ProcessUsage:
             children = max([children, *(one.memory_info().rss for one in own.children() if "python" in one.name())])
         time.sleep(interval)
     seconds = time.perf_counter() - began
-    finish(process)
-    return ProcessUsage(seconds, [size for size in memory if size], children, processor)
+    process.communicate()
+    return ProcessUsage(seconds, [size for size in memory if size], children, processor, process.returncode)
 
 
 def timed(work) -> float:

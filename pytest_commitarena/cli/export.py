@@ -159,7 +159,10 @@ def _write_trajectories(run: StoredRun, out: Path) -> str:
     for stored in run.attempts_to_show():
         if stored_messages := stored.read(stored.result.trajectory_file):
             hook = functools.partial(_without_secrets, stored.secrets)
-            content = harbor.trajectory(stored.result, json.loads(stored_messages, object_hook=hook)["messages"])
+            try:
+                content = harbor.trajectory(stored.result, json.loads(stored_messages, object_hook=hook)["messages"])
+            except (ValueError, KeyError, TypeError):
+                raise InputError(f"The run's {stored.result.trajectory_file} is damaged. Delete it.") from None
             disk.write(out, {f"{stored.result.key.file_name}.json": File(json.dumps(content, indent=1).encode())})
             total += 1
     return f"{total:,} {'trajectory' if total == 1 else 'trajectories'}"

@@ -35,6 +35,10 @@ def test_a_run_is_exported_as_trajectories_and_as_predictions_that_score_alike(r
     )
     assert runs(["predictions/export/swebench/predictions/openai__m.jsonl"], out="again").status == 0
 
+    (runs.out / runs.lines()[0]["trajectory_file"]).write_text('{"messages": [')
+    done = commitarena("export", "atif", "run", "--out=second", cwd=runs.cwd)
+    assert (done.status, "is damaged. Delete it." in done.text) == (1, True)
+
 
 def test_a_document_that_stays_with_the_tests_for_want_of_a_sandbox_is_named(task, tmp_path):
     files = {"README.md": File(b"It now rounds up."), "tests/test_docs.py": File(b"NAME = 'README.md'")}

@@ -52,12 +52,11 @@ def start(program, *arguments, cwd, env=(), **more):
         cwd=cwd,
         env=_environment(env),
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
         text=True,
         start_new_session=True,
         # A shell makes its background jobs ignore Ctrl-C, and the tests may be one.
         preexec_fn=functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
-        **{"stderr": subprocess.STDOUT} | more,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | more,
     )
 
 
