@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks.speed.commands import commands
-from benchmarks.speed.large_inputs import demo, page, report, repository
+from benchmarks.speed.large_inputs import demo, report, repository
 from benchmarks.speed.workload import MB, Workload, measure_process, print_ratio, timed
 from pytest_commitarena import run_task
 from pytest_commitarena.cli.verify import TaskEnvFactory
@@ -188,7 +188,7 @@ MEASURES = {
     measure.__name__: measure
     for measure in (
         *(step, gold, confirming, waiting, unused, tenfold, controller, large),
-        *(commands, report, page, repository, demo),
+        *(commands, report, repository, demo),
     )
 }
 

@@ -23,33 +23,26 @@ def _measure(program: str | Path, *arguments: object, cwd: Path) -> ProcessUsage
 
 
 def report(workload: Workload, repeats: int) -> None:
-    """Measure the processor time and memory for the report of 500 tasks by 12 models, and of 5,000."""
-    for tasks in (500, 5000):
-        folder = large_run.write(workload.new_folder() / "run", tasks, 12)
-        for program in workload.programs:
-            usage = _measure(program, "report", folder, f"--out={workload.new_folder()}", cwd=workload.folder)
-            print(f"The report of {tasks} tasks, by {program}: {usage.processor:.1f} s, {max(usage.memory) // MB} MB")
-
-
-def page(workload: Workload, repeats: int) -> None:
-    """Measure in Chromium how long those reports take to load, to search, and to open an attempt."""
+    """Measure the report of 500 tasks by 12 models, and of 5,000: its processor time and memory, then its page."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for tasks in (500, 5000):
             folder = large_run.write(workload.new_folder() / "run", tasks, 12)
-            _measure("commitarena", "report", folder, cwd=workload.folder)
+            for program in reversed(workload.programs):
+                usage = _measure(program, "report", folder, cwd=workload.folder)
+                print(f"{tasks} tasks, by {program}: {usage.processor:.1f} s, {max(usage.memory) // MB} MB", flush=True)
             waits = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in _use(browser.new_page(), folder).items())
-            print(f"The page of {tasks} tasks, of {(folder / 'report.html').stat().st_size / MB:.1f} MB: {waits}")
+            print(f"Its page, of {(folder / 'report.html').stat().st_size / MB:.1f} MB: {waits}", flush=True)
 
 
 def _use(tab: Page, folder: Path) -> dict[str, float]:
     """Return the seconds from each of a reader's actions until its result is painted."""
-    search = "(text) => { form.elements.search.value = text; form.dispatchEvent(new Event('input')); }"
+    search, cell = tab.locator("input[type=search]"), "document.querySelector('#grid td button')"
     actions = {
         "load": lambda: tab.goto((folder / "report.html").as_uri(), timeout=300_000),
-        "search": lambda: tab.evaluate(search, "shop-0000001"),
-        "clearing it": lambda: tab.evaluate(search, ""),
-        "an attempt": lambda: tab.evaluate("grid.querySelector('td button').click()"),
+        "search": lambda: search.fill("shop-0000001"),
+        "clearing it": lambda: search.fill(""),
+        "an attempt": lambda: tab.evaluate(f"{cell}.click()"),
     }
     return {name: timed(lambda act=act: (act(), tab.evaluate(_PAINTED))) for name, act in actions.items()}
 

@@ -16,8 +16,10 @@ def settings_of(arguments: argparse.Namespace) -> tuple[Settings, list[loader.Co
 def run_pytest(arguments: Sequence[str], plugins: Sequence[object] = ()) -> int:
     """Run pytest in this process, and return its exit status.
 
-    It gets an empty configuration file, so that no setting of the surrounding project applies.
+    It gets an empty configuration file, so that no setting of the surrounding project applies. Its search for
+    unraisable exceptions is off, as that collects all garbage several times over.
     """
     import pytest
 
-    return int(pytest.main(["-c", os.devnull, "--rootdir=.", "--assert=plain", *arguments], plugins))
+    fixed = ["-c", os.devnull, "--rootdir=.", "--assert=plain", "-p", "no:unraisableexception"]
+    return int(pytest.main([*fixed, *arguments], plugins))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import ipaddress
 import os
 import re
@@ -73,7 +74,7 @@ class Endpoint:
     def is_ollama(self) -> bool:
         return self.provider == OLLAMA
 
-    @property
+    @functools.cached_property
     def server(self) -> Provider:
         """What is known of the provider that answers at this address."""
         return providers.serving(self.provider, self.api_base)
