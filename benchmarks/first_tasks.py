@@ -65,7 +65,8 @@ def _mining(folder: Path, arguments: argparse.Namespace) -> tuple[float, float, 
     os.environ["COMMITARENA_CACHE"] = str(folder / "cache")
     out, start, first = folder / "tasks.json", time.perf_counter(), 0.0
     with ThreadPoolExecutor() as pool:
-        mining = pool.submit(mine, arguments.repo, out=out, max_tasks=10, time_budget=arguments.time_budget)
+        chosen = {"max_tasks": 10, "time_budget": arguments.time_budget, "sandbox": "bubblewrap"}
+        mining = pool.submit(mine, arguments.repo, out=out, **chosen)
         while wait([mining], timeout=0.2).not_done:
             if not first and out.exists() and '"fail_to_pass"' in out.read_text():
                 first = time.perf_counter() - start

@@ -28,7 +28,9 @@ _GENERATED_ETC = {
     "passwd": f"root:x:0:0::/root:/bin/bash\nnobody:x:{NOBODY}:{NOBODY}::{ROOT}/home:/bin/bash\n",
     "group": f"root:x:0:\nnogroup:x:{NOBODY}:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
-    "resolv.conf": "nameserver 127.0.0.1\n",  # Nothing answers there, but some resolvers fail to load without one.
+    # Some resolvers fail to load without a name server, and some wait long for one on loopback. No route leads to
+    # this address, which is kept for documentation, so every lookup fails at once.
+    "resolv.conf": "nameserver 192.0.2.1\n",
 }
 _CAP_SYS_ADMIN = 1 << 21
 

@@ -111,6 +111,11 @@ def test_a_refused_port_names_its_service(error, expected):
     assert str(symptoms.unreachable(error, named)) == expected
 
 
+def test_a_host_that_go_cannot_look_up_names_its_declared_service():
+    named = declared.read(project({"compose.yml": "services: {db: {image: mysql}}"})).services
+    assert symptoms.unreachable("MySQL: dial tcp: lookup db on 192.0.2.1:53: network is unreachable", named).kind
+
+
 @pytest.mark.parametrize("entry", ["redis", "redis://localhost:6380", "postgresql://a%20b@localhost:5433/shop"])
 def test_a_service_is_written_as_it_is_read(entry):
     assert str(services.parse(entry)) == entry

@@ -1,5 +1,6 @@
 """The contract of `Sandbox`, checked on every backend."""
 
+import ipaddress
 import os
 import socket
 import time
@@ -171,6 +172,12 @@ def test_the_hosts_loopback_is_out_of_reach(isolated):
     devices = python(isolated, "import socket; print(*(name for _, name in socket.if_nameindex()))")
     assert b"lo" in devices.output.split()
     assert not [name for name in devices.output.split() if name.startswith((b"eth", b"en", b"wl"))]
+
+
+def test_no_name_server_is_on_loopback_where_a_resolver_would_wait_for_it(isolated):
+    servers = sh(isolated, "grep ^nameserver /etc/resolv.conf").output.decode().split()[1::2]
+    assert servers
+    assert not any(ipaddress.ip_address(server).is_loopback for server in servers)
 
 
 def test_its_own_loopback_works(isolated):

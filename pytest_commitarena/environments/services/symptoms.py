@@ -13,7 +13,9 @@ REFUSED = re.compile(
     r"[Cc]onnection ?[Rr]efused|ECONNREFUSED|Connect call failed|could not connect|Can't connect to|NoBrokersAvailable"
     r"|Cannot assign requested address|Is the server running|connection to server (?:at|on)(?!.*FATAL)"
 )
-UNKNOWN_HOST = re.compile(r"name resolution|getaddrinfo|gaierror|translate host name|resolve host|service not known")
+UNKNOWN_HOST = re.compile(
+    r"name resolution|getaddrinfo|gaierror|translate host name|resolve host|service not known|dial tcp: lookup"
+)
 HANG = re.compile(r"no result after")
 NO_TABLE = re.compile(r"""relation "[^"\n]+" does not exist|no such table|Table '[^'\n]+' doesn't exist""")
 NO_ROLE = re.compile(r'role "([\w.@-]{1,63})" does not exist')
