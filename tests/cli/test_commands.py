@@ -23,7 +23,7 @@ def test_the_demo_needs_no_key_and_says_that_it_is_scripted(tmp_path):
     assert done.status == 0, done.output
     report = json.loads((tmp_path / "commitarena-demo/run/report.json").read_text())
     passes = {row["contestant"]: row["overall"]["passes"] for row in report["leaderboard"]}
-    assert passes == {"scripted-careful": 6, "scripted-cheap": 6, "scripted-recall": 3}
+    assert passes == {"scripted-careful": 6, "scripted-cheap": 5, "scripted-recall": 3}
     assert "The models are scripted" in done.text
 
     choice = report["recommendation"]

@@ -18,7 +18,7 @@ from pytest_commitarena.util.files import decode_path
 from pytest_commitarena.util.trees import File
 
 MAX_FILES, MAX_BYTES = 2000, 16 << 20
-_TEXT_ENDINGS = (".md", ".mdc", ".json", ".toml", ".yaml", ".yml", ".sh", ".py", ".js")
+_TEXT_ENDINGS = (".md", ".mdc", ".json", ".toml", ".yaml", ".yml", ".sh")
 
 
 def read(source: Path) -> dict[str, File]:
@@ -33,6 +33,8 @@ def read(source: Path) -> dict[str, File]:
         if path.endswith(_TEXT_ENDINGS) and file.mode != trees.LINK:
             text = userfiles.decode(file.data, errors="replace").replace("\r\n", "\n")
             files[path] = File(text.encode(), file.mode)
+        elif b"\0" not in file.data:  # git may have converted the line ends of any such file.
+            files[path] = File(file.data.replace(b"\r\n", b"\n"), file.mode)
     return files
 
 
