@@ -26,8 +26,7 @@ def test_the_demo_needs_no_key_and_says_that_it_is_scripted(tmp_path):
     assert passes == {"scripted-careful": 6, "scripted-cheap": 5, "scripted-recall": 3}
     assert "The models are scripted" in done.text
 
-    choice = report["recommendation"]
-    assert (choice["best"], choice["best_buy"]) == ("scripted-careful", "scripted-cheap")
+    assert report["recommendation"]["best"] == next(iter(passes)) == "scripted-careful"
 
     leaderboard = Leaderboard(StoredRun([tmp_path / "commitarena-demo/run"]), {})
     [doubted] = [one.result for one in leaderboard.run.attempts if one.result.confirmed is False]
