@@ -10,15 +10,6 @@ from tests.support.reports import leaderboard_of
 from tests.support.results import make_results, write_run
 
 
-@pytest.fixture
-def board(tmp_path):
-    def make(outcomes, **more):
-        path = tmp_path / str(len(list(tmp_path.iterdir())))
-        return Leaderboard(StoredRun([write_run(path, outcomes, **more)]), {})
-
-    return make
-
-
 def check(folder, outcomes, minimum=None, baseline=None, rate="pass"):
     found = Leaderboard(StoredRun([write_run(folder / "now", outcomes)]), {})
     before = baseline and StoredRun([write_run(folder / "before", baseline)])

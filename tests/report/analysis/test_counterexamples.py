@@ -9,24 +9,13 @@ import xml.etree.ElementTree as ET
 import pytest
 from rich.cells import cell_len
 
-from pytest_commitarena.report.analysis.leaderboard import Leaderboard
 from pytest_commitarena.report.text import summary
 from pytest_commitarena.report.text.warnings import all_warnings
-from pytest_commitarena.runs.stored import StoredRun
 from tests.support import sample
 from tests.support.reports import csv_records, finding, render, report_json, terminal_text
-from tests.support.results import COUNTEREXAMPLE, write_run
+from tests.support.results import COUNTEREXAMPLE
 
 SIZES = {"changed_lines": 6, "human_changed_lines": 4}
-
-
-@pytest.fixture
-def board(tmp_path):
-    def make(outcomes, **more):
-        path = tmp_path / str(len(list(tmp_path.iterdir())))
-        return Leaderboard(StoredRun([write_run(path, outcomes, **more)]), {})
-
-    return make
 
 
 def test_it_counts_as_a_failure(board):
